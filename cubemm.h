@@ -112,7 +112,17 @@ typedef enum cubemm_type {
     CUBEMM_Q4_0 = 2069,
     CUBEMM_Q4_K = 2070,
     CUBEMM_Q6_K = 2071,
-    CUBEMM_MXFP4 = 2072
+    CUBEMM_MXFP4 = 2072,
+    CUBEMM_Q4_1 = 2073,
+    CUBEMM_Q5_0 = 2074,
+    CUBEMM_Q5_1 = 2075,
+    CUBEMM_Q2_K = 2076,
+    CUBEMM_Q3_K = 2077,
+    CUBEMM_Q5_K = 2078,
+    CUBEMM_IQ4_NL = 2079,
+    CUBEMM_IQ4_XS = 2080,
+    CUBEMM_NVFP4 = 2081,
+    CUBEMM_TQ2_0 = 2082
 } cubemm_type;
 
 #define CUBEMM_MAX_RANK 6
@@ -947,11 +957,11 @@ CUBEMMI_SHARED cubemmi_affine cubemmi_make_affine(float scale, float offset) {
     return affine;
 }
 
-/* A field at the bottom of each of 8 bytes. */
-CUBEMMI_SHARED void cubemmi_codes_in_bytes(uint64_t bytes, int width, int bias, float *codes) {
+/* Each of 8 bytes, less a bias. */
+CUBEMMI_SHARED void cubemmi_codes_in_bytes(uint64_t bytes, int bias, float *codes) {
     CUBEMMI_SHARED_UNROLL
     for (int i = 0; i < CUBEMMI_RUN; i++)
-        codes[i] = cubemmi_field_value((uint32_t)(bytes >> i / 4 * 32), i % 4 * 8, width, bias);
+        codes[i] = cubemmi_field_value((uint32_t)(bytes >> i / 4 * 32), i % 4 * 8, 8, bias);
 }
 
 /* Two f16s, for codes that are `apart`. */
@@ -997,7 +1007,7 @@ CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_bf16(const uint8_t *line, uint64_
 
 /* Flipping the sign bit of a two's complement field turns it into a biased one. */
 CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_i8(const uint8_t *line, uint64_t first, int alignment, float *codes) {
-    cubemmi_codes_in_bytes(cubemmi_read_64(line + first, alignment) ^ UINT64_C(0x8080808080808080), 8, 128, codes);
+    cubemmi_codes_in_bytes(cubemmi_read_64(line + first, alignment) ^ UINT64_C(0x8080808080808080), 128, codes);
     return cubemmi_make_affine(1, 0);
 }
 
@@ -1015,36 +1025,101 @@ CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_i2(const uint8_t *line, uint64_t 
     return cubemmi_make_affine(1, 0);
 }
 
-/* ======== src/format/minifloats.h ======== */
+/* ======== src/format/block.h ======== */
 
-/* Floats of up to a byte, whose scales, if any, lie outside the data. */
+/* What the decoder of a block format, cubemmi_run_of_<name>, does on every back end. It reads a run, as run.h says, of
+ * blocks that are each aligned to `alignment`, and gives every code as a byte. The rest is the same for all formats,
+ * and so is compiled once. */
 
-CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_e4m3(const uint8_t *line, uint64_t first, int alignment, float *codes) {
-    const uint64_t bytes = cubemmi_read_64(line + first, alignment);
-    CUBEMMI_SHARED_UNROLL
-    for (int pair = 0; pair < 4; pair++) {
-        const int i = pair / 2 * 4 + pair % 2;
-        cubemmi_codes_in_f16s(cubemmi_e4m3_as_f16s((uint32_t)(bytes >> 8 * i)), 256, 2, codes + i);
-    }
-    return cubemmi_make_affine(1, 0);
+#define CUBEMMI_EACH_BYTE(value) (UINT64_C(0x0101010101010101) * (value))
+
+typedef struct cubemmi_byte_run {
+    uint64_t bytes; /* the codes plus the bias, the first one lowest */
+    int bias;
+    cubemmi_affine affine;
+} cubemmi_byte_run;
+
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_make_byte_run(uint64_t bytes, int bias, float scale, float offset) {
+    const cubemmi_byte_run run = {bytes, bias, {scale, offset}};
+    return run;
 }
 
-/* An e5m2 is the high byte of an f16. */
-CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_e5m2(const uint8_t *line, uint64_t first, int alignment, float *codes) {
-    const uint64_t bytes = cubemmi_read_64(line + first, alignment);
-    CUBEMMI_SHARED_UNROLL
-    for (int pair = 0; pair < 4; pair++) {
-        const int i = pair / 2 * 4 + pair % 2;
-        cubemmi_codes_in_f16s((uint32_t)(bytes >> 8 * i) << 8 & 0xFF00FF00, 1, 2, codes + i);
-    }
-    return cubemmi_make_affine(1, 0);
+CUBEMMI_SHARED float cubemmi_read_f16(const uint8_t *bytes) {
+    return cubemmi_f16_value(cubemmi_read_16(bytes, 2));
 }
 
-CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_e2m1(const uint8_t *line, uint64_t first, int alignment, float *codes) {
-    const uint32_t nibbles = cubemmi_read_32(line + first / 2, alignment);
+/* ggml keeps fields of 1, 2 or 4 bits in layers: `span` neighbours take the lowest bits of as many bytes, the next ones
+ * the bits above, and so on until those bytes are full. */
+typedef struct cubemmi_layers {
+    uint32_t width, span;
+} cubemmi_layers;
+
+CUBEMMI_SHARED cubemmi_layers cubemmi_in_layers(uint32_t width, uint32_t span) {
+    const cubemmi_layers layers = {width, span};
+    return layers;
+}
+
+CUBEMMI_SHARED uint32_t cubemmi_byte_of_field(cubemmi_layers layers, uint32_t at) {
+    return at / (layers.span * 8 / layers.width) * layers.span + at % layers.span;
+}
+
+CUBEMMI_SHARED uint32_t cubemmi_shift_of_field(cubemmi_layers layers, uint32_t at) {
+    return at / layers.span * layers.width % 8;
+}
+
+CUBEMMI_SHARED uint32_t cubemmi_read_field(const uint8_t *bytes, cubemmi_layers layers, uint32_t at) {
+    return (uint32_t)bytes[cubemmi_byte_of_field(layers, at)] >> cubemmi_shift_of_field(layers, at) &
+           ((1U << layers.width) - 1);
+}
+
+/* A run of fields, one to a byte, where the span is a multiple of 8. */
+CUBEMMI_SHARED uint64_t cubemmi_read_fields(const uint8_t *bytes, cubemmi_layers layers, uint32_t at, int alignment) {
+    return cubemmi_read_64(bytes + cubemmi_byte_of_field(layers, at), alignment) >> cubemmi_shift_of_field(layers, at) &
+           CUBEMMI_EACH_BYTE((1U << layers.width) - 1);
+}
+
+/* Writes a field of each of `count` numbers, from its bit `lowest` up. */
+CUBEMMI_OUTLINED void cubemmi_write_fields(uint8_t *bytes, cubemmi_layers layers, const uint8_t *numbers,
+                                           uint32_t count, int lowest) {
+    const uint32_t mask = (1U << layers.width) - 1;
+    memset(bytes, 0, count * layers.width / 8);
+    for (const uint8_t *const end = numbers + count; numbers < end; bytes += layers.span)
+        for (uint32_t shift = 0; shift < 8; shift += layers.width)
+            for (uint32_t i = 0; i < layers.span; i++)
+                bytes[i] |= (uint8_t)(((uint32_t)*numbers++ >> lowest & mask) << shift);
+}
+
+/* Each of 8 bits as a byte. */
+CUBEMMI_SHARED uint64_t cubemmi_spread_bits(uint32_t bits) {
+    return ((bits & 15) * 0x204081 | (uint64_t)((bits >> 4) * 0x204081) << 32) & CUBEMMI_EACH_BYTE(1);
+}
+
+/* Declares the 16 codes that nibbles stand for. CUDA picks bytes from registers; the others index memory. */
+#if defined(__CUDA_ARCH__)
+#define CUBEMMI_LEVELS const int8_t
+#else
+#define CUBEMMI_LEVELS static const int8_t
+#endif
+
+/* The codes of 8 nibbles, a byte each, with a bias of 128. */
+CUBEMMI_SHARED uint64_t cubemmi_look_up(const int8_t *levels, uint64_t nibbles) {
+    uint64_t bytes = 0;
+#if defined(__CUDA_ARCH__)
+    uint32_t words[4] = {0, 0, 0, 0};
     CUBEMMI_SHARED_UNROLL
-    for (int i = 0; i < 4; i++) cubemmi_codes_in_f16s(cubemmi_e2m1_as_f16s(nibbles >> 4 * i), 16384, 4, codes + i);
-    return cubemmi_make_affine(1, 0);
+    for (int i = 0; i < 16; i++) words[i / 4] |= (uint32_t)(uint8_t)levels[i] << i % 4 * 8;
+    CUBEMMI_SHARED_UNROLL
+    for (int half = 0; half < 64; half += 32) {
+        const uint32_t four = (uint32_t)(nibbles >> half), packed = __byte_perm(four | four >> 4, 0, 0x20);
+        const uint32_t low = __byte_perm(words[0], words[1], packed & 0x7777),
+                       high = __byte_perm(words[2], words[3], packed & 0x7777);
+        bytes |= (uint64_t)__byte_perm(low, high, 0x3210 | (packed >> 1 & 0x4444)) << half;
+    }
+#else
+    CUBEMMI_SHARED_UNROLL
+    for (int i = 0; i < 64; i += 8) bytes |= (uint64_t)(uint8_t)levels[nibbles >> i & 255] << i;
+#endif
+    return bytes ^ CUBEMMI_EACH_BYTE(128);
 }
 
 /* ======== src/base/half.h ======== */
@@ -1083,37 +1158,50 @@ CUBEMMI_HOST uint16_t cubemmi_round_to_bf16(float value) {
  *   offsets                whether value = code * scale has an offset too
  *   tiny                   no code but zero has a smaller magnitude
  *   top                    the code that an outer scale gives to the peak
+ *   nan                    whether the data alone can hold a value that is not finite
  *   least, most            what still rounds to a value, in units of the scale
  */
 
 enum { CUBEMMI_GROUP = 32 }; /* values that are decoded together */
 
 /* clang-format off */
-/*    type          name   values bytes align outer  own    under offsets tiny  top    least   most */
+/*    type           name    values bytes align outer  own    under offsets tiny  top    nan    least   most */
 #define CUBEMMI_ELEMENT_FORMATS(X) \
-    X(CUBEMM_E4M3,  e4m3,    1,   1, 1, OPTIONAL, NO_TYPE, 32, false, 1.0F / 512,   448,   -464,   464) \
-    X(CUBEMM_E5M2,  e5m2,    1,   1, 1, OPTIONAL, NO_TYPE, 32, false, 1.0F / 65536, 57344, -61440, 61440) \
-    X(CUBEMM_E2M1,  e2m1,    2,   1, 1, OPTIONAL, NO_TYPE, 32, false, 0.5F,         6,     -7,     7) \
-    X(CUBEMM_I4,    i4,      2,   1, 1, REQUIRED, NO_TYPE, 32, false, 0.5F,         7,     -7.5,   7.5) \
-    X(CUBEMM_I2,    i2,      4,   1, 1, REQUIRED, NO_TYPE, 32, false, 0.5F,         1,     -1.5,   1.5)
+    X(CUBEMM_E4M3,   e4m3,     1,   1, 1, OPTIONAL, NO_TYPE, 32, false, 1.0F / 512,   448,   true,  -464,   464) \
+    X(CUBEMM_E5M2,   e5m2,     1,   1, 1, OPTIONAL, NO_TYPE, 32, false, 1.0F / 65536, 57344, true,  -61440, 61440) \
+    X(CUBEMM_E2M1,   e2m1,     2,   1, 1, OPTIONAL, NO_TYPE, 32, false, 0.5F,         6,     false, -7,     7) \
+    X(CUBEMM_I4,     i4,       2,   1, 1, REQUIRED, NO_TYPE, 32, false, 0.5F,         7,     false, -7.5,   7.5) \
+    X(CUBEMM_I2,     i2,       4,   1, 1, REQUIRED, NO_TYPE, 32, false, 0.5F,         1,     false, -1.5,   1.5)
 
-/* Each has a file, with cubemmi_codes_of_<name> and cubemmi_encode_<name>. */
+/* Each has a file, with cubemmi_run_of_<name> and cubemmi_encode_<name>. */
 #define CUBEMMI_BLOCK_FORMATS(X) \
-    X(CUBEMM_Q8_0,  q8_0,   32,  34, 2, NEVER,    F16,     32, false, 0.5F,         0,     -127.5, 127.5) \
-    X(CUBEMM_Q4_0,  q4_0,   32,  18, 2, NEVER,    F16,     32, false, 0.5F,         0,     -8.5,   8.5) \
-    X(CUBEMM_Q4_K,  q4_k,  256, 144, 2, NEVER,    F16,     32, true,  0.5F,         0,     -63.5,  15.5 * 63) \
-    X(CUBEMM_Q6_K,  q6_k,  256, 210, 2, NEVER,    F16,     16, false, 0.5F,         0,     -4160,  4160) \
-    X(CUBEMM_MXFP4, mxfp4,  32,  17, 1, NEVER,    UE8M0,   32, false, 0.5F,         0,     -8,     8)
+    X(CUBEMM_Q8_0,   q8_0,    32,  34, 2, NEVER,    F16,     32, false, 0.5F,         0,     true,  -127.5, 127.5) \
+    X(CUBEMM_Q4_0,   q4_0,    32,  18, 2, NEVER,    F16,     32, false, 0.5F,         0,     true,  -8.5,   8.5) \
+    X(CUBEMM_Q4_K,   q4_k,   256, 144, 2, NEVER,    F16,     32, true,  0.5F,         0,     true,  -63.5,  15.5 * 63) \
+    X(CUBEMM_Q6_K,   q6_k,   256, 210, 2, NEVER,    F16,     16, false, 0.5F,         0,     true,  -4160,  4160) \
+    X(CUBEMM_MXFP4,  mxfp4,   32,  17, 1, NEVER,    UE8M0,   32, false, 0.5F,         0,     true,  -8,     8) \
+    X(CUBEMM_Q4_1,   q4_1,    32,  20, 2, NEVER,    F16,     32, true,  0.5F,         0,     true,  -1,     14.5) \
+    X(CUBEMM_Q5_0,   q5_0,    32,  22, 2, NEVER,    F16,     32, false, 0.5F,         0,     true,  -16.5,  16.5) \
+    X(CUBEMM_Q5_1,   q5_1,    32,  24, 2, NEVER,    F16,     32, true,  0.5F,         0,     true,  -1,     30.5) \
+    X(CUBEMM_Q2_K,   q2_k,   256,  84, 2, NEVER,    F16,     16, true,  0.5F,         0,     true,  -15.5,  2.5 * 15) \
+    X(CUBEMM_Q3_K,   q3_k,   256, 110, 2, NEVER,    F16,     16, false, 0.5F,         0,     true,  -144,   144) \
+    X(CUBEMM_Q5_K,   q5_k,   256, 176, 2, NEVER,    F16,     32, true,  0.5F,         0,     true,  -63.5,  30.5 * 63) \
+    X(CUBEMM_IQ4_NL, iq4_nl,  32,  18, 2, NEVER,    F16,     32, false, 0.5F,         0,     true,  -138.5, 138.5) \
+    X(CUBEMM_IQ4_XS, iq4_xs, 256, 136, 2, NEVER,    F16,     32, false, 0.5F,         0,     true,  -4432,  4432) \
+    X(CUBEMM_NVFP4,  nvfp4,   64,  36, 1, NEVER,    UE4M3,   16, false, 0.5F,         0,     false, -7,     7) \
+    X(CUBEMM_TQ2_0,  tq2_0,  256,  66, 2, NEVER,    F16,     32, false, 0.5F,         0,     true,  -1.5,   1.5)
 
 #define CUBEMMI_FORMATS(X) CUBEMMI_ELEMENT_FORMATS(X) CUBEMMI_BLOCK_FORMATS(X)
 
 /* With the ordinary types that such a product can have. The floats are never quantised, so their last columns are idle. */
-#define CUBEMMI_DECODABLE_TYPES(X) \
-    X(CUBEMM_F32,   f32,     1,   4, 4, NEVER,    NO_TYPE, 32, false, 0.5F,         0,     0,      0) \
-    X(CUBEMM_F16,   f16,     1,   2, 2, NEVER,    NO_TYPE, 32, false, 0.5F,         0,     0,      0) \
-    X(CUBEMM_BF16,  bf16,    1,   2, 2, NEVER,    NO_TYPE, 32, false, 0.5F,         0,     0,      0) \
-    X(CUBEMM_I8,    i8,      1,   1, 1, REQUIRED, NO_TYPE, 32, false, 0.5F,         127,   -127.5, 127.5) \
-    CUBEMMI_FORMATS(X)
+#define CUBEMMI_ELEMENT_TYPES(X) \
+    X(CUBEMM_F32,    f32,      1,   4, 4, NEVER,    NO_TYPE, 32, false, 0.5F,         0,     true,  0,      0) \
+    X(CUBEMM_F16,    f16,      1,   2, 2, NEVER,    NO_TYPE, 32, false, 0.5F,         0,     true,  0,      0) \
+    X(CUBEMM_BF16,   bf16,     1,   2, 2, NEVER,    NO_TYPE, 32, false, 0.5F,         0,     true,  0,      0) \
+    X(CUBEMM_I8,     i8,       1,   1, 1, REQUIRED, NO_TYPE, 32, false, 0.5F,         127,   false, -127.5, 127.5) \
+    CUBEMMI_ELEMENT_FORMATS(X)
+
+#define CUBEMMI_DECODABLE_TYPES(X) CUBEMMI_ELEMENT_TYPES(X) CUBEMMI_BLOCK_FORMATS(X)
 /* clang-format on */
 
 typedef enum cubemmi_scaling {
@@ -1157,9 +1245,10 @@ typedef enum cubemmi_scaling {
 #define CUBEMMI_ALIGNMENT_IF(id, n, v, b, align, ...)        type == (id) ? (align) :
 #define CUBEMMI_SCALING_IF(id, n, v, b, a, outer, ...)       type == (id) ? CUBEMMI_SCALES_##outer :
 #define CUBEMMI_OWN_IF(id, n, v, b, a, o, own, ...)          type == (id) ? CUBEMM_##own :
-/* In these three, a row with the usual answer folds away, so a kernel pays only for the exceptions. */
+#define CUBEMMI_FORMAT_BIT(id, ...)                          | (uint64_t)1 << CUBEMMI_TYPE_NUMBER(id)
+#define CUBEMMI_OFFSETS_BIT(id, n, v, b, a, o, w, u, on, ...) | (uint64_t)(on) << CUBEMMI_TYPE_NUMBER(id)
+/* In these two, a row with the usual answer folds away, so a kernel pays only for the exceptions. */
 #define CUBEMMI_UNDER_IF(id, n, v, b, a, o, w, under, ...)   (under) != CUBEMMI_GROUP && type == (id) ? (under) :
-#define CUBEMMI_OFFSETS_IF(id, n, v, b, a, o, w, u, on, ...) (on) && type == (id) ? true :
 #define CUBEMMI_TINY_IF(id, n, v, b, a, o, w, u, f, tiny, ...) (tiny) < 0.5F && type == (id) ? (tiny) :
 #define CUBEMMI_ONE_TYPE(...) + 1
 
@@ -1210,8 +1299,16 @@ CUBEMMI_PURE int cubemmi_values_under_scale(cubemm_type type) {
     const int usual = CUBEMMI_GROUP;
     return CUBEMMI_FORMATS(CUBEMMI_UNDER_IF) usual;
 }
+/* Whether a mask of type numbers has this one, which is valid. */
+CUBEMMI_PURE bool cubemmi_is_among(uint64_t types, cubemm_type type) {
+    return types >> CUBEMMI_TYPE_NUMBER(type) % 64 & 1;
+}
 CUBEMMI_PURE bool cubemmi_has_offsets(cubemm_type type) {
-    return CUBEMMI_FORMATS(CUBEMMI_OFFSETS_IF) false;
+    return cubemmi_is_among(0 CUBEMMI_BLOCK_FORMATS(CUBEMMI_OFFSETS_BIT), type);
+}
+/* Whether it is made of blocks that hold their own scales. */
+CUBEMMI_PURE bool cubemmi_has_blocks(cubemm_type type) {
+    return cubemmi_is_among(0 CUBEMMI_BLOCK_FORMATS(CUBEMMI_FORMAT_BIT), type);
 }
 CUBEMMI_PURE float cubemmi_tiniest_code(cubemm_type type) {
     return CUBEMMI_FORMATS(CUBEMMI_TINY_IF) 0.5F;
@@ -1227,7 +1324,8 @@ CUBEMMI_PURE bool cubemmi_is_ordinary(cubemm_type type) {
 #undef CUBEMMI_ONE_TYPE
 #undef CUBEMMI_OWN_IF
 #undef CUBEMMI_UNDER_IF
-#undef CUBEMMI_OFFSETS_IF
+#undef CUBEMMI_FORMAT_BIT
+#undef CUBEMMI_OFFSETS_BIT
 #undef CUBEMMI_TINY_IF
 #undef CUBEMMI_SIZE_CODE
 #undef CUBEMMI_ACCUMULATOR_IF
@@ -1272,8 +1370,7 @@ CUBEMMI_PURE bool cubemmi_can_output(cubemm_type input, cubemm_type out) {
 
 /* ======== src/format/rounding.h ======== */
 
-/* What encoders share: the nearest code or number, and a scale that reaches a block's peak. Nothing here needs to be
- * fast, since weights are quantised once. */
+/* What encoders share: the nearest code or number, and a scale that reaches a block's peak. */
 
 #include <float.h>
 
@@ -1372,162 +1469,606 @@ CUBEMMI_OUTLINED int cubemmi_nearest_code(float value, float scale, int least, i
     return ratio > most ? most : ratio < least ? least : 0;
 }
 
+/* ======== src/format/search.h ======== */
+
+/* The one search for a block's scales. It minimises the squared error, but lets no value stray further than plain
+ * rounding under the peak's scale might take it. A part is the values under one scale. */
+
+enum { CUBEMMI_LARGEST_BLOCK = 256, CUBEMMI_LEAST_PART = 16 };
+
+/* What a format can store. A part's scale is an f16 unit times a factor, and so is its depth, which is minus its
+ * offset.
+ */
+typedef struct cubemmi_recipe {
+    int values, under;             /* in a block, and in a part */
+    int least, most;               /* of the codes; those that start from 0 have offsets */
+    int least_factor, most_factor; /* both 1 if a block is one part */
+    const int8_t *levels;          /* the codes in rising order, or NULL for every integer */
+} cubemmi_recipe;
+
+/* What it is to store. Codes and factors are counted from their least. */
+typedef struct cubemmi_fitted {
+    uint8_t unit[2], depth_unit[2];
+    uint8_t factors[CUBEMMI_LARGEST_BLOCK / CUBEMMI_LEAST_PART], depths[CUBEMMI_LARGEST_BLOCK / CUBEMMI_LEAST_PART];
+    uint8_t codes[CUBEMMI_LARGEST_BLOCK];
+} cubemmi_fitted;
+
+typedef struct cubemmi_scaled_part {
+    const cubemmi_recipe *recipe;
+    const float *values;
+    float limit; /* on each value's error */
+} cubemmi_scaled_part;
+
+typedef struct cubemmi_attempt {
+    cubemmi_affine affine, refit; /* the one tried, and the best for the codes that it gave */
+    float error, refit_error;     /* squared and summed */
+    float worst;                  /* error of a value, or the limit if that is more */
+} cubemmi_attempt;
+
+CUBEMMI_HOST bool cubemmi_is_better(const cubemmi_attempt *a, const cubemmi_attempt *b) {
+    return a->worst != b->worst ? a->worst < b->worst : a->error < b->error;
+}
+
+/* Between the two least codes, where it is widest. */
+CUBEMMI_HOST float cubemmi_widest_gap(const cubemmi_recipe *recipe) {
+    return recipe->levels ? (float)(recipe->levels[1] - recipe->levels[0]) : 1;
+}
+
+CUBEMMI_HOST float cubemmi_error_limit(const cubemmi_recipe *recipe, float peak) {
+    const float half = cubemmi_widest_gap(recipe) / 2, unmatched = (float)-(recipe->least + recipe->most);
+    return cubemmi_magnitude(peak) *
+           (recipe->least ? (unmatched > half ? unmatched : half) / (float)-recipe->least : 1 / (float)recipe->most);
+}
+
+/* Rounds 16 values. Each loop is one that compilers vectorise. */
+CUBEMMI_FORCE_INLINE void cubemmi_round_to_codes(const cubemmi_recipe *recipe, const float *values,
+                                                 cubemmi_affine affine, int *places, float *codes) {
+    const float inverse = affine.scale != 0 ? 1 / affine.scale : 0, least = (float)recipe->least,
+                most = (float)recipe->most;
+    float ratios[CUBEMMI_LEAST_PART];
+    for (int i = 0; i < CUBEMMI_LEAST_PART; i++) {
+        const float ratio = (values[i] - affine.offset) * inverse, raised = ratio > least ? ratio : least;
+        ratios[i] = raised < most ? raised : most;
+    }
+    int steps[CUBEMMI_LEAST_PART] = {0};
+    for (int i = 0; i < CUBEMMI_LEAST_PART; i++) places[i] = 0;
+    if (!recipe->levels)
+        for (int i = 0; i < CUBEMMI_LEAST_PART; i++) places[i] = steps[i] = (int)(ratios[i] + (0.5F - least));
+    for (const int8_t *level = recipe->levels; level && *level < recipe->most; level++) {
+        const int gap = level[1] - level[0];
+        const float middle = (float)(level[0] + level[1]) / 2;
+        for (int i = 0; i < CUBEMMI_LEAST_PART; i++) {
+            const int passed = -(ratios[i] > middle);
+            places[i] -= passed;
+            steps[i] += gap & passed;
+        }
+    }
+    for (int i = 0; i < CUBEMMI_LEAST_PART; i++) codes[i] = (float)steps[i] + least;
+}
+
+/* Sums over a part, of codes q and errors e. */
+typedef struct cubemmi_moments {
+    float q, qq, e, eq, ee;
+} cubemmi_moments;
+
+/* Least squares. Depths that have factors cannot be negative. */
+CUBEMMI_HOST void cubemmi_refit(const cubemmi_recipe *recipe, cubemmi_moments sum, cubemmi_attempt *attempt) {
+    const float count = (float)recipe->under, spread = count * sum.qq - sum.q * sum.q;
+    float shift = recipe->least || spread <= 0 ? 0 : (sum.qq * sum.e - sum.q * sum.eq) / spread;
+    if (recipe->most_factor > 1 && attempt->affine.offset + shift > 0) shift = -attempt->affine.offset;
+    const float pull = sum.eq - shift * sum.q, growth = sum.qq > 0 ? pull / sum.qq : 0;
+    attempt->refit = cubemmi_make_affine(attempt->affine.scale + growth, attempt->affine.offset + shift);
+    attempt->refit_error = sum.ee - shift * (2 * sum.e - count * shift) - growth * pull;
+}
+
+/* Gives the codes too, unless `found` is NULL. */
+CUBEMMI_OUTLINED cubemmi_attempt cubemmi_try_scale(const cubemmi_scaled_part *part, cubemmi_affine affine,
+                                                   uint8_t *found) {
+    enum { LANES = 4 };
+    float q[LANES] = {0}, qq[LANES] = {0}, e[LANES] = {0}, eq[LANES] = {0}, ee[LANES] = {0}, worst[LANES] = {0};
+    cubemmi_attempt attempt = CUBEMM_ZERO;
+    for (int first = 0; first < part->recipe->under; first += CUBEMMI_LEAST_PART) {
+        const float *const values = part->values + first;
+        int places[CUBEMMI_LEAST_PART];
+        float codes[CUBEMMI_LEAST_PART];
+        cubemmi_round_to_codes(part->recipe, values, affine, places, codes);
+        for (int i = 0; found && i < CUBEMMI_LEAST_PART; i++) found[first + i] = (uint8_t)places[i];
+        for (int row = 0; row < CUBEMMI_LEAST_PART; row += LANES)
+            for (int i = 0; i < LANES; i++) {
+                const float code = codes[row + i], error = values[row + i] - (code * affine.scale + affine.offset);
+                const float size = cubemmi_magnitude(error);
+                q[i] += code, qq[i] += code * code;
+                e[i] += error, eq[i] += error * code, ee[i] += error * error;
+                worst[i] = size > worst[i] ? size : worst[i];
+            }
+    }
+    cubemmi_moments sum = CUBEMM_ZERO;
+    attempt.worst = part->limit;
+    for (int i = 0; i < LANES; i++) {
+        sum.q += q[i], sum.qq += qq[i], sum.e += e[i], sum.eq += eq[i], sum.ee += ee[i];
+        attempt.worst = worst[i] > attempt.worst ? worst[i] : attempt.worst;
+    }
+    attempt.affine = affine;
+    attempt.error = sum.ee;
+    cubemmi_refit(part->recipe, sum, &attempt);
+    return attempt;
+}
+
+/* The best scale and offset, as any f32s. The plain ones put the extremes on the outermost codes; the search moves
+ * those `reach` quarters of a gap in, and half as far out, and refits whatever codes it finds there. */
+CUBEMMI_OUTLINED cubemmi_affine cubemmi_search_part(const cubemmi_scaled_part *part, int reach) {
+    const cubemmi_recipe *const recipe = part->recipe;
+    const float peak = cubemmi_peak_of(part->values, recipe->under);
+    float low = recipe->most_factor > 1 ? 0 : cubemmi_largest_scale(CUBEMM_F16), high = part->values[0];
+    for (int i = 0; !recipe->least && i < recipe->under; i++) {
+        low = part->values[i] < low ? part->values[i] : low;
+        high = part->values[i] > high ? part->values[i] : high;
+    }
+    const float top = (float)(recipe->least ? -recipe->least : recipe->most);
+    const float span = !recipe->least ? high - low : recipe->least == -recipe->most ? cubemmi_magnitude(peak) : -peak;
+    const cubemmi_affine plain = cubemmi_make_affine(span / top, recipe->least ? 0 : low);
+    if (!reach || cubemmi_magnitude(span) < 1e-12F) return plain; /* no f16 is so small, and inverses might overflow */
+    cubemmi_attempt best = cubemmi_try_scale(part, plain, NULL);
+    for (int side = 0; side < (recipe->levels ? 2 : 1); side++)
+        for (int quarters = -reach; quarters <= reach / 2; quarters++) {
+            const float end = (side ? (float)recipe->most : top) + cubemmi_widest_gap(recipe) * (float)quarters / 4;
+            if (end < top * 0.7F) continue;
+            const float scale = (side ? -span : span) / end;
+            const float offset = recipe->least ? 0 : quarters % 2 ? low : high - scale * top;
+            const cubemmi_attempt rough = cubemmi_try_scale(part, cubemmi_make_affine(scale, offset), NULL);
+            if (rough.refit_error >= best.error) continue;
+            const cubemmi_attempt attempt = cubemmi_try_scale(part, rough.refit, NULL);
+            if (cubemmi_is_better(&attempt, &best)) best = attempt;
+        }
+    return best.affine;
+}
+
+/* Stores the unit under which the largest of the parts' scales or depths gets the outermost factor. */
+CUBEMMI_HOST float cubemmi_store_unit(const cubemmi_recipe *recipe, uint8_t *target, const float *wanted) {
+    const int factor = recipe->least_factor < 0 ? recipe->least_factor : recipe->most_factor;
+    const float code = (float)cubemmi_max(-recipe->least, recipe->most);
+    const cubemmi_top alone = {1, 1 + cubemmi_widest_gap(recipe) / 2 / code};
+    return cubemmi_store_scale(CUBEMM_F16, target, cubemmi_peak_of(wanted, recipe->values / recipe->under),
+                               factor == 1 ? alone : cubemmi_integer_top(factor));
+}
+
+/* The factors next to wanted / unit. */
+CUBEMMI_HOST cubemmi_interval cubemmi_factors_near(const cubemmi_recipe *recipe, float wanted, float unit) {
+    const int nearest = cubemmi_nearest_code(wanted, unit, cubemmi_min(recipe->least_factor, 0), recipe->most_factor);
+    const int reach = unit != 0;
+    const cubemmi_interval factors = {cubemmi_max(nearest - reach, recipe->least_factor),
+                                      cubemmi_min(cubemmi_max(nearest + reach, 1), recipe->most_factor) + 1};
+    return factors;
+}
+
+/* Returns the worst error, or the limit if that is more. */
+CUBEMMI_OUTLINED float cubemmi_fit_parts(cubemmi_fitted *fit, cubemmi_scaled_part block, int reach) {
+    const cubemmi_recipe *const recipe = block.recipe;
+    const int parts = recipe->values / recipe->under;
+    float scales[sizeof fit->factors], depths[sizeof fit->factors], worst = block.limit;
+    cubemmi_scaled_part part = block;
+    for (int i = 0; i < parts; i++, part.values += recipe->under) {
+        const cubemmi_affine affine = cubemmi_search_part(&part, reach);
+        scales[i] = affine.scale, depths[i] = 0 - affine.offset;
+    }
+    const float unit = cubemmi_store_unit(recipe, fit->unit, scales),
+                depth_unit = cubemmi_store_unit(recipe, fit->depth_unit, depths);
+    part = block;
+    for (int i = 0; i < parts; i++, part.values += recipe->under) {
+        const cubemmi_interval factors = cubemmi_factors_near(recipe, scales[i], unit),
+                               deep = cubemmi_factors_near(recipe, depths[i], depth_unit);
+        cubemmi_attempt best = CUBEMM_ZERO;
+        best.worst = FLT_MAX;
+        for (int64_t factor = factors.first; factor < factors.end; factor++)
+            for (int64_t depth = deep.first; depth < (depth_unit != 0 ? deep.end : deep.first + 1); depth++) {
+                const cubemmi_attempt attempt = cubemmi_try_scale(
+                    &part, cubemmi_make_affine(unit * (float)factor, -depth_unit * (float)depth), NULL);
+                if (!cubemmi_is_better(&attempt, &best)) continue;
+                best = attempt;
+                fit->factors[i] = (uint8_t)(factor - recipe->least_factor);
+                fit->depths[i] = (uint8_t)depth;
+            }
+        (void)cubemmi_try_scale(&part, best.affine, fit->codes + i * recipe->under);
+        worst = best.worst > worst ? best.worst : worst;
+    }
+    return worst;
+}
+
+/* Rounding the scales that were found can take a value beyond the limit. The plain ones then get their turn. */
+CUBEMMI_OUTLINED cubemmi_fitted cubemmi_fit_block(const cubemmi_recipe *recipe, const float *values) {
+    const float peak = cubemmi_peak_of(values, recipe->values);
+    cubemmi_fitted fit = CUBEMM_ZERO, plain = CUBEMM_ZERO;
+    if (!cubemmi_is_finite(peak)) {
+        (void)cubemmi_store_bits(CUBEMM_F16, fit.unit, cubemmi_round_to_f16(peak));
+        return fit;
+    }
+    const cubemmi_scaled_part block = {recipe, values, cubemmi_error_limit(recipe, peak)};
+    const float worst = cubemmi_fit_parts(&fit, block, 8);
+    return worst > block.limit * 1.005F && cubemmi_fit_parts(&plain, block, 0) < worst ? plain : fit;
+}
+
+/* ======== src/format/iq4_nl.h ======== */
+
+/* ggml's IQ4_NL. */
+
+#define CUBEMMI_IQ4_LEVELS -127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113
+
+static const int8_t cubemmi_iq4_levels[] = {CUBEMMI_IQ4_LEVELS};
+
+CUBEMMI_SHARED uint64_t cubemmi_iq4_codes(uint64_t nibbles) {
+    CUBEMMI_LEVELS levels[] = {CUBEMMI_IQ4_LEVELS};
+    return cubemmi_look_up(levels, nibbles);
+}
+
+/* An f16 scale, then the nibbles. */
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_iq4_nl(const uint8_t *line, uint64_t first, int alignment) {
+    const uint8_t *const block = line + first / 32 * 18;
+    const uint32_t at = (uint32_t)first % 32;
+    return cubemmi_make_byte_run(
+        cubemmi_iq4_codes(cubemmi_read_fields(block + 2, cubemmi_in_layers(4, 16), at, alignment)), 128,
+        cubemmi_read_f16(block), 0);
+}
+
+CUBEMMI_HOST void cubemmi_encode_iq4_nl(uint8_t *block, const float *values) {
+    static const cubemmi_recipe recipe = {32, 32, -127, 113, 1, 1, cubemmi_iq4_levels};
+    const cubemmi_fitted fit = cubemmi_fit_block(&recipe, values);
+    memcpy(block, fit.unit, 2);
+    cubemmi_write_fields(block + 2, cubemmi_in_layers(4, 16), fit.codes, 32, 0);
+}
+
+/* ======== src/format/iq4_xs.h ======== */
+
+/* ggml's IQ4_XS. */
+
+/* An f16 unit; a factor plus 32 for each 32, as high pairs and low nibbles; then nibbles as in IQ4_NL. */
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_iq4_xs(const uint8_t *line, uint64_t first, int alignment) {
+    const uint8_t *const block = line + first / 256 * 136;
+    const uint32_t at = (uint32_t)first % 256;
+    const uint32_t factor = cubemmi_read_field(block + 2, cubemmi_in_layers(2, 1), at / 32) << 4 |
+                            cubemmi_read_field(block + 4, cubemmi_in_layers(4, 1), at / 32);
+    return cubemmi_make_byte_run(
+        cubemmi_iq4_codes(cubemmi_read_fields(block + 8, cubemmi_in_layers(4, 16), at, alignment)), 128,
+        cubemmi_read_f16(block) * (float)((int)factor - 32), 0);
+}
+
+CUBEMMI_HOST void cubemmi_encode_iq4_xs(uint8_t *block, const float *values) {
+    static const cubemmi_recipe recipe = {256, 32, -127, 113, -32, 31, cubemmi_iq4_levels};
+    const cubemmi_fitted fit = cubemmi_fit_block(&recipe, values);
+    memcpy(block, fit.unit, 2);
+    cubemmi_write_fields(block + 2, cubemmi_in_layers(2, 1), fit.factors, 8, 4);
+    cubemmi_write_fields(block + 4, cubemmi_in_layers(4, 1), fit.factors, 8, 0);
+    cubemmi_write_fields(block + 8, cubemmi_in_layers(4, 16), fit.codes, 256, 0);
+}
+
+/* ======== src/format/minifloats.h ======== */
+
+/* Floats of up to a byte, whose scales, if any, lie outside the data. */
+
+CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_e4m3(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    const uint64_t bytes = cubemmi_read_64(line + first, alignment);
+    CUBEMMI_SHARED_UNROLL
+    for (int pair = 0; pair < 4; pair++) {
+        const int i = pair / 2 * 4 + pair % 2;
+        cubemmi_codes_in_f16s(cubemmi_e4m3_as_f16s((uint32_t)(bytes >> 8 * i)), 256, 2, codes + i);
+    }
+    return cubemmi_make_affine(1, 0);
+}
+
+/* An e5m2 is the high byte of an f16. */
+CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_e5m2(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    const uint64_t bytes = cubemmi_read_64(line + first, alignment);
+    CUBEMMI_SHARED_UNROLL
+    for (int pair = 0; pair < 4; pair++) {
+        const int i = pair / 2 * 4 + pair % 2;
+        cubemmi_codes_in_f16s((uint32_t)(bytes >> 8 * i) << 8 & 0xFF00FF00, 1, 2, codes + i);
+    }
+    return cubemmi_make_affine(1, 0);
+}
+
+CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_e2m1(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    const uint32_t nibbles = cubemmi_read_32(line + first / 2, alignment);
+    CUBEMMI_SHARED_UNROLL
+    for (int i = 0; i < 4; i++) cubemmi_codes_in_f16s(cubemmi_e2m1_as_f16s(nibbles >> 4 * i), 16384, 4, codes + i);
+    return cubemmi_make_affine(1, 0);
+}
+
 /* ======== src/format/mxfp4.h ======== */
 
 /* ggml's MXFP4. */
 
-/* An exponent, then e2m1 values in the order of Q4_0. As in ggml, codes are doubled and no exponent is NaN. */
-CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_mxfp4(const uint8_t *line, uint64_t first, int alignment, float *codes) {
-    const uint8_t *const block = line + first / 32 * 17;
-    const uint64_t bytes = cubemmi_read_64(block + 1 + first % 16, 1) >> first % 32 / 16 * 4;
-    const uint32_t exponent = *block;
-    (void)alignment;
-    CUBEMMI_SHARED_UNROLL
-    for (int pair = 0; pair < 4; pair++) {
-        const int i = pair / 2 * 4 + pair % 2;
-        cubemmi_codes_in_f16s(cubemmi_e2m1_as_f16s((uint32_t)(bytes >> 8 * i)), 32768, 2, codes + i);
-    }
-    return cubemmi_make_affine(cubemmi_float_of(exponent < 2 ? 1U << (21 + exponent) : (exponent - 1) << 23), 0);
+/* Twice the values of e2m1, which makes them integers. */
+CUBEMMI_SHARED uint64_t cubemmi_doubled_e2m1(uint64_t nibbles) {
+    CUBEMMI_LEVELS levels[] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+    return cubemmi_look_up(levels, nibbles);
 }
 
-/* The peak falls in the top binade of e2m1, from 4 up. */
+/* Scales of one byte are few enough to try in turn: the one that is stored, and this many more. The best is left there.
+ */
+CUBEMMI_OUTLINED void cubemmi_fit_e2m1(const float *values, int count, cubemm_type type, uint8_t *scale, int more,
+                                       uint8_t *nibbles) {
+    static const int8_t levels[] = {-12, -8, -6, -4, -3, -2, -1, 0, 1, 2, 3, 4, 6, 8, 12};
+    const cubemmi_recipe recipe = {count, count, -12, 12, 1, 1, levels};
+    const float first = cubemmi_decode_scale(type, scale), unit = first != 0 ? first : 1;
+    float in_units[CUBEMMI_GROUP] = {0}; /* whose squares stay in range */
+    for (int i = 0; i < count; i++) in_units[i] = (float)((double)values[i] / (double)unit);
+    const cubemmi_scaled_part part = {&recipe, in_units, cubemmi_magnitude(cubemmi_peak_of(in_units, count)) / 4};
+    cubemmi_attempt best = CUBEMM_ZERO;
+    best.worst = FLT_MAX;
+    for (uint8_t bits = *scale; more >= 0; bits++, more--) {
+        const float ratio = (float)((double)cubemmi_decode_scale(type, &bits) / (double)unit);
+        const cubemmi_attempt attempt = cubemmi_try_scale(&part, cubemmi_make_affine(ratio / 2, 0), NULL);
+        if (cubemmi_is_better(&attempt, &best)) best = attempt, *scale = bits;
+    }
+    (void)cubemmi_try_scale(&part, best.affine, nibbles);
+    for (int i = 0; i < count; i++) nibbles[i] = (uint8_t)(nibbles[i] < 7 ? 15 - nibbles[i] : nibbles[i] - 7);
+}
+
+/* An exponent, then the nibbles. As in ggml, no exponent is NaN. */
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_mxfp4(const uint8_t *line, uint64_t first, int alignment) {
+    const uint8_t *const block = line + first / 32 * 17;
+    const uint32_t at = (uint32_t)first % 32;
+    const uint32_t exponent = *block;
+    return cubemmi_make_byte_run(
+        cubemmi_doubled_e2m1(cubemmi_read_fields(block + 1, cubemmi_in_layers(4, 16), at, alignment)), 128,
+        cubemmi_float_of(exponent < 2 ? 1U << (21 + exponent) : (exponent - 1) << 23), 0);
+}
+
+/* The peak falls in the top binade of e2m1, from 4 up, or in the one below. */
 CUBEMMI_HOST void cubemmi_encode_mxfp4(uint8_t *block, const float *values) {
     const int exponent = (int)(cubemmi_bits_of(cubemmi_peak_of(values, 32)) >> 23 & 255);
+    uint8_t nibbles[32];
+    memset(nibbles, 7, sizeof nibbles); /* infinite under the last exponent, as the format has no NaN */
     block[0] = (uint8_t)(exponent == 255 ? 255 : cubemmi_max(exponent - 2, 0));
-    const float scale = cubemmi_decode_scale(CUBEMM_UE8M0, block);
-    for (int i = 0; i < 16; i++)
-        block[1 + i] =
-            (uint8_t)(exponent == 255 ? 0x77 /* the format has no NaN, but this is infinite */
-                                      : cubemmi_encode_minifloat(CUBEMM_E2M1, values[i] / scale) |
-                                            cubemmi_encode_minifloat(CUBEMM_E2M1, values[i + 16] / scale) << 4);
+    if (exponent < 255) cubemmi_fit_e2m1(values, 32, CUBEMM_UE8M0, block, exponent < 254, nibbles);
+    cubemmi_write_fields(block + 1, cubemmi_in_layers(4, 16), nibbles, 32, 0);
+}
+
+/* ======== src/format/nvfp4.h ======== */
+
+/* ggml's NVFP4. */
+
+/* A ue4m3 scale for each 16, then the nibbles. As in ggml, the byte that would be NaN is 0. */
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_nvfp4(const uint8_t *line, uint64_t first, int alignment) {
+    const uint8_t *const block = line + first / 64 * 36;
+    const uint32_t at = (uint32_t)first % 64;
+    const uint32_t scale = block[at / 16];
+    return cubemmi_make_byte_run(
+        cubemmi_doubled_e2m1(cubemmi_read_fields(block + 4, cubemmi_in_layers(4, 8), at, alignment)), 128,
+        cubemmi_f16_value(scale == 0x7F ? 0 : (scale & 0x7F) << 7) * 128, 0);
+}
+
+/* The peak falls between 7 and 3.5. */
+CUBEMMI_HOST void cubemmi_encode_nvfp4(uint8_t *block, const float *values) {
+    uint8_t nibbles[64];
+    for (int i = 0; i < 4; i++) {
+        const float peak = cubemmi_magnitude(cubemmi_peak_of(values + 16 * i, 16));
+        block[i] = (uint8_t)cubemmi_encode_number(CUBEMM_UE4M3, peak / 7);
+        cubemmi_fit_e2m1(values + 16 * i, 16, CUBEMM_UE4M3, block + i, cubemmi_min(0x7E - block[i], 8),
+                         nibbles + 16 * i);
+    }
+    cubemmi_write_fields(block + 4, cubemmi_in_layers(4, 8), nibbles, 64, 0);
+}
+
+/* ======== src/format/q2_k.h ======== */
+
+/* ggml's Q2_K. */
+
+/* A byte for each 16, with the factors of its scale and its depth; the codes; an f16 unit for each kind of factor. */
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q2_k(const uint8_t *line, uint64_t first, int alignment) {
+    const uint8_t *const block = line + first / 256 * 84;
+    const uint32_t at = (uint32_t)first % 256;
+    const int factors = block[at / 16];
+    return cubemmi_make_byte_run(cubemmi_read_fields(block + 16, cubemmi_in_layers(2, 32), at, alignment), 0,
+                                 cubemmi_read_f16(block + 80) * (float)(factors & 15),
+                                 -cubemmi_read_f16(block + 82) * (float)(factors >> 4));
+}
+
+CUBEMMI_HOST void cubemmi_encode_q2_k(uint8_t *block, const float *values) {
+    static const cubemmi_recipe recipe = {256, 16, 0, 3, 0, 15, NULL};
+    cubemmi_fitted fit = cubemmi_fit_block(&recipe, values);
+    for (int i = 0; i < 16; i++) block[i] = (uint8_t)(fit.factors[i] | fit.depths[i] << 4);
+    cubemmi_write_fields(block + 16, cubemmi_in_layers(2, 32), fit.codes, 256, 0);
+    memcpy(block + 80, fit.unit, 2);
+    memcpy(block + 82, fit.depth_unit, 2);
+}
+
+/* ======== src/format/q3_k.h ======== */
+
+/* ggml's Q3_K. */
+
+/* The codes plus 4, as high bits and low pairs; a factor plus 32 for each 16, as low nibbles and high pairs; an f16
+ * unit. */
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q3_k(const uint8_t *line, uint64_t first, int alignment) {
+    const uint8_t *const block = line + first / 256 * 110;
+    const uint32_t at = (uint32_t)first % 256;
+    const uint64_t high = cubemmi_read_fields(block, cubemmi_in_layers(1, 32), at, alignment),
+                   low = cubemmi_read_fields(block + 32, cubemmi_in_layers(2, 32), at, alignment);
+    const uint32_t factor = cubemmi_read_field(block + 96, cubemmi_in_layers(4, 8), at / 16) |
+                            cubemmi_read_field(block + 104, cubemmi_in_layers(2, 4), at / 16) << 4;
+    return cubemmi_make_byte_run(low | high << 2, 4, cubemmi_read_f16(block + 108) * (float)((int)factor - 32), 0);
+}
+
+CUBEMMI_HOST void cubemmi_encode_q3_k(uint8_t *block, const float *values) {
+    static const cubemmi_recipe recipe = {256, 16, -4, 3, -32, 31, NULL};
+    const cubemmi_fitted fit = cubemmi_fit_block(&recipe, values);
+    cubemmi_write_fields(block, cubemmi_in_layers(1, 32), fit.codes, 256, 2);
+    cubemmi_write_fields(block + 32, cubemmi_in_layers(2, 32), fit.codes, 256, 0);
+    cubemmi_write_fields(block + 96, cubemmi_in_layers(4, 8), fit.factors, 16, 0);
+    cubemmi_write_fields(block + 104, cubemmi_in_layers(2, 4), fit.factors, 16, 4);
+    memcpy(block + 108, fit.unit, 2);
 }
 
 /* ======== src/format/q4_0.h ======== */
 
 /* ggml's Q4_0. */
 
-/* An f16 scale, then 16 bytes, whose low nibbles hold the first 16 codes plus 8. */
-CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_q4_0(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+/* An f16 scale, then the codes plus 8. */
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q4_0(const uint8_t *line, uint64_t first, int alignment) {
     const uint8_t *const block = line + first / 32 * 18;
-    (void)alignment;
-    cubemmi_codes_in_bytes(cubemmi_read_64(block + 2 + first % 16, 2) >> first % 32 / 16 * 4, 4, 8, codes);
-    return cubemmi_make_affine(cubemmi_f16_value(cubemmi_read_16(block, 2)), 0);
+    const uint32_t at = (uint32_t)first % 32;
+    return cubemmi_make_byte_run(cubemmi_read_fields(block + 2, cubemmi_in_layers(4, 16), at, alignment), 8,
+                                 cubemmi_read_f16(block), 0);
 }
 
-/* The peak gets the one code that has no opposite. */
 CUBEMMI_HOST void cubemmi_encode_q4_0(uint8_t *block, const float *values) {
-    const float scale = cubemmi_store_scale(CUBEMM_F16, block, cubemmi_peak_of(values, 32), cubemmi_integer_top(-8));
-    for (int i = 0; i < 16; i++)
-        block[2 + i] = (uint8_t)(cubemmi_nearest_code(values[i], scale, -8, 7) + 8 +
-                                 16 * (cubemmi_nearest_code(values[i + 16], scale, -8, 7) + 8));
+    static const cubemmi_recipe recipe = {32, 32, -8, 7, 1, 1, NULL};
+    const cubemmi_fitted fit = cubemmi_fit_block(&recipe, values);
+    memcpy(block, fit.unit, 2);
+    cubemmi_write_fields(block + 2, cubemmi_in_layers(4, 16), fit.codes, 32, 0);
+}
+
+/* ======== src/format/q4_1.h ======== */
+
+/* ggml's Q4_1. */
+
+/* An f16 scale, an f16 offset, then the codes. */
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q4_1(const uint8_t *line, uint64_t first, int alignment) {
+    const uint8_t *const block = line + first / 32 * 20;
+    const uint32_t at = (uint32_t)first % 32;
+    return cubemmi_make_byte_run(cubemmi_read_fields(block + 4, cubemmi_in_layers(4, 16), at, alignment), 0,
+                                 cubemmi_read_f16(block), cubemmi_read_f16(block + 2));
+}
+
+CUBEMMI_HOST void cubemmi_encode_q4_1(uint8_t *block, const float *values) {
+    static const cubemmi_recipe recipe = {32, 32, 0, 15, 1, 1, NULL};
+    cubemmi_fitted fit = cubemmi_fit_block(&recipe, values);
+    fit.depth_unit[1] ^= 0x80;
+    memcpy(block, fit.unit, 2);
+    memcpy(block + 2, fit.depth_unit, 2);
+    cubemmi_write_fields(block + 4, cubemmi_in_layers(4, 16), fit.codes, 32, 0);
 }
 
 /* ======== src/format/q4_k.h ======== */
 
 /* ggml's Q4_K. */
 
-/* Q4_K gives each group of 32 a 6-bit scale and a 6-bit minimum. This gathers either kind, a group in each byte. */
-CUBEMMI_SHARED uint64_t cubemmi_q4_k_factors(const uint8_t *block, int alignment, bool minima) {
-    const uint32_t whole = cubemmi_read_32(block + (minima ? 8 : 4), alignment);
-    const uint32_t nibbles = cubemmi_read_32(block + 12, alignment) >> (minima ? 4 : 0) & 0x0F0F0F0F;
+/* The first 16 bytes are an f16 unit for the scales and one for the depths, then a 6-bit factor of each kind for each
+ * 32 values. This gathers either kind, one in each byte. */
+CUBEMMI_SHARED uint64_t cubemmi_q4_k_factors(const uint8_t *block, int alignment, bool depths) {
+    const uint32_t whole = cubemmi_read_32(block + (depths ? 8 : 4), alignment);
+    const uint32_t nibbles = cubemmi_read_32(block + 12, alignment) >> (depths ? 4 : 0) & 0x0F0F0F0F;
     return (whole & 0x3F3F3F3F) | (uint64_t)(nibbles | (whole >> 2 & 0x30303030)) << 32;
 }
 
-/* An f16 unit for the scales and one for the minima, those factors, then 32 bytes of nibbles for each two groups. */
-CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_q4_k(const uint8_t *line, uint64_t first, int alignment, float *codes) {
-    const uint8_t *const block = line + first / 256 * 144;
-    const uint32_t group = (uint32_t)first % 256 / 32, units = cubemmi_read_32(block, alignment);
-    const uint32_t scale = (uint32_t)(cubemmi_q4_k_factors(block, alignment, false) >> 8 * group) & 63;
-    const uint32_t minimum = (uint32_t)(cubemmi_q4_k_factors(block, alignment, true) >> 8 * group) & 63;
-    cubemmi_codes_in_bytes(cubemmi_read_64(block + 16 + group / 2 * 32 + first % 32, alignment) >> group % 2 * 4, 4, 0,
-                           codes);
-    return cubemmi_make_affine(cubemmi_f16_value(units) * (float)scale,
-                               -cubemmi_f16_value(units >> 16) * (float)minimum);
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_under_k_head(uint64_t codes, const uint8_t *block, uint32_t part,
+                                                         int alignment) {
+    const uint32_t units = cubemmi_read_32(block, alignment);
+    const int factor = (int)(cubemmi_q4_k_factors(block, alignment, false) >> 8 * part & 63),
+              depth = (int)(cubemmi_q4_k_factors(block, alignment, true) >> 8 * part & 63);
+    return cubemmi_make_byte_run(codes, 0, cubemmi_f16_value(units) * (float)factor,
+                                 -cubemmi_f16_value(units >> 16) * (float)depth);
 }
 
-/* The codes of a group span its values, and 0 if they are all positive. */
+CUBEMMI_HOST void cubemmi_write_k_head(uint8_t *block, const cubemmi_fitted *fit) {
+    memcpy(block, fit->unit, 2);
+    memcpy(block + 2, fit->depth_unit, 2);
+    for (int i = 0; i < 4; i++) {
+        block[4 + i] = (uint8_t)(fit->factors[i] | fit->factors[i + 4] >> 4 << 6);
+        block[8 + i] = (uint8_t)(fit->depths[i] | fit->depths[i + 4] >> 4 << 6);
+        block[12 + i] = (uint8_t)((fit->factors[i + 4] & 15) | fit->depths[i + 4] << 4);
+    }
+}
+
+/* That head, then the codes. */
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q4_k(const uint8_t *line, uint64_t first, int alignment) {
+    const uint8_t *const block = line + first / 256 * 144;
+    const uint32_t at = (uint32_t)first % 256;
+    return cubemmi_run_under_k_head(cubemmi_read_fields(block + 16, cubemmi_in_layers(4, 32), at, alignment), block,
+                                    at / 32, alignment);
+}
+
 CUBEMMI_HOST void cubemmi_encode_q4_k(uint8_t *block, const float *values) {
-    float steps[8], depths[8];
-    for (int group = 0; group < 8; group++) {
-        const float *const own = values + 32 * group;
-        const float peak = cubemmi_peak_of(own, 32);
-        float least = 0, most = own[0];
-        for (int i = 0; i < 32; i++) {
-            least = own[i] < least ? own[i] : least;
-            most = own[i] > most ? own[i] : most;
-        }
-        depths[group] = -least;
-        steps[group] = cubemmi_is_finite(peak) ? (most - least) / 15 : peak;
-    }
-    const float step_unit = cubemmi_store_scale(CUBEMM_F16, block, cubemmi_peak_of(steps, 8), cubemmi_integer_top(63));
-    const float depth_unit =
-        cubemmi_store_scale(CUBEMM_F16, block + 2, cubemmi_peak_of(depths, 8), cubemmi_integer_top(63));
-    memset(block + 4, 0, 140);
-    for (int group = 0; group < 8; group++) {
-        const int step = cubemmi_nearest_code(steps[group] + step_unit / 2, step_unit, 0, 63);
-        const int depth = cubemmi_nearest_code(depths[group], depth_unit, 0, 63);
-        block[4 + group % 4] |= (uint8_t)(group < 4 ? step : step >> 4 << 6);
-        block[8 + group % 4] |= (uint8_t)(group < 4 ? depth : depth >> 4 << 6);
-        if (group >= 4) block[8 + group] = (uint8_t)((step & 15) | (depth & 15) << 4);
-        for (int i = 0; i < 32; i++) {
-            const int code = cubemmi_nearest_code(values[32 * group + i] + depth_unit * (float)depth,
-                                                  step_unit * (float)step, 0, 15);
-            block[16 + group / 2 * 32 + i] |= (uint8_t)(code << group % 2 * 4);
-        }
-    }
+    static const cubemmi_recipe recipe = {256, 32, 0, 15, 0, 63, NULL};
+    const cubemmi_fitted fit = cubemmi_fit_block(&recipe, values);
+    cubemmi_write_k_head(block, &fit);
+    cubemmi_write_fields(block + 16, cubemmi_in_layers(4, 32), fit.codes, 256, 0);
+}
+
+/* ======== src/format/q5_0.h ======== */
+
+/* ggml's Q5_0. */
+
+/* An f16 scale, then the codes plus 16, as high bits and low nibbles. */
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q5_0(const uint8_t *line, uint64_t first, int alignment) {
+    const uint8_t *const block = line + first / 32 * 22;
+    const uint32_t at = (uint32_t)first % 32;
+    const uint64_t low = cubemmi_read_fields(block + 6, cubemmi_in_layers(4, 16), at, alignment);
+    return cubemmi_make_byte_run(low | cubemmi_spread_bits(block[2 + at / 8]) << 4, 16, cubemmi_read_f16(block), 0);
+}
+
+CUBEMMI_HOST void cubemmi_encode_q5_0(uint8_t *block, const float *values) {
+    static const cubemmi_recipe recipe = {32, 32, -16, 15, 1, 1, NULL};
+    const cubemmi_fitted fit = cubemmi_fit_block(&recipe, values);
+    memcpy(block, fit.unit, 2);
+    cubemmi_write_fields(block + 2, cubemmi_in_layers(1, 1), fit.codes, 32, 4);
+    cubemmi_write_fields(block + 6, cubemmi_in_layers(4, 16), fit.codes, 32, 0);
+}
+
+/* ======== src/format/q5_1.h ======== */
+
+/* ggml's Q5_1. */
+
+/* An f16 scale, an f16 offset, then the codes, as high bits and low nibbles. */
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q5_1(const uint8_t *line, uint64_t first, int alignment) {
+    const uint8_t *const block = line + first / 32 * 24;
+    const uint32_t at = (uint32_t)first % 32;
+    const uint64_t low = cubemmi_read_fields(block + 8, cubemmi_in_layers(4, 16), at, alignment);
+    return cubemmi_make_byte_run(low | cubemmi_spread_bits(block[4 + at / 8]) << 4, 0, cubemmi_read_f16(block),
+                                 cubemmi_read_f16(block + 2));
+}
+
+CUBEMMI_HOST void cubemmi_encode_q5_1(uint8_t *block, const float *values) {
+    static const cubemmi_recipe recipe = {32, 32, 0, 31, 1, 1, NULL};
+    cubemmi_fitted fit = cubemmi_fit_block(&recipe, values);
+    fit.depth_unit[1] ^= 0x80;
+    memcpy(block, fit.unit, 2);
+    memcpy(block + 2, fit.depth_unit, 2);
+    cubemmi_write_fields(block + 4, cubemmi_in_layers(1, 1), fit.codes, 32, 4);
+    cubemmi_write_fields(block + 8, cubemmi_in_layers(4, 16), fit.codes, 32, 0);
+}
+
+/* ======== src/format/q5_k.h ======== */
+
+/* ggml's Q5_K. */
+
+/* The head of Q4_K, then the codes, as high bits and low nibbles. */
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q5_k(const uint8_t *line, uint64_t first, int alignment) {
+    const uint8_t *const block = line + first / 256 * 176;
+    const uint32_t at = (uint32_t)first % 256;
+    const uint64_t high = cubemmi_read_fields(block + 16, cubemmi_in_layers(1, 32), at, alignment),
+                   low = cubemmi_read_fields(block + 48, cubemmi_in_layers(4, 32), at, alignment);
+    return cubemmi_run_under_k_head(low | high << 4, block, at / 32, alignment);
+}
+
+CUBEMMI_HOST void cubemmi_encode_q5_k(uint8_t *block, const float *values) {
+    static const cubemmi_recipe recipe = {256, 32, 0, 31, 0, 63, NULL};
+    const cubemmi_fitted fit = cubemmi_fit_block(&recipe, values);
+    cubemmi_write_k_head(block, &fit);
+    cubemmi_write_fields(block + 16, cubemmi_in_layers(1, 32), fit.codes, 256, 4);
+    cubemmi_write_fields(block + 48, cubemmi_in_layers(4, 32), fit.codes, 256, 0);
 }
 
 /* ======== src/format/q6_k.h ======== */
 
 /* ggml's Q6_K. */
 
-/* The codes plus 32, as 128 bytes of low nibbles and 64 of high bit pairs; a signed scale for each 16; an f16 unit. */
-CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_q6_k(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+/* The codes plus 32, as low nibbles and high pairs; a signed factor for each 16; an f16 unit. */
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q6_k(const uint8_t *line, uint64_t first, int alignment) {
     const uint8_t *const block = line + first / 256 * 210;
-    const uint32_t at = (uint32_t)first % 256, half = at / 128, quarter = at % 128 / 32;
-    const uint64_t low = cubemmi_read_64(block + 64 * half + at % 64, 2) >> quarter / 2 * 4;
-    const uint64_t high = cubemmi_read_64(block + 128 + 32 * half + at % 32, 2) >> 2 * quarter << 4;
-    (void)alignment;
-    cubemmi_codes_in_bytes((low & UINT64_C(0x0F0F0F0F0F0F0F0F)) | (high & UINT64_C(0x3030303030303030)), 6, 32, codes);
-    return cubemmi_make_affine(cubemmi_f16_value(cubemmi_read_16(block + 208, 2)) * (float)(int8_t)block[192 + at / 16],
-                               0);
-}
-
-CUBEMMI_HOST double cubemmi_q6_k_squared_error(const float *values, float scale) {
-    double total = 0;
-    for (int i = 0; i < 16; i++) {
-        const double error = (double)values[i] - (double)scale * cubemmi_nearest_code(values[i], scale, -32, 31);
-        total += error * error;
-    }
-    return total;
-}
-
-/* The scale of 16 values, in units. Once the unit is among f16's least numbers it cannot shrink with the values, and
- * the nearest multiple may fall far short of them. So a few larger ones are tried too. */
-CUBEMMI_HOST int cubemmi_choose_q6_k_step(const float *values, float wanted, float unit) {
-    const int nearest = cubemmi_nearest_code(wanted, unit, -128, 127), away = (wanted < 0) == (unit < 0) ? 1 : -1;
-    int best = nearest;
-    if (unit == 0 || !(cubemmi_magnitude(unit) <= 1.0F / (1 << 20))) return best;
-    for (int step = nearest + away; step != nearest + 8 * away && step >= -128 && step <= 127; step += away)
-        if (cubemmi_q6_k_squared_error(values, unit * (float)step) <
-            cubemmi_q6_k_squared_error(values, unit * (float)best))
-            best = step;
-    return best;
+    const uint32_t at = (uint32_t)first % 256;
+    const uint64_t low = cubemmi_read_fields(block, cubemmi_in_layers(4, 64), at, alignment),
+                   high = cubemmi_read_fields(block + 128, cubemmi_in_layers(2, 32), at, alignment);
+    return cubemmi_make_byte_run(low | high << 4, 32,
+                                 cubemmi_read_f16(block + 208) * (float)(int8_t)block[192 + at / 16], 0);
 }
 
 CUBEMMI_HOST void cubemmi_encode_q6_k(uint8_t *block, const float *values) {
-    float steps[16];
-    for (int i = 0; i < 16; i++) steps[i] = cubemmi_peak_of(values + 16 * i, 16) / -32;
-    const float unit =
-        cubemmi_store_scale(CUBEMM_F16, block + 208, cubemmi_peak_of(steps, 16), cubemmi_integer_top(-128));
-    memset(block, 0, 192);
-    for (int i = 0; i < 16; i++) block[192 + i] = (uint8_t)cubemmi_choose_q6_k_step(values + 16 * i, steps[i], unit);
-    for (int i = 0; i < 256; i++) {
-        const int quarter = i % 128 / 32;
-        const int code = cubemmi_nearest_code(values[i], unit * (float)(int8_t)block[192 + i / 16], -32, 31) + 32;
-        block[i / 128 * 64 + i % 64] |= (uint8_t)((code & 15) << quarter / 2 * 4);
-        block[128 + i / 128 * 32 + i % 32] |= (uint8_t)(code >> 4 << 2 * quarter);
-    }
+    static const cubemmi_recipe recipe = {256, 16, -32, 31, -128, 127, NULL};
+    const cubemmi_fitted fit = cubemmi_fit_block(&recipe, values);
+    cubemmi_write_fields(block, cubemmi_in_layers(4, 64), fit.codes, 256, 0);
+    cubemmi_write_fields(block + 128, cubemmi_in_layers(2, 32), fit.codes, 256, 4);
+    for (int i = 0; i < 16; i++) block[192 + i] = (uint8_t)(fit.factors[i] ^ 0x80);
+    memcpy(block + 208, fit.unit, 2);
 }
 
 /* ======== src/format/q8_0.h ======== */
@@ -1535,36 +2076,65 @@ CUBEMMI_HOST void cubemmi_encode_q6_k(uint8_t *block, const float *values) {
 /* ggml's Q8_0. */
 
 /* An f16 scale, then 32 signed bytes. */
-CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_q8_0(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q8_0(const uint8_t *line, uint64_t first, int alignment) {
     const uint8_t *const block = line + first / 32 * 34;
-    (void)alignment;
-    (void)cubemmi_codes_of_i8(block + 2, first % 32, 2, codes);
-    return cubemmi_make_affine(cubemmi_f16_value(cubemmi_read_16(block, 2)), 0);
+    return cubemmi_make_byte_run(cubemmi_read_64(block + 2 + first % 32, alignment) ^ CUBEMMI_EACH_BYTE(128), 128,
+                                 cubemmi_read_f16(block), 0);
 }
 
+/* It does not search, since activations are quantised so as well. */
 CUBEMMI_HOST void cubemmi_encode_q8_0(uint8_t *block, const float *values) {
     const float scale = cubemmi_store_scale(CUBEMM_F16, block, cubemmi_magnitude(cubemmi_peak_of(values, 32)),
                                             cubemmi_integer_top(127));
     for (int i = 0; i < 32; i++) block[2 + i] = (uint8_t)cubemmi_nearest_code(values[i], scale, -127, 127);
 }
 
-/* ======== src/format/codes.h ======== */
+/* ======== src/format/tq2_0.h ======== */
 
-/* Decoding any type. */
+/* ggml's TQ2_0. */
 
-/* The function for the type. With a constant type, nothing else remains. */
-CUBEMMI_SHARED_CHOICE cubemmi_affine cubemmi_decode_codes(cubemm_type type, const uint8_t *line, int64_t first,
-                                                          int alignment, float *codes) {
-#define CUBEMMI_DECODE_IF(id, name, values, bytes, natural, scaling, ...) \
-    if (type == (id)) return cubemmi_codes_of_##name(line, (uint64_t)first, alignment, codes);
-    CUBEMMI_DECODABLE_TYPES(CUBEMMI_DECODE_IF)
-#undef CUBEMMI_DECODE_IF
-    CUBEMMI_SHARED_UNROLL
-    for (int i = 0; i < CUBEMMI_RUN; i++) codes[i] = 0;
-    return cubemmi_make_affine(0, 0);
+/* The codes plus 1, then an f16 scale. */
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_tq2_0(const uint8_t *line, uint64_t first, int alignment) {
+    const uint8_t *const block = line + first / 256 * 66;
+    const uint32_t at = (uint32_t)first % 256;
+    return cubemmi_make_byte_run(cubemmi_read_fields(block, cubemmi_in_layers(2, 32), at, alignment), 1,
+                                 cubemmi_read_f16(block + 64), 0);
 }
 
-/* The values of a run, before any scales that lie outside the data. A code times its scale is exact. */
+CUBEMMI_HOST void cubemmi_encode_tq2_0(uint8_t *block, const float *values) {
+    static const cubemmi_recipe recipe = {256, 256, -1, 1, 1, 1, NULL};
+    const cubemmi_fitted fit = cubemmi_fit_block(&recipe, values);
+    cubemmi_write_fields(block, cubemmi_in_layers(2, 32), fit.codes, 256, 0);
+    memcpy(block + 64, fit.unit, 2);
+}
+
+/* ======== src/format/codes.h ======== */
+
+/* Decoding any type. With a constant type, nothing but its own decoder remains. */
+
+CUBEMMI_SHARED_CHOICE cubemmi_byte_run cubemmi_decode_block_run(cubemm_type type, const uint8_t *line, int64_t first) {
+#define CUBEMMI_DECODE_CASE(id, name, values, bytes, natural, ...) \
+    case id: return cubemmi_run_of_##name(line, (uint64_t)first, natural);
+    switch (type) {
+        CUBEMMI_BLOCK_FORMATS(CUBEMMI_DECODE_CASE)
+    default: return cubemmi_make_byte_run(0, 0, 0, 0);
+    }
+#undef CUBEMMI_DECODE_CASE
+}
+
+/* The codes of a run, and what its block makes of them. */
+CUBEMMI_SHARED_CHOICE cubemmi_affine cubemmi_decode_codes(cubemm_type type, const uint8_t *line, int64_t first,
+                                                          int alignment, float *codes) {
+#define CUBEMMI_DECODE_IF(id, name, ...) \
+    if (type == (id)) return cubemmi_codes_of_##name(line, (uint64_t)first, alignment, codes);
+    CUBEMMI_ELEMENT_TYPES(CUBEMMI_DECODE_IF)
+#undef CUBEMMI_DECODE_IF
+    const cubemmi_byte_run run = cubemmi_decode_block_run(type, line, first);
+    cubemmi_codes_in_bytes(run.bytes, run.bias, codes);
+    return run.affine;
+}
+
+/* The values of a run, before any scales that lie outside the data. */
 CUBEMMI_SHARED void cubemmi_decode_run(cubemm_type type, const uint8_t *line, int64_t first, int alignment,
                                        float *values) {
     const cubemmi_affine affine = cubemmi_decode_codes(type, line, first, alignment, values);
@@ -1627,34 +2197,29 @@ CUBEMMI_SHARED float cubemmi_scale_at(const cubemmi_coded_matrix *matrix, int64_
 }
 
 /* A whole run might reach beyond the operand, so the value is moved to the start of a run of its own. */
-CUBEMMI_SHARED float cubemmi_decode_in_byte(cubemm_type type, uint32_t values, const uint8_t *line, uint64_t index) {
-    const uint32_t byte = values == 1 ? *line : line[index / values];
-    const uint8_t alone[CUBEMMI_RUN] = {(uint8_t)(byte >> index % values * (8 / values))};
-    float run[CUBEMMI_RUN];
-    cubemmi_decode_run(type, alone, 0, 1, run);
+CUBEMMI_SHARED_CHOICE float cubemmi_decode_in_byte(cubemm_type type, const uint8_t *line, uint64_t index) {
+    float run[CUBEMMI_RUN] = {0};
+#define CUBEMMI_DECODE_IF(id, name, values, ...)                                                   \
+    if (type == (id)) {                                                                            \
+        const uint32_t byte = (values) == 1 ? *line : line[index / (values)];                      \
+        const uint8_t alone[CUBEMMI_RUN] = {(uint8_t)(byte >> index % (values) * (8 / (values)))}; \
+        (void)cubemmi_codes_of_##name(alone, 0, 1, run);                                           \
+    }
+    CUBEMMI_ELEMENT_FORMATS(CUBEMMI_DECODE_IF)
+#undef CUBEMMI_DECODE_IF
     return run[0];
-}
-
-/* Comparing keeps the run in a GPU's registers, where indexing would not. */
-CUBEMMI_SHARED float cubemmi_decode_in_block(cubemm_type type, int alignment, const uint8_t *line, int64_t index) {
-    float run[CUBEMMI_RUN], value = 0;
-    cubemmi_decode_run(type, line, index & -CUBEMMI_RUN, alignment, run);
-    CUBEMMI_SHARED_UNROLL
-    for (int i = 0; i < CUBEMMI_RUN; i++) value = (index & (CUBEMMI_RUN - 1)) == i ? run[i] : value;
-    return value;
 }
 
 /* One element, without its scale. Nothing outside the element's own block is read. */
 CUBEMMI_SHARED_CHOICE float cubemmi_decode_unscaled(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
     const uint8_t *const start = matrix->data + line * matrix->line_stride + index * matrix->index_stride;
     const int64_t along = matrix->has_runs ? index : line;
-#define CUBEMMI_DECODE_IF(id, name, values, bytes, natural, scaling, ...)                \
-    if (matrix->type == (id))                                                            \
-        return (bytes) == 1 ? cubemmi_decode_in_byte(id, values, start, (uint64_t)along) \
-                            : cubemmi_decode_in_block(id, natural, start, along);
-    CUBEMMI_FORMATS(CUBEMMI_DECODE_IF)
-#undef CUBEMMI_DECODE_IF
-    return matrix->type == CUBEMM_I8 ? (float)(int8_t)*start : cubemmi_decode_scale(matrix->type, start);
+    if (matrix->type == CUBEMM_I8) return (float)(int8_t)*start;
+    if (cubemmi_is_f32_or_half(matrix->type)) return cubemmi_decode_scale(matrix->type, start);
+    if (!cubemmi_has_blocks(matrix->type)) return cubemmi_decode_in_byte(matrix->type, start, (uint64_t)along);
+    const cubemmi_byte_run run = cubemmi_decode_block_run(matrix->type, start, along & -CUBEMMI_RUN);
+    const float term = (float)((int)(run.bytes >> 8 * (along & (CUBEMMI_RUN - 1)) & 255) - run.bias) * run.affine.scale;
+    return cubemmi_has_offsets(matrix->type) ? term + run.affine.offset : term;
 }
 
 CUBEMMI_SHARED float cubemmi_decode_element(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
@@ -3226,12 +3791,16 @@ CUBEMMI_HOST cubemm_status cubemmi_check_plan(const cubemm_plan *plan, cubemm_ba
 #pragma pop_macro("CUBEMMI_COPY_BITS")
 #pragma pop_macro("CUBEMMI_SHARED_UNROLL")
 #pragma pop_macro("CUBEMMI_READ_ALIGNED")
+#pragma pop_macro("CUBEMMI_EACH_BYTE")
+#pragma pop_macro("CUBEMMI_LEVELS")
 #pragma pop_macro("CUBEMMI_ELEMENT_FORMATS")
 #pragma pop_macro("CUBEMMI_BLOCK_FORMATS")
 #pragma pop_macro("CUBEMMI_FORMATS")
+#pragma pop_macro("CUBEMMI_ELEMENT_TYPES")
 #pragma pop_macro("CUBEMMI_DECODABLE_TYPES")
 #pragma pop_macro("CUBEMMI_TYPES")
 #pragma pop_macro("CUBEMMI_TYPE_NUMBER")
+#pragma pop_macro("CUBEMMI_IQ4_LEVELS")
 #pragma pop_macro("CUBEMMI_HAS_CUSTOM_ACTIVATION")
 #pragma pop_macro("CUBEMMI_CUSTOM_ACTIVATION")
 #pragma pop_macro("CUBEMMI_SERIES")
@@ -3272,12 +3841,16 @@ CUBEMMI_HOST cubemm_status cubemmi_check_plan(const cubemm_plan *plan, cubemm_ba
 #pragma push_macro("CUBEMMI_COPY_BITS")
 #pragma push_macro("CUBEMMI_SHARED_UNROLL")
 #pragma push_macro("CUBEMMI_READ_ALIGNED")
+#pragma push_macro("CUBEMMI_EACH_BYTE")
+#pragma push_macro("CUBEMMI_LEVELS")
 #pragma push_macro("CUBEMMI_ELEMENT_FORMATS")
 #pragma push_macro("CUBEMMI_BLOCK_FORMATS")
 #pragma push_macro("CUBEMMI_FORMATS")
+#pragma push_macro("CUBEMMI_ELEMENT_TYPES")
 #pragma push_macro("CUBEMMI_DECODABLE_TYPES")
 #pragma push_macro("CUBEMMI_TYPES")
 #pragma push_macro("CUBEMMI_TYPE_NUMBER")
+#pragma push_macro("CUBEMMI_IQ4_LEVELS")
 #pragma push_macro("CUBEMMI_HAS_CUSTOM_ACTIVATION")
 #pragma push_macro("CUBEMMI_CUSTOM_ACTIVATION")
 #pragma push_macro("CUBEMMI_SERIES")
@@ -14051,7 +14624,7 @@ static inline float *cubemmi_stage_row(const cubemmi_decoding_args *args, const 
 
 /* Of a type whose scales lie outside the data. */
 static cubemmi_top cubemmi_top_of(cubemm_type type) {
-#define CUBEMMI_TOP_IF(id, name, values, bytes, alignment, outer, own, under, offsets, least_code, top, least, most) \
+#define CUBEMMI_TOP_IF(id, name, values, bytes, alignment, outer, own, under, offsets, tiny, top, nan, least, most) \
     if (type == (id)) result.code = (float)(top), result.reach = (float)(most);
     cubemmi_top result = {0, 0};
     CUBEMMI_DECODABLE_TYPES(CUBEMMI_TOP_IF)
@@ -14059,17 +14632,18 @@ static cubemmi_top cubemmi_top_of(cubemm_type type) {
     return result;
 }
 
-/* The finite values that a format can round to one of its own. */
+/* The values that a format can round to one of its own. */
 typedef struct cubemmi_range {
     double least, most;
+    bool has_nan; /* or infinity */
 } cubemmi_range;
 
 static cubemmi_range cubemmi_range_of(cubemm_type type, cubemm_type outer_scale) {
     const cubemm_type scale_type = outer_scale ? outer_scale : cubemmi_own_scale_of(type);
     const double scale = scale_type ? (double)cubemmi_largest_scale(scale_type) : 1;
-    cubemmi_range range = {0, 0};
-#define CUBEMMI_RANGE_IF(id, name, values, bytes, alignment, outer, own, under, offsets, least_code, top, low, high) \
-    if (type == (id)) range.least = (low)*scale, range.most = (high)*scale;
+    cubemmi_range range = {0, 0, false};
+#define CUBEMMI_RANGE_IF(id, name, values, bytes, alignment, outer, own, under, offsets, tiny, top, nan, low, high) \
+    if (type == (id)) range.least = (low)*scale, range.most = (high)*scale, range.has_nan = outer_scale || (nan);
     CUBEMMI_DECODABLE_TYPES(CUBEMMI_RANGE_IF)
 #undef CUBEMMI_RANGE_IF
     return range;
@@ -14086,7 +14660,7 @@ CUBEMMI_OUTLINED uint32_t cubemmi_choose_code(cubemm_type type, float value, flo
     const uint8_t code = (uint8_t)cubemmi_encode_minifloat(type, scale != 0 ? value / scale : 0);
     const bool overflows =
         scale > 1 &&
-        (double)cubemmi_magnitude(cubemmi_decode_in_byte(type, 1, &code, 0)) * (double)scale > (double)FLT_MAX;
+        (double)cubemmi_magnitude(cubemmi_decode_in_byte(type, &code, 0)) * (double)scale > (double)FLT_MAX;
     return code - (uint32_t)overflows;
 }
 
@@ -14206,17 +14780,15 @@ static cubemm_status cubemmi_refuse_element(const cubemm_tensor *to, const cubem
                           to->scales.type ? cubemmi_name_of(to->scales.type) : "", range.least, range.most);
 }
 
-/* Only a bare e2m1 has neither a code nor a scale that is not finite. */
 static cubemm_status cubemmi_check_range(const cubemm_tensor *from, const cubemm_tensor *to, cubemm_error *error) {
     const cubemmi_range range = cubemmi_range_of(to->type, to->scales.type);
-    const bool is_always_finite = to->type == CUBEMM_E2M1 && !to->scales.type;
     const cubemmi_index origin = CUBEMM_ZERO;
     cubemmi_index at = origin;
     do {
         const uint8_t *const element =
             (const uint8_t *)from->data + cubemmi_offset_of_index(from, &at) * cubemmi_size_of(from->type);
         const float value = cubemmi_decode_scale(from->type, element);
-        if (cubemmi_is_finite(value) ? (double)value < range.least || (double)value > range.most : is_always_finite)
+        if (cubemmi_is_finite(value) ? (double)value < range.least || (double)value > range.most : !range.has_nan)
             return cubemmi_refuse_element(to, &at, value, error);
     } while (cubemmi_step_index(&at, to->rank, origin.on, to->shape, NULL));
     return CUBEMM_OK;
@@ -18203,12 +18775,16 @@ CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
 #undef CUBEMMI_COPY_BITS
 #undef CUBEMMI_SHARED_UNROLL
 #undef CUBEMMI_READ_ALIGNED
+#undef CUBEMMI_EACH_BYTE
+#undef CUBEMMI_LEVELS
 #undef CUBEMMI_ELEMENT_FORMATS
 #undef CUBEMMI_BLOCK_FORMATS
 #undef CUBEMMI_FORMATS
+#undef CUBEMMI_ELEMENT_TYPES
 #undef CUBEMMI_DECODABLE_TYPES
 #undef CUBEMMI_TYPES
 #undef CUBEMMI_TYPE_NUMBER
+#undef CUBEMMI_IQ4_LEVELS
 #undef CUBEMMI_HAS_CUSTOM_ACTIVATION
 #undef CUBEMMI_CUSTOM_ACTIVATION
 #undef CUBEMMI_SERIES

@@ -6296,32 +6296,53 @@ typedef struct cubemmi_group {
     float codes[CUBEMMI_GROUP], scales[2];
 } cubemmi_group;
 
+enum { CUBEMMI_GROUP_RUNS = CUBEMMI_GROUP / CUBEMMI_RUN, CUBEMMI_GROUP_ALIGNMENT = 8 };
+
 /* A format with offsets gives finished values, as a sum of offsets could cancel the rest and leave only its error. */
-CUBEMMI_DEVICE void cubemmi_decode_run_into(cubemmi_group *group, int run, cubemm_type type, cubemmi_affine affine) {
-    group->scales[run * CUBEMMI_RUN / CUBEMMI_HALF_GROUP] = cubemmi_has_offsets(type) ? 1 : affine.scale;
+CUBEMMI_DEVICE void cubemmi_decode_block_group(cubemmi_group *group, cubemm_type type, const uint8_t *line,
+                                               uint64_t first) {
+    cubemmi_byte_run runs[CUBEMMI_GROUP_RUNS] = {CUBEMM_ZERO};
+    switch (type) {
+#define CUBEMMI_DECODE_CASE(id, name, values, bytes, natural, ...)                                                    \
+    case id:                                                                                                          \
+        CUBEMMI_UNROLL                                                                                                \
+        for (int i = 0; i < CUBEMMI_GROUP_RUNS; i++)                                                                  \
+            runs[i] = cubemmi_run_of_##name(line, first | (uint64_t)i * CUBEMMI_RUN,                                  \
+                                            (bytes) % CUBEMMI_GROUP_ALIGNMENT ? (natural) : CUBEMMI_GROUP_ALIGNMENT); \
+        break;
+        CUBEMMI_BLOCK_FORMATS(CUBEMMI_DECODE_CASE)
+#undef CUBEMMI_DECODE_CASE
+    default: break;
+    }
+    const cubemmi_affine halves[2] = {runs[0].affine, runs[CUBEMMI_GROUP_RUNS / 2].affine};
     CUBEMMI_UNROLL
-    for (int i = run * CUBEMMI_RUN; i < (cubemmi_has_offsets(type) ? run + 1 : run) * CUBEMMI_RUN; i++)
-        group->codes[i] = cubemmi_fma_f32(group->codes[i], affine.scale, affine.offset);
+    for (int i = 0; i < CUBEMMI_GROUP_RUNS; i++)
+        cubemmi_codes_in_bytes(runs[i].bytes, runs[0].bias, &group->codes[i * CUBEMMI_RUN]);
+    group->scales[0] = halves[0].scale, group->scales[1] = halves[1].scale;
+    if (!cubemmi_has_offsets(type)) return;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP; i++)
+        group->codes[i] = cubemmi_fma_f32(group->codes[i], halves[i / CUBEMMI_HALF_GROUP].scale,
+                                          halves[i / CUBEMMI_HALF_GROUP].offset);
+    group->scales[0] = group->scales[1] = 1;
 }
 
 /* Group `number` of a line, of an input that has groups. */
 CUBEMMI_DEVICE void cubemmi_decode_group(cubemmi_group *group, cubemmi_coded coded, int64_t line, int64_t number) {
-    enum { ALIGNMENT = 8 };
     const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
     const uint8_t *const start = coded.data + line * matrix->line_stride;
     const uint64_t first = (uint64_t)cubemmi_opaque_index(number) * CUBEMMI_GROUP;
+    group->scales[0] = group->scales[1] = 1;
     switch (matrix->type) {
-#define CUBEMMI_DECODE_CASE(id, name, values, bytes, natural, scaling, ...)                                        \
-    case id:                                                                                                       \
-        CUBEMMI_UNROLL                                                                                             \
-        for (int run = 0; run < CUBEMMI_GROUP / CUBEMMI_RUN; run++)                                                \
-            cubemmi_decode_run_into(group, run, id,                                                                \
-                                    cubemmi_codes_of_##name(start, first | (uint64_t)run * CUBEMMI_RUN, ALIGNMENT, \
-                                                            &group->codes[run * CUBEMMI_RUN]));                    \
+#define CUBEMMI_DECODE_CASE(id, name, ...)                                                                        \
+    case id:                                                                                                      \
+        CUBEMMI_UNROLL                                                                                            \
+        for (int i = 0; i < CUBEMMI_GROUP; i += CUBEMMI_RUN)                                                      \
+            (void)cubemmi_codes_of_##name(start, first | (uint64_t)i, CUBEMMI_GROUP_ALIGNMENT, &group->codes[i]); \
         break;
-        CUBEMMI_DECODABLE_TYPES(CUBEMMI_DECODE_CASE)
+        CUBEMMI_ELEMENT_TYPES(CUBEMMI_DECODE_CASE)
 #undef CUBEMMI_DECODE_CASE
-    default: break;
+    default: cubemmi_decode_block_group(group, matrix->type, start, first); return;
     }
     if (!coded.scales) return;
     group->scales[0] = group->scales[1] = cubemmi_scale_of(coded, line, (int64_t)first);
@@ -6491,6 +6512,13 @@ CUBEMMI_DEVICE bool cubemmi_scales_vary(cubemmi_narrowing narrowing, cubemmi_cod
     return (narrowing.k_major ? coded.input->matrix.scale_index_stride : coded.input->matrix.scale_line_stride) != 0;
 }
 
+/* The binades by which codes are staged below their own size. Those with tiny ones that f16 holds as normal numbers
+ * need the room below them. */
+CUBEMMI_DEVICE int cubemmi_headroom_of(cubemm_type type) {
+    const float tiniest = cubemmi_tiniest_code(type);
+    return tiniest < 0.5F && tiniest >= 1.0F / (1 << 14) ? 0 : 5;
+}
+
 /* A line's one scale; or, of many, the power of two that leaves room on both sides of the first. */
 CUBEMMI_DEVICE float cubemmi_unit_of(cubemmi_narrowing narrowing, cubemmi_coded coded, int64_t line) {
     const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
@@ -6498,7 +6526,7 @@ CUBEMMI_DEVICE float cubemmi_unit_of(cubemmi_narrowing narrowing, cubemmi_coded 
     (void)cubemmi_divmod(&line, narrowing.k_major ? &coded.input->block_lines : &coded.input->block_length, false);
     const int64_t stride = narrowing.k_major ? matrix->scale_line_stride : matrix->scale_index_stride;
     const float first = cubemmi_decode_scale(matrix->scale_type, coded.scales + line * stride);
-    const int exponent = (int)(cubemmi_word_of_f32(first) >> 23 & 255), headroom = matrix->type == CUBEMM_E4M3 ? 0 : 5;
+    const int exponent = (int)(cubemmi_word_of_f32(first) >> 23 & 255), headroom = cubemmi_headroom_of(matrix->type);
     const float power = cubemmi_f32_of_word((uint32_t)(exponent ? cubemmi_min(exponent + headroom, 253) : 127) << 23);
     return cubemmi_scales_vary(narrowing, coded) ? power : first;
 }
@@ -6515,7 +6543,7 @@ CUBEMMI_DEVICE float cubemmi_least_of(const float *codes, int count) {
 }
 
 /* Gives `parts` runs of `count` codes, which start on this line, the scales that they are staged with. Bare codes, and
- * multiples of an f16, are exact even as subnormals; so is MXFP4 down to the least of those. */
+ * multiples of an f16, are exact even as subnormals; so are multiples of a power of two, down to the least of those. */
 CUBEMMI_DEVICE void cubemmi_stage_scales(cubemmi_narrowing narrowing, cubemmi_coded coded, int64_t line, float *scales,
                                          const float *codes, int parts, int count) {
     const cubemm_type type = coded.input->matrix.type;

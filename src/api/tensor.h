@@ -28,7 +28,17 @@ typedef enum cubemm_type {
     CUBEMM_Q4_0 = 2069,
     CUBEMM_Q4_K = 2070,
     CUBEMM_Q6_K = 2071,
-    CUBEMM_MXFP4 = 2072
+    CUBEMM_MXFP4 = 2072,
+    CUBEMM_Q4_1 = 2073,
+    CUBEMM_Q5_0 = 2074,
+    CUBEMM_Q5_1 = 2075,
+    CUBEMM_Q2_K = 2076,
+    CUBEMM_Q3_K = 2077,
+    CUBEMM_Q5_K = 2078,
+    CUBEMM_IQ4_NL = 2079,
+    CUBEMM_IQ4_XS = 2080,
+    CUBEMM_NVFP4 = 2081,
+    CUBEMM_TQ2_0 = 2082
 } cubemm_type;
 
 #define CUBEMM_MAX_RANK 6

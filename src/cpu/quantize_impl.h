@@ -103,17 +103,15 @@ static cubemm_status cubemmi_refuse_element(const cubemm_tensor *to, const cubem
                           to->scales.type ? cubemmi_name_of(to->scales.type) : "", range.least, range.most);
 }
 
-/* Only a bare e2m1 has neither a code nor a scale that is not finite. */
 static cubemm_status cubemmi_check_range(const cubemm_tensor *from, const cubemm_tensor *to, cubemm_error *error) {
     const cubemmi_range range = cubemmi_range_of(to->type, to->scales.type);
-    const bool is_always_finite = to->type == CUBEMM_E2M1 && !to->scales.type;
     const cubemmi_index origin = CUBEMM_ZERO;
     cubemmi_index at = origin;
     do {
         const uint8_t *const element =
             (const uint8_t *)from->data + cubemmi_offset_of_index(from, &at) * cubemmi_size_of(from->type);
         const float value = cubemmi_decode_scale(from->type, element);
-        if (cubemmi_is_finite(value) ? (double)value < range.least || (double)value > range.most : is_always_finite)
+        if (cubemmi_is_finite(value) ? (double)value < range.least || (double)value > range.most : !range.has_nan)
             return cubemmi_refuse_element(to, &at, value, error);
     } while (cubemmi_step_index(&at, to->rank, origin.on, to->shape, NULL));
     return CUBEMM_OK;

@@ -7,7 +7,7 @@
 
 /* Of a type whose scales lie outside the data. */
 static cubemmi_top cubemmi_top_of(cubemm_type type) {
-#define CUBEMMI_TOP_IF(id, name, values, bytes, alignment, outer, own, under, offsets, least_code, top, least, most) \
+#define CUBEMMI_TOP_IF(id, name, values, bytes, alignment, outer, own, under, offsets, tiny, top, nan, least, most) \
     if (type == (id)) result.code = (float)(top), result.reach = (float)(most);
     cubemmi_top result = {0, 0};
     CUBEMMI_DECODABLE_TYPES(CUBEMMI_TOP_IF)
@@ -15,17 +15,18 @@ static cubemmi_top cubemmi_top_of(cubemm_type type) {
     return result;
 }
 
-/* The finite values that a format can round to one of its own. */
+/* The values that a format can round to one of its own. */
 typedef struct cubemmi_range {
     double least, most;
+    bool has_nan; /* or infinity */
 } cubemmi_range;
 
 static cubemmi_range cubemmi_range_of(cubemm_type type, cubemm_type outer_scale) {
     const cubemm_type scale_type = outer_scale ? outer_scale : cubemmi_own_scale_of(type);
     const double scale = scale_type ? (double)cubemmi_largest_scale(scale_type) : 1;
-    cubemmi_range range = {0, 0};
-#define CUBEMMI_RANGE_IF(id, name, values, bytes, alignment, outer, own, under, offsets, least_code, top, low, high) \
-    if (type == (id)) range.least = (low)*scale, range.most = (high)*scale;
+    cubemmi_range range = {0, 0, false};
+#define CUBEMMI_RANGE_IF(id, name, values, bytes, alignment, outer, own, under, offsets, tiny, top, nan, low, high) \
+    if (type == (id)) range.least = (low)*scale, range.most = (high)*scale, range.has_nan = outer_scale || (nan);
     CUBEMMI_DECODABLE_TYPES(CUBEMMI_RANGE_IF)
 #undef CUBEMMI_RANGE_IF
     return range;
@@ -42,7 +43,7 @@ CUBEMMI_OUTLINED uint32_t cubemmi_choose_code(cubemm_type type, float value, flo
     const uint8_t code = (uint8_t)cubemmi_encode_minifloat(type, scale != 0 ? value / scale : 0);
     const bool overflows =
         scale > 1 &&
-        (double)cubemmi_magnitude(cubemmi_decode_in_byte(type, 1, &code, 0)) * (double)scale > (double)FLT_MAX;
+        (double)cubemmi_magnitude(cubemmi_decode_in_byte(type, &code, 0)) * (double)scale > (double)FLT_MAX;
     return code - (uint32_t)overflows;
 }
 

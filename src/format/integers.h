@@ -5,7 +5,7 @@
 
 /* Flipping the sign bit of a two's complement field turns it into a biased one. */
 CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_i8(const uint8_t *line, uint64_t first, int alignment, float *codes) {
-    cubemmi_codes_in_bytes(cubemmi_read_64(line + first, alignment) ^ UINT64_C(0x8080808080808080), 8, 128, codes);
+    cubemmi_codes_in_bytes(cubemmi_read_64(line + first, alignment) ^ UINT64_C(0x8080808080808080), 128, codes);
     return cubemmi_make_affine(1, 0);
 }
 

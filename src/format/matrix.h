@@ -56,34 +56,29 @@ CUBEMMI_SHARED float cubemmi_scale_at(const cubemmi_coded_matrix *matrix, int64_
 }
 
 /* A whole run might reach beyond the operand, so the value is moved to the start of a run of its own. */
-CUBEMMI_SHARED float cubemmi_decode_in_byte(cubemm_type type, uint32_t values, const uint8_t *line, uint64_t index) {
-    const uint32_t byte = values == 1 ? *line : line[index / values];
-    const uint8_t alone[CUBEMMI_RUN] = {(uint8_t)(byte >> index % values * (8 / values))};
-    float run[CUBEMMI_RUN];
-    cubemmi_decode_run(type, alone, 0, 1, run);
+CUBEMMI_SHARED_CHOICE float cubemmi_decode_in_byte(cubemm_type type, const uint8_t *line, uint64_t index) {
+    float run[CUBEMMI_RUN] = {0};
+#define CUBEMMI_DECODE_IF(id, name, values, ...)                                                   \
+    if (type == (id)) {                                                                            \
+        const uint32_t byte = (values) == 1 ? *line : line[index / (values)];                      \
+        const uint8_t alone[CUBEMMI_RUN] = {(uint8_t)(byte >> index % (values) * (8 / (values)))}; \
+        (void)cubemmi_codes_of_##name(alone, 0, 1, run);                                           \
+    }
+    CUBEMMI_ELEMENT_FORMATS(CUBEMMI_DECODE_IF)
+#undef CUBEMMI_DECODE_IF
     return run[0];
-}
-
-/* Comparing keeps the run in a GPU's registers, where indexing would not. */
-CUBEMMI_SHARED float cubemmi_decode_in_block(cubemm_type type, int alignment, const uint8_t *line, int64_t index) {
-    float run[CUBEMMI_RUN], value = 0;
-    cubemmi_decode_run(type, line, index & -CUBEMMI_RUN, alignment, run);
-    CUBEMMI_SHARED_UNROLL
-    for (int i = 0; i < CUBEMMI_RUN; i++) value = (index & (CUBEMMI_RUN - 1)) == i ? run[i] : value;
-    return value;
 }
 
 /* One element, without its scale. Nothing outside the element's own block is read. */
 CUBEMMI_SHARED_CHOICE float cubemmi_decode_unscaled(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
     const uint8_t *const start = matrix->data + line * matrix->line_stride + index * matrix->index_stride;
     const int64_t along = matrix->has_runs ? index : line;
-#define CUBEMMI_DECODE_IF(id, name, values, bytes, natural, scaling, ...)                \
-    if (matrix->type == (id))                                                            \
-        return (bytes) == 1 ? cubemmi_decode_in_byte(id, values, start, (uint64_t)along) \
-                            : cubemmi_decode_in_block(id, natural, start, along);
-    CUBEMMI_FORMATS(CUBEMMI_DECODE_IF)
-#undef CUBEMMI_DECODE_IF
-    return matrix->type == CUBEMM_I8 ? (float)(int8_t)*start : cubemmi_decode_scale(matrix->type, start);
+    if (matrix->type == CUBEMM_I8) return (float)(int8_t)*start;
+    if (cubemmi_is_f32_or_half(matrix->type)) return cubemmi_decode_scale(matrix->type, start);
+    if (!cubemmi_has_blocks(matrix->type)) return cubemmi_decode_in_byte(matrix->type, start, (uint64_t)along);
+    const cubemmi_byte_run run = cubemmi_decode_block_run(matrix->type, start, along & -CUBEMMI_RUN);
+    const float term = (float)((int)(run.bytes >> 8 * (along & (CUBEMMI_RUN - 1)) & 255) - run.bias) * run.affine.scale;
+    return cubemmi_has_offsets(matrix->type) ? term + run.affine.offset : term;
 }
 
 CUBEMMI_SHARED float cubemmi_decode_element(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {

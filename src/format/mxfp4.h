@@ -1,31 +1,51 @@
 /* ggml's MXFP4. */
 #pragma once
 
-#include "format/run.h"
-#include "format/rounding.h"
+#include "format/search.h"
 
-/* An exponent, then e2m1 values in the order of Q4_0. As in ggml, codes are doubled and no exponent is NaN. */
-CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_mxfp4(const uint8_t *line, uint64_t first, int alignment, float *codes) {
-    const uint8_t *const block = line + first / 32 * 17;
-    const uint64_t bytes = cubemmi_read_64(block + 1 + first % 16, 1) >> first % 32 / 16 * 4;
-    const uint32_t exponent = *block;
-    (void)alignment;
-    CUBEMMI_SHARED_UNROLL
-    for (int pair = 0; pair < 4; pair++) {
-        const int i = pair / 2 * 4 + pair % 2;
-        cubemmi_codes_in_f16s(cubemmi_e2m1_as_f16s((uint32_t)(bytes >> 8 * i)), 32768, 2, codes + i);
-    }
-    return cubemmi_make_affine(cubemmi_float_of(exponent < 2 ? 1U << (21 + exponent) : (exponent - 1) << 23), 0);
+/* Twice the values of e2m1, which makes them integers. */
+CUBEMMI_SHARED uint64_t cubemmi_doubled_e2m1(uint64_t nibbles) {
+    CUBEMMI_LEVELS levels[] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+    return cubemmi_look_up(levels, nibbles);
 }
 
-/* The peak falls in the top binade of e2m1, from 4 up. */
+/* Scales of one byte are few enough to try in turn: the one that is stored, and this many more. The best is left there.
+ */
+CUBEMMI_OUTLINED void cubemmi_fit_e2m1(const float *values, int count, cubemm_type type, uint8_t *scale, int more,
+                                       uint8_t *nibbles) {
+    static const int8_t levels[] = {-12, -8, -6, -4, -3, -2, -1, 0, 1, 2, 3, 4, 6, 8, 12};
+    const cubemmi_recipe recipe = {count, count, -12, 12, 1, 1, levels};
+    const float first = cubemmi_decode_scale(type, scale), unit = first != 0 ? first : 1;
+    float in_units[CUBEMMI_GROUP] = {0}; /* whose squares stay in range */
+    for (int i = 0; i < count; i++) in_units[i] = (float)((double)values[i] / (double)unit);
+    const cubemmi_scaled_part part = {&recipe, in_units, cubemmi_magnitude(cubemmi_peak_of(in_units, count)) / 4};
+    cubemmi_attempt best = CUBEMM_ZERO;
+    best.worst = FLT_MAX;
+    for (uint8_t bits = *scale; more >= 0; bits++, more--) {
+        const float ratio = (float)((double)cubemmi_decode_scale(type, &bits) / (double)unit);
+        const cubemmi_attempt attempt = cubemmi_try_scale(&part, cubemmi_make_affine(ratio / 2, 0), NULL);
+        if (cubemmi_is_better(&attempt, &best)) best = attempt, *scale = bits;
+    }
+    (void)cubemmi_try_scale(&part, best.affine, nibbles);
+    for (int i = 0; i < count; i++) nibbles[i] = (uint8_t)(nibbles[i] < 7 ? 15 - nibbles[i] : nibbles[i] - 7);
+}
+
+/* An exponent, then the nibbles. As in ggml, no exponent is NaN. */
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_mxfp4(const uint8_t *line, uint64_t first, int alignment) {
+    const uint8_t *const block = line + first / 32 * 17;
+    const uint32_t at = (uint32_t)first % 32;
+    const uint32_t exponent = *block;
+    return cubemmi_make_byte_run(
+        cubemmi_doubled_e2m1(cubemmi_read_fields(block + 1, cubemmi_in_layers(4, 16), at, alignment)), 128,
+        cubemmi_float_of(exponent < 2 ? 1U << (21 + exponent) : (exponent - 1) << 23), 0);
+}
+
+/* The peak falls in the top binade of e2m1, from 4 up, or in the one below. */
 CUBEMMI_HOST void cubemmi_encode_mxfp4(uint8_t *block, const float *values) {
     const int exponent = (int)(cubemmi_bits_of(cubemmi_peak_of(values, 32)) >> 23 & 255);
+    uint8_t nibbles[32];
+    memset(nibbles, 7, sizeof nibbles); /* infinite under the last exponent, as the format has no NaN */
     block[0] = (uint8_t)(exponent == 255 ? 255 : cubemmi_max(exponent - 2, 0));
-    const float scale = cubemmi_decode_scale(CUBEMM_UE8M0, block);
-    for (int i = 0; i < 16; i++)
-        block[1 + i] =
-            (uint8_t)(exponent == 255 ? 0x77 /* the format has no NaN, but this is infinite */
-                                      : cubemmi_encode_minifloat(CUBEMM_E2M1, values[i] / scale) |
-                                            cubemmi_encode_minifloat(CUBEMM_E2M1, values[i + 16] / scale) << 4);
+    if (exponent < 255) cubemmi_fit_e2m1(values, 32, CUBEMM_UE8M0, block, exponent < 254, nibbles);
+    cubemmi_write_fields(block + 1, cubemmi_in_layers(4, 16), nibbles, 32, 0);
 }

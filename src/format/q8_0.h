@@ -1,17 +1,17 @@
 /* ggml's Q8_0. */
 #pragma once
 
-#include "format/integers.h"
+#include "format/block.h"
 #include "format/rounding.h"
 
 /* An f16 scale, then 32 signed bytes. */
-CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_q8_0(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q8_0(const uint8_t *line, uint64_t first, int alignment) {
     const uint8_t *const block = line + first / 32 * 34;
-    (void)alignment;
-    (void)cubemmi_codes_of_i8(block + 2, first % 32, 2, codes);
-    return cubemmi_make_affine(cubemmi_f16_value(cubemmi_read_16(block, 2)), 0);
+    return cubemmi_make_byte_run(cubemmi_read_64(block + 2 + first % 32, alignment) ^ CUBEMMI_EACH_BYTE(128), 128,
+                                 cubemmi_read_f16(block), 0);
 }
 
+/* It does not search, since activations are quantised so as well. */
 CUBEMMI_HOST void cubemmi_encode_q8_0(uint8_t *block, const float *values) {
     const float scale = cubemmi_store_scale(CUBEMM_F16, block, cubemmi_magnitude(cubemmi_peak_of(values, 32)),
                                             cubemmi_integer_top(127));

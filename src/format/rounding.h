@@ -1,5 +1,4 @@
-/* What encoders share: the nearest code or number, and a scale that reaches a block's peak. Nothing here needs to be
- * fast, since weights are quantised once. */
+/* What encoders share: the nearest code or number, and a scale that reaches a block's peak. */
 #pragma once
 
 #include "base/half.h"

@@ -18,11 +18,11 @@ CUBEMMI_SHARED cubemmi_affine cubemmi_make_affine(float scale, float offset) {
     return affine;
 }
 
-/* A field at the bottom of each of 8 bytes. */
-CUBEMMI_SHARED void cubemmi_codes_in_bytes(uint64_t bytes, int width, int bias, float *codes) {
+/* Each of 8 bytes, less a bias. */
+CUBEMMI_SHARED void cubemmi_codes_in_bytes(uint64_t bytes, int bias, float *codes) {
     CUBEMMI_SHARED_UNROLL
     for (int i = 0; i < CUBEMMI_RUN; i++)
-        codes[i] = cubemmi_field_value((uint32_t)(bytes >> i / 4 * 32), i % 4 * 8, width, bias);
+        codes[i] = cubemmi_field_value((uint32_t)(bytes >> i / 4 * 32), i % 4 * 8, 8, bias);
 }
 
 /* Two f16s, for codes that are `apart`. */

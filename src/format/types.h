@@ -34,9 +34,10 @@
 #define CUBEMMI_ALIGNMENT_IF(id, n, v, b, align, ...)        type == (id) ? (align) :
 #define CUBEMMI_SCALING_IF(id, n, v, b, a, outer, ...)       type == (id) ? CUBEMMI_SCALES_##outer :
 #define CUBEMMI_OWN_IF(id, n, v, b, a, o, own, ...)          type == (id) ? CUBEMM_##own :
-/* In these three, a row with the usual answer folds away, so a kernel pays only for the exceptions. */
+#define CUBEMMI_FORMAT_BIT(id, ...)                          | (uint64_t)1 << CUBEMMI_TYPE_NUMBER(id)
+#define CUBEMMI_OFFSETS_BIT(id, n, v, b, a, o, w, u, on, ...) | (uint64_t)(on) << CUBEMMI_TYPE_NUMBER(id)
+/* In these two, a row with the usual answer folds away, so a kernel pays only for the exceptions. */
 #define CUBEMMI_UNDER_IF(id, n, v, b, a, o, w, under, ...)   (under) != CUBEMMI_GROUP && type == (id) ? (under) :
-#define CUBEMMI_OFFSETS_IF(id, n, v, b, a, o, w, u, on, ...) (on) && type == (id) ? true :
 #define CUBEMMI_TINY_IF(id, n, v, b, a, o, w, u, f, tiny, ...) (tiny) < 0.5F && type == (id) ? (tiny) :
 #define CUBEMMI_ONE_TYPE(...) + 1
 
@@ -87,8 +88,16 @@ CUBEMMI_PURE int cubemmi_values_under_scale(cubemm_type type) {
     const int usual = CUBEMMI_GROUP;
     return CUBEMMI_FORMATS(CUBEMMI_UNDER_IF) usual;
 }
+/* Whether a mask of type numbers has this one, which is valid. */
+CUBEMMI_PURE bool cubemmi_is_among(uint64_t types, cubemm_type type) {
+    return types >> CUBEMMI_TYPE_NUMBER(type) % 64 & 1;
+}
 CUBEMMI_PURE bool cubemmi_has_offsets(cubemm_type type) {
-    return CUBEMMI_FORMATS(CUBEMMI_OFFSETS_IF) false;
+    return cubemmi_is_among(0 CUBEMMI_BLOCK_FORMATS(CUBEMMI_OFFSETS_BIT), type);
+}
+/* Whether it is made of blocks that hold their own scales. */
+CUBEMMI_PURE bool cubemmi_has_blocks(cubemm_type type) {
+    return cubemmi_is_among(0 CUBEMMI_BLOCK_FORMATS(CUBEMMI_FORMAT_BIT), type);
 }
 CUBEMMI_PURE float cubemmi_tiniest_code(cubemm_type type) {
     return CUBEMMI_FORMATS(CUBEMMI_TINY_IF) 0.5F;
@@ -104,7 +113,8 @@ CUBEMMI_PURE bool cubemmi_is_ordinary(cubemm_type type) {
 #undef CUBEMMI_ONE_TYPE
 #undef CUBEMMI_OWN_IF
 #undef CUBEMMI_UNDER_IF
-#undef CUBEMMI_OFFSETS_IF
+#undef CUBEMMI_FORMAT_BIT
+#undef CUBEMMI_OFFSETS_BIT
 #undef CUBEMMI_TINY_IF
 #undef CUBEMMI_SIZE_CODE
 #undef CUBEMMI_ACCUMULATOR_IF

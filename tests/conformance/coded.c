@@ -10,9 +10,19 @@ int values_in_block(cubemm_type type) {
     case CUBEMM_I2: return 4;
     case CUBEMM_Q8_0:
     case CUBEMM_Q4_0:
+    case CUBEMM_Q4_1:
+    case CUBEMM_Q5_0:
+    case CUBEMM_Q5_1:
+    case CUBEMM_IQ4_NL:
     case CUBEMM_MXFP4: return 32;
+    case CUBEMM_NVFP4: return 64;
+    case CUBEMM_Q2_K:
+    case CUBEMM_Q3_K:
     case CUBEMM_Q4_K:
-    case CUBEMM_Q6_K: return 256;
+    case CUBEMM_Q5_K:
+    case CUBEMM_Q6_K:
+    case CUBEMM_IQ4_XS:
+    case CUBEMM_TQ2_0: return 256;
     default: return 1;
     }
 }
@@ -41,14 +51,62 @@ static int nibble(int byte, int high) {
     return high ? byte / 16 : byte % 16;
 }
 
-static double q4_k_element(const uint8_t *block, int i, double *magnitude) {
+/* Of the 16 bytes that hold 32 values. */
+static int split_nibble(const uint8_t *bytes, int i) {
+    return nibble(bytes[i % 16], i / 16);
+}
+
+static int five_bits(const uint8_t *bytes, int i) {
+    return split_nibble(bytes + 4, i) + 16 * (bytes[i / 8] >> i % 8 & 1);
+}
+
+/* Of the 64 bytes that hold 256 values. */
+static int bit_pair(const uint8_t *bytes, int i) {
+    return (bytes[32 * (i / 128) + i % 32] >> 2 * (i / 32 % 4)) % 4;
+}
+
+static int iq4_level(int code) {
+    static const int levels[] = {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
+    return levels[code];
+}
+
+static double sum_of(double term, double offset, double *magnitude) {
+    *magnitude = fabs(term) + fabs(offset);
+    return term + offset;
+}
+
+/* Of Q4_K or Q5_K. */
+static double k_element(const uint8_t *block, int i, bool has_five_bits, double *magnitude) {
     const uint8_t *const packed = block + 4;
     const int group = i / 32;
     const int scale = group < 4 ? packed[group] % 64 : packed[group + 4] % 16 + 16 * (packed[group - 4] / 64);
     const int minimum = group < 4 ? packed[group + 4] % 64 : packed[group + 4] / 16 + 16 * (packed[group] / 64);
-    const double term = half_at(block) * scale * nibble(block[16 + 32 * (group / 2) + i % 32], group % 2);
-    *magnitude = fabs(term) + fabs(half_at(block + 2) * minimum);
-    return term - half_at(block + 2) * minimum;
+    const int low = nibble(block[(has_five_bits ? 48 : 16) + 32 * (group / 2) + i % 32], group % 2);
+    const int high = has_five_bits ? block[16 + i % 32] >> group & 1 : 0;
+    return sum_of(half_at(block) * scale * (low + 16 * high), -half_at(block + 2) * minimum, magnitude);
+}
+
+static double q2_k_element(const uint8_t *block, int i, double *magnitude) {
+    return sum_of(half_at(block + 80) * nibble(block[i / 16], 0) * bit_pair(block + 16, i),
+                  -half_at(block + 82) * nibble(block[i / 16], 1), magnitude);
+}
+
+static double q3_k_element(const uint8_t *block, int i) {
+    const int part = i / 16, low = nibble(block[96 + part % 8], part / 8);
+    const int high = (block[104 + part % 4] >> 2 * (part / 4)) % 4;
+    return half_at(block + 108) * (low + 16 * high - 32) *
+           (bit_pair(block + 32, i) - (block[i % 32] >> i / 32 & 1 ? 0 : 4));
+}
+
+static double iq4_xs_element(const uint8_t *block, int i) {
+    const int group = i / 32, low = nibble(block[4 + group / 2], group % 2);
+    const int high = ((block[2] + 256 * block[3]) >> 2 * group) % 4;
+    return half_at(block) * (low + 16 * high - 32) * iq4_level(split_nibble(block + 8 + 16 * group, i % 32));
+}
+
+static double nvfp4_element(const uint8_t *block, int i) {
+    const int part = i / 16, code = nibble(block[4 + 8 * part + i % 8], i / 8 % 2);
+    return (block[part] == 127 ? 0 : tiny_float(block[part] % 128, 4, 3)) * tiny_float(code, 2, 1);
 }
 
 static double q6_k_element(const uint8_t *block, int i) {
@@ -68,9 +126,15 @@ static double simple_element(cubemm_type type, const uint8_t *block, int i) {
     case CUBEMM_I4: return twos_complement(nibble(*block, i), 4);
     case CUBEMM_I2: return twos_complement(*block >> 2 * i, 2);
     case CUBEMM_Q8_0: return half_at(block) * twos_complement(block[2 + i], 8);
-    case CUBEMM_Q4_0: return half_at(block) * (nibble(block[2 + i % 16], i / 16) - 8);
-    case CUBEMM_MXFP4: return ldexp(tiny_float(nibble(block[1 + i % 16], i / 16), 2, 1), *block - 127);
+    case CUBEMM_Q4_0: return half_at(block) * (split_nibble(block + 2, i) - 8);
+    case CUBEMM_MXFP4: return ldexp(tiny_float(split_nibble(block + 1, i), 2, 1), *block - 127);
     case CUBEMM_Q6_K: return q6_k_element(block, i);
+    case CUBEMM_Q5_0: return half_at(block) * (five_bits(block + 2, i) - 16);
+    case CUBEMM_Q3_K: return q3_k_element(block, i);
+    case CUBEMM_IQ4_NL: return half_at(block) * iq4_level(split_nibble(block + 2, i));
+    case CUBEMM_IQ4_XS: return iq4_xs_element(block, i);
+    case CUBEMM_NVFP4: return nvfp4_element(block, i);
+    case CUBEMM_TQ2_0: return half_at(block + 64) * (bit_pair(block, i) - 1);
     default: return load_element(type, block);
     }
 }
@@ -78,10 +142,18 @@ static double simple_element(cubemm_type type, const uint8_t *block, int i) {
 double decode_by_definition(cubemm_type type, const void *data, int64_t offset, double *magnitude) {
     const int values = values_in_block(type), i = (int)(offset & (values - 1));
     const uint8_t *const block = (const uint8_t *)data + (offset - i) / values * bytes_in_block(type);
-    if (type == CUBEMM_Q4_K) return q4_k_element(block, i, magnitude);
-    const double value = simple_element(type, block, i);
-    *magnitude = fabs(value);
-    return value;
+    switch (type) {
+    case CUBEMM_Q4_1: return sum_of(half_at(block) * split_nibble(block + 4, i), half_at(block + 2), magnitude);
+    case CUBEMM_Q5_1: return sum_of(half_at(block) * five_bits(block + 4, i), half_at(block + 2), magnitude);
+    case CUBEMM_Q2_K: return q2_k_element(block, i, magnitude);
+    case CUBEMM_Q4_K:
+    case CUBEMM_Q5_K: return k_element(block, i, type == CUBEMM_Q5_K, magnitude);
+    default: {
+        const double value = simple_element(type, block, i);
+        *magnitude = fabs(value);
+        return value;
+    }
+    }
 }
 
 static double uniform(uint64_t bits) {
@@ -121,32 +193,60 @@ static uint8_t fp8_code(cubemm_type type, bool exact, uint64_t bits) {
 }
 
 static uint8_t extreme_byte(cubemm_type type) {
-    return type == CUBEMM_I8 || type == CUBEMM_Q8_0 ? 0x80
-           : type == CUBEMM_I4                      ? 0x88
-           : type == CUBEMM_I2                      ? 0xAA
-           : type == CUBEMM_Q6_K                    ? 0
-                                                    : 0xFF;
+    switch (type) {
+    case CUBEMM_I8:
+    case CUBEMM_Q8_0: return 0x80;
+    case CUBEMM_I4: return 0x88;
+    case CUBEMM_I2: return 0xAA;
+    case CUBEMM_Q3_K:
+    case CUBEMM_Q6_K:
+    case CUBEMM_IQ4_NL:
+    case CUBEMM_IQ4_XS: return 0;
+    default: return 0xFF;
+    }
+}
+
+/* Keeps the factors of a block's parts so small that every value has at most 8 bits. */
+static void make_factors_exact(cubemm_type type, uint8_t *block, uint64_t seed) {
+    if (type == CUBEMM_Q4_K || type == CUBEMM_Q5_K)
+        for (int i = 0; i < 4; i++) { /* scales below 8, or 4 */
+            block[4 + i] &= type == CUBEMM_Q4_K ? 7 : 3;
+            block[12 + i] &= type == CUBEMM_Q4_K ? 0xF7 : 0xF3;
+        }
+    if (type == CUBEMM_Q6_K)
+        for (int i = 192; i < 208; i++) block[i] = (uint8_t)((int)(mix(seed, (uint64_t)i) % 9) - 4);
+    if (type == CUBEMM_IQ4_XS) {
+        block[2] = block[3] = 0xAA;
+        for (int i = 4; i < 8; i++) block[i] = mix(seed, (uint64_t)i) % 2 ? 0x12 : 0x21;
+    }
 }
 
 static void fill_block(cubemm_type type, uint8_t *block, coded_data kind, int exponent, uint64_t seed) {
+    /* Where a format has its f16s, and their usual sizes. An offset's, if any, follows the scale's. */
+    static const struct {
+        cubemm_type type;
+        int place;
+        double scale, offset;
+    } halves[] = {{CUBEMM_Q8_0, 0, 0.02, 0},    {CUBEMM_Q4_0, 0, 0.02, 0},     {CUBEMM_Q4_1, 0, 0.02, 0.1},
+                  {CUBEMM_Q5_0, 0, 0.02, 0},    {CUBEMM_Q5_1, 0, 0.02, 0.2},   {CUBEMM_Q2_K, 80, 0.02, 0.02},
+                  {CUBEMM_Q3_K, 108, 0.005, 0}, {CUBEMM_Q4_K, 0, 0.002, 0.01}, {CUBEMM_Q5_K, 0, 0.001, 0.01},
+                  {CUBEMM_Q6_K, 208, 0.001, 0}, {CUBEMM_IQ4_NL, 0, 0.01, 0},   {CUBEMM_IQ4_XS, 0, 0.001, 0},
+                  {CUBEMM_TQ2_0, 64, 0.2, 0}};
     const bool exact = kind != CODED_RANDOM;
     for (int64_t i = bytes_in_block(type) - 1; i >= 0; i--)
         block[i] = kind == CODED_EXTREME ? extreme_byte(type) : (uint8_t)mix(seed, (uint64_t)i);
     if (type == CUBEMM_E4M3 || type == CUBEMM_E5M2) *block = fp8_code(type, exact, seed);
     if (type == CUBEMM_MXFP4) fill_scale(CUBEMM_UE8M0, block, exact, 0.25, exponent, seed);
-    if (type == CUBEMM_Q8_0 || type == CUBEMM_Q4_0) fill_scale(CUBEMM_F16, block, exact, 0.02, exponent, seed);
-    if (type == CUBEMM_Q4_K) {
-        fill_scale(CUBEMM_F16, block, exact, 0.002, exponent, seed);
-        fill_scale(CUBEMM_F16, block + 2, exact, 0.01, exponent, exact ? seed : ~seed);
-        for (int i = 0; exact && i < 4; i++) { /* scales below 8 */
-            block[4 + i] &= 7;
-            block[12 + i] &= 0xF7;
-        }
+    for (int i = 0; type == CUBEMM_NVFP4 && i < 4; i++)
+        fill_scale(CUBEMM_UE4M3, block + i, exact, 1, exponent, mix(~seed, (uint64_t)i));
+    for (size_t i = 0; i < sizeof halves / sizeof *halves; i++) {
+        if (halves[i].type != type) continue;
+        fill_scale(CUBEMM_F16, block + halves[i].place, exact, halves[i].scale, exponent, seed);
+        if (halves[i].offset != 0)
+            fill_scale(CUBEMM_F16, block + halves[i].place + 2, exact, halves[i].offset, exponent,
+                       exact ? seed : ~seed);
     }
-    if (type == CUBEMM_Q6_K) {
-        fill_scale(CUBEMM_F16, block + 208, exact, 0.001, exponent, seed);
-        for (int i = 192; exact && i < 208; i++) block[i] = (uint8_t)((int)(mix(seed, (uint64_t)i) % 9) - 4);
-    }
+    if (exact) make_factors_exact(type, block, seed);
 }
 
 /* Lays out one byte for each block, and then stretches that. */

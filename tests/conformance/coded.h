@@ -8,7 +8,7 @@ typedef enum coded_data {
     CODED_EXACT,  /* every value fits bf16 and f16, and is a multiple of 1/4 */
     CODED_RANDOM, /* every bit is used */
     CODED_BYTES,  /* as exact, but floats are integers up to 127, which each 32 of them reach */
-    CODED_EXTREME /* every code is the most negative or, for Q4_K, the largest; floats are -127 */
+    CODED_EXTREME /* every code is the most negative or the largest; floats are -127 */
 } coded_data;
 
 typedef struct coding {

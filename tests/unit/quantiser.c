@@ -3,7 +3,7 @@
 #include <float.h>
 #include <math.h>
 
-enum { LENGTH = 256, PLACE = 77, FORMATS = 5 + 3 + 6 * 5 };
+enum { LENGTH = 256, PLACE = 77, UNSCALED = 15 + 3, FORMATS = UNSCALED + 6 * 5 };
 
 typedef struct format {
     cubemm_type type, scale_type;
@@ -14,14 +14,24 @@ typedef struct format {
 
 /* ggml's, the bare floats, and then every type of elements with every type of scales. */
 static format format_at(int index) {
-    static const format unscaled[] = {{CUBEMM_Q8_0, 0, 1.01 / 254, 0x1p-24, 127 * 65504.0},
-                                      {CUBEMM_Q4_0, 0, 1.5 / 8.5, 0x1p-24, 8 * 65504.0},
-                                      {CUBEMM_Q4_K, 0, 1.04 / 15, 0x1p-23, 63 * 65504.0},
-                                      {CUBEMM_Q6_K, 0, 1.13 / 32, 0x1p-24, 4096 * 65504.0},
-                                      {CUBEMM_MXFP4, 0, 1 / 4.0, 0x1p-128, FLT_MAX},
-                                      {CUBEMM_E4M3, 0, 1 / 16.0, 0x1p-9, 448},
-                                      {CUBEMM_E5M2, 0, 1 / 8.0, 0x1p-16, 57344},
-                                      {CUBEMM_E2M1, 0, 1 / 4.0, 0.5, 6}};
+    static const format unscaled[UNSCALED] = {{CUBEMM_Q8_0, 0, 1.01 / 254, 0x1p-24, 127 * 65504.0},
+                                              {CUBEMM_Q4_0, 0, 1.5 / 8.5, 0x1p-24, 8 * 65504.0},
+                                              {CUBEMM_Q4_K, 0, 1.04 / 15, 0x1p-23, 63 * 65504.0},
+                                              {CUBEMM_Q6_K, 0, 1.13 / 32, 0x1p-24, 4096 * 65504.0},
+                                              {CUBEMM_MXFP4, 0, 1 / 4.0, 0x1p-128, FLT_MAX},
+                                              {CUBEMM_Q4_1, 0, 1.02 / 15, 0x1p-23, 65504},
+                                              {CUBEMM_Q5_0, 0, 1.5 / 16.5, 0x1p-24, 16 * 65504.0},
+                                              {CUBEMM_Q5_1, 0, 1.04 / 31, 0x1p-23, 65504},
+                                              {CUBEMM_Q2_K, 0, 1.04 / 3, 0x1p-23, 15 * 65504.0},
+                                              {CUBEMM_Q3_K, 0, 1.13 / 4, 0x1p-24, 128 * 65504.0},
+                                              {CUBEMM_Q5_K, 0, 1.04 / 31, 0x1p-23, 63 * 65504.0},
+                                              {CUBEMM_IQ4_NL, 0, 25.5 / 138.5, 23 * 0x1p-24, 127 * 65504.0},
+                                              {CUBEMM_IQ4_XS, 0, 18.0 / 127, 23 * 0x1p-24, 127 * 32 * 65504.0},
+                                              {CUBEMM_NVFP4, 0, 1 / 4.0, 0x1p-9, 6 * 448},
+                                              {CUBEMM_TQ2_0, 0, 1.01 / 2, 0x1p-24, 65504},
+                                              {CUBEMM_E4M3, 0, 1 / 16.0, 0x1p-9, 448},
+                                              {CUBEMM_E5M2, 0, 1 / 8.0, 0x1p-16, 57344},
+                                              {CUBEMM_E2M1, 0, 1 / 4.0, 0.5, 6}};
     static const format elements[] = {{CUBEMM_I8, 0, 1 / 254.0, 1, 127},
                                       {CUBEMM_I4, 0, 1 / 14.0, 1, 7},
                                       {CUBEMM_I2, 0, 1 / 2.0, 1, 1},
@@ -33,8 +43,8 @@ static format format_at(int index) {
                                     {CUBEMM_BF16, 0, 0, 0x1p-133, 0x1.FEp127},
                                     {CUBEMM_UE8M0, 0, 0, 0x1p-127, 0x1p127},
                                     {CUBEMM_UE4M3, 0, 0, 0x1p-9, 448}};
-    if (index < (int)COUNT(unscaled)) return unscaled[index];
-    const format code = elements[(index - 8) % 6], scale = scales[(index - 8) / 6];
+    if (index < UNSCALED) return unscaled[index];
+    const format code = elements[(index - UNSCALED) % 6], scale = scales[(index - UNSCALED) / 6];
     /* A subnormal scale, or one of a byte, may be twice too large. */
     return (format){code.type, scale.type, 2 * code.error, fmax(code.least * scale.least, 0x1p-149),
                     fmin(code.largest * scale.largest, FLT_MAX)};
@@ -95,19 +105,27 @@ Test(quantiser, values_of_any_size_in_range_come_back_close) {
     }
 }
 
-Test(quantiser, a_small_block_gets_the_nearest_that_q6_k_has) {
+Test(quantiser, q6_k_keeps_a_small_block_whose_unit_cannot_shrink) {
     for (int i = 0; i < 2 * LENGTH; i++) source[i / LENGTH][i % LENGTH] = 1e-4F;
     cr_assert_eq(round_trip((format){.type = CUBEMM_Q6_K}), CUBEMM_OK);
-    cr_expect_eq(restored[1][PLACE], 30 * 56 * 0x1p-24F);
+    cr_expect_leq(fabsf(restored[1][PLACE] - 1e-4F), 30 * 56 * 0x1p-24F - 1e-4F);
+}
+
+/* A format with offsets reaches further up than down, by its largest code. */
+static int reach_above_zero(cubemm_type type) {
+    return type == CUBEMM_Q2_K                          ? 3
+           : type == CUBEMM_Q4_K || type == CUBEMM_Q4_1 ? 15
+           : type == CUBEMM_Q5_K || type == CUBEMM_Q5_1 ? 31
+                                                        : 1;
 }
 
 Test(quantiser, a_value_out_of_range_is_refused_by_its_place) {
     for (int i = 0; i < 2 * FORMATS; i++) {
         const format form = format_at(i / 2);
-        const double beyond = form.largest * (form.type == CUBEMM_I2 ? 1.51 : 1.2);
+        const double beyond = form.largest * (form.type == CUBEMM_I2 || form.type == CUBEMM_TQ2_0 ? 1.51 : 1.2);
         if (beyond > FLT_MAX) continue;
         source[0][0] = 1;
-        source[1][PLACE] = (float)(i % 2 ? -beyond : beyond * (form.type == CUBEMM_Q4_K ? 15 : 1));
+        source[1][PLACE] = (float)(i % 2 ? -beyond : beyond * reach_above_zero(form.type));
         expect_refusal_of_the_place(form);
     }
 }
@@ -117,7 +135,7 @@ Test(quantiser, what_is_not_finite_stays_so) {
     for (int i = 0; i < 3 * FORMATS; i++) {
         const format form = format_at(i / 3);
         source[1][PLACE] = values[i % 3];
-        if (form.type == CUBEMM_E2M1 && !form.scale_type) {
+        if ((form.type == CUBEMM_E2M1 && !form.scale_type) || form.type == CUBEMM_NVFP4) {
             expect_refusal_of_the_place(form);
             continue;
         }

@@ -50,32 +50,53 @@ typedef struct cubemmi_group {
     float codes[CUBEMMI_GROUP], scales[2];
 } cubemmi_group;
 
+enum { CUBEMMI_GROUP_RUNS = CUBEMMI_GROUP / CUBEMMI_RUN, CUBEMMI_GROUP_ALIGNMENT = 8 };
+
 /* A format with offsets gives finished values, as a sum of offsets could cancel the rest and leave only its error. */
-CUBEMMI_DEVICE void cubemmi_decode_run_into(cubemmi_group *group, int run, cubemm_type type, cubemmi_affine affine) {
-    group->scales[run * CUBEMMI_RUN / CUBEMMI_HALF_GROUP] = cubemmi_has_offsets(type) ? 1 : affine.scale;
+CUBEMMI_DEVICE void cubemmi_decode_block_group(cubemmi_group *group, cubemm_type type, const uint8_t *line,
+                                               uint64_t first) {
+    cubemmi_byte_run runs[CUBEMMI_GROUP_RUNS] = {CUBEMM_ZERO};
+    switch (type) {
+#define CUBEMMI_DECODE_CASE(id, name, values, bytes, natural, ...)                                                    \
+    case id:                                                                                                          \
+        CUBEMMI_UNROLL                                                                                                \
+        for (int i = 0; i < CUBEMMI_GROUP_RUNS; i++)                                                                  \
+            runs[i] = cubemmi_run_of_##name(line, first | (uint64_t)i * CUBEMMI_RUN,                                  \
+                                            (bytes) % CUBEMMI_GROUP_ALIGNMENT ? (natural) : CUBEMMI_GROUP_ALIGNMENT); \
+        break;
+        CUBEMMI_BLOCK_FORMATS(CUBEMMI_DECODE_CASE)
+#undef CUBEMMI_DECODE_CASE
+    default: break;
+    }
+    const cubemmi_affine halves[2] = {runs[0].affine, runs[CUBEMMI_GROUP_RUNS / 2].affine};
     CUBEMMI_UNROLL
-    for (int i = run * CUBEMMI_RUN; i < (cubemmi_has_offsets(type) ? run + 1 : run) * CUBEMMI_RUN; i++)
-        group->codes[i] = cubemmi_fma_f32(group->codes[i], affine.scale, affine.offset);
+    for (int i = 0; i < CUBEMMI_GROUP_RUNS; i++)
+        cubemmi_codes_in_bytes(runs[i].bytes, runs[0].bias, &group->codes[i * CUBEMMI_RUN]);
+    group->scales[0] = halves[0].scale, group->scales[1] = halves[1].scale;
+    if (!cubemmi_has_offsets(type)) return;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP; i++)
+        group->codes[i] = cubemmi_fma_f32(group->codes[i], halves[i / CUBEMMI_HALF_GROUP].scale,
+                                          halves[i / CUBEMMI_HALF_GROUP].offset);
+    group->scales[0] = group->scales[1] = 1;
 }
 
 /* Group `number` of a line, of an input that has groups. */
 CUBEMMI_DEVICE void cubemmi_decode_group(cubemmi_group *group, cubemmi_coded coded, int64_t line, int64_t number) {
-    enum { ALIGNMENT = 8 };
     const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
     const uint8_t *const start = coded.data + line * matrix->line_stride;
     const uint64_t first = (uint64_t)cubemmi_opaque_index(number) * CUBEMMI_GROUP;
+    group->scales[0] = group->scales[1] = 1;
     switch (matrix->type) {
-#define CUBEMMI_DECODE_CASE(id, name, values, bytes, natural, scaling, ...)                                        \
-    case id:                                                                                                       \
-        CUBEMMI_UNROLL                                                                                             \
-        for (int run = 0; run < CUBEMMI_GROUP / CUBEMMI_RUN; run++)                                                \
-            cubemmi_decode_run_into(group, run, id,                                                                \
-                                    cubemmi_codes_of_##name(start, first | (uint64_t)run * CUBEMMI_RUN, ALIGNMENT, \
-                                                            &group->codes[run * CUBEMMI_RUN]));                    \
+#define CUBEMMI_DECODE_CASE(id, name, ...)                                                                        \
+    case id:                                                                                                      \
+        CUBEMMI_UNROLL                                                                                            \
+        for (int i = 0; i < CUBEMMI_GROUP; i += CUBEMMI_RUN)                                                      \
+            (void)cubemmi_codes_of_##name(start, first | (uint64_t)i, CUBEMMI_GROUP_ALIGNMENT, &group->codes[i]); \
         break;
-        CUBEMMI_DECODABLE_TYPES(CUBEMMI_DECODE_CASE)
+        CUBEMMI_ELEMENT_TYPES(CUBEMMI_DECODE_CASE)
 #undef CUBEMMI_DECODE_CASE
-    default: break;
+    default: cubemmi_decode_block_group(group, matrix->type, start, first); return;
     }
     if (!coded.scales) return;
     group->scales[0] = group->scales[1] = cubemmi_scale_of(coded, line, (int64_t)first);

@@ -25,6 +25,13 @@ CUBEMMI_DEVICE bool cubemmi_scales_vary(cubemmi_narrowing narrowing, cubemmi_cod
     return (narrowing.k_major ? coded.input->matrix.scale_index_stride : coded.input->matrix.scale_line_stride) != 0;
 }
 
+/* The binades by which codes are staged below their own size. Those with tiny ones that f16 holds as normal numbers
+ * need the room below them. */
+CUBEMMI_DEVICE int cubemmi_headroom_of(cubemm_type type) {
+    const float tiniest = cubemmi_tiniest_code(type);
+    return tiniest < 0.5F && tiniest >= 1.0F / (1 << 14) ? 0 : 5;
+}
+
 /* A line's one scale; or, of many, the power of two that leaves room on both sides of the first. */
 CUBEMMI_DEVICE float cubemmi_unit_of(cubemmi_narrowing narrowing, cubemmi_coded coded, int64_t line) {
     const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
@@ -32,7 +39,7 @@ CUBEMMI_DEVICE float cubemmi_unit_of(cubemmi_narrowing narrowing, cubemmi_coded 
     (void)cubemmi_divmod(&line, narrowing.k_major ? &coded.input->block_lines : &coded.input->block_length, false);
     const int64_t stride = narrowing.k_major ? matrix->scale_line_stride : matrix->scale_index_stride;
     const float first = cubemmi_decode_scale(matrix->scale_type, coded.scales + line * stride);
-    const int exponent = (int)(cubemmi_word_of_f32(first) >> 23 & 255), headroom = matrix->type == CUBEMM_E4M3 ? 0 : 5;
+    const int exponent = (int)(cubemmi_word_of_f32(first) >> 23 & 255), headroom = cubemmi_headroom_of(matrix->type);
     const float power = cubemmi_f32_of_word((uint32_t)(exponent ? cubemmi_min(exponent + headroom, 253) : 127) << 23);
     return cubemmi_scales_vary(narrowing, coded) ? power : first;
 }
@@ -49,7 +56,7 @@ CUBEMMI_DEVICE float cubemmi_least_of(const float *codes, int count) {
 }
 
 /* Gives `parts` runs of `count` codes, which start on this line, the scales that they are staged with. Bare codes, and
- * multiples of an f16, are exact even as subnormals; so is MXFP4 down to the least of those. */
+ * multiples of an f16, are exact even as subnormals; so are multiples of a power of two, down to the least of those. */
 CUBEMMI_DEVICE void cubemmi_stage_scales(cubemmi_narrowing narrowing, cubemmi_coded coded, int64_t line, float *scales,
                                          const float *codes, int parts, int count) {
     const cubemm_type type = coded.input->matrix.type;

@@ -1,0 +1,20 @@
+/* ggml's Q5_0. */
+#pragma once
+
+#include "format/search.h"
+
+/* An f16 scale, then the codes plus 16, as high bits and low nibbles. */
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q5_0(const uint8_t *line, uint64_t first, int alignment) {
+    const uint8_t *const block = line + first / 32 * 22;
+    const uint32_t at = (uint32_t)first % 32;
+    const uint64_t low = cubemmi_read_fields(block + 6, cubemmi_in_layers(4, 16), at, alignment);
+    return cubemmi_make_byte_run(low | cubemmi_spread_bits(block[2 + at / 8]) << 4, 16, cubemmi_read_f16(block), 0);
+}
+
+CUBEMMI_HOST void cubemmi_encode_q5_0(uint8_t *block, const float *values) {
+    static const cubemmi_recipe recipe = {32, 32, -16, 15, 1, 1, NULL};
+    const cubemmi_fitted fit = cubemmi_fit_block(&recipe, values);
+    memcpy(block, fit.unit, 2);
+    cubemmi_write_fields(block + 2, cubemmi_in_layers(1, 1), fit.codes, 32, 4);
+    cubemmi_write_fields(block + 6, cubemmi_in_layers(4, 16), fit.codes, 32, 0);
+}

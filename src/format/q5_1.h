@@ -1,0 +1,23 @@
+/* ggml's Q5_1. */
+#pragma once
+
+#include "format/search.h"
+
+/* An f16 scale, an f16 offset, then the codes, as high bits and low nibbles. */
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q5_1(const uint8_t *line, uint64_t first, int alignment) {
+    const uint8_t *const block = line + first / 32 * 24;
+    const uint32_t at = (uint32_t)first % 32;
+    const uint64_t low = cubemmi_read_fields(block + 8, cubemmi_in_layers(4, 16), at, alignment);
+    return cubemmi_make_byte_run(low | cubemmi_spread_bits(block[4 + at / 8]) << 4, 0, cubemmi_read_f16(block),
+                                 cubemmi_read_f16(block + 2));
+}
+
+CUBEMMI_HOST void cubemmi_encode_q5_1(uint8_t *block, const float *values) {
+    static const cubemmi_recipe recipe = {32, 32, 0, 31, 1, 1, NULL};
+    cubemmi_fitted fit = cubemmi_fit_block(&recipe, values);
+    fit.depth_unit[1] ^= 0x80;
+    memcpy(block, fit.unit, 2);
+    memcpy(block + 2, fit.depth_unit, 2);
+    cubemmi_write_fields(block + 4, cubemmi_in_layers(1, 1), fit.codes, 32, 4);
+    cubemmi_write_fields(block + 8, cubemmi_in_layers(4, 16), fit.codes, 32, 0);
+}

@@ -31,7 +31,7 @@ static bool takes_scales(cubemm_type type) {
 }
 
 static int count_scaled_formats(void) {
-    int count = 0;
+    int count = 1;
     while (takes_scales(formats[count])) count++;
     return count;
 }

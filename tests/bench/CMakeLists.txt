@@ -18,7 +18,7 @@ if(TARGET cubemm_cuda)
     endif()
 endif()
 
-add_executable(bench-quantised common.c quantised/ggml.c quantised/main.c)
+add_executable(bench-quantised common.c quantised/ggml.c quantised/main.c quantised/race.c quantised/weights.c)
 target_link_libraries(bench-quantised PRIVATE cubemm_cpu m ${CMAKE_DL_LIBS})
 
 add_library(bench_model OBJECT refit/model.c)

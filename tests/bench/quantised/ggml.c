@@ -4,6 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
+
+enum { FEWEST_TYPES = 41 }; /* that a ggml with NVFP4 has */
 
 typedef struct context_settings {
     size_t bytes;
@@ -19,6 +22,8 @@ typedef struct context_settings {
     X(void *, new_tensor_2d, (void *, int, int64_t, int64_t)) \
     X(void *, mul_mat, (void *, void *, void *)) \
     X(void *, new_graph, (void *)) \
+    X(void,   graph_clear, (void *)) \
+    X(const char *, type_name, (int)) \
     X(void,   build_forward_expand, (void *, void *)) \
     X(void,   log_set, (void (*)(int, const char *, void *), void *)) \
     X(int,    cpu_has_avx2, (void)) \
@@ -32,7 +37,8 @@ typedef struct context_settings {
     X(void *, backend_alloc_ctx_tensors_from_buft, (void *, void *)) \
     X(void,   backend_buffer_free, (void *)) \
     X(void,   backend_tensor_set, (void *, const void *, size_t, size_t)) \
-    X(void,   backend_tensor_get, (const void *, void *, size_t, size_t)) \
+    X(void *, backend_cpu_buffer_from_ptr, (void *, size_t)) \
+    X(int,    backend_tensor_alloc, (void *, void *, void *)) \
     X(int,    backend_graph_compute, (void *, void *))
 /* clang-format on */
 
@@ -71,15 +77,17 @@ bool ggml_has_avx2(void) {
     return ggml.cpu_has_avx2();
 }
 
+/* The two libraries' names differ only in case. */
 static int number_of(cubemm_type type) {
-    switch (type) {
-    case CUBEMM_Q4_0: return 2;
-    case CUBEMM_Q8_0: return 8;
-    case CUBEMM_Q4_K: return 12;
-    case CUBEMM_Q6_K: return 14;
-    case CUBEMM_MXFP4: return 39;
-    default: return 0; /* f32 */
+    for (int number = 0; number < FEWEST_TYPES; number++) {
+        const char *const name = ggml.type_name(number);
+        if (name && strcasecmp(name, cubemm_type_name(type)) == 0) return number;
     }
+    die("ggml has no type %s", cubemm_type_name(type));
+}
+
+static void *new_context(void) {
+    return ggml.init((context_settings){1 << 20, NULL, true});
 }
 
 /* The first of the extra kinds of buffer, if there are any. */
@@ -90,41 +98,54 @@ static void *repacking_buffer_type(void) {
     return extras(ggml.backend_get_device(cpu))[0];
 }
 
-bool ggml_layer_open(ggml_layer *self, const bench_layer *layer, bool repacked) {
-    const context_settings settings = {1 << 20, NULL, true};
+bool ggml_weights_open(ggml_weights *self, const bench_weights *weights, bool repacked) {
     void *const kind = repacked ? repacking_buffer_type() : ggml.backend_cpu_buffer_type();
-    void *weights[MAX_COPIES];
     if (!kind) return false;
-    for (int i = 0; i < 2; i++) self->contexts[i] = ggml.init(settings);
-    void *const activations = ggml.new_tensor_2d(self->contexts[1], number_of(CUBEMM_F32), layer->k, layer->m);
-    self->graph = ggml.new_graph(self->contexts[1]);
-    for (int i = 0; i < layer->copies; i++) {
-        weights[i] = ggml.new_tensor_2d(self->contexts[0], number_of(layer->type), layer->k, layer->n);
-        self->output = ggml.mul_mat(self->contexts[1], weights[i], activations);
-        ggml.build_forward_expand(self->graph, self->output);
-    }
-    self->buffers[0] = ggml.backend_alloc_ctx_tensors_from_buft(self->contexts[0], kind);
-    self->buffers[1] = ggml.backend_alloc_ctx_tensors_from_buft(self->contexts[1], ggml.backend_cpu_buffer_type());
-    if (!ggml.backend_supports_op(cpu, self->output)) {
-        ggml_layer_close(self);
+    self->context = new_context();
+    for (int i = 0; i < weights->copies; i++)
+        self->copies[i] = ggml.new_tensor_2d(self->context, number_of(weights->type), weights->k, weights->n);
+    self->buffer = ggml.backend_alloc_ctx_tensors_from_buft(self->context, kind);
+    if (!self->buffer) die("out of memory");
+    void *const row = ggml.new_tensor_2d(self->context, number_of(CUBEMM_F32), weights->k, 1);
+    if (!ggml.backend_supports_op(cpu, ggml.mul_mat(self->context, self->copies[0], row))) {
+        ggml_weights_close(self);
         return false;
     }
-    for (int i = 0; i < layer->copies; i++) ggml.backend_tensor_set(weights[i], layer->weights, 0, layer->weight_bytes);
-    ggml.backend_tensor_set(activations, layer->activations, 0, (size_t)(layer->m * layer->k) * sizeof(float));
+    for (int i = 0; i < weights->copies; i++)
+        ggml.backend_tensor_set(self->copies[i], weights->data, 0, weights->bytes);
     return true;
 }
 
-void ggml_layer_run(const ggml_layer *self) {
-    if (ggml.backend_graph_compute(cpu, self->graph) != 0) die("ggml failed");
+void ggml_weights_close(const ggml_weights *self) {
+    ggml.backend_buffer_free(self->buffer);
+    ggml.free(self->context);
 }
 
-void ggml_layer_read(const ggml_layer *self, float *output, size_t bytes) {
-    ggml.backend_tensor_get(self->output, output, 0, bytes);
-}
-
-void ggml_layer_close(const ggml_layer *self) {
-    for (int i = 0; i < 2; i++) {
-        ggml.backend_buffer_free(self->buffers[i]);
-        ggml.free(self->contexts[i]);
+/* Every node reads and writes the product's own arrays, as cubemm does. */
+void ggml_products_open(ggml_products *self, const ggml_weights *weights, const bench_product *product) {
+    const int64_t m = product->m, n = product->weights->n, k = product->weights->k;
+    self->context = new_context();
+    self->graph = ggml.new_graph(self->context);
+    self->copies = product->weights->copies;
+    self->buffers[0] = ggml.backend_cpu_buffer_from_ptr(product->activations, (size_t)(m * k) * sizeof(float));
+    self->buffers[1] = ggml.backend_cpu_buffer_from_ptr(product->output, (size_t)(m * n) * sizeof(float));
+    void *const activations = ggml.new_tensor_2d(self->context, number_of(CUBEMM_F32), k, m);
+    ggml.backend_tensor_alloc(self->buffers[0], activations, product->activations);
+    for (int i = 0; i < self->copies; i++) {
+        self->nodes[i] = ggml.mul_mat(self->context, weights->copies[i], activations);
+        ggml.backend_tensor_alloc(self->buffers[1], self->nodes[i], product->output);
     }
+}
+
+double ggml_products_run(const ggml_products *self, int first, int count) {
+    ggml.graph_clear(self->graph);
+    for (int i = 0; i < count; i++) ggml.build_forward_expand(self->graph, self->nodes[(first + i) % self->copies]);
+    const double start = clock_seconds();
+    if (ggml.backend_graph_compute(cpu, self->graph) != 0) die("ggml failed");
+    return clock_seconds() - start;
+}
+
+void ggml_products_close(const ggml_products *self) {
+    for (int i = 0; i < 2; i++) ggml.backend_buffer_free(self->buffers[i]);
+    ggml.free(self->context);
 }

@@ -1632,10 +1632,11 @@ CUBEMMI_HOST float cubemmi_store_unit(const cubemmi_recipe *recipe, uint8_t *tar
                                factor == 1 ? alone : cubemmi_integer_top(factor));
 }
 
-/* The factors next to wanted / unit. */
+/* The factors next to wanted / unit. A unit among f16's least numbers cannot shrink with the values, so more are tried.
+ */
 CUBEMMI_HOST cubemmi_interval cubemmi_factors_near(const cubemmi_recipe *recipe, float wanted, float unit) {
     const int nearest = cubemmi_nearest_code(wanted, unit, cubemmi_min(recipe->least_factor, 0), recipe->most_factor);
-    const int reach = unit != 0;
+    const int reach = unit == 0 ? 0 : cubemmi_magnitude(unit) <= 1.0F / (1 << 20) ? 7 : 1;
     const cubemmi_interval factors = {cubemmi_max(nearest - reach, recipe->least_factor),
                                       cubemmi_min(cubemmi_max(nearest + reach, 1), recipe->most_factor) + 1};
     return factors;

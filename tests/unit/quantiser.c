@@ -105,10 +105,10 @@ Test(quantiser, values_of_any_size_in_range_come_back_close) {
     }
 }
 
-Test(quantiser, q6_k_keeps_a_small_block_whose_unit_cannot_shrink) {
+Test(quantiser, a_small_block_gets_the_nearest_that_q6_k_has) {
     for (int i = 0; i < 2 * LENGTH; i++) source[i / LENGTH][i % LENGTH] = 1e-4F;
     cr_assert_eq(round_trip((format){.type = CUBEMM_Q6_K}), CUBEMM_OK);
-    cr_expect_leq(fabsf(restored[1][PLACE] - 1e-4F), 30 * 56 * 0x1p-24F - 1e-4F);
+    cr_expect_eq(restored[1][PLACE], 30 * 56 * 0x1p-24F);
 }
 
 /* A format with offsets reaches further up than down, by its largest code. */

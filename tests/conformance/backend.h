@@ -17,6 +17,8 @@ typedef struct backend_interface {
     /* Memory that starts on a 256-byte boundary, or with `at_end` may instead end at a guard page. NULL if it fails. */
     void *(*allocate)(size_t bytes, bool at_end);
     void (*release)(void *memory, size_t bytes);
+    /* Only the host's. Where memory would have started without `at_end`; it may be moved there, and released so. */
+    void *(*start_of)(void *memory);
     /* Copies either way once all earlier work is done. Returns NULL, or the fault that has broken the device. */
     const char *(*copy)(void *to, const void *from, size_t bytes);
 

@@ -3,6 +3,7 @@
 #include "backend.h"
 #include "element.h"
 #include "report.h"
+#include <stdlib.h>
 #include <string.h>
 
 enum { CANARY_BYTES = 4096 };
@@ -96,14 +97,24 @@ cubemm_status job_plan(job *self, const test_case *test) {
                         &arguments->options);
 }
 
+static void poison(const operand *memory) {
+    if (memory->image) memset(memory->image, POISON, memory->bytes);
+}
+
+static void fill_written(job *self) {
+    const operand *const all[] = {&self->data.out, &self->data.aux, &self->workspace};
+    for (size_t i = 0; i < sizeof all / sizeof *all; i++) poison(all[i]);
+    reference_fill_outputs(&self->test, &self->data);
+    for (size_t i = 0; i < sizeof all / sizeof *all; i++) operand_upload(all[i]);
+}
+
 void job_fill(job *self) {
-    const operand *const all[] = {&self->data.lhs, &self->data.rhs, &self->data.bias,
-                                  &self->data.out, &self->data.aux, &self->workspace};
-    for (size_t i = 0; i < sizeof all / sizeof *all; i++)
-        if (all[i]->image) memset(all[i]->image, POISON, all[i]->bytes);
-    reference_fill(&self->expected, &self->test, &self->data);
+    const operand *const all[] = {&self->data.lhs, &self->data.rhs, &self->data.bias};
+    for (size_t i = 0; i < sizeof all / sizeof *all; i++) poison(all[i]);
+    reference_fill_inputs(&self->expected, &self->test, &self->data);
     for (size_t i = 0; i < sizeof all / sizeof *all; i++) operand_upload(all[i]);
     routes_fill(&self->data.routes);
+    fill_written(self);
 }
 
 static void load_coded_inputs(operands *data, const test_case *test, bool at_end) {
@@ -147,11 +158,16 @@ cubemm_status job_call(job *self) {
     return backend.gemm(c->alpha, c->lhs, c->rhs, c->beta, c->out, &c->options);
 }
 
+static char *copy_of(const operand *memory) {
+    char *const copy = allocate_zeros(memory->bytes, 1);
+    return memory->image ? memcpy(copy, memory->image, memory->bytes) : copy;
+}
+
 char *job_snapshot(job *self) {
     const operand *const out = &self->data.out;
     expect(job_call(self) == CUBEMM_OK, "%s", self->error.message);
     operand_download(out);
-    return memcpy(allocate_zeros(out->bytes, 1), out->image, out->bytes);
+    return copy_of(out);
 }
 
 static bool is_intact(const operand *memory, size_t start, const char *name) {
@@ -160,12 +176,18 @@ static bool is_intact(const operand *memory, size_t start, const char *name) {
                   (long long)damage - (long long)memory->origin, name);
 }
 
+static bool is_workspace_intact(const job *self) {
+    const cubemm_options *const options = &self->call.options;
+    if (!self->workspace.memory) return true;
+    const size_t end = options->workspace
+                           ? (size_t)((char *)options->workspace - self->workspace.memory) + options->workspace_size
+                           : 0;
+    operand_download(&self->workspace);
+    return is_intact(&self->workspace, end, "the workspace");
+}
+
 bool job_check(job *self, cubemm_status status) {
     char description[256];
-    const size_t workspace_end = self->call.options.workspace
-                                     ? (size_t)((char *)self->call.options.workspace - self->workspace.memory) +
-                                           self->call.options.workspace_size
-                                     : 0;
     bool good = expect(status == CUBEMM_OK && !self->error.message[0], "%s: %s", cubemm_status_name(status),
                        self->error.message);
     const bool saves = self->test.epilogue.role == CUBEMM_AUX_SAVE;
@@ -174,18 +196,63 @@ bool job_check(job *self, cubemm_status status) {
     self->expected.kernel = self->plan.kernel;
     good = good && reference_check(&self->expected, &self->test, &self->data) && is_intact(&self->data.out, 0, "out") &&
            (!saves || is_intact(&self->data.aux, 0, "aux"));
-    if (self->workspace.memory) {
-        operand_download(&self->workspace);
-        good = is_intact(&self->workspace, workspace_end, "the workspace") && good;
-    }
+    good = is_workspace_intact(self) && good;
     cubemm_plan_describe(&self->plan, description, sizeof description);
     return expect(good, "the plan was %s, in bands of %d", description, self->plan.schedule.band);
+}
+
+static void move_coded_to_start(coded_input *input) {
+    operand_move_to_start(&input->data);
+    operand_move_to_start(&input->scales);
+    input->tensor.data = operand_argument(&input->data).data;
+    input->tensor.scales.data = input->scales.tensor.data;
+}
+
+static void move_to_start(job *self) {
+    operands *const data = &self->data;
+    operand *const all[] = {&data->lhs,           &data->rhs,           &data->bias,
+                            &data->out,           &data->aux,           &self->workspace,
+                            &data->routes.counts, &data->routes.gather, &data->routes.scatter};
+    for (size_t i = 0; i < sizeof all / sizeof *all; i++) operand_move_to_start(all[i]);
+    move_coded_to_start(&data->coded_lhs);
+    move_coded_to_start(&data->coded_rhs);
+    bind_tensors(self);
+    self->call.options.workspace = self->workspace.memory;
+}
+
+static bool holds(const operand *memory, const char *bits) {
+    return !memory->image || memcmp(memory->image, bits, memory->bytes) == 0;
+}
+
+/* The first call's results were right, so the same bits need no second check. Another alignment may give others. */
+static void run_at_both_ends(job *self) {
+    cubemm_status status = job_call(self);
+    char *const out = copy_of(&self->data.out), *const aux = copy_of(&self->data.aux);
+    if (job_check(self, status)) {
+        move_to_start(self);
+        fill_written(self);
+        status = job_call(self);
+        if (status != CUBEMM_OK || self->error.message[0] || !holds(&self->data.out, out) ||
+            !holds(&self->data.aux, aux) || !is_workspace_intact(self))
+            job_check(self, status);
+    }
+    free(out);
+    free(aux);
+}
+
+void job_run(job *self, bool at_both_ends) {
+    job_load(self, true);
+    if (at_both_ends && backend.is_host)
+        run_at_both_ends(self);
+    else
+        job_check(self, job_call(self));
+    job_release(self);
 }
 
 void job_poison_rhs(job *self) {
     const operand *const parts[] = {&self->data.rhs, &self->data.coded_rhs.data, &self->data.coded_rhs.scales};
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
-        if (parts[i]->image) memset(parts[i]->image, POISON, parts[i]->bytes);
+        poison(parts[i]);
         operand_upload(parts[i]);
     }
 }

@@ -36,6 +36,9 @@ cubemm_status job_call(job *self);
 char *job_snapshot(job *self);
 /* Expects a success, the right result, and no damage around out or the workspace. It leaves out's image poisoned. */
 bool job_check(job *self, cubemm_status status);
+/* Loads, calls, checks and releases. With `at_both_ends`, the host's operands then touch their other guard page for a
+ * second call. */
+void job_run(job *self, bool at_both_ends);
 /* Overwrites rhs and its scales, for a call that must not read them. The result can still be checked. */
 void job_poison_rhs(job *self);
 void job_release(job *self);

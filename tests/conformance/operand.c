@@ -108,9 +108,8 @@ static void *allocate(size_t bytes, bool at_end) {
     return memory;
 }
 
-static void make_pointers(operand *self, bool at_end) {
+static void write_pointers(const operand *self) {
     const extents array = pointer_extents(self);
-    self->pointers = (void **)allocate(pointer_bytes(self), at_end);
     void **const image = backend.is_host ? self->pointers : (void **)allocate_zeros(pointer_bytes(self), 1);
     for (int64_t i = 0; i < batch_count(array.of); i++)
         image[i] = self->memory + self->origin + bytes_of(self, operand_batch_offset(self, array.of, i));
@@ -124,7 +123,18 @@ void operand_allocate(operand *self, bool at_end) {
     self->memory = allocate(self->bytes, at_end);
     self->image = backend.is_host ? self->memory : allocate_zeros(self->bytes, 1);
     self->tensor.data = self->memory + self->origin;
-    if (self->indirect) make_pointers(self, at_end);
+    if (!self->indirect) return;
+    self->pointers = (void **)allocate(pointer_bytes(self), at_end);
+    write_pointers(self);
+}
+
+void operand_move_to_start(operand *self) {
+    if (!self->memory) return;
+    self->memory = self->image = memmove(backend.start_of(self->memory), self->memory, self->bytes);
+    self->tensor.data = self->memory + self->origin;
+    if (!self->indirect) return;
+    self->pointers = (void **)backend.start_of((void *)self->pointers);
+    write_pointers(self);
 }
 
 void operand_release(operand *self) {

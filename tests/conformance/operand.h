@@ -19,6 +19,8 @@ typedef struct operand {
 operand operand_lay_out(cubemm_type type, const int64_t *batch, int64_t rows, int64_t cols, placement place,
                         size_t margin);
 void operand_allocate(operand *self, bool at_end);
+/* Moves the host's memory, with what it holds, from the guard page at its end to the one at its start. */
+void operand_move_to_start(operand *self);
 void operand_release(operand *self);
 void operand_upload(const operand *self);
 void operand_download(const operand *self);

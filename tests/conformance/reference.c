@@ -10,28 +10,48 @@
 
 typedef enum role { ROLE_LHS, ROLE_RHS, ROLE_OUT, ROLE_BIAS, ROLE_AUX } role;
 
+static const element poison = {.bits_64 = UINT64_MAX};
+
 static double nonfinite(uint64_t choice) {
     return choice % 3 == 2 ? NAN : choice % 3 ? INFINITY : -INFINITY;
 }
 
+/* Reading a whole union back, after a store to a part of it, would stall the processor. These return it in one piece.
+ */
+static element integer_element(cubemm_type type, uint64_t bits) {
+    switch (type) {
+    case CUBEMM_I8:
+    case CUBEMM_U8: return (element){.bits_8 = (uint8_t)bits};
+    case CUBEMM_I16:
+    case CUBEMM_U16: return (element){.bits_16 = (uint16_t)bits};
+    case CUBEMM_I32:
+    case CUBEMM_U32: return (element){.bits_32 = (uint32_t)bits};
+    default: return (element){.bits_64 = bits};
+    }
+}
+
+static element element_of(cubemm_type type, double value) {
+    switch (type) {
+    case CUBEMM_F32: return (element){.f32 = (float)value};
+    case CUBEMM_F64: return (element){.f64 = value};
+    case CUBEMM_F16: return (element){.bits_16 = cubemm_f16_from_f32((float)value)};
+    case CUBEMM_BF16: return (element){.bits_16 = cubemm_bf16_from_f32((float)value)};
+    default: return integer_element(type, wrap_to_64_bits(value));
+    }
+}
+
 static element element_at(const test_case *test, role which, cubemm_type type, int64_t position) {
-    const uint64_t bits = mix(test->seed * 8 + which, (uint64_t)position);
-    const double uniform = (double)(bits >> 11) * 0x1p-52 - 1;
-    element result = {0};
     if (test->data == DATA_CONSTANT && which <= ROLE_RHS)
-        store_element(type, &result, which == ROLE_LHS ? test->lhs_value : test->rhs_value);
-    else if (is_integer_type(type))
-        store_integer(type, &result, bits);
-    else if (test->data == DATA_RANDOM)
-        store_element(type, &result, which == ROLE_AUX ? 10 * uniform : uniform);
-    else if (which == ROLE_AUX)
-        store_element(type, &result,
-                      test->data == DATA_NONFINITE && bits % 5 == 0 ? nonfinite(bits >> 8) : round(80 * uniform) / 8);
-    else
-        store_element(type, &result,
-                      ((double)((uint32_t)bits % 15) - 7) *
-                          (which == ROLE_LHS && is_curved(&test->epilogue) ? 0x1p-6 : 1));
-    return result;
+        return element_of(type, which == ROLE_LHS ? test->lhs_value : test->rhs_value);
+    const uint64_t bits = mix(test->seed * 8 + which, (uint64_t)position);
+    if (is_integer_type(type)) return integer_element(type, bits);
+    const double uniform = (double)(bits >> 11) * 0x1p-52 - 1;
+    if (test->data == DATA_RANDOM) return element_of(type, which == ROLE_AUX ? 10 * uniform : uniform);
+    if (which == ROLE_AUX)
+        return element_of(type, test->data == DATA_NONFINITE && bits % 5 == 0 ? nonfinite(bits >> 8)
+                                                                              : round(80 * uniform) / 8);
+    const double small = (double)((uint32_t)bits % 15) - 7;
+    return element_of(type, which == ROLE_LHS && is_curved(&test->epilogue) ? small * 0x1p-6 : small);
 }
 
 /* As memcpy, whose call would take longer than the copy. */
@@ -74,7 +94,7 @@ static element *make_patterns(const test_case *test, lines input) {
         patterns[i] = element_at(test, input.which, type, input.k_stride ? i : i / k);
     /* At the ends of k, where a kernel that pads by repeating an element would turn an infinity into NaN. */
     for (int64_t p = input.which; test->data == DATA_NONFINITE && p < PATTERNS; p += 4)
-        store_element(type, &patterns[p * k + (p % 8 < 4 ? k - 1 : 0)], nonfinite((uint64_t)p));
+        patterns[p * k + (p % 8 < 4 ? k - 1 : 0)] = element_of(type, nonfinite((uint64_t)p));
     return patterns;
 }
 
@@ -113,7 +133,7 @@ static void fill_addend(const test_case *test, const operand *addend, role which
 
 /* The innermost loops run over patterns, whose sums are independent, since a CPU kernel's k may be tens of thousands.
  */
-static void multiply_integers(reference *self, const test_case *test, const element *lhs, const element *rhs) {
+static void multiply_wide_integers(reference *self, const test_case *test, const element *lhs, const element *rhs) {
     for (int64_t i = 0; i < test->k; i++) {
         uint64_t b[PATTERNS];
         for (int col = 0; col < PATTERNS; col++) b[col] = load_integer(test->rhs_type, rhs + col * test->k + i);
@@ -124,39 +144,73 @@ static void multiply_integers(reference *self, const test_case *test, const elem
     }
 }
 
-static void multiply_floats(reference *self, const test_case *test, const element *lhs, const element *rhs) {
-    for (int64_t i = 0; i < test->k; i++) {
-        double b[PATTERNS];
-        for (int col = 0; col < PATTERNS; col++) b[col] = load_element(test->rhs_type, rhs + col * test->k + i);
-        for (int row = 0; row < PATTERNS; row++) {
-            const double a = load_element(test->lhs_type, lhs + row * test->k + i);
-            for (int col = 0; col < PATTERNS; col++) self->sums[row][col] += a * b[col];
-            for (int col = 0; test->data == DATA_RANDOM && col < PATTERNS; col++)
-                self->magnitudes[row][col] += fabs(a * b[col]);
-        }
+enum { CHUNK = 64 };
+typedef struct chunk {
+    double of[CHUNK][PADDED_PATTERNS];
+} chunk;
+
+static void load_chunk(chunk *to, cubemm_type type, const element *patterns, int64_t k, int64_t depth) {
+    for (int pattern = 0; pattern < PATTERNS; pattern++)
+        for (int64_t i = 0; i < depth; i++) to->of[i][pattern] = load_element(type, patterns + pattern * k + i);
+}
+
+static void drop_signs(chunk *values, int64_t depth) {
+    for (int64_t i = 0; i < depth; i++)
+        for (int pattern = 0; pattern < PADDED_PATTERNS; pattern++)
+            values->of[i][pattern] = fabs(values->of[i][pattern]);
+}
+
+static void add_products(double sums[PATTERNS][PADDED_PATTERNS], const chunk *a, const chunk *b, int64_t depth) {
+    for (int row = 0; row < PATTERNS; row++) {
+        double own[PADDED_PATTERNS];
+        memcpy(own, sums[row], sizeof own);
+        for (int64_t i = 0; i < depth; i++)
+#pragma GCC unroll 20 /* which keeps the sums in registers */
+            for (int col = 0; col < PADDED_PATTERNS; col++) own[col] += a->of[i][row] * b->of[i][col];
+        memcpy(sums[row], own, sizeof own);
     }
+}
+
+/* Doubles also sum integers of up to 16 bits exactly, for any k below 2^21. */
+static void multiply_in_doubles(reference *self, const test_case *test, const element *lhs, const element *rhs) {
+    chunk a = {{{0}}}, b = {{{0}}};
+    for (int64_t start = 0; start < test->k; start += CHUNK) {
+        const int64_t depth = test->k - start < CHUNK ? test->k - start : CHUNK;
+        load_chunk(&a, test->lhs_type, lhs + start, test->k, depth);
+        load_chunk(&b, test->rhs_type, rhs + start, test->k, depth);
+        add_products(self->sums, &a, &b, depth);
+        if (test->data != DATA_RANDOM) continue;
+        drop_signs(&a, depth);
+        drop_signs(&b, depth);
+        add_products(self->magnitudes, &a, &b, depth);
+    }
+    for (int i = 0; is_integer_type(test->out_type) && i < PATTERNS * PATTERNS; i++)
+        self->wrapped[i / PATTERNS][i % PATTERNS] = wrap_to_64_bits(self->sums[i / PATTERNS][i % PATTERNS]);
 }
 
 static bool reads_out(const test_case *test) {
     return test->beta != 0 || test->bias_kind == BIAS_IS_OUT || test->epilogue.aux_is_out;
 }
 
-void reference_fill(reference *self, const test_case *test, const operands *data) {
+void reference_fill_inputs(reference *self, const test_case *test, const operands *data) {
     memset(self, 0, sizeof *self);
     if (test->data != DATA_UNREAD && !decodes(test)) {
         const lines lhs = lines_of(test, data, ROLE_LHS), rhs = lines_of(test, data, ROLE_RHS);
         element *const lhs_patterns = make_patterns(test, lhs), *const rhs_patterns = make_patterns(test, rhs);
         fill_input(test, lhs, lhs_patterns);
         fill_input(test, rhs, rhs_patterns);
+        const bool is_wide = is_integer_type(test->out_type) && (cubemm_type_size(test->lhs_type) > 2 || test->k >> 21);
         if (alpha_of(test) != 0)
-            (is_integer_type(test->out_type) ? multiply_integers : multiply_floats)(self, test, lhs_patterns,
-                                                                                    rhs_patterns);
+            (is_wide ? multiply_wide_integers : multiply_in_doubles)(self, test, lhs_patterns, rhs_patterns);
         free(lhs_patterns);
         free(rhs_patterns);
     }
+    if (test->bias_kind == BIAS_OWN) fill_addend(test, &data->bias, ROLE_BIAS);
+}
+
+void reference_fill_outputs(const test_case *test, const operands *data) {
     if (reads_out(test)) fill_addend(test, &data->out, ROLE_OUT);
     if (reads_aux(&test->epilogue) && data->aux.image) fill_addend(test, &data->aux, ROLE_AUX);
-    if (test->bias_kind == BIAS_OWN) fill_addend(test, &data->bias, ROLE_BIAS);
 }
 
 /* How far a sum on random data may be from the reference, given the sum of its terms' absolute values.
@@ -183,10 +237,9 @@ typedef struct place {
 /* These say whether an element is right. If not, and `complains`, they report both values. */
 static bool is_right_integer(const reference *self, const test_case *test, const place *at, bool complains) {
     const cubemm_type type = test->out_type;
-    element stored = {0};
-    store_integer(type, &stored,
-                  wrap_to_64_bits(alpha_of(test)) * self->wrapped[at->lhs_pattern][at->rhs_pattern] +
-                      wrap_to_64_bits(test->beta) * load_integer(type, &at->old) + load_integer(type, &at->bias));
+    const element stored = integer_element(
+        type, wrap_to_64_bits(alpha_of(test)) * self->wrapped[at->lhs_pattern][at->rhs_pattern] +
+                  wrap_to_64_bits(test->beta) * load_integer(type, &at->old) + load_integer(type, &at->bias));
     const unsigned long long actual = load_integer(type, at->out), wanted = load_integer(type, &stored);
     return actual == wanted || (complains && expect(false, "an element is %#llx, not %#llx", actual, wanted));
 }
@@ -217,7 +270,6 @@ static bool is_right_float(const reference *self, const test_case *test, const p
 }
 
 static bool is_untouched(const test_case *test, const place *at, bool complains) {
-    const element poison = {.bits_64 = UINT64_MAX};
     const bool same = memcmp(at->out, reads_out(test) ? &at->old : &poison, cubemm_type_size(test->out_type)) == 0;
     return same || (complains && expect(false, "a row that no group has was written"));
 }
@@ -275,8 +327,8 @@ static void check_row(const reference *self, const test_case *test, const operan
                            : is_integer_type(test->out_type) ? is_right_integer(self, test, &at, !wrong->count)
                                                              : is_right_float(self, test, &at, !wrong->count);
         if (!right) note_mistake(wrong, way.batch, way.row, col);
-        memset(at.out, POISON, size);
-        if (at.saved) memset(at.saved, POISON, aux_size);
+        place_element(at.out, poison, (int64_t)size);
+        if (at.saved) place_element(at.saved, poison, (int64_t)aux_size);
     }
 }
 

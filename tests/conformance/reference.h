@@ -7,13 +7,13 @@
 #define CONFORMANCE_REFERENCE_H
 #include "routes.h"
 
-enum { PATTERNS = 19 };
+enum { PATTERNS = 19, PADDED_PATTERNS = 20 /* whole vectors */ };
 
 typedef struct reference {
-    double sums[PATTERNS][PATTERNS];
-    double magnitudes[PATTERNS][PATTERNS]; /* of random data: the sums of the products' absolute values */
-    uint64_t wrapped[PATTERNS][PATTERNS];  /* of integers: the sums, exact modulo 2^64 */
-    const cubemm_kernel *kernel;           /* that was planned, if any */
+    double sums[PATTERNS][PADDED_PATTERNS];
+    double magnitudes[PATTERNS][PADDED_PATTERNS]; /* of random data: the sums of the products' absolute values */
+    uint64_t wrapped[PATTERNS][PATTERNS];         /* of integers: the sums, exact modulo 2^64 */
+    const cubemm_kernel *kernel;                  /* that was planned, if any */
 } reference;
 
 typedef struct operands {
@@ -22,8 +22,10 @@ typedef struct operands {
     routes routes;
 } operands;
 
-/* Writes the elements of every allocated image, but leaves out's poisoned if the call may not read it. */
-void reference_fill(reference *self, const test_case *test, const operands *data);
+/* Writes the elements of lhs, rhs and the bias. */
+void reference_fill_inputs(reference *self, const test_case *test, const operands *data);
+/* Writes those of out and aux, if the call may read them. */
+void reference_fill_outputs(const test_case *test, const operands *data);
 
 /* Checks the images of out and a saved aux, and reports the first bad element. It poisons the elements, so that only
  * damage remains. */

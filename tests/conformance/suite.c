@@ -107,11 +107,7 @@ static void check_planned(job *work) {
     const bool spares = suite.level == LEVEL_HUGE || (test->costly && (suite.brief || decodes(test)));
     expect(!test->kernel || !work->plan.kernel || work->plan.kernel == test->kernel, "another kernel was planned");
     expect(!test->groups.present || work->plan.schedule.workspace_splits <= 1, "groups were split in the workspace");
-    for (int end = 0, good = true; good && end < (backend.is_host && !spares ? 2 : 1); end++) {
-        job_load(work, end == 0);
-        good = job_check(work, job_call(work));
-        job_release(work);
-    }
+    job_run(work, !spares);
 }
 
 static void check_refused(const job *work, cubemm_status status) {

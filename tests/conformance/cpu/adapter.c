@@ -22,15 +22,19 @@ static void *allocate(size_t bytes, bool at_end) {
     return mapping + page + (at_end ? usable - bytes : 0);
 }
 
+static void *start_of(void *memory) {
+    return (char *)memory - (uintptr_t)memory % page_bytes();
+}
+
 static void release(void *memory, size_t bytes) {
-    const size_t page = page_bytes();
-    (void)munmap((char *)memory - (uintptr_t)memory % page - page, whole_pages(bytes) + 2 * page);
+    (void)munmap((char *)start_of(memory) - page_bytes(), whole_pages(bytes) + 2 * page_bytes());
 }
 
 const backend_interface backend = {.is_host = true,
                                    .open = count_cores,
                                    .allocate = allocate,
                                    .release = release,
+                                   .start_of = start_of,
                                    .kernel_count = cubemm_cpu_kernel_count,
                                    .kernel = cubemm_cpu_kernel,
                                    .matmul = cubemm_matmul,

@@ -17,7 +17,8 @@
  *     i32; u32; i64; u64 the same           the same, wrapping
  *     quantised or mixed f16, bf16 or f32   f32
  *
- * Quantised inputs are read in place: fp8, scaled 8-, 4- and 2-bit types (cubemm_scaled), and ggml's blocks.
+ * Quantised inputs are read in place: fp8, ggml's blocks, and 8-, 4- and 2-bit types with scales (cubemm_scaled) and
+ * zero points (cubemm_with_zero_points). cubemm_quantize writes them all.
  *
  * Any shape and strides work, and batch axes broadcast as in NumPy. cubemm_gemm adds alpha and beta, under BLAS's
  * rules, and cubemm_sgemm and cubemm_dgemm take CBLAS's arguments. Options fuse a bias, an activation and a second
@@ -122,7 +123,9 @@ typedef enum cubemm_type {
     CUBEMM_IQ4_NL = 2079,
     CUBEMM_IQ4_XS = 2080,
     CUBEMM_NVFP4 = 2081,
-    CUBEMM_TQ2_0 = 2082
+    CUBEMM_TQ2_0 = 2082,
+    CUBEMM_U4 = 2083, /* unsigned, and packed as i4 and i2 are */
+    CUBEMM_U2 = 2084
 } cubemm_type;
 
 #define CUBEMM_MAX_RANK 6
@@ -134,6 +137,14 @@ typedef struct cubemm_scales {
     int64_t block_rows, block_cols;   /* 0 is the whole axis */
     int64_t strides[CUBEMM_MAX_RANK]; /* in scales: along each batch axis, then from block to block */
 } cubemm_scales;
+
+/* Scaled u8, u4 and u2 stand for (code - zero point) * scale. There is a zero point for each scale, and the scales'
+ * strides serve both. With none, it is the middle code: 128, 8 or 2. */
+typedef struct cubemm_zero_points {
+    void *data;
+    cubemm_type type; /* u8, u4, u2, f32, f16 or bf16; 0 for none */
+    int line_length;  /* if not 0, each so many are padded to a whole byte, which the strides do not count */
+} cubemm_zero_points;
 
 /* A view of memory that the caller owns. A type that packs several elements into a byte or a block is packed along
  * whichever of the last two axes has stride 1, and no other stride may split a byte or a block. */
@@ -147,6 +158,7 @@ typedef struct cubemm_tensor {
     /* If not 0, data is an array of pointers to matrices, each aligned to this many bytes, and the strides of the batch
      * axes count pointers. For lhs, rhs and out. */
     int pointee_alignment;
+    cubemm_zero_points zero_points;
 } cubemm_tensor;
 
 /* Any view. NULL strides mean dense row-major. A bad rank or shape is reported by the call that gets the tensor.
@@ -194,6 +206,7 @@ CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_pointer_batch(cubemm_tensor matrix, in
     const int64_t strides[3] = {1, matrix.strides[0], matrix.strides[1]};
     cubemm_tensor batch = cubemm_strided(matrix.data, matrix.type, matrix.rank == 2 ? 3 : 0, shape, strides);
     batch.scales = matrix.scales;
+    batch.zero_points = matrix.zero_points;
     for (int axis = 0; axis < 3; axis++) batch.scales.strides[axis] = axis ? matrix.scales.strides[axis - 1] : 0;
     batch.pointee_alignment = alignment ? alignment : 1;
     return batch;
@@ -213,6 +226,15 @@ CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_scaled(cubemm_tensor t, const void *sc
         t.scales.strides[axis] = (int64_t)dense;
         if (block > 0 && t.shape[axis] > 0) dense *= (uint64_t)((t.shape[axis] - 1) / block + 1);
     }
+    return t;
+}
+
+/* The scaled tensor with zero points, which lie as its scales do. */
+CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_with_zero_points(cubemm_tensor t, const void *zero_points, cubemm_type type,
+                                                           int line_length) {
+    t.zero_points.data = (void *)(uintptr_t)zero_points;
+    t.zero_points.type = type;
+    t.zero_points.line_length = line_length;
     return t;
 }
 
@@ -517,6 +539,8 @@ typedef struct cubemm_options {
     const cubemm_schedule *schedule;   /* of a forced kernel; a count of 0 means 1, and a band of 0 is chosen for you */
     int multiprocessors;               /* the most to use, which leaves the rest to other streams; 0 is all */
     bool no_dependent_launch;          /* a kernel never starts early, so a captured graph has only ordinary edges */
+
+    const void *lhs_zero_points, *rhs_zero_points; /* the data of the operands' zero points, as for their scales */
 } cubemm_options;
 
 /* ======== src/api/plan.h ======== */
@@ -526,7 +550,8 @@ enum { CUBEMMI_MAX_BATCH_RANK = CUBEMM_MAX_RANK - 2 };
 
 /* How an operand's scales lie in memory. A block is never larger than its matrix, and spans any axis of stride 0. */
 typedef struct cubemmi_scale_layout {
-    cubemm_type type; /* 0 for none */
+    cubemm_type type, zero_point_type; /* 0 for none */
+    int64_t zero_point_line;           /* the zero points that are padded to a byte; 0 if that adds nothing */
     int64_t block_rows, block_cols;
     int64_t row_stride, col_stride;
     int64_t batch_strides[CUBEMMI_MAX_BATCH_RANK];
@@ -665,14 +690,15 @@ CUBEMM_API void cubemm_packed_destroy(cubemm_packed *packed);
 /* ======== src/api/quantize.h ======== */
 
 /* Converting to and from quantised tensors, in the host's memory. The two tensors of a call have the same shape, and
- * do not overlap. Of the options, they read only error. */
+ * do not overlap. Of the options, they read error and those for threads, whose number changes no byte. */
 
 /* The bytes that this many neighbouring elements take, in whole blocks; 0 if the type or the count is invalid. */
 CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count);
 
-/* From f32, f16 or bf16. It writes the scales too, if `to` has any, choosing each so that its block's largest magnitude
- * is the type's. Elements round to nearest. One beyond the format's range is refused, and then nothing is written.
- * A NaN or an infinity stays non-finite, and so becomes everything that shares its scale. */
+/* From f32, f16 or bf16. It writes the scales and zero points too, if `to` has any, so that the codes span each block's
+ * values; for ggml's types it searches for the scales of least error. Elements round to nearest. One beyond the
+ * format's range is refused, and then nothing is written. A NaN or an infinity stays non-finite, and so becomes
+ * everything that shares its scale. */
 CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, const cubemm_options *options);
 
 /* To f32, f16 or bf16: the values that a multiplication sees. */
@@ -940,22 +966,13 @@ CUBEMMI_SHARED_CHOICE float cubemmi_decode_scale(cubemm_type type, const uint8_t
 
 /* ======== src/format/run.h ======== */
 
-/* What a format's decoder, cubemmi_codes_of_<name>, does on every back end. It reads the run of 8 neighbours that
- * starts at value `first`, a multiple of 8, of a line that is aligned to `alignment` bytes: at least the format's own,
- * and best a constant. It gives their codes, which are exact in f16 and bf16 unless the type is wider, and returns what
- * a block makes of them. */
+/* What the decoders of a type of elements do on every back end. cubemmi_value_of_<name> gives the code in some low
+ * bits, and has no branch, so that a CPU's compiler vectorises a loop of it. cubemmi_codes_of_<name> works on whole
+ * words, as suits a GPU. It reads the run of 8 neighbours that starts at value `first`, a multiple of 8, of a line that
+ * is aligned to `alignment` bytes: at least the type's own, and best a constant. Codes are exact in f16 and bf16 unless
+ * the type is wider. */
 
 enum { CUBEMMI_RUN = 8 };
-
-/* value = code * scale + offset. It holds for all the values under one scale. */
-typedef struct cubemmi_affine {
-    float scale, offset;
-} cubemmi_affine;
-
-CUBEMMI_SHARED cubemmi_affine cubemmi_make_affine(float scale, float offset) {
-    const cubemmi_affine affine = {scale, offset};
-    return affine;
-}
 
 /* Each of 8 bytes, less a bias. */
 CUBEMMI_SHARED void cubemmi_codes_in_bytes(uint64_t bytes, int bias, float *codes) {
@@ -974,55 +991,116 @@ CUBEMMI_SHARED void cubemmi_codes_in_f16s(uint32_t pair, float factor, int apart
 
 /* The ordinary floats, for products that decode. */
 
-CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_f32(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+CUBEMMI_SHARED float cubemmi_value_of_f32(uint32_t bits) {
+    return cubemmi_float_of(bits);
+}
+
+CUBEMMI_SHARED void cubemmi_codes_of_f32(const uint8_t *line, uint64_t first, int alignment, float *codes) {
     CUBEMMI_SHARED_UNROLL
     for (int i = 0; i < CUBEMMI_RUN; i += 2) {
         const uint64_t pair = cubemmi_read_64(line + (first + (uint64_t)i) * 4, alignment);
         codes[i] = cubemmi_float_of((uint32_t)pair);
         codes[i + 1] = cubemmi_float_of((uint32_t)(pair >> 32));
     }
-    return cubemmi_make_affine(1, 0);
 }
 
-CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_f16(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+CUBEMMI_SHARED float cubemmi_value_of_f16(uint32_t bits) {
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+    return cubemmi_f16_value(bits);
+#else
+    const int32_t magnitude = (int32_t)(bits & 0x7FFF), rebias = 112 << 23, is_normal = -(magnitude >= 0x400);
+    const int32_t normal = (magnitude << 13) + rebias + (rebias & -(magnitude >= 0x7C00));
+    const int32_t subnormal = (int32_t)cubemmi_bits_of((float)magnitude / 16777216.0F);
+    return cubemmi_float_of((bits & 0x8000) << 16 | (uint32_t)((normal & is_normal) | (subnormal & ~is_normal)));
+#endif
+}
+
+CUBEMMI_SHARED void cubemmi_codes_of_f16(const uint8_t *line, uint64_t first, int alignment, float *codes) {
     CUBEMMI_SHARED_UNROLL
     for (int i = 0; i < CUBEMMI_RUN; i++)
         codes[i] =
             cubemmi_f16_value((uint32_t)(cubemmi_read_64(line + first * 2 + i / 4 * 8, alignment) >> i % 4 * 16));
-    return cubemmi_make_affine(1, 0);
 }
 
-CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_bf16(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+CUBEMMI_SHARED float cubemmi_value_of_bf16(uint32_t bits) {
+    return cubemmi_float_of(bits << 16);
+}
+
+CUBEMMI_SHARED void cubemmi_codes_of_bf16(const uint8_t *line, uint64_t first, int alignment, float *codes) {
     CUBEMMI_SHARED_UNROLL
     for (int i = 0; i < CUBEMMI_RUN; i++) {
         const uint64_t four = cubemmi_read_64(line + first * 2 + i / 4 * 8, alignment);
         codes[i] = cubemmi_float_of((uint32_t)(four >> i % 4 * 16) << 16);
     }
-    return cubemmi_make_affine(1, 0);
 }
 
 /* ======== src/format/integers.h ======== */
 
-/* Integers of up to a byte, whose scales lie outside the data. */
+/* Integers of up to a byte, whose scales and zero points lie outside the data. Flipping the sign bit of a two's
+ * complement field turns it into one with that bit's weight as a bias. An unsigned field has a `sign` of 0. */
 
-/* Flipping the sign bit of a two's complement field turns it into a biased one. */
-CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_i8(const uint8_t *line, uint64_t first, int alignment, float *codes) {
-    cubemmi_codes_in_bytes(cubemmi_read_64(line + first, alignment) ^ UINT64_C(0x8080808080808080), 128, codes);
-    return cubemmi_make_affine(1, 0);
+CUBEMMI_SHARED float cubemmi_integer_value(uint32_t bits, int width, int sign) {
+    return (float)(((int)(bits & ((1U << width) - 1)) ^ sign) - sign);
 }
 
-CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_i4(const uint8_t *line, uint64_t first, int alignment, float *codes) {
-    const uint32_t biased = cubemmi_read_32(line + first / 2, alignment) ^ 0x88888888;
+CUBEMMI_SHARED void cubemmi_integer_codes(const uint8_t *line, uint64_t first, int alignment, int width, int sign,
+                                          float *codes) {
+    const uint8_t *const bytes = line + first / (uint64_t)(8 / width);
+    const uint64_t run = width == 8   ? cubemmi_read_64(bytes, alignment)
+                         : width == 4 ? cubemmi_read_32(bytes, alignment)
+                                      : cubemmi_read_16(bytes, alignment);
+    const uint64_t biased = run ^ UINT64_MAX / ((1U << width) - 1) * (uint64_t)sign;
     CUBEMMI_SHARED_UNROLL
-    for (int i = 0; i < CUBEMMI_RUN; i++) codes[i] = cubemmi_field_value(biased, 4 * i, 4, 8);
-    return cubemmi_make_affine(1, 0);
+    for (int i = 0; i < CUBEMMI_RUN; i++)
+        codes[i] = cubemmi_field_value((uint32_t)(biased >> i * width / 32 * 32), i * width % 32, width, sign);
 }
 
-CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_i2(const uint8_t *line, uint64_t first, int alignment, float *codes) {
-    const uint32_t biased = cubemmi_read_16(line + first / 4, alignment) ^ 0xAAAA;
-    CUBEMMI_SHARED_UNROLL
-    for (int i = 0; i < CUBEMMI_RUN; i++) codes[i] = cubemmi_field_value(biased, 2 * i, 2, 2);
-    return cubemmi_make_affine(1, 0);
+CUBEMMI_SHARED float cubemmi_value_of_i8(uint32_t bits) {
+    return cubemmi_integer_value(bits, 8, 128);
+}
+
+CUBEMMI_SHARED void cubemmi_codes_of_i8(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    cubemmi_integer_codes(line, first, alignment, 8, 128, codes);
+}
+
+CUBEMMI_SHARED float cubemmi_value_of_i4(uint32_t bits) {
+    return cubemmi_integer_value(bits, 4, 8);
+}
+
+CUBEMMI_SHARED void cubemmi_codes_of_i4(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    cubemmi_integer_codes(line, first, alignment, 4, 8, codes);
+}
+
+CUBEMMI_SHARED float cubemmi_value_of_i2(uint32_t bits) {
+    return cubemmi_integer_value(bits, 2, 2);
+}
+
+CUBEMMI_SHARED void cubemmi_codes_of_i2(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    cubemmi_integer_codes(line, first, alignment, 2, 2, codes);
+}
+
+CUBEMMI_SHARED float cubemmi_value_of_u8(uint32_t bits) {
+    return cubemmi_integer_value(bits, 8, 0);
+}
+
+CUBEMMI_SHARED void cubemmi_codes_of_u8(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    cubemmi_integer_codes(line, first, alignment, 8, 0, codes);
+}
+
+CUBEMMI_SHARED float cubemmi_value_of_u4(uint32_t bits) {
+    return cubemmi_integer_value(bits, 4, 0);
+}
+
+CUBEMMI_SHARED void cubemmi_codes_of_u4(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    cubemmi_integer_codes(line, first, alignment, 4, 0, codes);
+}
+
+CUBEMMI_SHARED float cubemmi_value_of_u2(uint32_t bits) {
+    return cubemmi_integer_value(bits, 2, 0);
+}
+
+CUBEMMI_SHARED void cubemmi_codes_of_u2(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+    cubemmi_integer_codes(line, first, alignment, 2, 0, codes);
 }
 
 /* ======== src/format/block.h ======== */
@@ -1032,6 +1110,16 @@ CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_i2(const uint8_t *line, uint64_t 
  * and so is compiled once. */
 
 #define CUBEMMI_EACH_BYTE(value) (UINT64_C(0x0101010101010101) * (value))
+
+/* value = code * scale + offset. It holds for all the values under one scale. */
+typedef struct cubemmi_affine {
+    float scale, offset;
+} cubemmi_affine;
+
+CUBEMMI_SHARED cubemmi_affine cubemmi_make_affine(float scale, float offset) {
+    const cubemmi_affine affine = {scale, offset};
+    return affine;
+}
 
 typedef struct cubemmi_byte_run {
     uint64_t bytes; /* the codes plus the bias, the first one lowest */
@@ -1067,7 +1155,7 @@ CUBEMMI_SHARED uint32_t cubemmi_shift_of_field(cubemmi_layers layers, uint32_t a
     return at / layers.span * layers.width % 8;
 }
 
-CUBEMMI_SHARED uint32_t cubemmi_read_field(const uint8_t *bytes, cubemmi_layers layers, uint32_t at) {
+CUBEMMI_SHARED uint32_t cubemmi_field_in_layers(const uint8_t *bytes, cubemmi_layers layers, uint32_t at) {
     return (uint32_t)bytes[cubemmi_byte_of_field(layers, at)] >> cubemmi_shift_of_field(layers, at) &
            ((1U << layers.width) - 1);
 }
@@ -1155,23 +1243,26 @@ CUBEMMI_HOST uint16_t cubemmi_round_to_bf16(float value) {
  *   values, bytes, align   of a block, which is the fewest values that fill whole bytes
  *   outer                  whether scales outside the data are NEVER, OPTIONAL or REQUIRED
  *   own, under             the type of a block's own scale, and the values that share one after any factors: 16 or 32
- *   offsets                whether value = code * scale has an offset too
+ *   offsets                whether a block adds one to code * scale, or an element has a zero point
  *   tiny                   no code but zero has a smaller magnitude
- *   top                    the code that an outer scale gives to the peak
- *   nan                    whether the data alone can hold a value that is not finite
- *   least, most            what still rounds to a value, in units of the scale
+ *   top                    the code that an outer scale gives to the peak, counted from the middle if codes are
+ * unsigned nan                    whether the data alone can hold a value that is not finite least, most what still
+ * rounds to a value, in units of the scale
  */
 
-enum { CUBEMMI_GROUP = 32 }; /* values that are decoded together */
+enum { CUBEMMI_GROUP = 32, CUBEMMI_HALF_GROUP = 16 }; /* values that are decoded together */
 
 /* clang-format off */
-/*    type           name    values bytes align outer  own    under offsets tiny  top    nan    least   most */
+/* Each has cubemmi_value_of_<name> and cubemmi_codes_of_<name>.
+ *    type           name    values bytes align outer  own    under offsets tiny  top    nan    least   most */
 #define CUBEMMI_ELEMENT_FORMATS(X) \
     X(CUBEMM_E4M3,   e4m3,     1,   1, 1, OPTIONAL, NO_TYPE, 32, false, 1.0F / 512,   448,   true,  -464,   464) \
     X(CUBEMM_E5M2,   e5m2,     1,   1, 1, OPTIONAL, NO_TYPE, 32, false, 1.0F / 65536, 57344, true,  -61440, 61440) \
     X(CUBEMM_E2M1,   e2m1,     2,   1, 1, OPTIONAL, NO_TYPE, 32, false, 0.5F,         6,     false, -7,     7) \
     X(CUBEMM_I4,     i4,       2,   1, 1, REQUIRED, NO_TYPE, 32, false, 0.5F,         7,     false, -7.5,   7.5) \
-    X(CUBEMM_I2,     i2,       4,   1, 1, REQUIRED, NO_TYPE, 32, false, 0.5F,         1,     false, -1.5,   1.5)
+    X(CUBEMM_I2,     i2,       4,   1, 1, REQUIRED, NO_TYPE, 32, false, 0.5F,         1,     false, -1.5,   1.5) \
+    X(CUBEMM_U4,     u4,       2,   1, 1, REQUIRED, NO_TYPE, 32, true,  0.5F,         7,     false, -7.5,   7.5) \
+    X(CUBEMM_U2,     u2,       4,   1, 1, REQUIRED, NO_TYPE, 32, true,  0.5F,         1,     false, -1.5,   1.5)
 
 /* Each has a file, with cubemmi_run_of_<name> and cubemmi_encode_<name>. */
 #define CUBEMMI_BLOCK_FORMATS(X) \
@@ -1199,6 +1290,7 @@ enum { CUBEMMI_GROUP = 32 }; /* values that are decoded together */
     X(CUBEMM_F16,    f16,      1,   2, 2, NEVER,    NO_TYPE, 32, false, 0.5F,         0,     true,  0,      0) \
     X(CUBEMM_BF16,   bf16,     1,   2, 2, NEVER,    NO_TYPE, 32, false, 0.5F,         0,     true,  0,      0) \
     X(CUBEMM_I8,     i8,       1,   1, 1, REQUIRED, NO_TYPE, 32, false, 0.5F,         127,   false, -127.5, 127.5) \
+    X(CUBEMM_U8,     u8,       1,   1, 1, REQUIRED, NO_TYPE, 32, true,  0.5F,         127,   false, -127.5, 127.5) \
     CUBEMMI_ELEMENT_FORMATS(X)
 
 #define CUBEMMI_DECODABLE_TYPES(X) CUBEMMI_ELEMENT_TYPES(X) CUBEMMI_BLOCK_FORMATS(X)
@@ -1306,6 +1398,9 @@ CUBEMMI_PURE bool cubemmi_is_among(uint64_t types, cubemm_type type) {
 CUBEMMI_PURE bool cubemmi_has_offsets(cubemm_type type) {
     return cubemmi_is_among(0 CUBEMMI_BLOCK_FORMATS(CUBEMMI_OFFSETS_BIT), type);
 }
+CUBEMMI_PURE bool cubemmi_takes_zero_points(cubemm_type type) {
+    return cubemmi_is_among(0 CUBEMMI_ELEMENT_TYPES(CUBEMMI_OFFSETS_BIT), type);
+}
 /* Whether it is made of blocks that hold their own scales. */
 CUBEMMI_PURE bool cubemmi_has_blocks(cubemm_type type) {
     return cubemmi_is_among(0 CUBEMMI_BLOCK_FORMATS(CUBEMMI_FORMAT_BIT), type);
@@ -1337,6 +1432,10 @@ CUBEMMI_PURE bool cubemmi_is_ordinary(cubemm_type type) {
 
 CUBEMMI_PURE bool cubemmi_is_packed(cubemm_type type) {
     return !cubemmi_is_ordinary(type) && cubemmi_block_values(type) > 1;
+}
+/* Of a type that has no blocks, or 0 for none. */
+CUBEMMI_PURE int cubemmi_bits_in(cubemm_type type) {
+    return 8 * cubemmi_block_bytes(type) / cubemmi_block_values(type);
 }
 CUBEMMI_PURE bool cubemmi_is_half(cubemm_type type) {
     return type == CUBEMM_F16 || type == CUBEMM_BF16;
@@ -1460,6 +1559,13 @@ CUBEMMI_OUTLINED float cubemmi_peak_of(const float *values, int count) {
     float peak = 0;
     for (int i = 0; i < count; i++) peak = cubemmi_peak(peak, values[i]);
     return peak;
+}
+
+/* Half the distance between two values, which an f32 always holds. It is 0 only if they are equal. */
+CUBEMMI_HOST float cubemmi_half_span(float low, float high) {
+    const double half = ((double)high - (double)low) / 2;
+    const float nearest = (float)half;
+    return (double)nearest < half ? cubemmi_float_of(cubemmi_bits_of(nearest) + 1) : nearest;
 }
 
 /* The nearest integer to value / scale within a range that holds 0, with ties away from zero. */
@@ -1725,8 +1831,8 @@ CUBEMMI_HOST void cubemmi_encode_iq4_nl(uint8_t *block, const float *values) {
 CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_iq4_xs(const uint8_t *line, uint64_t first, int alignment) {
     const uint8_t *const block = line + first / 256 * 136;
     const uint32_t at = (uint32_t)first % 256;
-    const uint32_t factor = cubemmi_read_field(block + 2, cubemmi_in_layers(2, 1), at / 32) << 4 |
-                            cubemmi_read_field(block + 4, cubemmi_in_layers(4, 1), at / 32);
+    const uint32_t factor = cubemmi_field_in_layers(block + 2, cubemmi_in_layers(2, 1), at / 32) << 4 |
+                            cubemmi_field_in_layers(block + 4, cubemmi_in_layers(4, 1), at / 32);
     return cubemmi_make_byte_run(
         cubemmi_iq4_codes(cubemmi_read_fields(block + 8, cubemmi_in_layers(4, 16), at, alignment)), 128,
         cubemmi_read_f16(block) * (float)((int)factor - 32), 0);
@@ -1745,32 +1851,41 @@ CUBEMMI_HOST void cubemmi_encode_iq4_xs(uint8_t *block, const float *values) {
 
 /* Floats of up to a byte, whose scales, if any, lie outside the data. */
 
-CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_e4m3(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+CUBEMMI_SHARED float cubemmi_value_of_e4m3(uint32_t bits) {
+    return cubemmi_value_of_f16(cubemmi_e4m3_as_f16s(bits)) * 256;
+}
+
+CUBEMMI_SHARED void cubemmi_codes_of_e4m3(const uint8_t *line, uint64_t first, int alignment, float *codes) {
     const uint64_t bytes = cubemmi_read_64(line + first, alignment);
     CUBEMMI_SHARED_UNROLL
     for (int pair = 0; pair < 4; pair++) {
         const int i = pair / 2 * 4 + pair % 2;
         cubemmi_codes_in_f16s(cubemmi_e4m3_as_f16s((uint32_t)(bytes >> 8 * i)), 256, 2, codes + i);
     }
-    return cubemmi_make_affine(1, 0);
 }
 
 /* An e5m2 is the high byte of an f16. */
-CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_e5m2(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+CUBEMMI_SHARED float cubemmi_value_of_e5m2(uint32_t bits) {
+    return cubemmi_value_of_f16(bits << 8);
+}
+
+CUBEMMI_SHARED void cubemmi_codes_of_e5m2(const uint8_t *line, uint64_t first, int alignment, float *codes) {
     const uint64_t bytes = cubemmi_read_64(line + first, alignment);
     CUBEMMI_SHARED_UNROLL
     for (int pair = 0; pair < 4; pair++) {
         const int i = pair / 2 * 4 + pair % 2;
         cubemmi_codes_in_f16s((uint32_t)(bytes >> 8 * i) << 8 & 0xFF00FF00, 1, 2, codes + i);
     }
-    return cubemmi_make_affine(1, 0);
 }
 
-CUBEMMI_SHARED cubemmi_affine cubemmi_codes_of_e2m1(const uint8_t *line, uint64_t first, int alignment, float *codes) {
+CUBEMMI_SHARED float cubemmi_value_of_e2m1(uint32_t bits) {
+    return cubemmi_value_of_f16(cubemmi_e2m1_as_f16s(bits)) * 16384;
+}
+
+CUBEMMI_SHARED void cubemmi_codes_of_e2m1(const uint8_t *line, uint64_t first, int alignment, float *codes) {
     const uint32_t nibbles = cubemmi_read_32(line + first / 2, alignment);
     CUBEMMI_SHARED_UNROLL
     for (int i = 0; i < 4; i++) cubemmi_codes_in_f16s(cubemmi_e2m1_as_f16s(nibbles >> 4 * i), 16384, 4, codes + i);
-    return cubemmi_make_affine(1, 0);
 }
 
 /* ======== src/format/mxfp4.h ======== */
@@ -1884,8 +1999,8 @@ CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q3_k(const uint8_t *line, uint64_
     const uint32_t at = (uint32_t)first % 256;
     const uint64_t high = cubemmi_read_fields(block, cubemmi_in_layers(1, 32), at, alignment),
                    low = cubemmi_read_fields(block + 32, cubemmi_in_layers(2, 32), at, alignment);
-    const uint32_t factor = cubemmi_read_field(block + 96, cubemmi_in_layers(4, 8), at / 16) |
-                            cubemmi_read_field(block + 104, cubemmi_in_layers(2, 4), at / 16) << 4;
+    const uint32_t factor = cubemmi_field_in_layers(block + 96, cubemmi_in_layers(4, 8), at / 16) |
+                            cubemmi_field_in_layers(block + 104, cubemmi_in_layers(2, 4), at / 16) << 4;
     return cubemmi_make_byte_run(low | high << 2, 4, cubemmi_read_f16(block + 108) * (float)((int)factor - 32), 0);
 }
 
@@ -2123,30 +2238,76 @@ CUBEMMI_SHARED_CHOICE cubemmi_byte_run cubemmi_decode_block_run(cubemm_type type
 #undef CUBEMMI_DECODE_CASE
 }
 
-/* The codes of a run, and what its block makes of them. */
-CUBEMMI_SHARED_CHOICE cubemmi_affine cubemmi_decode_codes(cubemm_type type, const uint8_t *line, int64_t first,
-                                                          int alignment, float *codes) {
-#define CUBEMMI_DECODE_IF(id, name, ...) \
-    if (type == (id)) return cubemmi_codes_of_##name(line, (uint64_t)first, alignment, codes);
-    CUBEMMI_ELEMENT_TYPES(CUBEMMI_DECODE_IF)
-#undef CUBEMMI_DECODE_IF
-    const cubemmi_byte_run run = cubemmi_decode_block_run(type, line, first);
-    cubemmi_codes_in_bytes(run.bytes, run.bias, codes);
-    return run.affine;
+/* Of a type that has no blocks. Bits above the element's may be anything. */
+CUBEMMI_SHARED_CHOICE float cubemmi_decode_bits(cubemm_type type, uint32_t bits) {
+#define CUBEMMI_DECODE_CASE(id, name, ...) \
+    case id: return cubemmi_value_of_##name(bits);
+    switch (type) {
+        CUBEMMI_ELEMENT_TYPES(CUBEMMI_DECODE_CASE)
+    default: return 0;
+    }
+#undef CUBEMMI_DECODE_CASE
 }
 
-/* The values of a run, before any scales that lie outside the data. */
-CUBEMMI_SHARED void cubemmi_decode_run(cubemm_type type, const uint8_t *line, int64_t first, int alignment,
-                                       float *values) {
-    const cubemmi_affine affine = cubemmi_decode_codes(type, line, first, alignment, values);
-    CUBEMMI_SHARED_UNROLL
-    for (int i = 0; i < CUBEMMI_RUN; i++)
-        values[i] = cubemmi_has_offsets(type) ? values[i] * affine.scale + affine.offset : values[i] * affine.scale;
+/* The field of this width that starts so many bits from an address, with its byte's later ones above it. */
+CUBEMMI_SHARED uint32_t cubemmi_bits_at(const uint8_t *data, int64_t bit, int width) {
+    const uint8_t *const bytes = data + (bit - (bit & 7)) / 8;
+    return width == 32   ? cubemmi_read_32(bytes, 4)
+           : width == 16 ? cubemmi_read_16(bytes, 2)
+                         : (uint32_t)*bytes >> (bit & 7);
+}
+
+/* ======== src/format/zero_points.h ======== */
+
+/* Where the zero points of an operand lie, which follows from where its scales do. */
+
+/* The bits from the first zero point to that of the scale at this offset. It is linear in the strides of a checked
+ * layout. */
+CUBEMMI_HOST int64_t cubemmi_zero_point_bits(const cubemmi_scale_layout *layout, int64_t offset) {
+    const int64_t width = cubemmi_bits_in(layout->zero_point_type), line = layout->zero_point_line;
+    return line ? offset / line * cubemmi_round_up(line * width, 8) + offset % line * width : offset * width;
+}
+
+/* Those of a matrix whose rows are lines. Offsets and strides count bits. */
+typedef struct cubemmi_zero_points {
+    const uint8_t *data;
+    cubemm_type type; /* 0 for none */
+    int width;
+    float fallback; /* stands for each if there are none: the middle of unsigned codes, and otherwise 0 */
+    int64_t first, line_stride, index_stride, batch_strides[CUBEMMI_MAX_BATCH_RANK];
+} cubemmi_zero_points;
+
+CUBEMMI_HOST cubemmi_zero_points cubemmi_find_zero_points(const cubemmi_operand *operand, const void *data,
+                                                          int64_t first_scale) {
+    const cubemmi_scale_layout *const layout = &operand->scales;
+    cubemmi_zero_points zero_points = CUBEMM_ZERO;
+    if (!layout->type || !cubemmi_takes_zero_points(operand->type)) return zero_points;
+    zero_points.fallback = (float)(1 << (cubemmi_bits_in(operand->type) - 1));
+    if (!layout->zero_point_type) return zero_points;
+    zero_points.data = (const uint8_t *)data;
+    zero_points.type = layout->zero_point_type;
+    zero_points.width = cubemmi_bits_in(layout->zero_point_type);
+    zero_points.first = cubemmi_zero_point_bits(layout, first_scale);
+    zero_points.line_stride = cubemmi_zero_point_bits(layout, layout->row_stride);
+    zero_points.index_stride = cubemmi_zero_point_bits(layout, layout->col_stride);
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++)
+        zero_points.batch_strides[axis] = cubemmi_zero_point_bits(layout, layout->batch_strides[axis]);
+    return zero_points;
+}
+
+/* The one that lies so many bits from the data. */
+CUBEMMI_SHARED_CHOICE float cubemmi_decode_zero_point(const cubemmi_zero_points *zero_points, int64_t bit) {
+    if (!zero_points->type) return zero_points->fallback;
+    const uint32_t bits = cubemmi_bits_at(zero_points->data, bit, zero_points->width);
+    if (zero_points->width <= 8) return cubemmi_integer_value(bits, zero_points->width, 0);
+    return zero_points->type == CUBEMM_F16 ? cubemmi_f16_value(bits)
+                                           : cubemmi_float_of(bits << (32 - zero_points->width));
 }
 
 /* ======== src/format/matrix.h ======== */
 
-/* An operand of any decodable type, as decoders see it: lines of values, each of which may have a scale. */
+/* An operand of any decodable type, as decoders see it: lines of values, each of which may have a scale and a zero
+ * point. */
 
 /* Strides count bytes. That of a packed axis is 0, since the index along it goes to the decoder. */
 typedef struct cubemmi_coded_matrix {
@@ -2156,19 +2317,25 @@ typedef struct cubemmi_coded_matrix {
     int64_t block_lines, block_length; /* that share a scale; never 0 */
     int64_t scale_line_stride, scale_index_stride;
     int64_t batch_strides[CUBEMMI_MAX_BATCH_RANK], scale_batch_strides[CUBEMMI_MAX_BATCH_RANK];
+    cubemmi_zero_points zero_points; /* on the blocks of the scales */
+    int width;                       /* the bits of an element, or 0 if the type has blocks */
     bool has_runs; /* neighbours in a line are neighbours in memory; otherwise a packed axis runs across the lines */
     int alignment; /* of every line that has runs, up to 16 */
 } cubemmi_coded_matrix;
 
-/* The operand's rows become the lines, so transpose rhs to have lines along K. */
+/* The operand's rows become the lines, so transpose rhs to have lines along K. `scales` and `zero_points` are the whole
+ * operand's, and this matrix has those from `first_scale` on. */
 CUBEMMI_HOST cubemmi_coded_matrix cubemmi_make_coded_matrix(const cubemmi_operand *operand, const void *data,
-                                                            const void *scales) {
+                                                            const void *scales, const void *zero_points,
+                                                            int64_t first_scale) {
     const cubemmi_scale_layout *const layout = &operand->scales;
     const int values = cubemmi_block_values(operand->type), bytes = cubemmi_block_bytes(operand->type);
     const int scale_size = cubemmi_size_of(layout->type);
     cubemmi_coded_matrix matrix = CUBEMM_ZERO;
     matrix.data = (const uint8_t *)data;
-    matrix.scales = (const uint8_t *)scales;
+    matrix.scales = layout->type && scales ? (const uint8_t *)scales + first_scale * scale_size : NULL;
+    matrix.zero_points = cubemmi_find_zero_points(operand, zero_points, first_scale);
+    matrix.width = cubemmi_has_blocks(operand->type) ? 0 : 8 * bytes / values;
     matrix.type = operand->type;
     matrix.scale_type = layout->type;
     matrix.line_stride = operand->row_stride / values * bytes;
@@ -2188,43 +2355,46 @@ CUBEMMI_HOST cubemmi_coded_matrix cubemmi_make_coded_matrix(const cubemmi_operan
     return matrix;
 }
 
-/* The scale of one element, or 1 if there are none. */
-CUBEMMI_SHARED float cubemmi_scale_at(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
+CUBEMMI_SHARED const uint8_t *cubemmi_place_of_scale(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
     const uint8_t *scale = matrix->scales;
-    if (!matrix->scale_type) return 1;
     if (matrix->scale_line_stride) scale += line / matrix->block_lines * matrix->scale_line_stride;
     if (matrix->scale_index_stride) scale += index / matrix->block_length * matrix->scale_index_stride;
-    return cubemmi_decode_scale(matrix->scale_type, scale);
+    return scale;
 }
 
-/* A whole run might reach beyond the operand, so the value is moved to the start of a run of its own. */
-CUBEMMI_SHARED_CHOICE float cubemmi_decode_in_byte(cubemm_type type, const uint8_t *line, uint64_t index) {
-    float run[CUBEMMI_RUN] = {0};
-#define CUBEMMI_DECODE_IF(id, name, values, ...)                                                   \
-    if (type == (id)) {                                                                            \
-        const uint32_t byte = (values) == 1 ? *line : line[index / (values)];                      \
-        const uint8_t alone[CUBEMMI_RUN] = {(uint8_t)(byte >> index % (values) * (8 / (values)))}; \
-        (void)cubemmi_codes_of_##name(alone, 0, 1, run);                                           \
-    }
-    CUBEMMI_ELEMENT_FORMATS(CUBEMMI_DECODE_IF)
-#undef CUBEMMI_DECODE_IF
-    return run[0];
+/* The scale of one element, or 1 if there are none. */
+CUBEMMI_SHARED float cubemmi_scale_at(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
+    return matrix->scale_type ? cubemmi_decode_scale(matrix->scale_type, cubemmi_place_of_scale(matrix, line, index))
+                              : 1;
 }
 
-/* One element, without its scale. Nothing outside the element's own block is read. */
+/* In bits from the zero points' data. */
+CUBEMMI_SHARED int64_t cubemmi_place_of_zero_point(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
+    int64_t bit = matrix->zero_points.first;
+    if (matrix->zero_points.line_stride) bit += line / matrix->block_lines * matrix->zero_points.line_stride;
+    if (matrix->zero_points.index_stride) bit += index / matrix->block_length * matrix->zero_points.index_stride;
+    return bit;
+}
+
+/* The zero point of one element, which is 0 for a type that takes none. */
+CUBEMMI_SHARED float cubemmi_zero_point_at(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
+    return cubemmi_decode_zero_point(&matrix->zero_points, cubemmi_place_of_zero_point(matrix, line, index));
+}
+
+/* One element, before its zero point and scale. Nothing outside the element's own block is read. */
 CUBEMMI_SHARED_CHOICE float cubemmi_decode_unscaled(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
     const uint8_t *const start = matrix->data + line * matrix->line_stride + index * matrix->index_stride;
     const int64_t along = matrix->has_runs ? index : line;
-    if (matrix->type == CUBEMM_I8) return (float)(int8_t)*start;
-    if (cubemmi_is_f32_or_half(matrix->type)) return cubemmi_decode_scale(matrix->type, start);
-    if (!cubemmi_has_blocks(matrix->type)) return cubemmi_decode_in_byte(matrix->type, start, (uint64_t)along);
+    if (matrix->width)
+        return cubemmi_decode_bits(matrix->type, cubemmi_bits_at(start, along * (matrix->width % 8), matrix->width));
     const cubemmi_byte_run run = cubemmi_decode_block_run(matrix->type, start, along & -CUBEMMI_RUN);
     const float term = (float)((int)(run.bytes >> 8 * (along & (CUBEMMI_RUN - 1)) & 255) - run.bias) * run.affine.scale;
     return cubemmi_has_offsets(matrix->type) ? term + run.affine.offset : term;
 }
 
 CUBEMMI_SHARED float cubemmi_decode_element(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
-    return cubemmi_decode_unscaled(matrix, line, index) * cubemmi_scale_at(matrix, line, index);
+    return (cubemmi_decode_unscaled(matrix, line, index) - cubemmi_zero_point_at(matrix, line, index)) *
+           cubemmi_scale_at(matrix, line, index);
 }
 
 /* ======== src/problem/activation.h ======== */
@@ -2415,6 +2585,7 @@ CUBEMMI_HOST bool cubemmi_can_fold_blocks(const cubemmi_problem *problem, int ax
     const cubemmi_scale_layout *const scales = &problem->lhs.scales;
     if (problem->m == 1 && cubemmi_is_packed(problem->lhs.type) && problem->lhs.col_stride != 1) return false;
     if (!scales->type || scales->block_rows == problem->m) return true;
+    if (scales->zero_point_line && scales->row_stride % scales->zero_point_line) return false;
     return problem->m % scales->block_rows == 0 &&
            scales->batch_strides[axis] == scales->row_stride * (problem->m / scales->block_rows);
 }
@@ -2730,8 +2901,15 @@ CUBEMMI_HOST cubemm_status cubemmi_broadcast(cubemmi_operand *operand, const cub
     return CUBEMM_OK;
 }
 
+/* Zero if the tensor says nothing of zero points. */
+CUBEMMI_FORCE_INLINE uintptr_t cubemmi_zero_point_flags(const cubemm_tensor *tensor) {
+    const cubemm_zero_points *const given = &tensor->zero_points;
+    return (unsigned)(cubemmi_enum_number(&given->type) | given->line_length) | (uintptr_t)given->data;
+}
+
+/* Or zero points, which need them. */
 CUBEMMI_FORCE_INLINE bool cubemmi_has_scales(const cubemm_tensor *tensor) {
-    return cubemmi_enum_number(&tensor->scales.type) != 0 || tensor->scales.data;
+    return cubemmi_enum_number(&tensor->scales.type) != 0 || tensor->scales.data || cubemmi_zero_point_flags(tensor);
 }
 
 /* The extent of a block of scales, of which 0 stands for the whole axis. */
@@ -2751,7 +2929,43 @@ CUBEMMI_HOST cubemm_tensor cubemmi_scale_grid(const cubemm_tensor *tensor) {
     return grid;
 }
 
-/* Checks the scales of a tensor that has been measured, and gives the operand their layout. */
+/* Padding must leave the place of a zero point linear in its indices: an axis steps over whole lines, or else along
+ * one. */
+CUBEMMI_HOST bool cubemmi_keeps_to_lines(const cubemm_tensor *grid, int64_t line) {
+    int64_t reach = 0;
+    for (int axis = 0; axis < grid->rank; axis++) {
+        const int64_t rest = grid->shape[axis] > 1 ? grid->strides[axis] % line : 0;
+        if (rest < 0 || (rest && axis < grid->rank - 2)) return false;
+        reach += rest * (grid->shape[axis] - 1);
+    }
+    return reach < line;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_measure_zero_points(cubemmi_scale_layout *layout, const cubemm_tensor *tensor,
+                                                       const cubemm_tensor *grid, const char *name,
+                                                       cubemm_error *error) {
+    const int type = cubemmi_enum_number(&tensor->zero_points.type), line = tensor->zero_points.line_length;
+    if (!cubemmi_takes_zero_points(tensor->type))
+        return CUBEMMI_REFUSE(error, "%s is %s, but only u8, u4 and u2 take zero points", name,
+                              cubemmi_name_of(tensor->type));
+    if (type != CUBEMM_U8 && type != CUBEMM_U4 && type != CUBEMM_U2 && type != CUBEMM_F32 && type != CUBEMM_F16 &&
+        type != CUBEMM_BF16)
+        return CUBEMMI_REFUSE(error, "%s has zero points of type %d, not CUBEMM_U8, _U4, _U2, _F32, _F16 or _BF16",
+                              name, type);
+    if (line < 0) return CUBEMMI_REFUSE(error, "%s has zero points in lines of the negative length %d", name, line);
+    if (layout->end_byte - layout->first_byte > CUBEMMI_MAX_EXTENT / 32)
+        return CUBEMMI_REFUSE(error, "%s has zero points, so its scales may span at most 2^54 bytes", name);
+    layout->zero_point_type = tensor->zero_points.type;
+    layout->zero_point_line = line % cubemmi_block_values(layout->zero_point_type) ? line : 0;
+    if (!layout->zero_point_line || cubemmi_is_empty(grid) || cubemmi_keeps_to_lines(grid, line)) return CUBEMM_OK;
+    return CUBEMMI_REFUSE(error,
+                          "%s has zero points in padded lines of %d, but the strides of its scales, which end with "
+                          "%lld and %lld, neither step over whole lines nor stay within one",
+                          name, line, (long long)grid->strides[grid->rank - 2],
+                          (long long)grid->strides[grid->rank - 1]);
+}
+
+/* Checks the scales and zero points of a tensor that has been measured, and gives the operand their layout. */
 CUBEMMI_HOST cubemm_status cubemmi_measure_scales(cubemmi_operand *operand, const cubemm_tensor *tensor,
                                                   const char *name, cubemm_error *error) {
     const cubemm_scales *const scales = &tensor->scales;
@@ -2759,7 +2973,9 @@ CUBEMMI_HOST cubemm_status cubemmi_measure_scales(cubemmi_operand *operand, cons
     cubemmi_scale_layout *const layout = &operand->scales;
     cubemmi_operand measured = CUBEMM_ZERO;
     if (cubemmi_scaling_of(tensor->type) <= CUBEMMI_SCALES_NEVER)
-        return CUBEMMI_REFUSE(error, "%s is %s, which takes no scales", name, cubemmi_name_of(tensor->type));
+        return CUBEMMI_REFUSE(error, "%s is %s, which takes no scales or zero points", name,
+                              cubemmi_name_of(tensor->type));
+    if (!type && !scales->data) return CUBEMMI_REFUSE(error, "%s has zero points, but no scales", name);
     if (type != CUBEMM_F32 && type != CUBEMM_F16 && type != CUBEMM_BF16 && type != CUBEMM_UE8M0 && type != CUBEMM_UE4M3)
         return CUBEMMI_REFUSE(error, "%s has scales of type %d, not CUBEMM_F32, _F16, _BF16, _UE8M0 or _UE4M3", name,
                               type);
@@ -2777,7 +2993,8 @@ CUBEMMI_HOST cubemm_status cubemmi_measure_scales(cubemmi_operand *operand, cons
     memcpy(layout->batch_strides, measured.batch_strides, sizeof layout->batch_strides);
     layout->first_byte = measured.first_byte;
     layout->end_byte = measured.end_byte;
-    return CUBEMM_OK;
+    return cubemmi_zero_point_flags(tensor) ? cubemmi_measure_zero_points(layout, tensor, &grid, name, error)
+                                            : CUBEMM_OK;
 }
 
 /* ======== src/problem/problem.h ======== */
@@ -2858,7 +3075,7 @@ CUBEMMI_HOST cubemm_status cubemmi_read_matrices(cubemmi_problem *problem, const
     CUBEMMI_TRY(cubemmi_measure(&problem->out, out, "out", error));
     if (cubemmi_has_scales(lhs)) CUBEMMI_TRY(cubemmi_measure_scales(&problem->lhs, lhs, "lhs", error));
     if (cubemmi_has_scales(rhs)) CUBEMMI_TRY(cubemmi_measure_scales(&problem->rhs, rhs, "rhs", error));
-    if (cubemmi_has_scales(out)) return CUBEMMI_REFUSE(error, "only lhs and rhs can have scales");
+    if (cubemmi_has_scales(out)) return CUBEMMI_REFUSE(error, "only lhs and rhs can have scales or zero points");
     CUBEMMI_TRY(cubemmi_check_types(problem, error));
     problem->m = cubemmi_rows_of(problem->gathers ? out : lhs);
     problem->n = cubemmi_cols_of(rhs);
@@ -2896,7 +3113,7 @@ CUBEMMI_HOST cubemm_status cubemmi_read_epilogue_operand(const cubemmi_problem *
         return tensor->data ? CUBEMMI_REFUSE(error, "%s has data but no type; " CUBEMMI_USE_OURS("CUBEMM_F32"), name)
                             : CUBEMM_OK;
     CUBEMMI_TRY(cubemmi_measure(operand, tensor, name, error));
-    if (cubemmi_has_scales(tensor)) return CUBEMMI_REFUSE(error, "only lhs and rhs can have scales");
+    if (cubemmi_has_scales(tensor)) return CUBEMMI_REFUSE(error, "only lhs and rhs can have scales or zero points");
     if (operand->indirect) return CUBEMMI_REFUSE(error, "only lhs, rhs and out can be batches of pointers");
     if (cubemmi_is_decoded(problem) ? !cubemmi_is_f32_or_half(tensor->type)
                                     : !cubemmi_can_output(problem->lhs.type, tensor->type))
@@ -3069,6 +3286,7 @@ typedef struct cubemmi_data {
     const char *lhs, *rhs, *bias; /* in the problem's order, which may not be the caller's */
     char *out;
     const char *lhs_scales, *rhs_scales; /* likewise; NULL for none */
+    const char *lhs_zero_points, *rhs_zero_points;
     char *aux;
     cubemm_groups groups;
 } cubemmi_data;
@@ -3155,6 +3373,23 @@ CUBEMMI_HOST cubemmi_operand cubemmi_scales_as_operand(const cubemmi_scale_layou
     return grid;
 }
 
+/* They have the scales' rows and columns, unless they are packed: then they are one row, of all the bytes that they
+ * span. */
+CUBEMMI_HOST cubemmi_operand cubemmi_zero_points_as_operand(const cubemmi_scale_layout *scales, int64_t *rows,
+                                                            int64_t *cols) {
+    const int size = cubemmi_size_of(scales->type), width = cubemmi_bits_in(scales->zero_point_type);
+    const int64_t first = cubemmi_zero_point_bits(scales, scales->first_byte / size),
+                  last = cubemmi_zero_point_bits(scales, scales->end_byte / size - 1);
+    cubemmi_operand grid = width < 8 ? cubemmi_list_as_operand(CUBEMM_U8, 0) : cubemmi_scales_as_operand(scales);
+    grid.first_byte = -cubemmi_ceil_div(-first, 8);
+    grid.end_byte = cubemmi_ceil_div(last + width, 8);
+    if (width < 8)
+        *rows = 1, *cols = grid.end_byte - grid.first_byte;
+    else
+        grid.type = scales->zero_point_type;
+    return grid;
+}
+
 /* The array of a batch of pointers, with one element for each matrix. */
 CUBEMMI_HOST cubemmi_operand cubemmi_pointers_as_operand(const cubemmi_problem *problem, const cubemmi_operand *batch) {
     cubemmi_operand array = cubemmi_list_as_operand(sizeof(void *) == 8 ? CUBEMM_U64 : CUBEMM_U32, 1);
@@ -3174,7 +3409,7 @@ CUBEMMI_HOST cubemmi_operand cubemmi_pointers_as_operand(const cubemmi_problem *
  * A batch of pointers is there as its array. That of out counts as written, since an input's array that shares a
  * pointer with it shares a matrix. */
 
-enum { CUBEMMI_MOST_REGIONS = 11 }; /* out, aux, the workspace, the bias, two inputs with scales, and three lists */
+enum { CUBEMMI_MOST_REGIONS = 13 }; /* out, aux, the workspace, the bias, two inputs of three parts, three lists */
 
 /* It points into itself, so it must not be copied. */
 typedef struct cubemmi_footprint {
@@ -3211,6 +3446,21 @@ CUBEMMI_FORCE_INLINE void cubemmi_add_matrices(cubemmi_footprint *footprint, con
     cubemmi_add_region(footprint, name, operand, data, rows, cols);
 }
 
+/* And the zero points, if there are any. */
+CUBEMMI_HOST void cubemmi_add_scales(cubemmi_footprint *footprint, const cubemmi_data *data, bool rhs, int64_t rows,
+                                     int64_t cols) {
+    const cubemmi_scale_layout *const scales = rhs ? &footprint->problem->rhs.scales : &footprint->problem->lhs.scales;
+    const bool callers_rhs = rhs != footprint->problem->transposed;
+    cubemmi_add_region(footprint, callers_rhs ? "rhs_scales" : "lhs_scales",
+                       cubemmi_keep_layout(footprint, cubemmi_scales_as_operand(scales)),
+                       rhs ? data->rhs_scales : data->lhs_scales, rows, cols);
+    if (!scales->zero_point_type) return;
+    const cubemmi_operand *const grid =
+        cubemmi_keep_layout(footprint, cubemmi_zero_points_as_operand(scales, &rows, &cols));
+    cubemmi_add_region(footprint, callers_rhs ? "rhs_zero_points" : "lhs_zero_points", grid,
+                       rhs ? data->rhs_zero_points : data->lhs_zero_points, rows, cols);
+}
+
 CUBEMMI_FORCE_INLINE void cubemmi_add_factor(cubemmi_footprint *footprint, const cubemmi_data *data, bool rhs) {
     const cubemmi_problem *const problem = footprint->problem;
     const cubemmi_operand *const operand = rhs ? &problem->rhs : &problem->lhs;
@@ -3218,11 +3468,9 @@ CUBEMMI_FORCE_INLINE void cubemmi_add_factor(cubemmi_footprint *footprint, const
     const int64_t rows = rhs ? problem->k : cubemmi_lhs_rows(problem), cols = rhs ? problem->n : problem->k;
     const bool callers_rhs = rhs != problem->transposed;
     cubemmi_add_matrices(footprint, callers_rhs ? "rhs" : "lhs", operand, rhs ? data->rhs : data->lhs, rows, cols);
-    if (!scales->type) return;
-    cubemmi_add_region(footprint, callers_rhs ? "rhs_scales" : "lhs_scales",
-                       cubemmi_keep_layout(footprint, cubemmi_scales_as_operand(scales)),
-                       rhs ? data->rhs_scales : data->lhs_scales, cubemmi_ceil_div(rows, scales->block_rows),
-                       cubemmi_ceil_div(cols, scales->block_cols));
+    if (scales->type)
+        cubemmi_add_scales(footprint, data, rhs, cubemmi_ceil_div(rows, scales->block_rows),
+                           cubemmi_ceil_div(cols, scales->block_cols));
 }
 
 /* Whether the matrices of the bias or aux would be out's, element for element, if they started where those do. */
@@ -3308,33 +3556,42 @@ CUBEMMI_HOST cubemm_status cubemmi_check_footprint(const cubemmi_footprint *foot
 
 /* Binding a problem to the data of one run, with the checks that need it. */
 
-/* A one-call product's scales may be in the tensor, in the options or in both, if they are the same. */
-CUBEMMI_HOST cubemm_status cubemmi_adopt_scales(const void **scales, const cubemm_tensor *tensor, const char *name,
-                                                cubemm_error *error) {
-    if (!*scales) *scales = tensor->scales.data;
-    if (!tensor->scales.data || tensor->scales.data == *scales) return CUBEMM_OK;
-    return CUBEMMI_REFUSE(error, "options.%s_scales points elsewhere than %s.scales.data; give only one", name, name);
+/* A one-call product's scales or zero points may be in the tensor, in the options or in both, if they are the same. */
+CUBEMMI_HOST cubemm_status cubemmi_adopt(const void **option, const void *data, const char *name, const char *part,
+                                         cubemm_error *error) {
+    if (!*option) *option = data;
+    if (!data || data == *option) return CUBEMM_OK;
+    return CUBEMMI_REFUSE(error, "options.%s_%s points elsewhere than %s.%s.data; give only one", name, part, name,
+                          part);
 }
 
-/* A plan takes NULL data for data to come, and a run takes scales from its options. So a call with tensors plans and
- * runs with a copy of its options that has the tensors' scales, and no bias if that has no data. */
+/* A plan takes NULL data for data to come, and a run takes scales and zero points from its options. So a call with
+ * tensors plans and runs with a copy of its options that has the tensors' own, and no bias if that has no data. */
 CUBEMMI_HOST cubemm_status cubemmi_begin_one_call(const cubemm_options **options, cubemm_options *copy,
                                                   const cubemm_tensor *lhs, const cubemm_tensor *rhs) {
     const cubemm_options *const given = *options = cubemmi_begin_call(*options);
     const bool lacks_bias = cubemmi_enum_number(&given->bias.type) && !given->bias.data;
-    if (!lhs->scales.data && !rhs->scales.data && !lacks_bias) return CUBEMM_OK;
+    if (!lhs->scales.data && !rhs->scales.data && !lhs->zero_points.data && !rhs->zero_points.data && !lacks_bias)
+        return CUBEMM_OK;
     *copy = *given;
     *options = copy;
     if (lacks_bias) copy->bias.type = CUBEMM_NO_TYPE;
-    CUBEMMI_TRY(cubemmi_adopt_scales(&copy->lhs_scales, lhs, "lhs", copy->error));
-    return cubemmi_adopt_scales(&copy->rhs_scales, rhs, "rhs", copy->error);
+    CUBEMMI_TRY(cubemmi_adopt(&copy->lhs_scales, lhs->scales.data, "lhs", "scales", copy->error));
+    CUBEMMI_TRY(cubemmi_adopt(&copy->rhs_scales, rhs->scales.data, "rhs", "scales", copy->error));
+    CUBEMMI_TRY(cubemmi_adopt(&copy->lhs_zero_points, lhs->zero_points.data, "lhs", "zero_points", copy->error));
+    return cubemmi_adopt(&copy->rhs_zero_points, rhs->zero_points.data, "rhs", "zero_points", copy->error);
 }
 
 /* Zero if the options point to nothing that a product reads or writes, but the workspace and, if `biased`, a bias. */
 CUBEMMI_FORCE_INLINE uintptr_t cubemmi_further_data(const cubemm_options *options, bool biased) {
     return (biased ? 0 : (uintptr_t)options->bias.data) | (uintptr_t)options->aux.data |
-           (uintptr_t)options->lhs_scales | (uintptr_t)options->rhs_scales | (uintptr_t)options->groups.counts |
-           (uintptr_t)options->groups.gather | (uintptr_t)options->groups.scatter;
+           (uintptr_t)options->lhs_scales | (uintptr_t)options->rhs_scales | (uintptr_t)options->lhs_zero_points |
+           (uintptr_t)options->rhs_zero_points | (uintptr_t)options->groups.counts | (uintptr_t)options->groups.gather |
+           (uintptr_t)options->groups.scatter;
+}
+
+CUBEMMI_HOST bool cubemmi_has_zero_points(const cubemmi_operand *operand) {
+    return operand->scales.type && operand->scales.zero_point_type;
 }
 
 /* All such data must have a place in the problem. */
@@ -3351,7 +3608,15 @@ CUBEMMI_HOST cubemm_status cubemmi_check_all_is_used(const cubemmi_problem *prob
     const char *const unscaled = options->lhs_scales && !lhs->scales.type   ? "lhs"
                                  : options->rhs_scales && !rhs->scales.type ? "rhs"
                                                                             : NULL;
+    const char *const unshifted = options->lhs_zero_points && !cubemmi_has_zero_points(lhs)   ? "lhs"
+                                  : options->rhs_zero_points && !cubemmi_has_zero_points(rhs) ? "rhs"
+                                                                                              : NULL;
     if (extra) return CUBEMMI_REFUSE(options->error, "the plan was made without %s, so a run cannot take any", extra);
+    if (unshifted)
+        return CUBEMMI_REFUSE(
+            options->error,
+            "options.%s_zero_points is given, but %s has none; describe them with cubemm_with_zero_points", unshifted,
+            unshifted);
     if (!unscaled) return CUBEMM_OK;
     return CUBEMMI_REFUSE(options->error,
                           "options.%s_scales is given, but %s has no scales; describe them with cubemm_scaled",
@@ -3374,6 +3639,8 @@ CUBEMMI_HOST cubemm_status cubemmi_bind(cubemmi_data *data, const cubemmi_proble
         problem->lhs.scales.type ? (const char *)(transposed ? options->rhs_scales : options->lhs_scales) : NULL;
     data->rhs_scales =
         problem->rhs.scales.type ? (const char *)(transposed ? options->lhs_scales : options->rhs_scales) : NULL;
+    data->lhs_zero_points = (const char *)(transposed ? options->rhs_zero_points : options->lhs_zero_points);
+    data->rhs_zero_points = (const char *)(transposed ? options->lhs_zero_points : options->rhs_zero_points);
     if (problem->batches == 0) return CUBEMM_OK;
     if (options->workspace_size && !options->workspace)
         return CUBEMMI_REFUSE(error, "the workspace is NULL, but its size is %llu",
@@ -4703,50 +4970,116 @@ CUBEMM_API void cubemm_pool_destroy(cubemm_pool *pool) {
     if (pool) pool->face.destroy(pool);
 }
 
-/* ======== src/cpu/tile/built.h ======== */
+/* ======== src/cpu/starts.h ======== */
 
-/* What the CPU builds for the families in problem/families.h. Each condition is a constant that stands first in its
- * test: compilers then drop the code behind it before they inline any, which is where the build's time goes. */
+/* Where the matrices of a batch of pointers start, in rising order, and which of them another matrix overlaps.
+ *
+ * This is the search of problem/overlap.h, with one more term: the start. Matrices that lie apart take one look-up.
+ * Those that interleave, as the tiles or the heads of a larger one do, take one for each row. */
 
-/* The rows for each type of lhs. Decoding multiplies with those of f32, and tail columns with those of the staged type.
- */
-#if CUBEMMI_HAS_F32 || CUBEMMI_HAS_F16 || CUBEMMI_HAS_BF16 || CUBEMMI_HAS_QUANTIZED
-#define CUBEMMI_BUILDS_F32 1
-#else
-#define CUBEMMI_BUILDS_F32 0
-#endif
-#if CUBEMMI_HAS_INT || (CUBEMMI_HAS_I8 && CUBEMMI_HAS_NEON)
-#define CUBEMMI_BUILDS_I32 1
-#else
-#define CUBEMMI_BUILDS_I32 0
-#endif
-#define CUBEMMI_BUILDS_F64 CUBEMMI_HAS_F64
-#define CUBEMMI_BUILDS_F16 CUBEMMI_HAS_F16
-#define CUBEMMI_BUILDS_BF16 CUBEMMI_HAS_BF16
-#define CUBEMMI_BUILDS_I8 CUBEMMI_HAS_I8
-#define CUBEMMI_BUILDS_U8 CUBEMMI_HAS_I8
-#define CUBEMMI_BUILDS_I16 CUBEMMI_HAS_INT
-#define CUBEMMI_BUILDS_U16 CUBEMMI_HAS_INT
-#define CUBEMMI_BUILDS_I64 CUBEMMI_HAS_INT
+/* A sorted copy of some pointers, or the caller's own array if that is in either order. */
+typedef struct cubemmi_starts {
+    const char *first;
+    int64_t step, count; /* the step is in bytes */
+} cubemmi_starts;
 
-/* The types that stages are copied from or to. Bits that are only moved count as signed integers, and either half may
- * be the output of the other. */
-#define CUBEMMI_COPIES_F16 (CUBEMMI_HAS_F16 || CUBEMMI_HAS_BF16 || CUBEMMI_HAS_QUANTIZED)
-#define CUBEMMI_COPIES_BF16 CUBEMMI_COPIES_F16
-#define CUBEMMI_COPIES_I8 CUBEMMI_HAS_I8
-#define CUBEMMI_COPIES_U8 CUBEMMI_HAS_I8
-#define CUBEMMI_COPIES_I16 (CUBEMMI_HAS_INT || CUBEMMI_HAS_BF16)
-#define CUBEMMI_COPIES_U16 CUBEMMI_HAS_INT
-#define CUBEMMI_COPIES_I32 (CUBEMMI_BUILDS_F32 || CUBEMMI_HAS_I8 || CUBEMMI_HAS_INT)
-#define CUBEMMI_COPIES_I64 (CUBEMMI_HAS_F64 || CUBEMMI_HAS_INT)
+/* Without the high bits, which only tags use, sums of addresses and spans cannot overflow. */
+static inline int64_t cubemmi_address_of(const void *pointer) {
+    return (int64_t)((uint64_t)(uintptr_t)pointer % (uint64_t)CUBEMMI_MAX_EXTENT);
+}
 
-#define CUBEMMI_DECODES(problem) (CUBEMMI_HAS_QUANTIZED && cubemmi_is_decoded(problem))
+static inline int64_t cubemmi_start_at(const cubemmi_starts *starts, int64_t index) {
+    const void *pointer;
+    memcpy(&pointer, starts->first + index * starts->step, sizeof pointer);
+    return cubemmi_address_of(pointer);
+}
 
-/* What follows the flag, if that expands to 1; nothing, if to 0. */
-#define CUBEMMI_WHEN(flag, ...) CUBEMMI_WHEN_DIGIT(flag, __VA_ARGS__)
-#define CUBEMMI_WHEN_DIGIT(digit, ...) CUBEMMI_WHEN_##digit(__VA_ARGS__)
-#define CUBEMMI_WHEN_0(...)
-#define CUBEMMI_WHEN_1(...) __VA_ARGS__
+/* Merges to and fro between two arrays of `count`, since qsort may allocate. */
+static cubemmi_starts cubemmi_sort_starts(const void **from, const void **to, int64_t count) {
+    for (int64_t run = 1; run < count; run *= 2) {
+        for (int64_t first = 0; first < count; first += 2 * run) {
+            const int64_t middle = cubemmi_min64(first + run, count), end = cubemmi_min64(middle + run, count);
+            int64_t left = first, right = middle, next = first;
+            while (left < middle && right < end) {
+                const bool rises = cubemmi_address_of(from[left]) <= cubemmi_address_of(from[right]);
+                to[next++] = from[rises ? left : right];
+                left += rises;
+                right += !rises;
+            }
+            while (left < middle) to[next++] = from[left++];
+            while (right < end) to[next++] = from[right++];
+        }
+        const void **const merged = to;
+        to = from;
+        from = merged;
+    }
+    const cubemmi_starts sorted = {(const char *)from, (int64_t)sizeof *from, count};
+    return sorted;
+}
+
+/* The first index in the range whose start is at least `address`, or its end. Pointers often come in order, so it tries
+ * the first two before it bisects. */
+static inline int64_t cubemmi_seek_start(const cubemmi_starts *starts, cubemmi_interval range, int64_t address) {
+    int64_t first = range.first;
+    for (int tries = 0; tries < 2; tries++, first++)
+        if (first == range.end || cubemmi_start_at(starts, first) >= address) return first;
+    int64_t count = range.end - first;
+    for (; count > 1; count -= count / 2)
+        first += cubemmi_start_at(starts, first + count / 2 - 1) < address ? count / 2 : 0;
+    return first + (count && cubemmi_start_at(starts, first) < address);
+}
+
+/* Returns the index of a start in the range from which the terms from `term` on can reach [low, high], or -1. `reach`
+ * is the most that they add. */
+static int64_t cubemmi_find_start(const cubemmi_starts *starts, cubemmi_interval range, const cubemmi_terms *terms,
+                                  int term, int64_t reach, int64_t low, int64_t high) {
+    range.first = cubemmi_seek_start(starts, range, low - reach);
+    range.end = cubemmi_seek_start(starts, range, high + 1);
+    int64_t found = -1;
+    if (term < terms->count && range.end - range.first > terms->last[term]) {
+        const int64_t stride = terms->stride[term], rest = reach - stride * terms->last[term];
+        for (int64_t x = 0; x <= terms->last[term] && found < 0; x++)
+            found = cubemmi_find_start(starts, range, terms, term + 1, rest, low - x * stride, high - x * stride);
+        return found;
+    }
+    for (int64_t index = range.first; index < range.end && found < 0; index++) {
+        const int64_t start = cubemmi_start_at(starts, index);
+        int budget = CUBEMMI_OVERLAP_BUDGET;
+        if (cubemmi_can_sum_to(terms, term, low - start, high - start, &budget)) found = index;
+    }
+    return found;
+}
+
+/* What is the same in every search for the outs that a matrix of one layout overlaps. */
+typedef struct cubemmi_probe {
+    cubemmi_terms terms;
+    int64_t reach, low, high; /* the last two from the matrix's address */
+    int64_t address, index;   /* of the last search, and where among the starts that began */
+} cubemmi_probe;
+
+static void cubemmi_make_probe(cubemmi_probe *probe, const cubemmi_problem *problem, const cubemmi_region *out,
+                               const cubemmi_region *other) {
+    const int sizes = cubemmi_block_bytes(out->operand->type) + cubemmi_block_bytes(other->operand->type);
+    memset(probe, 0, sizeof *probe);
+    cubemmi_add_region_terms(&probe->terms, problem, out);
+    cubemmi_add_region_terms(&probe->terms, problem, other);
+    for (int i = 0; i < probe->terms.count; i++) probe->reach += probe->terms.stride[i] * probe->terms.last[i];
+    probe->high = other->operand->end_byte - out->operand->first_byte - 1;
+    probe->low = probe->high - sizes + 2;
+    probe->address = -1;
+}
+
+/* The index of an out, from `first` on, that the matrix at this address overlaps; or -1. */
+static inline int64_t cubemmi_find_overlap(cubemmi_probe *probe, const cubemmi_starts *starts, int64_t first,
+                                           int64_t address) {
+    const int64_t low = address + probe->low, high = address + probe->high;
+    cubemmi_interval range = {address > probe->address ? cubemmi_max64(first, probe->index) : first, starts->count};
+    if (address == probe->address) return -1;
+    probe->address = address;
+    probe->index = range.first = cubemmi_seek_start(starts, range, low - probe->reach);
+    if (range.first == range.end || cubemmi_start_at(starts, range.first) > high) return -1;
+    return cubemmi_find_start(starts, range, &probe->terms, 0, probe->reach, low, high);
+}
 
 /* ======== src/cpu/tile/lookahead.h ======== */
 
@@ -4841,6 +5174,449 @@ CUBEMMI_OUTLINED cubemmi_few_bytes cubemmi_load_few_bytes(const char *source, in
     memcpy(&few, source, (size_t)bytes);
     return few;
 }
+
+/* ======== src/cpu/tile/matrix.h ======== */
+
+/* One matrix of an operand, or a block of one. Inputs are never written through it. */
+typedef struct cubemmi_matrix {
+    char *data;
+    cubemm_type type;
+    int64_t row_stride, col_stride;
+} cubemmi_matrix;
+
+static inline cubemmi_matrix cubemmi_block_at(const cubemmi_matrix *matrix, int64_t row, int64_t col) {
+    const cubemmi_matrix block = {matrix->data + row * matrix->row_stride + col * matrix->col_stride, matrix->type,
+                                  matrix->row_stride, matrix->col_stride};
+    return block;
+}
+
+static inline cubemmi_matrix cubemmi_strides_of(const cubemmi_operand *operand, bool transposed) {
+    const int size = cubemmi_element_size(operand->type);
+    const cubemmi_matrix matrix = {NULL, cubemmi_kernel_type(operand->type),
+                                   (transposed ? operand->col_stride : operand->row_stride) * size,
+                                   (transposed ? operand->row_stride : operand->col_stride) * size};
+    return matrix;
+}
+
+/* The matrix that is `offset` elements on, or that many pointers on. */
+static inline char *cubemmi_matrix_at(const cubemmi_operand *operand, const char *data, int64_t offset, int64_t size) {
+    char *matrix;
+    if (!operand->indirect) return (char *)(uintptr_t)data + offset * size;
+    memcpy(&matrix, data + offset * (int64_t)sizeof matrix, sizeof matrix);
+    return matrix;
+}
+
+/* Where a batch's matrix starts, for any type. */
+static char *cubemmi_start_of_batch(const cubemmi_problem *problem, const cubemmi_operand *operand, const char *data,
+                                    int64_t batch) {
+    const int64_t offset = batch ? cubemmi_batch_offset(problem, operand, batch) : 0;
+    if (!offset || operand->indirect) return cubemmi_matrix_at(operand, data, offset, 0);
+    return cubemmi_matrix_at(operand, data, offset / cubemmi_block_values(operand->type),
+                             cubemmi_block_bytes(operand->type));
+}
+
+/* Whether the spans of two operands share no byte. */
+CUBEMMI_FOLDED bool cubemmi_lie_apart(const void *a, const cubemmi_operand *a_span, const void *b,
+                                      const cubemmi_operand *b_span) {
+    return (uintptr_t)a + (uintptr_t)a_span->end_byte <= (uintptr_t)b + (uintptr_t)b_span->first_byte ||
+           (uintptr_t)b + (uintptr_t)b_span->end_byte <= (uintptr_t)a + (uintptr_t)a_span->first_byte;
+}
+
+/* Whether a tile can take the rows of this matrix for rows of words. */
+static inline bool cubemmi_holds_words(cubemmi_matrix matrix) {
+    return matrix.type == cubemmi_word_type(matrix.type) && matrix.col_stride == cubemmi_word_size(matrix.type);
+}
+
+/* Points the lookahead at a block, unless neither its rows nor its columns are contiguous. */
+static inline void cubemmi_set_prefetch(cubemmi_lookahead *ahead, cubemmi_matrix block, int64_t rows, int64_t cols) {
+    const int size = cubemmi_element_size(block.type);
+    const bool by_rows = block.col_stride == size;
+    ahead->row_block = (uintptr_t)block.data;
+    ahead->stride = (uintptr_t)(by_rows ? block.row_stride : block.col_stride);
+    ahead->lines = (int)(by_rows ? rows : block.row_stride == size ? cols : 0);
+    ahead->line_bytes = (int)((by_rows ? cols : rows) * size + (int64_t)(ahead->row_block % CUBEMMI_CACHE_LINE_BYTES));
+    ahead->offset = 0;
+}
+
+/* ======== src/cpu/pointees.h ======== */
+
+/* The matrices behind a call's pointers. Each is compared with everything else that the call reads or writes. */
+
+enum { CUBEMMI_STACK_STARTS = 1024 };
+
+/* The matrices behind one operand's pointers. It points into itself, so it must not be copied. */
+typedef struct cubemmi_pointees {
+    const cubemmi_problem *problem;
+    const cubemmi_operand *whole;
+    const char *array;
+    const int32_t *counts; /* the pointer of a group with no rows is never followed, so it may be anything */
+    cubemmi_operand layout;
+    cubemmi_region matrix;
+    int64_t lowest, highest;       /* of their addresses */
+    int64_t least_step, most_step; /* from one address to the next */
+} cubemmi_pointees;
+
+static inline int64_t cubemmi_pointer_index(const cubemmi_pointees *all, int64_t batch) {
+    return all->problem->batch_rank == 1 ? batch * all->whole->batch_strides[0]
+                                         : cubemmi_batch_offset(all->problem, all->whole, batch);
+}
+
+static inline const char *cubemmi_pointee_of(const cubemmi_pointees *all, int64_t batch) {
+    const char *matrix;
+    memcpy(&matrix, all->array + cubemmi_pointer_index(all, batch) * (int64_t)sizeof matrix, sizeof matrix);
+    return matrix;
+}
+
+static inline bool cubemmi_is_followed(const cubemmi_pointees *all, int64_t batch) {
+    return !all->counts || all->counts[batch];
+}
+
+static void cubemmi_open_pointees(cubemmi_pointees *all, const cubemmi_problem *problem, const cubemmi_data *data,
+                                  cubemmi_region whole) {
+    all->problem = problem;
+    all->whole = whole.operand;
+    all->array = (const char *)whole.data;
+    all->counts = data->groups.counts;
+    all->layout = *whole.operand;
+    all->layout.indirect = false;
+    memset(all->layout.batch_strides, 0, sizeof all->layout.batch_strides);
+    all->matrix = whole;
+    all->matrix.operand = &all->layout;
+}
+
+/* Checks each pointer by itself, and notes how they lie. */
+static cubemm_status cubemmi_survey_pointees(cubemmi_pointees *all, cubemm_error *error) {
+    const uintptr_t low_bits = (uintptr_t)all->whole->alignment - 1;
+    int64_t lowest = CUBEMMI_MAX_EXTENT, highest = 0, least_step = INT64_MAX, most_step = -INT64_MAX, last = -1;
+    for (int64_t batch = 0; batch < all->problem->batches; batch++) {
+        if (!cubemmi_is_followed(all, batch)) continue;
+        const char *const matrix = cubemmi_pointee_of(all, batch);
+        const int64_t address = cubemmi_address_of(matrix);
+        if (!matrix)
+            return CUBEMMI_REFUSE(error, "pointer %lld of %s is NULL", (long long)cubemmi_pointer_index(all, batch),
+                                  all->matrix.name);
+        if ((uintptr_t)matrix & low_bits)
+            return CUBEMMI_REFUSE(error, "pointer %lld of %s is aligned to %d bytes, but needs %d",
+                                  (long long)cubemmi_pointer_index(all, batch), all->matrix.name,
+                                  cubemmi_alignment_of(matrix), all->whole->alignment);
+        lowest = cubemmi_min64(lowest, address);
+        highest = cubemmi_max64(highest, address);
+        if (last >= 0) least_step = cubemmi_min64(least_step, address - last);
+        if (last >= 0) most_step = cubemmi_max64(most_step, address - last);
+        last = address;
+    }
+    all->lowest = lowest;
+    all->highest = highest;
+    all->least_step = least_step;
+    all->most_step = most_step;
+    return CUBEMM_OK;
+}
+
+/* Whether the span of them all meets that of matrices of this layout, from the one address to the other. */
+static inline bool cubemmi_may_meet(const cubemmi_pointees *all, const cubemmi_operand *layout, int64_t lowest,
+                                    int64_t highest) {
+    return all->lowest + all->layout.first_byte < highest + layout->end_byte &&
+           lowest + layout->first_byte < all->highest + all->layout.end_byte;
+}
+
+/* The bias or an aux that is read may be out itself, matrix for matrix. */
+static bool cubemmi_is_all_outs(const cubemmi_pointees *outs, const cubemmi_region *region) {
+    const cubemmi_problem *const problem = outs->problem;
+    const cubemmi_operand *const operand = region->operand;
+    bool same = (operand == &problem->bias || (operand == &problem->aux && cubemmi_reads_aux(problem->aux_role))) &&
+                cubemmi_is_laid_out_as_out(problem, operand);
+    for (int64_t batch = 0; same && batch < problem->batches; batch++)
+        same = cubemmi_pointee_of(outs, batch) ==
+               cubemmi_start_of_batch(problem, operand, (const char *)region->data, batch);
+    return same;
+}
+
+/* Compares them with what is not behind pointers: outs with all of that, and inputs with what is written. */
+static cubemm_status cubemmi_check_against_footprint(const cubemmi_pointees *all, const cubemmi_footprint *footprint,
+                                                     cubemm_error *error) {
+    const bool written = all->whole == &all->problem->out;
+    for (int i = 0; i < (written ? footprint->count : footprint->written); i++) {
+        const cubemmi_region *const region = &footprint->regions[i];
+        const int64_t address = cubemmi_address_of(region->data);
+        cubemmi_region matrix = all->matrix;
+        if (!cubemmi_may_meet(all, region->operand, address, address) || (written && cubemmi_is_all_outs(all, region)))
+            continue;
+        for (int64_t batch = 0; batch < all->problem->batches; batch++) {
+            matrix.data = cubemmi_pointee_of(all, batch);
+            if (!cubemmi_is_followed(all, batch) || !cubemmi_regions_overlap(all->problem, &matrix, region)) continue;
+            const cubemmi_region *const first = written ? &matrix : region, *const second = written ? region : &matrix;
+            return CUBEMMI_REFUSE(error, "%s%s overlaps %s%s in batch %lld", first->name, cubemmi_suffix_of(first),
+                                  second->name, cubemmi_suffix_of(second), (long long)batch);
+        }
+    }
+    return CUBEMM_OK;
+}
+
+static int64_t cubemmi_batch_at(const cubemmi_pointees *all, int64_t batch, int64_t address) {
+    while (cubemmi_address_of(cubemmi_pointee_of(all, batch)) != address) batch++;
+    return batch;
+}
+
+/* Compares some of the outs with each other. */
+static cubemm_status cubemmi_check_among_starts(const cubemmi_pointees *outs, const cubemmi_starts *starts,
+                                                cubemm_error *error) {
+    cubemmi_probe probe;
+    cubemmi_make_probe(&probe, outs->problem, &outs->matrix, &outs->matrix);
+    for (int64_t i = 0; i < starts->count; i++) {
+        const int64_t address = cubemmi_start_at(starts, i),
+                      found = cubemmi_find_overlap(&probe, starts, i + 1, address);
+        if (found < 0) continue;
+        const int64_t batch = cubemmi_batch_at(outs, 0, address), other = cubemmi_start_at(starts, found);
+        return CUBEMMI_REFUSE(error, "out overlaps itself in batches %lld and %lld", (long long)batch,
+                              (long long)cubemmi_batch_at(outs, other == address ? batch + 1 : 0, other));
+    }
+    return CUBEMM_OK;
+}
+
+/* Compares some of the outs with an operand's matrices, from a batch on. */
+static cubemm_status cubemmi_check_against_starts(const cubemmi_pointees *outs, const cubemmi_starts *starts,
+                                                  const cubemmi_pointees *others, int64_t batch, cubemm_error *error) {
+    cubemmi_probe probe;
+    if (batch == outs->problem->batches || !cubemmi_may_meet(others, &outs->layout, cubemmi_start_at(starts, 0),
+                                                             cubemmi_start_at(starts, starts->count - 1)))
+        return CUBEMM_OK;
+    cubemmi_make_probe(&probe, outs->problem, &outs->matrix, &others->matrix);
+    for (; batch < outs->problem->batches; batch++) {
+        const int64_t found =
+            cubemmi_find_overlap(&probe, starts, 0, cubemmi_address_of(cubemmi_pointee_of(others, batch)));
+        if (found < 0) continue;
+        const long long own = (long long)cubemmi_batch_at(outs, 0, cubemmi_start_at(starts, found));
+        return others == outs
+                   ? CUBEMMI_REFUSE(error, "out overlaps itself in batches %lld and %lld", own, (long long)batch)
+                   : CUBEMMI_REFUSE(error, "out overlaps %s in batch %lld, by its own matrix of batch %lld",
+                                    others->matrix.name, (long long)batch, own);
+    }
+    return CUBEMM_OK;
+}
+
+/* `all` has the outs, and then `count` - 1 inputs. The starts are those of the batches that come last before `end`. */
+static cubemm_status cubemmi_check_starts(const cubemmi_pointees *all, int count, const cubemmi_starts *starts,
+                                          int64_t end, cubemm_error *error) {
+    const int64_t span = all->layout.end_byte - all->layout.first_byte;
+    if (all->least_step < span && all->most_step > -span) {
+        CUBEMMI_TRY(cubemmi_check_among_starts(all, starts, error));
+        CUBEMMI_TRY(cubemmi_check_against_starts(all, starts, all, end, error));
+    }
+    for (int i = 1; i < count; i++) CUBEMMI_TRY(cubemmi_check_against_starts(all, starts, &all[i], 0, error));
+    return CUBEMM_OK;
+}
+
+/* Sorts as many outs at a time as there is room for: all of them, unless they are many and it may not allocate. */
+CUBEMMI_OUTLINED cubemm_status cubemmi_check_unordered_outs(const cubemmi_pointees *all, int count,
+                                                            const cubemm_options *options, bool may_allocate) {
+    const void *on_stack[2 * CUBEMMI_STACK_STARTS], **memory = on_stack;
+    const int64_t batches = all->problem->batches;
+    const int64_t room = may_allocate ? batches : cubemmi_min64(batches, CUBEMMI_STACK_STARTS);
+    cubemm_status status = CUBEMM_OK;
+    if (room > CUBEMMI_STACK_STARTS)
+        memory = (const void **)cubemmi_allocate(2 * room * (int64_t)sizeof *memory, "sorting out's pointers", options);
+    if (!memory) return CUBEMM_OUT_OF_MEMORY;
+    for (int64_t first = 0; first < batches && status == CUBEMM_OK; first += room) {
+        const int64_t taken = cubemmi_min64(batches - first, room);
+        for (int64_t i = 0; i < taken; i++) memory[i] = cubemmi_pointee_of(all, first + i);
+        const cubemmi_starts starts = cubemmi_sort_starts(memory, memory + room, taken);
+        status = cubemmi_check_starts(all, count, &starts, first + taken, options->error);
+    }
+    if (memory != on_stack) cubemmi_release((void *)memory, options->allocator_context);
+    return status;
+}
+
+static cubemm_status cubemmi_check_outs(const cubemmi_pointees *all, int count, const cubemm_options *options,
+                                        bool may_allocate) {
+    const int64_t batches = all->problem->batches, step = all->whole->batch_strides[0] * (int64_t)sizeof(void *);
+    const bool rises = all->least_step >= 0;
+    if (all->problem->batch_rank > 1 || (!rises && all->most_step > 0))
+        return cubemmi_check_unordered_outs(all, count, options, may_allocate);
+    const cubemmi_starts starts = {all->array + (rises ? 0 : (batches - 1) * step), rises ? step : -step, batches};
+    return cubemmi_check_starts(all, count, &starts, batches, options->error);
+}
+
+CUBEMMI_OUTLINED cubemm_status cubemmi_check_pointees(const cubemmi_problem *problem, const cubemmi_data *data,
+                                                      const cubemm_options *options, bool may_allocate) {
+    const cubemmi_region operands[] = {
+        {"out", &problem->out, data->out, problem->m, problem->n},
+        {problem->transposed ? "rhs" : "lhs", &problem->lhs, data->lhs, cubemmi_lhs_rows(problem), problem->k},
+        {problem->transposed ? "lhs" : "rhs", &problem->rhs, data->rhs, problem->k, problem->n}};
+    cubemmi_pointees all[3];
+    cubemmi_footprint footprint;
+    int count = 0;
+    cubemmi_list_footprint(&footprint, problem, data, options);
+    for (int i = 0; i < (problem->k ? 3 : 1); i++) {
+        if (!operands[i].operand->indirect) continue;
+        cubemmi_pointees *const next = &all[count++];
+        cubemmi_open_pointees(next, problem, data, operands[i]);
+        CUBEMMI_TRY(cubemmi_survey_pointees(next, options->error));
+        CUBEMMI_TRY(cubemmi_check_against_footprint(next, &footprint, options->error));
+    }
+    return problem->out.indirect ? cubemmi_check_outs(all, count, options, may_allocate) : CUBEMM_OK;
+}
+
+/* ======== src/cpu/arrays.h ======== */
+
+/* The arrays that a call follows: pointers to matrices, and the counts and rows of groups. Here they are in reach, so
+ * all of them are checked before the first write. */
+
+static cubemm_status cubemmi_check_rows(const int32_t *rows, int64_t places, int64_t limit, const char *name,
+                                        cubemm_error *error) {
+    for (int64_t place = 0; place < places; place++)
+        if (rows[place] < 0 || rows[place] >= limit)
+            return CUBEMMI_REFUSE(error, "groups.%s[%lld] is %lld, outside 0..%lld", name, (long long)place,
+                                  (long long)rows[place], (long long)limit - 1);
+    return CUBEMM_OK;
+}
+
+static cubemm_status cubemmi_check_groups(const cubemmi_problem *problem, const cubemm_groups *groups,
+                                          cubemm_error *error) {
+    int64_t places = 0;
+    for (int64_t group = 0; group < problem->batches; group++) {
+        if (groups->counts[group] < 0)
+            return CUBEMMI_REFUSE(error, "groups.counts[%lld] is negative: %lld", (long long)group,
+                                  (long long)groups->counts[group]);
+        places += groups->counts[group];
+    }
+    if (places > problem->m)
+        return CUBEMMI_REFUSE(error, "groups.counts add up to %lld, but out has only %lld rows", (long long)places,
+                              (long long)problem->m);
+    if (groups->gather && problem->k)
+        CUBEMMI_TRY(cubemmi_check_rows(groups->gather, places, problem->source_rows, "gather", error));
+    return groups->scatter ? cubemmi_check_rows(groups->scatter, places, problem->m, "scatter", error) : CUBEMM_OK;
+}
+
+static cubemm_status cubemmi_check_arrays(const cubemmi_problem *problem, const cubemmi_data *data,
+                                          const cubemm_options *options, bool may_allocate) {
+    if (problem->batches == 0) return CUBEMM_OK;
+    if (problem->grouped) CUBEMMI_TRY(cubemmi_check_groups(problem, &data->groups, options->error));
+    return cubemmi_has_pointers(problem) ? cubemmi_check_pointees(problem, data, options, may_allocate) : CUBEMM_OK;
+}
+
+/* ======== src/cpu/config/grid.h ======== */
+
+/* A grid cuts an output into jobs, each a span of batches, rows and columns. Jobs share nothing that they write. */
+
+enum { CUBEMMI_JOBS_PER_WORKER = 16 }; /* at most; a worker that starts late or runs slowly then takes fewer */
+
+/* An axis, cut at multiples of `grain` into `spans` nearly equal parts. */
+typedef struct cubemmi_cut {
+    int64_t extent, grain, spans;
+    int64_t min_extent; /* the extent from which a job's own packing and loading hardly show */
+} cubemmi_cut;
+
+typedef struct cubemmi_job_grid {
+    cubemmi_cut batches, rows, cols;
+} cubemmi_job_grid;
+
+static inline cubemmi_cut cubemmi_uncut(int64_t extent, int64_t grain, int64_t min_extent) {
+    const cubemmi_cut cut = {extent, grain, 1, min_extent};
+    return cut;
+}
+
+static inline int64_t cubemmi_count_jobs(const cubemmi_job_grid *grid) {
+    return grid->batches.spans * grid->rows.spans * grid->cols.spans;
+}
+
+/* One of `parts` shares of a count, which differ by at most 1 and have the longer ones spread among them. */
+static inline cubemmi_interval cubemmi_share_of(int64_t count, int64_t parts, int64_t index) {
+    const int64_t each = count / parts, rest = count % parts;
+    const cubemmi_interval share = {index * each + index * rest / parts,
+                                    (index + 1) * each + (index + 1) * rest / parts};
+    return share;
+}
+
+static inline cubemmi_interval cubemmi_interval_of(const cubemmi_cut *cut, int64_t index) {
+    cubemmi_interval span = cubemmi_share_of(cubemmi_ceil_div(cut->extent, cut->grain), cut->spans, index);
+    span.first *= cut->grain;
+    span.end = cubemmi_min64(span.end * cut->grain, cut->extent);
+    return span;
+}
+
+/* How many times its least extent each span has, and 0 if it has too few grains to be cut `factor` ways. */
+static inline double cubemmi_slack_of(const cubemmi_cut *cut, int64_t factor) {
+    if (cut->spans * factor > cubemmi_ceil_div(cut->extent, cut->grain)) return 0;
+    return (double)cut->extent / (double)(cut->spans * cut->min_extent);
+}
+
+/* Cuts the axis with more slack, if that has more than the least. */
+static inline bool cubemmi_cut_again(cubemmi_job_grid *grid, int64_t factor, double least_slack) {
+    const double rows = cubemmi_slack_of(&grid->rows, factor), cols = cubemmi_slack_of(&grid->cols, factor);
+    if (rows <= least_slack && cols <= least_slack) return false;
+    (rows > cols ? &grid->rows : &grid->cols)->spans *= factor;
+    return true;
+}
+
+/* Cuts each matrix into this many parts, one prime factor at a time from the largest, or else as finely as it can. */
+static void cubemmi_cut_into(cubemmi_job_grid *grid, int64_t parts) {
+    int64_t factor = parts;
+    for (int64_t smaller = 2; smaller * smaller <= factor;) {
+        if (factor % smaller)
+            smaller++;
+        else
+            factor /= smaller;
+    }
+    if (factor == 1) return;
+    if (!cubemmi_cut_again(grid, factor, 0) && factor > 2) cubemmi_cut_into(grid, factor + 1);
+    cubemmi_cut_into(grid, parts / factor);
+}
+
+/* Batches are cut first, which repeats no work. Matrices are cut until every worker can have as many jobs as the
+ * others, and then further while jobs keep their least extents and there are at most `most_jobs`. */
+static void cubemmi_cut_grid(cubemmi_job_grid *grid, int workers, int64_t most_jobs) {
+    const int64_t batches = grid->batches.extent, many = (int64_t)workers * CUBEMMI_JOBS_PER_WORKER;
+    if (workers == 1) return;
+    grid->batches.spans = batches < 8 * many ? batches : many; /* spans of just one or two would be too uneven */
+    cubemmi_cut_into(grid, cubemmi_min64(workers / cubemmi_gcd(workers, batches), cubemmi_ceil_div(many / 2, batches)));
+    while (2 * cubemmi_count_jobs(grid) <= cubemmi_min64(many, most_jobs))
+        if (!cubemmi_cut_again(grid, 2, 15 / 8.0)) break;
+}
+
+/* ======== src/cpu/tile/built.h ======== */
+
+/* What the CPU builds for the families in problem/families.h. Each condition is a constant that stands first in its
+ * test: compilers then drop the code behind it before they inline any, which is where the build's time goes. */
+
+/* The rows for each type of lhs. Decoding multiplies with those of f32, and tail columns with those of the staged type.
+ */
+#if CUBEMMI_HAS_F32 || CUBEMMI_HAS_F16 || CUBEMMI_HAS_BF16 || CUBEMMI_HAS_QUANTIZED
+#define CUBEMMI_BUILDS_F32 1
+#else
+#define CUBEMMI_BUILDS_F32 0
+#endif
+#if CUBEMMI_HAS_INT || (CUBEMMI_HAS_I8 && CUBEMMI_HAS_NEON)
+#define CUBEMMI_BUILDS_I32 1
+#else
+#define CUBEMMI_BUILDS_I32 0
+#endif
+#define CUBEMMI_BUILDS_F64 CUBEMMI_HAS_F64
+#define CUBEMMI_BUILDS_F16 CUBEMMI_HAS_F16
+#define CUBEMMI_BUILDS_BF16 CUBEMMI_HAS_BF16
+#define CUBEMMI_BUILDS_I8 CUBEMMI_HAS_I8
+#define CUBEMMI_BUILDS_U8 CUBEMMI_HAS_I8
+#define CUBEMMI_BUILDS_I16 CUBEMMI_HAS_INT
+#define CUBEMMI_BUILDS_U16 CUBEMMI_HAS_INT
+#define CUBEMMI_BUILDS_I64 CUBEMMI_HAS_INT
+
+/* The types that stages are copied from or to. Bits that are only moved count as signed integers, and either half may
+ * be the output of the other. */
+#define CUBEMMI_COPIES_F16 (CUBEMMI_HAS_F16 || CUBEMMI_HAS_BF16 || CUBEMMI_HAS_QUANTIZED)
+#define CUBEMMI_COPIES_BF16 CUBEMMI_COPIES_F16
+#define CUBEMMI_COPIES_I8 CUBEMMI_HAS_I8
+#define CUBEMMI_COPIES_U8 CUBEMMI_HAS_I8
+#define CUBEMMI_COPIES_I16 (CUBEMMI_HAS_INT || CUBEMMI_HAS_BF16)
+#define CUBEMMI_COPIES_U16 CUBEMMI_HAS_INT
+#define CUBEMMI_COPIES_I32 (CUBEMMI_BUILDS_F32 || CUBEMMI_HAS_I8 || CUBEMMI_HAS_INT)
+#define CUBEMMI_COPIES_I64 (CUBEMMI_HAS_F64 || CUBEMMI_HAS_INT)
+
+#define CUBEMMI_DECODES(problem) (CUBEMMI_HAS_QUANTIZED && cubemmi_is_decoded(problem))
+
+/* What follows the flag, if that expands to 1; nothing, if to 0. */
+#define CUBEMMI_WHEN(flag, ...) CUBEMMI_WHEN_DIGIT(flag, __VA_ARGS__)
+#define CUBEMMI_WHEN_DIGIT(digit, ...) CUBEMMI_WHEN_##digit(__VA_ARGS__)
+#define CUBEMMI_WHEN_0(...)
+#define CUBEMMI_WHEN_1(...) __VA_ARGS__
 
 /* ======== src/cpu/tile/args.h ======== */
 
@@ -6084,69 +6860,6 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_WITH_ISA
 #undef CUBEMMI_ISA
 #endif
-
-/* ======== src/cpu/tile/matrix.h ======== */
-
-/* One matrix of an operand, or a block of one. Inputs are never written through it. */
-typedef struct cubemmi_matrix {
-    char *data;
-    cubemm_type type;
-    int64_t row_stride, col_stride;
-} cubemmi_matrix;
-
-static inline cubemmi_matrix cubemmi_block_at(const cubemmi_matrix *matrix, int64_t row, int64_t col) {
-    const cubemmi_matrix block = {matrix->data + row * matrix->row_stride + col * matrix->col_stride, matrix->type,
-                                  matrix->row_stride, matrix->col_stride};
-    return block;
-}
-
-static inline cubemmi_matrix cubemmi_strides_of(const cubemmi_operand *operand, bool transposed) {
-    const int size = cubemmi_element_size(operand->type);
-    const cubemmi_matrix matrix = {NULL, cubemmi_kernel_type(operand->type),
-                                   (transposed ? operand->col_stride : operand->row_stride) * size,
-                                   (transposed ? operand->row_stride : operand->col_stride) * size};
-    return matrix;
-}
-
-/* The matrix that is `offset` elements on, or that many pointers on. */
-static inline char *cubemmi_matrix_at(const cubemmi_operand *operand, const char *data, int64_t offset, int64_t size) {
-    char *matrix;
-    if (!operand->indirect) return (char *)(uintptr_t)data + offset * size;
-    memcpy(&matrix, data + offset * (int64_t)sizeof matrix, sizeof matrix);
-    return matrix;
-}
-
-/* Where a batch's matrix starts, for any type. */
-static char *cubemmi_start_of_batch(const cubemmi_problem *problem, const cubemmi_operand *operand, const char *data,
-                                    int64_t batch) {
-    const int64_t offset = batch ? cubemmi_batch_offset(problem, operand, batch) : 0;
-    if (!offset || operand->indirect) return cubemmi_matrix_at(operand, data, offset, 0);
-    return cubemmi_matrix_at(operand, data, offset / cubemmi_block_values(operand->type),
-                             cubemmi_block_bytes(operand->type));
-}
-
-/* Whether the spans of two operands share no byte. */
-CUBEMMI_FOLDED bool cubemmi_lie_apart(const void *a, const cubemmi_operand *a_span, const void *b,
-                                      const cubemmi_operand *b_span) {
-    return (uintptr_t)a + (uintptr_t)a_span->end_byte <= (uintptr_t)b + (uintptr_t)b_span->first_byte ||
-           (uintptr_t)b + (uintptr_t)b_span->end_byte <= (uintptr_t)a + (uintptr_t)a_span->first_byte;
-}
-
-/* Whether a tile can take the rows of this matrix for rows of words. */
-static inline bool cubemmi_holds_words(cubemmi_matrix matrix) {
-    return matrix.type == cubemmi_word_type(matrix.type) && matrix.col_stride == cubemmi_word_size(matrix.type);
-}
-
-/* Points the lookahead at a block, unless neither its rows nor its columns are contiguous. */
-static inline void cubemmi_set_prefetch(cubemmi_lookahead *ahead, cubemmi_matrix block, int64_t rows, int64_t cols) {
-    const int size = cubemmi_element_size(block.type);
-    const bool by_rows = block.col_stride == size;
-    ahead->row_block = (uintptr_t)block.data;
-    ahead->stride = (uintptr_t)(by_rows ? block.row_stride : block.col_stride);
-    ahead->lines = (int)(by_rows ? rows : block.row_stride == size ? cols : 0);
-    ahead->line_bytes = (int)((by_rows ? cols : rows) * size + (int64_t)(ahead->row_block % CUBEMMI_CACHE_LINE_BYTES));
-    ahead->offset = 0;
-}
 
 /* ======== src/cpu/tile/activation.h ======== */
 
@@ -14419,921 +15132,6 @@ static void cubemmi_configure_global(cubemmi_cpu_global_config *global, const cu
     if (has_panels) global->rhs.rows = 0;
 }
 
-/* ======== src/cpu/tile/line.h ======== */
-
-/* Decoding one line of an operand to f32, in plain C. */
-
-/* A group's codes fill a 32-byte vector, and so do the scales of a chunk's groups. */
-enum { CUBEMMI_CHUNK_GROUPS = 8, CUBEMMI_CHUNK = CUBEMMI_GROUP * CUBEMMI_CHUNK_GROUPS };
-
-typedef struct cubemmi_line {
-    const uint8_t *data, *scales;
-    cubemm_type type, scale_type;
-    int64_t block_length, scale_stride;
-    int64_t ahead; /* bytes from what is being read to what is worth prefetching */
-} cubemmi_line;
-
-/* Decodes whole groups of a line that has runs. */
-typedef void cubemmi_line_decoder(const cubemmi_line *line, int64_t first, int count, float *values);
-
-static inline cubemmi_line cubemmi_line_of(const cubemmi_coded_matrix *matrix, int64_t index, int64_t ahead) {
-    cubemmi_line line = {matrix->data + index * matrix->line_stride,
-                         matrix->scales,
-                         matrix->type,
-                         matrix->scale_type,
-                         matrix->block_length,
-                         matrix->scale_index_stride,
-                         ahead};
-    if (matrix->scale_line_stride) line.scales += index / matrix->block_lines * matrix->scale_line_stride;
-    return line;
-}
-
-static void cubemmi_apply_scales(const cubemmi_line *line, int64_t first, int count, float *values) {
-    const uint8_t *at = line->scales + first / line->block_length * line->scale_stride;
-    int64_t left = line->block_length - first % line->block_length;
-    for (int i = 0;; at += line->scale_stride, left = line->block_length) {
-        const float scale = cubemmi_decode_scale(line->scale_type, at);
-        const int end = i + (int)cubemmi_min64(left, count - i);
-        for (; i + CUBEMMI_RUN <= end; i += CUBEMMI_RUN)
-            for (int j = 0; j < CUBEMMI_RUN; j++) values[i + j] *= scale;
-        for (; i < end; i++) values[i] *= scale;
-        if (end == count) return;
-    }
-}
-
-static void cubemmi_portable_decode_line(const cubemmi_line *line, int64_t first, int count, float *values) {
-    const cubemm_type type = line->type;
-    const int alignment = cubemmi_natural_alignment(type);
-    for (int i = 0; i < count; i += CUBEMMI_RUN) cubemmi_decode_run(type, line->data, first + i, alignment, values + i);
-    if (line->scale_type) cubemmi_apply_scales(line, first, count, values);
-}
-
-/* Any part of any line, from a group's start. */
-CUBEMMI_OUTLINED void cubemmi_decode_line(cubemmi_line_decoder *decode, const cubemmi_coded_matrix *matrix,
-                                          int64_t index, int64_t ahead, int64_t first, int count, float *values) {
-    const cubemmi_line line = cubemmi_line_of(matrix, index, ahead);
-    const int whole = matrix->has_runs ? count - count % CUBEMMI_GROUP : 0;
-    if (whole) decode(&line, first, whole, values);
-    for (int i = whole; i < count; i++) values[i] = cubemmi_decode_element(matrix, index, first + i);
-}
-
-/* ======== src/cpu/global/decoding_config.h ======== */
-
-/* How a product with decoding is walked. Both inputs are seen as lines along K. The weights are the quantised one,
- * and are read once for each block of the other, which is called the activations. */
-
-typedef enum cubemmi_decoding_kind {
-    CUBEMMI_DECODING_KIND_panels,    /* decodes a few lines of weights, for an f32 register tile and many activations */
-    CUBEMMI_DECODING_KIND_lines,     /* the same for a plane-vec tile and a few */
-    CUBEMMI_DECODING_KIND_registers, /* decodes weights in registers, for one line of activations at a time */
-    CUBEMMI_DECODING_KIND_byte_lines,  /* the same with quantised activations */
-    CUBEMMI_DECODING_KIND_byte_panels, /* repacks the weights' codes, for many quantised activations */
-    CUBEMMI_DECODING_KIND_COUNT
-} cubemmi_decoding_kind;
-
-enum {
-    CUBEMMI_CROSSING_LINES = 96, /* decoded together where runs cross the lines: whole groups, and whole tiles */
-    CUBEMMI_MOST_ACTIVATIONS = 256,
-    CUBEMMI_MOST_WEIGHTS = 4 * CUBEMMI_CROSSING_LINES,
-    CUBEMMI_STAGED_ACTIVATIONS = 1 << 16, /* floats, in half of a small level-2 cache */
-    CUBEMMI_ROW_BLOCK_BYTES = 1 << 24,    /* of activations that are quantised at a time */
-    CUBEMMI_DEEPEST_BYTES = 1 << 18       /* the longest K for that, of which a band still holds a group of rows */
-};
-
-/* One input of one batch. */
-typedef struct cubemmi_side {
-    cubemmi_coded_matrix lines;
-    cubemmi_coded_matrix columns; /* the transpose */
-} cubemmi_side;
-
-typedef struct cubemmi_decoding_config {
-    const cubemmi_cpu_kernel *tile; /* for f32; its packer also serves the epilogue */
-    cubemmi_line_decoder *decode;
-    cubemmi_decoding_kind kind;
-    bool weights_are_lhs;
-    int64_t activations, weights, k; /* the first two count lines */
-    int block_activations, block_weights, depth;
-    int64_t panel_width;
-    int strip; /* lines of weights that are staged at once */
-    /* A row of sums is for one line of weights if f32 tiles make them, and else for one of activations. */
-    cubemmi_stage staged_activations, staged_weights, decoded, panel_sums, sums, addend;
-    int64_t scratch_bytes;
-    /* A band of quantised activations, which workers share: some whole matrices, or some rows of one. */
-    int64_t byte_rows, byte_matrices, byte_matrix_bytes;
-    bool bytes_are_broadcast; /* one matrix serves every batch */
-} cubemmi_decoding_config;
-
-/* One block of sums, from all of K. */
-typedef struct cubemmi_decoding_args {
-    const cubemmi_decoding_config *global;
-    cubemmi_side activations, weights;
-    int64_t first_activation, first_weight, first_byte_row;
-    int activation_count, weight_count;
-    char *scratch, *bytes;
-} cubemmi_decoding_args;
-
-static inline bool cubemmi_is_quantized(const cubemmi_operand *operand) {
-    return !cubemmi_is_f32_or_half(operand->type);
-}
-
-static inline bool cubemmi_uses_tiles(cubemmi_decoding_kind kind) {
-    return kind <= CUBEMMI_DECODING_KIND_lines;
-}
-
-/* Of two quantised inputs, the caller's rhs is the weights. Of two that are not, the longer is. In a grouped
- * product, rhs always is. */
-static inline bool cubemmi_weights_are_lhs(const cubemmi_problem *problem) {
-    if (problem->grouped) return false;
-    const bool lhs = cubemmi_is_quantized(&problem->lhs), rhs = cubemmi_is_quantized(&problem->rhs);
-    return lhs != rhs ? lhs : lhs ? problem->transposed : problem->m > problem->n;
-}
-
-/* Of one row of quantised activations: pairs of chunks, each of codes, scales and sums. */
-static inline int64_t cubemmi_byte_row_size(int64_t k) {
-    return cubemmi_round_up(k, 2 * CUBEMMI_CHUNK) / CUBEMMI_GROUP * (CUBEMMI_GROUP + 2 * (int)sizeof(float));
-}
-
-/* An input with its lines as rows. */
-static inline cubemmi_operand cubemmi_lines_of(const cubemmi_problem *problem, bool lhs) {
-    return lhs ? problem->lhs : cubemmi_transposed_operand(problem->rhs);
-}
-
-static void cubemmi_find_side(cubemmi_side *side, const cubemmi_problem *problem, const cubemmi_data *data, bool lhs,
-                              int64_t batch) {
-    cubemmi_operand operand = cubemmi_lines_of(problem, lhs);
-    const char *scales = lhs ? data->lhs_scales : data->rhs_scales;
-    const char *const start = cubemmi_start_of_batch(problem, &operand, lhs ? data->lhs : data->rhs, batch);
-    if (scales)
-        scales += cubemmi_offset_by_strides(problem, operand.scales.batch_strides, batch) *
-                  cubemmi_size_of(operand.scales.type);
-    side->lines = cubemmi_make_coded_matrix(&operand, start, scales);
-    cubemmi_transpose_operand(&operand);
-    side->columns = cubemmi_make_coded_matrix(&operand, start, scales);
-}
-
-/* The depth follows from the problem alone, and not even from its M if the caller asks for that. */
-static inline void cubemmi_choose_decoding_blocks(cubemmi_decoding_config *global, const cubemmi_problem *problem) {
-    const cubemm_size tile = global->tile->kernel.blueprint.tiling.tile;
-    const bool panels =
-        global->kind == CUBEMMI_DECODING_KIND_panels || global->kind == CUBEMMI_DECODING_KIND_byte_panels;
-    const int64_t most = panels ? (int)CUBEMMI_MOST_ACTIVATIONS : (int)CUBEMMI_GROUP;
-    global->block_activations = (int)cubemmi_even_block(global->activations, most, CUBEMMI_GROUP);
-    global->block_weights = (int)cubemmi_min64(
-        global->weights, global->kind == CUBEMMI_DECODING_KIND_byte_panels ? 2 * CUBEMMI_GROUP : CUBEMMI_MOST_WEIGHTS);
-    const int64_t fitting =
-        (int)CUBEMMI_STAGED_ACTIVATIONS / CUBEMMI_CHUNK / cubemmi_round_up(global->block_activations, tile.n);
-    int64_t chunks = global->kind == CUBEMMI_DECODING_KIND_registers ? 64 : cubemmi_min64(cubemmi_max64(fitting, 1), 4);
-    if (problem->batch_invariant) chunks = 1;
-    global->depth = (int)cubemmi_min64(chunks * CUBEMMI_CHUNK, global->k);
-    global->strip =
-        cubemmi_lines_of(problem, global->weights_are_lhs).col_stride == 1 ? tile.m : CUBEMMI_CROSSING_LINES;
-}
-
-static void cubemmi_plan_decoding_stages(cubemmi_decoding_config *global, const cubemmi_problem *problem,
-                                         int64_t panel_bytes) {
-    const int tile_n = global->tile->kernel.blueprint.tiling.tile.n;
-    const int64_t line_bytes = (int64_t)global->depth * 4;
-    const bool tiles = cubemmi_uses_tiles(global->kind), bytes = global->kind >= CUBEMMI_DECODING_KIND_byte_lines;
-    const bool decodes_twice = cubemmi_is_quantized(global->weights_are_lhs ? &problem->rhs : &problem->lhs) ||
-                               global->strip == CUBEMMI_CROSSING_LINES;
-    const int64_t rows = cubemmi_round_up(tiles ? global->block_weights : global->block_activations, CUBEMMI_RUN);
-    cubemmi_stage *const stages[] = {&global->staged_activations, &global->staged_weights, &global->decoded,
-                                     &global->panel_sums,         &global->sums,           &global->addend};
-    global->staged_activations = global->kind == CUBEMMI_DECODING_KIND_panels
-                                     ? cubemmi_stage_for(cubemmi_ceil_div(global->block_activations, tile_n),
-                                                         global->depth * global->panel_width)
-                                     : cubemmi_stage_for(bytes ? 0 : global->block_activations, line_bytes);
-    global->staged_weights = tiles ? cubemmi_stage_for(global->strip, line_bytes)
-                                   : cubemmi_stage_for(global->kind == CUBEMMI_DECODING_KIND_byte_panels, panel_bytes);
-    global->decoded = cubemmi_stage_for(
-        !bytes && decodes_twice ? cubemmi_max(global->block_activations, global->strip) : 0, line_bytes);
-    global->panel_sums =
-        cubemmi_stage_for(global->kind == CUBEMMI_DECODING_KIND_byte_panels ? rows : 0, CUBEMMI_CACHE_LINE_BYTES);
-    global->sums = cubemmi_stage_for(rows, (int64_t)(tiles ? global->block_activations : global->block_weights) * 4);
-    global->addend = global->sums;
-    if (problem->beta == 0 && !problem->bias.type) global->addend.rows = 0;
-    global->scratch_bytes = cubemmi_line_up(stages, sizeof stages / sizeof *stages);
-}
-
-static inline float *cubemmi_stage_row(const cubemmi_decoding_args *args, const cubemmi_stage *stage, int64_t row) {
-    return (float *)(void *)(args->scratch + stage->offset + row * stage->stride);
-}
-
-/* ======== src/format/encode.h ======== */
-
-/* Encoding any type, and what each can hold. */
-
-/* Of a type whose scales lie outside the data. */
-static cubemmi_top cubemmi_top_of(cubemm_type type) {
-#define CUBEMMI_TOP_IF(id, name, values, bytes, alignment, outer, own, under, offsets, tiny, top, nan, least, most) \
-    if (type == (id)) result.code = (float)(top), result.reach = (float)(most);
-    cubemmi_top result = {0, 0};
-    CUBEMMI_DECODABLE_TYPES(CUBEMMI_TOP_IF)
-#undef CUBEMMI_TOP_IF
-    return result;
-}
-
-/* The values that a format can round to one of its own. */
-typedef struct cubemmi_range {
-    double least, most;
-    bool has_nan; /* or infinity */
-} cubemmi_range;
-
-static cubemmi_range cubemmi_range_of(cubemm_type type, cubemm_type outer_scale) {
-    const cubemm_type scale_type = outer_scale ? outer_scale : cubemmi_own_scale_of(type);
-    const double scale = scale_type ? (double)cubemmi_largest_scale(scale_type) : 1;
-    cubemmi_range range = {0, 0, false};
-#define CUBEMMI_RANGE_IF(id, name, values, bytes, alignment, outer, own, under, offsets, tiny, top, nan, low, high) \
-    if (type == (id)) range.least = (low)*scale, range.most = (high)*scale, range.has_nan = outer_scale || (nan);
-    CUBEMMI_DECODABLE_TYPES(CUBEMMI_RANGE_IF)
-#undef CUBEMMI_RANGE_IF
-    return range;
-}
-
-/* The code of an element of at most a byte: the nearest, of those whose value is a finite f32. Inlined,
- * -ffast-math would multiply by the scale's inverse, which may overflow. */
-CUBEMMI_OUTLINED uint32_t cubemmi_choose_code(cubemm_type type, float value, float scale) {
-    if (cubemmi_scaling_of(type) == CUBEMMI_SCALES_REQUIRED) {
-        const int top = (int)cubemmi_top_of(type).code, code = cubemmi_nearest_code(value, scale, -top, top);
-        const bool overflows = (double)cubemmi_abs64(code) * (double)scale > (double)FLT_MAX;
-        return (uint32_t)(!overflows ? code : code < 0 ? code + 1 : code - 1);
-    }
-    const uint8_t code = (uint8_t)cubemmi_encode_minifloat(type, scale != 0 ? value / scale : 0);
-    const bool overflows =
-        scale > 1 &&
-        (double)cubemmi_magnitude(cubemmi_decode_in_byte(type, &code, 0)) * (double)scale > (double)FLT_MAX;
-    return code - (uint32_t)overflows;
-}
-
-/* Writes one element of such a type, and leaves the others in its byte. */
-static void cubemmi_encode_element(cubemm_type type, uint8_t *data, int64_t offset, float value, float scale) {
-    const int values = cubemmi_block_values(type), width = 8 / values, position = (int)(offset & (values - 1));
-    const uint32_t mask = ((1U << width) - 1) << position * width, code = cubemmi_choose_code(type, value, scale);
-    uint8_t *const byte = data + (offset - position) / values;
-    *byte = (uint8_t)((*byte & ~mask) | (code << position * width & mask));
-}
-
-static void cubemmi_encode_block(cubemm_type type, uint8_t *block, const float *values) {
-#define CUBEMMI_ENCODE_IF(id, name, ...) \
-    if (type == (id)) cubemmi_encode_##name(block, values);
-    CUBEMMI_BLOCK_FORMATS(CUBEMMI_ENCODE_IF)
-#undef CUBEMMI_ENCODE_IF
-}
-
-/* ======== src/cpu/quantize_impl.h ======== */
-
-/* The public conversions. Both walk a tensor in boxes: the elements that share a scale. */
-
-typedef struct cubemmi_index {
-    int64_t on[CUBEMM_MAX_RANK];
-} cubemmi_index;
-
-/* Steps through the indices from `first` up to `end`, and returns false after the last. NULL steps are all 1. */
-CUBEMMI_OUTLINED bool cubemmi_step_index(cubemmi_index *index, int rank, const int64_t *first, const int64_t *end,
-                                         const int64_t *steps) {
-    for (int axis = rank - 1; axis >= 0; axis--) {
-        index->on[axis] += steps ? steps[axis] : 1;
-        if (index->on[axis] < end[axis]) return true;
-        index->on[axis] = first[axis];
-    }
-    return false;
-}
-
-static int64_t cubemmi_offset_of_index(const cubemm_tensor *tensor, const cubemmi_index *index) {
-    int64_t offset = 0;
-    for (int axis = 0; axis < tensor->rank; axis++) offset += index->on[axis] * tensor->strides[axis];
-    return offset;
-}
-
-/* The block that holds an element. */
-CUBEMMI_OUTLINED uint8_t *cubemmi_block_of_index(const cubemm_tensor *tensor, const cubemmi_index *index) {
-    return (uint8_t *)tensor->data + cubemmi_offset_of_index(tensor, index) / cubemmi_block_values(tensor->type) *
-                                         cubemmi_block_bytes(tensor->type);
-}
-
-/* Gives the quantised tensor as an operand. */
-CUBEMMI_OUTLINED cubemm_status cubemmi_check_conversion(cubemmi_operand *operand, const cubemm_tensor *coded,
-                                                        const cubemm_tensor *plain, bool quantizes,
-                                                        const cubemm_options *options) {
-    cubemm_error *const error = cubemmi_begin_call(options)->error;
-    const char *const name = quantizes ? "the target" : "the source", *const other =
-                                                                          quantizes ? "the source" : "the target";
-    cubemmi_operand floats = CUBEMM_ZERO;
-    if (coded->pointee_alignment || plain->pointee_alignment)
-        return CUBEMMI_REFUSE(error, "a batch of pointers cannot be converted");
-    CUBEMMI_TRY(cubemmi_measure(operand, coded, name, error));
-    CUBEMMI_TRY(cubemmi_measure(&floats, plain, other, error));
-    if (cubemmi_has_scales(coded)) CUBEMMI_TRY(cubemmi_measure_scales(operand, coded, name, error));
-    if (!cubemmi_is_f32_or_half(plain->type) || cubemmi_has_scales(plain))
-        return CUBEMMI_REFUSE(error, "%s is %s, but must be f32, f16 or bf16, with no scales", other,
-                              cubemmi_name_of(plain->type));
-    if (!cubemmi_scaling_of(coded->type) || !cubemmi_is_quantized(operand))
-        return CUBEMMI_REFUSE(error, "%s is %s, which is not a quantised type", name, cubemmi_name_of(coded->type));
-    if (!CUBEMMI_HAS_QUANTIZED)
-        return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "%s is %s, which %s leaves out of this build", name,
-                            cubemmi_name_of(coded->type), cubemmi_switch_against(coded->type, true));
-    if (cubemmi_lacks_scales(operand))
-        return CUBEMMI_REFUSE(error, "%s is %s, which needs scales", name, cubemmi_name_of(coded->type));
-    if (coded->rank != plain->rank ||
-        memcmp(coded->shape, plain->shape, (size_t)coded->rank * sizeof *coded->shape) != 0)
-        return CUBEMMI_REFUSE(error, "the source and the target have different shapes");
-    if (cubemmi_is_empty(coded)) return CUBEMM_OK;
-    CUBEMMI_TRY(cubemmi_check_pointer(coded->data, coded->type, name, error));
-    CUBEMMI_TRY(cubemmi_check_pointer(plain->data, plain->type, other, error));
-    if (coded->scales.type)
-        CUBEMMI_TRY(cubemmi_check_pointer(coded->scales.data, coded->scales.type, "the grid of scales", error));
-    if (cubemmi_overlaps_itself(quantizes ? coded : plain)) return CUBEMMI_REFUSE(error, "the target overlaps itself");
-    const cubemmi_operand grid = cubemmi_scales_as_operand(&operand->scales);
-    if (!cubemmi_lie_apart(coded->data, operand, plain->data, &floats) ||
-        (grid.type && !cubemmi_lie_apart(coded->scales.data, &grid, plain->data, &floats)))
-        return CUBEMMI_REFUSE(error, "the source and the target overlap");
-    CUBEMMI_TRY(cubemmi_broadcast(operand, coded, coded->rank, coded, name, error));
-    cubemmi_claim_unit_axis(operand, cubemmi_rows_of(coded), cubemmi_cols_of(coded));
-    return CUBEMM_OK;
-}
-
-/* Scales are written too. Those that a stride of 0 repeats are one. */
-static cubemm_status cubemmi_check_target_scales(const cubemm_tensor *to, const cubemmi_operand *operand,
-                                                 cubemm_error *error) {
-    const cubemmi_operand layout = cubemmi_scales_as_operand(&operand->scales);
-    const int rows = to->rank - 2;
-    cubemm_tensor grid = cubemmi_scale_grid(to);
-    cubemmi_problem batches = CUBEMM_ZERO;
-    for (int axis = 0; axis < grid.rank; axis++)
-        if (!grid.strides[axis]) grid.shape[axis] = 1;
-    if (cubemmi_overlaps_itself(&grid)) return CUBEMMI_REFUSE(error, "the target's scales overlap each other");
-    const cubemmi_region codes = {"codes", operand, to->data, to->shape[rows], to->shape[rows + 1]},
-                         scales = {"scales", &layout, grid.data, grid.shape[rows], grid.shape[rows + 1]};
-    batches.batch_rank = rows;
-    for (int axis = 0; axis < rows; axis++) batches.batch_shape[axis] = to->shape[rows - 1 - axis];
-    return cubemmi_regions_overlap(&batches, &codes, &scales) ? CUBEMMI_REFUSE(error, "the target overlaps its scales")
-                                                              : CUBEMM_OK;
-}
-
-static cubemm_status cubemmi_refuse_element(const cubemm_tensor *to, const cubemmi_index *at, float value,
-                                            cubemm_error *error) {
-    const cubemmi_range range = cubemmi_range_of(to->type, to->scales.type);
-    char place[CUBEMM_MAX_RANK * 24];
-    cubemmi_text text = {place, sizeof place, 0};
-    for (int axis = 0; axis < to->rank; axis++) cubemmi_append(&text, "[%lld]", (long long)at->on[axis]);
-    return CUBEMMI_REFUSE(error, "element %s of the source is %.9g, but %s%s%s can only round values from %.9g to %.9g",
-                          place, (double)value, cubemmi_name_of(to->type), to->scales.type ? " with scales of " : "",
-                          to->scales.type ? cubemmi_name_of(to->scales.type) : "", range.least, range.most);
-}
-
-static cubemm_status cubemmi_check_range(const cubemm_tensor *from, const cubemm_tensor *to, cubemm_error *error) {
-    const cubemmi_range range = cubemmi_range_of(to->type, to->scales.type);
-    const cubemmi_index origin = CUBEMM_ZERO;
-    cubemmi_index at = origin;
-    do {
-        const uint8_t *const element =
-            (const uint8_t *)from->data + cubemmi_offset_of_index(from, &at) * cubemmi_size_of(from->type);
-        const float value = cubemmi_decode_scale(from->type, element);
-        if (cubemmi_is_finite(value) ? (double)value < range.least || (double)value > range.most : !range.has_nan)
-            return cubemmi_refuse_element(to, &at, value, error);
-    } while (cubemmi_step_index(&at, to->rank, origin.on, to->shape, NULL));
-    return CUBEMM_OK;
-}
-
-/* One of ggml's blocks, or everything that shares a scale. With no scales, that is the whole tensor. */
-static cubemmi_index cubemmi_sharing_box(const cubemm_tensor *tensor, const cubemmi_operand *operand) {
-    const bool blocks = cubemmi_scaling_of(tensor->type) == CUBEMMI_SCALES_NEVER;
-    const int rows = tensor->rank - 2, cols = rows + 1;
-    cubemmi_index box = CUBEMM_ZERO;
-    for (int axis = 0; axis < tensor->rank; axis++)
-        box.on[axis] = blocks || (tensor->scales.type && tensor->scales.strides[axis]) ? 1 : tensor->shape[axis];
-    if (blocks) box.on[operand->col_stride == 1 ? cols : rows] = cubemmi_block_values(tensor->type);
-    if (tensor->scales.type) {
-        box.on[rows] = operand->scales.block_rows;
-        box.on[cols] = operand->scales.block_cols;
-    }
-    return box;
-}
-
-CUBEMMI_OUTLINED void cubemmi_quantize_box(const cubemm_tensor *from, const cubemm_tensor *to,
-                                           const cubemmi_index *corner, const cubemmi_index *box) {
-    const bool blocks = cubemmi_scaling_of(to->type) == CUBEMMI_SCALES_NEVER;
-    cubemmi_index at = *corner, end = *corner;
-    float values[CUBEMMI_CHUNK] = {0}, peak = 0, scale = 1;
-    int count = 0;
-    int64_t scale_offset = 0;
-    for (int axis = 0; axis < to->rank; axis++) {
-        end.on[axis] = cubemmi_min64(corner->on[axis] + box->on[axis], to->shape[axis]);
-        scale_offset += corner->on[axis] / box->on[axis] * to->scales.strides[axis];
-    }
-    do {
-        const float value = cubemmi_decode_scale(from->type, cubemmi_block_of_index(from, &at));
-        peak = cubemmi_peak(peak, value);
-        if (blocks) values[count++] = value;
-    } while (cubemmi_step_index(&at, to->rank, corner->on, end.on, NULL));
-    if (blocks) {
-        cubemmi_encode_block(to->type, cubemmi_block_of_index(to, corner), values);
-        return;
-    }
-    if (to->scales.type)
-        scale = cubemmi_store_scale(to->scales.type,
-                                    (uint8_t *)to->scales.data + scale_offset * cubemmi_size_of(to->scales.type),
-                                    cubemmi_magnitude(peak), cubemmi_top_of(to->type));
-    do {
-        cubemmi_encode_element(to->type, (uint8_t *)to->data, cubemmi_offset_of_index(to, &at),
-                               cubemmi_decode_scale(from->type, cubemmi_block_of_index(from, &at)), scale);
-    } while (cubemmi_step_index(&at, to->rank, corner->on, end.on, NULL));
-}
-
-CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, const cubemm_options *options) {
-    const cubemmi_index origin = CUBEMM_ZERO;
-    cubemmi_index corner = origin;
-    cubemmi_operand operand = CUBEMM_ZERO;
-    CUBEMMI_TRY(cubemmi_check_conversion(&operand, &to, &from, true, options));
-    if (!CUBEMMI_HAS_QUANTIZED || cubemmi_is_empty(&to)) return CUBEMM_OK;
-    cubemm_error *const error = options ? options->error : NULL;
-    if (to.scales.type) CUBEMMI_TRY(cubemmi_check_target_scales(&to, &operand, error));
-    CUBEMMI_TRY(cubemmi_check_range(&from, &to, error));
-    const cubemmi_index box = cubemmi_sharing_box(&to, &operand);
-    do {
-        cubemmi_quantize_box(&from, &to, &corner, &box);
-    } while (cubemmi_step_index(&corner, to.rank, origin.on, to.shape, box.on));
-    return CUBEMM_OK;
-}
-
-CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to, const cubemm_options *options) {
-    const cubemmi_index origin = CUBEMM_ZERO;
-    cubemmi_index at = origin, steps = {{1, 1, 1, 1, 1, 1}};
-    cubemmi_operand operand = CUBEMM_ZERO;
-    CUBEMMI_TRY(cubemmi_check_conversion(&operand, &from, &to, false, options));
-    if (!CUBEMMI_HAS_QUANTIZED || cubemmi_is_empty(&to)) return CUBEMM_OK;
-    const cubemmi_coded_matrix first = cubemmi_make_coded_matrix(&operand, from.data, from.scales.data);
-    const int rows = to.rank - 2, cols = rows + 1, size = cubemmi_size_of(to.type);
-    steps.on[cols] = CUBEMMI_CHUNK;
-    do {
-        const int count = (int)cubemmi_min64(to.shape[cols] - at.on[cols], CUBEMMI_CHUNK);
-        uint8_t *const target = cubemmi_block_of_index(&to, &at);
-        cubemmi_coded_matrix matrix = first;
-        float values[CUBEMMI_CHUNK];
-        for (int axis = 0; axis < rows; axis++) {
-            matrix.data += at.on[axis] * first.batch_strides[rows - 1 - axis];
-            if (first.scale_type) matrix.scales += at.on[axis] * first.scale_batch_strides[rows - 1 - axis];
-        }
-        cubemmi_decode_line(cubemmi_portable_decode_line, &matrix, at.on[rows], 0, at.on[cols], count, values);
-        for (int i = 0; i < count; i++)
-            (void)cubemmi_store_bits(to.type, target + i * to.strides[cols] * size,
-                                     cubemmi_encode_number(to.type, values[i]));
-    } while (cubemmi_step_index(&at, to.rank, origin.on, to.shape, steps.on));
-    return CUBEMM_OK;
-}
-
-CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
-    if (count < 0 || count > CUBEMMI_MAX_EXTENT) return 0;
-    const int64_t bytes = cubemmi_ceil_div(count, cubemmi_block_values(type)) * cubemmi_block_bytes(type);
-    return (int64_t)(size_t)bytes == bytes ? (size_t)bytes : 0;
-}
-
-/* ======== src/cpu/starts.h ======== */
-
-/* Where the matrices of a batch of pointers start, in rising order, and which of them another matrix overlaps.
- *
- * This is the search of problem/overlap.h, with one more term: the start. Matrices that lie apart take one look-up.
- * Those that interleave, as the tiles or the heads of a larger one do, take one for each row. */
-
-/* A sorted copy of some pointers, or the caller's own array if that is in either order. */
-typedef struct cubemmi_starts {
-    const char *first;
-    int64_t step, count; /* the step is in bytes */
-} cubemmi_starts;
-
-/* Without the high bits, which only tags use, sums of addresses and spans cannot overflow. */
-static inline int64_t cubemmi_address_of(const void *pointer) {
-    return (int64_t)((uint64_t)(uintptr_t)pointer % (uint64_t)CUBEMMI_MAX_EXTENT);
-}
-
-static inline int64_t cubemmi_start_at(const cubemmi_starts *starts, int64_t index) {
-    const void *pointer;
-    memcpy(&pointer, starts->first + index * starts->step, sizeof pointer);
-    return cubemmi_address_of(pointer);
-}
-
-/* Merges to and fro between two arrays of `count`, since qsort may allocate. */
-static cubemmi_starts cubemmi_sort_starts(const void **from, const void **to, int64_t count) {
-    for (int64_t run = 1; run < count; run *= 2) {
-        for (int64_t first = 0; first < count; first += 2 * run) {
-            const int64_t middle = cubemmi_min64(first + run, count), end = cubemmi_min64(middle + run, count);
-            int64_t left = first, right = middle, next = first;
-            while (left < middle && right < end) {
-                const bool rises = cubemmi_address_of(from[left]) <= cubemmi_address_of(from[right]);
-                to[next++] = from[rises ? left : right];
-                left += rises;
-                right += !rises;
-            }
-            while (left < middle) to[next++] = from[left++];
-            while (right < end) to[next++] = from[right++];
-        }
-        const void **const merged = to;
-        to = from;
-        from = merged;
-    }
-    const cubemmi_starts sorted = {(const char *)from, (int64_t)sizeof *from, count};
-    return sorted;
-}
-
-/* The first index in the range whose start is at least `address`, or its end. Pointers often come in order, so it tries
- * the first two before it bisects. */
-static inline int64_t cubemmi_seek_start(const cubemmi_starts *starts, cubemmi_interval range, int64_t address) {
-    int64_t first = range.first;
-    for (int tries = 0; tries < 2; tries++, first++)
-        if (first == range.end || cubemmi_start_at(starts, first) >= address) return first;
-    int64_t count = range.end - first;
-    for (; count > 1; count -= count / 2)
-        first += cubemmi_start_at(starts, first + count / 2 - 1) < address ? count / 2 : 0;
-    return first + (count && cubemmi_start_at(starts, first) < address);
-}
-
-/* Returns the index of a start in the range from which the terms from `term` on can reach [low, high], or -1. `reach`
- * is the most that they add. */
-static int64_t cubemmi_find_start(const cubemmi_starts *starts, cubemmi_interval range, const cubemmi_terms *terms,
-                                  int term, int64_t reach, int64_t low, int64_t high) {
-    range.first = cubemmi_seek_start(starts, range, low - reach);
-    range.end = cubemmi_seek_start(starts, range, high + 1);
-    int64_t found = -1;
-    if (term < terms->count && range.end - range.first > terms->last[term]) {
-        const int64_t stride = terms->stride[term], rest = reach - stride * terms->last[term];
-        for (int64_t x = 0; x <= terms->last[term] && found < 0; x++)
-            found = cubemmi_find_start(starts, range, terms, term + 1, rest, low - x * stride, high - x * stride);
-        return found;
-    }
-    for (int64_t index = range.first; index < range.end && found < 0; index++) {
-        const int64_t start = cubemmi_start_at(starts, index);
-        int budget = CUBEMMI_OVERLAP_BUDGET;
-        if (cubemmi_can_sum_to(terms, term, low - start, high - start, &budget)) found = index;
-    }
-    return found;
-}
-
-/* What is the same in every search for the outs that a matrix of one layout overlaps. */
-typedef struct cubemmi_probe {
-    cubemmi_terms terms;
-    int64_t reach, low, high; /* the last two from the matrix's address */
-    int64_t address, index;   /* of the last search, and where among the starts that began */
-} cubemmi_probe;
-
-static void cubemmi_make_probe(cubemmi_probe *probe, const cubemmi_problem *problem, const cubemmi_region *out,
-                               const cubemmi_region *other) {
-    const int sizes = cubemmi_block_bytes(out->operand->type) + cubemmi_block_bytes(other->operand->type);
-    memset(probe, 0, sizeof *probe);
-    cubemmi_add_region_terms(&probe->terms, problem, out);
-    cubemmi_add_region_terms(&probe->terms, problem, other);
-    for (int i = 0; i < probe->terms.count; i++) probe->reach += probe->terms.stride[i] * probe->terms.last[i];
-    probe->high = other->operand->end_byte - out->operand->first_byte - 1;
-    probe->low = probe->high - sizes + 2;
-    probe->address = -1;
-}
-
-/* The index of an out, from `first` on, that the matrix at this address overlaps; or -1. */
-static inline int64_t cubemmi_find_overlap(cubemmi_probe *probe, const cubemmi_starts *starts, int64_t first,
-                                           int64_t address) {
-    const int64_t low = address + probe->low, high = address + probe->high;
-    cubemmi_interval range = {address > probe->address ? cubemmi_max64(first, probe->index) : first, starts->count};
-    if (address == probe->address) return -1;
-    probe->address = address;
-    probe->index = range.first = cubemmi_seek_start(starts, range, low - probe->reach);
-    if (range.first == range.end || cubemmi_start_at(starts, range.first) > high) return -1;
-    return cubemmi_find_start(starts, range, &probe->terms, 0, probe->reach, low, high);
-}
-
-/* ======== src/cpu/pointees.h ======== */
-
-/* The matrices behind a call's pointers. Each is compared with everything else that the call reads or writes. */
-
-enum { CUBEMMI_STACK_STARTS = 1024 };
-
-/* The matrices behind one operand's pointers. It points into itself, so it must not be copied. */
-typedef struct cubemmi_pointees {
-    const cubemmi_problem *problem;
-    const cubemmi_operand *whole;
-    const char *array;
-    const int32_t *counts; /* the pointer of a group with no rows is never followed, so it may be anything */
-    cubemmi_operand layout;
-    cubemmi_region matrix;
-    int64_t lowest, highest;       /* of their addresses */
-    int64_t least_step, most_step; /* from one address to the next */
-} cubemmi_pointees;
-
-static inline int64_t cubemmi_pointer_index(const cubemmi_pointees *all, int64_t batch) {
-    return all->problem->batch_rank == 1 ? batch * all->whole->batch_strides[0]
-                                         : cubemmi_batch_offset(all->problem, all->whole, batch);
-}
-
-static inline const char *cubemmi_pointee_of(const cubemmi_pointees *all, int64_t batch) {
-    const char *matrix;
-    memcpy(&matrix, all->array + cubemmi_pointer_index(all, batch) * (int64_t)sizeof matrix, sizeof matrix);
-    return matrix;
-}
-
-static inline bool cubemmi_is_followed(const cubemmi_pointees *all, int64_t batch) {
-    return !all->counts || all->counts[batch];
-}
-
-static void cubemmi_open_pointees(cubemmi_pointees *all, const cubemmi_problem *problem, const cubemmi_data *data,
-                                  cubemmi_region whole) {
-    all->problem = problem;
-    all->whole = whole.operand;
-    all->array = (const char *)whole.data;
-    all->counts = data->groups.counts;
-    all->layout = *whole.operand;
-    all->layout.indirect = false;
-    memset(all->layout.batch_strides, 0, sizeof all->layout.batch_strides);
-    all->matrix = whole;
-    all->matrix.operand = &all->layout;
-}
-
-/* Checks each pointer by itself, and notes how they lie. */
-static cubemm_status cubemmi_survey_pointees(cubemmi_pointees *all, cubemm_error *error) {
-    const uintptr_t low_bits = (uintptr_t)all->whole->alignment - 1;
-    int64_t lowest = CUBEMMI_MAX_EXTENT, highest = 0, least_step = INT64_MAX, most_step = -INT64_MAX, last = -1;
-    for (int64_t batch = 0; batch < all->problem->batches; batch++) {
-        if (!cubemmi_is_followed(all, batch)) continue;
-        const char *const matrix = cubemmi_pointee_of(all, batch);
-        const int64_t address = cubemmi_address_of(matrix);
-        if (!matrix)
-            return CUBEMMI_REFUSE(error, "pointer %lld of %s is NULL", (long long)cubemmi_pointer_index(all, batch),
-                                  all->matrix.name);
-        if ((uintptr_t)matrix & low_bits)
-            return CUBEMMI_REFUSE(error, "pointer %lld of %s is aligned to %d bytes, but needs %d",
-                                  (long long)cubemmi_pointer_index(all, batch), all->matrix.name,
-                                  cubemmi_alignment_of(matrix), all->whole->alignment);
-        lowest = cubemmi_min64(lowest, address);
-        highest = cubemmi_max64(highest, address);
-        if (last >= 0) least_step = cubemmi_min64(least_step, address - last);
-        if (last >= 0) most_step = cubemmi_max64(most_step, address - last);
-        last = address;
-    }
-    all->lowest = lowest;
-    all->highest = highest;
-    all->least_step = least_step;
-    all->most_step = most_step;
-    return CUBEMM_OK;
-}
-
-/* Whether the span of them all meets that of matrices of this layout, from the one address to the other. */
-static inline bool cubemmi_may_meet(const cubemmi_pointees *all, const cubemmi_operand *layout, int64_t lowest,
-                                    int64_t highest) {
-    return all->lowest + all->layout.first_byte < highest + layout->end_byte &&
-           lowest + layout->first_byte < all->highest + all->layout.end_byte;
-}
-
-/* The bias or an aux that is read may be out itself, matrix for matrix. */
-static bool cubemmi_is_all_outs(const cubemmi_pointees *outs, const cubemmi_region *region) {
-    const cubemmi_problem *const problem = outs->problem;
-    const cubemmi_operand *const operand = region->operand;
-    bool same = (operand == &problem->bias || (operand == &problem->aux && cubemmi_reads_aux(problem->aux_role))) &&
-                cubemmi_is_laid_out_as_out(problem, operand);
-    for (int64_t batch = 0; same && batch < problem->batches; batch++)
-        same = cubemmi_pointee_of(outs, batch) ==
-               cubemmi_start_of_batch(problem, operand, (const char *)region->data, batch);
-    return same;
-}
-
-/* Compares them with what is not behind pointers: outs with all of that, and inputs with what is written. */
-static cubemm_status cubemmi_check_against_footprint(const cubemmi_pointees *all, const cubemmi_footprint *footprint,
-                                                     cubemm_error *error) {
-    const bool written = all->whole == &all->problem->out;
-    for (int i = 0; i < (written ? footprint->count : footprint->written); i++) {
-        const cubemmi_region *const region = &footprint->regions[i];
-        const int64_t address = cubemmi_address_of(region->data);
-        cubemmi_region matrix = all->matrix;
-        if (!cubemmi_may_meet(all, region->operand, address, address) || (written && cubemmi_is_all_outs(all, region)))
-            continue;
-        for (int64_t batch = 0; batch < all->problem->batches; batch++) {
-            matrix.data = cubemmi_pointee_of(all, batch);
-            if (!cubemmi_is_followed(all, batch) || !cubemmi_regions_overlap(all->problem, &matrix, region)) continue;
-            const cubemmi_region *const first = written ? &matrix : region, *const second = written ? region : &matrix;
-            return CUBEMMI_REFUSE(error, "%s%s overlaps %s%s in batch %lld", first->name, cubemmi_suffix_of(first),
-                                  second->name, cubemmi_suffix_of(second), (long long)batch);
-        }
-    }
-    return CUBEMM_OK;
-}
-
-static int64_t cubemmi_batch_at(const cubemmi_pointees *all, int64_t batch, int64_t address) {
-    while (cubemmi_address_of(cubemmi_pointee_of(all, batch)) != address) batch++;
-    return batch;
-}
-
-/* Compares some of the outs with each other. */
-static cubemm_status cubemmi_check_among_starts(const cubemmi_pointees *outs, const cubemmi_starts *starts,
-                                                cubemm_error *error) {
-    cubemmi_probe probe;
-    cubemmi_make_probe(&probe, outs->problem, &outs->matrix, &outs->matrix);
-    for (int64_t i = 0; i < starts->count; i++) {
-        const int64_t address = cubemmi_start_at(starts, i),
-                      found = cubemmi_find_overlap(&probe, starts, i + 1, address);
-        if (found < 0) continue;
-        const int64_t batch = cubemmi_batch_at(outs, 0, address), other = cubemmi_start_at(starts, found);
-        return CUBEMMI_REFUSE(error, "out overlaps itself in batches %lld and %lld", (long long)batch,
-                              (long long)cubemmi_batch_at(outs, other == address ? batch + 1 : 0, other));
-    }
-    return CUBEMM_OK;
-}
-
-/* Compares some of the outs with an operand's matrices, from a batch on. */
-static cubemm_status cubemmi_check_against_starts(const cubemmi_pointees *outs, const cubemmi_starts *starts,
-                                                  const cubemmi_pointees *others, int64_t batch, cubemm_error *error) {
-    cubemmi_probe probe;
-    if (batch == outs->problem->batches || !cubemmi_may_meet(others, &outs->layout, cubemmi_start_at(starts, 0),
-                                                             cubemmi_start_at(starts, starts->count - 1)))
-        return CUBEMM_OK;
-    cubemmi_make_probe(&probe, outs->problem, &outs->matrix, &others->matrix);
-    for (; batch < outs->problem->batches; batch++) {
-        const int64_t found =
-            cubemmi_find_overlap(&probe, starts, 0, cubemmi_address_of(cubemmi_pointee_of(others, batch)));
-        if (found < 0) continue;
-        const long long own = (long long)cubemmi_batch_at(outs, 0, cubemmi_start_at(starts, found));
-        return others == outs
-                   ? CUBEMMI_REFUSE(error, "out overlaps itself in batches %lld and %lld", own, (long long)batch)
-                   : CUBEMMI_REFUSE(error, "out overlaps %s in batch %lld, by its own matrix of batch %lld",
-                                    others->matrix.name, (long long)batch, own);
-    }
-    return CUBEMM_OK;
-}
-
-/* `all` has the outs, and then `count` - 1 inputs. The starts are those of the batches that come last before `end`. */
-static cubemm_status cubemmi_check_starts(const cubemmi_pointees *all, int count, const cubemmi_starts *starts,
-                                          int64_t end, cubemm_error *error) {
-    const int64_t span = all->layout.end_byte - all->layout.first_byte;
-    if (all->least_step < span && all->most_step > -span) {
-        CUBEMMI_TRY(cubemmi_check_among_starts(all, starts, error));
-        CUBEMMI_TRY(cubemmi_check_against_starts(all, starts, all, end, error));
-    }
-    for (int i = 1; i < count; i++) CUBEMMI_TRY(cubemmi_check_against_starts(all, starts, &all[i], 0, error));
-    return CUBEMM_OK;
-}
-
-/* Sorts as many outs at a time as there is room for: all of them, unless they are many and it may not allocate. */
-CUBEMMI_OUTLINED cubemm_status cubemmi_check_unordered_outs(const cubemmi_pointees *all, int count,
-                                                            const cubemm_options *options, bool may_allocate) {
-    const void *on_stack[2 * CUBEMMI_STACK_STARTS], **memory = on_stack;
-    const int64_t batches = all->problem->batches;
-    const int64_t room = may_allocate ? batches : cubemmi_min64(batches, CUBEMMI_STACK_STARTS);
-    cubemm_status status = CUBEMM_OK;
-    if (room > CUBEMMI_STACK_STARTS)
-        memory = (const void **)cubemmi_allocate(2 * room * (int64_t)sizeof *memory, "sorting out's pointers", options);
-    if (!memory) return CUBEMM_OUT_OF_MEMORY;
-    for (int64_t first = 0; first < batches && status == CUBEMM_OK; first += room) {
-        const int64_t taken = cubemmi_min64(batches - first, room);
-        for (int64_t i = 0; i < taken; i++) memory[i] = cubemmi_pointee_of(all, first + i);
-        const cubemmi_starts starts = cubemmi_sort_starts(memory, memory + room, taken);
-        status = cubemmi_check_starts(all, count, &starts, first + taken, options->error);
-    }
-    if (memory != on_stack) cubemmi_release((void *)memory, options->allocator_context);
-    return status;
-}
-
-static cubemm_status cubemmi_check_outs(const cubemmi_pointees *all, int count, const cubemm_options *options,
-                                        bool may_allocate) {
-    const int64_t batches = all->problem->batches, step = all->whole->batch_strides[0] * (int64_t)sizeof(void *);
-    const bool rises = all->least_step >= 0;
-    if (all->problem->batch_rank > 1 || (!rises && all->most_step > 0))
-        return cubemmi_check_unordered_outs(all, count, options, may_allocate);
-    const cubemmi_starts starts = {all->array + (rises ? 0 : (batches - 1) * step), rises ? step : -step, batches};
-    return cubemmi_check_starts(all, count, &starts, batches, options->error);
-}
-
-CUBEMMI_OUTLINED cubemm_status cubemmi_check_pointees(const cubemmi_problem *problem, const cubemmi_data *data,
-                                                      const cubemm_options *options, bool may_allocate) {
-    const cubemmi_region operands[] = {
-        {"out", &problem->out, data->out, problem->m, problem->n},
-        {problem->transposed ? "rhs" : "lhs", &problem->lhs, data->lhs, cubemmi_lhs_rows(problem), problem->k},
-        {problem->transposed ? "lhs" : "rhs", &problem->rhs, data->rhs, problem->k, problem->n}};
-    cubemmi_pointees all[3];
-    cubemmi_footprint footprint;
-    int count = 0;
-    cubemmi_list_footprint(&footprint, problem, data, options);
-    for (int i = 0; i < (problem->k ? 3 : 1); i++) {
-        if (!operands[i].operand->indirect) continue;
-        cubemmi_pointees *const next = &all[count++];
-        cubemmi_open_pointees(next, problem, data, operands[i]);
-        CUBEMMI_TRY(cubemmi_survey_pointees(next, options->error));
-        CUBEMMI_TRY(cubemmi_check_against_footprint(next, &footprint, options->error));
-    }
-    return problem->out.indirect ? cubemmi_check_outs(all, count, options, may_allocate) : CUBEMM_OK;
-}
-
-/* ======== src/cpu/arrays.h ======== */
-
-/* The arrays that a call follows: pointers to matrices, and the counts and rows of groups. Here they are in reach, so
- * all of them are checked before the first write. */
-
-static cubemm_status cubemmi_check_rows(const int32_t *rows, int64_t places, int64_t limit, const char *name,
-                                        cubemm_error *error) {
-    for (int64_t place = 0; place < places; place++)
-        if (rows[place] < 0 || rows[place] >= limit)
-            return CUBEMMI_REFUSE(error, "groups.%s[%lld] is %lld, outside 0..%lld", name, (long long)place,
-                                  (long long)rows[place], (long long)limit - 1);
-    return CUBEMM_OK;
-}
-
-static cubemm_status cubemmi_check_groups(const cubemmi_problem *problem, const cubemm_groups *groups,
-                                          cubemm_error *error) {
-    int64_t places = 0;
-    for (int64_t group = 0; group < problem->batches; group++) {
-        if (groups->counts[group] < 0)
-            return CUBEMMI_REFUSE(error, "groups.counts[%lld] is negative: %lld", (long long)group,
-                                  (long long)groups->counts[group]);
-        places += groups->counts[group];
-    }
-    if (places > problem->m)
-        return CUBEMMI_REFUSE(error, "groups.counts add up to %lld, but out has only %lld rows", (long long)places,
-                              (long long)problem->m);
-    if (groups->gather && problem->k)
-        CUBEMMI_TRY(cubemmi_check_rows(groups->gather, places, problem->source_rows, "gather", error));
-    return groups->scatter ? cubemmi_check_rows(groups->scatter, places, problem->m, "scatter", error) : CUBEMM_OK;
-}
-
-static cubemm_status cubemmi_check_arrays(const cubemmi_problem *problem, const cubemmi_data *data,
-                                          const cubemm_options *options, bool may_allocate) {
-    if (problem->batches == 0) return CUBEMM_OK;
-    if (problem->grouped) CUBEMMI_TRY(cubemmi_check_groups(problem, &data->groups, options->error));
-    return cubemmi_has_pointers(problem) ? cubemmi_check_pointees(problem, data, options, may_allocate) : CUBEMM_OK;
-}
-
-/* ======== src/cpu/config/grid.h ======== */
-
-/* A grid cuts an output into jobs, each a span of batches, rows and columns. Jobs share nothing that they write. */
-
-enum { CUBEMMI_JOBS_PER_WORKER = 16 }; /* at most; a worker that starts late or runs slowly then takes fewer */
-
-/* An axis, cut at multiples of `grain` into `spans` nearly equal parts. */
-typedef struct cubemmi_cut {
-    int64_t extent, grain, spans;
-    int64_t min_extent; /* the extent from which a job's own packing and loading hardly show */
-} cubemmi_cut;
-
-typedef struct cubemmi_job_grid {
-    cubemmi_cut batches, rows, cols;
-} cubemmi_job_grid;
-
-static inline cubemmi_cut cubemmi_uncut(int64_t extent, int64_t grain, int64_t min_extent) {
-    const cubemmi_cut cut = {extent, grain, 1, min_extent};
-    return cut;
-}
-
-static inline int64_t cubemmi_count_jobs(const cubemmi_job_grid *grid) {
-    return grid->batches.spans * grid->rows.spans * grid->cols.spans;
-}
-
-/* One of `parts` shares of a count, which differ by at most 1 and have the longer ones spread among them. */
-static inline cubemmi_interval cubemmi_share_of(int64_t count, int64_t parts, int64_t index) {
-    const int64_t each = count / parts, rest = count % parts;
-    const cubemmi_interval share = {index * each + index * rest / parts,
-                                    (index + 1) * each + (index + 1) * rest / parts};
-    return share;
-}
-
-static inline cubemmi_interval cubemmi_interval_of(const cubemmi_cut *cut, int64_t index) {
-    cubemmi_interval span = cubemmi_share_of(cubemmi_ceil_div(cut->extent, cut->grain), cut->spans, index);
-    span.first *= cut->grain;
-    span.end = cubemmi_min64(span.end * cut->grain, cut->extent);
-    return span;
-}
-
-/* How many times its least extent each span has, and 0 if it has too few grains to be cut `factor` ways. */
-static inline double cubemmi_slack_of(const cubemmi_cut *cut, int64_t factor) {
-    if (cut->spans * factor > cubemmi_ceil_div(cut->extent, cut->grain)) return 0;
-    return (double)cut->extent / (double)(cut->spans * cut->min_extent);
-}
-
-/* Cuts the axis with more slack, if that has more than the least. */
-static inline bool cubemmi_cut_again(cubemmi_job_grid *grid, int64_t factor, double least_slack) {
-    const double rows = cubemmi_slack_of(&grid->rows, factor), cols = cubemmi_slack_of(&grid->cols, factor);
-    if (rows <= least_slack && cols <= least_slack) return false;
-    (rows > cols ? &grid->rows : &grid->cols)->spans *= factor;
-    return true;
-}
-
-/* Cuts each matrix into this many parts, one prime factor at a time from the largest, or else as finely as it can. */
-static void cubemmi_cut_into(cubemmi_job_grid *grid, int64_t parts) {
-    int64_t factor = parts;
-    for (int64_t smaller = 2; smaller * smaller <= factor;) {
-        if (factor % smaller)
-            smaller++;
-        else
-            factor /= smaller;
-    }
-    if (factor == 1) return;
-    if (!cubemmi_cut_again(grid, factor, 0) && factor > 2) cubemmi_cut_into(grid, factor + 1);
-    cubemmi_cut_into(grid, parts / factor);
-}
-
-/* Batches are cut first, which repeats no work. Matrices are cut until every worker can have as many jobs as the
- * others, and then further while jobs keep their least extents and there are at most `most_jobs`. */
-static void cubemmi_cut_grid(cubemmi_job_grid *grid, int workers, int64_t most_jobs) {
-    const int64_t batches = grid->batches.extent, many = (int64_t)workers * CUBEMMI_JOBS_PER_WORKER;
-    if (workers == 1) return;
-    grid->batches.spans = batches < 8 * many ? batches : many; /* spans of just one or two would be too uneven */
-    cubemmi_cut_into(grid, cubemmi_min64(workers / cubemmi_gcd(workers, batches), cubemmi_ceil_div(many / 2, batches)));
-    while (2 * cubemmi_count_jobs(grid) <= cubemmi_min64(many, most_jobs))
-        if (!cubemmi_cut_again(grid, 2, 15 / 8.0)) break;
-}
-
 /* ======== src/cpu/global/shared_panels.h ======== */
 
 /* Shared panels are a part of rhs that is packed ahead of its use: by all the workers together, or once for many calls.
@@ -16273,6 +16071,299 @@ static cubemm_status cubemmi_check_cpu_choice(const cubemmi_problem *problem, co
                             options->strategy);
     if (options->schedule) return CUBEMMI_REFUSE(error, "options.schedule is for GPU kernels only");
     return options->kernel ? cubemmi_check_forced_kernel(problem, options) : CUBEMM_OK;
+}
+
+/* ======== src/cpu/tile/line.h ======== */
+
+/* Decoding one line of an operand to f32, in plain C. Each inner loop has a constant type and length, and reads an
+ * array of its own, which is what compilers need to vectorise it at -O2. */
+
+/* A group's codes fill a 32-byte vector, and so do the scales of a chunk's groups. */
+enum { CUBEMMI_CHUNK_GROUPS = 8, CUBEMMI_CHUNK = CUBEMMI_GROUP * CUBEMMI_CHUNK_GROUPS };
+
+typedef struct cubemmi_line {
+    const uint8_t *data, *scales;
+    cubemm_type type, scale_type;
+    int64_t block_length, scale_stride;
+    int64_t ahead; /* bytes from what is being read to what is worth prefetching */
+    const cubemmi_zero_points *zero_points;
+    int64_t first_zero_point;
+} cubemmi_line;
+
+/* Decodes whole groups of a line that has runs. */
+typedef void cubemmi_line_decoder(const cubemmi_line *line, int64_t first, int count, float *values);
+
+static inline cubemmi_line cubemmi_line_of(const cubemmi_coded_matrix *matrix, int64_t index, int64_t ahead) {
+    cubemmi_line line = {matrix->data + index * matrix->line_stride,
+                         matrix->scales,
+                         matrix->type,
+                         matrix->scale_type,
+                         matrix->block_length,
+                         matrix->scale_index_stride,
+                         ahead,
+                         &matrix->zero_points,
+                         cubemmi_place_of_zero_point(matrix, index, 0)};
+    if (matrix->scale_line_stride) line.scales += index / matrix->block_lines * matrix->scale_line_stride;
+    return line;
+}
+
+/* And zero points. */
+static void cubemmi_apply_scales(const cubemmi_line *line, int64_t first, int count, float *values) {
+    const cubemmi_zero_points *const zero_points = line->zero_points;
+    const uint8_t *at = line->scales + first / line->block_length * line->scale_stride;
+    int64_t bit = line->first_zero_point + first / line->block_length * zero_points->index_stride;
+    int64_t left = line->block_length - first % line->block_length;
+    for (float *const end = values + count;; at += line->scale_stride, bit += zero_points->index_stride) {
+        const float scale = cubemmi_decode_scale(line->scale_type, at),
+                    zero_point = cubemmi_decode_zero_point(zero_points, bit);
+        float *const next = values + cubemmi_min64(left, end - values);
+        for (; next - values >= CUBEMMI_HALF_GROUP; values += CUBEMMI_HALF_GROUP) CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < CUBEMMI_HALF_GROUP; i++) values[i] = (values[i] - zero_point) * scale;
+        for (; values < next; values++) *values = (*values - zero_point) * scale;
+        if (next == end) return;
+        left = line->block_length;
+    }
+}
+
+/* Up to a chunk of a block format, as bytes. */
+typedef struct cubemmi_unpacked_chunk {
+    uint8_t bytes[CUBEMMI_CHUNK];
+    cubemmi_affine halves[CUBEMMI_CHUNK / CUBEMMI_HALF_GROUP];
+    int bias;
+} cubemmi_unpacked_chunk;
+
+/* All reads come before the writes, so that the runs share the work on their scales. */
+CUBEMMI_FOLDED void cubemmi_keep_runs(cubemmi_unpacked_chunk *chunk, int at, cubemmi_byte_run a,
+                                            cubemmi_byte_run b, cubemmi_byte_run c, cubemmi_byte_run d) {
+    const uint64_t words[] = {a.bytes, b.bytes, c.bytes, d.bytes};
+    memcpy(chunk->bytes + at, words, sizeof words);
+    chunk->halves[at / CUBEMMI_HALF_GROUP] = a.affine;
+    chunk->halves[at / CUBEMMI_HALF_GROUP + 1] = c.affine;
+    chunk->bias = a.bias;
+}
+
+static void cubemmi_decode_blocks(cubemm_type type, const uint8_t *line, uint64_t group, int count, float *values) {
+    cubemmi_unpacked_chunk chunk;
+    chunk.bias = 0;
+    switch (type) {
+#define CUBEMMI_RUN_OF(name, run) cubemmi_run_of_##name(line, group *CUBEMMI_GROUP | (run)*CUBEMMI_RUN, 8)
+#define CUBEMMI_DECODE_CASE(id, name, ...)                                                                           \
+    case id:                                                                                                         \
+        for (int at = 0; at < count; at += CUBEMMI_GROUP, group++)                                                   \
+            cubemmi_keep_runs(&chunk, at, CUBEMMI_RUN_OF(name, 0), CUBEMMI_RUN_OF(name, 1), CUBEMMI_RUN_OF(name, 2), \
+                              CUBEMMI_RUN_OF(name, 3));                                                              \
+        break;
+        CUBEMMI_BLOCK_FORMATS(CUBEMMI_DECODE_CASE)
+#undef CUBEMMI_DECODE_CASE
+#undef CUBEMMI_RUN_OF
+    default: return;
+    }
+    for (int at = 0; at < count; at += CUBEMMI_HALF_GROUP) {
+        const cubemmi_affine affine = chunk.halves[at / CUBEMMI_HALF_GROUP];
+        const float offset = cubemmi_has_offsets(type) ? affine.offset : -0.0F; /* which keeps the sign of a zero */
+        for (int i = 0; i < CUBEMMI_HALF_GROUP; i++)
+            values[at + i] = (float)(int16_t)(chunk.bytes[at + i] - chunk.bias) * affine.scale + offset;
+    }
+}
+
+/* A group of elements, with at least a byte for each. */
+typedef union cubemmi_fields {
+    uint8_t of_8[CUBEMMI_GROUP];
+    uint16_t of_16[CUBEMMI_GROUP];
+    uint32_t of_32[CUBEMMI_GROUP];
+} cubemmi_fields;
+
+/* Gives the two fields of this width, in each of 16 bytes, a byte each. */
+CUBEMMI_FOLDED void cubemmi_split_fields(uint8_t *fields, const uint8_t *bytes, size_t size, int width) {
+    uint8_t pairs[CUBEMMI_HALF_GROUP] = {0};
+    uint16_t split[CUBEMMI_HALF_GROUP];
+    memcpy(pairs, bytes, size);
+    for (int i = 0; i < CUBEMMI_HALF_GROUP; i++)
+        split[i] = (uint16_t)((pairs[i] | pairs[i] << (8 - width)) & ((1 << width) - 1) * 0x101);
+    memcpy(fields, split, 2 * size);
+}
+
+CUBEMMI_FOLDED void cubemmi_read_group(cubemmi_fields *fields, const uint8_t *bytes, int width) {
+    if (width >= 8) memcpy(fields, bytes, (size_t)width * CUBEMMI_GROUP / 8);
+    if (width < 8) cubemmi_split_fields(fields->of_8, bytes, (size_t)width * CUBEMMI_GROUP / 8, 4);
+    if (width < 4) cubemmi_split_fields(fields->of_8, fields->of_8, CUBEMMI_HALF_GROUP, 2);
+}
+
+static void cubemmi_decode_elements(cubemm_type type, const uint8_t *line, int64_t group, int count, float *values) {
+    cubemmi_fields fields;
+    switch (type) {
+#define CUBEMMI_DECODE_CASE(id, name, each, bytes, ...)                                                           \
+    case id:                                                                                                      \
+        for (float *const end = values + count; values < end; values += CUBEMMI_GROUP, group++) {                 \
+            cubemmi_read_group(&fields, line + group * (CUBEMMI_GROUP / (each) * (bytes)), 8 * (bytes) / (each)); \
+            for (int i = 0; i < CUBEMMI_GROUP; i++)                                                               \
+                values[i] = cubemmi_value_of_##name((bytes) == 1   ? fields.of_8[i]                               \
+                                                    : (bytes) == 2 ? fields.of_16[i]                              \
+                                                                   : fields.of_32[i]);                            \
+        }                                                                                                         \
+        break;
+        CUBEMMI_ELEMENT_TYPES(CUBEMMI_DECODE_CASE)
+#undef CUBEMMI_DECODE_CASE
+    default: break;
+    }
+}
+
+static void cubemmi_portable_decode_line(const cubemmi_line *line, int64_t first, int count, float *values) {
+    for (int at = 0; cubemmi_has_blocks(line->type) && at < count; at += CUBEMMI_CHUNK)
+        cubemmi_decode_blocks(line->type, line->data, (uint64_t)(first + at) / CUBEMMI_GROUP,
+                              cubemmi_min(count - at, CUBEMMI_CHUNK), values + at);
+    cubemmi_decode_elements(line->type, line->data, first / CUBEMMI_GROUP, count, values);
+    if (line->scale_type) cubemmi_apply_scales(line, first, count, values);
+}
+
+/* Any part of any line, from a group's start. */
+CUBEMMI_OUTLINED void cubemmi_decode_line(cubemmi_line_decoder *decode, const cubemmi_coded_matrix *matrix,
+                                          int64_t index, int64_t ahead, int64_t first, int count, float *values) {
+    const cubemmi_line line = cubemmi_line_of(matrix, index, ahead);
+    const int whole = matrix->has_runs ? count - count % CUBEMMI_GROUP : 0;
+    if (whole) decode(&line, first, whole, values);
+    for (int i = whole; i < count; i++) values[i] = cubemmi_decode_element(matrix, index, first + i);
+}
+
+/* ======== src/cpu/global/decoding_config.h ======== */
+
+/* How a product with decoding is walked. Both inputs are seen as lines along K. The weights are the quantised one,
+ * and are read once for each block of the other, which is called the activations. */
+
+typedef enum cubemmi_decoding_kind {
+    CUBEMMI_DECODING_KIND_panels,    /* decodes a few lines of weights, for an f32 register tile and many activations */
+    CUBEMMI_DECODING_KIND_lines,     /* the same for a plane-vec tile and a few */
+    CUBEMMI_DECODING_KIND_registers, /* decodes weights in registers, for one line of activations at a time */
+    CUBEMMI_DECODING_KIND_byte_lines,  /* the same with quantised activations */
+    CUBEMMI_DECODING_KIND_byte_panels, /* repacks the weights' codes, for many quantised activations */
+    CUBEMMI_DECODING_KIND_COUNT
+} cubemmi_decoding_kind;
+
+enum {
+    CUBEMMI_CROSSING_LINES = 96, /* decoded together where runs cross the lines: whole groups, and whole tiles */
+    CUBEMMI_MOST_ACTIVATIONS = 256,
+    CUBEMMI_MOST_WEIGHTS = 4 * CUBEMMI_CROSSING_LINES,
+    CUBEMMI_STAGED_ACTIVATIONS = 1 << 16, /* floats, in half of a small level-2 cache */
+    CUBEMMI_ROW_BLOCK_BYTES = 1 << 24,    /* of activations that are quantised at a time */
+    CUBEMMI_DEEPEST_BYTES = 1 << 18       /* the longest K for that, of which a band still holds a group of rows */
+};
+
+/* One input of one batch. */
+typedef struct cubemmi_side {
+    cubemmi_coded_matrix lines;
+    cubemmi_coded_matrix columns; /* the transpose */
+} cubemmi_side;
+
+typedef struct cubemmi_decoding_config {
+    const cubemmi_cpu_kernel *tile; /* for f32; its packer also serves the epilogue */
+    cubemmi_line_decoder *decode;
+    cubemmi_decoding_kind kind;
+    bool weights_are_lhs;
+    int64_t activations, weights, k; /* the first two count lines */
+    int block_activations, block_weights, depth;
+    int64_t panel_width;
+    int strip; /* lines of weights that are staged at once */
+    /* A row of sums is for one line of weights if f32 tiles make them, and else for one of activations. */
+    cubemmi_stage staged_activations, staged_weights, decoded, panel_sums, sums, addend;
+    int64_t scratch_bytes;
+    /* A band of quantised activations, which workers share: some whole matrices, or some rows of one. */
+    int64_t byte_rows, byte_matrices, byte_matrix_bytes;
+    bool bytes_are_broadcast; /* one matrix serves every batch */
+} cubemmi_decoding_config;
+
+/* One block of sums, from all of K. */
+typedef struct cubemmi_decoding_args {
+    const cubemmi_decoding_config *global;
+    cubemmi_side activations, weights;
+    int64_t first_activation, first_weight, first_byte_row;
+    int activation_count, weight_count;
+    char *scratch, *bytes;
+} cubemmi_decoding_args;
+
+static inline bool cubemmi_is_quantized(const cubemmi_operand *operand) {
+    return !cubemmi_is_f32_or_half(operand->type);
+}
+
+static inline bool cubemmi_uses_tiles(cubemmi_decoding_kind kind) {
+    return kind <= CUBEMMI_DECODING_KIND_lines;
+}
+
+/* Of two quantised inputs, the caller's rhs is the weights. Of two that are not, the longer is. In a grouped
+ * product, rhs always is. */
+static inline bool cubemmi_weights_are_lhs(const cubemmi_problem *problem) {
+    if (problem->grouped) return false;
+    const bool lhs = cubemmi_is_quantized(&problem->lhs), rhs = cubemmi_is_quantized(&problem->rhs);
+    return lhs != rhs ? lhs : lhs ? problem->transposed : problem->m > problem->n;
+}
+
+/* Of one row of quantised activations: pairs of chunks, each of codes, scales and sums. */
+static inline int64_t cubemmi_byte_row_size(int64_t k) {
+    return cubemmi_round_up(k, 2 * CUBEMMI_CHUNK) / CUBEMMI_GROUP * (CUBEMMI_GROUP + 2 * (int)sizeof(float));
+}
+
+/* An input with its lines as rows. */
+static inline cubemmi_operand cubemmi_lines_of(const cubemmi_problem *problem, bool lhs) {
+    return lhs ? problem->lhs : cubemmi_transposed_operand(problem->rhs);
+}
+
+static void cubemmi_find_side(cubemmi_side *side, const cubemmi_problem *problem, const cubemmi_data *data, bool lhs,
+                              int64_t batch) {
+    cubemmi_operand operand = cubemmi_lines_of(problem, lhs);
+    const char *const scales = lhs ? data->lhs_scales : data->rhs_scales;
+    const char *const zero_points = !scales ? NULL : lhs ? data->lhs_zero_points : data->rhs_zero_points;
+    const char *const start = cubemmi_start_of_batch(problem, &operand, lhs ? data->lhs : data->rhs, batch);
+    const int64_t first_scale = scales ? cubemmi_offset_by_strides(problem, operand.scales.batch_strides, batch) : 0;
+    side->lines = cubemmi_make_coded_matrix(&operand, start, scales, zero_points, first_scale);
+    cubemmi_transpose_operand(&operand);
+    side->columns = cubemmi_make_coded_matrix(&operand, start, scales, zero_points, first_scale);
+}
+
+/* The depth follows from the problem alone, and not even from its M if the caller asks for that. */
+static inline void cubemmi_choose_decoding_blocks(cubemmi_decoding_config *global, const cubemmi_problem *problem) {
+    const cubemm_size tile = global->tile->kernel.blueprint.tiling.tile;
+    const bool panels =
+        global->kind == CUBEMMI_DECODING_KIND_panels || global->kind == CUBEMMI_DECODING_KIND_byte_panels;
+    const int64_t most = panels ? (int)CUBEMMI_MOST_ACTIVATIONS : (int)CUBEMMI_GROUP;
+    global->block_activations = (int)cubemmi_even_block(global->activations, most, CUBEMMI_GROUP);
+    global->block_weights = (int)cubemmi_min64(
+        global->weights, global->kind == CUBEMMI_DECODING_KIND_byte_panels ? 2 * CUBEMMI_GROUP : CUBEMMI_MOST_WEIGHTS);
+    const int64_t fitting =
+        (int)CUBEMMI_STAGED_ACTIVATIONS / CUBEMMI_CHUNK / cubemmi_round_up(global->block_activations, tile.n);
+    int64_t chunks = global->kind == CUBEMMI_DECODING_KIND_registers ? 64 : cubemmi_min64(cubemmi_max64(fitting, 1), 4);
+    if (problem->batch_invariant) chunks = 1;
+    global->depth = (int)cubemmi_min64(chunks * CUBEMMI_CHUNK, global->k);
+    global->strip =
+        cubemmi_lines_of(problem, global->weights_are_lhs).col_stride == 1 ? tile.m : CUBEMMI_CROSSING_LINES;
+}
+
+static void cubemmi_plan_decoding_stages(cubemmi_decoding_config *global, const cubemmi_problem *problem,
+                                         int64_t panel_bytes) {
+    const int tile_n = global->tile->kernel.blueprint.tiling.tile.n;
+    const int64_t line_bytes = (int64_t)global->depth * 4;
+    const bool tiles = cubemmi_uses_tiles(global->kind), bytes = global->kind >= CUBEMMI_DECODING_KIND_byte_lines;
+    const bool decodes_twice = cubemmi_is_quantized(global->weights_are_lhs ? &problem->rhs : &problem->lhs) ||
+                               global->strip == CUBEMMI_CROSSING_LINES;
+    const int64_t rows = cubemmi_round_up(tiles ? global->block_weights : global->block_activations, CUBEMMI_RUN);
+    cubemmi_stage *const stages[] = {&global->staged_activations, &global->staged_weights, &global->decoded,
+                                     &global->panel_sums,         &global->sums,           &global->addend};
+    global->staged_activations = global->kind == CUBEMMI_DECODING_KIND_panels
+                                     ? cubemmi_stage_for(cubemmi_ceil_div(global->block_activations, tile_n),
+                                                         global->depth * global->panel_width)
+                                     : cubemmi_stage_for(bytes ? 0 : global->block_activations, line_bytes);
+    global->staged_weights = tiles ? cubemmi_stage_for(global->strip, line_bytes)
+                                   : cubemmi_stage_for(global->kind == CUBEMMI_DECODING_KIND_byte_panels, panel_bytes);
+    global->decoded = cubemmi_stage_for(
+        !bytes && decodes_twice ? cubemmi_max(global->block_activations, global->strip) : 0, line_bytes);
+    global->panel_sums =
+        cubemmi_stage_for(global->kind == CUBEMMI_DECODING_KIND_byte_panels ? rows : 0, CUBEMMI_CACHE_LINE_BYTES);
+    global->sums = cubemmi_stage_for(rows, (int64_t)(tiles ? global->block_activations : global->block_weights) * 4);
+    global->addend = global->sums;
+    if (problem->beta == 0 && !problem->bias.type) global->addend.rows = 0;
+    global->scratch_bytes = cubemmi_line_up(stages, sizeof stages / sizeof *stages);
+}
+
+static inline float *cubemmi_stage_row(const cubemmi_decoding_args *args, const cubemmi_stage *stage, int64_t row) {
+    return (float *)(void *)(args->scratch + stage->offset + row * stage->stride);
 }
 
 /* ======== src/cpu/isa/avx2_codes.h ======== */
@@ -18289,7 +18380,7 @@ CUBEMMI_FOLDED void cubemmi_set_dense_operand(cubemmi_operand *operand, cubemm_t
 CUBEMMI_FOLDED uintptr_t cubemmi_flags_of(const cubemm_tensor *tensor, cubemm_type type) {
     const int numbers = (tensor->rank ^ 2) | tensor->pointee_alignment | cubemmi_enum_number(&tensor->scales.type) |
                         (cubemmi_enum_number(&tensor->type) ^ (int)type);
-    return (unsigned)numbers | (uintptr_t)tensor->scales.data;
+    return (unsigned)numbers | (uintptr_t)tensor->scales.data | cubemmi_zero_point_flags(tensor);
 }
 
 /* One matrix of this type, with two or more columns, and with those or its rows contiguous. */
@@ -18752,6 +18843,512 @@ CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
         if (cubemmi_offers_row(row) && index-- == 0) return &cubemmi_cpu_kernels[row].kernel;
     return CUBEMMI_HAS_QUANTIZED ? &cubemmi_decoding_kernels[index].row.kernel : NULL;
 }
+
+/* ======== src/cpu/batch/threads/share.h ======== */
+
+/* Sharing numbered pieces of work among the threads that a call's options give it. */
+
+typedef void cubemmi_piece(void *argument, int64_t number);
+
+typedef struct cubemmi_pieces {
+    cubemmi_piece *work;
+    void *argument;
+    int64_t count;
+    int threads;
+    cubemmi_float_state floats; /* the caller's */
+} cubemmi_pieces;
+
+/* Any thread computes as the caller would have, and is then as it was. */
+static void cubemmi_work_on_pieces(void *argument, int thread) {
+    const cubemmi_pieces *const pieces = (const cubemmi_pieces *)argument;
+    const int64_t each = cubemmi_ceil_div(pieces->count, pieces->threads);
+    cubemmi_float_state own;
+    cubemmi_get_float_state(&own);
+    cubemmi_set_float_state(&pieces->floats);
+    for (int64_t number = thread * each; number < cubemmi_min64((thread + 1) * each, pieces->count); number++)
+        pieces->work(pieces->argument, number);
+    cubemmi_set_float_state(&own);
+}
+
+/* Calls work(argument, number) for each number below count, on at most so many threads. */
+static void cubemmi_share_pieces(cubemmi_piece *work, void *argument, int64_t count, int64_t most_threads,
+                                 const cubemm_options *options) {
+    const int given = options->pool ? options->pool->face.threads : options->workers;
+    cubemmi_pieces pieces = CUBEMM_ZERO;
+    pieces.work = work;
+    pieces.argument = argument;
+    pieces.count = count;
+    pieces.threads = 1;
+    if (options->threads) most_threads = cubemmi_min64(most_threads, options->threads);
+    if (most_threads > 1 && count > 1) {
+        const int present =
+            given ? given
+                  : cubemmi_min(options->threads ? options->threads : cubemmi_usable_cpus(), CUBEMMI_MAX_THREADS);
+        pieces.threads = (int)cubemmi_min64(cubemmi_min64(most_threads, count), present);
+    }
+    cubemmi_get_float_state(&pieces.floats);
+    const int cancellation = cubemmi_defer_cancellation();
+    if (pieces.threads == 1) {
+        cubemmi_work_on_pieces(&pieces, 0);
+    } else if (options->parallel_for) {
+        options->parallel_for(options->parallel_context, cubemmi_work_on_pieces, &pieces, pieces.threads);
+    } else if (options->pool && cubemmi_has_its_threads(options->pool)) {
+        options->pool->face.run(options->pool, cubemmi_work_on_pieces, &pieces, pieces.threads);
+    } else {
+        cubemm_pool pool;
+        cubemmi_open_pool(&pool, pieces.threads);
+        if (pool.started) cubemmi_send_elsewhere(&pool.workers.thread);
+        cubemmi_run_on_pool(&pool, cubemmi_work_on_pieces, &pieces, pieces.threads, true);
+        cubemmi_close_pool(&pool);
+    }
+    cubemmi_restore_cancellation(cancellation);
+}
+
+/* ======== src/format/encode.h ======== */
+
+/* Encoding any type, and what each can hold. */
+
+/* Of a type whose scales lie outside the data. */
+static cubemmi_top cubemmi_top_of(cubemm_type type) {
+#define CUBEMMI_TOP_IF(id, name, values, bytes, alignment, outer, own, under, offsets, tiny, top, nan, least, most) \
+    if (type == (id)) result.code = (float)(top), result.reach = (float)(most);
+    cubemmi_top result = {0, 0};
+    CUBEMMI_DECODABLE_TYPES(CUBEMMI_TOP_IF)
+#undef CUBEMMI_TOP_IF
+    return result;
+}
+
+/* The values that a format can round to one of its own. */
+typedef struct cubemmi_range {
+    double least, most;
+    bool has_nan; /* or infinity */
+} cubemmi_range;
+
+static cubemmi_range cubemmi_range_of(cubemm_type type, cubemm_type outer_scale) {
+    const cubemm_type scale_type = outer_scale ? outer_scale : cubemmi_own_scale_of(type);
+    const double scale = scale_type ? (double)cubemmi_largest_scale(scale_type) : 1;
+    cubemmi_range range = {0, 0, false};
+#define CUBEMMI_RANGE_IF(id, name, values, bytes, alignment, outer, own, under, offsets, tiny, top, nan, low, high) \
+    if (type == (id)) range.least = (low)*scale, range.most = (high)*scale, range.has_nan = outer_scale || (nan);
+    CUBEMMI_DECODABLE_TYPES(CUBEMMI_RANGE_IF)
+#undef CUBEMMI_RANGE_IF
+    return range;
+}
+
+/* What the elements that share a scale are rounded to. */
+typedef struct cubemmi_coding {
+    cubemm_type type;
+    int least, most; /* of integers less their zero point; both 0 for floats */
+    int zero_point;
+    float scale;
+} cubemmi_coding;
+
+/* The bits of an element of at most a byte: the nearest, of those whose value is a finite f32. Inlined, -ffast-math
+ * would multiply by the scale's inverse, which may overflow. */
+CUBEMMI_OUTLINED uint32_t cubemmi_choose_code(const cubemmi_coding *coding, float value) {
+    const float scale = coding->scale;
+    if (coding->least != coding->most) {
+        const int code = cubemmi_nearest_code(value, scale, coding->least, coding->most);
+        const bool overflows = (double)cubemmi_abs64(code) * (double)scale > (double)FLT_MAX;
+        return (uint32_t)(coding->zero_point + (!overflows ? code : code < 0 ? code + 1 : code - 1));
+    }
+    const uint32_t code = cubemmi_encode_minifloat(coding->type, scale != 0 ? value / scale : 0);
+    const bool overflows =
+        scale > 1 &&
+        (double)cubemmi_magnitude(cubemmi_decode_bits(coding->type, code)) * (double)scale > (double)FLT_MAX;
+    return code - (uint32_t)overflows;
+}
+
+/* Writes a field of at most a byte, and leaves the others in its byte. */
+static void cubemmi_store_field(uint8_t *data, int64_t bit, int width, uint32_t bits) {
+    const uint32_t mask = ((1U << width) - 1) << (bit & 7);
+    uint8_t *const byte = data + (bit - (bit & 7)) / 8;
+    *byte = (uint8_t)((*byte & ~mask) | (bits << (bit & 7) & mask));
+}
+
+static void cubemmi_encode_block(cubemm_type type, uint8_t *block, const float *values) {
+#define CUBEMMI_ENCODE_IF(id, name, ...) \
+    if (type == (id)) cubemmi_encode_##name(block, values);
+    CUBEMMI_BLOCK_FORMATS(CUBEMMI_ENCODE_IF)
+#undef CUBEMMI_ENCODE_IF
+}
+
+/* ======== src/cpu/convert.h ======== */
+
+/* The passes of a conversion. Each cuts the tensor into boxes that can be done in any order, so threads change no byte.
+ * A chunk is a box of neighbours along the last axis. That is the packed one, so chunks share no byte. */
+
+typedef struct cubemmi_index {
+    int64_t on[CUBEMM_MAX_RANK];
+} cubemmi_index;
+
+/* Steps through the indices from `first` up to `end`, and returns false after the last. */
+CUBEMMI_OUTLINED bool cubemmi_step_index(cubemmi_index *index, int rank, const int64_t *first, const int64_t *end,
+                                         const int64_t *steps) {
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        index->on[axis] += steps[axis];
+        if (index->on[axis] < end[axis]) return true;
+        index->on[axis] = first[axis];
+    }
+    return false;
+}
+
+static int64_t cubemmi_offset_of_index(const cubemm_tensor *tensor, const cubemmi_index *index) {
+    int64_t offset = 0;
+    for (int axis = 0; axis < tensor->rank; axis++) offset += index->on[axis] * tensor->strides[axis];
+    return offset;
+}
+
+/* The block that holds an element. */
+CUBEMMI_OUTLINED uint8_t *cubemmi_block_of_index(const cubemm_tensor *tensor, const cubemmi_index *index) {
+    return (uint8_t *)tensor->data + cubemmi_offset_of_index(tensor, index) / cubemmi_block_values(tensor->type) *
+                                         cubemmi_block_bytes(tensor->type);
+}
+
+typedef struct cubemmi_conversion cubemmi_conversion;
+typedef void cubemmi_box_pass(cubemmi_conversion *conversion, const cubemmi_index *corner);
+
+struct cubemmi_conversion {
+    cubemm_tensor coded, plain;
+    bool transposed;             /* they are the transposes of the caller's */
+    cubemmi_coded_matrix matrix; /* the first of `coded` */
+    cubemmi_range range;
+    cubemmi_top top;
+    cubemmi_index chunk;
+    cubemmi_counter refusals;
+
+    /* Of the pass that is running. */
+    cubemmi_box_pass *pass;
+    cubemmi_index box;
+};
+
+static cubemmi_index cubemmi_corner_of_box(const cubemmi_conversion *conversion, int64_t number) {
+    cubemmi_index corner = CUBEMM_ZERO;
+    for (int axis = conversion->coded.rank - 1; axis >= 0; axis--) {
+        const int64_t count = cubemmi_ceil_div(conversion->coded.shape[axis], conversion->box.on[axis]);
+        corner.on[axis] = number % count * conversion->box.on[axis];
+        number /= count;
+    }
+    return corner;
+}
+
+static void cubemmi_pass_over_box(void *argument, int64_t number) {
+    cubemmi_conversion *const conversion = (cubemmi_conversion *)argument;
+    const cubemmi_index corner = cubemmi_corner_of_box(conversion, number);
+    conversion->pass(conversion, &corner);
+}
+
+/* A thread is worth having for each `grain` of elements. */
+CUBEMMI_OUTLINED void cubemmi_run_pass(cubemmi_conversion *conversion, cubemmi_box_pass *pass, const cubemmi_index *box,
+                                       int64_t grain, const cubemm_options *options) {
+    int64_t boxes = 1;
+    conversion->pass = pass;
+    conversion->box = *box;
+    for (int axis = 0; axis < conversion->coded.rank; axis++)
+        boxes *= cubemmi_ceil_div(conversion->coded.shape[axis], box->on[axis]);
+    cubemmi_share_pieces(cubemmi_pass_over_box, conversion, boxes, cubemmi_count_elements(&conversion->coded) / grain,
+                         options);
+}
+
+CUBEMMI_OUTLINED cubemmi_coded_matrix cubemmi_matrix_with_index(const cubemmi_conversion *conversion,
+                                                                const cubemmi_index *index) {
+    cubemmi_coded_matrix matrix = conversion->matrix;
+    for (int axis = 0, back = conversion->coded.rank - 3; back >= 0; axis++, back--) {
+        matrix.data += index->on[axis] * matrix.batch_strides[back];
+        if (matrix.scale_type) matrix.scales += index->on[axis] * matrix.scale_batch_strides[back];
+        matrix.zero_points.first += index->on[axis] * matrix.zero_points.batch_strides[back];
+    }
+    return matrix;
+}
+
+/* Reads a chunk of the floats, or as much of it as lies before `end` on the last axis, and returns how much. */
+CUBEMMI_OUTLINED int cubemmi_read_chunk(const cubemm_tensor *plain, const cubemmi_index *corner, const int64_t *end,
+                                        float *values) {
+    const int last = plain->rank - 1, count = (int)cubemmi_min64(end[last] - corner->on[last], CUBEMMI_CHUNK);
+    const uint8_t *const first = cubemmi_block_of_index(plain, corner);
+    const int64_t stride = count > 1 ? plain->strides[last] * cubemmi_size_of(plain->type) : 0;
+    for (int i = 0; i < count; i++) values[i] = cubemmi_decode_scale(plain->type, first + i * stride);
+    return count;
+}
+
+/* The place in a chunk of its first value that the format cannot hold, or -1. */
+CUBEMMI_OUTLINED int cubemmi_find_misfit(const cubemmi_conversion *conversion, const cubemmi_index *corner) {
+    const cubemmi_range range = conversion->range;
+    float values[CUBEMMI_CHUNK];
+    const int count = cubemmi_read_chunk(&conversion->plain, corner, conversion->plain.shape, values);
+    for (int i = 0; i < count; i++)
+        if (cubemmi_is_finite(values[i]) ? (double)values[i] < range.least || (double)values[i] > range.most
+                                         : !range.has_nan)
+            return i;
+    return -1;
+}
+
+static void cubemmi_check_chunk(cubemmi_conversion *conversion, const cubemmi_index *corner) {
+    if (cubemmi_find_misfit(conversion, corner) >= 0) cubemmi_set_counter(&conversion->refusals, 1);
+}
+
+static void cubemmi_encode_blocks(cubemmi_conversion *conversion, const cubemmi_index *corner) {
+    const cubemm_type type = conversion->coded.type;
+    float values[CUBEMMI_CHUNK] = {0};
+    const int count = cubemmi_read_chunk(&conversion->plain, corner, conversion->plain.shape, values);
+    uint8_t *block = cubemmi_block_of_index(&conversion->coded, corner);
+    for (int i = 0; i < count; i += cubemmi_block_values(type), block += cubemmi_block_bytes(type))
+        cubemmi_encode_block(type, block, values + i);
+}
+
+/* Of some values and zero. The peak is their largest magnitude, or a NaN if any is not finite. */
+typedef struct cubemmi_extremes {
+    float low, high, peak;
+} cubemmi_extremes;
+
+static cubemmi_extremes cubemmi_extremes_of_box(const cubemmi_conversion *conversion, const cubemmi_index *corner) {
+    const cubemm_tensor *const plain = &conversion->plain;
+    cubemmi_extremes extremes = CUBEMM_ZERO;
+    cubemmi_index at = *corner, end = *corner;
+    for (int axis = 0; axis < plain->rank; axis++)
+        end.on[axis] = cubemmi_min64(corner->on[axis] + conversion->box.on[axis], plain->shape[axis]);
+    do {
+        float values[CUBEMMI_CHUNK];
+        const int count = cubemmi_read_chunk(plain, &at, end.on, values);
+        for (int i = 0; i < count; i++) {
+            extremes.peak = cubemmi_peak(extremes.peak, cubemmi_magnitude(values[i]));
+            if (!cubemmi_is_finite(extremes.peak)) return extremes;
+            extremes.low = values[i] < extremes.low ? values[i] : extremes.low;
+            extremes.high = values[i] > extremes.high ? values[i] : extremes.high;
+        }
+    } while (cubemmi_step_index(&at, plain->rank, corner->on, end.on, conversion->chunk.on));
+    return extremes;
+}
+
+/* With a zero point, the scale is rounded up so that the codes span the box's values. The zero point is an integer in
+ * any type, so that 0 stays exact. */
+static void cubemmi_choose_scale(cubemmi_conversion *conversion, const cubemmi_index *corner) {
+    const cubemmi_coded_matrix matrix = cubemmi_matrix_with_index(conversion, corner);
+    const cubemmi_zero_points *const zero_points = &matrix.zero_points;
+    const cubemmi_extremes extremes = cubemmi_extremes_of_box(conversion, corner);
+    const int64_t line = corner->on[conversion->coded.rank - 2], index = corner->on[conversion->coded.rank - 1];
+    const cubemmi_top spanning = {conversion->top.reach, conversion->top.reach};
+    const bool spans = zero_points->type && cubemmi_is_finite(extremes.peak);
+    const float scale = cubemmi_store_scale(
+        matrix.scale_type, (uint8_t *)(uintptr_t)cubemmi_place_of_scale(&matrix, line, index),
+        spans ? cubemmi_half_span(extremes.low, extremes.high) : extremes.peak, spans ? spanning : conversion->top);
+    if (!zero_points->type) return;
+    const int zero_point = cubemmi_nearest_code(-extremes.low, scale, 0, (1 << matrix.width) - 1);
+    const int64_t bit = cubemmi_place_of_zero_point(&matrix, line, index);
+    uint8_t *const data = (uint8_t *)(uintptr_t)zero_points->data;
+    if (zero_points->width <= 8)
+        cubemmi_store_field(data, bit, zero_points->width, (uint32_t)zero_point);
+    else
+        (void)cubemmi_store_bits(zero_points->type, data + bit / 8,
+                                 cubemmi_encode_number(zero_points->type, (float)zero_point));
+}
+
+static void cubemmi_encode_elements(cubemmi_conversion *conversion, const cubemmi_index *corner) {
+    const cubemmi_coded_matrix matrix = cubemmi_matrix_with_index(conversion, corner);
+    const int last = conversion->coded.rank - 1;
+    const int top = cubemmi_scaling_of(matrix.type) == CUBEMMI_SCALES_REQUIRED ? (int)conversion->top.code : 0;
+    const int64_t line = corner->on[last - 1], first = corner->on[last];
+    uint8_t *const start = (uint8_t *)(uintptr_t)matrix.data + line * matrix.line_stride;
+    cubemmi_coding coding = {matrix.type, -top, top, 0, 1};
+    float values[CUBEMMI_CHUNK];
+    const int count = cubemmi_read_chunk(&conversion->plain, corner, conversion->plain.shape, values);
+    for (int64_t index = first, next = first; index < first + count; index++) {
+        if (matrix.scale_type && index == next) {
+            next += matrix.block_length - index % matrix.block_length;
+            coding.scale = cubemmi_scale_at(&matrix, line, index);
+            coding.zero_point = (int)cubemmi_zero_point_at(&matrix, line, index);
+            if (matrix.zero_points.type)
+                coding.least = -coding.zero_point, coding.most = 2 * top + 1 - coding.zero_point;
+        }
+        cubemmi_store_field(start + index * matrix.index_stride, index * (matrix.width % 8), matrix.width,
+                            cubemmi_choose_code(&coding, values[index - first]));
+    }
+}
+
+static void cubemmi_decode_chunk(cubemmi_conversion *conversion, const cubemmi_index *corner) {
+    const cubemmi_coded_matrix matrix = cubemmi_matrix_with_index(conversion, corner);
+    const cubemm_tensor *const plain = &conversion->plain;
+    const int last = plain->rank - 1, count = (int)cubemmi_min64(plain->shape[last] - corner->on[last], CUBEMMI_CHUNK);
+    const int size = cubemmi_size_of(plain->type);
+    uint8_t *const target = cubemmi_block_of_index(plain, corner);
+    float values[CUBEMMI_CHUNK];
+    cubemmi_decode_line(cubemmi_portable_decode_line, &matrix, corner->on[last - 1], 0, corner->on[last], count,
+                        values);
+    for (int i = 0; i < count; i++) {
+        const uint32_t bits = cubemmi_encode_number(plain->type, values[i]);
+        uint8_t *const element = target + i * plain->strides[last] * size;
+        if (size == 4)
+            memcpy(element, &bits, 4);
+        else
+            memcpy(element, &bits, 2);
+    }
+}
+
+/* ======== src/cpu/quantize_impl.h ======== */
+
+/* The public conversions. */
+
+/* The elements that repay a thread, in a pass that searches for scales and in any other. */
+enum { CUBEMMI_SEARCH_GRAIN = 1 << 12, CUBEMMI_PASS_GRAIN = 1 << 16 };
+
+/* Gives the quantised tensor as an operand. */
+static cubemm_status cubemmi_measure_conversion(cubemmi_operand *operand, cubemmi_operand *floats,
+                                                const cubemm_tensor *coded, const cubemm_tensor *plain, bool quantizes,
+                                                cubemm_error *error) {
+    const char *const name = quantizes ? "the target" : "the source";
+    const char *const other = quantizes ? "the source" : "the target";
+    if (coded->pointee_alignment || plain->pointee_alignment)
+        return CUBEMMI_REFUSE(error, "a batch of pointers cannot be converted");
+    CUBEMMI_TRY(cubemmi_measure(operand, coded, name, error));
+    CUBEMMI_TRY(cubemmi_measure(floats, plain, other, error));
+    if (cubemmi_has_scales(coded)) CUBEMMI_TRY(cubemmi_measure_scales(operand, coded, name, error));
+    if (!cubemmi_is_f32_or_half(plain->type) || cubemmi_has_scales(plain))
+        return CUBEMMI_REFUSE(error, "%s is %s, but must be f32, f16 or bf16, with no scales", other,
+                              cubemmi_name_of(plain->type));
+    if (!cubemmi_scaling_of(coded->type) || cubemmi_is_f32_or_half(coded->type))
+        return CUBEMMI_REFUSE(error, "%s is %s, which is not a quantised type", name, cubemmi_name_of(coded->type));
+    if (!CUBEMMI_HAS_QUANTIZED)
+        return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "%s is %s, which %s leaves out of this build", name,
+                            cubemmi_name_of(coded->type), cubemmi_switch_against(coded->type, true));
+    if (cubemmi_lacks_scales(operand))
+        return CUBEMMI_REFUSE(error, "%s is %s, which needs scales", name, cubemmi_name_of(coded->type));
+    if (quantizes && coded->zero_points.type && cubemmi_bits_in(coded->zero_points.type) < cubemmi_bits_in(coded->type))
+        return CUBEMMI_REFUSE(error, "the target is %s, so its zero points do not fit in %s",
+                              cubemmi_name_of(coded->type), cubemmi_name_of(coded->zero_points.type));
+    if (coded->rank != plain->rank ||
+        memcmp(coded->shape, plain->shape, (size_t)coded->rank * sizeof *coded->shape) != 0)
+        return CUBEMMI_REFUSE(error, "the source and the target have different shapes");
+    CUBEMMI_TRY(cubemmi_broadcast(operand, coded, coded->rank, coded, name, error));
+    cubemmi_claim_unit_axis(operand, cubemmi_rows_of(coded), cubemmi_cols_of(coded));
+    return CUBEMM_OK;
+}
+
+/* Scales are written too. Those that a stride of 0 repeats are one. */
+static bool cubemmi_scales_overlap(const cubemm_tensor *tensor) {
+    cubemm_tensor grid = cubemmi_scale_grid(tensor);
+    for (int axis = 0; axis < grid.rank; axis++)
+        if (!grid.strides[axis]) grid.shape[axis] = 1;
+    return cubemmi_overlaps_itself(&grid);
+}
+
+/* Of a conversion that is not empty. */
+static cubemm_status cubemmi_check_conversion_data(const cubemmi_operand *operand, const cubemmi_operand *floats,
+                                                   const cubemm_tensor *coded, const cubemm_tensor *plain,
+                                                   bool quantizes, cubemm_error *error) {
+    const cubemmi_scale_layout *const layout = &operand->scales;
+    const int64_t rows = cubemmi_rows_of(coded), cols = cubemmi_cols_of(coded);
+    cubemmi_operand grids[2] = {cubemmi_scales_as_operand(layout), CUBEMM_ZERO};
+    cubemmi_region parts[3] = {{quantizes ? "the target" : "the source", operand, coded->data, rows, cols},
+                               {"its scales", &grids[0], coded->scales.data,
+                                cubemmi_ceil_div(rows, cubemmi_max64(layout->block_rows, 1)),
+                                cubemmi_ceil_div(cols, cubemmi_max64(layout->block_cols, 1))},
+                               {"its zero points", &grids[1], coded->zero_points.data, 0, 0}};
+    const char *const subjects[] = {parts[0].name, "the grid of scales", "the grid of zero points"};
+    cubemmi_problem batches = CUBEMM_ZERO;
+    batches.batch_rank = coded->rank - 2;
+    for (int axis = 0; axis < batches.batch_rank; axis++)
+        batches.batch_shape[axis] = coded->shape[coded->rank - 3 - axis];
+    parts[2].rows = parts[1].rows, parts[2].cols = parts[1].cols;
+    if (layout->zero_point_type) grids[1] = cubemmi_zero_points_as_operand(layout, &parts[2].rows, &parts[2].cols);
+    CUBEMMI_TRY(cubemmi_check_pointer(plain->data, plain->type, quantizes ? "the source" : "the target", error));
+    if (cubemmi_overlaps_itself(quantizes ? coded : plain)) return CUBEMMI_REFUSE(error, "the target overlaps itself");
+    if (quantizes && layout->type && cubemmi_scales_overlap(coded))
+        return CUBEMMI_REFUSE(error, "the target's scales overlap each other");
+    for (int i = 0; i < 3 && parts[i].operand->type; i++) {
+        CUBEMMI_TRY(cubemmi_check_pointer(parts[i].data, parts[i].operand->type, subjects[i], error));
+        if (!cubemmi_lie_apart(parts[i].data, parts[i].operand, plain->data, floats))
+            return CUBEMMI_REFUSE(error, "the source and the target overlap");
+        for (int other = 0; quantizes && other < i; other++)
+            if (cubemmi_regions_overlap(&batches, &parts[other], &parts[i]))
+                return CUBEMMI_REFUSE(error, "%s overlaps %s", subjects[other], parts[i].name);
+    }
+    return CUBEMM_OK;
+}
+
+/* Checks everything but the values, and transposes both tensors if the codes are contiguous down their columns. */
+CUBEMMI_OUTLINED cubemm_status cubemmi_begin_conversion(cubemmi_conversion *conversion, const cubemm_tensor *coded,
+                                                        const cubemm_tensor *plain, bool quantizes,
+                                                        const cubemm_options *options) {
+    cubemmi_operand operand = CUBEMM_ZERO, floats = CUBEMM_ZERO;
+    memset(conversion, 0, sizeof *conversion);
+    if (options->threads < 0)
+        return CUBEMMI_REFUSE(options->error, "options.threads is negative: %d", options->threads);
+    CUBEMMI_TRY(cubemmi_check_thread_options(options));
+    CUBEMMI_TRY(cubemmi_measure_conversion(&operand, &floats, coded, plain, quantizes, options->error));
+    if (cubemmi_is_empty(coded)) return CUBEMM_OK;
+    CUBEMMI_TRY(cubemmi_check_conversion_data(&operand, &floats, coded, plain, quantizes, options->error));
+    conversion->transposed = operand.col_stride != 1 && operand.row_stride == 1;
+    if (conversion->transposed) cubemmi_transpose_operand(&operand);
+    conversion->coded = conversion->transposed ? cubemm_transposed(*coded) : *coded;
+    conversion->plain = conversion->transposed ? cubemm_transposed(*plain) : *plain;
+    conversion->matrix =
+        cubemmi_make_coded_matrix(&operand, coded->data, coded->scales.data, coded->zero_points.data, 0);
+    conversion->range = cubemmi_range_of(coded->type, coded->scales.type);
+    conversion->top = cubemmi_top_of(coded->type);
+    for (int axis = 0; axis < coded->rank; axis++)
+        conversion->chunk.on[axis] = axis < coded->rank - 1 ? 1 : CUBEMMI_CHUNK;
+    cubemmi_open_counter(&conversion->refusals);
+    return CUBEMM_OK;
+}
+
+/* After the pass that has found an element out of range. */
+static cubemm_status cubemmi_refuse_misfit(const cubemmi_conversion *conversion, cubemm_error *error) {
+    const cubemm_tensor *const to = &conversion->coded;
+    char place[CUBEMM_MAX_RANK * 24];
+    cubemmi_text text = {place, sizeof place, 0};
+    cubemmi_index at = CUBEMM_ZERO;
+    for (int64_t number = 1; cubemmi_find_misfit(conversion, &at) < 0; number++)
+        at = cubemmi_corner_of_box(conversion, number);
+    at.on[to->rank - 1] += cubemmi_find_misfit(conversion, &at);
+    const float value = cubemmi_decode_scale(conversion->plain.type, cubemmi_block_of_index(&conversion->plain, &at));
+    if (conversion->transposed) cubemmi_swap_counts(&at.on[to->rank - 2], &at.on[to->rank - 1]);
+    for (int axis = 0; axis < to->rank; axis++) cubemmi_append(&text, "[%lld]", (long long)at.on[axis]);
+    return CUBEMMI_REFUSE(error, "element %s of the source is %.9g, but %s%s%s can only round values from %.9g to %.9g",
+                          place, (double)value, cubemmi_name_of(to->type), to->scales.type ? " with scales of " : "",
+                          to->scales.type ? cubemmi_name_of(to->scales.type) : "", conversion->range.least,
+                          conversion->range.most);
+}
+
+/* Zero points that are packed share their bytes, so one thread writes them all. */
+static void cubemmi_choose_scales(cubemmi_conversion *conversion, const cubemm_options *options) {
+    const cubemm_tensor *const to = &conversion->coded;
+    cubemmi_index box = CUBEMM_ZERO;
+    for (int axis = 0; axis < to->rank - 2; axis++) box.on[axis] = to->scales.strides[axis] ? 1 : to->shape[axis];
+    box.on[to->rank - 2] = conversion->matrix.block_lines;
+    box.on[to->rank - 1] = conversion->matrix.block_length;
+    cubemmi_run_pass(conversion, cubemmi_choose_scale, &box,
+                     cubemmi_is_packed(to->zero_points.type) ? INT64_MAX : CUBEMMI_PASS_GRAIN, options);
+}
+
+CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, const cubemm_options *options) {
+    cubemmi_conversion conversion;
+    options = cubemmi_begin_call(options);
+    CUBEMMI_TRY(cubemmi_begin_conversion(&conversion, &to, &from, true, options));
+    if (!CUBEMMI_HAS_QUANTIZED || cubemmi_is_empty(&to)) return CUBEMM_OK;
+    cubemmi_run_pass(&conversion, cubemmi_check_chunk, &conversion.chunk, CUBEMMI_PASS_GRAIN, options);
+    if (cubemmi_read_counter(&conversion.refusals)) return cubemmi_refuse_misfit(&conversion, options->error);
+    if (to.scales.type) cubemmi_choose_scales(&conversion, options);
+    if (cubemmi_has_blocks(to.type))
+        cubemmi_run_pass(&conversion, cubemmi_encode_blocks, &conversion.chunk, CUBEMMI_SEARCH_GRAIN, options);
+    else
+        cubemmi_run_pass(&conversion, cubemmi_encode_elements, &conversion.chunk, CUBEMMI_PASS_GRAIN, options);
+    return CUBEMM_OK;
+}
+
+CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to, const cubemm_options *options) {
+    cubemmi_conversion conversion;
+    options = cubemmi_begin_call(options);
+    CUBEMMI_TRY(cubemmi_begin_conversion(&conversion, &from, &to, false, options));
+    if (CUBEMMI_HAS_QUANTIZED && !cubemmi_is_empty(&to))
+        cubemmi_run_pass(&conversion, cubemmi_decode_chunk, &conversion.chunk, CUBEMMI_PASS_GRAIN, options);
+    return CUBEMM_OK;
+}
+
+CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
+    if (count < 0 || count > CUBEMMI_MAX_EXTENT) return 0;
+    const int64_t bytes = cubemmi_ceil_div(count, cubemmi_block_values(type)) * cubemmi_block_bytes(type);
+    return (int64_t)(size_t)bytes == bytes ? (size_t)bytes : 0;
+}
 #if defined(__NVCC__)
 #pragma nv_diagnostic pop
 #endif
@@ -18814,6 +19411,9 @@ CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
 #undef CUBEMMI_RARELY
 #undef CUBEMMI_CALL
 #undef CUBEMMI_CALL_TILE
+#undef CUBEMMI_SIZE_BIT
+#undef CUBEMMI_SUMS_BIT
+#undef CUBEMMI_HAS
 #undef CUBEMMI_BUILDS_F32
 #undef CUBEMMI_BUILDS_I32
 #undef CUBEMMI_BUILDS_F64
@@ -18837,9 +19437,6 @@ CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
 #undef CUBEMMI_WHEN_DIGIT
 #undef CUBEMMI_WHEN_0
 #undef CUBEMMI_WHEN_1
-#undef CUBEMMI_SIZE_BIT
-#undef CUBEMMI_SUMS_BIT
-#undef CUBEMMI_HAS
 #undef CUBEMMI_TARGET_AVX2
 #undef CUBEMMI_PACKER_AVX2
 #undef CUBEMMI_AVX2

@@ -1610,16 +1610,16 @@ CUBEMMI_HOST cubemmi_input cubemmi_repacked(const cubemmi_problem *problem, cons
 
 /* Its lines run along the input's contiguous axis. */
 CUBEMMI_HOST cubemmi_coded_matrix cubemmi_coded_matrix_of(const cubemmi_input *input, const void *data,
-                                                          const void *scales) {
+                                                          const void *scales, const void *zero_points) {
     cubemmi_operand lines = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
     if (lines.indirect) memset(lines.batch_strides, 0, sizeof lines.batch_strides);
-    return cubemmi_make_coded_matrix(&lines, data, scales);
+    return cubemmi_make_coded_matrix(&lines, data, scales, zero_points, 0);
 }
 
 /* Whether whole groups can be decoded by wide loads, with one scale for each half. ggml's odd blocks have no such
  * loads. */
 CUBEMMI_HOST bool cubemmi_has_groups(const cubemmi_input *input) {
-    const cubemmi_coded_matrix matrix = cubemmi_coded_matrix_of(input, NULL, NULL);
+    const cubemmi_coded_matrix matrix = cubemmi_coded_matrix_of(input, NULL, NULL, NULL);
     const int bytes = cubemmi_block_bytes(matrix.type);
     return matrix.has_runs && (matrix.alignment >= 8 || (bytes > 8 && bytes % 8)) &&
            (!matrix.scale_index_stride || matrix.block_length % (CUBEMMI_GROUP / 2) == 0);
@@ -5728,22 +5728,26 @@ CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cub
 typedef struct cubemmi_coded {
     const cubemmi_coded_input *input;
     const uint8_t *data, *scales;
+    int64_t first_zero_point;
 } cubemmi_coded;
 
 CUBEMMI_DEVICE cubemmi_coded cubemmi_coded_of(const cubemmi_coded_input *input, const char *data,
                                               cubemmi_batch_index batch) {
-    int64_t scales = 0;
+    int64_t scales = 0, zero_point = 0;
     CUBEMMI_UNROLL
-    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++)
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++) {
         scales += batch.on[axis] * input->matrix.scale_batch_strides[axis];
+        zero_point += batch.on[axis] * input->matrix.zero_points.batch_strides[axis];
+    }
     const cubemmi_coded coded = {input, (const uint8_t *)data,
-                                 input->matrix.scale_type ? input->matrix.scales + scales : NULL};
+                                 input->matrix.scale_type ? input->matrix.scales + scales : NULL, zero_point};
     return coded;
 }
 
 /* Member by member, which keeps both in registers. */
 CUBEMMI_DEVICE cubemmi_coded cubemmi_either(bool first, cubemmi_coded a, cubemmi_coded b) {
-    const cubemmi_coded chosen = {first ? a.input : b.input, first ? a.data : b.data, first ? a.scales : b.scales};
+    const cubemmi_coded chosen = {first ? a.input : b.input, first ? a.data : b.data, first ? a.scales : b.scales,
+                                  first ? a.first_zero_point : b.first_zero_point};
     return chosen;
 }
 
@@ -5757,14 +5761,22 @@ CUBEMMI_DEVICE float cubemmi_scale_of(cubemmi_coded coded, int64_t line, int64_t
                                 coded.scales + line * matrix->scale_line_stride + index * matrix->scale_index_stride);
 }
 
-/* One element, before any scale that lies outside the data. */
+/* Likewise for cubemmi_zero_point_at. */
+CUBEMMI_DEVICE float cubemmi_zero_point_of(cubemmi_coded coded, int64_t line, int64_t index) {
+    const cubemmi_zero_points *const zero_points = &coded.input->matrix.zero_points;
+    if (!zero_points->type) return zero_points->fallback;
+    (void)cubemmi_divmod(&line, &coded.input->block_lines, false);
+    (void)cubemmi_divmod(&index, &coded.input->block_length, false);
+    return cubemmi_decode_zero_point(zero_points, coded.first_zero_point + line * zero_points->line_stride +
+                                                      index * zero_points->index_stride);
+}
+
+/* One element, less its zero point, but before any scale that lies outside the data. */
 CUBEMMI_DEVICE float cubemmi_unscaled_of(cubemmi_coded coded, int64_t line, int64_t index) {
     cubemmi_coded_matrix matrix = coded.input->matrix;
     matrix.data = coded.data;
-    return cubemmi_decode_unscaled(&matrix, line, index);
+    return cubemmi_decode_unscaled(&matrix, line, index) - cubemmi_zero_point_of(coded, line, index);
 }
-
-enum { CUBEMMI_HALF_GROUP = CUBEMMI_GROUP / 2 };
 
 /* A value is its code times the scale of its half. */
 typedef struct cubemmi_group {
@@ -5802,6 +5814,18 @@ CUBEMMI_DEVICE void cubemmi_decode_block_group(cubemmi_group *group, cubemm_type
     group->scales[0] = group->scales[1] = 1;
 }
 
+CUBEMMI_DEVICE void cubemmi_subtract_zero_points(cubemmi_group *group, cubemmi_coded coded, int64_t line, int64_t first,
+                                                 bool has_halves) {
+    float low = 0, high = 0;
+    CUBEMMI_ROLLED
+    for (int half = 0; half <= (int)has_halves; half++) {
+        high = cubemmi_zero_point_of(coded, line, first + half * CUBEMMI_HALF_GROUP);
+        low = half ? low : high;
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP; i++) group->codes[i] -= i < CUBEMMI_HALF_GROUP ? low : high;
+}
+
 /* Group `number` of a line, of an input that has groups. */
 CUBEMMI_DEVICE void cubemmi_decode_group(cubemmi_group *group, cubemmi_coded coded, int64_t line, int64_t number) {
     const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
@@ -5809,20 +5833,21 @@ CUBEMMI_DEVICE void cubemmi_decode_group(cubemmi_group *group, cubemmi_coded cod
     const uint64_t first = (uint64_t)cubemmi_opaque_index(number) * CUBEMMI_GROUP;
     group->scales[0] = group->scales[1] = 1;
     switch (matrix->type) {
-#define CUBEMMI_DECODE_CASE(id, name, ...)                                                                        \
-    case id:                                                                                                      \
-        CUBEMMI_UNROLL                                                                                            \
-        for (int i = 0; i < CUBEMMI_GROUP; i += CUBEMMI_RUN)                                                      \
-            (void)cubemmi_codes_of_##name(start, first | (uint64_t)i, CUBEMMI_GROUP_ALIGNMENT, &group->codes[i]); \
+#define CUBEMMI_DECODE_CASE(id, name, ...)                                                                  \
+    case id:                                                                                                \
+        CUBEMMI_UNROLL                                                                                      \
+        for (int i = 0; i < CUBEMMI_GROUP; i += CUBEMMI_RUN)                                                \
+            cubemmi_codes_of_##name(start, first | (uint64_t)i, CUBEMMI_GROUP_ALIGNMENT, &group->codes[i]); \
         break;
         CUBEMMI_ELEMENT_TYPES(CUBEMMI_DECODE_CASE)
 #undef CUBEMMI_DECODE_CASE
     default: cubemmi_decode_block_group(group, matrix->type, start, first); return;
     }
     if (!coded.scales) return;
+    const bool has_halves = matrix->block_length % CUBEMMI_GROUP && matrix->scale_index_stride;
     group->scales[0] = group->scales[1] = cubemmi_scale_of(coded, line, (int64_t)first);
-    if (matrix->block_length % CUBEMMI_GROUP && matrix->scale_index_stride)
-        group->scales[1] = cubemmi_scale_of(coded, line, (int64_t)first + CUBEMMI_HALF_GROUP);
+    if (has_halves) group->scales[1] = cubemmi_scale_of(coded, line, (int64_t)first + CUBEMMI_HALF_GROUP);
+    if (matrix->zero_points.fallback != 0) cubemmi_subtract_zero_points(group, coded, line, (int64_t)first, has_halves);
 }
 
 CUBEMMI_DEVICE float cubemmi_value_in(const cubemmi_group *group, int index) {
@@ -6025,18 +6050,19 @@ CUBEMMI_DEVICE void cubemmi_stage_scales(cubemmi_narrowing narrowing, cubemmi_co
     if (!cubemmi_is_half(narrowing.type) ||
         !(coded.scales || (narrowing.type == CUBEMM_F16 && cubemmi_own_scale_of(type) == CUBEMM_UE8M0)))
         return;
-    if (narrowing.has_units && coded.scales && !cubemmi_scales_vary(narrowing, coded)) {
-        scales[0] = scales[parts - 1] = 1;
-        return;
-    }
+    const bool are_bare = narrowing.has_units && coded.scales && !cubemmi_scales_vary(narrowing, coded);
+    const bool have_fractions = coded.input->matrix.zero_points.width > 8; /* of any size, from a zero point */
+    if (are_bare) scales[0] = scales[parts - 1] = 1;
+    if (are_bare && !have_fractions) return;
     const float floor = narrowing.type == CUBEMM_BF16 ? cubemmi_f32_of_word(1U << 23)
                         : coded.scales                ? 1.0F / (1 << 14)
                                                       : 1.0F / (1 << 24);
-    const float least_code = cubemmi_tiniest_code(type);
+    const float least_code = have_fractions ? 0 : cubemmi_tiniest_code(type);
     float unit = 1;
     CUBEMMI_UNROLL
     for (int part = 0; part < parts; part++) {
-        if (part == 0 || !narrowing.k_major) unit = cubemmi_unit_of(narrowing, coded, line + part * count);
+        if (!are_bare && (part == 0 || !narrowing.k_major))
+            unit = cubemmi_unit_of(narrowing, coded, line + part * count);
         const float staged =
             cubemmi_mul_f32(scales[part], cubemmi_f32_of_word((254U << 23) - cubemmi_word_of_f32(unit)));
         const float size = cubemmi_magnitude(staged);
@@ -7714,8 +7740,8 @@ CUBEMMI_HOST cubemmi_view cubemmi_input_view(const cubemmi_global_config *global
 }
 
 CUBEMMI_HOST cubemmi_coded_input cubemmi_make_coded_input(const cubemmi_input *input, const char *data,
-                                                          const char *scales) {
-    const cubemmi_coded_matrix matrix = cubemmi_coded_matrix_of(input, data, scales);
+                                                          const char *scales, const char *zero_points) {
+    const cubemmi_coded_matrix matrix = cubemmi_coded_matrix_of(input, data, scales, zero_points);
     const cubemmi_coded_input coded = {
         matrix, cubemmi_make_divisor(matrix.block_lines), cubemmi_make_divisor(matrix.block_length),
         8 * CUBEMMI_GROUP * cubemmi_block_bytes(matrix.type) / cubemmi_block_values(matrix.type),
@@ -7942,8 +7968,8 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
     (arguments.rhs.rows >= arguments.lhs.rows ? &arguments.rhs : &arguments.lhs)->prefetch_steps =
         (int)cubemmi_min64(arguments.grid.steps, cubemmi_prefetch_steps(job));
     if (config->global.decodes || cubemmi_is_decoded(problem)) {
-        arguments.coded_lhs = cubemmi_make_coded_input(job->lhs, data->lhs, data->lhs_scales);
-        arguments.coded_rhs = cubemmi_make_coded_input(job->rhs, data->rhs, data->rhs_scales);
+        arguments.coded_lhs = cubemmi_make_coded_input(job->lhs, data->lhs, data->lhs_scales, data->lhs_zero_points);
+        arguments.coded_rhs = cubemmi_make_coded_input(job->rhs, data->rhs, data->rhs_scales, data->rhs_zero_points);
     }
     arguments.epilogue = schedule->workspace_splits > 1 ? cubemmi_make_partial_epilogue(problem, partials)
                                                         : cubemmi_make_epilogue(problem, data);

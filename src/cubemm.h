@@ -17,7 +17,8 @@
  *     i32; u32; i64; u64 the same           the same, wrapping
  *     quantised or mixed f16, bf16 or f32   f32
  *
- * Quantised inputs are read in place: fp8, scaled 8-, 4- and 2-bit types (cubemm_scaled), and ggml's blocks.
+ * Quantised inputs are read in place: fp8, ggml's blocks, and 8-, 4- and 2-bit types with scales (cubemm_scaled) and
+ * zero points (cubemm_with_zero_points). cubemm_quantize writes them all.
  *
  * Any shape and strides work, and batch axes broadcast as in NumPy. cubemm_gemm adds alpha and beta, under BLAS's
  * rules, and cubemm_sgemm and cubemm_dgemm take CBLAS's arguments. Options fuse a bias, an activation and a second
@@ -85,8 +86,8 @@ CUBEMMI_END_C
 #include "cpu/describe_impl.h"
 #include "cpu/blas_impl.h"
 #include "cpu/pool_impl.h"
-#include "cpu/quantize_impl.h"
 #include "cpu/matmul_impl.h"
+#include "cpu/quantize_impl.h"
 #if defined(__NVCC__)
 #pragma nv_diagnostic pop
 #endif

@@ -66,4 +66,6 @@ typedef struct cubemm_options {
     const cubemm_schedule *schedule;   /* of a forced kernel; a count of 0 means 1, and a band of 0 is chosen for you */
     int multiprocessors;               /* the most to use, which leaves the rest to other streams; 0 is all */
     bool no_dependent_launch;          /* a kernel never starts early, so a captured graph has only ordinary edges */
+
+    const void *lhs_zero_points, *rhs_zero_points; /* the data of the operands' zero points, as for their scales */
 } cubemm_options;

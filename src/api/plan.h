@@ -8,7 +8,8 @@ enum { CUBEMMI_MAX_BATCH_RANK = CUBEMM_MAX_RANK - 2 };
 
 /* How an operand's scales lie in memory. A block is never larger than its matrix, and spans any axis of stride 0. */
 typedef struct cubemmi_scale_layout {
-    cubemm_type type; /* 0 for none */
+    cubemm_type type, zero_point_type; /* 0 for none */
+    int64_t zero_point_line;           /* the zero points that are padded to a byte; 0 if that adds nothing */
     int64_t block_rows, block_cols;
     int64_t row_stride, col_stride;
     int64_t batch_strides[CUBEMMI_MAX_BATCH_RANK];

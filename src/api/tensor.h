@@ -38,7 +38,9 @@ typedef enum cubemm_type {
     CUBEMM_IQ4_NL = 2079,
     CUBEMM_IQ4_XS = 2080,
     CUBEMM_NVFP4 = 2081,
-    CUBEMM_TQ2_0 = 2082
+    CUBEMM_TQ2_0 = 2082,
+    CUBEMM_U4 = 2083, /* unsigned, and packed as i4 and i2 are */
+    CUBEMM_U2 = 2084
 } cubemm_type;
 
 #define CUBEMM_MAX_RANK 6
@@ -50,6 +52,14 @@ typedef struct cubemm_scales {
     int64_t block_rows, block_cols;   /* 0 is the whole axis */
     int64_t strides[CUBEMM_MAX_RANK]; /* in scales: along each batch axis, then from block to block */
 } cubemm_scales;
+
+/* Scaled u8, u4 and u2 stand for (code - zero point) * scale. There is a zero point for each scale, and the scales'
+ * strides serve both. With none, it is the middle code: 128, 8 or 2. */
+typedef struct cubemm_zero_points {
+    void *data;
+    cubemm_type type; /* u8, u4, u2, f32, f16 or bf16; 0 for none */
+    int line_length;  /* if not 0, each so many are padded to a whole byte, which the strides do not count */
+} cubemm_zero_points;
 
 /* A view of memory that the caller owns. A type that packs several elements into a byte or a block is packed along
  * whichever of the last two axes has stride 1, and no other stride may split a byte or a block. */
@@ -63,6 +73,7 @@ typedef struct cubemm_tensor {
     /* If not 0, data is an array of pointers to matrices, each aligned to this many bytes, and the strides of the batch
      * axes count pointers. For lhs, rhs and out. */
     int pointee_alignment;
+    cubemm_zero_points zero_points;
 } cubemm_tensor;
 
 /* Any view. NULL strides mean dense row-major. A bad rank or shape is reported by the call that gets the tensor.
@@ -110,6 +121,7 @@ CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_pointer_batch(cubemm_tensor matrix, in
     const int64_t strides[3] = {1, matrix.strides[0], matrix.strides[1]};
     cubemm_tensor batch = cubemm_strided(matrix.data, matrix.type, matrix.rank == 2 ? 3 : 0, shape, strides);
     batch.scales = matrix.scales;
+    batch.zero_points = matrix.zero_points;
     for (int axis = 0; axis < 3; axis++) batch.scales.strides[axis] = axis ? matrix.scales.strides[axis - 1] : 0;
     batch.pointee_alignment = alignment ? alignment : 1;
     return batch;
@@ -129,6 +141,15 @@ CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_scaled(cubemm_tensor t, const void *sc
         t.scales.strides[axis] = (int64_t)dense;
         if (block > 0 && t.shape[axis] > 0) dense *= (uint64_t)((t.shape[axis] - 1) / block + 1);
     }
+    return t;
+}
+
+/* The scaled tensor with zero points, which lie as its scales do. */
+CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_with_zero_points(cubemm_tensor t, const void *zero_points, cubemm_type type,
+                                                           int line_length) {
+    t.zero_points.data = (void *)(uintptr_t)zero_points;
+    t.zero_points.type = type;
+    t.zero_points.line_length = line_length;
     return t;
 }
 

@@ -35,7 +35,7 @@ CUBEMMI_FOLDED void cubemmi_set_dense_operand(cubemmi_operand *operand, cubemm_t
 CUBEMMI_FOLDED uintptr_t cubemmi_flags_of(const cubemm_tensor *tensor, cubemm_type type) {
     const int numbers = (tensor->rank ^ 2) | tensor->pointee_alignment | cubemmi_enum_number(&tensor->scales.type) |
                         (cubemmi_enum_number(&tensor->type) ^ (int)type);
-    return (unsigned)numbers | (uintptr_t)tensor->scales.data;
+    return (unsigned)numbers | (uintptr_t)tensor->scales.data | cubemmi_zero_point_flags(tensor);
 }
 
 /* One matrix of this type, with two or more columns, and with those or its rows contiguous. */

@@ -1,206 +1,163 @@
-/* The public conversions. Both walk a tensor in boxes: the elements that share a scale. */
+/* The public conversions. */
 #pragma once
 
 #include "api/quantize.h"
-#include "cpu/global/decoding_config.h"
-#include "format/encode.h"
-#include "problem/footprint.h"
+#include "cpu/convert.h"
+#include "cpu/matmul_impl.h"
 
-typedef struct cubemmi_index {
-    int64_t on[CUBEMM_MAX_RANK];
-} cubemmi_index;
-
-/* Steps through the indices from `first` up to `end`, and returns false after the last. NULL steps are all 1. */
-CUBEMMI_OUTLINED bool cubemmi_step_index(cubemmi_index *index, int rank, const int64_t *first, const int64_t *end,
-                                         const int64_t *steps) {
-    for (int axis = rank - 1; axis >= 0; axis--) {
-        index->on[axis] += steps ? steps[axis] : 1;
-        if (index->on[axis] < end[axis]) return true;
-        index->on[axis] = first[axis];
-    }
-    return false;
-}
-
-static int64_t cubemmi_offset_of_index(const cubemm_tensor *tensor, const cubemmi_index *index) {
-    int64_t offset = 0;
-    for (int axis = 0; axis < tensor->rank; axis++) offset += index->on[axis] * tensor->strides[axis];
-    return offset;
-}
-
-/* The block that holds an element. */
-CUBEMMI_OUTLINED uint8_t *cubemmi_block_of_index(const cubemm_tensor *tensor, const cubemmi_index *index) {
-    return (uint8_t *)tensor->data + cubemmi_offset_of_index(tensor, index) / cubemmi_block_values(tensor->type) *
-                                         cubemmi_block_bytes(tensor->type);
-}
+/* The elements that repay a thread, in a pass that searches for scales and in any other. */
+enum { CUBEMMI_SEARCH_GRAIN = 1 << 12, CUBEMMI_PASS_GRAIN = 1 << 16 };
 
 /* Gives the quantised tensor as an operand. */
-CUBEMMI_OUTLINED cubemm_status cubemmi_check_conversion(cubemmi_operand *operand, const cubemm_tensor *coded,
-                                                        const cubemm_tensor *plain, bool quantizes,
-                                                        const cubemm_options *options) {
-    cubemm_error *const error = cubemmi_begin_call(options)->error;
-    const char *const name = quantizes ? "the target" : "the source", *const other =
-                                                                          quantizes ? "the source" : "the target";
-    cubemmi_operand floats = CUBEMM_ZERO;
+static cubemm_status cubemmi_measure_conversion(cubemmi_operand *operand, cubemmi_operand *floats,
+                                                const cubemm_tensor *coded, const cubemm_tensor *plain, bool quantizes,
+                                                cubemm_error *error) {
+    const char *const name = quantizes ? "the target" : "the source";
+    const char *const other = quantizes ? "the source" : "the target";
     if (coded->pointee_alignment || plain->pointee_alignment)
         return CUBEMMI_REFUSE(error, "a batch of pointers cannot be converted");
     CUBEMMI_TRY(cubemmi_measure(operand, coded, name, error));
-    CUBEMMI_TRY(cubemmi_measure(&floats, plain, other, error));
+    CUBEMMI_TRY(cubemmi_measure(floats, plain, other, error));
     if (cubemmi_has_scales(coded)) CUBEMMI_TRY(cubemmi_measure_scales(operand, coded, name, error));
     if (!cubemmi_is_f32_or_half(plain->type) || cubemmi_has_scales(plain))
         return CUBEMMI_REFUSE(error, "%s is %s, but must be f32, f16 or bf16, with no scales", other,
                               cubemmi_name_of(plain->type));
-    if (!cubemmi_scaling_of(coded->type) || !cubemmi_is_quantized(operand))
+    if (!cubemmi_scaling_of(coded->type) || cubemmi_is_f32_or_half(coded->type))
         return CUBEMMI_REFUSE(error, "%s is %s, which is not a quantised type", name, cubemmi_name_of(coded->type));
     if (!CUBEMMI_HAS_QUANTIZED)
         return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "%s is %s, which %s leaves out of this build", name,
                             cubemmi_name_of(coded->type), cubemmi_switch_against(coded->type, true));
     if (cubemmi_lacks_scales(operand))
         return CUBEMMI_REFUSE(error, "%s is %s, which needs scales", name, cubemmi_name_of(coded->type));
+    if (quantizes && coded->zero_points.type && cubemmi_bits_in(coded->zero_points.type) < cubemmi_bits_in(coded->type))
+        return CUBEMMI_REFUSE(error, "the target is %s, so its zero points do not fit in %s",
+                              cubemmi_name_of(coded->type), cubemmi_name_of(coded->zero_points.type));
     if (coded->rank != plain->rank ||
         memcmp(coded->shape, plain->shape, (size_t)coded->rank * sizeof *coded->shape) != 0)
         return CUBEMMI_REFUSE(error, "the source and the target have different shapes");
-    if (cubemmi_is_empty(coded)) return CUBEMM_OK;
-    CUBEMMI_TRY(cubemmi_check_pointer(coded->data, coded->type, name, error));
-    CUBEMMI_TRY(cubemmi_check_pointer(plain->data, plain->type, other, error));
-    if (coded->scales.type)
-        CUBEMMI_TRY(cubemmi_check_pointer(coded->scales.data, coded->scales.type, "the grid of scales", error));
-    if (cubemmi_overlaps_itself(quantizes ? coded : plain)) return CUBEMMI_REFUSE(error, "the target overlaps itself");
-    const cubemmi_operand grid = cubemmi_scales_as_operand(&operand->scales);
-    if (!cubemmi_lie_apart(coded->data, operand, plain->data, &floats) ||
-        (grid.type && !cubemmi_lie_apart(coded->scales.data, &grid, plain->data, &floats)))
-        return CUBEMMI_REFUSE(error, "the source and the target overlap");
     CUBEMMI_TRY(cubemmi_broadcast(operand, coded, coded->rank, coded, name, error));
     cubemmi_claim_unit_axis(operand, cubemmi_rows_of(coded), cubemmi_cols_of(coded));
     return CUBEMM_OK;
 }
 
 /* Scales are written too. Those that a stride of 0 repeats are one. */
-static cubemm_status cubemmi_check_target_scales(const cubemm_tensor *to, const cubemmi_operand *operand,
-                                                 cubemm_error *error) {
-    const cubemmi_operand layout = cubemmi_scales_as_operand(&operand->scales);
-    const int rows = to->rank - 2;
-    cubemm_tensor grid = cubemmi_scale_grid(to);
-    cubemmi_problem batches = CUBEMM_ZERO;
+static bool cubemmi_scales_overlap(const cubemm_tensor *tensor) {
+    cubemm_tensor grid = cubemmi_scale_grid(tensor);
     for (int axis = 0; axis < grid.rank; axis++)
         if (!grid.strides[axis]) grid.shape[axis] = 1;
-    if (cubemmi_overlaps_itself(&grid)) return CUBEMMI_REFUSE(error, "the target's scales overlap each other");
-    const cubemmi_region codes = {"codes", operand, to->data, to->shape[rows], to->shape[rows + 1]},
-                         scales = {"scales", &layout, grid.data, grid.shape[rows], grid.shape[rows + 1]};
-    batches.batch_rank = rows;
-    for (int axis = 0; axis < rows; axis++) batches.batch_shape[axis] = to->shape[rows - 1 - axis];
-    return cubemmi_regions_overlap(&batches, &codes, &scales) ? CUBEMMI_REFUSE(error, "the target overlaps its scales")
-                                                              : CUBEMM_OK;
+    return cubemmi_overlaps_itself(&grid);
 }
 
-static cubemm_status cubemmi_refuse_element(const cubemm_tensor *to, const cubemmi_index *at, float value,
-                                            cubemm_error *error) {
-    const cubemmi_range range = cubemmi_range_of(to->type, to->scales.type);
-    char place[CUBEMM_MAX_RANK * 24];
-    cubemmi_text text = {place, sizeof place, 0};
-    for (int axis = 0; axis < to->rank; axis++) cubemmi_append(&text, "[%lld]", (long long)at->on[axis]);
-    return CUBEMMI_REFUSE(error, "element %s of the source is %.9g, but %s%s%s can only round values from %.9g to %.9g",
-                          place, (double)value, cubemmi_name_of(to->type), to->scales.type ? " with scales of " : "",
-                          to->scales.type ? cubemmi_name_of(to->scales.type) : "", range.least, range.most);
-}
-
-static cubemm_status cubemmi_check_range(const cubemm_tensor *from, const cubemm_tensor *to, cubemm_error *error) {
-    const cubemmi_range range = cubemmi_range_of(to->type, to->scales.type);
-    const cubemmi_index origin = CUBEMM_ZERO;
-    cubemmi_index at = origin;
-    do {
-        const uint8_t *const element =
-            (const uint8_t *)from->data + cubemmi_offset_of_index(from, &at) * cubemmi_size_of(from->type);
-        const float value = cubemmi_decode_scale(from->type, element);
-        if (cubemmi_is_finite(value) ? (double)value < range.least || (double)value > range.most : !range.has_nan)
-            return cubemmi_refuse_element(to, &at, value, error);
-    } while (cubemmi_step_index(&at, to->rank, origin.on, to->shape, NULL));
+/* Of a conversion that is not empty. */
+static cubemm_status cubemmi_check_conversion_data(const cubemmi_operand *operand, const cubemmi_operand *floats,
+                                                   const cubemm_tensor *coded, const cubemm_tensor *plain,
+                                                   bool quantizes, cubemm_error *error) {
+    const cubemmi_scale_layout *const layout = &operand->scales;
+    const int64_t rows = cubemmi_rows_of(coded), cols = cubemmi_cols_of(coded);
+    cubemmi_operand grids[2] = {cubemmi_scales_as_operand(layout), CUBEMM_ZERO};
+    cubemmi_region parts[3] = {{quantizes ? "the target" : "the source", operand, coded->data, rows, cols},
+                               {"its scales", &grids[0], coded->scales.data,
+                                cubemmi_ceil_div(rows, cubemmi_max64(layout->block_rows, 1)),
+                                cubemmi_ceil_div(cols, cubemmi_max64(layout->block_cols, 1))},
+                               {"its zero points", &grids[1], coded->zero_points.data, 0, 0}};
+    const char *const subjects[] = {parts[0].name, "the grid of scales", "the grid of zero points"};
+    cubemmi_problem batches = CUBEMM_ZERO;
+    batches.batch_rank = coded->rank - 2;
+    for (int axis = 0; axis < batches.batch_rank; axis++)
+        batches.batch_shape[axis] = coded->shape[coded->rank - 3 - axis];
+    parts[2].rows = parts[1].rows, parts[2].cols = parts[1].cols;
+    if (layout->zero_point_type) grids[1] = cubemmi_zero_points_as_operand(layout, &parts[2].rows, &parts[2].cols);
+    CUBEMMI_TRY(cubemmi_check_pointer(plain->data, plain->type, quantizes ? "the source" : "the target", error));
+    if (cubemmi_overlaps_itself(quantizes ? coded : plain)) return CUBEMMI_REFUSE(error, "the target overlaps itself");
+    if (quantizes && layout->type && cubemmi_scales_overlap(coded))
+        return CUBEMMI_REFUSE(error, "the target's scales overlap each other");
+    for (int i = 0; i < 3 && parts[i].operand->type; i++) {
+        CUBEMMI_TRY(cubemmi_check_pointer(parts[i].data, parts[i].operand->type, subjects[i], error));
+        if (!cubemmi_lie_apart(parts[i].data, parts[i].operand, plain->data, floats))
+            return CUBEMMI_REFUSE(error, "the source and the target overlap");
+        for (int other = 0; quantizes && other < i; other++)
+            if (cubemmi_regions_overlap(&batches, &parts[other], &parts[i]))
+                return CUBEMMI_REFUSE(error, "%s overlaps %s", subjects[other], parts[i].name);
+    }
     return CUBEMM_OK;
 }
 
-/* One of ggml's blocks, or everything that shares a scale. With no scales, that is the whole tensor. */
-static cubemmi_index cubemmi_sharing_box(const cubemm_tensor *tensor, const cubemmi_operand *operand) {
-    const bool blocks = cubemmi_scaling_of(tensor->type) == CUBEMMI_SCALES_NEVER;
-    const int rows = tensor->rank - 2, cols = rows + 1;
-    cubemmi_index box = CUBEMM_ZERO;
-    for (int axis = 0; axis < tensor->rank; axis++)
-        box.on[axis] = blocks || (tensor->scales.type && tensor->scales.strides[axis]) ? 1 : tensor->shape[axis];
-    if (blocks) box.on[operand->col_stride == 1 ? cols : rows] = cubemmi_block_values(tensor->type);
-    if (tensor->scales.type) {
-        box.on[rows] = operand->scales.block_rows;
-        box.on[cols] = operand->scales.block_cols;
-    }
-    return box;
+/* Checks everything but the values, and transposes both tensors if the codes are contiguous down their columns. */
+CUBEMMI_OUTLINED cubemm_status cubemmi_begin_conversion(cubemmi_conversion *conversion, const cubemm_tensor *coded,
+                                                        const cubemm_tensor *plain, bool quantizes,
+                                                        const cubemm_options *options) {
+    cubemmi_operand operand = CUBEMM_ZERO, floats = CUBEMM_ZERO;
+    memset(conversion, 0, sizeof *conversion);
+    if (options->threads < 0)
+        return CUBEMMI_REFUSE(options->error, "options.threads is negative: %d", options->threads);
+    CUBEMMI_TRY(cubemmi_check_thread_options(options));
+    CUBEMMI_TRY(cubemmi_measure_conversion(&operand, &floats, coded, plain, quantizes, options->error));
+    if (cubemmi_is_empty(coded)) return CUBEMM_OK;
+    CUBEMMI_TRY(cubemmi_check_conversion_data(&operand, &floats, coded, plain, quantizes, options->error));
+    conversion->transposed = operand.col_stride != 1 && operand.row_stride == 1;
+    if (conversion->transposed) cubemmi_transpose_operand(&operand);
+    conversion->coded = conversion->transposed ? cubemm_transposed(*coded) : *coded;
+    conversion->plain = conversion->transposed ? cubemm_transposed(*plain) : *plain;
+    conversion->matrix =
+        cubemmi_make_coded_matrix(&operand, coded->data, coded->scales.data, coded->zero_points.data, 0);
+    conversion->range = cubemmi_range_of(coded->type, coded->scales.type);
+    conversion->top = cubemmi_top_of(coded->type);
+    for (int axis = 0; axis < coded->rank; axis++)
+        conversion->chunk.on[axis] = axis < coded->rank - 1 ? 1 : CUBEMMI_CHUNK;
+    cubemmi_open_counter(&conversion->refusals);
+    return CUBEMM_OK;
 }
 
-CUBEMMI_OUTLINED void cubemmi_quantize_box(const cubemm_tensor *from, const cubemm_tensor *to,
-                                           const cubemmi_index *corner, const cubemmi_index *box) {
-    const bool blocks = cubemmi_scaling_of(to->type) == CUBEMMI_SCALES_NEVER;
-    cubemmi_index at = *corner, end = *corner;
-    float values[CUBEMMI_CHUNK] = {0}, peak = 0, scale = 1;
-    int count = 0;
-    int64_t scale_offset = 0;
-    for (int axis = 0; axis < to->rank; axis++) {
-        end.on[axis] = cubemmi_min64(corner->on[axis] + box->on[axis], to->shape[axis]);
-        scale_offset += corner->on[axis] / box->on[axis] * to->scales.strides[axis];
-    }
-    do {
-        const float value = cubemmi_decode_scale(from->type, cubemmi_block_of_index(from, &at));
-        peak = cubemmi_peak(peak, value);
-        if (blocks) values[count++] = value;
-    } while (cubemmi_step_index(&at, to->rank, corner->on, end.on, NULL));
-    if (blocks) {
-        cubemmi_encode_block(to->type, cubemmi_block_of_index(to, corner), values);
-        return;
-    }
-    if (to->scales.type)
-        scale = cubemmi_store_scale(to->scales.type,
-                                    (uint8_t *)to->scales.data + scale_offset * cubemmi_size_of(to->scales.type),
-                                    cubemmi_magnitude(peak), cubemmi_top_of(to->type));
-    do {
-        cubemmi_encode_element(to->type, (uint8_t *)to->data, cubemmi_offset_of_index(to, &at),
-                               cubemmi_decode_scale(from->type, cubemmi_block_of_index(from, &at)), scale);
-    } while (cubemmi_step_index(&at, to->rank, corner->on, end.on, NULL));
+/* After the pass that has found an element out of range. */
+static cubemm_status cubemmi_refuse_misfit(const cubemmi_conversion *conversion, cubemm_error *error) {
+    const cubemm_tensor *const to = &conversion->coded;
+    char place[CUBEMM_MAX_RANK * 24];
+    cubemmi_text text = {place, sizeof place, 0};
+    cubemmi_index at = CUBEMM_ZERO;
+    for (int64_t number = 1; cubemmi_find_misfit(conversion, &at) < 0; number++)
+        at = cubemmi_corner_of_box(conversion, number);
+    at.on[to->rank - 1] += cubemmi_find_misfit(conversion, &at);
+    const float value = cubemmi_decode_scale(conversion->plain.type, cubemmi_block_of_index(&conversion->plain, &at));
+    if (conversion->transposed) cubemmi_swap_counts(&at.on[to->rank - 2], &at.on[to->rank - 1]);
+    for (int axis = 0; axis < to->rank; axis++) cubemmi_append(&text, "[%lld]", (long long)at.on[axis]);
+    return CUBEMMI_REFUSE(error, "element %s of the source is %.9g, but %s%s%s can only round values from %.9g to %.9g",
+                          place, (double)value, cubemmi_name_of(to->type), to->scales.type ? " with scales of " : "",
+                          to->scales.type ? cubemmi_name_of(to->scales.type) : "", conversion->range.least,
+                          conversion->range.most);
+}
+
+/* Zero points that are packed share their bytes, so one thread writes them all. */
+static void cubemmi_choose_scales(cubemmi_conversion *conversion, const cubemm_options *options) {
+    const cubemm_tensor *const to = &conversion->coded;
+    cubemmi_index box = CUBEMM_ZERO;
+    for (int axis = 0; axis < to->rank - 2; axis++) box.on[axis] = to->scales.strides[axis] ? 1 : to->shape[axis];
+    box.on[to->rank - 2] = conversion->matrix.block_lines;
+    box.on[to->rank - 1] = conversion->matrix.block_length;
+    cubemmi_run_pass(conversion, cubemmi_choose_scale, &box,
+                     cubemmi_is_packed(to->zero_points.type) ? INT64_MAX : CUBEMMI_PASS_GRAIN, options);
 }
 
 CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, const cubemm_options *options) {
-    const cubemmi_index origin = CUBEMM_ZERO;
-    cubemmi_index corner = origin;
-    cubemmi_operand operand = CUBEMM_ZERO;
-    CUBEMMI_TRY(cubemmi_check_conversion(&operand, &to, &from, true, options));
+    cubemmi_conversion conversion;
+    options = cubemmi_begin_call(options);
+    CUBEMMI_TRY(cubemmi_begin_conversion(&conversion, &to, &from, true, options));
     if (!CUBEMMI_HAS_QUANTIZED || cubemmi_is_empty(&to)) return CUBEMM_OK;
-    cubemm_error *const error = options ? options->error : NULL;
-    if (to.scales.type) CUBEMMI_TRY(cubemmi_check_target_scales(&to, &operand, error));
-    CUBEMMI_TRY(cubemmi_check_range(&from, &to, error));
-    const cubemmi_index box = cubemmi_sharing_box(&to, &operand);
-    do {
-        cubemmi_quantize_box(&from, &to, &corner, &box);
-    } while (cubemmi_step_index(&corner, to.rank, origin.on, to.shape, box.on));
+    cubemmi_run_pass(&conversion, cubemmi_check_chunk, &conversion.chunk, CUBEMMI_PASS_GRAIN, options);
+    if (cubemmi_read_counter(&conversion.refusals)) return cubemmi_refuse_misfit(&conversion, options->error);
+    if (to.scales.type) cubemmi_choose_scales(&conversion, options);
+    if (cubemmi_has_blocks(to.type))
+        cubemmi_run_pass(&conversion, cubemmi_encode_blocks, &conversion.chunk, CUBEMMI_SEARCH_GRAIN, options);
+    else
+        cubemmi_run_pass(&conversion, cubemmi_encode_elements, &conversion.chunk, CUBEMMI_PASS_GRAIN, options);
     return CUBEMM_OK;
 }
 
 CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to, const cubemm_options *options) {
-    const cubemmi_index origin = CUBEMM_ZERO;
-    cubemmi_index at = origin, steps = {{1, 1, 1, 1, 1, 1}};
-    cubemmi_operand operand = CUBEMM_ZERO;
-    CUBEMMI_TRY(cubemmi_check_conversion(&operand, &from, &to, false, options));
-    if (!CUBEMMI_HAS_QUANTIZED || cubemmi_is_empty(&to)) return CUBEMM_OK;
-    const cubemmi_coded_matrix first = cubemmi_make_coded_matrix(&operand, from.data, from.scales.data);
-    const int rows = to.rank - 2, cols = rows + 1, size = cubemmi_size_of(to.type);
-    steps.on[cols] = CUBEMMI_CHUNK;
-    do {
-        const int count = (int)cubemmi_min64(to.shape[cols] - at.on[cols], CUBEMMI_CHUNK);
-        uint8_t *const target = cubemmi_block_of_index(&to, &at);
-        cubemmi_coded_matrix matrix = first;
-        float values[CUBEMMI_CHUNK];
-        for (int axis = 0; axis < rows; axis++) {
-            matrix.data += at.on[axis] * first.batch_strides[rows - 1 - axis];
-            if (first.scale_type) matrix.scales += at.on[axis] * first.scale_batch_strides[rows - 1 - axis];
-        }
-        cubemmi_decode_line(cubemmi_portable_decode_line, &matrix, at.on[rows], 0, at.on[cols], count, values);
-        for (int i = 0; i < count; i++)
-            (void)cubemmi_store_bits(to.type, target + i * to.strides[cols] * size,
-                                     cubemmi_encode_number(to.type, values[i]));
-    } while (cubemmi_step_index(&at, to.rank, origin.on, to.shape, steps.on));
+    cubemmi_conversion conversion;
+    options = cubemmi_begin_call(options);
+    CUBEMMI_TRY(cubemmi_begin_conversion(&conversion, &from, &to, false, options));
+    if (CUBEMMI_HAS_QUANTIZED && !cubemmi_is_empty(&to))
+        cubemmi_run_pass(&conversion, cubemmi_decode_chunk, &conversion.chunk, CUBEMMI_PASS_GRAIN, options);
     return CUBEMM_OK;
 }
 

@@ -7,6 +7,16 @@
 
 #define CUBEMMI_EACH_BYTE(value) (UINT64_C(0x0101010101010101) * (value))
 
+/* value = code * scale + offset. It holds for all the values under one scale. */
+typedef struct cubemmi_affine {
+    float scale, offset;
+} cubemmi_affine;
+
+CUBEMMI_SHARED cubemmi_affine cubemmi_make_affine(float scale, float offset) {
+    const cubemmi_affine affine = {scale, offset};
+    return affine;
+}
+
 typedef struct cubemmi_byte_run {
     uint64_t bytes; /* the codes plus the bias, the first one lowest */
     int bias;
@@ -41,7 +51,7 @@ CUBEMMI_SHARED uint32_t cubemmi_shift_of_field(cubemmi_layers layers, uint32_t a
     return at / layers.span * layers.width % 8;
 }
 
-CUBEMMI_SHARED uint32_t cubemmi_read_field(const uint8_t *bytes, cubemmi_layers layers, uint32_t at) {
+CUBEMMI_SHARED uint32_t cubemmi_field_in_layers(const uint8_t *bytes, cubemmi_layers layers, uint32_t at) {
     return (uint32_t)bytes[cubemmi_byte_of_field(layers, at)] >> cubemmi_shift_of_field(layers, at) &
            ((1U << layers.width) - 1);
 }

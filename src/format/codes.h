@@ -31,23 +31,21 @@ CUBEMMI_SHARED_CHOICE cubemmi_byte_run cubemmi_decode_block_run(cubemm_type type
 #undef CUBEMMI_DECODE_CASE
 }
 
-/* The codes of a run, and what its block makes of them. */
-CUBEMMI_SHARED_CHOICE cubemmi_affine cubemmi_decode_codes(cubemm_type type, const uint8_t *line, int64_t first,
-                                                          int alignment, float *codes) {
-#define CUBEMMI_DECODE_IF(id, name, ...) \
-    if (type == (id)) return cubemmi_codes_of_##name(line, (uint64_t)first, alignment, codes);
-    CUBEMMI_ELEMENT_TYPES(CUBEMMI_DECODE_IF)
-#undef CUBEMMI_DECODE_IF
-    const cubemmi_byte_run run = cubemmi_decode_block_run(type, line, first);
-    cubemmi_codes_in_bytes(run.bytes, run.bias, codes);
-    return run.affine;
+/* Of a type that has no blocks. Bits above the element's may be anything. */
+CUBEMMI_SHARED_CHOICE float cubemmi_decode_bits(cubemm_type type, uint32_t bits) {
+#define CUBEMMI_DECODE_CASE(id, name, ...) \
+    case id: return cubemmi_value_of_##name(bits);
+    switch (type) {
+        CUBEMMI_ELEMENT_TYPES(CUBEMMI_DECODE_CASE)
+    default: return 0;
+    }
+#undef CUBEMMI_DECODE_CASE
 }
 
-/* The values of a run, before any scales that lie outside the data. */
-CUBEMMI_SHARED void cubemmi_decode_run(cubemm_type type, const uint8_t *line, int64_t first, int alignment,
-                                       float *values) {
-    const cubemmi_affine affine = cubemmi_decode_codes(type, line, first, alignment, values);
-    CUBEMMI_SHARED_UNROLL
-    for (int i = 0; i < CUBEMMI_RUN; i++)
-        values[i] = cubemmi_has_offsets(type) ? values[i] * affine.scale + affine.offset : values[i] * affine.scale;
+/* The field of this width that starts so many bits from an address, with its byte's later ones above it. */
+CUBEMMI_SHARED uint32_t cubemmi_bits_at(const uint8_t *data, int64_t bit, int width) {
+    const uint8_t *const bytes = data + (bit - (bit & 7)) / 8;
+    return width == 32   ? cubemmi_read_32(bytes, 4)
+           : width == 16 ? cubemmi_read_16(bytes, 2)
+                         : (uint32_t)*bytes >> (bit & 7);
 }

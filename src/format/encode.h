@@ -32,27 +32,35 @@ static cubemmi_range cubemmi_range_of(cubemm_type type, cubemm_type outer_scale)
     return range;
 }
 
-/* The code of an element of at most a byte: the nearest, of those whose value is a finite f32. Inlined,
- * -ffast-math would multiply by the scale's inverse, which may overflow. */
-CUBEMMI_OUTLINED uint32_t cubemmi_choose_code(cubemm_type type, float value, float scale) {
-    if (cubemmi_scaling_of(type) == CUBEMMI_SCALES_REQUIRED) {
-        const int top = (int)cubemmi_top_of(type).code, code = cubemmi_nearest_code(value, scale, -top, top);
+/* What the elements that share a scale are rounded to. */
+typedef struct cubemmi_coding {
+    cubemm_type type;
+    int least, most; /* of integers less their zero point; both 0 for floats */
+    int zero_point;
+    float scale;
+} cubemmi_coding;
+
+/* The bits of an element of at most a byte: the nearest, of those whose value is a finite f32. Inlined, -ffast-math
+ * would multiply by the scale's inverse, which may overflow. */
+CUBEMMI_OUTLINED uint32_t cubemmi_choose_code(const cubemmi_coding *coding, float value) {
+    const float scale = coding->scale;
+    if (coding->least != coding->most) {
+        const int code = cubemmi_nearest_code(value, scale, coding->least, coding->most);
         const bool overflows = (double)cubemmi_abs64(code) * (double)scale > (double)FLT_MAX;
-        return (uint32_t)(!overflows ? code : code < 0 ? code + 1 : code - 1);
+        return (uint32_t)(coding->zero_point + (!overflows ? code : code < 0 ? code + 1 : code - 1));
     }
-    const uint8_t code = (uint8_t)cubemmi_encode_minifloat(type, scale != 0 ? value / scale : 0);
+    const uint32_t code = cubemmi_encode_minifloat(coding->type, scale != 0 ? value / scale : 0);
     const bool overflows =
         scale > 1 &&
-        (double)cubemmi_magnitude(cubemmi_decode_in_byte(type, &code, 0)) * (double)scale > (double)FLT_MAX;
+        (double)cubemmi_magnitude(cubemmi_decode_bits(coding->type, code)) * (double)scale > (double)FLT_MAX;
     return code - (uint32_t)overflows;
 }
 
-/* Writes one element of such a type, and leaves the others in its byte. */
-static void cubemmi_encode_element(cubemm_type type, uint8_t *data, int64_t offset, float value, float scale) {
-    const int values = cubemmi_block_values(type), width = 8 / values, position = (int)(offset & (values - 1));
-    const uint32_t mask = ((1U << width) - 1) << position * width, code = cubemmi_choose_code(type, value, scale);
-    uint8_t *const byte = data + (offset - position) / values;
-    *byte = (uint8_t)((*byte & ~mask) | (code << position * width & mask));
+/* Writes a field of at most a byte, and leaves the others in its byte. */
+static void cubemmi_store_field(uint8_t *data, int64_t bit, int width, uint32_t bits) {
+    const uint32_t mask = ((1U << width) - 1) << (bit & 7);
+    uint8_t *const byte = data + (bit - (bit & 7)) / 8;
+    *byte = (uint8_t)((*byte & ~mask) | (bits << (bit & 7) & mask));
 }
 
 static void cubemmi_encode_block(cubemm_type type, uint8_t *block, const float *values) {

@@ -7,8 +7,8 @@
 CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_iq4_xs(const uint8_t *line, uint64_t first, int alignment) {
     const uint8_t *const block = line + first / 256 * 136;
     const uint32_t at = (uint32_t)first % 256;
-    const uint32_t factor = cubemmi_read_field(block + 2, cubemmi_in_layers(2, 1), at / 32) << 4 |
-                            cubemmi_read_field(block + 4, cubemmi_in_layers(4, 1), at / 32);
+    const uint32_t factor = cubemmi_field_in_layers(block + 2, cubemmi_in_layers(2, 1), at / 32) << 4 |
+                            cubemmi_field_in_layers(block + 4, cubemmi_in_layers(4, 1), at / 32);
     return cubemmi_make_byte_run(
         cubemmi_iq4_codes(cubemmi_read_fields(block + 8, cubemmi_in_layers(4, 16), at, alignment)), 128,
         cubemmi_read_f16(block) * (float)((int)factor - 32), 0);

@@ -1,10 +1,8 @@
-/* An operand of any decodable type, as decoders see it: lines of values, each of which may have a scale. */
+/* An operand of any decodable type, as decoders see it: lines of values, each of which may have a scale and a zero
+ * point. */
 #pragma once
 
-#include "api/plan.h"
-#include "format/codes.h"
-#include "format/table.h"
-#include "format/types.h"
+#include "format/zero_points.h"
 
 /* Strides count bytes. That of a packed axis is 0, since the index along it goes to the decoder. */
 typedef struct cubemmi_coded_matrix {
@@ -14,19 +12,25 @@ typedef struct cubemmi_coded_matrix {
     int64_t block_lines, block_length; /* that share a scale; never 0 */
     int64_t scale_line_stride, scale_index_stride;
     int64_t batch_strides[CUBEMMI_MAX_BATCH_RANK], scale_batch_strides[CUBEMMI_MAX_BATCH_RANK];
+    cubemmi_zero_points zero_points; /* on the blocks of the scales */
+    int width;                       /* the bits of an element, or 0 if the type has blocks */
     bool has_runs; /* neighbours in a line are neighbours in memory; otherwise a packed axis runs across the lines */
     int alignment; /* of every line that has runs, up to 16 */
 } cubemmi_coded_matrix;
 
-/* The operand's rows become the lines, so transpose rhs to have lines along K. */
+/* The operand's rows become the lines, so transpose rhs to have lines along K. `scales` and `zero_points` are the whole
+ * operand's, and this matrix has those from `first_scale` on. */
 CUBEMMI_HOST cubemmi_coded_matrix cubemmi_make_coded_matrix(const cubemmi_operand *operand, const void *data,
-                                                            const void *scales) {
+                                                            const void *scales, const void *zero_points,
+                                                            int64_t first_scale) {
     const cubemmi_scale_layout *const layout = &operand->scales;
     const int values = cubemmi_block_values(operand->type), bytes = cubemmi_block_bytes(operand->type);
     const int scale_size = cubemmi_size_of(layout->type);
     cubemmi_coded_matrix matrix = CUBEMM_ZERO;
     matrix.data = (const uint8_t *)data;
-    matrix.scales = (const uint8_t *)scales;
+    matrix.scales = layout->type && scales ? (const uint8_t *)scales + first_scale * scale_size : NULL;
+    matrix.zero_points = cubemmi_find_zero_points(operand, zero_points, first_scale);
+    matrix.width = cubemmi_has_blocks(operand->type) ? 0 : 8 * bytes / values;
     matrix.type = operand->type;
     matrix.scale_type = layout->type;
     matrix.line_stride = operand->row_stride / values * bytes;
@@ -46,41 +50,44 @@ CUBEMMI_HOST cubemmi_coded_matrix cubemmi_make_coded_matrix(const cubemmi_operan
     return matrix;
 }
 
-/* The scale of one element, or 1 if there are none. */
-CUBEMMI_SHARED float cubemmi_scale_at(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
+CUBEMMI_SHARED const uint8_t *cubemmi_place_of_scale(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
     const uint8_t *scale = matrix->scales;
-    if (!matrix->scale_type) return 1;
     if (matrix->scale_line_stride) scale += line / matrix->block_lines * matrix->scale_line_stride;
     if (matrix->scale_index_stride) scale += index / matrix->block_length * matrix->scale_index_stride;
-    return cubemmi_decode_scale(matrix->scale_type, scale);
+    return scale;
 }
 
-/* A whole run might reach beyond the operand, so the value is moved to the start of a run of its own. */
-CUBEMMI_SHARED_CHOICE float cubemmi_decode_in_byte(cubemm_type type, const uint8_t *line, uint64_t index) {
-    float run[CUBEMMI_RUN] = {0};
-#define CUBEMMI_DECODE_IF(id, name, values, ...)                                                   \
-    if (type == (id)) {                                                                            \
-        const uint32_t byte = (values) == 1 ? *line : line[index / (values)];                      \
-        const uint8_t alone[CUBEMMI_RUN] = {(uint8_t)(byte >> index % (values) * (8 / (values)))}; \
-        (void)cubemmi_codes_of_##name(alone, 0, 1, run);                                           \
-    }
-    CUBEMMI_ELEMENT_FORMATS(CUBEMMI_DECODE_IF)
-#undef CUBEMMI_DECODE_IF
-    return run[0];
+/* The scale of one element, or 1 if there are none. */
+CUBEMMI_SHARED float cubemmi_scale_at(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
+    return matrix->scale_type ? cubemmi_decode_scale(matrix->scale_type, cubemmi_place_of_scale(matrix, line, index))
+                              : 1;
 }
 
-/* One element, without its scale. Nothing outside the element's own block is read. */
+/* In bits from the zero points' data. */
+CUBEMMI_SHARED int64_t cubemmi_place_of_zero_point(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
+    int64_t bit = matrix->zero_points.first;
+    if (matrix->zero_points.line_stride) bit += line / matrix->block_lines * matrix->zero_points.line_stride;
+    if (matrix->zero_points.index_stride) bit += index / matrix->block_length * matrix->zero_points.index_stride;
+    return bit;
+}
+
+/* The zero point of one element, which is 0 for a type that takes none. */
+CUBEMMI_SHARED float cubemmi_zero_point_at(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
+    return cubemmi_decode_zero_point(&matrix->zero_points, cubemmi_place_of_zero_point(matrix, line, index));
+}
+
+/* One element, before its zero point and scale. Nothing outside the element's own block is read. */
 CUBEMMI_SHARED_CHOICE float cubemmi_decode_unscaled(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
     const uint8_t *const start = matrix->data + line * matrix->line_stride + index * matrix->index_stride;
     const int64_t along = matrix->has_runs ? index : line;
-    if (matrix->type == CUBEMM_I8) return (float)(int8_t)*start;
-    if (cubemmi_is_f32_or_half(matrix->type)) return cubemmi_decode_scale(matrix->type, start);
-    if (!cubemmi_has_blocks(matrix->type)) return cubemmi_decode_in_byte(matrix->type, start, (uint64_t)along);
+    if (matrix->width)
+        return cubemmi_decode_bits(matrix->type, cubemmi_bits_at(start, along * (matrix->width % 8), matrix->width));
     const cubemmi_byte_run run = cubemmi_decode_block_run(matrix->type, start, along & -CUBEMMI_RUN);
     const float term = (float)((int)(run.bytes >> 8 * (along & (CUBEMMI_RUN - 1)) & 255) - run.bias) * run.affine.scale;
     return cubemmi_has_offsets(matrix->type) ? term + run.affine.offset : term;
 }
 
 CUBEMMI_SHARED float cubemmi_decode_element(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
-    return cubemmi_decode_unscaled(matrix, line, index) * cubemmi_scale_at(matrix, line, index);
+    return (cubemmi_decode_unscaled(matrix, line, index) - cubemmi_zero_point_at(matrix, line, index)) *
+           cubemmi_scale_at(matrix, line, index);
 }

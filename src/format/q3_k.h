@@ -10,8 +10,8 @@ CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q3_k(const uint8_t *line, uint64_
     const uint32_t at = (uint32_t)first % 256;
     const uint64_t high = cubemmi_read_fields(block, cubemmi_in_layers(1, 32), at, alignment),
                    low = cubemmi_read_fields(block + 32, cubemmi_in_layers(2, 32), at, alignment);
-    const uint32_t factor = cubemmi_read_field(block + 96, cubemmi_in_layers(4, 8), at / 16) |
-                            cubemmi_read_field(block + 104, cubemmi_in_layers(2, 4), at / 16) << 4;
+    const uint32_t factor = cubemmi_field_in_layers(block + 96, cubemmi_in_layers(4, 8), at / 16) |
+                            cubemmi_field_in_layers(block + 104, cubemmi_in_layers(2, 4), at / 16) << 4;
     return cubemmi_make_byte_run(low | high << 2, 4, cubemmi_read_f16(block + 108) * (float)((int)factor - 32), 0);
 }
 

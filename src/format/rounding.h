@@ -94,6 +94,13 @@ CUBEMMI_OUTLINED float cubemmi_peak_of(const float *values, int count) {
     return peak;
 }
 
+/* Half the distance between two values, which an f32 always holds. It is 0 only if they are equal. */
+CUBEMMI_HOST float cubemmi_half_span(float low, float high) {
+    const double half = ((double)high - (double)low) / 2;
+    const float nearest = (float)half;
+    return (double)nearest < half ? cubemmi_float_of(cubemmi_bits_of(nearest) + 1) : nearest;
+}
+
 /* The nearest integer to value / scale within a range that holds 0, with ties away from zero. */
 CUBEMMI_OUTLINED int cubemmi_nearest_code(float value, float scale, int least, int most) {
     const double ratio = scale != 0 ? (double)(value / scale) : 0;

@@ -1,22 +1,13 @@
-/* What a format's decoder, cubemmi_codes_of_<name>, does on every back end. It reads the run of 8 neighbours that
- * starts at value `first`, a multiple of 8, of a line that is aligned to `alignment` bytes: at least the format's own,
- * and best a constant. It gives their codes, which are exact in f16 and bf16 unless the type is wider, and returns what
- * a block makes of them. */
+/* What the decoders of a type of elements do on every back end. cubemmi_value_of_<name> gives the code in some low
+ * bits, and has no branch, so that a CPU's compiler vectorises a loop of it. cubemmi_codes_of_<name> works on whole
+ * words, as suits a GPU. It reads the run of 8 neighbours that starts at value `first`, a multiple of 8, of a line that
+ * is aligned to `alignment` bytes: at least the type's own, and best a constant. Codes are exact in f16 and bf16 unless
+ * the type is wider. */
 #pragma once
 
 #include "base/bits.h"
 
 enum { CUBEMMI_RUN = 8 };
-
-/* value = code * scale + offset. It holds for all the values under one scale. */
-typedef struct cubemmi_affine {
-    float scale, offset;
-} cubemmi_affine;
-
-CUBEMMI_SHARED cubemmi_affine cubemmi_make_affine(float scale, float offset) {
-    const cubemmi_affine affine = {scale, offset};
-    return affine;
-}
 
 /* Each of 8 bytes, less a bias. */
 CUBEMMI_SHARED void cubemmi_codes_in_bytes(uint64_t bytes, int bias, float *codes) {

@@ -4,26 +4,29 @@
  *   values, bytes, align   of a block, which is the fewest values that fill whole bytes
  *   outer                  whether scales outside the data are NEVER, OPTIONAL or REQUIRED
  *   own, under             the type of a block's own scale, and the values that share one after any factors: 16 or 32
- *   offsets                whether value = code * scale has an offset too
+ *   offsets                whether a block adds one to code * scale, or an element has a zero point
  *   tiny                   no code but zero has a smaller magnitude
- *   top                    the code that an outer scale gives to the peak
- *   nan                    whether the data alone can hold a value that is not finite
- *   least, most            what still rounds to a value, in units of the scale
+ *   top                    the code that an outer scale gives to the peak, counted from the middle if codes are
+ * unsigned nan                    whether the data alone can hold a value that is not finite least, most what still
+ * rounds to a value, in units of the scale
  */
 #pragma once
 
 #include "api/tensor.h"
 
-enum { CUBEMMI_GROUP = 32 }; /* values that are decoded together */
+enum { CUBEMMI_GROUP = 32, CUBEMMI_HALF_GROUP = 16 }; /* values that are decoded together */
 
 /* clang-format off */
-/*    type           name    values bytes align outer  own    under offsets tiny  top    nan    least   most */
+/* Each has cubemmi_value_of_<name> and cubemmi_codes_of_<name>.
+ *    type           name    values bytes align outer  own    under offsets tiny  top    nan    least   most */
 #define CUBEMMI_ELEMENT_FORMATS(X) \
     X(CUBEMM_E4M3,   e4m3,     1,   1, 1, OPTIONAL, NO_TYPE, 32, false, 1.0F / 512,   448,   true,  -464,   464) \
     X(CUBEMM_E5M2,   e5m2,     1,   1, 1, OPTIONAL, NO_TYPE, 32, false, 1.0F / 65536, 57344, true,  -61440, 61440) \
     X(CUBEMM_E2M1,   e2m1,     2,   1, 1, OPTIONAL, NO_TYPE, 32, false, 0.5F,         6,     false, -7,     7) \
     X(CUBEMM_I4,     i4,       2,   1, 1, REQUIRED, NO_TYPE, 32, false, 0.5F,         7,     false, -7.5,   7.5) \
-    X(CUBEMM_I2,     i2,       4,   1, 1, REQUIRED, NO_TYPE, 32, false, 0.5F,         1,     false, -1.5,   1.5)
+    X(CUBEMM_I2,     i2,       4,   1, 1, REQUIRED, NO_TYPE, 32, false, 0.5F,         1,     false, -1.5,   1.5) \
+    X(CUBEMM_U4,     u4,       2,   1, 1, REQUIRED, NO_TYPE, 32, true,  0.5F,         7,     false, -7.5,   7.5) \
+    X(CUBEMM_U2,     u2,       4,   1, 1, REQUIRED, NO_TYPE, 32, true,  0.5F,         1,     false, -1.5,   1.5)
 
 /* Each has a file, with cubemmi_run_of_<name> and cubemmi_encode_<name>. */
 #define CUBEMMI_BLOCK_FORMATS(X) \
@@ -51,6 +54,7 @@ enum { CUBEMMI_GROUP = 32 }; /* values that are decoded together */
     X(CUBEMM_F16,    f16,      1,   2, 2, NEVER,    NO_TYPE, 32, false, 0.5F,         0,     true,  0,      0) \
     X(CUBEMM_BF16,   bf16,     1,   2, 2, NEVER,    NO_TYPE, 32, false, 0.5F,         0,     true,  0,      0) \
     X(CUBEMM_I8,     i8,       1,   1, 1, REQUIRED, NO_TYPE, 32, false, 0.5F,         127,   false, -127.5, 127.5) \
+    X(CUBEMM_U8,     u8,       1,   1, 1, REQUIRED, NO_TYPE, 32, true,  0.5F,         127,   false, -127.5, 127.5) \
     CUBEMMI_ELEMENT_FORMATS(X)
 
 #define CUBEMMI_DECODABLE_TYPES(X) CUBEMMI_ELEMENT_TYPES(X) CUBEMMI_BLOCK_FORMATS(X)

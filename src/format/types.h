@@ -95,6 +95,9 @@ CUBEMMI_PURE bool cubemmi_is_among(uint64_t types, cubemm_type type) {
 CUBEMMI_PURE bool cubemmi_has_offsets(cubemm_type type) {
     return cubemmi_is_among(0 CUBEMMI_BLOCK_FORMATS(CUBEMMI_OFFSETS_BIT), type);
 }
+CUBEMMI_PURE bool cubemmi_takes_zero_points(cubemm_type type) {
+    return cubemmi_is_among(0 CUBEMMI_ELEMENT_TYPES(CUBEMMI_OFFSETS_BIT), type);
+}
 /* Whether it is made of blocks that hold their own scales. */
 CUBEMMI_PURE bool cubemmi_has_blocks(cubemm_type type) {
     return cubemmi_is_among(0 CUBEMMI_BLOCK_FORMATS(CUBEMMI_FORMAT_BIT), type);
@@ -126,6 +129,10 @@ CUBEMMI_PURE bool cubemmi_is_ordinary(cubemm_type type) {
 
 CUBEMMI_PURE bool cubemmi_is_packed(cubemm_type type) {
     return !cubemmi_is_ordinary(type) && cubemmi_block_values(type) > 1;
+}
+/* Of a type that has no blocks, or 0 for none. */
+CUBEMMI_PURE int cubemmi_bits_in(cubemm_type type) {
+    return 8 * cubemmi_block_bytes(type) / cubemmi_block_values(type);
 }
 CUBEMMI_PURE bool cubemmi_is_half(cubemm_type type) {
     return type == CUBEMM_F16 || type == CUBEMM_BF16;

@@ -8,6 +8,7 @@ typedef struct cubemmi_data {
     const char *lhs, *rhs, *bias; /* in the problem's order, which may not be the caller's */
     char *out;
     const char *lhs_scales, *rhs_scales; /* likewise; NULL for none */
+    const char *lhs_zero_points, *rhs_zero_points;
     char *aux;
     cubemm_groups groups;
 } cubemmi_data;

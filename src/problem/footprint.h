@@ -10,7 +10,7 @@
 #include "problem/simplify.h"
 #include "problem/tensors.h"
 
-enum { CUBEMMI_MOST_REGIONS = 11 }; /* out, aux, the workspace, the bias, two inputs with scales, and three lists */
+enum { CUBEMMI_MOST_REGIONS = 13 }; /* out, aux, the workspace, the bias, two inputs of three parts, three lists */
 
 /* It points into itself, so it must not be copied. */
 typedef struct cubemmi_footprint {
@@ -47,6 +47,21 @@ CUBEMMI_FORCE_INLINE void cubemmi_add_matrices(cubemmi_footprint *footprint, con
     cubemmi_add_region(footprint, name, operand, data, rows, cols);
 }
 
+/* And the zero points, if there are any. */
+CUBEMMI_HOST void cubemmi_add_scales(cubemmi_footprint *footprint, const cubemmi_data *data, bool rhs, int64_t rows,
+                                     int64_t cols) {
+    const cubemmi_scale_layout *const scales = rhs ? &footprint->problem->rhs.scales : &footprint->problem->lhs.scales;
+    const bool callers_rhs = rhs != footprint->problem->transposed;
+    cubemmi_add_region(footprint, callers_rhs ? "rhs_scales" : "lhs_scales",
+                       cubemmi_keep_layout(footprint, cubemmi_scales_as_operand(scales)),
+                       rhs ? data->rhs_scales : data->lhs_scales, rows, cols);
+    if (!scales->zero_point_type) return;
+    const cubemmi_operand *const grid =
+        cubemmi_keep_layout(footprint, cubemmi_zero_points_as_operand(scales, &rows, &cols));
+    cubemmi_add_region(footprint, callers_rhs ? "rhs_zero_points" : "lhs_zero_points", grid,
+                       rhs ? data->rhs_zero_points : data->lhs_zero_points, rows, cols);
+}
+
 CUBEMMI_FORCE_INLINE void cubemmi_add_factor(cubemmi_footprint *footprint, const cubemmi_data *data, bool rhs) {
     const cubemmi_problem *const problem = footprint->problem;
     const cubemmi_operand *const operand = rhs ? &problem->rhs : &problem->lhs;
@@ -54,11 +69,9 @@ CUBEMMI_FORCE_INLINE void cubemmi_add_factor(cubemmi_footprint *footprint, const
     const int64_t rows = rhs ? problem->k : cubemmi_lhs_rows(problem), cols = rhs ? problem->n : problem->k;
     const bool callers_rhs = rhs != problem->transposed;
     cubemmi_add_matrices(footprint, callers_rhs ? "rhs" : "lhs", operand, rhs ? data->rhs : data->lhs, rows, cols);
-    if (!scales->type) return;
-    cubemmi_add_region(footprint, callers_rhs ? "rhs_scales" : "lhs_scales",
-                       cubemmi_keep_layout(footprint, cubemmi_scales_as_operand(scales)),
-                       rhs ? data->rhs_scales : data->lhs_scales, cubemmi_ceil_div(rows, scales->block_rows),
-                       cubemmi_ceil_div(cols, scales->block_cols));
+    if (scales->type)
+        cubemmi_add_scales(footprint, data, rhs, cubemmi_ceil_div(rows, scales->block_rows),
+                           cubemmi_ceil_div(cols, scales->block_cols));
 }
 
 /* Whether the matrices of the bias or aux would be out's, element for element, if they started where those do. */

@@ -79,7 +79,7 @@ CUBEMMI_HOST cubemm_status cubemmi_read_matrices(cubemmi_problem *problem, const
     CUBEMMI_TRY(cubemmi_measure(&problem->out, out, "out", error));
     if (cubemmi_has_scales(lhs)) CUBEMMI_TRY(cubemmi_measure_scales(&problem->lhs, lhs, "lhs", error));
     if (cubemmi_has_scales(rhs)) CUBEMMI_TRY(cubemmi_measure_scales(&problem->rhs, rhs, "rhs", error));
-    if (cubemmi_has_scales(out)) return CUBEMMI_REFUSE(error, "only lhs and rhs can have scales");
+    if (cubemmi_has_scales(out)) return CUBEMMI_REFUSE(error, "only lhs and rhs can have scales or zero points");
     CUBEMMI_TRY(cubemmi_check_types(problem, error));
     problem->m = cubemmi_rows_of(problem->gathers ? out : lhs);
     problem->n = cubemmi_cols_of(rhs);
@@ -117,7 +117,7 @@ CUBEMMI_HOST cubemm_status cubemmi_read_epilogue_operand(const cubemmi_problem *
         return tensor->data ? CUBEMMI_REFUSE(error, "%s has data but no type; " CUBEMMI_USE_OURS("CUBEMM_F32"), name)
                             : CUBEMM_OK;
     CUBEMMI_TRY(cubemmi_measure(operand, tensor, name, error));
-    if (cubemmi_has_scales(tensor)) return CUBEMMI_REFUSE(error, "only lhs and rhs can have scales");
+    if (cubemmi_has_scales(tensor)) return CUBEMMI_REFUSE(error, "only lhs and rhs can have scales or zero points");
     if (operand->indirect) return CUBEMMI_REFUSE(error, "only lhs, rhs and out can be batches of pointers");
     if (cubemmi_is_decoded(problem) ? !cubemmi_is_f32_or_half(tensor->type)
                                     : !cubemmi_can_output(problem->lhs.type, tensor->type))

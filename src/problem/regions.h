@@ -1,8 +1,7 @@
 /* The pieces of memory that a run reads or writes, and whether two of them share a byte. */
 #pragma once
 
-#include "api/plan.h"
-#include "format/types.h"
+#include "format/zero_points.h"
 #include "problem/overlap.h"
 
 typedef struct cubemmi_region {
@@ -65,6 +64,23 @@ CUBEMMI_HOST cubemmi_operand cubemmi_scales_as_operand(const cubemmi_scale_layou
     memcpy(grid.batch_strides, scales->batch_strides, sizeof grid.batch_strides);
     grid.first_byte = scales->first_byte;
     grid.end_byte = scales->end_byte;
+    return grid;
+}
+
+/* They have the scales' rows and columns, unless they are packed: then they are one row, of all the bytes that they
+ * span. */
+CUBEMMI_HOST cubemmi_operand cubemmi_zero_points_as_operand(const cubemmi_scale_layout *scales, int64_t *rows,
+                                                            int64_t *cols) {
+    const int size = cubemmi_size_of(scales->type), width = cubemmi_bits_in(scales->zero_point_type);
+    const int64_t first = cubemmi_zero_point_bits(scales, scales->first_byte / size),
+                  last = cubemmi_zero_point_bits(scales, scales->end_byte / size - 1);
+    cubemmi_operand grid = width < 8 ? cubemmi_list_as_operand(CUBEMM_U8, 0) : cubemmi_scales_as_operand(scales);
+    grid.first_byte = -cubemmi_ceil_div(-first, 8);
+    grid.end_byte = cubemmi_ceil_div(last + width, 8);
+    if (width < 8)
+        *rows = 1, *cols = grid.end_byte - grid.first_byte;
+    else
+        grid.type = scales->zero_point_type;
     return grid;
 }
 

@@ -79,6 +79,7 @@ CUBEMMI_HOST bool cubemmi_can_fold_blocks(const cubemmi_problem *problem, int ax
     const cubemmi_scale_layout *const scales = &problem->lhs.scales;
     if (problem->m == 1 && cubemmi_is_packed(problem->lhs.type) && problem->lhs.col_stride != 1) return false;
     if (!scales->type || scales->block_rows == problem->m) return true;
+    if (scales->zero_point_line && scales->row_stride % scales->zero_point_line) return false;
     return problem->m % scales->block_rows == 0 &&
            scales->batch_strides[axis] == scales->row_stride * (problem->m / scales->block_rows);
 }

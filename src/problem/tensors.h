@@ -182,8 +182,15 @@ CUBEMMI_HOST cubemm_status cubemmi_broadcast(cubemmi_operand *operand, const cub
     return CUBEMM_OK;
 }
 
+/* Zero if the tensor says nothing of zero points. */
+CUBEMMI_FORCE_INLINE uintptr_t cubemmi_zero_point_flags(const cubemm_tensor *tensor) {
+    const cubemm_zero_points *const given = &tensor->zero_points;
+    return (unsigned)(cubemmi_enum_number(&given->type) | given->line_length) | (uintptr_t)given->data;
+}
+
+/* Or zero points, which need them. */
 CUBEMMI_FORCE_INLINE bool cubemmi_has_scales(const cubemm_tensor *tensor) {
-    return cubemmi_enum_number(&tensor->scales.type) != 0 || tensor->scales.data;
+    return cubemmi_enum_number(&tensor->scales.type) != 0 || tensor->scales.data || cubemmi_zero_point_flags(tensor);
 }
 
 /* The extent of a block of scales, of which 0 stands for the whole axis. */
@@ -203,7 +210,43 @@ CUBEMMI_HOST cubemm_tensor cubemmi_scale_grid(const cubemm_tensor *tensor) {
     return grid;
 }
 
-/* Checks the scales of a tensor that has been measured, and gives the operand their layout. */
+/* Padding must leave the place of a zero point linear in its indices: an axis steps over whole lines, or else along
+ * one. */
+CUBEMMI_HOST bool cubemmi_keeps_to_lines(const cubemm_tensor *grid, int64_t line) {
+    int64_t reach = 0;
+    for (int axis = 0; axis < grid->rank; axis++) {
+        const int64_t rest = grid->shape[axis] > 1 ? grid->strides[axis] % line : 0;
+        if (rest < 0 || (rest && axis < grid->rank - 2)) return false;
+        reach += rest * (grid->shape[axis] - 1);
+    }
+    return reach < line;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_measure_zero_points(cubemmi_scale_layout *layout, const cubemm_tensor *tensor,
+                                                       const cubemm_tensor *grid, const char *name,
+                                                       cubemm_error *error) {
+    const int type = cubemmi_enum_number(&tensor->zero_points.type), line = tensor->zero_points.line_length;
+    if (!cubemmi_takes_zero_points(tensor->type))
+        return CUBEMMI_REFUSE(error, "%s is %s, but only u8, u4 and u2 take zero points", name,
+                              cubemmi_name_of(tensor->type));
+    if (type != CUBEMM_U8 && type != CUBEMM_U4 && type != CUBEMM_U2 && type != CUBEMM_F32 && type != CUBEMM_F16 &&
+        type != CUBEMM_BF16)
+        return CUBEMMI_REFUSE(error, "%s has zero points of type %d, not CUBEMM_U8, _U4, _U2, _F32, _F16 or _BF16",
+                              name, type);
+    if (line < 0) return CUBEMMI_REFUSE(error, "%s has zero points in lines of the negative length %d", name, line);
+    if (layout->end_byte - layout->first_byte > CUBEMMI_MAX_EXTENT / 32)
+        return CUBEMMI_REFUSE(error, "%s has zero points, so its scales may span at most 2^54 bytes", name);
+    layout->zero_point_type = tensor->zero_points.type;
+    layout->zero_point_line = line % cubemmi_block_values(layout->zero_point_type) ? line : 0;
+    if (!layout->zero_point_line || cubemmi_is_empty(grid) || cubemmi_keeps_to_lines(grid, line)) return CUBEMM_OK;
+    return CUBEMMI_REFUSE(error,
+                          "%s has zero points in padded lines of %d, but the strides of its scales, which end with "
+                          "%lld and %lld, neither step over whole lines nor stay within one",
+                          name, line, (long long)grid->strides[grid->rank - 2],
+                          (long long)grid->strides[grid->rank - 1]);
+}
+
+/* Checks the scales and zero points of a tensor that has been measured, and gives the operand their layout. */
 CUBEMMI_HOST cubemm_status cubemmi_measure_scales(cubemmi_operand *operand, const cubemm_tensor *tensor,
                                                   const char *name, cubemm_error *error) {
     const cubemm_scales *const scales = &tensor->scales;
@@ -211,7 +254,9 @@ CUBEMMI_HOST cubemm_status cubemmi_measure_scales(cubemmi_operand *operand, cons
     cubemmi_scale_layout *const layout = &operand->scales;
     cubemmi_operand measured = CUBEMM_ZERO;
     if (cubemmi_scaling_of(tensor->type) <= CUBEMMI_SCALES_NEVER)
-        return CUBEMMI_REFUSE(error, "%s is %s, which takes no scales", name, cubemmi_name_of(tensor->type));
+        return CUBEMMI_REFUSE(error, "%s is %s, which takes no scales or zero points", name,
+                              cubemmi_name_of(tensor->type));
+    if (!type && !scales->data) return CUBEMMI_REFUSE(error, "%s has zero points, but no scales", name);
     if (type != CUBEMM_F32 && type != CUBEMM_F16 && type != CUBEMM_BF16 && type != CUBEMM_UE8M0 && type != CUBEMM_UE4M3)
         return CUBEMMI_REFUSE(error, "%s has scales of type %d, not CUBEMM_F32, _F16, _BF16, _UE8M0 or _UE4M3", name,
                               type);
@@ -229,5 +274,6 @@ CUBEMMI_HOST cubemm_status cubemmi_measure_scales(cubemmi_operand *operand, cons
     memcpy(layout->batch_strides, measured.batch_strides, sizeof layout->batch_strides);
     layout->first_byte = measured.first_byte;
     layout->end_byte = measured.end_byte;
-    return CUBEMM_OK;
+    return cubemmi_zero_point_flags(tensor) ? cubemmi_measure_zero_points(layout, tensor, &grid, name, error)
+                                            : CUBEMM_OK;
 }

@@ -90,8 +90,9 @@ static double factor_at(audit *self, const cubemm_tensor *tensor, position at, d
             &size);
     const double value =
         decode_by_definition(tensor->type, block, offset & (values_in_block(tensor->type) - 1), magnitude);
-    *magnitude *= size;
-    return scale * value;
+    const int zero_point = scales->type ? middle_code(tensor->type) : 0;
+    *magnitude = (*magnitude + zero_point) * size;
+    return scale * (value - zero_point);
 }
 
 /* The bias and aux may be out itself. */

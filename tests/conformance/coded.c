@@ -6,7 +6,9 @@
 int values_in_block(cubemm_type type) {
     switch (type) {
     case CUBEMM_E2M1:
+    case CUBEMM_U4:
     case CUBEMM_I4: return 2;
+    case CUBEMM_U2:
     case CUBEMM_I2: return 4;
     case CUBEMM_Q8_0:
     case CUBEMM_Q4_0:
@@ -125,6 +127,8 @@ static double simple_element(cubemm_type type, const uint8_t *block, int i) {
     case CUBEMM_E2M1: return tiny_float(nibble(*block, i), 2, 1);
     case CUBEMM_I4: return twos_complement(nibble(*block, i), 4);
     case CUBEMM_I2: return twos_complement(*block >> 2 * i, 2);
+    case CUBEMM_U4: return nibble(*block, i);
+    case CUBEMM_U2: return (*block >> 2 * i) % 4;
     case CUBEMM_Q8_0: return half_at(block) * twos_complement(block[2 + i], 8);
     case CUBEMM_Q4_0: return half_at(block) * (split_nibble(block + 2, i) - 8);
     case CUBEMM_MXFP4: return ldexp(tiny_float(split_nibble(block + 1, i), 2, 1), *block - 127);
@@ -227,11 +231,11 @@ static void fill_block(cubemm_type type, uint8_t *block, coded_data kind, int ex
         cubemm_type type;
         int place;
         double scale, offset;
-    } halves[] = {{CUBEMM_Q8_0, 0, 0.02, 0},    {CUBEMM_Q4_0, 0, 0.02, 0},     {CUBEMM_Q4_1, 0, 0.02, 0.1},
-                  {CUBEMM_Q5_0, 0, 0.02, 0},    {CUBEMM_Q5_1, 0, 0.02, 0.2},   {CUBEMM_Q2_K, 80, 0.02, 0.02},
+    } halves[] = {{CUBEMM_Q8_0, 0, 0.02, 0},    {CUBEMM_Q4_0, 0, 0.02, 0},     {CUBEMM_Q4_1, 0, 0.01, 0.04},
+                  {CUBEMM_Q5_0, 0, 0.02, 0},    {CUBEMM_Q5_1, 0, 0.005, 0.04}, {CUBEMM_Q2_K, 80, 0.02, 0.02},
                   {CUBEMM_Q3_K, 108, 0.005, 0}, {CUBEMM_Q4_K, 0, 0.002, 0.01}, {CUBEMM_Q5_K, 0, 0.001, 0.01},
                   {CUBEMM_Q6_K, 208, 0.001, 0}, {CUBEMM_IQ4_NL, 0, 0.01, 0},   {CUBEMM_IQ4_XS, 0, 0.001, 0},
-                  {CUBEMM_TQ2_0, 64, 0.2, 0}};
+                  {CUBEMM_TQ2_0, 64, 0.04, 0}};
     const bool exact = kind != CODED_RANDOM;
     for (int64_t i = bytes_in_block(type) - 1; i >= 0; i--)
         block[i] = kind == CODED_EXTREME ? extreme_byte(type) : (uint8_t)mix(seed, (uint64_t)i);
@@ -270,14 +274,47 @@ static int64_t count_blocks(int64_t extent, int64_t block) {
 }
 
 static void bind(coded_input *self) {
-    const cubemm_scales scales = self->tensor.scales;
+    const cubemm_tensor described = self->tensor;
     self->tensor = operand_argument(&self->data);
-    self->tensor.scales = scales;
+    self->tensor.scales = described.scales;
     self->tensor.scales.data = self->scales.tensor.data;
+    self->tensor.zero_points = described.zero_points;
+    if (described.zero_points.type)
+        self->tensor.zero_points.data =
+            (void *)((uintptr_t)self->zero_points.tensor.data + (uintptr_t)self->zero_points_before);
+}
+
+static int64_t floor_of(int64_t a, int64_t b) {
+    return a / b - (a % b < 0);
+}
+
+/* In zero points, with their padding, for the scale at this offset. */
+static int64_t place_of_zero_point(const cubemm_zero_points *zero_points, int64_t offset) {
+    const int64_t line = zero_points->line_length, values = values_in_block(zero_points->type);
+    return line ? offset + floor_of(offset, line) * ((values - line % values) % values) : offset;
+}
+
+/* The memory has exactly the bytes that they span. */
+static void lay_out_zero_points(coded_input *self, const coding *form) {
+    static const int64_t no_batch[CUBEMM_MAX_RANK - 2] = {0};
+    const cubemm_tensor *const grid = &self->scales.tensor;
+    const cubemm_type type = form->zero_point_type;
+    const int values = values_in_block(type);
+    int64_t ends[2] = {0, 0};
+    self->tensor.zero_points.type = type;
+    self->tensor.zero_points.line_length =
+        form->padded ? (int)grid->shape[grid->rank - 1 - form->scales.column_major] : 0;
+    for (int axis = 0; axis < grid->rank; axis++)
+        if (grid->shape[axis]) ends[grid->strides[axis] > 0] += grid->strides[axis] * (grid->shape[axis] - 1);
+    for (int i = 0; i < 2; i++) ends[i] = floor_of(place_of_zero_point(&self->tensor.zero_points, ends[i]), values);
+    self->zero_points = operand_lay_out(values > 1 ? CUBEMM_U8 : type, no_batch, 1, ends[1] - ends[0] + 1,
+                                        (placement){.pitch = PITCH_DENSE}, 0);
+    self->zero_points_before = -ends[0] * bytes_in_block(type);
 }
 
 void coded_lay_out(coded_input *self, const coding *form, const int64_t *batch, int64_t lines, int64_t k) {
     memset(self, 0, sizeof *self);
+    self->faint = form->faint;
     self->exponent = form->exponent;
     self->first_exponent = form->first_exponent;
     self->data = values_in_block(form->type) > 1 ? lay_out_blocks(form->type, batch, lines, k, form->data)
@@ -286,11 +323,16 @@ void coded_lay_out(coded_input *self, const coding *form, const int64_t *batch, 
     if (!form->scale_type) return;
     placement place = form->scales;
     place.broadcast |= form->data.broadcast;
+    if (form->padded) {
+        place.pitch = PITCH_DENSE;
+        place.reversed &= ~(uint32_t)(place.column_major ? ROWS : COLS);
+    }
     self->scales = operand_lay_out(form->scale_type, batch, count_blocks(lines, form->block_lines),
                                    count_blocks(k, form->block_length), place, 0);
     self->tensor.scales = (cubemm_scales){NULL, form->scale_type, form->block_lines, form->block_length, {0}};
     for (int back = 0; back < self->tensor.rank; back++)
         self->tensor.scales.strides[self->tensor.rank - 1 - back] = operand_stride(&self->scales, back);
+    if (form->zero_point_type) lay_out_zero_points(self, form);
     bind(self);
 }
 
@@ -298,17 +340,37 @@ static int exponent_at(const coded_input *self, int64_t k) {
     return k < 256 && self->first_exponent ? self->first_exponent : self->exponent;
 }
 
-/* Memory is a function of its place, so what several elements share is simply written again. */
-static double load_scale(const coded_input *self, int64_t start, int64_t line, int64_t k, coded_data kind,
-                         uint64_t seed) {
+static int64_t offset_of_scale(const coded_input *self, int64_t line, int64_t k) {
     const cubemm_scales *const scales = &self->tensor.scales;
-    const int64_t offset = start +
-                           (scales->block_rows ? line / scales->block_rows : 0) * operand_stride(&self->scales, 1) +
-                           (scales->block_cols ? k / scales->block_cols : 0) * operand_stride(&self->scales, 0);
-    uint8_t *const scale = (uint8_t *)self->scales.image + self->scales.origin + offset * bytes_in_block(scales->type);
+    return (scales->block_rows ? line / scales->block_rows : 0) * operand_stride(&self->scales, 1) +
+           (scales->block_cols ? k / scales->block_cols : 0) * operand_stride(&self->scales, 0);
+}
+
+/* Memory is a function of its place, so what several elements share is simply written again. */
+static double load_scale(const coded_input *self, int64_t offset, int64_t k, coded_data kind, uint64_t seed) {
+    const cubemm_type type = self->tensor.scales.type;
+    uint8_t *const scale = (uint8_t *)self->scales.image + self->scales.origin + offset * bytes_in_block(type);
     double magnitude = 0;
-    fill_scale(scales->type, scale, kind != CODED_RANDOM, 0.02, exponent_at(self, k), mix(~seed, (uint64_t)offset));
-    return decode_by_definition(scales->type, scale, 0, &magnitude);
+    fill_scale(type, scale, kind != CODED_RANDOM, 0.02, exponent_at(self, k), mix(~seed, (uint64_t)offset));
+    return decode_by_definition(type, scale, 0, &magnitude);
+}
+
+/* Likewise. Floats lie among the codes, and have fractions only if they are random. */
+static double load_zero_point(const coded_input *self, int64_t offset, coded_data kind, uint64_t seed) {
+    const cubemm_type type = self->tensor.zero_points.type;
+    if (!type) return middle_code(self->tensor.type);
+    const int64_t place = place_of_zero_point(&self->tensor.zero_points, offset),
+                  block = floor_of(place, values_in_block(type));
+    const uint64_t bits = kind == CODED_EXTREME ? 0 : mix(seed + 99, (uint64_t)block);
+    const double number = uniform(bits) * 2 * middle_code(self->tensor.type);
+    uint8_t *const data = (uint8_t *)self->zero_points.image + self->zero_points.origin + self->zero_points_before;
+    double magnitude = 0;
+    if (is_quantized_type(type))
+        data[block] = (uint8_t)(type == CUBEMM_U8 ? (uint64_t)number : bits);
+    else
+        store_element(type, data + block * bytes_in_block(type),
+                      kind != CODED_RANDOM ? floor(number) : ldexp(number, self->faint ? -30 : 0));
+    return decode_by_definition(type, data, place, &magnitude);
 }
 
 static void load_line(coded_input *self, const int64_t *batch, int64_t index, int64_t line, coded_data kind,
@@ -319,26 +381,31 @@ static void load_line(coded_input *self, const int64_t *batch, int64_t index, in
     const int64_t scales_start = operand_batch_offset(&self->scales, batch, index), values = values_in_block(type);
     uint8_t *const data = (uint8_t *)self->data.image + self->data.origin;
     const int64_t block_length = self->tensor.scales.block_cols ? self->tensor.scales.block_cols : depth;
-    double scale = 1;
+    double scale = 1, zero_point = 0;
     for (int64_t k = 0; k < depth; k++) {
         const int64_t offset = start + k * operand_stride(&self->data, 0), at = (index * lines + line) * depth + k;
-        if (self->tensor.scales.type && k % block_length == 0)
-            scale = load_scale(self, scales_start, line, k, kind, seed);
-        if (!is_quantized_type(type))
+        if (self->tensor.scales.type && k % block_length == 0) {
+            scale = load_scale(self, scales_start + offset_of_scale(self, line, k), k, kind, seed);
+            zero_point = load_zero_point(self, scales_start + offset_of_scale(self, line, k), kind, seed);
+        }
+        if (self->faint)
+            data[offset / values] = 0;
+        else if (!is_quantized_type(type))
             fill_float(type, data + offset * bytes_in_block(type), kind, exponent_at(self, k),
                        mix(seed, (uint64_t)offset), k);
         else if (offset % values == 0)
             fill_block(type, data + offset / values * bytes_in_block(type), kind, exponent_at(self, k),
                        mix(seed, (uint64_t)offset));
-        self->values[at] = scale * decode_by_definition(type, data, offset, &self->magnitudes[at]);
-        self->magnitudes[at] *= fabs(scale);
+        const double code = decode_by_definition(type, data, offset, &self->magnitudes[at]) - zero_point;
+        self->values[at] = scale * code;
+        self->magnitudes[at] = fabs(scale * (zero_point != 0 ? code : self->magnitudes[at]));
     }
 }
 
 void coded_load(coded_input *self, const int64_t *batch, coded_data kind, uint64_t seed, bool at_end) {
     const int64_t lines = self->tensor.shape[self->tensor.rank - 2], depth = self->tensor.shape[self->tensor.rank - 1];
-    operand *const parts[] = {&self->data, &self->scales};
-    const int count = self->tensor.scales.type ? 2 : 1;
+    operand *const parts[] = {&self->data, &self->scales, &self->zero_points};
+    const int count = self->tensor.zero_points.type ? 3 : self->tensor.scales.type ? 2 : 1;
     for (int i = 0; i < count; i++) {
         operand_allocate(parts[i], at_end);
         memset(parts[i]->image, POISON, parts[i]->bytes);
@@ -354,6 +421,7 @@ void coded_load(coded_input *self, const int64_t *batch, coded_data kind, uint64
 void coded_release(coded_input *self) {
     operand_release(&self->data);
     operand_release(&self->scales);
+    operand_release(&self->zero_points);
     free(self->values);
     free(self->magnitudes);
 }

@@ -1,5 +1,6 @@
-/* An input of a product with decoding, as lines along K: its memory, its scales, and the values that they stand for.
- * The decoders here go element by element from the formats' definitions, and share nothing with the library's. */
+/* An input of a product with decoding, as lines along K: its memory, its scales and zero points, and the values that
+ * they stand for. The decoders here go element by element from the formats' definitions, and share nothing with the
+ * library's. */
 #ifndef CONFORMANCE_CODED_H
 #define CONFORMANCE_CODED_H
 #include "operand.h"
@@ -17,17 +18,27 @@ typedef struct coding {
     placement data, scales; /* of [lines, K]; in data, pitches and shifts count whole blocks */
     int exponent;           /* scales, or else floats, are multiplied by 2 to this power... */
     int first_exponent;     /* ...but by this one in the first 256 along K, unless it is 0 */
+    cubemm_type zero_point_type;
+    bool padded; /* each line of zero points starts a byte, and the scales are dense */
+    bool faint;  /* every code is 0, and random zero points are floats around 2^-30 */
 } coding;
 
 typedef struct coded_input {
-    operand data, scales;
+    operand data, scales, zero_points;
     cubemm_tensor tensor;
     int exponent, first_exponent;
+    bool faint;
+    int64_t zero_points_before;  /* the bytes before their data, where strides are negative */
     double *values, *magnitudes; /* [batch][line][K]; a magnitude bounds the terms that its value is a sum of */
 } coded_input;
 
 static inline bool is_quantized_type(cubemm_type type) {
     return type != CUBEMM_F32 && type != CUBEMM_F16 && type != CUBEMM_BF16;
+}
+
+/* The zero point of a scaled input that is given none. */
+static inline int middle_code(cubemm_type type) {
+    return type == CUBEMM_U8 ? 128 : type == CUBEMM_U4 ? 8 : type == CUBEMM_U2 ? 2 : 0;
 }
 
 int values_in_block(cubemm_type type);

@@ -10,14 +10,17 @@ typedef struct visitor {
     level level;
     case_visitor *visit;
     void *context;
+    uint64_t *state; /* for the choices that are made of every case */
 } visitor;
 
 static const cubemm_type floats[] = {CUBEMM_F32, CUBEMM_F16, CUBEMM_BF16};
 static const cubemm_type scale_types[] = {CUBEMM_F32, CUBEMM_F16, CUBEMM_BF16, CUBEMM_UE8M0, CUBEMM_UE4M3};
 /* A new type needs only a place in this list. Those that take scales come first, and the floats last. */
-static const cubemm_type formats[] = {CUBEMM_I8,    CUBEMM_I4,   CUBEMM_I2,   CUBEMM_E4M3, CUBEMM_E5M2,
-                                      CUBEMM_E2M1,  CUBEMM_Q8_0, CUBEMM_Q4_0, CUBEMM_Q4_K, CUBEMM_Q6_K,
-                                      CUBEMM_MXFP4, CUBEMM_F32,  CUBEMM_F16,  CUBEMM_BF16};
+static const cubemm_type formats[] = {
+    CUBEMM_I8,     CUBEMM_I4,    CUBEMM_I2,    CUBEMM_E4M3, CUBEMM_E5M2, CUBEMM_E2M1, CUBEMM_U8,
+    CUBEMM_U4,     CUBEMM_U2,    CUBEMM_Q8_0,  CUBEMM_Q4_0, CUBEMM_Q4_K, CUBEMM_Q6_K, CUBEMM_MXFP4,
+    CUBEMM_Q4_1,   CUBEMM_Q5_0,  CUBEMM_Q5_1,  CUBEMM_Q2_K, CUBEMM_Q3_K, CUBEMM_Q5_K, CUBEMM_IQ4_NL,
+    CUBEMM_IQ4_XS, CUBEMM_NVFP4, CUBEMM_TQ2_0, CUBEMM_F32,  CUBEMM_F16,  CUBEMM_BF16};
 enum { QUANTIZED_FORMATS = COUNT(formats) - COUNT(floats) };
 
 /* A stream of choices, which is the same on every run. */
@@ -52,7 +55,25 @@ static int64_t fitting(int64_t extent, cubemm_type type) {
     return (extent + values - 1) / values * values;
 }
 
+/* For unsigned codes that have none yet: none still, or some of any type. */
+static void pick_zero_points(coding *form, uint64_t *state) {
+    const cubemm_type types[] = {CUBEMM_NO_TYPE, form->type, form->type, CUBEMM_U8,
+                                 CUBEMM_U2,      CUBEMM_F32, CUBEMM_F16, CUBEMM_BF16};
+    if (!middle_code(form->type) || form->zero_point_type) return;
+    form->zero_point_type = types[pick(state, COUNT(types))];
+    form->padded = form->zero_point_type && pick(state, 2);
+}
+
+/* ggml's later formats differ from its first five in nothing but their decoders, so a slow device gets a sample. */
+static bool is_sampled(const visitor *to, const test_case *test) {
+    return to->level != LEVEL_FULL && test->rhs_type >= CUBEMM_Q4_1 && test->rhs_type <= CUBEMM_TQ2_0 &&
+           strcmp(test->name, "formats") != 0;
+}
+
 static void emit(const visitor *to, test_case test) {
+    if (is_sampled(to, &test) && pick(to->state, 12)) return;
+    pick_zero_points(&test.lhs_coding, to->state);
+    pick_zero_points(&test.rhs_coding, to->state);
     int64_t *const along_lhs = test.lhs.column_major ? &test.m : &test.k;
     int64_t *const along_rhs = test.rhs.column_major ? &test.k : &test.n;
     *along_lhs = fitting(*along_lhs, test.lhs_type);
@@ -99,6 +120,39 @@ static void visit_layers(const visitor *to) {
         if (pick(&state, 3) == 0) pick_epilogue(&test, &state);
         emit(to, test);
     }
+}
+
+/* Every block format by groups, and then by elements, which a misaligned or crosswise one takes on a GPU. */
+static void visit_formats(const visitor *to) {
+    for (int i = count_scaled_formats() * 2; i < QUANTIZED_FORMATS * 2; i++) {
+        test_case test = {.name = "formats", .m = 2, .n = 3, .k = i % 2 ? 5 : 256, .data = DATA_RANDOM};
+        set_lhs(&test, coding_of(floats[i % 3], CUBEMM_NO_TYPE, 0, 0));
+        set_rhs(&test, coding_of(formats[i / 2], CUBEMM_NO_TYPE, 0, 0));
+        test.rhs.column_major = i % 2 == 0;
+        emit(to, test);
+    }
+}
+
+/* As ONNX has them, padded; as GPTQ has, across the lines; and so near a code that f16 cannot hold the difference. */
+static void visit_zero_points(const visitor *to) {
+    static const cubemm_type types[] = {CUBEMM_U8, CUBEMM_U4, CUBEMM_U2};
+    for (int i = 0; i < COUNT(types) * 3; i++) {
+        test_case test = {.name = "zero-points", .m = 2, .n = 9, .k = 96, .batch = {2}, .data = DATA_RANDOM};
+        coding form = coding_of(types[i % 3], CUBEMM_F32, 1, i == 6 ? 0 : i % 2 ? 16 : 32);
+        form.padded = i < 3;
+        form.scales.column_major = i >= 3;
+        form.faint = i >= 6;
+        form.zero_point_type = form.faint ? CUBEMM_F32 : form.type;
+        emit_pair(to, coding_of(form.faint ? CUBEMM_F16 : floats[(i + i / 3) % 3], CUBEMM_NO_TYPE, 0, 0), form, test);
+    }
+    /* The scales of these batches run straight on, but their zero points are padded. */
+    test_case test = {.name = "zero-points", .m = 3, .n = 6, .k = 32, .batch = {3}, .out = {.pitch = PITCH_DENSE}};
+    set_lhs(&test, coding_of(CUBEMM_U4, CUBEMM_F32, 1, 0));
+    set_rhs(&test, coding_of(CUBEMM_F32, CUBEMM_NO_TYPE, 0, 0));
+    test.lhs_coding.zero_point_type = CUBEMM_U4;
+    test.lhs_coding.padded = test.lhs_coding.scales.column_major = true;
+    test.rhs.repeated = BATCH_0;
+    emit(to, test);
 }
 
 static void pick_placement(coding *form, uint64_t *state) {
@@ -356,6 +410,7 @@ static void visit_extremes(const visitor *to) {
         test.rhs_coding.exponent = own[has_f16_scales(type) ? 1 : 2];
         test.transposed = i % 7 == 0;
         if (!backend.is_host) test.precision = CUBEMM_PRECISION_FULL;
+        if (type == CUBEMM_NVFP4) continue; /* its scales cannot make up for the activations */
         if (own[2] < 100 || (type != CUBEMM_E4M3 && type != CUBEMM_E5M2)) emit(to, test);
     }
 }
@@ -415,9 +470,12 @@ static void visit_large(const visitor *to) {
 }
 
 void visit_decoding_cases(level wanted, case_visitor *visit, void *context) {
-    const visitor to = {wanted, visit, context};
+    uint64_t state = 6;
+    const visitor to = {wanted, visit, context, &state};
     if (wanted == LEVEL_HUGE) return;
     visit_layers(&to);
+    visit_formats(&to);
+    visit_zero_points(&to);
     visit_awkward(&to);
     visit_scales(&to);
     visit_fp8(&to);

@@ -37,6 +37,8 @@ static void bind_tensors(job *self) {
     if (!test->planned) return;
     arguments->options.lhs_scales = arguments->lhs.scales.data;
     arguments->options.rhs_scales = arguments->rhs.scales.data;
+    arguments->options.lhs_zero_points = arguments->lhs.zero_points.data;
+    arguments->options.rhs_zero_points = arguments->rhs.zero_points.data;
 }
 
 static void lay_out_inputs(operands *data, const test_case *test) {
@@ -250,7 +252,8 @@ void job_run(job *self, bool at_both_ends) {
 }
 
 void job_poison_rhs(job *self) {
-    const operand *const parts[] = {&self->data.rhs, &self->data.coded_rhs.data, &self->data.coded_rhs.scales};
+    const operand *const parts[] = {&self->data.rhs, &self->data.coded_rhs.data, &self->data.coded_rhs.scales,
+                                    &self->data.coded_rhs.zero_points};
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
         poison(parts[i]);
         operand_upload(parts[i]);

@@ -58,6 +58,62 @@ Test(quantised_arguments, scales) {
     expect_product(cubemm_scaled(bytes, scales, CUBEMM_F32, INT64_MAX, INT64_MAX), 2000, NULL);
 }
 
+Test(quantised_arguments, zero_points) {
+    const cubemm_tensor codes = at(0, CUBEMM_U4, 2, 96),
+                        scaled = cubemm_scaled(codes, memory + 1000, CUBEMM_F32, 1, 32);
+    float *const points = memory + 1500;
+    cubemm_tensor flipped = cubemm_with_zero_points(scaled, points, CUBEMM_U4, 3);
+    expect_product(codes, 2000, "f32 by u4, unless rhs has scales");
+    expect_product(scaled, 2000, NULL);
+    expect_product(cubemm_with_zero_points(codes, points, CUBEMM_U4, 0), 2000, "zero points, but no scales");
+    expect_product(cubemm_with_zero_points(at(0, CUBEMM_F32, 2, 8), points, CUBEMM_U8, 0), 2000,
+                   "takes no scales or zero points");
+    expect_product(cubemm_with_zero_points(cubemm_scaled(at(0, CUBEMM_I4, 2, 8), memory + 1000, CUBEMM_F32, 1, 0),
+                                           points, CUBEMM_U4, 0),
+                   2000, "i4, but only u8, u4 and u2");
+    expect_product(cubemm_with_zero_points(scaled, NULL, CUBEMM_U4, 0), 2000, "rhs_zero_points has NULL data");
+    expect_product(cubemm_with_zero_points(scaled, points, CUBEMM_NO_TYPE, 0), 2000, "zero points of type 0");
+    expect_product(cubemm_with_zero_points(scaled, points, CUBEMM_I4, 0), 2000, "zero points of type 2064");
+    expect_product(cubemm_with_zero_points(scaled, (char *)points + 2, CUBEMM_F32, 0), 2000,
+                   "rhs_zero_points is aligned to 2");
+    expect_product(cubemm_with_zero_points(scaled, points, CUBEMM_U4, -1), 2000, "negative length -1");
+    expect_product(cubemm_with_zero_points(scaled, points, CUBEMM_U4, 5), 2000, "padded lines of 5");
+    expect_product(flipped, 2000, NULL);
+    flipped.scales.strides[1] = -1;
+    expect_product(flipped, 2000, "padded lines of 3");
+}
+
+/* Six zero points take 3 bytes, or 4 in padded lines, or 24 as floats. Out has 8. */
+Test(quantised_arguments, out_may_lie_next_to_zero_points_but_not_on_them) {
+    const cubemm_tensor scaled = cubemm_scaled(at(0, CUBEMM_U4, 2, 96), memory + 1000, CUBEMM_F32, 1, 32);
+    char *const points = (char *)(memory + 1500);
+    expect_product(cubemm_with_zero_points(scaled, points + 1, CUBEMM_U4, 0), 1501, NULL);
+    expect_product(cubemm_with_zero_points(scaled, points + 1, CUBEMM_U4, 3), 1501, "out overlaps rhs_zero_points");
+    expect_product(cubemm_with_zero_points(scaled, points - 1, CUBEMM_U4, 3), 1498, "out overlaps rhs_zero_points");
+    expect_product(cubemm_with_zero_points(scaled, points, CUBEMM_U4, 3), 1498, NULL);
+    expect_product(cubemm_with_zero_points(scaled, points, CUBEMM_F32, 0), 1505, "out overlaps rhs_zero_points");
+    expect_product(cubemm_with_zero_points(scaled, points, CUBEMM_F32, 0), 1506, NULL);
+}
+
+Test(quantised_arguments, a_plan_s_run_needs_its_zero_points_and_no_others) {
+    cubemm_error error;
+    cubemm_options options = {.error = &error, .lhs_scales = memory + 300};
+    cubemm_plan plan;
+    const cubemm_tensor weights =
+        cubemm_with_zero_points(cubemm_scaled(DENSE(U8, 4, 8), NULL, CUBEMM_F16, 1, 0), NULL, CUBEMM_U8, 0);
+    cr_assert_eq(cubemm_plan_gemm(&plan, 1, weights, DENSE(F32, 8, 1), 0, DENSE(F32, 4, 1), &options), CUBEMM_OK);
+    expect_words(cubemm_run(&plan, memory, memory + 100, memory + 200, &options), &error,
+                 "lhs_zero_points has NULL data");
+    options.lhs_zero_points = memory + 400;
+    expect_words(cubemm_run(&plan, memory, memory + 100, memory + 200, &options), &error, NULL);
+    options.rhs_zero_points = memory + 500;
+    expect_words(cubemm_run(&plan, memory, memory + 100, memory + 200, &options), &error,
+                 "rhs_zero_points is given, but rhs has none");
+    options = (cubemm_options){.error = &error, .rhs_zero_points = memory + 500};
+    expect_words(cubemm_matmul(at(0, CUBEMM_F32, 2, 2), at(10, CUBEMM_F32, 2, 2), at(20, CUBEMM_F32, 2, 2), &options),
+                 &error, "rhs has none");
+}
+
 Test(quantised_arguments, only_inputs_are_quantised) {
     const cubemm_tensor codes = at(0, CUBEMM_E4M3, 2, 2), out = at(2000, CUBEMM_F32, 2, 2);
     cubemm_error error;
@@ -107,6 +163,17 @@ Test(quantised_arguments, conversions) {
     expect_words(cubemm_quantize(floats, at(63, CUBEMM_Q4_0, 2, 32), &options), &error,
                  "the source and the target overlap");
     expect_words(cubemm_quantize(floats, with_strides(blocks, 0, 1), &options), &error, "the target overlaps itself");
+    const cubemm_tensor scaled = cubemm_scaled(at(1000, CUBEMM_U4, 2, 32), memory + 1100, CUBEMM_F32, 1, 0);
+    expect_words(cubemm_quantize(floats, cubemm_with_zero_points(scaled, memory + 1200, CUBEMM_U2, 0), &options),
+                 &error, "do not fit in u2");
+    expect_words(cubemm_quantize(floats, cubemm_with_zero_points(scaled, memory + 1007, CUBEMM_U4, 0), &options),
+                 &error, "the target overlaps its zero points");
+    expect_words(cubemm_quantize(floats, cubemm_with_zero_points(scaled, memory + 1101, CUBEMM_U4, 0), &options),
+                 &error, "scales overlaps its zero points");
+    expect_words(cubemm_quantize(floats, cubemm_with_zero_points(scaled, memory + 63, CUBEMM_U4, 0), &options), &error,
+                 "the source and the target overlap");
+    expect_words(cubemm_quantize(floats, blocks, &(cubemm_options){.error = &error, .threads = -1}), &error,
+                 "threads is negative");
     expect_words(cubemm_dequantize(blocks, DENSE(F32, 2, 32), &options), &error, "the target has NULL data");
     expect_words(cubemm_dequantize(DENSE(Q4_0, 0, 32), DENSE(F32, 0, 32), &options), &error, NULL);
 }

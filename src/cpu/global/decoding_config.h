@@ -84,14 +84,13 @@ static inline cubemmi_operand cubemmi_lines_of(const cubemmi_problem *problem, b
 static void cubemmi_find_side(cubemmi_side *side, const cubemmi_problem *problem, const cubemmi_data *data, bool lhs,
                               int64_t batch) {
     cubemmi_operand operand = cubemmi_lines_of(problem, lhs);
-    const char *scales = lhs ? data->lhs_scales : data->rhs_scales;
+    const char *const scales = lhs ? data->lhs_scales : data->rhs_scales;
+    const char *const zero_points = !scales ? NULL : lhs ? data->lhs_zero_points : data->rhs_zero_points;
     const char *const start = cubemmi_start_of_batch(problem, &operand, lhs ? data->lhs : data->rhs, batch);
-    if (scales)
-        scales += cubemmi_offset_by_strides(problem, operand.scales.batch_strides, batch) *
-                  cubemmi_size_of(operand.scales.type);
-    side->lines = cubemmi_make_coded_matrix(&operand, start, scales);
+    const int64_t first_scale = scales ? cubemmi_offset_by_strides(problem, operand.scales.batch_strides, batch) : 0;
+    side->lines = cubemmi_make_coded_matrix(&operand, start, scales, zero_points, first_scale);
     cubemmi_transpose_operand(&operand);
-    side->columns = cubemmi_make_coded_matrix(&operand, start, scales);
+    side->columns = cubemmi_make_coded_matrix(&operand, start, scales, zero_points, first_scale);
 }
 
 /* The depth follows from the problem alone, and not even from its M if the caller asks for that. */

@@ -43,8 +43,8 @@ CUBEMMI_HOST cubemmi_view cubemmi_input_view(const cubemmi_global_config *global
 }
 
 CUBEMMI_HOST cubemmi_coded_input cubemmi_make_coded_input(const cubemmi_input *input, const char *data,
-                                                          const char *scales) {
-    const cubemmi_coded_matrix matrix = cubemmi_coded_matrix_of(input, data, scales);
+                                                          const char *scales, const char *zero_points) {
+    const cubemmi_coded_matrix matrix = cubemmi_coded_matrix_of(input, data, scales, zero_points);
     const cubemmi_coded_input coded = {
         matrix, cubemmi_make_divisor(matrix.block_lines), cubemmi_make_divisor(matrix.block_length),
         8 * CUBEMMI_GROUP * cubemmi_block_bytes(matrix.type) / cubemmi_block_values(matrix.type),

@@ -88,8 +88,8 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
     (arguments.rhs.rows >= arguments.lhs.rows ? &arguments.rhs : &arguments.lhs)->prefetch_steps =
         (int)cubemmi_min64(arguments.grid.steps, cubemmi_prefetch_steps(job));
     if (config->global.decodes || cubemmi_is_decoded(problem)) {
-        arguments.coded_lhs = cubemmi_make_coded_input(job->lhs, data->lhs, data->lhs_scales);
-        arguments.coded_rhs = cubemmi_make_coded_input(job->rhs, data->rhs, data->rhs_scales);
+        arguments.coded_lhs = cubemmi_make_coded_input(job->lhs, data->lhs, data->lhs_scales, data->lhs_zero_points);
+        arguments.coded_rhs = cubemmi_make_coded_input(job->rhs, data->rhs, data->rhs_scales, data->rhs_zero_points);
     }
     arguments.epilogue = schedule->workspace_splits > 1 ? cubemmi_make_partial_epilogue(problem, partials)
                                                         : cubemmi_make_epilogue(problem, data);

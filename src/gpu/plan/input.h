@@ -110,16 +110,16 @@ CUBEMMI_HOST cubemmi_input cubemmi_repacked(const cubemmi_problem *problem, cons
 
 /* Its lines run along the input's contiguous axis. */
 CUBEMMI_HOST cubemmi_coded_matrix cubemmi_coded_matrix_of(const cubemmi_input *input, const void *data,
-                                                          const void *scales) {
+                                                          const void *scales, const void *zero_points) {
     cubemmi_operand lines = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
     if (lines.indirect) memset(lines.batch_strides, 0, sizeof lines.batch_strides);
-    return cubemmi_make_coded_matrix(&lines, data, scales);
+    return cubemmi_make_coded_matrix(&lines, data, scales, zero_points, 0);
 }
 
 /* Whether whole groups can be decoded by wide loads, with one scale for each half. ggml's odd blocks have no such
  * loads. */
 CUBEMMI_HOST bool cubemmi_has_groups(const cubemmi_input *input) {
-    const cubemmi_coded_matrix matrix = cubemmi_coded_matrix_of(input, NULL, NULL);
+    const cubemmi_coded_matrix matrix = cubemmi_coded_matrix_of(input, NULL, NULL, NULL);
     const int bytes = cubemmi_block_bytes(matrix.type);
     return matrix.has_runs && (matrix.alignment >= 8 || (bytes > 8 && bytes % 8)) &&
            (!matrix.scale_index_stride || matrix.block_length % (CUBEMMI_GROUP / 2) == 0);

@@ -63,18 +63,19 @@ CUBEMMI_DEVICE void cubemmi_stage_scales(cubemmi_narrowing narrowing, cubemmi_co
     if (!cubemmi_is_half(narrowing.type) ||
         !(coded.scales || (narrowing.type == CUBEMM_F16 && cubemmi_own_scale_of(type) == CUBEMM_UE8M0)))
         return;
-    if (narrowing.has_units && coded.scales && !cubemmi_scales_vary(narrowing, coded)) {
-        scales[0] = scales[parts - 1] = 1;
-        return;
-    }
+    const bool are_bare = narrowing.has_units && coded.scales && !cubemmi_scales_vary(narrowing, coded);
+    const bool have_fractions = coded.input->matrix.zero_points.width > 8; /* of any size, from a zero point */
+    if (are_bare) scales[0] = scales[parts - 1] = 1;
+    if (are_bare && !have_fractions) return;
     const float floor = narrowing.type == CUBEMM_BF16 ? cubemmi_f32_of_word(1U << 23)
                         : coded.scales                ? 1.0F / (1 << 14)
                                                       : 1.0F / (1 << 24);
-    const float least_code = cubemmi_tiniest_code(type);
+    const float least_code = have_fractions ? 0 : cubemmi_tiniest_code(type);
     float unit = 1;
     CUBEMMI_UNROLL
     for (int part = 0; part < parts; part++) {
-        if (part == 0 || !narrowing.k_major) unit = cubemmi_unit_of(narrowing, coded, line + part * count);
+        if (!are_bare && (part == 0 || !narrowing.k_major))
+            unit = cubemmi_unit_of(narrowing, coded, line + part * count);
         const float staged =
             cubemmi_mul_f32(scales[part], cubemmi_f32_of_word((254U << 23) - cubemmi_word_of_f32(unit)));
         const float size = cubemmi_magnitude(staged);

@@ -101,9 +101,139 @@ CUBEMMI_END_C
 #if (defined(CUBEMM_CUDA_IMPLEMENTATION) || defined(CUBEMMI_INTERNALS)) && !defined(CUBEMM_H_GPU_CONFIG)
 #define CUBEMM_H_GPU_CONFIG
 
+/* ======== src/gpu/config/tables.h ======== */
+
+/* What a GPU kernel can be made of. Configs, validators, the cost model, kernels and the emulator all expand these
+ * tables, each for the columns that it needs, so a column may name a function that is defined much later. */
+
+/* clang-format off */
+/* X(word in a row, flavor, planes that share a tile or 0 for a lone unit, where its sums lie,
+ *   its types, shapes and features in tile.h, its multiply-adds in a clock in plan/cost.h) */
+#define CUBEMMI_FLAVORS(X) \
+    X(reg,         REGISTER,    0, IN_UNIT, cubemmi_register_form,    cubemmi_unit_rate) \
+    X(vec,         PLANE_VEC,   1, PARTIAL, cubemmi_plane_vec_form,   cubemmi_unit_rate) \
+    X(interleaved, INTERLEAVED, 1, PARTIAL, cubemmi_interleaved_form, cubemmi_unit_rate) \
+    X(mma,         MMA,         1, SPREAD,  cubemmi_mma_form,         cubemmi_core_rate) \
+    X(wgmma,       WGMMA,       4, SPREAD,  cubemmi_warpgroup_form,   cubemmi_warpgroup_rate) \
+    X(cmma,        CMMA,        1, OPAQUE,  cubemmi_opaque_form,      cubemmi_core_rate) \
+    X(bounce,      BOUNCE,      1, OPAQUE,  cubemmi_opaque_form,      cubemmi_core_rate)
+
+/* X(word, its scratch in writer.h, what it needs of out, the bias and aux in plan/job.h, its cost for a byte)
+ * Its entry point is cubemmi_write_<word>, in global/write/. Strips take any problem that another writer refuses. */
+#define CUBEMMI_WRITERS(X) \
+    X(totals, cubemmi_expand_total_writer, cubemmi_takes_any_output, strip_write) \
+    X(tiles,  cubemmi_expand_tile_writer,  cubemmi_takes_any_output, strip_write) \
+    X(strips, cubemmi_expand_strip_writer, cubemmi_takes_any_output, strip_write) \
+    X(boxes,  cubemmi_expand_tma_writer,   cubemmi_suits_tma_writer, tma_write)
+
+/* X(word in a row, algorithm, scheduler, main loop, loaders, writer,
+ *   fewest stages, most stages, the flavors that it feeds, its validator in global.h)
+ * The scheduler is cubemmi_run_<word>, in batch/. A main loop in capitals has variants, and its file chooses one. */
+#define CUBEMMI_ALGORITHMS(X) \
+    X(direct,        DIRECT,        one_to_one, cubemmi_direct_sum,                      VECTORS,  totals, \
+      1, 1,  CUBEMMI_FEEDS_vec,                       cubemmi_validate_direct) \
+    X(multistage,    MULTISTAGE,    one_to_one, CUBEMMI_MULTISTAGE_LOOP,                 COPIES,   strips, \
+      2, 30, CUBEMMI_FEEDS_reg | CUBEMMI_FEEDS_mma,   cubemmi_validate_multistage) \
+    X(persistent,    PERSISTENT,    persistent, CUBEMMI_PERSISTENT_LOOP,                 TMA,      boxes, \
+      2, 30, CUBEMMI_FEEDS_wgmma | CUBEMMI_FEEDS_mma, cubemmi_validate_persistent) \
+    X(simple,        SIMPLE,        ring_spans, CUBEMMI_STAGED(cubemmi_simple_sum),      CHOSEN,   tiles, \
+      1, 1,  ~CUBEMMI_FEEDS_wgmma,                    cubemmi_validate_simple) \
+    X(double,        DOUBLE,        ring_spans, CUBEMMI_STAGED(cubemmi_double_sum),      CHOSEN,   tiles, \
+      2, 2,  ~CUBEMMI_FEEDS_wgmma,                    cubemmi_validate_double) \
+    X(ordered,       ORDERED,       ring_spans, CUBEMMI_STAGED(cubemmi_double_sum),      CHOSEN,   tiles, \
+      2, 2,  ~CUBEMMI_FEEDS_wgmma,                    cubemmi_validate_ordered) \
+    X(specialized,   SPECIALIZED,   ring_spans, CUBEMMI_STAGED(cubemmi_specialized_sum), CHOSEN,   tiles, \
+      2, 30, ~CUBEMMI_FEEDS_wgmma,                    cubemmi_validate_specialized) \
+    X(naive,         NAIVE,         spans,      cubemmi_naive_sum,                       ELEMENTS, totals, \
+      1, 1,  CUBEMMI_FEEDS_reg,                       cubemmi_validate_naive) \
+    X(perpendicular, PERPENDICULAR, spans,      cubemmi_perpendicular_sum,               ELEMENTS, tiles, \
+      1, 1,  CUBEMMI_FEEDS_reg,                       cubemmi_validate_perpendicular) \
+    X(streaming,     STREAMING,     spans,      cubemmi_streaming_sum,                   GROUPS,   totals, \
+      1, 1,  CUBEMMI_FEEDS_vec,                       cubemmi_validate_streaming)
+/* clang-format on */
+
+typedef enum cubemmi_sums_place {
+    CUBEMMI_SUMS_IN_UNIT,
+    CUBEMMI_SUMS_PARTIAL, /* every lane has a part of every sum, over its own share of K */
+    CUBEMMI_SUMS_SPREAD,  /* over the lanes' registers, by tensor cores, at known places */
+    CUBEMMI_SUMS_OPAQUE   /* likewise, at places that only the vendor knows */
+} cubemmi_sums_place;
+
+typedef enum cubemmi_loading {
+    /* With no stage, straight into registers. */
+    CUBEMMI_LOADS_VECTORS,  /* whole and aligned */
+    CUBEMMI_LOADS_ELEMENTS, /* from any strides */
+    CUBEMMI_LOADS_GROUPS,   /* of 32 values, decoded */
+    /* Pipelined: through a ring whose layout is prescribed, for tiles that form bands of rows. */
+    CUBEMMI_LOADS_COPIES, /* by the planes that multiply, from any strides */
+    CUBEMMI_LOADS_TMA,
+    /* Staged: by whichever loaders the blueprint names. */
+    CUBEMMI_LOADS_CHOSEN
+} cubemmi_loading;
+
+/* A scheduler's cubes have one item each, or a span of blocks that a mapping gives them, or stay for many items. */
+enum { CUBEMMI_MAPPED = 1, CUBEMMI_STAYING = 2 };
+enum { CUBEMMI_CUBES_one_to_one = 0, CUBEMMI_CUBES_persistent = CUBEMMI_STAYING };
+enum { CUBEMMI_CUBES_spans = CUBEMMI_MAPPED, CUBEMMI_CUBES_ring_spans = CUBEMMI_MAPPED };
+
+#define CUBEMMI_FLAVOR_BIT(word, flavor, ...) CUBEMMI_FEEDS_##word = 1 << CUBEMM_FLAVOR_##flavor,
+#define CUBEMMI_WRITER_KIND(word, ...) CUBEMMI_WRITER_##word,
+enum { CUBEMMI_FLAVORS(CUBEMMI_FLAVOR_BIT) CUBEMMI_FEEDS_NOTHING = 0 };
+typedef enum cubemmi_writer_kind { CUBEMMI_WRITERS(CUBEMMI_WRITER_KIND) CUBEMMI_WRITER_COUNT } cubemmi_writer_kind;
+
+typedef struct cubemmi_flavor_row {
+    bool exists;
+    int planes;
+    cubemmi_sums_place sums;
+} cubemmi_flavor_row;
+
+CUBEMMI_PURE cubemmi_flavor_row cubemmi_find_flavor(cubemm_flavor flavor) {
+    const cubemmi_flavor_row none = CUBEMM_ZERO;
+#define CUBEMMI_FLAVOR_IF(word, name, planes, sums, ...)                    \
+    if (flavor == CUBEMM_FLAVOR_##name) {                                   \
+        const cubemmi_flavor_row row = {true, planes, CUBEMMI_SUMS_##sums}; \
+        return row;                                                         \
+    }
+    CUBEMMI_FLAVORS(CUBEMMI_FLAVOR_IF)
+    return none;
+}
+
+typedef struct cubemmi_algorithm_row {
+    int cubes;
+    cubemmi_loading loads;
+    cubemmi_writer_kind writer;
+    int fewest_stages, most_stages, flavors;
+} cubemmi_algorithm_row;
+
+/* One that is not in the table feeds no flavor. */
+CUBEMMI_PURE cubemmi_algorithm_row cubemmi_find_algorithm(cubemm_algorithm algorithm) {
+    const cubemmi_algorithm_row none = CUBEMM_ZERO;
+#define CUBEMMI_ALGORITHM_IF(word, name, scheduler, loop, loads, writer, fewest, most, flavors, validator)     \
+    if (algorithm == CUBEMM_ALGORITHM_##name) {                                                                \
+        const cubemmi_algorithm_row row = {                                                                    \
+            CUBEMMI_CUBES_##scheduler, CUBEMMI_LOADS_##loads, CUBEMMI_WRITER_##writer, fewest, most, flavors}; \
+        return row;                                                                                            \
+    }
+    CUBEMMI_ALGORITHMS(CUBEMMI_ALGORITHM_IF)
+    return none;
+}
+
+/* For a flavor that exists. */
+CUBEMMI_PURE bool cubemmi_can_feed(cubemm_algorithm algorithm, cubemm_flavor flavor) {
+    return (cubemmi_find_algorithm(algorithm).flavors & 1 << flavor) != 0;
+}
+
+CUBEMMI_PURE bool cubemmi_is_pipelined(cubemmi_loading loads) {
+    return loads == CUBEMMI_LOADS_COPIES || loads == CUBEMMI_LOADS_TMA;
+}
+
+CUBEMMI_PURE bool cubemmi_is_stageless(cubemmi_loading loads) {
+    return loads == CUBEMMI_LOADS_VECTORS || loads == CUBEMMI_LOADS_ELEMENTS || loads == CUBEMMI_LOADS_GROUPS;
+}
+
 /* ======== src/gpu/config/blueprint.h ======== */
 
-/* A blueprint as a list of fields, and the kinds of algorithm that it may name. */
+/* A blueprint as a list of fields, and their ranges. */
 
 /* X(field, kind, last value) for each setting that is 0 unless a row says otherwise. */
 /* clang-format off */
@@ -131,29 +261,6 @@ CUBEMMI_END_C
     X(swapped, NUMBER, 1)
 /* clang-format on */
 
-/* These two have loaders and a writer of their own, tuned to tiles that form bands of rows. */
-CUBEMMI_PURE bool cubemmi_is_pipelined(cubemm_algorithm algorithm) {
-    return algorithm == CUBEMM_ALGORITHM_MULTISTAGE || algorithm == CUBEMM_ALGORITHM_PERSISTENT;
-}
-
-/* These take any loader and any tile but a warpgroup's. */
-CUBEMMI_PURE bool cubemmi_is_staged(cubemm_algorithm algorithm) {
-    return algorithm >= CUBEMM_ALGORITHM_SIMPLE && algorithm <= CUBEMM_ALGORITHM_SPECIALIZED;
-}
-
-CUBEMMI_PURE bool cubemmi_takes_mapping(cubemm_algorithm algorithm) {
-    return algorithm >= CUBEMM_ALGORITHM_SIMPLE;
-}
-
-CUBEMMI_PURE bool cubemmi_is_stageless(cubemm_algorithm algorithm) {
-    return algorithm == CUBEMM_ALGORITHM_DIRECT || algorithm >= CUBEMM_ALGORITHM_NAIVE;
-}
-
-/* Such a kernel takes inputs of any decodable type, and the blueprint's type is what it multiplies in. */
-CUBEMMI_PURE bool cubemmi_decodes(cubemm_algorithm algorithm, cubemm_loader loader) {
-    return algorithm == CUBEMM_ALGORITHM_STREAMING || loader == CUBEMM_LOADER_DECODING;
-}
-
 /* Within these limits, expanding a blueprint cannot overflow. */
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_sizes(cubemm_blueprint blueprint) {
     const cubemm_size tile = blueprint.tiling.tile, partition = blueprint.tiling.partition,
@@ -178,18 +285,19 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_settings(cubemm_blueprint blueprin
 #define CUBEMMI_RANGE(field, kind, last) {(int)blueprint.field, last},
 #define CUBEMMI_OR(field, kind, last) | (int)blueprint.field
     const int ranges[][2] = {CUBEMMI_SETTINGS(CUBEMMI_RANGE){(int)blueprint.precision, CUBEMM_PRECISION_FLEX32},
-                             {(int)blueprint.algorithm, CUBEMM_ALGORITHM_STREAMING},
                              {(int)blueprint.instruction_set, 0}};
     const int staged = 0 CUBEMMI_STAGED_SETTINGS(CUBEMMI_OR);
 #undef CUBEMMI_RANGE
 #undef CUBEMMI_OR
-    const cubemm_algorithm algorithm = blueprint.algorithm;
+    const cubemmi_algorithm_row algorithm = cubemmi_find_algorithm(blueprint.algorithm);
     for (size_t i = 0; i < sizeof ranges / sizeof *ranges; i++)
         CUBEMMI_REQUIRE(ranges[i][0] >= 0 && ranges[i][0] <= ranges[i][1], SETTING_RANGE, ranges[i][0], ranges[i][1]);
     CUBEMMI_REQUIRE(!blueprint.precision || blueprint.precision >= CUBEMM_PRECISION_TF32, TILE_PRECISION, 0, 0);
-    CUBEMMI_REQUIRE(cubemmi_is_staged(algorithm) || !staged, SETTING_UNUSED, algorithm, 0);
-    CUBEMMI_REQUIRE(cubemmi_takes_mapping(algorithm) || !blueprint.narrow_offsets, SETTING_UNUSED, algorithm, 0);
-    CUBEMMI_REQUIRE(!cubemmi_is_pipelined(algorithm) || !blueprint.bounds, SETTING_UNUSED, algorithm, 0);
+    CUBEMMI_REQUIRE(algorithm.loads == CUBEMMI_LOADS_CHOSEN || !staged, SETTING_UNUSED, blueprint.algorithm, 0);
+    CUBEMMI_REQUIRE(algorithm.cubes == CUBEMMI_MAPPED || !blueprint.narrow_offsets, SETTING_UNUSED, blueprint.algorithm,
+                    0);
+    CUBEMMI_REQUIRE(!cubemmi_is_pipelined(algorithm.loads) || !blueprint.bounds, SETTING_UNUSED, blueprint.algorithm,
+                    0);
     return cubemmi_passes();
 }
 
@@ -297,38 +405,102 @@ typedef struct cubemmi_tile_config {
     cubemm_size size;
     cubemm_type lhs, rhs, accumulator; /* in registers */
     cubemm_precision precision;
-    bool narrows; /* it must, as its inputs are f32 */
+    bool tensor_cores;
+    bool partial;   /* every lane holds a partial sum of every output */
+    bool warpgroup; /* several planes share it, and it reads the stage itself, with no fragments */
+    bool narrows;   /* it must, as its inputs are f32 */
     bool pipelined, inner_product;
     int plane_size;
+    int vector;     /* elements of an input, as it lies in memory */
     int units;      /* that compute one tile together */
     int lane_depth; /* the part of K that one unit sees, if it multiplies on its own */
     int sums;       /* in each unit */
     uint32_t features;
 } cubemmi_tile_config;
 
-CUBEMMI_PURE bool cubemmi_uses_tensor_cores(cubemm_flavor flavor) {
-    return flavor == CUBEMM_FLAVOR_MMA || flavor == CUBEMM_FLAVOR_WGMMA || flavor == CUBEMM_FLAVOR_CMMA;
+/* What a flavor makes of a tile. */
+typedef struct cubemmi_tile_form {
+    cubemm_size natural; /* for a row that does not say */
+    bool has_types, has_shape;
+    int depth; /* the k that it insists on, or else the tile's own */
+    uint32_t features;
+} cubemmi_tile_form;
+
+CUBEMMI_PURE cubemmi_tile_form cubemmi_register_form(cubemmi_tile_config tile) {
+    const cubemm_size size = tile.size;
+    const cubemmi_tile_form any = {{4, 4, 4}, true, true, size.k, 0};
+    const cubemmi_tile_form outer_product = {
+        {4, cubemmi_min(tile.vector, 4), 1}, true, size.m == 4 && (size.n == 2 || size.n == 4), 1, 0};
+    return tile.pipelined ? outer_product : any;
 }
 
-/* Every lane holds a partial sum of every output. */
-CUBEMMI_PURE bool cubemmi_splits_k_over_lanes(cubemm_flavor flavor) {
-    return flavor == CUBEMM_FLAVOR_PLANE_VEC || flavor == CUBEMM_FLAVOR_INTERLEAVED;
+CUBEMMI_PURE cubemmi_tile_form cubemmi_plane_vec_form(cubemmi_tile_config tile) {
+    const cubemmi_tile_form form = {{1, 1, tile.plane_size * tile.vector}, true, tile.size.m == 1, tile.size.k, 0};
+    return form;
 }
 
-CUBEMMI_PURE uint32_t cubemmi_tile_features(cubemm_flavor flavor, cubemmi_cores cores, cubemm_type type) {
-    const uint32_t turing = CUBEMMI_FEATURE_MMA_F16, ampere = CUBEMMI_FEATURE_MMA;
-    if (cores == CUBEMMI_CORES_MFMA) return type == CUBEMM_F64 ? CUBEMMI_FEATURE_MFMA_F64 : CUBEMMI_FEATURE_MFMA;
-    if (cores == CUBEMMI_CORES_WMMA) return CUBEMMI_FEATURE_WMMA;
-    if (flavor == CUBEMM_FLAVOR_WGMMA) return CUBEMMI_FEATURE_WGMMA;
-    if (flavor == CUBEMM_FLAVOR_MMA) return type == CUBEMM_F16 ? turing : ampere;
-    if (flavor == CUBEMM_FLAVOR_CMMA)
-        return CUBEMMI_FEATURE_CMMA | (type == CUBEMM_F16 || cubemmi_is_byte(type) ? 0 : ampere);
-    return 0;
+CUBEMMI_PURE cubemmi_tile_form cubemmi_interleaved_form(cubemmi_tile_config tile) {
+    const cubemmi_tile_form form = {{4, 4, tile.plane_size}, true, true, tile.size.k, 0};
+    return form;
+}
+
+/* Every kind of tensor core takes these. */
+CUBEMMI_PURE bool cubemmi_is_core_type(cubemm_type type) {
+    return cubemmi_is_half(type) || type == CUBEMM_F32 || cubemmi_is_byte(type);
+}
+
+CUBEMMI_PURE int cubemmi_core_depth(cubemm_type type) {
+    return CUBEMMI_MMA_DEPTH_BYTES / cubemmi_size_of(type);
+}
+
+CUBEMMI_PURE cubemmi_tile_form cubemmi_mma_form(cubemmi_tile_config tile) {
+    const int depth = cubemmi_core_depth(tile.lhs);
+    const bool types = cubemmi_is_core_type(tile.lhs) || tile.lhs == CUBEMM_F64, rows = tile.size.m == 16;
+    const bool turing_shape = cubemmi_is_half(tile.lhs) && !tile.pipelined && tile.size.k == 8;
+    const cubemm_size natural = {16, tile.plane_size == 64 ? 16 : 8, tile.plane_size == 64 ? 2 * depth : depth};
+    const cubemmi_tile_form nvidia = {
+        natural, types, rows && tile.size.n == 8 && tile.plane_size == 32, turing_shape ? 8 : depth,
+        (uint32_t)(tile.lhs == CUBEMM_F16 ? CUBEMMI_FEATURE_MMA_F16 : CUBEMMI_FEATURE_MMA)};
+    const cubemmi_tile_form mfma = {
+        natural, types && tile.lhs != CUBEMM_U8 && tile.rhs != CUBEMM_U8, rows, 2 * depth,
+        (uint32_t)(tile.lhs == CUBEMM_F64 ? CUBEMMI_FEATURE_MFMA_F64 : CUBEMMI_FEATURE_MFMA)};
+    const cubemmi_tile_form wmma = {natural, cubemmi_is_half(tile.lhs) || cubemmi_is_byte(tile.lhs),
+                                    rows && tile.plane_size == 32, 16, CUBEMMI_FEATURE_WMMA};
+    return tile.cores == CUBEMMI_CORES_MFMA ? mfma : tile.cores == CUBEMMI_CORES_WMMA ? wmma : nvidia;
+}
+
+CUBEMMI_PURE cubemmi_tile_form cubemmi_warpgroup_form(cubemmi_tile_config tile) {
+    const int depth = cubemmi_core_depth(tile.lhs), n = tile.size.n;
+    const bool has_cols = n <= 256 && (n % 32 == 0 || n == 16 || (n == 8 && !cubemmi_is_byte(tile.lhs)));
+    const cubemmi_tile_form form = {{64, 256, depth},
+                                    cubemmi_is_core_type(tile.lhs) || cubemmi_is_fp8(tile.lhs),
+                                    tile.size.m == 64 && has_cols && tile.plane_size == 32,
+                                    depth,
+                                    CUBEMMI_FEATURE_WGMMA};
+    return form;
+}
+
+CUBEMMI_PURE cubemmi_tile_form cubemmi_opaque_form(cubemmi_tile_config tile) {
+    const int m = tile.size.m, depth = cubemmi_min(cubemmi_core_depth(tile.lhs), 16);
+    const bool on_turing = tile.lhs == CUBEMM_F16 || cubemmi_is_byte(tile.lhs);
+    const bool has_shape = m * tile.size.n == 256 && (m == 16 || (tile.lhs != CUBEMM_F32 && (m == 8 || m == 32)));
+    const cubemmi_tile_form form = {{16, 16, depth},
+                                    cubemmi_is_core_type(tile.lhs) && tile.lhs == tile.rhs,
+                                    has_shape,
+                                    depth,
+                                    CUBEMMI_FEATURE_CMMA | (on_turing ? 0 : (uint32_t)CUBEMMI_FEATURE_MMA)};
+    return form;
+}
+
+CUBEMMI_PURE cubemmi_tile_form cubemmi_form_of(cubemmi_tile_config tile) {
+    const cubemmi_tile_form none = CUBEMM_ZERO;
+#define CUBEMMI_FORM_IF(word, name, planes, sums, form, rate) tile.flavor == CUBEMM_FLAVOR_##name ? form(tile):
+    return CUBEMMI_FLAVORS(CUBEMMI_FORM_IF) none;
 }
 
 CUBEMMI_PURE cubemmi_tile_config cubemmi_expand_tile(cubemm_blueprint blueprint) {
-    const bool native = cubemmi_uses_tensor_cores(blueprint.flavor),
-               spread = cubemmi_splits_k_over_lanes(blueprint.flavor);
+    const cubemmi_flavor_row flavor = cubemmi_find_flavor(blueprint.flavor);
+    const cubemmi_loading loads = cubemmi_find_algorithm(blueprint.algorithm).loads;
     const bool flexible = blueprint.precision == CUBEMM_PRECISION_FLEX32;
     cubemmi_tile_config tile = CUBEMM_ZERO;
     tile.flavor = blueprint.flavor;
@@ -336,21 +508,24 @@ CUBEMMI_PURE cubemmi_tile_config cubemmi_expand_tile(cubemm_blueprint blueprint)
     tile.rhs_flavor = blueprint.rhs_staging.flavor ? blueprint.rhs_staging.flavor : tile.flavor;
     tile.sums_flavor = blueprint.sums_flavor ? blueprint.sums_flavor : tile.flavor;
     tile.size = blueprint.tiling.tile;
-    if (tile.flavor == CUBEMM_FLAVOR_MMA && tile.size.n == 16 && cubemmi_is_staged(blueprint.algorithm))
+    tile.tensor_cores = flavor.sums == CUBEMMI_SUMS_SPREAD || flavor.sums == CUBEMMI_SUMS_OPAQUE;
+    tile.partial = flavor.sums == CUBEMMI_SUMS_PARTIAL;
+    tile.warpgroup = flavor.planes > 1;
+    if (tile.flavor == CUBEMM_FLAVOR_MMA && tile.size.n == 16 && loads == CUBEMMI_LOADS_CHOSEN)
         tile.cores = blueprint.plane_size == 64 ? CUBEMMI_CORES_MFMA : CUBEMMI_CORES_WMMA;
     tile.accumulator = cubemmi_accumulator_of(blueprint.lhs);
-    tile.lhs = !native ? tile.accumulator : flexible ? CUBEMM_F16 : blueprint.lhs;
-    tile.rhs = !native ? tile.accumulator : flexible ? CUBEMM_F16 : blueprint.rhs;
-    tile.narrows = native && blueprint.lhs == CUBEMM_F32 && (flexible || tile.cores != CUBEMMI_CORES_MFMA);
+    tile.lhs = !tile.tensor_cores ? tile.accumulator : flexible ? CUBEMM_F16 : blueprint.lhs;
+    tile.rhs = !tile.tensor_cores ? tile.accumulator : flexible ? CUBEMM_F16 : blueprint.rhs;
+    tile.narrows = tile.tensor_cores && blueprint.lhs == CUBEMM_F32 && (flexible || tile.cores != CUBEMMI_CORES_MFMA);
     tile.precision = blueprint.precision;
-    tile.pipelined = cubemmi_is_pipelined(blueprint.algorithm);
-    tile.inner_product = blueprint.inner_product || spread;
+    tile.pipelined = cubemmi_is_pipelined(loads);
+    tile.inner_product = blueprint.inner_product || tile.partial;
     tile.plane_size = blueprint.plane_size;
-    tile.units = tile.flavor == CUBEMM_FLAVOR_REGISTER ? 1 : blueprint.plane_size;
-    if (tile.flavor == CUBEMM_FLAVOR_WGMMA) tile.units *= CUBEMMI_WARPGROUP_PLANES;
-    tile.lane_depth = spread ? cubemmi_max(tile.size.k / tile.plane_size, 1) : tile.size.k;
-    tile.sums = tile.size.m * tile.size.n / (spread ? 1 : tile.units);
-    tile.features = cubemmi_tile_features(tile.flavor, tile.cores, tile.lhs);
+    tile.vector = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(blueprint.lhs);
+    tile.units = cubemmi_max(flavor.planes * blueprint.plane_size, 1);
+    tile.lane_depth = tile.partial ? cubemmi_max(tile.size.k / tile.plane_size, 1) : tile.size.k;
+    tile.sums = tile.size.m * tile.size.n / (tile.partial ? 1 : tile.units);
+    tile.features = cubemmi_form_of(tile).features;
     return tile;
 }
 
@@ -361,59 +536,22 @@ CUBEMMI_PURE int cubemmi_fragment_words(cubemmi_tile_config tile, int extent) {
     return extent * tile.size.k * cubemmi_size_of(tile.lhs) / (4 * tile.units);
 }
 
-CUBEMMI_PURE bool cubemmi_flavor_has_types(cubemmi_tile_config tile) {
-    const bool common = cubemmi_is_half(tile.lhs) || tile.lhs == CUBEMM_F32 || cubemmi_is_byte(tile.lhs);
-    if (tile.cores == CUBEMMI_CORES_MFMA && (tile.lhs == CUBEMM_U8 || tile.rhs == CUBEMM_U8)) return false;
-    if (tile.cores == CUBEMMI_CORES_WMMA) return common && tile.lhs != CUBEMM_F32;
-    if (tile.flavor == CUBEMM_FLAVOR_MMA) return common || tile.lhs == CUBEMM_F64;
-    if (tile.flavor == CUBEMM_FLAVOR_CMMA) return common && tile.lhs == tile.rhs;
-    return common || cubemmi_is_fp8(tile.lhs) || tile.flavor != CUBEMM_FLAVOR_WGMMA;
-}
-
-CUBEMMI_PURE bool cubemmi_flavor_has_shape(cubemmi_tile_config tile) {
-    const int m = tile.size.m, n = tile.size.n;
-    switch (tile.flavor) {
-    case CUBEMM_FLAVOR_MMA:
-        return m == 16 && (tile.cores == CUBEMMI_CORES_MFMA || (tile.plane_size == 32 && (n == 8 || tile.cores)));
-    case CUBEMM_FLAVOR_CMMA: return m * n == 256 && (m == 16 || (tile.lhs != CUBEMM_F32 && (m == 8 || m == 32)));
-    case CUBEMM_FLAVOR_WGMMA:
-        return m == 64 && n <= 256 && (n % 32 == 0 || n == 16 || (n == 8 && !cubemmi_is_byte(tile.lhs))) &&
-               tile.plane_size == 32;
-    case CUBEMM_FLAVOR_PLANE_VEC: return m == 1;
-    default: return !tile.pipelined || (m == 4 && (n == 2 || n == 4));
-    }
-}
-
-/* The k that the flavor insists on, or else the tile's own. */
-CUBEMMI_PURE int cubemmi_flavor_depth(cubemmi_tile_config tile) {
-    const bool turing_shape =
-        tile.flavor == CUBEMM_FLAVOR_MMA && cubemmi_is_half(tile.lhs) && !tile.pipelined && tile.size.k == 8;
-    if (tile.cores == CUBEMMI_CORES_MFMA) return 4 * CUBEMMI_VECTOR_BYTES / cubemmi_size_of(tile.lhs);
-    if (tile.cores == CUBEMMI_CORES_WMMA || (tile.flavor == CUBEMM_FLAVOR_CMMA && tile.lhs != CUBEMM_F32)) return 16;
-    if (cubemmi_uses_tensor_cores(tile.flavor) && !turing_shape)
-        return CUBEMMI_MMA_DEPTH_BYTES / cubemmi_size_of(tile.lhs);
-    return tile.pipelined ? 1 : tile.size.k;
-}
-
 CUBEMMI_PURE bool cubemmi_can_stand_for(cubemm_flavor fragment, cubemm_flavor tile) {
     return fragment == tile || (fragment == CUBEMM_FLAVOR_BOUNCE && tile == CUBEMM_FLAVOR_CMMA);
 }
 
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_tile(cubemmi_tile_config tile, cubemmi_device device) {
-    CUBEMMI_REQUIRE(tile.flavor >= CUBEMM_FLAVOR_REGISTER && tile.flavor <= CUBEMM_FLAVOR_BOUNCE, TILE_FLAVOR,
-                    tile.flavor, 0);
-    CUBEMMI_REQUIRE(tile.flavor != CUBEMM_FLAVOR_BOUNCE && tile.rhs_flavor != CUBEMM_FLAVOR_BOUNCE, TILE_ROLE, 0, 0);
+    const cubemmi_tile_form form = cubemmi_form_of(tile);
     CUBEMMI_REQUIRE(cubemmi_can_stand_for(tile.lhs_flavor, tile.flavor), TILE_MIX, tile.flavor, tile.lhs_flavor);
     CUBEMMI_REQUIRE(cubemmi_can_stand_for(tile.rhs_flavor, tile.flavor), TILE_MIX, tile.flavor, tile.rhs_flavor);
     CUBEMMI_REQUIRE(cubemmi_can_stand_for(tile.sums_flavor, tile.flavor), TILE_MIX, tile.flavor, tile.sums_flavor);
-    CUBEMMI_REQUIRE(cubemmi_flavor_has_types(tile), TILE_TYPES, tile.lhs, tile.rhs);
+    CUBEMMI_REQUIRE(form.has_types, TILE_TYPES, tile.lhs, tile.rhs);
     CUBEMMI_REQUIRE(tile.narrows == (tile.precision != CUBEMM_PRECISION_FULL) &&
                         !(tile.pipelined && tile.precision == CUBEMM_PRECISION_FLEX32),
                     TILE_PRECISION, 0, 0);
-    CUBEMMI_REQUIRE(cubemmi_flavor_has_shape(tile), TILE_SHAPE, tile.size.m, tile.size.n);
-    CUBEMMI_REQUIRE(tile.size.k == cubemmi_flavor_depth(tile), TILE_DEPTH, tile.size.k, cubemmi_flavor_depth(tile));
-    CUBEMMI_REQUIRE(!cubemmi_splits_k_over_lanes(tile.flavor) || tile.size.k % tile.plane_size == 0, TILE_LANES,
-                    tile.size.k, tile.plane_size);
+    CUBEMMI_REQUIRE(form.has_shape, TILE_SHAPE, tile.size.m, tile.size.n);
+    CUBEMMI_REQUIRE(tile.size.k == form.depth, TILE_DEPTH, tile.size.k, form.depth);
+    CUBEMMI_REQUIRE(!tile.partial || tile.size.k % tile.plane_size == 0, TILE_LANES, tile.size.k, tile.plane_size);
     CUBEMMI_REQUIRE(tile.flavor != CUBEMM_FLAVOR_CMMA ||
                         (tile.plane_size == 32 && device.features & CUBEMMI_FEATURE_CMMA),
                     CMMA, 0, 0);
@@ -490,22 +628,20 @@ CUBEMMI_PURE int cubemmi_widest_vector(int row, cubemm_type type) {
 
 /* For the pipelined algorithms. */
 CUBEMMI_PURE cubemmi_stage_memory cubemmi_prescribe_memory(cubemmi_stage_memory memory, cubemmi_tile_config tile,
-                                                           cubemm_algorithm algorithm) {
+                                                           cubemmi_loading loads) {
     if (tile.flavor == CUBEMM_FLAVOR_REGISTER) {
         memory.type = tile.accumulator;
         memory.k_major = false;
         memory.padding = CUBEMMI_VECTOR_BYTES; /* spreads a transposing load over the banks */
     }
-    if (cubemmi_uses_tensor_cores(tile.flavor)) {
+    if (tile.tensor_cores) {
         memory.layout = CUBEMMI_LAYOUT_PANELS;
         memory.swizzle = CUBEMMI_SWIZZLE_BYTES;
         /* Tensor cores can transpose only 16-bit elements, and a warpgroup only whole panels of them. An f64 fragment
          * is loaded element by element, from either layout, which spares TMA a transposition that it cannot do. */
         if (cubemmi_is_half(memory.type))
-            memory.follows_global =
-                memory.extent % 64 == 0 || (tile.flavor == CUBEMM_FLAVOR_MMA && memory.extent <= 32);
-        if (memory.type == CUBEMM_F64)
-            memory.follows_global = algorithm == CUBEMM_ALGORITHM_PERSISTENT && memory.extent % 16 == 0;
+            memory.follows_global = memory.extent % 64 == 0 || (!tile.warpgroup && memory.extent <= 32);
+        if (memory.type == CUBEMM_F64) memory.follows_global = loads == CUBEMMI_LOADS_TMA && memory.extent % 16 == 0;
     }
     memory.bytes = (memory.extent * cubemmi_size_of(memory.type) + memory.padding) * memory.depth;
     return memory;
@@ -515,15 +651,14 @@ CUBEMMI_PURE cubemmi_stage_memory cubemmi_prescribe_memory(cubemmi_stage_memory 
 CUBEMMI_PURE cubemmi_stage_memory cubemmi_arrange_memory(cubemmi_stage_memory memory, cubemmi_tile_config tile,
                                                          cubemm_staging staging, bool is_rhs) {
     const bool strided = staging.loader == CUBEMM_LOADER_STRIDED || staging.loader == CUBEMM_LOADER_ASYNC_STRIDED;
+    const bool panels = staging.loader == CUBEMM_LOADER_TMA || staging.loader == CUBEMM_LOADER_DECODING;
     const bool k_first = (staging.tile_order == CUBEMM_ORDER_ROW_MAJOR) != is_rhs;
     if (tile.precision == CUBEMM_PRECISION_FLEX32) memory.type = CUBEMM_F16;
     memory.tile_group = k_first ? 1 : memory.extent / memory.tile_extent;
     memory.k_major = staging.orientation != CUBEMM_ORIENTATION_ACROSS_K;
     memory.follows_global =
         staging.orientation == CUBEMM_ORIENTATION_AS_INPUT && tile.flavor != CUBEMM_FLAVOR_PLANE_VEC;
-    memory.layout = staging.loader >= CUBEMM_LOADER_TMA ? CUBEMMI_LAYOUT_PANELS
-                    : strided                           ? CUBEMMI_LAYOUT_STRIDED
-                                                        : CUBEMMI_LAYOUT_CONTIGUOUS;
+    memory.layout = panels ? CUBEMMI_LAYOUT_PANELS : strided ? CUBEMMI_LAYOUT_STRIDED : CUBEMMI_LAYOUT_CONTIGUOUS;
     memory.swizzle = staging.swizzle;
     memory.vector =
         staging.stage_vector
@@ -537,6 +672,7 @@ CUBEMMI_PURE cubemmi_stage_memory cubemmi_arrange_memory(cubemmi_stage_memory me
 CUBEMMI_PURE cubemmi_stage_memory cubemmi_expand_memory(cubemm_blueprint blueprint, cubemmi_tile_config tile,
                                                         bool is_rhs) {
     const cubemm_size block = cubemmi_block_of(blueprint.tiling);
+    const cubemmi_loading loads = cubemmi_find_algorithm(blueprint.algorithm).loads;
     cubemmi_stage_memory memory = CUBEMM_ZERO;
     memory.type = memory.global_type = is_rhs != blueprint.swapped ? blueprint.rhs : blueprint.lhs;
     memory.extent = is_rhs ? block.n : block.m;
@@ -544,10 +680,9 @@ CUBEMMI_PURE cubemmi_stage_memory cubemmi_expand_memory(cubemm_blueprint bluepri
     memory.tile_extent = is_rhs ? tile.size.n : tile.size.m;
     memory.tile_depth = tile.size.k;
     memory.k_major = !is_rhs || blueprint.algorithm != CUBEMM_ALGORITHM_PERPENDICULAR;
-    if (cubemmi_is_staged(blueprint.algorithm))
+    if (loads == CUBEMMI_LOADS_CHOSEN)
         return cubemmi_arrange_memory(memory, tile, is_rhs ? blueprint.rhs_staging : blueprint.lhs_staging, is_rhs);
-    return cubemmi_is_stageless(blueprint.algorithm) ? memory
-                                                     : cubemmi_prescribe_memory(memory, tile, blueprint.algorithm);
+    return cubemmi_is_stageless(loads) ? memory : cubemmi_prescribe_memory(memory, tile, loads);
 }
 
 /* For memory that the blueprint arranged. */
@@ -597,7 +732,7 @@ CUBEMMI_PURE bool cubemmi_loads_tilewise(cubemm_loader kind) {
 }
 
 CUBEMMI_PURE bool cubemmi_loads_through_registers(cubemm_loader kind) {
-    return kind < CUBEMM_LOADER_ASYNC_CYCLIC;
+    return kind == CUBEMM_LOADER_CYCLIC || kind == CUBEMM_LOADER_STRIDED || cubemmi_loads_tilewise(kind);
 }
 
 /* What a task's vector must divide. */
@@ -702,18 +837,13 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_loader(cubemmi_loader_config loade
 }
 
 /* With powers of two, every unit's tasks lie at the same offsets from its first. */
-CUBEMMI_PURE cubemmi_verdict cubemmi_validate_pipelined_loader(cubemm_algorithm algorithm, cubemmi_stage_memory memory,
-                                                               int units) {
-    const int vectors = memory.extent * memory.depth * cubemmi_size_of(memory.type) / CUBEMMI_VECTOR_BYTES;
-    if (algorithm == CUBEMM_ALGORITHM_PERSISTENT) {
-        CUBEMMI_REQUIRE(memory.extent <= CUBEMMI_MAX_BOX_ROWS, GLOBAL_BOX, memory.extent, CUBEMMI_MAX_BOX_ROWS);
-    } else {
-        CUBEMMI_REQUIRE(vectors % units == 0 && (vectors & (vectors - 1)) == 0 && memory.depth >= 8, GLOBAL_LOAD_SHARE,
-                        vectors, units);
-        const int longest = memory.follows_global ? cubemmi_max(memory.extent, memory.depth) : cubemmi_inner_of(memory);
-        const int across = longest * cubemmi_size_of(memory.type) / CUBEMMI_VECTOR_BYTES;
-        CUBEMMI_REQUIRE(across <= units, GLOBAL_LOAD_ROW, across, units);
-    }
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_copies(cubemmi_stage_memory memory, int units) {
+    const int size = cubemmi_size_of(memory.type), vectors = memory.extent * memory.depth * size / CUBEMMI_VECTOR_BYTES;
+    const int longest = memory.follows_global ? cubemmi_max(memory.extent, memory.depth) : cubemmi_inner_of(memory);
+    const int across = longest * size / CUBEMMI_VECTOR_BYTES;
+    CUBEMMI_REQUIRE(vectors % units == 0 && (vectors & (vectors - 1)) == 0 && memory.depth >= 8, GLOBAL_LOAD_SHARE,
+                    vectors, units);
+    CUBEMMI_REQUIRE(across <= units, GLOBAL_LOAD_ROW, across, units);
     return cubemmi_passes();
 }
 
@@ -764,7 +894,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_fragments(cubemmi_stage_config sta
     const int words = cubemmi_max(stage.partition.m * cubemmi_fragment_words(stage.tile, stage.tile.size.m),
                                   stage.rhs_fragments * cubemmi_fragment_words(stage.tile, stage.tile.size.n));
     const int most = stage.tile.pipelined ? (int)CUBEMMI_MAX_PIPELINED_WORDS : (int)CUBEMMI_MAX_FRAGMENT_WORDS;
-    CUBEMMI_REQUIRE(words <= most || stage.tile.flavor == CUBEMM_FLAVOR_WGMMA, STAGE_FRAGMENTS, words, most);
+    CUBEMMI_REQUIRE(words <= most || stage.tile.warpgroup, STAGE_FRAGMENTS, words, most);
     CUBEMMI_REQUIRE(stage.rhs_fragments <= stage.partition.n, STAGE_DOUBLE_PARTITION, 0, 0);
     return cubemmi_passes();
 }
@@ -780,12 +910,12 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_bands(cubemmi_stage_config stage) 
         CUBEMMI_REQUIRE(row_bytes == CUBEMMI_SWIZZLE_BYTES ||
                             (row_bytes == 64 && tile.flavor == CUBEMM_FLAVOR_MMA && tile.lhs != CUBEMM_F64),
                         STAGE_ROW_BYTES, row_bytes, 0);
-    CUBEMMI_REQUIRE(tile.flavor != CUBEMM_FLAVOR_WGMMA || stage.block.n == tile.size.n, STAGE_WARPGROUP_TILES,
-                    stage.block.n / tile.size.n, 0);
+    CUBEMMI_REQUIRE(!tile.warpgroup || stage.block.n == tile.size.n, STAGE_WARPGROUP_TILES, stage.block.n / tile.size.n,
+                    0);
     return cubemmi_passes();
 }
 
-CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stage(cubemmi_stage_config stage, cubemm_algorithm algorithm,
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stage(cubemmi_stage_config stage, cubemmi_loading loads,
                                                     cubemmi_device device) {
     const cubemmi_tile_config tile = stage.tile;
     CUBEMMI_VALIDATE(cubemmi_validate_tile(tile, device));
@@ -794,17 +924,16 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stage(cubemmi_stage_config stage, 
     if (tile.pipelined) CUBEMMI_VALIDATE(cubemmi_validate_bands(stage));
     CUBEMMI_REQUIRE(cubemmi_accumulator_registers(stage) <= CUBEMMI_MAX_ACCUMULATOR_REGISTERS, STAGE_ACCUMULATORS,
                     cubemmi_accumulator_registers(stage), CUBEMMI_MAX_ACCUMULATOR_REGISTERS);
-    if (cubemmi_is_staged(algorithm)) {
+    if (loads == CUBEMMI_LOADS_CHOSEN) {
         CUBEMMI_VALIDATE(cubemmi_validate_memory(stage.lhs, tile, tile.lhs_flavor));
         CUBEMMI_VALIDATE(cubemmi_validate_memory(stage.rhs, tile, tile.rhs_flavor));
     }
-    return cubemmi_is_stageless(algorithm) ? cubemmi_passes() : cubemmi_validate_fragments(stage);
+    return cubemmi_is_stageless(loads) ? cubemmi_passes() : cubemmi_validate_fragments(stage);
 }
 
 /* ======== src/gpu/config/writer.h ======== */
 
-/* How a block's sums reach the output. Most go through shared memory: a tile at a time, or under a pipelined algorithm
- * a strip of CUBEMMI_PLANE_ROWS rows. */
+/* What each writer needs of shared memory. */
 
 enum {
     CUBEMMI_STRIP_COLS = 32,
@@ -815,37 +944,46 @@ enum {
 };
 
 typedef struct cubemmi_writer_config {
+    cubemmi_writer_kind kind;
     int plane_bytes; /* of scratch memory */
     /* By tiles. */
     int run;       /* sums that a unit finishes together */
     bool preloads; /* when alpha is 1, the addends go in before the loop over K */
     bool blind;    /* it cannot add them afterwards */
-    /* By strips. */
+    /* By strips of CUBEMMI_PLANE_ROWS rows, or by boxes. */
     int plane_cols; /* the width of a plane's sums */
     int strip_cols, strip_bytes, strips;
     bool transposes;
     bool sums_splits; /* of K, across a cluster */
-    bool has_tma;     /* it can also store by TMA, from the same scratch */
 } cubemmi_writer_config;
 
+CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_total_writer(cubemm_blueprint blueprint, cubemmi_stage_config stage) {
+    cubemmi_writer_config writer = CUBEMM_ZERO;
+    (void)blueprint, (void)stage;
+    writer.kind = CUBEMMI_WRITER_totals;
+    return writer;
+}
+
 /* A register tile is written from its unit's registers. A bounced lhs borrows the scratch. */
-CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_tile_writer(cubemm_blueprint blueprint, cubemmi_tile_config tile) {
+CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_tile_writer(cubemm_blueprint blueprint, cubemmi_stage_config stage) {
+    const cubemmi_tile_config tile = stage.tile;
     const int size = cubemmi_size_of(tile.accumulator);
     const int bounced = tile.lhs_flavor == CUBEMM_FLAVOR_BOUNCE ? tile.size.k * cubemmi_size_of(tile.lhs) : 0;
     cubemmi_writer_config writer = CUBEMM_ZERO;
+    writer.kind = CUBEMMI_WRITER_tiles;
     if (tile.units > 1)
         writer.plane_bytes = (int)cubemmi_round_up((int64_t)tile.size.m * cubemmi_max(tile.size.n * size, bounced),
                                                    CUBEMMI_SWIZZLE_BYTES);
     writer.run = (int)cubemmi_gcd(tile.size.n, CUBEMMI_VECTOR_BYTES / size);
-    writer.blind = tile.sums_flavor == CUBEMM_FLAVOR_CMMA;
+    writer.blind = cubemmi_find_flavor(tile.flavor).sums == CUBEMMI_SUMS_OPAQUE && tile.sums_flavor == tile.flavor;
     writer.preloads = blueprint.preloads || writer.blind;
     return writer;
 }
 
-CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_strip_writer(cubemm_blueprint blueprint, cubemmi_stage_config stage,
-                                                               int ring_bytes) {
+CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_strip_writer(cubemm_blueprint blueprint, cubemmi_stage_config stage) {
     const int lane_cols = blueprint.flavor == CUBEMM_FLAVOR_REGISTER ? blueprint.plane_size / CUBEMMI_LANE_ROWS : 1;
     cubemmi_writer_config writer = CUBEMM_ZERO;
+    writer.kind = CUBEMMI_WRITER_strips;
     writer.plane_cols = stage.tile.size.n * stage.partition.n * cubemmi_max(lane_cols, 1);
     /* Each lane has as many sums in every strip, so a strip cannot cut through a row of register tiles. */
     const int whole_cols = blueprint.flavor == CUBEMM_FLAVOR_REGISTER ? stage.tile.size.n * lane_cols : 0;
@@ -854,20 +992,26 @@ CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_strip_writer(cubemm_blueprint 
     writer.strips = stage.accumulators * blueprint.plane_size / (CUBEMMI_PLANE_ROWS * writer.strip_cols);
     writer.plane_bytes = writer.strip_bytes;
     writer.transposes = blueprint.swapped;
+    return writer;
+}
+
+/* Boxes share their scratch with strips, which are all that planes, or swapped or narrow blocks, get. */
+CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_tma_writer(cubemm_blueprint blueprint, cubemmi_stage_config stage) {
+    const int ring_bytes = blueprint.stages * (stage.lhs.bytes + stage.rhs.bytes);
+    cubemmi_writer_config writer = cubemmi_expand_strip_writer(blueprint, stage);
     /* The cubes of a split take one block each, and leave its sums where the ring was. A smaller block beats splitting
      * a large one. */
-    writer.sums_splits = blueprint.algorithm == CUBEMM_ALGORITHM_PERSISTENT && blueprint.teams == 1 &&
+    writer.sums_splits = blueprint.teams == 1 &&
                          cubemmi_accumulator_registers(stage) <= (blueprint.lhs == CUBEMM_F64 ? 128 : 64) &&
                          stage.planes * writer.strips * writer.strip_bytes <= ring_bytes;
-    if (blueprint.flavor == CUBEMM_FLAVOR_WGMMA && !blueprint.swapped) {
-        /* TMA stores take what the ring leaves of the cube's share of a multiprocessor: more boxes, fewer waits. */
-        const int planes = cubemmi_max(stage.planes * blueprint.teams, 1),
-                  fixed = ring_bytes + CUBEMMI_BARRIER_BYTES + CUBEMMI_RESERVED_SHARED_BYTES;
-        const int cubes = fixed + planes * CUBEMMI_STORE_BOX_BYTES <= CUBEMMI_WGMMA_SHARED_BYTES / 2 ? 2 : 1;
-        const int boxes = (CUBEMMI_WGMMA_SHARED_BYTES / cubes - fixed) / (planes * CUBEMMI_STORE_BOX_BYTES);
-        writer.has_tma = writer.strip_cols == CUBEMMI_STRIP_COLS;
-        writer.plane_bytes = cubemmi_max(cubemmi_min(boxes, 4), 1) * CUBEMMI_STORE_BOX_BYTES;
-    }
+    if (!stage.tile.warpgroup || blueprint.swapped) return writer;
+    /* They take what the ring leaves of the cube's share of a multiprocessor: more boxes, fewer waits. */
+    const int planes = cubemmi_max(stage.planes * blueprint.teams, 1),
+              fixed = ring_bytes + CUBEMMI_BARRIER_BYTES + CUBEMMI_RESERVED_SHARED_BYTES;
+    const int cubes = fixed + planes * CUBEMMI_STORE_BOX_BYTES <= CUBEMMI_WGMMA_SHARED_BYTES / 2 ? 2 : 1;
+    const int boxes = (CUBEMMI_WGMMA_SHARED_BYTES / cubes - fixed) / (planes * CUBEMMI_STORE_BOX_BYTES);
+    if (writer.strip_cols == CUBEMMI_STRIP_COLS) writer.kind = CUBEMMI_WRITER_boxes;
+    writer.plane_bytes = cubemmi_max(cubemmi_min(boxes, 4), 1) * CUBEMMI_STORE_BOX_BYTES;
     return writer;
 }
 
@@ -882,34 +1026,29 @@ CUBEMMI_PURE int cubemmi_store_box_width(cubemmi_writer_config writer, cubemm_ty
                                                                             : CUBEMMI_SWIZZLE_BYTES;
 }
 
-CUBEMMI_PURE cubemmi_verdict cubemmi_validate_strips(cubemmi_writer_config writer, cubemm_flavor flavor) {
-    const int narrowest = flavor == CUBEMM_FLAVOR_WGMMA ? 8 : 16, cols = writer.plane_cols;
-    CUBEMMI_REQUIRE(cols == narrowest || cols == 16 || cols % CUBEMMI_STRIP_COLS == 0, GLOBAL_STRIP, cols,
-                    CUBEMMI_STRIP_COLS);
-    return cubemmi_passes();
-}
-
 /* ======== src/gpu/config/global.h ======== */
 
 /* The global level: one output block, from the loop over K to the epilogue. */
 
 enum {
-    CUBEMMI_MAX_STAGES = 30,
     CUBEMMI_MAX_DIRECT_VECTORS = 32,
     CUBEMMI_PRODUCERS = 2 /* planes that fill a persistent ring: one for each input */
 };
 
 typedef struct cubemmi_global_config {
     cubemm_algorithm algorithm;
+    cubemmi_loading loads;
+    bool takes_mapping;
+    bool persistent; /* launch only the cubes that can be resident, and let each take many blocks */
     cubemmi_stage_config stage;
     int stages, stage_bytes, ring_bytes;
-    cubemmi_loader_config lhs, rhs; /* if the algorithm takes loaders */
+    cubemmi_loader_config lhs, rhs; /* if they are chosen */
     int load_planes;                /* that only load */
     cubemmi_writer_config writer;
     cubemm_bounds bounds;
     cubemm_size granule; /* what the problem must be a multiple of, for those bounds */
     bool narrow_offsets;
-    bool decodes;
+    bool decodes;      /* it takes inputs of any decodable type, and multiplies in the blueprint's */
     bool promotes;     /* each stage's sums of fp8, to f32 */
     uint32_t features; /* beyond the tile's */
 } cubemmi_global_config;
@@ -934,7 +1073,6 @@ CUBEMMI_PURE cubemmi_global_config cubemmi_add_loaders(cubemmi_global_config glo
     global.features = cubemmi_loader_features(global.lhs.kind) | cubemmi_loader_features(global.rhs.kind);
     if (global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED || global.features & CUBEMMI_FEATURE_TMA)
         global.features |= CUBEMMI_FEATURE_BARRIER;
-    global.writer = cubemmi_expand_tile_writer(blueprint, stage.tile);
     return global;
 }
 
@@ -949,23 +1087,26 @@ CUBEMMI_PURE cubemm_size cubemmi_granule_of(cubemm_blueprint blueprint, cubemmi_
 }
 
 CUBEMMI_PURE cubemmi_global_config cubemmi_expand_global(cubemm_blueprint blueprint) {
+    const cubemmi_algorithm_row algorithm = cubemmi_find_algorithm(blueprint.algorithm);
     cubemmi_global_config global = CUBEMM_ZERO;
     global.algorithm = blueprint.algorithm;
+    global.loads = algorithm.loads;
+    global.takes_mapping = algorithm.cubes == CUBEMMI_MAPPED;
+    global.persistent = algorithm.cubes == CUBEMMI_STAYING;
     global.stage = cubemmi_expand_stage(blueprint);
     global.stages = blueprint.stages;
     global.bounds = blueprint.bounds;
     global.granule = cubemmi_granule_of(blueprint, global.stage);
     global.narrow_offsets = blueprint.narrow_offsets;
-    global.decodes = cubemmi_decodes(blueprint.algorithm, blueprint.lhs_staging.loader);
+    global.decodes = global.loads == CUBEMMI_LOADS_GROUPS || blueprint.lhs_staging.loader == CUBEMM_LOADER_DECODING;
     global.promotes = cubemmi_is_fp8(blueprint.lhs);
     global.stage_bytes = global.stage.lhs.bytes + global.stage.rhs.bytes;
     global.ring_bytes = global.stages * global.stage_bytes;
-    if (cubemmi_is_staged(global.algorithm)) return cubemmi_add_loaders(global, blueprint);
-    if (global.algorithm == CUBEMM_ALGORITHM_PERPENDICULAR)
-        global.writer = cubemmi_expand_tile_writer(blueprint, global.stage.tile);
-    if (cubemmi_is_pipelined(global.algorithm))
-        global.writer = cubemmi_expand_strip_writer(blueprint, global.stage, global.ring_bytes);
-    if (global.algorithm == CUBEMM_ALGORITHM_PERSISTENT) {
+#define CUBEMMI_EXPAND_IF(word, expand, ...) \
+    if (algorithm.writer == CUBEMMI_WRITER_##word) global.writer = expand(blueprint, global.stage);
+    CUBEMMI_WRITERS(CUBEMMI_EXPAND_IF)
+    if (global.loads == CUBEMMI_LOADS_CHOSEN) return cubemmi_add_loaders(global, blueprint);
+    if (global.loads == CUBEMMI_LOADS_TMA) {
         /* Registers change hands between whole warpgroups, so it takes one to give the teams more. */
         const bool lends = global.stage.planes * blueprint.teams == 2 * CUBEMMI_WARPGROUP_PLANES &&
                            cubemmi_accumulator_registers(global.stage) > 64;
@@ -975,89 +1116,103 @@ CUBEMMI_PURE cubemmi_global_config cubemmi_expand_global(cubemm_blueprint bluepr
     return global;
 }
 
-CUBEMMI_PURE bool cubemmi_can_feed(cubemm_algorithm algorithm, cubemmi_tile_config tile) {
-    const bool registers = tile.flavor == CUBEMM_FLAVOR_REGISTER;
-    switch (algorithm) {
-    case CUBEMM_ALGORITHM_DIRECT: return tile.flavor == CUBEMM_FLAVOR_PLANE_VEC;
-    case CUBEMM_ALGORITHM_PACKED: return false;
-    case CUBEMM_ALGORITHM_MULTISTAGE: return registers || tile.flavor == CUBEMM_FLAVOR_MMA;
-    case CUBEMM_ALGORITHM_PERSISTENT:
-        return tile.flavor == CUBEMM_FLAVOR_WGMMA || (tile.flavor == CUBEMM_FLAVOR_MMA && tile.lhs == CUBEMM_F64);
-    case CUBEMM_ALGORITHM_STREAMING: return tile.flavor == CUBEMM_FLAVOR_PLANE_VEC;
-    case CUBEMM_ALGORITHM_NAIVE:
-    case CUBEMM_ALGORITHM_PERPENDICULAR: return registers;
-    default: return cubemmi_is_staged(algorithm) && tile.flavor != CUBEMM_FLAVOR_WGMMA;
-    }
+/* With no stage, every load is one whole vector or group, and that decides the tile. */
+CUBEMMI_PURE cubemm_size cubemmi_stageless_tile(cubemm_algorithm algorithm, cubemmi_tile_config tile) {
+    const int each = cubemmi_find_algorithm(algorithm).loads == CUBEMMI_LOADS_GROUPS ? (int)CUBEMMI_GROUP : tile.vector;
+    const cubemm_size dot = {1, 1, tile.units * each}, line = {1, each, 1};
+    return algorithm == CUBEMM_ALGORITHM_PERPENDICULAR ? line : dot;
 }
 
-CUBEMMI_PURE bool cubemmi_can_have_stages(cubemm_algorithm algorithm, int stages) {
-    if (algorithm == CUBEMM_ALGORITHM_DOUBLE || algorithm == CUBEMM_ALGORITHM_ORDERED) return stages == 2;
-    if (algorithm == CUBEMM_ALGORITHM_SPECIALIZED || cubemmi_is_pipelined(algorithm))
-        return stages >= 2 && stages <= CUBEMMI_MAX_STAGES;
-    return stages == 1;
-}
-
-/* With no stage, every load is one whole vector. */
-CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stageless(cubemmi_global_config global) {
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stageless(cubemmi_global_config global, bool has_partition) {
     const cubemmi_stage_config stage = global.stage;
-    const cubemm_size tile = stage.tile.size, partition = stage.partition;
-    const int vector = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(stage.lhs.type), lanes = stage.tile.plane_size;
-    const bool direct = global.algorithm == CUBEMM_ALGORITHM_DIRECT, naive = global.algorithm == CUBEMM_ALGORITHM_NAIVE;
-    const int depth = direct ? lanes * vector : naive ? vector : 1;
-    CUBEMMI_REQUIRE(tile.m == 1 && tile.n == (direct || naive ? 1 : vector), TILE_SHAPE, tile.m, tile.n);
-    CUBEMMI_REQUIRE(tile.k == depth, TILE_DEPTH, tile.k, depth);
+    const cubemm_size tile = stage.tile.size, wanted = cubemmi_stageless_tile(global.algorithm, stage.tile);
+    const int lanes = stage.tile.plane_size;
+    CUBEMMI_REQUIRE(tile.m == wanted.m && tile.n == wanted.n, TILE_SHAPE, tile.m, tile.n);
+    CUBEMMI_REQUIRE(tile.k == wanted.k, TILE_DEPTH, tile.k, wanted.k);
     CUBEMMI_REQUIRE(stage.accumulators <= lanes, STAGE_ACCUMULATORS, stage.accumulators, lanes);
-    CUBEMMI_REQUIRE(direct ? partition.k * partition.n <= CUBEMMI_MAX_DIRECT_VECTORS &&
-                                 partition.m <= CUBEMMI_MAX_DIRECT_VECTORS
-                           : partition.m * partition.n == 1 && partition.k == (naive ? 1 : lanes * vector),
-                    GLOBAL_PARTITION, 0, 0);
-    CUBEMMI_REQUIRE(naive || stage.partitions.m == 1, GLOBAL_PARTITION, 0, 0);
+    CUBEMMI_REQUIRE(has_partition, GLOBAL_PARTITION, 0, 0);
     return cubemmi_passes();
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_direct(cubemmi_global_config global) {
+    const cubemm_size partition = global.stage.partition;
+    const int vectors = cubemmi_max(partition.m, partition.k * partition.n);
+    return cubemmi_validate_stageless(global, vectors <= CUBEMMI_MAX_DIRECT_VECTORS && global.stage.partitions.m == 1);
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_naive(cubemmi_global_config global) {
+    const cubemm_size partition = global.stage.partition;
+    return cubemmi_validate_stageless(global, partition.m * partition.n * partition.k == 1);
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_perpendicular(cubemmi_global_config global) {
+    const cubemmi_stage_config stage = global.stage;
+    return cubemmi_validate_stageless(global, stage.partition.m * stage.partition.n * stage.partitions.m == 1 &&
+                                                  stage.partition.k == stage.tile.plane_size * stage.tile.vector);
 }
 
 /* A unit holds a group of each of its rows of lhs. */
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_streaming(cubemmi_global_config global) {
     const cubemmi_stage_config stage = global.stage;
-    const int lanes = stage.tile.plane_size, words = stage.partition.m * CUBEMMI_GROUP, most = 4 * CUBEMMI_GROUP;
+    const int words = stage.partition.m * CUBEMMI_GROUP, most = 4 * CUBEMMI_GROUP;
     CUBEMMI_REQUIRE(stage.lhs.type == CUBEMM_F32, TILE_TYPES, stage.lhs.type, stage.rhs.type);
-    CUBEMMI_REQUIRE(global.bounds == CUBEMM_BOUNDS_CHECKED && !global.narrow_offsets, SETTING_UNUSED, global.algorithm,
-                    0);
-    CUBEMMI_REQUIRE(stage.tile.size.n == 1, TILE_SHAPE, stage.tile.size.m, stage.tile.size.n);
-    CUBEMMI_REQUIRE(stage.tile.size.k == lanes * CUBEMMI_GROUP, TILE_DEPTH, stage.tile.size.k,
-                    (int64_t)lanes * CUBEMMI_GROUP);
-    CUBEMMI_REQUIRE(stage.accumulators <= lanes, STAGE_ACCUMULATORS, stage.accumulators, lanes);
+    CUBEMMI_REQUIRE(!global.bounds && !global.narrow_offsets, SETTING_UNUSED, global.algorithm, 0);
     CUBEMMI_REQUIRE(words <= most, STAGE_FRAGMENTS, words, most);
-    CUBEMMI_REQUIRE(stage.partition.k == 1 && stage.partitions.m == 1, GLOBAL_PARTITION, 0, 0);
-    return cubemmi_passes();
-}
-
-CUBEMMI_PURE bool cubemmi_can_decode(cubemmi_global_config global) {
-    const cubemmi_stage_memory lhs = global.stage.lhs, rhs = global.stage.rhs;
-    return global.lhs.kind == global.rhs.kind && lhs.swizzle == rhs.swizzle && cubemmi_is_f32_or_half(lhs.type) &&
-           (global.algorithm == CUBEMM_ALGORITHM_SIMPLE ||
-            (global.algorithm == CUBEMM_ALGORITHM_DOUBLE && global.lhs.load_only && global.rhs.load_only));
+    return cubemmi_validate_stageless(global, stage.partition.k == 1 && stage.partitions.m == 1);
 }
 
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_pipelined(cubemmi_global_config global) {
-    const cubemmi_stage_config stage = global.stage;
-    CUBEMMI_REQUIRE(stage.partition.k % 2 == 0, GLOBAL_FRAGMENTS, stage.partition.k, 0);
-    CUBEMMI_VALIDATE(cubemmi_validate_strips(global.writer, stage.tile.flavor));
-    CUBEMMI_VALIDATE(cubemmi_validate_pipelined_loader(global.algorithm, stage.lhs, stage.units));
-    return cubemmi_validate_pipelined_loader(global.algorithm, stage.rhs, stage.units);
+    const int cols = global.writer.plane_cols;
+    CUBEMMI_REQUIRE(global.stage.partition.k % 2 == 0, GLOBAL_FRAGMENTS, global.stage.partition.k, 0);
+    CUBEMMI_REQUIRE((cols == 8 && global.stage.tile.warpgroup) || cols == 16 || cols % CUBEMMI_STRIP_COLS == 0,
+                    GLOBAL_STRIP, cols, CUBEMMI_STRIP_COLS);
+    return cubemmi_passes();
 }
 
-CUBEMMI_PURE cubemmi_verdict cubemmi_validate_loaders(cubemmi_global_config global) {
-    const bool ordered = global.algorithm == CUBEMM_ALGORITHM_ORDERED;
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_multistage(cubemmi_global_config global) {
+    CUBEMMI_VALIDATE(cubemmi_validate_pipelined(global));
+    CUBEMMI_VALIDATE(cubemmi_validate_copies(global.stage.lhs, global.stage.units));
+    return cubemmi_validate_copies(global.stage.rhs, global.stage.units);
+}
+
+/* Planes get only the type that no warpgroup multiplies. */
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_persistent(cubemmi_global_config global) {
+    const cubemmi_tile_config tile = global.stage.tile;
+    const int rows = cubemmi_max(global.stage.block.m, global.stage.block.n);
+    CUBEMMI_REQUIRE(tile.warpgroup || tile.lhs == CUBEMM_F64, GLOBAL_FLAVOR, global.algorithm, tile.flavor);
+    CUBEMMI_REQUIRE(rows <= CUBEMMI_MAX_BOX_ROWS, GLOBAL_BOX, rows, CUBEMMI_MAX_BOX_ROWS);
+    return cubemmi_validate_pipelined(global);
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_staged(cubemmi_global_config global, bool can_decode) {
+    const cubemmi_stage_memory lhs = global.stage.lhs, rhs = global.stage.rhs;
+    const bool alike = global.lhs.kind == global.rhs.kind && lhs.swizzle == rhs.swizzle;
     CUBEMMI_REQUIRE(global.bounds != CUBEMM_BOUNDS_TERMINATE, GLOBAL_BOUNDS, 0, 0);
-    CUBEMMI_REQUIRE(global.algorithm != CUBEMM_ALGORITHM_SIMPLE || !global.load_planes, GLOBAL_LOAD_ONLY, 0, 0);
-    CUBEMMI_REQUIRE(!ordered || !global.lhs.load_only, GLOBAL_LOAD_ONLY, 0, 0);
-    CUBEMMI_REQUIRE(!ordered || (global.lhs.kind == CUBEMM_LOADER_ORDERED && global.stage.partitions.n == 1),
-                    GLOBAL_ORDERED, global.stage.partitions.n, 0);
     CUBEMMI_REQUIRE(global.rhs.kind != CUBEMM_LOADER_ORDERED, LOADER_ORDERED, 0, 0);
-    CUBEMMI_REQUIRE((!global.decodes && global.rhs.kind != CUBEMM_LOADER_DECODING) || cubemmi_can_decode(global),
-                    LOADER_DECODING, 0, 0);
-    CUBEMMI_VALIDATE(cubemmi_validate_loader(global.lhs, global.stage.lhs));
-    return cubemmi_validate_loader(global.rhs, global.stage.rhs);
+    if (global.decodes || global.rhs.kind == CUBEMM_LOADER_DECODING)
+        CUBEMMI_REQUIRE(can_decode && alike && cubemmi_is_f32_or_half(lhs.type), LOADER_DECODING, 0, 0);
+    CUBEMMI_VALIDATE(cubemmi_validate_loader(global.lhs, lhs));
+    return cubemmi_validate_loader(global.rhs, rhs);
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_simple(cubemmi_global_config global) {
+    CUBEMMI_REQUIRE(!global.load_planes, GLOBAL_LOAD_ONLY, 0, 0);
+    return cubemmi_validate_staged(global, true);
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_double(cubemmi_global_config global) {
+    return cubemmi_validate_staged(global, global.lhs.load_only && global.rhs.load_only);
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_ordered(cubemmi_global_config global) {
+    const int across = global.stage.partitions.n;
+    CUBEMMI_REQUIRE(!global.lhs.load_only, GLOBAL_LOAD_ONLY, 0, 0);
+    CUBEMMI_REQUIRE(global.lhs.kind == CUBEMM_LOADER_ORDERED && across == 1, GLOBAL_ORDERED, across, 0);
+    return cubemmi_validate_staged(global, false);
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_specialized(cubemmi_global_config global) {
+    return cubemmi_validate_staged(global, false);
 }
 
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_features(uint32_t features, cubemmi_device device) {
@@ -1070,16 +1225,13 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_features(uint32_t features, cubemm
 }
 
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_global(cubemmi_global_config global, cubemmi_device device) {
-    const cubemmi_tile_config tile = global.stage.tile;
-    CUBEMMI_REQUIRE(cubemmi_can_feed(global.algorithm, tile) || tile.flavor < CUBEMM_FLAVOR_REGISTER ||
-                        tile.flavor > CUBEMM_FLAVOR_INTERLEAVED,
-                    GLOBAL_FLAVOR, global.algorithm, tile.flavor);
-    CUBEMMI_VALIDATE(cubemmi_validate_stage(global.stage, global.algorithm, device));
-    CUBEMMI_REQUIRE(cubemmi_can_have_stages(global.algorithm, global.stages), GLOBAL_STAGES, global.stages, 0);
-    if (cubemmi_is_stageless(global.algorithm))
-        CUBEMMI_VALIDATE(global.decodes ? cubemmi_validate_streaming(global) : cubemmi_validate_stageless(global));
-    if (cubemmi_is_pipelined(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_pipelined(global));
-    if (cubemmi_is_staged(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_loaders(global));
+    const cubemmi_algorithm_row row = cubemmi_find_algorithm(global.algorithm);
+    CUBEMMI_VALIDATE(cubemmi_validate_stage(global.stage, global.loads, device));
+    CUBEMMI_REQUIRE(global.stages >= row.fewest_stages && global.stages <= row.most_stages, GLOBAL_STAGES,
+                    global.stages, 0);
+#define CUBEMMI_VALIDATE_IF(word, name, scheduler, loop, loads, writer, fewest, most, flavors, validator) \
+    if (global.algorithm == CUBEMM_ALGORITHM_##name) CUBEMMI_VALIDATE(validator(global));
+    CUBEMMI_ALGORITHMS(CUBEMMI_VALIDATE_IF)
     return cubemmi_validate_features(global.features, device);
 }
 
@@ -1095,18 +1247,17 @@ typedef struct cubemmi_batch_config {
     int units;
     int team_bytes; /* of shared memory, if each team has its own ring */
     int shared_bytes;
-    int residency;   /* cubes whose registers fit in a multiprocessor */
-    bool persistent; /* launch only the cubes that can be resident, and let each take many blocks */
+    int residency; /* cubes whose registers fit in a multiprocessor */
 } cubemmi_batch_config;
 
 /* An allowance that the kernel meets without spilling. */
 CUBEMMI_PURE int cubemmi_unit_registers(cubemmi_global_config global) {
     const int accumulators = cubemmi_accumulator_registers(global.stage);
-    if (global.algorithm == CUBEMM_ALGORITHM_PERSISTENT) return accumulators > 32 ? 168 : 112;
-    if (global.algorithm == CUBEMM_ALGORITHM_DIRECT) return accumulators > 4 ? 168 : 128;
-    if (cubemmi_is_stageless(global.algorithm)) return global.stage.partition.m > 1 ? 256 : global.decodes ? 168 : 128;
+    if (global.persistent) return accumulators > 32 ? 168 : 112;
+    if (global.loads == CUBEMMI_LOADS_VECTORS) return accumulators > 4 ? 168 : 128;
+    if (cubemmi_is_stageless(global.loads)) return global.stage.partition.m > 1 ? 256 : global.decodes ? 168 : 128;
     if (global.decodes && accumulators <= 16) return 168;
-    return accumulators > 32 || cubemmi_is_staged(global.algorithm) ? 256 : 168;
+    return accumulators > 32 || global.loads == CUBEMMI_LOADS_CHOSEN ? 256 : 168;
 }
 
 CUBEMMI_PURE cubemmi_batch_config cubemmi_expand(cubemm_blueprint blueprint) {
@@ -1115,12 +1266,11 @@ CUBEMMI_PURE cubemmi_batch_config cubemmi_expand(cubemm_blueprint blueprint) {
     batch.teams = blueprint.teams;
     const cubemmi_stage_config stage = batch.global.stage;
     const int scratch_bytes = stage.planes * batch.global.writer.plane_bytes;
-    batch.persistent = blueprint.algorithm == CUBEMM_ALGORITHM_PERSISTENT;
-    if (blueprint.algorithm == CUBEMM_ALGORITHM_MULTISTAGE) {
+    if (batch.global.loads == CUBEMMI_LOADS_COPIES) {
         batch.team_bytes = cubemmi_max(batch.global.ring_bytes, scratch_bytes);
         batch.shared_bytes = (int)cubemmi_min64((int64_t)batch.teams * batch.team_bytes, INT32_MAX);
     } else {
-        const bool has_barriers = batch.persistent || batch.global.features & CUBEMMI_FEATURE_BARRIER;
+        const bool has_barriers = batch.global.persistent || batch.global.features & CUBEMMI_FEATURE_BARRIER;
         batch.shared_bytes = batch.global.ring_bytes + cubemmi_min(batch.teams, 2) * scratch_bytes +
                              (has_barriers ? CUBEMMI_BARRIER_BYTES : 0);
     }
@@ -1132,11 +1282,9 @@ CUBEMMI_PURE cubemmi_batch_config cubemmi_expand(cubemm_blueprint blueprint) {
 
 CUBEMMI_PURE bool cubemmi_can_hold_teams(cubemmi_batch_config batch) {
     const int planes = batch.global.stage.planes;
-    switch (batch.global.algorithm) {
-    case CUBEMM_ALGORITHM_PERSISTENT: return batch.teams <= 2 && planes * batch.teams <= 2 * CUBEMMI_WARPGROUP_PLANES;
-    case CUBEMM_ALGORITHM_MULTISTAGE: return batch.teams == 1 || planes == 1; /* a team has no barrier of its own */
-    default: return batch.teams == 1;
-    }
+    if (batch.global.persistent) return batch.teams <= 2 && planes * batch.teams <= 2 * CUBEMMI_WARPGROUP_PLANES;
+    /* A team has no barrier of its own. */
+    return batch.teams == 1 || (batch.global.loads == CUBEMMI_LOADS_COPIES && planes == 1);
 }
 
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_batch(cubemmi_batch_config batch, cubemmi_device device) {
@@ -1150,41 +1298,22 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_batch(cubemmi_batch_config batch, 
 
 /* The way in. A fault of the blueprint comes before anything that this device lacks. */
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate(cubemm_blueprint blueprint, cubemmi_device device) {
-    const bool fp8 = cubemmi_is_fp8(blueprint.lhs) && cubemmi_is_fp8(blueprint.rhs) &&
-                     blueprint.flavor == CUBEMM_FLAVOR_WGMMA && !blueprint.swapped;
+    const cubemm_flavor flavor = blueprint.flavor;
+    const bool warpgroup = cubemmi_find_flavor(flavor).planes > 1;
+    const bool fp8 = cubemmi_is_fp8(blueprint.lhs) && cubemmi_is_fp8(blueprint.rhs) && warpgroup && !blueprint.swapped;
     CUBEMMI_VALIDATE(cubemmi_validate_sizes(blueprint));
     CUBEMMI_VALIDATE(cubemmi_validate_settings(blueprint));
     CUBEMMI_REQUIRE(fp8 || (cubemmi_can_multiply(blueprint.lhs, blueprint.rhs) &&
                             cubemmi_kernel_type(blueprint.lhs) == blueprint.lhs),
                     TILE_TYPES, blueprint.lhs, blueprint.rhs);
-    CUBEMMI_REQUIRE(!blueprint.swapped || (blueprint.flavor == CUBEMM_FLAVOR_WGMMA && blueprint.lhs == blueprint.rhs),
-                    GLOBAL_SWAPPED, 0, 0);
+    CUBEMMI_REQUIRE(!blueprint.swapped || (warpgroup && blueprint.lhs == blueprint.rhs), GLOBAL_SWAPPED, 0, 0);
+    CUBEMMI_REQUIRE(cubemmi_find_flavor(flavor).exists, TILE_FLAVOR, flavor, 0);
+    CUBEMMI_REQUIRE(flavor != CUBEMM_FLAVOR_BOUNCE && blueprint.rhs_staging.flavor != CUBEMM_FLAVOR_BOUNCE, TILE_ROLE,
+                    0, 0);
+    CUBEMMI_REQUIRE(cubemmi_can_feed(blueprint.algorithm, flavor), GLOBAL_FLAVOR, blueprint.algorithm, flavor);
     const cubemmi_batch_config batch = cubemmi_expand(blueprint);
     CUBEMMI_VALIDATE(cubemmi_validate_batch(batch, cubemmi_unlimited_device(blueprint.plane_size)));
     return cubemmi_validate_batch(batch, device);
-}
-
-/* Every value fits an f32. A 16-bit type will do if one operand has it, and the other is quantised. */
-CUBEMMI_HOST bool cubemmi_can_decode_to(cubemm_type type, const cubemmi_problem *problem) {
-    const cubemm_type lhs = problem->lhs.type, rhs = problem->rhs.type;
-    return type == CUBEMM_F32 || (lhs == type && !cubemmi_is_f32_or_half(rhs)) ||
-           (rhs == type && !cubemmi_is_f32_or_half(lhs));
-}
-
-CUBEMMI_HOST bool cubemmi_takes_types(const cubemm_blueprint *blueprint, const cubemmi_problem *problem) {
-    const bool same = blueprint->lhs == cubemmi_kernel_type(problem->lhs.type) &&
-                      blueprint->rhs == cubemmi_kernel_type(problem->rhs.type);
-    if (!cubemmi_is_decoded(problem) || cubemmi_is_fp8(blueprint->lhs)) return same;
-    return cubemmi_decodes(blueprint->algorithm, blueprint->lhs_staging.loader) &&
-           cubemmi_can_decode_to(blueprint->lhs, problem);
-}
-
-/* Whether a kernel computes what a problem asks for. */
-CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blueprint, const cubemmi_problem *problem) {
-    CUBEMMI_REQUIRE(cubemmi_takes_types(blueprint, problem), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
-    CUBEMMI_REQUIRE(blueprint->precision <= problem->precision, PROBLEM_PRECISION, 0, 0);
-    CUBEMMI_REQUIRE(!problem->batch_invariant || !cubemmi_is_stageless(blueprint->algorithm), PROBLEM_INVARIANCE, 0, 0);
-    return cubemmi_passes();
 }
 
 /* ======== src/gpu/config/mapping.h ======== */
@@ -1238,7 +1367,7 @@ CUBEMMI_PURE cubemmi_cubes cubemmi_zigzag(int64_t index, cubemmi_cubes extent, i
 CUBEMMI_PURE cubemmi_cubes cubemmi_follow_order(int64_t index, cubemmi_cubes extent, cubemm_order order, int width,
                                                 bool global) {
     const bool by_rows = order == CUBEMM_ORDER_ROW_MAJOR || order == CUBEMM_ORDER_SWIZZLE_ROW;
-    const bool swizzles = order >= CUBEMM_ORDER_SWIZZLE_ROW;
+    const bool swizzles = order == CUBEMM_ORDER_SWIZZLE_ROW || order == CUBEMM_ORDER_SWIZZLE_COL;
     const cubemmi_cubes turned = cubemmi_flipped(extent, by_rows);
     const int64_t z = index / (extent.x * extent.y), rest = index - z * extent.x * extent.y;
     cubemmi_cubes place = global && swizzles ? cubemmi_zigzag(rest, turned, width)
@@ -1258,7 +1387,7 @@ CUBEMMI_PURE cubemmi_cubes cubemmi_dispatch_cube(const cubemmi_mapper *mapper, c
         return cubemmi_follow_order(place.x + mapper->grid.x * (place.y + mapper->grid.y * place.z), mapper->spans,
                                     mapping->global_order, mapping->width, true);
     place = cubemmi_flipped(place, cubemmi_is_transposed(mapping->dispatch));
-    if (mapping->dispatch >= CUBEMM_DISPATCH_SWIZZLE_NATURAL)
+    if (mapping->dispatch == CUBEMM_DISPATCH_SWIZZLE_NATURAL || mapping->dispatch == CUBEMM_DISPATCH_SWIZZLE_TRANSPOSED)
         place.x = cubemmi_snake(place.y * mapper->spans.x + place.x, mapper->spans.x, mapping->width).x;
     return place;
 }
@@ -1342,6 +1471,7 @@ CUBEMMI_HOST cubemmi_mapper cubemmi_make_mapper(cubemm_mapping mapping, cubemmi_
 }
 
 CUBEMMI_HOST cubemmi_verdict cubemmi_validate_mapping(const cubemm_mapping *mapping, cubemm_algorithm algorithm) {
+    const bool takes_mapping = cubemmi_find_algorithm(algorithm).cubes == CUBEMMI_MAPPED;
     const int ranges[][2] = {{mapping->partition.m, INT32_MAX},
                              {mapping->partition.n, INT32_MAX},
                              {mapping->partition.batch, INT32_MAX},
@@ -1355,7 +1485,7 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_mapping(const cubemm_mapping *mapp
                              {mapping->width, INT32_MAX},
                              {mapping->slack, 100}};
     for (size_t i = 0; i < sizeof ranges / sizeof *ranges; i++) {
-        CUBEMMI_REQUIRE(!ranges[i][0] || cubemmi_takes_mapping(algorithm), MAPPING_UNUSED, algorithm, 0);
+        CUBEMMI_REQUIRE(!ranges[i][0] || takes_mapping, MAPPING_UNUSED, algorithm, 0);
         CUBEMMI_REQUIRE(ranges[i][0] >= 0 && ranges[i][0] <= ranges[i][1], MAPPING_RANGE, ranges[i][0], ranges[i][1]);
     }
     for (int axis = 0; axis < 3; axis++)
@@ -1646,24 +1776,22 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_scales(cubemm_size block, const cu
 }
 
 CUBEMMI_HOST bool cubemmi_loads_by_tma(const cubemmi_global_config *global, bool rhs) {
-    return global->algorithm == CUBEMM_ALGORITHM_PERSISTENT ||
-           (rhs ? global->rhs : global->lhs).kind == CUBEMM_LOADER_TMA;
+    return global->loads == CUBEMMI_LOADS_TMA || (rhs ? global->rhs : global->lhs).kind == CUBEMM_LOADER_TMA;
 }
 
 /* Whatever goes through registers can be gathered from any strides, except in the direct algorithm. */
 CUBEMMI_HOST cubemmi_verdict cubemmi_validate_input(const cubemmi_global_config *global, const cubemmi_input *input,
                                                     bool rhs) {
     const cubemmi_rows *const rows = &input->rows;
-    const bool direct = global->algorithm == CUBEMM_ALGORITHM_DIRECT, by_tma = cubemmi_loads_by_tma(global, rhs);
+    const bool direct = global->loads == CUBEMMI_LOADS_VECTORS, by_tma = cubemmi_loads_by_tma(global, rhs);
     const int64_t ends = rows->alignment | rows->length * cubemmi_size_of(input->operand.type);
     const int64_t span = input->operand.end_byte - input->operand.first_byte;
     CUBEMMI_REQUIRE(!global->narrow_offsets || span <= INT32_MAX, PROBLEM_OFFSETS, span, 0);
-    if (global->algorithm == CUBEMM_ALGORITHM_STREAMING)
+    if (global->loads == CUBEMMI_LOADS_GROUPS)
         CUBEMMI_REQUIRE(cubemmi_has_groups(input) && rows->length % CUBEMMI_GROUP == 0, PROBLEM_DECODING, 0, 0);
     if (global->promotes) CUBEMMI_VALIDATE(cubemmi_validate_scales(global->stage.block, &input->operand.scales, rhs));
     const bool copies = by_tma || cubemmi_loads_async((rhs ? global->rhs : global->lhs).kind);
-    CUBEMMI_REQUIRE(!input->grouped || input->k_major || global->algorithm == CUBEMM_ALGORITHM_MULTISTAGE,
-                    PROBLEM_GROUPED, 0, 0);
+    CUBEMMI_REQUIRE(!input->grouped || input->k_major || global->loads == CUBEMMI_LOADS_COPIES, PROBLEM_GROUPED, 0, 0);
     CUBEMMI_REQUIRE(!(copies && input->gathered) && !(by_tma && input->operand.indirect), PROBLEM_LOOKUP, 0, 0);
     if (!direct && !copies) return cubemmi_passes();
     CUBEMMI_REQUIRE(rows->element_stride == 1, PROBLEM_LAYOUT, rows->stride, rows->element_stride);
@@ -1676,10 +1804,6 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_input(const cubemmi_global_config 
 /* ======== src/gpu/plan/job.h ======== */
 
 /* A GPU kernel meets a problem: the rules of the pair, and the job that comes of it. */
-
-CUBEMMI_HOST bool cubemmi_has_addends(const cubemmi_problem *problem) {
-    return problem->beta != 0 || problem->bias.type;
-}
 
 /* All that a device can object to in a valid row, at a fraction of the validators' cost. */
 CUBEMMI_HOST bool cubemmi_fits(const cubemmi_batch_config *config, const cubemmi_device *device) {
@@ -1700,20 +1824,37 @@ CUBEMMI_HOST bool cubemmi_flushes_unasked(const cubemmi_entry *entry, const cube
     return tile->cores && cubemmi_is_half(tile->lhs) && cubemmi_may_not_flush(problem, device);
 }
 
+/* Every value fits an f32. A 16-bit type will do if one operand has it, and the other is quantised. */
+CUBEMMI_HOST bool cubemmi_can_decode_to(cubemm_type type, const cubemmi_problem *problem) {
+    const cubemm_type lhs = problem->lhs.type, rhs = problem->rhs.type;
+    return type == CUBEMM_F32 || (lhs == type && !cubemmi_is_f32_or_half(rhs)) ||
+           (rhs == type && !cubemmi_is_f32_or_half(lhs));
+}
+
+CUBEMMI_HOST bool cubemmi_takes_types(const cubemmi_entry *entry, const cubemmi_problem *problem) {
+    const cubemm_blueprint *const blueprint = &entry->kernel.blueprint;
+    const bool same = blueprint->lhs == cubemmi_kernel_type(problem->lhs.type) &&
+                      blueprint->rhs == cubemmi_kernel_type(problem->rhs.type);
+    if (!cubemmi_is_decoded(problem) || cubemmi_is_fp8(blueprint->lhs)) return same;
+    return entry->config.global.decodes && cubemmi_can_decode_to(blueprint->lhs, problem);
+}
+
 /* The rules that no schedule can get round. */
 CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, const cubemmi_problem *problem,
                                                     const cubemmi_device *device) {
     const cubemmi_global_config *const global = &entry->config.global;
     const cubemm_size granule = global->granule;
-    CUBEMMI_VALIDATE(cubemmi_validate_match(&entry->kernel.blueprint, problem));
+    CUBEMMI_REQUIRE(cubemmi_takes_types(entry, problem), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
+    CUBEMMI_REQUIRE(global->stage.tile.precision <= problem->precision, PROBLEM_PRECISION, 0, 0);
+    CUBEMMI_REQUIRE(!problem->batch_invariant || !cubemmi_is_stageless(global->loads), PROBLEM_INVARIANCE, 0, 0);
     if (!cubemmi_fits(&entry->config, device)) CUBEMMI_VALIDATE(cubemmi_validate_batch(entry->config, *device));
     CUBEMMI_REQUIRE(!cubemmi_flushes_unasked(entry, problem, device), PROBLEM_SUBNORMALS, 0, 0);
     CUBEMMI_REQUIRE(!problem->grouped || granule.m == 1, PROBLEM_GROUPED, 0, 0);
     CUBEMMI_REQUIRE(problem->m % granule.m == 0, PROBLEM_BOUNDS, problem->m, granule.m);
     CUBEMMI_REQUIRE(problem->n % granule.n == 0, PROBLEM_BOUNDS, problem->n, granule.n);
     CUBEMMI_REQUIRE(problem->k % granule.k == 0, PROBLEM_BOUNDS, problem->k, granule.k);
-    CUBEMMI_REQUIRE(!global->writer.blind || problem->alpha == 1 || !cubemmi_has_addends(problem), PROBLEM_EPILOGUE, 0,
-                    0);
+    CUBEMMI_REQUIRE(!global->writer.blind || problem->alpha == 1 || (problem->beta == 0 && !problem->bias.type),
+                    PROBLEM_EPILOGUE, 0, 0);
     const bool by_tma = cubemmi_loads_by_tma(global, false) || cubemmi_loads_by_tma(global, true);
     if (!by_tma && !problem->grouped) return cubemmi_passes();
     int64_t longest = by_tma ? cubemmi_max64(cubemmi_max64(problem->m, problem->n), problem->k) : 0;
@@ -1723,6 +1864,11 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, 
     CUBEMMI_REQUIRE(problem->batch_rank <= CUBEMMI_TMA_BATCH_RANK, PROBLEM_EXTENT, problem->batch_rank,
                     CUBEMMI_TMA_BATCH_RANK);
     return cubemmi_passes();
+}
+
+CUBEMMI_HOST bool cubemmi_takes_any_output(const cubemmi_problem *problem, const cubemmi_rows *out_rows) {
+    (void)problem, (void)out_rows;
+    return true;
 }
 
 /* Whether the TMA writer can read a bias or an aux. */
@@ -1751,7 +1897,7 @@ CUBEMMI_HOST bool cubemmi_suits_tma_writer(const cubemmi_problem *problem, const
 typedef struct cubemmi_workload {
     const cubemmi_problem *problem;
     bool decoded, along_k[2];
-    bool writes_vectors, suits_tma_writer;
+    bool writes_vectors, suits_writer[CUBEMMI_WRITER_COUNT];
     int forms; /* that are known */
     bool known[2][2][2];
     cubemmi_input inputs[2][2][2]; /* by whether it is rhs, k-major and repacked */
@@ -1764,9 +1910,15 @@ CUBEMMI_HOST void cubemmi_open_workload(cubemmi_workload *workload, const cubemm
     workload->along_k[0] = cubemmi_lies_along_k(problem, false);
     workload->along_k[1] = cubemmi_lies_along_k(problem, true);
     workload->writes_vectors = out.vectorized;
-    workload->suits_tma_writer = cubemmi_suits_tma_writer(problem, &out);
+#define CUBEMMI_ASK_WRITER(word, expand, suits, cost) \
+    workload->suits_writer[CUBEMMI_WRITER_##word] = suits(problem, &out);
+    CUBEMMI_WRITERS(CUBEMMI_ASK_WRITER)
     workload->forms = 0;
     memset(workload->known, 0, sizeof workload->known);
+}
+
+CUBEMMI_HOST cubemmi_writer_kind cubemmi_writer_for(const cubemmi_workload *workload, cubemmi_writer_kind wanted) {
+    return workload->suits_writer[wanted] ? wanted : CUBEMMI_WRITER_strips;
 }
 
 /* Only for an input that can be, if `repacked`, and after its own form is known. */
@@ -1794,7 +1946,8 @@ typedef struct cubemmi_job {
     const cubemmi_input *lhs, *rhs;        /* in the workload */
     int64_t block_rows, block_cols, steps; /* in the kernel's orientation */
     int64_t blocks;                        /* in all matrices */
-    bool writes_vectors, writes_by_tma;    /* unless K is split */
+    bool writes_vectors;
+    cubemmi_writer_kind writer; /* unless K is split */
 } cubemmi_job;
 
 CUBEMMI_HOST void cubemmi_make_job(cubemmi_job *job, const cubemmi_entry *entry, cubemmi_workload *workload) {
@@ -1808,7 +1961,7 @@ CUBEMMI_HOST void cubemmi_make_job(cubemmi_job *job, const cubemmi_entry *entry,
     job->steps = cubemmi_ceil_div(workload->problem->k, entry->config.global.stage.block.k);
     job->blocks = cubemmi_volume_of(blocks);
     job->writes_vectors = workload->writes_vectors;
-    job->writes_by_tma = entry->config.global.writer.has_tma && workload->suits_tma_writer;
+    job->writer = cubemmi_writer_for(workload, entry->config.global.writer.kind);
 }
 
 CUBEMMI_HOST void cubemmi_apply_repacking(cubemmi_job *job, cubemmi_workload *workload,
@@ -1831,7 +1984,12 @@ CUBEMMI_HOST int cubemmi_cluster_cubes(const cubemm_schedule *schedule) {
 
 /* Whether a cube has only its own items, so that under a cap several launches must share them out. */
 CUBEMMI_HOST bool cubemmi_takes_turns(const cubemmi_batch_config *config) {
-    return !config->persistent && !cubemmi_takes_mapping(config->global.algorithm);
+    return !config->global.persistent && !config->global.takes_mapping;
+}
+
+/* The sums of a split cost as much as strips, and never go by TMA. */
+CUBEMMI_HOST cubemmi_writer_kind cubemmi_writer_under(const cubemmi_job *job, const cubemm_schedule *schedule) {
+    return schedule->cluster_splits * schedule->workspace_splits > 1 ? CUBEMMI_WRITER_strips : job->writer;
 }
 
 /* With those that only complete a cluster. */
@@ -1888,7 +2046,7 @@ CUBEMMI_HOST bool cubemmi_divides_among(const cubemmi_stage_memory *memory, int 
 CUBEMMI_HOST bool cubemmi_can_share_loads(const cubemmi_batch_config *config, int cluster_m, int cluster_n) {
     const cubemmi_stage_config *const stage = &config->global.stage;
     if (cluster_m == 1 && cluster_n == 1) return true;
-    return config->global.algorithm == CUBEMM_ALGORITHM_PERSISTENT && cubemmi_divides_among(&stage->lhs, cluster_n) &&
+    return config->global.loads == CUBEMMI_LOADS_TMA && cubemmi_divides_among(&stage->lhs, cluster_n) &&
            cubemmi_divides_among(&stage->rhs, cluster_m) && cluster_m * cluster_n <= 4;
 }
 
@@ -1922,7 +2080,7 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_schedule(const cubemmi_job *job, c
                         (config->global.writer.sums_splits && schedule->cluster_m * schedule->cluster_n == 1),
                     SCHEDULE_SPLITS, in_cluster, in_workspace);
     CUBEMMI_REQUIRE(in_workspace == 1 || !job->problem->grouped, SCHEDULE_SPLITS, in_cluster, in_workspace);
-    CUBEMMI_REQUIRE(in_workspace == 1 || !config->persistent ||
+    CUBEMMI_REQUIRE(in_workspace == 1 || !config->global.persistent ||
                         job->block_rows * job->block_cols * job->problem->batches * in_workspace <=
                             CUBEMMI_TMA_MAX_EXTENT,
                     SCHEDULE_SPLITS, in_cluster, in_workspace);
@@ -1937,7 +2095,7 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_schedule(const cubemmi_job *job, c
         CUBEMMI_REQUIRE(items <= device->max_cubes.x, CUBE_COUNT, items, 0);
         CUBEMMI_REQUIRE(!device->capped || items <= clusters, CUBE_CAP, items * cubes, device->multiprocessors);
     }
-    if (!cubemmi_takes_mapping(config->global.algorithm)) return cubemmi_passes();
+    if (!config->global.takes_mapping) return cubemmi_passes();
     const cubemmi_mapper mapper = cubemmi_map_job(job, schedule, device);
     CUBEMMI_REQUIRE(mapper.grid.x, CUBE_COUNT, cubemmi_count_cubes(mapper.spans), 0);
     CUBEMMI_REQUIRE(!device->capped || cubemmi_count_cubes(mapper.grid) <= device->multiprocessors, CUBE_CAP,
@@ -2035,16 +2193,34 @@ CUBEMMI_HOST double cubemmi_together(const cubemmi_model *model, cubemmi_effort 
     return cubemmi_at_once(model, effort.busy * (double)blocks, effort.alone);
 }
 
-/* Multiply-adds in a clock. */
-CUBEMMI_HOST double cubemmi_peak_rate(const cubemmi_model *model, const cubemmi_tile_config *tile) {
+/* Multiply-adds in a clock, for each kind of flavor. */
+CUBEMMI_HOST double cubemmi_unit_rate(const cubemmi_model *model, const cubemmi_tile_config *tile) {
+    if (tile->accumulator == CUBEMM_F32) return model->rates->f32;
+    return tile->accumulator == CUBEMM_F64 ? model->rates->f64 : tile->accumulator == CUBEMM_I64 ? 16 : 64;
+}
+
+CUBEMMI_HOST double cubemmi_core_rate(const cubemmi_model *model, const cubemmi_tile_config *tile) {
     const cubemmi_rates *const rates = model->rates;
     const int size = cubemmi_size_of(tile->lhs);
-    const bool floats = tile->accumulator == CUBEMM_F32;
-    if (tile->flavor == CUBEMM_FLAVOR_WGMMA) return 4096.0 / size;
     if (tile->cores) return size >= 4 ? rates->mma_f64 : rates->mma_f16; /* AMD's f32 and f64 run at one rate */
-    if (cubemmi_uses_tensor_cores(tile->flavor))
-        return size == 8 ? rates->mma_f64 : rates->mma_f16 * (floats && model->device->slow_float_sums ? 1 : 2) / size;
-    return floats ? rates->f32 : tile->accumulator == CUBEMM_F64 ? rates->f64 : size == 8 ? 16 : 64;
+    const bool slow = tile->accumulator == CUBEMM_F32 && model->device->slow_float_sums;
+    return size == 8 ? rates->mma_f64 : rates->mma_f16 * (slow ? 1 : 2) / size;
+}
+
+CUBEMMI_HOST double cubemmi_warpgroup_rate(const cubemmi_model *model, const cubemmi_tile_config *tile) {
+    (void)model;
+    return 256.0 * tile->vector;
+}
+
+CUBEMMI_HOST double cubemmi_peak_rate(const cubemmi_model *model, const cubemmi_tile_config *tile) {
+#define CUBEMMI_RATE_IF(word, name, planes, sums, form, rate) tile->flavor == CUBEMM_FLAVOR_##name ? rate(model, tile):
+    return CUBEMMI_FLAVORS(CUBEMMI_RATE_IF) 0;
+}
+
+/* For each byte of out. */
+CUBEMMI_HOST double cubemmi_write_cost(const cubemmi_costs *costs, cubemmi_writer_kind writer, bool writes_vectors) {
+#define CUBEMMI_COST_IF(word, expand, suits, cost) writer == CUBEMMI_WRITER_##word ? costs->cost:
+    return !writes_vectors ? costs->narrow_write : CUBEMMI_WRITERS(CUBEMMI_COST_IF) 0;
 }
 
 /* What a team spends on filling one input's stage itself. */
@@ -2075,13 +2251,13 @@ CUBEMMI_HOST cubemmi_effort cubemmi_multiplying(const cubemmi_model *model, cons
     const double m = stage->block.m, n = stage->block.n,
                  per_output = stage->block.k / cubemmi_peak_rate(model, &stage->tile);
     cubemmi_effort effort = {0, costs->ring_step};
-    if (cubemmi_is_stageless(global->algorithm)) {
+    if (cubemmi_is_stageless(global->loads)) {
         const double per_weight = global->decodes ? costs->decoded_weight : costs->widening;
         effort.alone = effort.busy = (m * n + costs->widening * m * stage->planes + per_weight * n) * per_output;
         return effort;
     }
     /* Each plane or warpgroup reads its own rows and columns of the stage. */
-    const bool by_warpgroups = stage->tile.flavor == CUBEMM_FLAVOR_WGMMA;
+    const bool by_warpgroups = stage->tile.warpgroup;
     const double cols = stage->tile.pipelined ? global->writer.plane_cols : n / stage->partitions.n,
                  rows = by_warpgroups           ? stage->tile.size.m
                         : stage->tile.pipelined ? m * n / cols / stage->planes
@@ -2090,7 +2266,7 @@ CUBEMMI_HOST cubemmi_effort cubemmi_multiplying(const cubemmi_model *model, cons
         m * n / (rows * cols) * (rows + cols) * stage->block.k * cubemmi_size_of(stage->lhs.type);
     effort.busy = cubemmi_at_once(model, m * n * per_output,
                                   fragment_bytes / (by_warpgroups ? costs->warpgroup_rate : costs->fragment_rate));
-    if (global->algorithm == CUBEMM_ALGORITHM_PERSISTENT) return effort;
+    if (global->loads == CUBEMMI_LOADS_TMA) return effort;
     const cubemmi_effort lhs = cubemmi_staging(costs, global, &stage->lhs, job->lhs);
     const cubemmi_effort rhs = cubemmi_staging(costs, global, &stage->rhs, job->rhs);
     effort.busy += lhs.busy + rhs.busy;
@@ -2123,14 +2299,14 @@ CUBEMMI_HOST void cubemmi_make_demand(cubemmi_demand *demand, const cubemmi_mode
     demand->lhs_bytes = rows * depth * model->lhs_size;
     demand->rhs_bytes = cols * depth * model->rhs_size;
     /* TMA takes as long to fill in zeros beyond the edges. */
-    demand->arrival =
-        (config->persistent ? config->global.stage_bytes : demand->lhs_bytes + demand->rhs_bytes) / costs->port_rate;
+    demand->arrival = (config->global.persistent ? config->global.stage_bytes : demand->lhs_bytes + demand->rhs_bytes) /
+                      costs->port_rate;
     demand->outputs = rows * cols;
-    demand->start = config->persistent                               ? costs->persistent_block
-                    : cubemmi_is_stageless(config->global.algorithm) ? costs->direct_block
-                                                                     : costs->multistage_block;
+    demand->start = config->global.persistent                    ? costs->persistent_block
+                    : cubemmi_is_stageless(config->global.loads) ? costs->direct_block
+                                                                 : costs->multistage_block;
     demand->resident_cubes = cubemmi_resident_cubes(config, model->device);
-    demand->side_by_side = config->persistent ? 1 : config->teams;
+    demand->side_by_side = config->global.persistent ? 1 : config->teams;
 }
 
 /* A whole step, while `active` multiprocessors read. */
@@ -2150,15 +2326,14 @@ CUBEMMI_HOST cubemmi_effort cubemmi_finishing(const cubemmi_model *model, const 
     const cubemmi_costs *const costs = model->costs;
     const cubemmi_global_config *const global = &job->entry->config.global;
     const bool partial = schedule->workspace_splits > 1, summed = schedule->cluster_splits > 1;
-    const bool by_tma = job->writes_by_tma && !partial && !summed;
+    const cubemmi_writer_kind writer = cubemmi_writer_under(job, schedule);
     const double sum_size = partial || summed ? cubemmi_size_of(global->stage.tile.accumulator) : 0;
-    double per_output = (partial ? sum_size : model->out_size) * (by_tma                ? costs->tma_write
-                                                                  : job->writes_vectors ? costs->strip_write
-                                                                                        : costs->narrow_write);
+    double per_output = (partial ? sum_size : model->out_size) * cubemmi_write_cost(costs, writer, job->writes_vectors);
     if (cubemmi_is_smooth(job->problem->activation) && !partial) per_output += costs->curve;
     if (summed) per_output = per_output / schedule->cluster_splits + sum_size * costs->split_sum;
     cubemmi_effort effort = {demand->outputs * per_output, demand->outputs * per_output + demand->start};
-    if (!by_tma) effort.alone += costs->strip_latency * global->writer.strips / schedule->cluster_splits;
+    if (writer == CUBEMMI_WRITER_strips)
+        effort.alone += costs->strip_latency * global->writer.strips / schedule->cluster_splits;
     return effort;
 }
 
@@ -2180,7 +2355,7 @@ CUBEMMI_HOST double cubemmi_estimate_waves(const cubemmi_model *model, const cub
     if (!waves) return last;
     const double sum = steps * cubemmi_together(model, step, held), write = cubemmi_together(model, end, held);
     double wave = sum + write;
-    if (config->persistent && config->teams * held > 1)
+    if (config->global.persistent && config->teams * held > 1)
         wave = cubemmi_at_once(model, sum, write / config->teams) + model->costs->hidden_write * write;
     if (model->device->capped && cubemmi_takes_turns(config)) wave += model->costs->pass_start;
     return (double)waves * wave + last;
@@ -2218,9 +2393,9 @@ CUBEMMI_HOST double cubemmi_estimate(const cubemmi_model *model, const cubemmi_j
                                        costs->memory_contention);
     if (config->global.bounds != CUBEMM_BOUNDS_CHECKED) clocks *= costs->lean;
     if (config->global.narrow_offsets) clocks *= costs->lean;
-    if (config->persistent) clocks += costs->persistent_start;
+    if (config->global.persistent) clocks += costs->persistent_start;
     /* Where there is no room beside a persistent kernel, the next kernel cannot set up early. */
-    if (config->persistent && blocks * 2 > (int64_t)demand->resident_cubes * model->device->multiprocessors)
+    if (config->global.persistent && blocks * 2 > (int64_t)demand->resident_cubes * model->device->multiprocessors)
         clocks += costs->lone_start;
     clocks += (schedule->cluster_m * schedule->cluster_n - 1) * costs->cluster_start;
     if (schedule->cluster_splits > 1) clocks += costs->split_start;
@@ -2257,54 +2432,30 @@ CUBEMMI_HOST double cubemmi_least_when_sharing(const cubemmi_model *model, const
     X(i8, I8, I8, FULL) X(u8, U8, U8, FULL) X(i8u8, I8, U8, FULL) X(u8i8, U8, I8, FULL) \
     X(i16, I16, I16, FULL) X(u16, U16, U16, FULL) X(i32, I32, I32, FULL) X(i64, I64, I64, FULL) \
     X(e4m3, E4M3, E4M3, FULL) X(e5m2, E5M2, E5M2, FULL) X(e4m3e5m2, E4M3, E5M2, FULL) X(e5m2e4m3, E5M2, E4M3, FULL)
-#define CUBEMMI_ROW_FLAVORS(X) \
-    X(reg, REGISTER) X(vec, PLANE_VEC) X(mma, MMA) X(wgmma, WGMMA) X(cmma, CMMA) X(interleaved, INTERLEAVED) \
-    X(bounce, BOUNCE)
-#define CUBEMMI_ROW_ALGORITHMS(X) \
-    X(direct, DIRECT) X(packed, PACKED) X(multistage, MULTISTAGE) X(persistent, PERSISTENT) X(simple, SIMPLE) \
-    X(double, DOUBLE) X(ordered, ORDERED) X(specialized, SPECIALIZED) X(naive, NAIVE) X(perpendicular, PERPENDICULAR) \
-    X(streaming, STREAMING)
 
 #define CUBEMMI_INPUTS_WORD(word, lhs, rhs, precision) \
     CUBEMMI_LHS_##word = CUBEMM_##lhs, CUBEMMI_RHS_##word = CUBEMM_##rhs, \
     CUBEMMI_ALLOWED_##word = CUBEMM_PRECISION_##precision,
-#define CUBEMMI_FLAVOR_WORD(word, flavor) CUBEMMI_TILE_##word = CUBEMM_FLAVOR_##flavor,
-#define CUBEMMI_ALGORITHM_WORD(word, algorithm) CUBEMMI_ALGORITHM_##word = CUBEMM_ALGORITHM_##algorithm,
+#define CUBEMMI_FLAVOR_WORD(word, flavor, ...) CUBEMMI_TILE_##word = CUBEMM_FLAVOR_##flavor,
+#define CUBEMMI_ALGORITHM_WORD(word, algorithm, ...) CUBEMMI_ALGORITHM_##word = CUBEMM_ALGORITHM_##algorithm,
 enum {
     CUBEMMI_ROW_INPUTS(CUBEMMI_INPUTS_WORD)
-    CUBEMMI_ROW_FLAVORS(CUBEMMI_FLAVOR_WORD)
-    CUBEMMI_ROW_ALGORITHMS(CUBEMMI_ALGORITHM_WORD)
+    CUBEMMI_FLAVORS(CUBEMMI_FLAVOR_WORD)
+    CUBEMMI_ALGORITHMS(CUBEMMI_ALGORITHM_WORD)
     CUBEMMI_NO_WORD = 0
 };
-#undef CUBEMMI_INPUTS_WORD
-#undef CUBEMMI_FLAVOR_WORD
-#undef CUBEMMI_ALGORITHM_WORD
 /* clang-format on */
 
 /* For a blueprint whose partition is yet to be found. */
 CUBEMMI_PURE cubemm_size cubemmi_natural_tile(cubemm_blueprint row, cubemm_size block) {
-    const int size = row.precision == CUBEMM_PRECISION_FLEX32 ? 2 : cubemmi_size_of(row.lhs);
-    const int vector = CUBEMMI_VECTOR_BYTES / size, depth = CUBEMMI_MMA_DEPTH_BYTES / size;
-    const int cols = block.n / cubemmi_max(row.tiling.stage.n, 1);
-    const cubemm_size pipelined = {4, size == 8 || cols < 4 ? 2 : 4, 1}, cube = {4, 4, 4}, dot = {1, 1, vector},
-                      line = {1, vector, 1};
-    const cubemm_size plane_dot = {1, 1,
-                                   row.plane_size *
-                                       (row.algorithm == CUBEMM_ALGORITHM_STREAMING ? (int)CUBEMMI_GROUP : vector)},
-                      interleaved = {4, 4, row.plane_size};
-    const cubemm_size mma = {16, 8, depth}, mfma = {16, 16, 4 * vector}, cmma = {16, 16, cubemmi_min(depth, 16)},
-                      wgmma = {64, cols, depth};
-    switch (row.flavor) {
-    case CUBEMM_FLAVOR_PLANE_VEC: return plane_dot;
-    case CUBEMM_FLAVOR_INTERLEAVED: return interleaved;
-    case CUBEMM_FLAVOR_MMA: return row.plane_size == 64 ? mfma : mma;
-    case CUBEMM_FLAVOR_CMMA: return cmma;
-    case CUBEMM_FLAVOR_WGMMA: return wgmma;
-    default: break;
-    }
-    if (row.algorithm == CUBEMM_ALGORITHM_NAIVE) return dot;
-    if (row.algorithm == CUBEMM_ALGORITHM_PERPENDICULAR) return line;
-    return cubemmi_is_pipelined(row.algorithm) ? pipelined : cube;
+    const cubemmi_tile_config tile = cubemmi_expand_tile(row);
+    cubemm_size natural = cubemmi_form_of(tile).natural;
+    if (tile.pipelined || tile.warpgroup)
+        natural.n = cubemmi_min(natural.n, block.n / cubemmi_max(row.tiling.stage.n, 1));
+    if (cubemmi_is_stageless(cubemmi_find_algorithm(row.algorithm).loads) &&
+        cubemmi_can_feed(row.algorithm, row.flavor))
+        return cubemmi_stageless_tile(row.algorithm, tile);
+    return natural;
 }
 
 CUBEMMI_PURE cubemm_blueprint cubemmi_start_row(int lhs, int rhs, int precision, int flavor, int algorithm, int down,
@@ -2419,13 +2570,11 @@ CUBEMMI_HOST const char *cubemmi_inputs_word(const cubemm_blueprint *blueprint) 
 }
 
 CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprint, int usual_plane_size) {
-#define CUBEMMI_WORD(word, name) #word,
-#define CUBEMMI_NAME(word, name) #name,
-    static const char *const flavors[] = {"", CUBEMMI_ROW_FLAVORS(CUBEMMI_WORD)};
-    static const char *const algorithms[] = {"", CUBEMMI_ROW_ALGORITHMS(CUBEMMI_WORD)};
-    static const char *const FLAVOR[] = {"", CUBEMMI_ROW_FLAVORS(CUBEMMI_NAME)};
-#undef CUBEMMI_WORD
-#undef CUBEMMI_NAME
+#define CUBEMMI_NAME_FLAVOR(word, name, ...) \
+    flavors[CUBEMM_FLAVOR_##name] = #word, FLAVOR[CUBEMM_FLAVOR_##name] = #name;
+#define CUBEMMI_NAME_ALGORITHM(word, name, ...) blueprint->algorithm == CUBEMM_ALGORITHM_##name ? #word:
+    const char *flavors[1 CUBEMMI_FLAVORS(CUBEMMI_ONE_MORE)] = {""}, *FLAVOR[sizeof flavors / sizeof *flavors] = {""};
+    CUBEMMI_FLAVORS(CUBEMMI_NAME_FLAVOR)
     static const char *const LOADER[] = {"CYCLIC",       "STRIDED",       "TILEWISE", "ORDERED",
                                          "ASYNC_CYCLIC", "ASYNC_STRIDED", "TMA",      "DECODING"};
     static const char *const ORIENTATION[] = {"AS_INPUT", "ALONG_K", "ACROSS_K"}, *const ORDER[] = {"ROW_MAJOR",
@@ -2435,7 +2584,7 @@ CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprin
     cubemmi_row_text spelled;
     cubemmi_text row = {spelled.text, sizeof spelled.text, 0};
     cubemmi_append(&row, "X(%s, %s, %s, %d, %d, %d, %d, %d, %d, mine, (", cubemmi_inputs_word(blueprint),
-                   flavors[blueprint->flavor], algorithms[blueprint->algorithm], block.m, block.n, block.k,
+                   flavors[blueprint->flavor], CUBEMMI_ALGORITHMS(CUBEMMI_NAME_ALGORITHM) "", block.m, block.n, block.k,
                    blueprint->tiling.stage.m, blueprint->tiling.stage.n, blueprint->stages);
     cubemmi_spell_setting(&row, "tiling.tile.m", blueprint->tiling.tile.m, natural.m, "", NUMBER);
     cubemmi_spell_setting(&row, "tiling.tile.n", blueprint->tiling.tile.n, natural.n, "", NUMBER);
@@ -2477,7 +2626,7 @@ CUBEMMI_HOST cubemm_blueprint cubemmi_complete_blueprint(cubemm_blueprint bluepr
     blueprint.lhs = cubemmi_kernel_type(blueprint.lhs);
     blueprint.rhs = cubemmi_kernel_type(blueprint.rhs);
     if (!blueprint.plane_size) blueprint.plane_size = device->plane_size;
-    if (!blueprint.stages) blueprint.stages = cubemmi_can_have_stages(blueprint.algorithm, 1) ? 1 : 2;
+    if (!blueprint.stages) blueprint.stages = cubemmi_max(cubemmi_find_algorithm(blueprint.algorithm).fewest_stages, 1);
     if (!blueprint.teams) blueprint.teams = 1;
     if (!blueprint.tiling.stage.k) blueprint.tiling.stage.k = 1;
     return blueprint;
@@ -2504,13 +2653,13 @@ CUBEMMI_HOST cubemm_status cubemmi_find_blueprint(const cubemmi_entry **entry, c
 /* A row for other inputs, with the same bytes along K. Tensor cores take f32 only narrowed, as the call allows. */
 CUBEMMI_HOST cubemm_blueprint cubemmi_retype(cubemm_blueprint row, const cubemmi_problem *problem) {
     cubemm_size block = cubemmi_block_of(row.tiling);
-    const cubemmi_cores cores = cubemmi_expand_tile(row).cores;
-    const bool narrows = problem->lhs.type == CUBEMM_F32 && cubemmi_uses_tensor_cores(row.flavor) && !cores;
+    const cubemmi_tile_config tile = cubemmi_expand_tile(row);
+    const bool narrows = problem->lhs.type == CUBEMM_F32 && tile.tensor_cores && !tile.cores;
     block.k = block.k * cubemmi_size_of(row.lhs) / cubemmi_size_of(problem->lhs.type);
     row.lhs = cubemmi_kernel_type(problem->lhs.type);
     row.rhs = cubemmi_kernel_type(problem->rhs.type);
     row.precision = narrows && problem->precision ? CUBEMM_PRECISION_TF32 : CUBEMM_PRECISION_FULL;
-    if (cores != CUBEMMI_CORES_WMMA) row.tiling.tile = cubemmi_natural_tile(row, block);
+    if (tile.cores != CUBEMMI_CORES_WMMA) row.tiling.tile = cubemmi_natural_tile(row, block);
     if (row.algorithm == CUBEMM_ALGORITHM_PERPENDICULAR) block.n = row.tiling.tile.n * row.tiling.stage.n;
     return cubemmi_finish_row(row, block);
 }
@@ -2577,15 +2726,15 @@ CUBEMMI_HOST bool cubemmi_suits(const cubemmi_entry *entry, const cubemmi_worklo
                                 const cubemmi_device *device) {
     const cubemm_blueprint *const blueprint = &entry->kernel.blueprint;
     return (entry->config.global.decodes || cubemmi_is_fp8(blueprint->lhs)) == workload->decoded &&
-           blueprint->plane_size == device->plane_size && cubemmi_takes_types(blueprint, workload->problem);
+           blueprint->plane_size == device->plane_size && cubemmi_takes_types(entry, workload->problem);
 }
 
 /* Tensor cores sum in another order than units do, and nothing promises that a warpgroup's is a plane's. tf32 also
  * rounds a weight otherwise than 16-bit floats do. So for batch invariance the same kind must win at every size. */
 CUBEMMI_HOST double cubemmi_handicap(const cubemmi_entry *entry, const cubemmi_problem *problem) {
-    const cubemm_flavor flavor = entry->kernel.blueprint.flavor;
-    if (!problem->batch_invariant || flavor == CUBEMM_FLAVOR_WGMMA) return 1;
-    return !cubemmi_uses_tensor_cores(flavor) ? 1e18 : entry->kernel.blueprint.precision ? 1e12 : 1e6;
+    const cubemmi_tile_config *const tile = &entry->config.global.stage.tile;
+    if (!problem->batch_invariant || tile->warpgroup) return 1;
+    return !tile->tensor_cores ? 1e18 : tile->precision ? 1e12 : 1e6;
 }
 
 /* How a row would get at its inputs. Most rows orient them alike. */
@@ -2622,9 +2771,8 @@ CUBEMMI_HOST double cubemmi_guess(const cubemmi_model *model, const cubemmi_work
     const cubemmi_batch_config *const config = &entry->config;
     const cubemmi_global_config *const global = &config->global;
     const cubemm_size block = global->stage.block;
-    const bool stageless = cubemmi_is_stageless(global->algorithm), persistent = config->persistent;
-    if (global->algorithm == CUBEMM_ALGORITHM_DIRECT && problem->k * (int)model->lhs_size % CUBEMMI_VECTOR_BYTES)
-        return 0;
+    const bool stageless = cubemmi_is_stageless(global->loads), persistent = global->persistent;
+    if (global->loads == CUBEMMI_LOADS_VECTORS && problem->k * (int)model->lhs_size % CUBEMMI_VECTOR_BYTES) return 0;
     const double m = block.m, n = block.n, bytes = (m * model->lhs_size + n * model->rhs_size) * block.k;
     double busy = block.k / cubemmi_peak_rate(model, &global->stage.tile), start = 0;
     busy *= stageless ? m * n + costs->widening * (m * global->stage.planes + n) : m * n;
@@ -2658,11 +2806,9 @@ CUBEMMI_HOST double cubemmi_guess(const cubemmi_model *model, const cubemmi_work
             (global->writer.sums_splits ? costs->split_start : costs->pass_start) + m * n * 4 * costs->split_sum;
         if (split < clocks) clocks = split;
     }
-    const bool by_tma = persistent && workload->suits_tma_writer;
-    clocks += share * m * n * model->out_size *
-              (by_tma                     ? costs->tma_write
-               : workload->writes_vectors ? costs->strip_write
-                                          : costs->narrow_write);
+    const cubemmi_writer_kind writer =
+        cubemmi_writer_for(workload, persistent ? CUBEMMI_WRITER_boxes : global->writer.kind);
+    clocks += share * m * n * model->out_size * cubemmi_write_cost(costs, writer, workload->writes_vectors);
     return clocks + start +
            (persistent ? costs->persistent_block + costs->persistent_start
                        : waves * (stageless ? costs->direct_block : costs->multistage_block));
@@ -2676,7 +2822,7 @@ CUBEMMI_HOST int cubemmi_tallest_rival(const cubemmi_access *access) {
 
 CUBEMMI_HOST bool cubemmi_is_outclassed(const cubemmi_entry *entry, int tallest_rival) {
     return entry->config.global.stage.block.m > tallest_rival && entry->config.teams == 1 &&
-           entry->kernel.blueprint.algorithm == CUBEMM_ALGORITHM_MULTISTAGE;
+           entry->config.global.loads == CUBEMMI_LOADS_COPIES;
 }
 
 CUBEMMI_HOST void cubemmi_rank_rows(cubemmi_ranking *ranking, cubemmi_table table, const cubemmi_model *model,
@@ -2700,7 +2846,7 @@ CUBEMMI_HOST void cubemmi_rank_rows(cubemmi_ranking *ranking, cubemmi_table tabl
         const double guess = cubemmi_guess(model, workload, entry, &access, workspace_size > 0);
         ranking->guessed++;
         if (guess > 0) cubemmi_rank(ranking, entry, guess * cubemmi_handicap(entry, problem));
-        if (row->flavor == CUBEMM_FLAVOR_WGMMA) tallest_rival = cubemmi_tallest_rival(&access);
+        if (entry->config.global.stage.tile.warpgroup) tallest_rival = cubemmi_tallest_rival(&access);
     }
 }
 
@@ -2857,7 +3003,7 @@ CUBEMMI_HOST void cubemmi_consider_schedules(cubemmi_selector *selector, cubemmi
     const double plain_cost = cubemmi_consider(selector, candidate, schedule);
     if (plain_cost == 0) return;
     cubemmi_consider_splits(selector, candidate, schedule, plain_cost);
-    if (candidate->job.entry->config.persistent &&
+    if (candidate->job.entry->config.global.persistent &&
         cubemmi_has_chance(
             selector, cubemmi_least_when_sharing(&selector->model, &candidate->job, &candidate->demand, plain_cost)))
         cubemmi_consider_clusters(selector, candidate, schedule);
@@ -2973,7 +3119,7 @@ CUBEMMI_HOST void cubemmi_adopt_choice(cubemm_plan *plan, const cubemmi_choice *
     plan->estimate = choice->cost / cubemmi_handicap(choice->entry, &plan->problem) / device->megahertz;
     *schedule = choice->schedule;
     if (!schedule->band) schedule->band = cubemmi_choose_band(choice, device);
-    if (!own_schedule || !cubemmi_takes_mapping(plan->kernel->blueprint.algorithm)) return;
+    if (!own_schedule || !choice->entry->config.global.takes_mapping) return;
     schedule->mapping.count_plan = CUBEMM_COUNT_FLATTENED;
     schedule->mapping.global_order = CUBEMM_ORDER_SWIZZLE_ROW;
     schedule->mapping.width = schedule->band;
@@ -3175,7 +3321,7 @@ CUBEMMI_HOST cubemm_status cubemmi_make_shortlist(cubemmi_shortlist *list, cubem
  * is one band. */
 CUBEMMI_HOST int64_t cubemmi_tallest_band(const cubemmi_choice *choice, const cubemmi_problem *problem) {
     const cubemmi_cubes blocks = cubemmi_items_of(choice->entry, problem, 1, 1, false);
-    if (problem->grouped && !cubemmi_takes_mapping(choice->entry->kernel.blueprint.algorithm)) return 1;
+    if (problem->grouped && !choice->entry->config.global.takes_mapping) return 1;
     return blocks.y > choice->schedule.cluster_n ? cubemmi_ceil_div(blocks.x, choice->schedule.cluster_m) : 1;
 }
 
@@ -3304,7 +3450,7 @@ CUBEMMI_HOST void cubemmi_save_tuning(cubemm_plan *plan, cubemmi_table table, co
 }
 
 /* Reads one to eight hexadecimal digits, and gives what follows them, or NULL. */
-CUBEMMI_HOST const char *cubemmi_read_field(uint32_t *field, const char *text) {
+CUBEMMI_HOST const char *cubemmi_read_tuning_field(uint32_t *field, const char *text) {
     const size_t length = strspn(text, "0123456789abcdef");
     *field = 0;
     for (size_t i = 0; i < length; i++) *field = *field << 4 | (uint32_t)(text[i] - (text[i] <= '9' ? '0' : 'a' - 10));
@@ -3327,7 +3473,7 @@ CUBEMMI_HOST void cubemmi_trim_tuning(char trimmed[CUBEMMI_TUNING_SIZE], const c
 CUBEMMI_HOST bool cubemmi_is_intact_tuning(const char *text) {
     const char *const last_dash = strrchr(text, '-');
     uint32_t checksum = 0;
-    const char *const end = last_dash ? cubemmi_read_field(&checksum, last_dash + 1) : NULL;
+    const char *const end = last_dash ? cubemmi_read_tuning_field(&checksum, last_dash + 1) : NULL;
     return end && !*end && checksum == cubemmi_hash_text(text, (size_t)(last_dash - text)) &&
            strncmp(text, CUBEMMI_TUNING_PREFIX, strlen(CUBEMMI_TUNING_PREFIX)) == 0;
 }
@@ -3340,7 +3486,7 @@ CUBEMMI_HOST const char *cubemmi_read_tuning(uint32_t fields[CUBEMMI_TUNING_FIEL
     if (!cubemmi_is_intact_tuning(text)) return corrupt;
     text += strlen(CUBEMMI_TUNING_PREFIX);
     for (int i = 0; i < CUBEMMI_TUNING_FIELDS; i++) {
-        text = cubemmi_read_field(&fields[i], text);
+        text = cubemmi_read_tuning_field(&fields[i], text);
         if (!text || *text++ != '-' || (i > CUBEMMI_TUNING_KERNEL && fields[i] > INT32_MAX)) return corrupt;
         if (fields[CUBEMMI_TUNING_VERSION] != CUBEMMI_FIRST_TUNING_VERSION)
             return CUBEMMI_UNUSED_TUNING("is of an unknown version");
@@ -3715,7 +3861,7 @@ CUBEMMI_CUDA_ROWS(CUBEMMI_DEFINE_BLUEPRINT)
 
 /* ======== src/cuda/vendor/unit.h ======== */
 
-/* The vendor layer, part one: what any kernel needs. Only this folder may name CUDA or PTX. */
+/* The vendor layer, part one: what gpu/vendor.h asks of every vendor. */
 
 #include <cuda_runtime.h>
 
@@ -3761,11 +3907,111 @@ CUBEMMI_CUDA_ROWS(CUBEMMI_DEFINE_BLUEPRINT)
 #define CUBEMMI_SM90A(...) __trap()
 #endif
 
+
+/* ======== src/gpu/vendor.h ======== */
+
+/* What a vendor layer defines. Only it may name its compiler, instructions and runtime, and only a root includes it.
+ * It starts with these macros, and then includes this file:
+ *
+ *     CUBEMMI_DEVICE                      a device function that is always inlined
+ *     CUBEMMI_KERNEL(units, residency)    a kernel, of which so many cubes must fit in a multiprocessor
+ *     CUBEMMI_PARAMETER, _ADDRESS_OF      a kernel's one parameter, and its address without a copy
+ *     CUBEMMI_CONSTANT, _STATIC_ASSERT    a value that the compiler must work out, and a check of one
+ *     CUBEMMI_UNROLL, _ROLLED             before a loop: unroll it wholly, or not at all
+ *     CUBEMMI_TARGET, _TARGET_PLANE_SIZE  what this pass of the compiler is for
+ *
+ * Every vendor defines the functions below. The others are each vendor's own, and CUDA's files explain them:
+ *
+ *     target.h         CUBEMMI_PLANE_SIZE and cubemmi_features_of_target, in plain C
+ *     mma.h, cmma.h    a plane's tensor cores                                \  A row that needs a feature which
+ *     wgmma.h          a warpgroup's, and CUBEMMI_WGMMA_<inputs>             |  its target lacks is compiled empty,
+ *     barrier.h        barriers in shared memory                             |  so hip/vendor/absent.h need only
+ *     tma.h            cubemmi_tensor_map, its copy engine, and clusters     /  give these a name
+ *     runtime.h        cubemmi_gpu, _current_gpu, _advice, _launch and _launch_entry; with TMA, _encode_map
+ *     timing.h         memory, events and waiting, for tuning
+ */
+
 typedef uint32_t cubemmi_shared; /* an address in shared memory */
 
 typedef struct cubemmi_vector {
     uint32_t words[CUBEMMI_VECTOR_BYTES / 4];
 } cubemmi_vector;
+
+/* Everything that is spelled into the instructions. */
+typedef struct cubemmi_cmma_form {
+    cubemm_type type; /* of both inputs; f32 stands for tf32 */
+    int m;            /* 16, 32 or 8, for 16x16, 32x8 or 8x32 */
+    bool lhs_k_major, rhs_k_major;
+} cubemmi_cmma_form;
+
+typedef struct cubemmi_wgmma_operands {
+    float *f32;
+    uint32_t *i32; /* the sums: whichever suits the inputs */
+    uint64_t lhs, rhs;
+    bool accumulates, lhs_k_major, rhs_k_major; /* constants */
+} cubemmi_wgmma_operands;
+
+/* Starts the four instructions that cover a stage's 128 bytes of K; only the first may overwrite the sums. The width
+ * and the types are spelled into them, so each kernel defines one of these and hands it down. */
+typedef void (*cubemmi_wgmma)(cubemmi_wgmma_operands operands);
+
+/* A box's first element. */
+typedef struct cubemmi_box {
+    const struct cubemmi_tensor_map *map;
+    int inner, outer, batch[CUBEMMI_TMA_BATCH_RANK];
+} cubemmi_box;
+
+CUBEMMI_DEVICE int cubemmi_unit(void);
+CUBEMMI_DEVICE int cubemmi_lane(void);
+CUBEMMI_DEVICE int cubemmi_plane(void); /* which the compiler knows to be the same in every lane */
+CUBEMMI_DEVICE cubemmi_cubes cubemmi_place_in_grid(void);
+/* Without clusters. A grid that is too long for one axis is folded, and may then have a few cubes to spare. */
+CUBEMMI_DEVICE int64_t cubemmi_cube(void);
+/* A grid that is not folded is a line of clusters, which are lines of cubes. */
+CUBEMMI_DEVICE int cubemmi_cluster(void);
+CUBEMMI_DEVICE int cubemmi_cluster_count(void);
+CUBEMMI_DEVICE int cubemmi_rank_in_cluster(void);
+
+CUBEMMI_DEVICE void cubemmi_sync_plane(void);
+CUBEMMI_DEVICE void cubemmi_sync_cube(void);
+CUBEMMI_DEVICE uint32_t cubemmi_exchange(uint32_t word, int lane_mask); /* with the lane that differs in these bits */
+CUBEMMI_DEVICE uint32_t cubemmi_word_of_lane(uint32_t word, int lane);
+
+/* A kernel may start before the one ahead in its stream has ended, and must not touch global memory before the first of
+ * these. Once some unit of every cube has called the second, the next kernel may start. */
+CUBEMMI_DEVICE void cubemmi_await_earlier_kernels(void);
+CUBEMMI_DEVICE void cubemmi_admit_next_kernel(void);
+CUBEMMI_DEVICE void cubemmi_prefetch(const char *address);      /* into L2, which is harmless before that wait */
+CUBEMMI_DEVICE void cubemmi_prefetch_near(const char *address); /* into the multiprocessor's cache, so only after */
+
+/* Accesses move 1, 2, 4, 8 or 16 bytes. Less than a word is the word's low bits, and a load clears the rest. */
+CUBEMMI_DEVICE cubemmi_shared cubemmi_shared_memory(void);
+CUBEMMI_DEVICE void cubemmi_load_shared(uint32_t *words, cubemmi_shared from, int bytes);
+CUBEMMI_DEVICE void cubemmi_store_shared(cubemmi_shared to, const uint32_t *words, int bytes);
+CUBEMMI_DEVICE cubemmi_vector cubemmi_load_global(const char *from, int bytes, bool valid); /* or else zeros */
+CUBEMMI_DEVICE void cubemmi_store_global(char *to, cubemmi_vector v, int bytes);            /* at least 2 */
+/* Starts a copy of 4, 8 or 16 bytes, of which the first `valid` are read and the rest are zeros. It may happen at once.
+ * The wait lasts until at most `pending` of this unit's committed groups are in flight. */
+CUBEMMI_DEVICE void cubemmi_copy_async(cubemmi_shared to, const char *from, int bytes, int valid);
+CUBEMMI_DEVICE void cubemmi_commit_copies(void);
+CUBEMMI_DEVICE void cubemmi_await_copies(int pending);
+
+CUBEMMI_DEVICE void cubemmi_pin_i32(uint32_t *word); /* hides its value from the compiler */
+CUBEMMI_DEVICE float cubemmi_f32_of_word(uint32_t word);
+CUBEMMI_DEVICE uint32_t cubemmi_word_of_f32(float value);
+CUBEMMI_DEVICE double cubemmi_f64_of_words(const uint32_t *words);
+CUBEMMI_DEVICE uint32_t cubemmi_word_of_f64(double value, int index);
+CUBEMMI_DEVICE float cubemmi_widen_half(uint32_t word, int index, cubemm_type type); /* its low (0) or high (1) half */
+CUBEMMI_DEVICE uint32_t cubemmi_narrow_pair(float low, float high, cubemm_type type);
+CUBEMMI_DEVICE uint64_t cubemmi_mul_high(uint64_t a, uint64_t b);
+/* These four round once, whatever the compiler may fuse elsewhere. */
+CUBEMMI_DEVICE float cubemmi_mul_f32(float a, float b);
+CUBEMMI_DEVICE double cubemmi_mul_f64(double a, double b);
+CUBEMMI_DEVICE float cubemmi_fma_f32(float a, float b, float c);
+CUBEMMI_DEVICE double cubemmi_fma_f64(double a, double b, double c);
+/* These two are good to about a unit in the last place, and may flush subnormals. */
+CUBEMMI_DEVICE float cubemmi_quick_exp2(float x);
+CUBEMMI_DEVICE float cubemmi_quick_inverse(float x);
 
 /* The remainder tells the compiler that it is not negative. */
 CUBEMMI_DEVICE int cubemmi_unit(void) {
@@ -3779,7 +4025,6 @@ CUBEMMI_DEVICE int cubemmi_plane(void) {
     return __shfl_sync(~0U, (int)(threadIdx.x / 32), 0);
 }
 
-/* Without clusters. A grid that is too long for one axis is folded, and may then have a few cubes to spare. */
 CUBEMMI_DEVICE int64_t cubemmi_cube(void) {
     return (int64_t)((uint64_t)blockIdx.z * gridDim.x + blockIdx.x);
 }
@@ -3789,7 +4034,6 @@ CUBEMMI_DEVICE cubemmi_cubes cubemmi_place_in_grid(void) {
     return place;
 }
 
-/* A grid that is not folded is a line of clusters, which are lines of cubes. */
 CUBEMMI_DEVICE int cubemmi_cluster(void) {
     return (int)blockIdx.x;
 }
@@ -3820,23 +4064,18 @@ CUBEMMI_DEVICE uint32_t cubemmi_word_of_lane(uint32_t word, int lane) {
     return __shfl_sync(~0U, word, lane);
 }
 
-/* A kernel may start before the one ahead of it in the stream has ended, and must not touch global memory before this.
- */
 CUBEMMI_DEVICE void cubemmi_await_earlier_kernels(void) {
     if (CUBEMMI_TARGET >= 90) CUBEMMI_SM90("griddepcontrol.wait;" ::: "memory");
 }
 
-/* Once some unit of every cube has called this the next kernel may start, so its launch costs the stream no time. */
 CUBEMMI_DEVICE void cubemmi_admit_next_kernel(void) {
     if (CUBEMMI_TARGET >= 90) CUBEMMI_SM90("griddepcontrol.launch_dependents;" ::: "memory");
 }
 
-/* Harmless even before that wait: every write goes through the cache that this fills. */
 CUBEMMI_DEVICE void cubemmi_prefetch(const char *address) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-/* Into the multiprocessor's own cache, so only after that wait. */
 CUBEMMI_DEVICE void cubemmi_prefetch_near(const char *address) {
     asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
 }
@@ -3846,7 +4085,6 @@ CUBEMMI_DEVICE cubemmi_shared cubemmi_shared_memory(void) {
     return (cubemmi_shared)__cvta_generic_to_shared(cubemmi_dynamic_shared);
 }
 
-/* Loads and stores move 1, 2, 4, 8 or 16 bytes. Less than a word is the word's low bits, and a load clears the rest. */
 CUBEMMI_DEVICE void cubemmi_load_shared(uint32_t *words, cubemmi_shared from, int bytes) {
     if (bytes == 1) asm volatile("ld.shared.u8 %0, [%1];" : "=r"(words[0]) : "r"(from) : "memory");
     if (bytes == 2) asm volatile("ld.shared.u16 %0, [%1];" : "=r"(words[0]) : "r"(from) : "memory");
@@ -3871,7 +4109,7 @@ CUBEMMI_DEVICE void cubemmi_store_shared(cubemmi_shared to, const uint32_t *word
                      : "memory");
 }
 
-/* Loads 1 to 16 bytes, or gives zeros if not `valid`. It never branches, so many loads can be in flight at once. */
+/* It never branches, so many loads can be in flight at once. */
 CUBEMMI_DEVICE cubemmi_vector cubemmi_load_global(const char *from, int bytes, bool valid) {
     cubemmi_vector v = CUBEMM_ZERO;
 #define CUBEMMI_LOAD_IF(load, ...) \
@@ -3899,8 +4137,7 @@ CUBEMMI_DEVICE void cubemmi_store_global(char *to, cubemmi_vector v, int bytes) 
                      : "memory");
 }
 
-/* Starts a copy of `bytes` (4, 8 or 16), of which only the first `valid` are read and the rest are zeros.
- * Before sm_80 the copy happens at once. */
+/* Before sm_80 the copy happens at once. */
 CUBEMMI_DEVICE void cubemmi_copy_async(cubemmi_shared to, const char *from, int bytes, int valid) {
     if (CUBEMMI_TARGET < 80) {
         cubemmi_store_shared(to, cubemmi_load_global(from, bytes, valid == bytes).words, bytes);
@@ -3927,13 +4164,16 @@ CUBEMMI_DEVICE void cubemmi_commit_copies(void) {
     if (CUBEMMI_TARGET >= 80) CUBEMMI_SM80("cp.async.commit_group;" ::: "memory");
 }
 
-/* Until at most `pending` of this unit's committed groups are in flight. */
 CUBEMMI_DEVICE void cubemmi_await_copies(int pending) {
     if (CUBEMMI_TARGET < 80) return;
     if (pending == 0) CUBEMMI_SM80("cp.async.wait_group 0;" ::: "memory");
     if (pending == 1) CUBEMMI_SM80("cp.async.wait_group 1;" ::: "memory");
     if (pending == 2) CUBEMMI_SM80("cp.async.wait_group 2;" ::: "memory");
     if (pending >= 3) CUBEMMI_SM80("cp.async.wait_group 3;" ::: "memory");
+}
+
+CUBEMMI_DEVICE void cubemmi_pin_i32(uint32_t *word) {
+    asm volatile("" : "+r"(*word)::"memory");
 }
 
 CUBEMMI_DEVICE float cubemmi_f32_of_word(uint32_t word) {
@@ -3949,7 +4189,6 @@ CUBEMMI_DEVICE uint32_t cubemmi_word_of_f64(double value, int index) {
     return (uint32_t)(index ? __double2hiint(value) : __double2loint(value));
 }
 
-/* Each rounds once, whatever the compiler may fuse elsewhere. */
 CUBEMMI_DEVICE float cubemmi_mul_f32(float a, float b) {
     return __fmul_rn(a, b);
 }
@@ -3962,7 +4201,6 @@ CUBEMMI_DEVICE float cubemmi_fma_f32(float a, float b, float c) {
 CUBEMMI_DEVICE double cubemmi_fma_f64(double a, double b, double c) {
     return __fma_rn(a, b, c);
 }
-/* These two are good to about a unit in the last place, and flush subnormals. */
 CUBEMMI_DEVICE float cubemmi_quick_exp2(float x) {
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
     return x;
@@ -3976,7 +4214,6 @@ CUBEMMI_DEVICE uint64_t cubemmi_mul_high(uint64_t a, uint64_t b) {
     return __umul64hi(a, b);
 }
 
-/* The low (0) or high (1) half of a word. */
 CUBEMMI_DEVICE float cubemmi_widen_half(uint32_t word, int index, cubemm_type type) {
     float value;
     if (type == CUBEMM_BF16) return __uint_as_float(index ? word & 0xFFFF0000U : word << 16);
@@ -4103,13 +4340,6 @@ CUBEMMI_DEVICE void cubemmi_mma_f64(double *sums, const uint32_t *lhs, const uin
  * so a fragment can only be loaded from shared memory, multiplied, and stored there. A tile starts on 32 bytes, and its
  * rows on 16. */
 
-/* Everything that is spelled into the instructions. */
-typedef struct cubemmi_cmma_form {
-    cubemm_type type; /* of both inputs; f32 stands for tf32 */
-    int m;            /* 16, 32 or 8, for 16x16, 32x8 or 8x32 */
-    bool lhs_k_major, rhs_k_major;
-} cubemmi_cmma_form;
-
 /* Fragments have 1, 2, 4 or 8 words, and every instruction is given 8 and names those that it needs. */
 /* clang-format off */
 #define CUBEMMI_FIRST_1 "{%0}"
@@ -4201,17 +4431,6 @@ CUBEMMI_DEVICE void cubemmi_cmma_move_sums(uint32_t *sums, cubemmi_cmma_form for
 /* The vendor layer: a warpgroup's tensor-core instructions. Each multiplies 64 rows by n columns over 32 bytes of K,
  * reads both inputs from shared memory, and runs on while the warpgroup goes ahead. */
 
-typedef struct cubemmi_wgmma_operands {
-    float *f32;
-    uint32_t *i32; /* the sums: whichever suits the inputs */
-    uint64_t lhs, rhs;
-    bool accumulates, lhs_k_major, rhs_k_major; /* constants */
-} cubemmi_wgmma_operands;
-
-/* Starts the four instructions that cover a stage's 128 bytes of K; only the first may overwrite the sums. The width
- * and the types are spelled into them, so each kernel defines one of these and hands it down. */
-typedef void (*cubemmi_wgmma)(cubemmi_wgmma_operands operands);
-
 /* Describes a stage of 128-byte swizzled panels. */
 CUBEMMI_DEVICE uint64_t cubemmi_wgmma_descriptor(cubemmi_shared start, int panel_stride) {
     const uint64_t swizzle_128 = (uint64_t)1 << 62, eight_rows = (uint64_t)(8 * CUBEMMI_SWIZZLE_BYTES / 16) << 32;
@@ -4238,9 +4457,6 @@ CUBEMMI_DEVICE void cubemmi_await_all_wgmmas(void) {
 /* The compiler does not know that the wait is what defines the sums. This keeps it from reading them sooner. */
 CUBEMMI_DEVICE void cubemmi_pin_f32(float *sum) {
     asm volatile("" : "+f"(*sum)::"memory");
-}
-CUBEMMI_DEVICE void cubemmi_pin_i32(uint32_t *sum) {
-    asm volatile("" : "+r"(*sum)::"memory");
 }
 
 /* Three warpgroups start with 168 registers a unit. One gives up what the other two take. */
@@ -4437,12 +4653,6 @@ typedef struct __align__(64) cubemmi_tensor_map {
     uint64_t opaque[16];
 }
 cubemmi_tensor_map;
-
-/* A box's first element. */
-typedef struct cubemmi_box {
-    const cubemmi_tensor_map *map;
-    int inner, outer, batch[CUBEMMI_TMA_BATCH_RANK];
-} cubemmi_box;
 
 #define CUBEMMI_BOX "[%0, {%1, %2, %3, %4, %5}]"
 #define CUBEMMI_BOX_OPERANDS \
@@ -4709,15 +4919,19 @@ typedef struct cubemmi_coded_input {
     bool has_groups;
 } cubemmi_coded_input;
 
+/* Where it is a constant, a kind leaves only its own instructions. */
+typedef enum cubemmi_epilogue_kind {
+    CUBEMMI_EPILOGUE_ANY,
+    CUBEMMI_EPILOGUE_BIAS_ONLY /* at most a bias for each column, and all in the usual output type */
+} cubemmi_epilogue_kind;
+
 /* out = activation(alpha * sums + beta * out + bias). It keeps the problem's orientation even in a swapped kernel. */
 typedef struct cubemmi_epilogue {
     cubemmi_view out, bias, aux;
     cubemmi_number alpha, beta;
     int64_t split_stride; /* between the partial outputs of a split through the workspace */
-    bool unscaled, reads_out;
-    bool usual; /* at most a bias for each column, and all in the usual output type */
-    bool by_tma;
-    bool activates, reads_aux;
+    cubemmi_epilogue_kind kind;
+    bool unscaled, reads_out, by_tma, activates, reads_aux;
     cubemm_activation activation;
     cubemm_aux_role aux_role;
     cubemmi_number parameter;
@@ -4770,6 +4984,454 @@ CUBEMMI_DEVICE int64_t cubemmi_end_of(const cubemmi_view *view, const cubemmi_wo
 /* How much of an axis lies at or after `position`, limited so that it fits an int. */
 CUBEMMI_DEVICE int cubemmi_left_of(int64_t extent, int64_t position) {
     return (int)cubemmi_max64(cubemmi_min64(extent - position, 1 << 20), 0);
+}
+
+/* ======== src/gpu/global/groups.h ======== */
+
+/* Finding a slice of a grouped product. Only the device knows the counts, so every plane adds them up for itself, with
+ * a few neighbouring groups for each lane. */
+
+typedef struct cubemmi_tally {
+    int groups, places, slices;
+} cubemmi_tally;
+
+CUBEMMI_DEVICE int cubemmi_slices_in(const cubemmi_grouping *grouping, int places) {
+    int64_t slices = places + (int)grouping->slice_places.value - 1;
+    (void)cubemmi_divmod(&slices, &grouping->slice_places, true);
+    return (int)slices;
+}
+
+/* Of the groups that lie wholly before a slice. In the first pass no lane knows where its groups start, and so counts
+ * them all; that tells each where they do. */
+CUBEMMI_DEVICE cubemmi_tally cubemmi_tally_before(const cubemmi_grouping *grouping, int slice, int plane_size) {
+    const int lane = cubemmi_lane(), each = (grouping->groups + plane_size - 1) / plane_size;
+    const int end = cubemmi_min((lane + 1) * each, grouping->groups);
+    cubemmi_tally tally = CUBEMM_ZERO;
+    int room = INT32_MAX;
+    CUBEMMI_ROLLED
+    for (int pass = 0; pass < 2; pass++) {
+        tally.groups = tally.places = tally.slices = 0;
+        CUBEMMI_ROLLED
+        for (int group = lane * each; group < end; group++) {
+            const int places = (int)cubemmi_entry_of(grouping->counts, group, true);
+            const int slices = tally.slices + cubemmi_slices_in(grouping, places);
+            if (slices > room) break;
+            tally.groups++;
+            tally.places += places;
+            tally.slices = slices;
+        }
+        room = slice;
+        CUBEMMI_ROLLED
+        for (int distance = 1; distance < plane_size; distance *= 2) {
+            const int slices = (int)cubemmi_exchange((uint32_t)tally.slices, distance);
+            room -= lane & distance ? slices : 0;
+            tally.slices += slices;
+            tally.groups += (int)cubemmi_exchange((uint32_t)tally.groups, distance);
+            tally.places += (int)cubemmi_exchange((uint32_t)tally.places, distance);
+        }
+    }
+    return tally;
+}
+
+/* The shuffle tells the compiler that every lane has the same. */
+CUBEMMI_DEVICE int cubemmi_uniform(int value) {
+    return (int)cubemmi_word_of_lane((uint32_t)value, 0);
+}
+
+typedef struct cubemmi_slice_group {
+    int index, first_place, first_slice;
+    int end; /* of its places; 0 if the slice lies beyond the last group */
+} cubemmi_slice_group;
+
+CUBEMMI_DEVICE cubemmi_slice_group cubemmi_find_group(const cubemmi_grouping *grouping, int slice, int plane_size) {
+    const cubemmi_tally before = cubemmi_tally_before(grouping, slice, plane_size);
+    const int places = (int)cubemmi_entry_of(grouping->counts, before.groups, before.groups < grouping->groups);
+    const cubemmi_slice_group group = {
+        cubemmi_uniform(before.groups), cubemmi_uniform(before.places), cubemmi_uniform(before.slices),
+        cubemmi_uniform(places ? cubemmi_min(before.places + places, grouping->places) : 0)};
+    return group;
+}
+
+/* The items that the counts make. */
+CUBEMMI_DEVICE int cubemmi_count_items(const cubemmi_grid *grid, int plane_size) {
+    if (!grid->grouping.counts) return (int)grid->items;
+    return cubemmi_uniform(cubemmi_tally_before(&grid->grouping, INT32_MAX, plane_size).slices) *
+           (int)grid->grouping.slice_items.value;
+}
+
+CUBEMMI_DEVICE bool cubemmi_is_surplus(const cubemmi_grid *grid, const cubemmi_work *work) {
+    return grid->grouping.counts && !work->group_end;
+}
+
+/* ======== src/gpu/tile/accumulator.h ======== */
+
+/* A unit's sums. Every index is a constant after unrolling, so the ones in use become registers and the rest vanish.
+ * They run tile after tile, along a partition's first row of tiles and then along the next. */
+typedef struct cubemmi_accumulator {
+    float f32[CUBEMMI_MAX_ACCUMULATOR_REGISTERS];
+    uint32_t i32[CUBEMMI_MAX_ACCUMULATOR_REGISTERS];
+    double f64[CUBEMMI_MAX_ACCUMULATOR_REGISTERS / 2];
+    uint64_t i64[CUBEMMI_MAX_ACCUMULATOR_REGISTERS / 2];
+} cubemmi_accumulator;
+
+typedef struct cubemmi_position {
+    int row, col;
+} cubemmi_position;
+
+CUBEMMI_DEVICE cubemmi_number cubemmi_get_sum(const cubemmi_accumulator *sums, cubemm_type type, int index) {
+    cubemmi_number number = CUBEMM_ZERO;
+    if (type == CUBEMM_F32) number.f32 = sums->f32[index];
+    if (type == CUBEMM_F64) number.f64 = sums->f64[index];
+    if (type == CUBEMM_I32) number.i32 = sums->i32[index];
+    if (type == CUBEMM_I64) number.i64 = sums->i64[index];
+    return number;
+}
+
+CUBEMMI_DEVICE void cubemmi_set_sum(cubemmi_accumulator *sums, cubemm_type type, int index, cubemmi_number number) {
+    if (type == CUBEMM_F32) sums->f32[index] = number.f32;
+    if (type == CUBEMM_F64) sums->f64[index] = number.f64;
+    if (type == CUBEMM_I32) sums->i32[index] = number.i32;
+    if (type == CUBEMM_I64) sums->i64[index] = number.i64;
+}
+
+CUBEMMI_DEVICE void cubemmi_add_product(cubemmi_accumulator *sums, cubemm_type type, int index, cubemmi_number a,
+                                        cubemmi_number b) {
+    cubemmi_set_sum(sums, type, index, cubemmi_multiply_add(type, a, b, cubemmi_get_sum(sums, type, index)));
+}
+
+CUBEMMI_DEVICE void cubemmi_zero_sums(cubemmi_accumulator *sums, cubemm_type type, int count) {
+    const cubemmi_number zero = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) cubemmi_set_sum(sums, type, i, zero);
+}
+
+/* The first few sums as an array of their type. */
+CUBEMMI_DEVICE cubemmi_vector cubemmi_vector_of_sums(const cubemmi_accumulator *sums, cubemm_type type, int count) {
+    cubemmi_vector vector = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) cubemmi_pack(vector.words, i, type, cubemmi_get_sum(sums, type, i));
+    return vector;
+}
+
+/* Both are read first: a compiler that sees a choice of addresses may keep all the sums in memory. */
+CUBEMMI_DEVICE cubemmi_number cubemmi_choose(bool first, cubemmi_number a, cubemmi_number b) {
+    const cubemmi_number chosen = {first ? a.f32 : b.f32, first ? a.i32 : b.i32, first ? a.f64 : b.f64,
+                                   first ? a.i64 : b.i64};
+    return chosen;
+}
+
+/* Copies group `index` of `groups`, each of `count` sums. Registers cannot be indexed at run time, hence the search. */
+CUBEMMI_DEVICE void cubemmi_pick_sums(cubemmi_accumulator *to, const cubemmi_accumulator *from, cubemm_type type,
+                                      int count, int groups, int index) {
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) {
+        cubemmi_number sum = cubemmi_get_sum(from, type, i);
+        CUBEMMI_UNROLL
+        for (int group = 1; group < groups; group++)
+            sum = cubemmi_choose(group == index, cubemmi_get_sum(from, type, group * count + i), sum);
+        cubemmi_set_sum(to, type, i, sum);
+    }
+}
+
+/* The reverse. */
+CUBEMMI_DEVICE void cubemmi_place_sums(cubemmi_accumulator *to, const cubemmi_accumulator *from, cubemm_type type,
+                                       int count, int groups, int index) {
+    CUBEMMI_UNROLL
+    for (int i = 0; i < groups * count; i++)
+        cubemmi_set_sum(
+            to, type, i,
+            cubemmi_choose(i / count == index, cubemmi_get_sum(from, type, i % count), cubemmi_get_sum(to, type, i)));
+}
+
+/* ======== src/gpu/global/order.h ======== */
+
+/* Ranks run down a cluster's blocks and then across. Its sides are 1, 2 or 4, so half of one is its logarithm. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_place_in_cluster(const cubemmi_grid *grid, int rank) {
+    const cubemmi_position place = {rank & (grid->cluster_m - 1),
+                                    rank >> (grid->cluster_m / 2) & (grid->cluster_n - 1)};
+    return place;
+}
+
+/* Makes the row and column of an item those of this cube's block. A persistent kernel's counts all fit an int. */
+CUBEMMI_DEVICE cubemmi_work cubemmi_place_block(cubemmi_global_config global, const cubemmi_grid *grid,
+                                                cubemmi_work work) {
+    const bool persistent = global.persistent;
+    const int rank = persistent ? cubemmi_rank_in_cluster() : 0;
+    const cubemm_size block = global.stage.block;
+    const cubemmi_position place = cubemmi_place_in_cluster(grid, rank);
+    work.row = cubemmi_fit((work.row * grid->cluster_m + place.row) * block.m, persistent);
+    work.col = cubemmi_fit((work.col * grid->cluster_n + place.col) * block.n, persistent);
+    work.first_k =
+        cubemmi_fit((work.split * grid->cluster_splits + (grid->cluster_splits > 1 ? rank : 0)) * grid->steps * block.k,
+                    persistent);
+    return work;
+}
+
+/* A band is walked column by column, and every other band backwards, so that the blocks in flight at one time cover few
+ * rows and columns and the turn finds its columns still in cache. */
+CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_bands(cubemmi_global_config global, const cubemmi_grid *grid,
+                                                    int64_t item) {
+    const bool narrow = global.persistent;
+    cubemmi_work work = CUBEMM_ZERO;
+    int64_t band = item;
+    if (grid->items > grid->matrix_items.value) {
+        band = cubemmi_divmod(&item, &grid->matrix_items, narrow);
+        if (grid->workspace_splits.value > 1) work.split = cubemmi_divmod(&item, &grid->workspace_splits, narrow);
+        work.batch = cubemmi_unflatten(item, &grid->batch, narrow);
+    }
+    if (narrow || grid->matrix_items.value > 1) {
+        work.col = cubemmi_divmod(&band, &grid->band_items, narrow);
+        work.row =
+            cubemmi_divmod(&work.col, band == grid->last_band ? &grid->last_band_rows : &grid->band_rows, narrow);
+        work.row += band * grid->band_rows.value;
+        if (band & 1) work.col = grid->item_cols - 1 - work.col;
+    }
+    return cubemmi_place_block(global, grid, work);
+}
+
+/* Each group is one band. A whole plane must ask. */
+CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_groups(cubemmi_global_config global, const cubemmi_grid *grid, int item) {
+    const cubemmi_grouping *const grouping = &grid->grouping;
+    const bool swapped = global.writer.transposes, narrow = global.persistent;
+    int64_t slice = item;
+    (void)cubemmi_divmod(&slice, &grouping->slice_items, true);
+    const cubemmi_slice_group group = cubemmi_find_group(grouping, (int)slice, global.stage.tile.plane_size);
+    const uint32_t index = (uint32_t)(item - group.first_slice * (int)grouping->slice_items.value);
+    const uint32_t slices = (uint32_t)cubemmi_slices_in(grouping, cubemmi_max(group.end - group.first_place, 1));
+    const uint32_t across = index / slices, down = index % slices;
+    cubemmi_work work = {swapped ? across : down, swapped ? down : across, 0, 0, {{group.index}}, group.end};
+    work = cubemmi_place_block(global, grid, work);
+    work.row = cubemmi_fit(work.row + (swapped ? 0 : group.first_place), narrow);
+    work.col = cubemmi_fit(work.col + (swapped ? group.first_place : 0), narrow);
+    return work;
+}
+
+/* Which block an item stands for. */
+CUBEMMI_DEVICE cubemmi_work cubemmi_locate(cubemmi_global_config global, const cubemmi_grid *grid, int64_t item) {
+    if (grid->grouping.counts) return cubemmi_locate_in_groups(global, grid, (int)item);
+    return cubemmi_locate_in_bands(global, grid, item);
+}
+
+/* ======== src/gpu/global/write/activation.h ======== */
+
+/* The last step of an epilogue, on a few values at a time. problem/activation.h has the formulas. */
+
+CUBEMMI_DEVICE float cubemmi_gated_f32(float gate, float x) {
+    return gate == 0 ? 0 : cubemmi_mul_f32(gate, x);
+}
+
+CUBEMMI_DEVICE float cubemmi_curve_polynomial(const float *terms, int count, float x) {
+    const float square = cubemmi_mul_f32(x, x), q = square < CUBEMMI_CURVE_REACH ? square : (float)CUBEMMI_CURVE_REACH;
+    float sum = terms[count - 1];
+    CUBEMMI_UNROLL
+    for (int i = count - 2; i >= 0; i--) sum = cubemmi_fma_f32(sum, q, terms[i]);
+    return sum;
+}
+
+CUBEMMI_DEVICE float cubemmi_smooth_gate(const cubemmi_curve *curve, int terms, float x) {
+    const float exponent = cubemmi_mul_f32(x, cubemmi_curve_polynomial(curve->exponent, terms, x));
+    return cubemmi_quick_inverse(1 + cubemmi_quick_exp2(exponent));
+}
+
+CUBEMMI_DEVICE float cubemmi_smooth_derivative(const cubemmi_curve *curve, float x) {
+    const float gate = cubemmi_smooth_gate(curve, CUBEMMI_CURVE_TERMS, x);
+    return cubemmi_fma_f32(cubemmi_gated_f32(cubemmi_fma_f32(-gate, gate, gate), x),
+                           cubemmi_curve_polynomial(curve->steepness, CUBEMMI_CURVE_TERMS, x), gate);
+}
+
+/* Each kind has a loop of its own, so that nothing is decided for each value. */
+CUBEMMI_DEVICE void cubemmi_activate_f32(float *values, const float *aux, int count, const cubemmi_epilogue *epilogue) {
+    const cubemmi_curve *const curve = &epilogue->curve;
+    const bool derivative = epilogue->aux_role == CUBEMM_AUX_DERIVATIVE;
+    if (CUBEMMI_HAS_CUSTOM_ACTIVATION && epilogue->activation == CUBEMM_ACTIVATION_CUSTOM) {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++) {
+            const float z = values[i], argument = epilogue->aux_role == CUBEMM_AUX_ARGUMENT ? aux[i] : 0;
+            values[i] = (float)CUBEMMI_CUSTOM_ACTIVATION(z, argument, epilogue->parameter.f32);
+        }
+    } else if (!curve->terms) {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++) {
+            const float z = values[i], other = aux[i], x = derivative ? other : z;
+            const float gate = x > 0 ? 1 : x <= 0 ? curve->floor : x;
+            values[i] = derivative ? cubemmi_mul_f32(gate, z) : cubemmi_gated_f32(gate, z);
+        }
+    } else if (derivative) {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++)
+            values[i] = cubemmi_mul_f32(values[i], cubemmi_smooth_derivative(curve, aux[i]));
+    } else if (count > CUBEMMI_VECTOR_BYTES / 4 &&
+               curve->terms <= 2) { /* the same bits, where speed is worth the code */
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++)
+            values[i] = cubemmi_gated_f32(cubemmi_smooth_gate(curve, 2, values[i]), values[i]);
+    } else {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++)
+            values[i] = cubemmi_gated_f32(cubemmi_smooth_gate(curve, CUBEMMI_CURVE_TERMS, values[i]), values[i]);
+    }
+    if (epilogue->aux_role != CUBEMM_AUX_GATE) return;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) values[i] = cubemmi_mul_f32(values[i], aux[i]);
+}
+
+CUBEMMI_DEVICE double cubemmi_activated_f64(double z, double aux, const cubemmi_epilogue *epilogue) {
+    const bool derivative = epilogue->aux_role == CUBEMM_AUX_DERIVATIVE;
+    const double parameter = epilogue->parameter.f64;
+    if (CUBEMMI_HAS_CUSTOM_ACTIVATION && epilogue->activation == CUBEMM_ACTIVATION_CUSTOM) {
+        const double argument = epilogue->aux_role == CUBEMM_AUX_ARGUMENT ? aux : 0;
+        z = (double)CUBEMMI_CUSTOM_ACTIVATION(z, argument, parameter);
+    } else {
+        const double gate = cubemmi_gate_f64(epilogue->activation, parameter, derivative ? aux : z, derivative);
+        z = gate == 0 && !derivative ? 0 : cubemmi_mul_f64(gate, z);
+    }
+    return epilogue->aux_role == CUBEMM_AUX_GATE ? cubemmi_mul_f64(z, aux) : z;
+}
+
+/* The value that storing it as f16 or bf16 keeps. */
+CUBEMMI_DEVICE float cubemmi_as_stored(float value, cubemm_type type) {
+    return cubemmi_widen_half(cubemmi_narrow_pair(value, value, type), 0, type);
+}
+
+/* ======== src/gpu/global/write/epilogue.h ======== */
+
+/* From finished sums to what is stored. A writer only moves values: all the arithmetic is here, so every writer rounds
+ * alike. The types of out, the bias and aux are run-time values, which cost a branch and not a kernel. */
+
+/* A plane's number in its team, and the shared memory that it may use. */
+typedef struct cubemmi_seat {
+    int plane;
+    cubemmi_shared memory;
+} cubemmi_seat;
+
+/* A writer's entry point, which every unit that holds sums of the block calls. */
+typedef void (*cubemmi_writer)(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                               const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat);
+
+typedef enum cubemmi_term { CUBEMMI_TERM_OUT, CUBEMMI_TERM_BIAS, CUBEMMI_TERM_AUX } cubemmi_term;
+
+CUBEMMI_DEVICE const cubemmi_view *cubemmi_view_for(const cubemmi_epilogue *epilogue, cubemmi_term term) {
+    return term == CUBEMMI_TERM_AUX ? &epilogue->aux : term == CUBEMMI_TERM_BIAS ? &epilogue->bias : &epilogue->out;
+}
+
+enum { CUBEMMI_MAX_FETCHED_WORDS = 64 };
+
+/* Reads the elements that go with a piece's sums, as an array of the sums' type. `place` is the writer's own. */
+typedef void (*cubemmi_fetcher)(uint32_t *words, const cubemmi_epilogue *epilogue, cubemmi_term term,
+                                const void *place);
+
+/* A few of a unit's sums. All but `place` is constant. */
+typedef struct cubemmi_piece {
+    cubemm_type type;
+    int first, count;
+    int repeats, stride;  /* under a bias alone, so many bands this far apart share what is fetched */
+    cubemm_type aux_type; /* if it is known; then aux is fetched as it is, for want of registers */
+    const void *place;
+} cubemmi_piece;
+
+CUBEMMI_DEVICE void cubemmi_add_fetched(cubemmi_accumulator *sums, cubemmi_piece piece, cubemmi_number scale,
+                                        const uint32_t *words) {
+    CUBEMMI_UNROLL
+    for (int i = 0; i < piece.repeats * piece.count; i++)
+        cubemmi_add_product(sums, piece.type, piece.first + i / piece.count * piece.stride + i % piece.count, scale,
+                            cubemmi_unpack(words, i % piece.count, piece.type));
+}
+
+/* The loop is rolled: it works on the first few sums, and then moves all of them round. If aux has saved the sums in 16
+ * bits, it is those values that are activated. */
+CUBEMMI_DEVICE void cubemmi_activate_floats(float *sums, cubemmi_piece piece, uint32_t *aux,
+                                            const cubemmi_epilogue *epilogue) {
+    enum { MOST = 8 };
+    const cubemm_type fetched = piece.aux_type ? piece.aux_type : CUBEMM_F32;
+    const int count = piece.count, together = cubemmi_min(count, MOST), size = cubemmi_size_of(fetched);
+    const bool rounds =
+        piece.aux_type != CUBEMM_F32 && epilogue->aux_role == CUBEMM_AUX_SAVE && epilogue->aux.type != CUBEMM_F32;
+    CUBEMMI_ROLLED
+    for (int done = 0; done < count; done += together) {
+        float values[MOST] = CUBEMM_ZERO, others[MOST] = CUBEMM_ZERO;
+        CUBEMMI_UNROLL
+        for (int i = 0; i < together; i++) {
+            values[i] = sums[i];
+            others[i] = cubemmi_unpack(aux, i, fetched).f32;
+        }
+        CUBEMMI_UNROLL
+        for (int i = 0; i < together && rounds; i++)
+            values[i] = cubemmi_as_stored(values[i], piece.aux_type ? piece.aux_type : epilogue->aux.type);
+        cubemmi_activate_f32(values, others, together, epilogue);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < (count - together) * size / 4 && epilogue->reads_aux; i++)
+            aux[i] = aux[i + together * size / 4];
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count - together; i++) sums[i] = sums[i + together];
+        CUBEMMI_UNROLL
+        for (int i = 0; i < together; i++) sums[count - together + i] = values[i];
+    }
+}
+
+/* In their order. A writer asks for only some if it stores aux before the last, or added before the loop over K. */
+enum { CUBEMMI_STEP_SCALE = 1, CUBEMMI_STEP_ADD = 2, CUBEMMI_STEP_ACTIVATE = 4, CUBEMMI_EVERY_STEP = 7 };
+
+/* Rounds after alpha, after adding beta * out, after adding the bias, and then as the activation does. */
+CUBEMMI_DEVICE void cubemmi_apply_epilogue(cubemmi_epilogue_kind kind, int steps, const cubemmi_epilogue *epilogue,
+                                           cubemmi_accumulator *sums, cubemmi_piece piece, cubemmi_fetcher fetch) {
+    const cubemm_type type = piece.type;
+    const bool any = kind == CUBEMMI_EPILOGUE_ANY;
+    if (any && steps & CUBEMMI_STEP_SCALE) {
+        CUBEMMI_UNROLL
+        for (int i = piece.first; i < piece.first + piece.count; i++)
+            cubemmi_set_sum(sums, type, i, cubemmi_multiply(type, epilogue->alpha, cubemmi_get_sum(sums, type, i)));
+    }
+    if (steps & CUBEMMI_STEP_ADD) { /* the old output and the bias share their code */
+        CUBEMMI_ROLLED
+        for (int is_bias = !(any && epilogue->reads_out); is_bias < (epilogue->bias.type ? 2 : 1); is_bias++) {
+            uint32_t words[CUBEMMI_MAX_FETCHED_WORDS];
+            fetch(words, epilogue, is_bias ? CUBEMMI_TERM_BIAS : CUBEMMI_TERM_OUT, piece.place);
+            cubemmi_add_fetched(sums, piece, is_bias ? cubemmi_one() : epilogue->beta, words);
+        }
+    }
+    if (!any || !(steps & CUBEMMI_STEP_ACTIVATE) || (type != CUBEMM_F32 && type != CUBEMM_F64) || !epilogue->activates)
+        return;
+    uint32_t aux[CUBEMMI_MAX_FETCHED_WORDS / 4] = CUBEMM_ZERO;
+    if (epilogue->reads_aux) fetch(aux, epilogue, CUBEMMI_TERM_AUX, piece.place);
+    if (type == CUBEMM_F32) cubemmi_activate_floats(&sums->f32[piece.first], piece, aux, epilogue);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (type == CUBEMM_F64 ? piece.count : 0); i++)
+        sums->f64[piece.first + i] =
+            cubemmi_activated_f64(sums->f64[piece.first + i], cubemmi_unpack(aux, i, type).f64, epilogue);
+}
+
+/* ======== src/gpu/batch/one_to_one.h ======== */
+
+/* The batch level deals items to teams, and each cubemmi_run_* in this folder is the whole body of a kernel.
+ *
+ * One to one: a team does one item, and the hardware starts cubes as others end. */
+
+/* Sums a block, and returns whether this unit has anything to write. The seat's memory is the team's ring. */
+typedef bool (*cubemmi_main_loop)(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                  const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat);
+
+CUBEMMI_DEVICE void cubemmi_do_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                     const cubemmi_work *work, cubemmi_seat seat, cubemmi_main_loop sum,
+                                     cubemmi_writer writer) {
+    cubemmi_accumulator sums;
+    if (!sum(global, arguments, work, &sums, seat)) return;
+    seat.memory += (uint32_t)(seat.plane * global.writer.plane_bytes);
+    writer(global, arguments, work, &sums, seat);
+}
+
+/* The main loop waits for earlier kernels itself, so that it can prefetch first. */
+CUBEMMI_DEVICE void cubemmi_run_one_to_one(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
+                                           cubemmi_main_loop sum, cubemmi_writer writer) {
+    const cubemmi_stage_config stage = batch.global.stage;
+    const int team = batch.teams > 1 ? cubemmi_plane() : 0;
+    const int64_t item = (arguments->grid.first_cube + cubemmi_cube()) * batch.teams + team;
+    if (item >= arguments->grid.items) return;
+    if (arguments->grid.reads_lists) cubemmi_await_earlier_kernels();
+    const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, item);
+    const cubemmi_seat seat = {cubemmi_unit() % stage.units / stage.tile.plane_size,
+                               cubemmi_shared_memory() + (uint32_t)(team * batch.team_bytes)};
+    if (!cubemmi_is_surplus(&arguments->grid, &work))
+        cubemmi_do_block(batch.global, arguments, &work, seat, sum, writer);
 }
 
 /* ======== src/gpu/tile/memory.h ======== */
@@ -4946,1303 +5608,6 @@ CUBEMMI_DEVICE cubemmi_vector cubemmi_fetch(cubemmi_window window, cubemmi_coord
         return cubemmi_load_global(from, bytes, valid > 0);
     return cubemmi_gather(from, cubemmi_opaque_index(k_major ? input->col_stride : input->row_stride), valid, type,
                           type, bytes);
-}
-
-/* ======== src/gpu/global/write/activation.h ======== */
-
-/* The last step of an epilogue, on a few values at a time. problem/activation.h has the formulas. */
-
-CUBEMMI_DEVICE float cubemmi_gated_f32(float gate, float x) {
-    return gate == 0 ? 0 : cubemmi_mul_f32(gate, x);
-}
-
-CUBEMMI_DEVICE float cubemmi_curve_polynomial(const float *terms, int count, float x) {
-    const float square = cubemmi_mul_f32(x, x), q = square < CUBEMMI_CURVE_REACH ? square : (float)CUBEMMI_CURVE_REACH;
-    float sum = terms[count - 1];
-    CUBEMMI_UNROLL
-    for (int i = count - 2; i >= 0; i--) sum = cubemmi_fma_f32(sum, q, terms[i]);
-    return sum;
-}
-
-CUBEMMI_DEVICE float cubemmi_smooth_gate(const cubemmi_curve *curve, int terms, float x) {
-    const float exponent = cubemmi_mul_f32(x, cubemmi_curve_polynomial(curve->exponent, terms, x));
-    return cubemmi_quick_inverse(1 + cubemmi_quick_exp2(exponent));
-}
-
-CUBEMMI_DEVICE float cubemmi_smooth_derivative(const cubemmi_curve *curve, float x) {
-    const float gate = cubemmi_smooth_gate(curve, CUBEMMI_CURVE_TERMS, x);
-    return cubemmi_fma_f32(cubemmi_gated_f32(cubemmi_fma_f32(-gate, gate, gate), x),
-                           cubemmi_curve_polynomial(curve->steepness, CUBEMMI_CURVE_TERMS, x), gate);
-}
-
-/* Each kind has a loop of its own, so that nothing is decided for each value. */
-CUBEMMI_DEVICE void cubemmi_activate_f32(float *values, const float *aux, int count, const cubemmi_epilogue *epilogue) {
-    const cubemmi_curve *const curve = &epilogue->curve;
-    const bool derivative = epilogue->aux_role == CUBEMM_AUX_DERIVATIVE;
-    if (CUBEMMI_HAS_CUSTOM_ACTIVATION && epilogue->activation == CUBEMM_ACTIVATION_CUSTOM) {
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++) {
-            const float z = values[i], argument = epilogue->aux_role == CUBEMM_AUX_ARGUMENT ? aux[i] : 0;
-            values[i] = (float)CUBEMMI_CUSTOM_ACTIVATION(z, argument, epilogue->parameter.f32);
-        }
-    } else if (!curve->terms) {
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++) {
-            const float z = values[i], other = aux[i], x = derivative ? other : z;
-            const float gate = x > 0 ? 1 : x <= 0 ? curve->floor : x;
-            values[i] = derivative ? cubemmi_mul_f32(gate, z) : cubemmi_gated_f32(gate, z);
-        }
-    } else if (derivative) {
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++)
-            values[i] = cubemmi_mul_f32(values[i], cubemmi_smooth_derivative(curve, aux[i]));
-    } else if (count > CUBEMMI_VECTOR_BYTES / 4 &&
-               curve->terms <= 2) { /* the same bits, where speed is worth the code */
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++)
-            values[i] = cubemmi_gated_f32(cubemmi_smooth_gate(curve, 2, values[i]), values[i]);
-    } else {
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++)
-            values[i] = cubemmi_gated_f32(cubemmi_smooth_gate(curve, CUBEMMI_CURVE_TERMS, values[i]), values[i]);
-    }
-    if (epilogue->aux_role != CUBEMM_AUX_GATE) return;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) values[i] = cubemmi_mul_f32(values[i], aux[i]);
-}
-
-CUBEMMI_DEVICE double cubemmi_activated_f64(double z, double aux, const cubemmi_epilogue *epilogue) {
-    const bool derivative = epilogue->aux_role == CUBEMM_AUX_DERIVATIVE;
-    const double parameter = epilogue->parameter.f64;
-    if (CUBEMMI_HAS_CUSTOM_ACTIVATION && epilogue->activation == CUBEMM_ACTIVATION_CUSTOM) {
-        const double argument = epilogue->aux_role == CUBEMM_AUX_ARGUMENT ? aux : 0;
-        z = (double)CUBEMMI_CUSTOM_ACTIVATION(z, argument, parameter);
-    } else {
-        const double gate = cubemmi_gate_f64(epilogue->activation, parameter, derivative ? aux : z, derivative);
-        z = gate == 0 && !derivative ? 0 : cubemmi_mul_f64(gate, z);
-    }
-    return epilogue->aux_role == CUBEMM_AUX_GATE ? cubemmi_mul_f64(z, aux) : z;
-}
-
-/* The value that storing it as f16 or bf16 keeps. */
-CUBEMMI_DEVICE float cubemmi_as_stored(float value, cubemm_type type) {
-    return cubemmi_widen_half(cubemmi_narrow_pair(value, value, type), 0, type);
-}
-
-/* ======== src/gpu/global/write/epilogue.h ======== */
-
-/* From finished sums to the output. Its type, and the bias's, are run-time values: they cost a branch, not a kernel. */
-
-/* One matrix of out, of the bias and of aux. */
-typedef struct cubemmi_target {
-    char *out, *aux;
-    const char *bias;
-    int64_t rows;
-} cubemmi_target;
-
-CUBEMMI_DEVICE cubemmi_target cubemmi_target_of(const cubemmi_epilogue *epilogue, const cubemmi_work *work) {
-    cubemmi_target target = {cubemmi_matrix_of(&epilogue->out, work->batch) + work->split * epilogue->split_stride,
-                             NULL, NULL, cubemmi_end_of(&epilogue->out, work)};
-    if (epilogue->bias.type) target.bias = cubemmi_batch_of(&epilogue->bias, work->batch);
-    if (epilogue->aux.type) target.aux = cubemmi_batch_of(&epilogue->aux, work->batch);
-    return target;
-}
-
-CUBEMMI_DEVICE bool cubemmi_is_narrowed(cubemm_type accumulator, cubemm_type type) {
-    return accumulator == CUBEMM_F32 && type != CUBEMM_F32;
-}
-
-/* A unit finishes a run of sums at a time: one element, or a vector's worth along a row or down a column. */
-typedef struct cubemmi_run {
-    int64_t row, col;
-    int row_step, col_step;
-    int valid;       /* how many lie inside the output */
-    bool vectorized; /* all do, and they are aligned neighbours there */
-} cubemmi_run;
-
-enum { CUBEMMI_MAX_RUN = CUBEMMI_VECTOR_BYTES / 4 };
-
-CUBEMMI_DEVICE int64_t cubemmi_run_start(const cubemmi_view *view, cubemmi_run run) {
-    return run.row * view->row_stride + run.col * view->col_stride;
-}
-
-CUBEMMI_DEVICE int64_t cubemmi_run_step(const cubemmi_view *view, cubemmi_run run) {
-    return run.row_step * view->row_stride + run.col_step * view->col_stride;
-}
-
-/* Adds scale times the elements of a view that start at `from` and lie `step` bytes apart. */
-CUBEMMI_DEVICE void cubemmi_add_elements(cubemmi_number *values, int count, int valid, cubemm_type accumulator,
-                                         cubemmi_number scale, cubemm_type type, const char *from, int64_t step) {
-    const int bytes = count * cubemmi_size_of(accumulator);
-    cubemmi_vector addends = CUBEMM_ZERO;
-    if (cubemmi_is_narrowed(accumulator, type)) {
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++) {
-            const uint32_t half = cubemmi_load_global(from + i * step, 2, i < valid).words[0];
-            addends.words[i] = cubemmi_word_of_f32(type == CUBEMM_F16 ? cubemmi_widen_half(half, 0, CUBEMM_F16)
-                                                                      : cubemmi_widen_half(half, 0, CUBEMM_BF16));
-        }
-    } else {
-        addends = cubemmi_gather(from, step, valid, accumulator, accumulator, bytes);
-    }
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++)
-        values[i] = cubemmi_multiply_add(accumulator, scale, cubemmi_unpack(addends.words, i, accumulator), values[i]);
-}
-
-/* `count` elements of `size` bytes. */
-CUBEMMI_DEVICE void cubemmi_store_run(char *to, int64_t step, cubemmi_vector elements, int count, int size,
-                                      cubemmi_run run) {
-    if (count == 1 || run.vectorized) {
-        cubemmi_store_global(to, elements, count * size);
-        return;
-    }
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) {
-        const cubemmi_vector element = cubemmi_piece_of(elements, i * size, size);
-        if (i < run.valid) cubemmi_store_global(to + i * step, element, size);
-    }
-}
-
-/* The old output and the bias are addends alike, and share their code. */
-CUBEMMI_DEVICE void cubemmi_add_addends(cubemmi_number *values, int count, cubemm_type accumulator,
-                                        const cubemmi_epilogue *epilogue, cubemmi_target target, cubemmi_run run) {
-    CUBEMMI_ROLLED
-    for (int is_bias = !epilogue->reads_out; is_bias < (epilogue->bias.type ? 2 : 1); is_bias++) {
-        const cubemmi_view *const view = is_bias ? &epilogue->bias : &epilogue->out;
-        cubemmi_add_elements(values, count, run.valid, accumulator, is_bias ? cubemmi_one() : epilogue->beta,
-                             view->type, (is_bias ? target.bias : target.out) + cubemmi_run_start(view, run),
-                             cubemmi_run_step(view, run));
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_store_sums(const cubemmi_number *values, int count, cubemm_type accumulator,
-                                       const cubemmi_view *out, char *matrix, cubemmi_run run) {
-    char *const to = matrix + cubemmi_run_start(out, run);
-    const int64_t step = cubemmi_run_step(out, run);
-    cubemmi_vector result = CUBEMM_ZERO;
-    if (cubemmi_is_narrowed(accumulator, out->type)) {
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count; i += 2)
-            result.words[i / 2] =
-                cubemmi_narrow_pair(values[i].f32, values[cubemmi_min(i + 1, count - 1)].f32, out->type);
-        cubemmi_store_run(to, step, result, count, 2, run);
-        return;
-    }
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) cubemmi_pack(result.words, i, accumulator, values[i]);
-    cubemmi_store_run(to, step, result, count, cubemmi_size_of(accumulator), run);
-}
-
-CUBEMMI_DEVICE void cubemmi_activate_run(cubemmi_number *values, int count, cubemm_type accumulator,
-                                         const cubemmi_epilogue *epilogue, char *matrix, cubemmi_run run) {
-    const cubemmi_view *const view = &epilogue->aux;
-    const bool saves = epilogue->aux_role == CUBEMM_AUX_SAVE;
-    cubemmi_number aux[CUBEMMI_MAX_RUN] = CUBEMM_ZERO;
-    float floats[CUBEMMI_MAX_RUN] = CUBEMM_ZERO, aux_floats[CUBEMMI_MAX_RUN] = CUBEMM_ZERO;
-    run.vectorized = run.vectorized && view->vectorized;
-    if (saves) cubemmi_store_sums(values, count, accumulator, view, matrix, run);
-    if (epilogue->reads_aux)
-        cubemmi_add_elements(aux, count, run.valid, accumulator, cubemmi_one(), view->type,
-                             matrix + cubemmi_run_start(view, run), cubemmi_run_step(view, run));
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) {
-        if (accumulator == CUBEMM_F64) values[i].f64 = cubemmi_activated_f64(values[i].f64, aux[i].f64, epilogue);
-        floats[i] = saves && view->type != CUBEMM_F32 ? cubemmi_as_stored(values[i].f32, view->type) : values[i].f32;
-        aux_floats[i] = aux[i].f32;
-    }
-    if (accumulator != CUBEMM_F32) return;
-    cubemmi_activate_f32(floats, aux_floats, count, epilogue);
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) values[i].f32 = floats[i];
-}
-
-/* For values that have their addends. */
-CUBEMMI_DEVICE void cubemmi_finish_run(cubemmi_number *values, int count, cubemm_type accumulator,
-                                       const cubemmi_epilogue *epilogue, cubemmi_target target, cubemmi_run run) {
-    if ((accumulator == CUBEMM_F32 || accumulator == CUBEMM_F64) && epilogue->activates)
-        cubemmi_activate_run(values, count, accumulator, epilogue, target.aux, run);
-    cubemmi_store_sums(values, count, accumulator, &epilogue->out, target.out, run);
-}
-
-CUBEMMI_DEVICE void cubemmi_write_run(cubemmi_number *values, int count, cubemm_type accumulator,
-                                      const cubemmi_epilogue *epilogue, cubemmi_target target, cubemmi_run run) {
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) values[i] = cubemmi_multiply(accumulator, epilogue->alpha, values[i]);
-    cubemmi_add_addends(values, count, accumulator, epilogue, target, run);
-    cubemmi_finish_run(values, count, accumulator, epilogue, target, run);
-}
-
-CUBEMMI_DEVICE void cubemmi_write_element(cubemmi_number value, cubemm_type accumulator,
-                                          const cubemmi_epilogue *epilogue, const cubemmi_work *work, int64_t place,
-                                          int64_t col) {
-    const cubemmi_run run = {cubemmi_row_at(&epilogue->out, place), col, 0, 0, 1, false};
-    cubemmi_write_run(&value, 1, accumulator, epilogue, cubemmi_target_of(epilogue, work), run);
-}
-
-/* ======== src/gpu/tile/accumulator.h ======== */
-
-/* A unit's sums. Every index is a constant after unrolling, so the ones in use become registers and the rest vanish.
- * They run tile after tile, along a partition's first row of tiles and then along the next. */
-typedef struct cubemmi_accumulator {
-    float f32[CUBEMMI_MAX_ACCUMULATOR_REGISTERS];
-    uint32_t i32[CUBEMMI_MAX_ACCUMULATOR_REGISTERS];
-    double f64[CUBEMMI_MAX_ACCUMULATOR_REGISTERS / 2];
-    uint64_t i64[CUBEMMI_MAX_ACCUMULATOR_REGISTERS / 2];
-} cubemmi_accumulator;
-
-typedef struct cubemmi_position {
-    int row, col;
-} cubemmi_position;
-
-CUBEMMI_DEVICE cubemmi_number cubemmi_get_sum(const cubemmi_accumulator *sums, cubemm_type type, int index) {
-    cubemmi_number number = CUBEMM_ZERO;
-    if (type == CUBEMM_F32) number.f32 = sums->f32[index];
-    if (type == CUBEMM_F64) number.f64 = sums->f64[index];
-    if (type == CUBEMM_I32) number.i32 = sums->i32[index];
-    if (type == CUBEMM_I64) number.i64 = sums->i64[index];
-    return number;
-}
-
-CUBEMMI_DEVICE void cubemmi_set_sum(cubemmi_accumulator *sums, cubemm_type type, int index, cubemmi_number number) {
-    if (type == CUBEMM_F32) sums->f32[index] = number.f32;
-    if (type == CUBEMM_F64) sums->f64[index] = number.f64;
-    if (type == CUBEMM_I32) sums->i32[index] = number.i32;
-    if (type == CUBEMM_I64) sums->i64[index] = number.i64;
-}
-
-CUBEMMI_DEVICE void cubemmi_add_product(cubemmi_accumulator *sums, cubemm_type type, int index, cubemmi_number a,
-                                        cubemmi_number b) {
-    cubemmi_set_sum(sums, type, index, cubemmi_multiply_add(type, a, b, cubemmi_get_sum(sums, type, index)));
-}
-
-CUBEMMI_DEVICE void cubemmi_zero_sums(cubemmi_accumulator *sums, cubemm_type type, int count) {
-    const cubemmi_number zero = CUBEMM_ZERO;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) cubemmi_set_sum(sums, type, i, zero);
-}
-
-/* Both are read first: a compiler that sees a choice of addresses may keep all the sums in memory. */
-CUBEMMI_DEVICE cubemmi_number cubemmi_choose(bool first, cubemmi_number a, cubemmi_number b) {
-    const cubemmi_number chosen = {first ? a.f32 : b.f32, first ? a.i32 : b.i32, first ? a.f64 : b.f64,
-                                   first ? a.i64 : b.i64};
-    return chosen;
-}
-
-/* Copies group `index` of `groups`, each of `count` sums. Registers cannot be indexed at run time, hence the search. */
-CUBEMMI_DEVICE void cubemmi_pick_sums(cubemmi_accumulator *to, const cubemmi_accumulator *from, cubemm_type type,
-                                      int count, int groups, int index) {
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) {
-        cubemmi_number sum = cubemmi_get_sum(from, type, i);
-        CUBEMMI_UNROLL
-        for (int group = 1; group < groups; group++)
-            sum = cubemmi_choose(group == index, cubemmi_get_sum(from, type, group * count + i), sum);
-        cubemmi_set_sum(to, type, i, sum);
-    }
-}
-
-/* The reverse. */
-CUBEMMI_DEVICE void cubemmi_place_sums(cubemmi_accumulator *to, const cubemmi_accumulator *from, cubemm_type type,
-                                       int count, int groups, int index) {
-    CUBEMMI_UNROLL
-    for (int i = 0; i < groups * count; i++)
-        cubemmi_set_sum(
-            to, type, i,
-            cubemmi_choose(i / count == index, cubemmi_get_sum(from, type, i % count), cubemmi_get_sum(to, type, i)));
-}
-
-/* ======== src/gpu/tile/plane_vec.h ======== */
-
-/* The plane-vec tile: one dot product, with a vector of K in each lane. Lanes meet only once, at the end. */
-
-CUBEMMI_DEVICE void cubemmi_plane_vec_multiply(cubemmi_stage_config stage, cubemmi_accumulator *sums, int index,
-                                               cubemmi_vector lhs, cubemmi_vector rhs) {
-    CUBEMMI_UNROLL
-    for (int i = 0; i < stage.tile.lane_depth; i++)
-        cubemmi_add_product(sums, stage.tile.accumulator, index, cubemmi_unpack(lhs.words, i, stage.lhs.type),
-                            cubemmi_unpack(rhs.words, i, stage.rhs.type));
-}
-
-/* Every lane gets the same total. */
-CUBEMMI_DEVICE cubemmi_number cubemmi_plane_vec_total(cubemmi_tile_config tile, cubemmi_number sum) {
-    CUBEMMI_UNROLL
-    for (int distance = 1; distance < tile.plane_size; distance *= 2) {
-        uint32_t words[2] = {0, 0};
-        cubemmi_pack(words, 0, tile.accumulator, sum);
-        words[0] = cubemmi_exchange(words[0], distance);
-        if (cubemmi_size_of(tile.accumulator) == 8) words[1] = cubemmi_exchange(words[1], distance);
-        sum = cubemmi_add(tile.accumulator, sum, cubemmi_unpack(words, 0, tile.accumulator));
-    }
-    return sum;
-}
-
-/* ======== src/gpu/global/loop/direct.h ======== */
-
-/* The direct algorithm, for a few rows of lhs: each plane streams a few columns of rhs straight into registers. */
-
-/* This lane's first vector in row 0 of an input. */
-CUBEMMI_DEVICE const char *cubemmi_direct_start(const cubemmi_view *input, const cubemmi_work *work) {
-    return cubemmi_matrix_of(input, work->batch) + work->first_k * input->col_stride +
-           cubemmi_lane() * CUBEMMI_VECTOR_BYTES;
-}
-
-/* Rows past the edge read the last one, and are never stored. */
-CUBEMMI_DEVICE int64_t cubemmi_direct_row(const cubemmi_view *input, int64_t index, bool checked) {
-    return checked ? cubemmi_min64(index, input->rows - 1) : index;
-}
-
-CUBEMMI_DEVICE void cubemmi_direct_sum(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
-                                       const cubemmi_work *work, int64_t col, cubemmi_accumulator *sums, bool checked) {
-    const cubemm_size partition = stage.partition;
-    const int size = cubemmi_size_of(stage.lhs.type), tile_bytes = stage.tile.size.k * size;
-    const int64_t bytes = cubemmi_depth_of(stage, arguments, work) * size - cubemmi_lane() * CUBEMMI_VECTOR_BYTES;
-    const char *lhs[CUBEMMI_MAX_DIRECT_VECTORS], *rhs[CUBEMMI_MAX_DIRECT_VECTORS];
-    const cubemmi_view *const a = &arguments->lhs, *const b = &arguments->rhs;
-    const char *const lhs_start = cubemmi_direct_start(a, work), *const rhs_start = cubemmi_direct_start(b, work);
-    CUBEMMI_UNROLL
-    for (int m = 0; m < partition.m; m++)
-        lhs[m] = lhs_start + cubemmi_row_at(a, cubemmi_direct_row(a, work->row + m, checked)) * a->row_stride;
-    CUBEMMI_UNROLL
-    for (int n = 0; n < partition.n; n++) {
-        rhs[n] = rhs_start + cubemmi_direct_row(b, col + n, checked) * b->row_stride;
-        CUBEMMI_ROLLED
-        for (int k = 0; k < arguments->rhs.prefetch_steps * partition.k && k * tile_bytes < bytes; k++)
-            cubemmi_prefetch(rhs[n] + k * tile_bytes);
-    }
-    cubemmi_await_earlier_kernels();
-    cubemmi_admit_next_kernel();
-
-    CUBEMMI_ROLLED
-    for (int64_t done = 0; done < bytes; done += partition.k * tile_bytes) {
-        const int left = cubemmi_left_of(bytes, done);
-        cubemmi_vector columns[CUBEMMI_MAX_DIRECT_VECTORS];
-        CUBEMMI_UNROLL
-        for (int i = 0; i < partition.k * partition.n; i++) {
-            const int offset = i / partition.n * tile_bytes;
-            columns[i] = cubemmi_load_global(rhs[i % partition.n] + done + offset, CUBEMMI_VECTOR_BYTES,
-                                             !checked || offset < left);
-        }
-        CUBEMMI_UNROLL
-        for (int i = 0; i < partition.k * partition.m; i++) {
-            const int k = i / partition.m, m = i % partition.m;
-            const cubemmi_vector row = cubemmi_load_global(lhs[m] + done + k * tile_bytes, CUBEMMI_VECTOR_BYTES,
-                                                           !checked || k * tile_bytes < left);
-            CUBEMMI_UNROLL
-            for (int n = 0; n < partition.n; n++)
-                cubemmi_plane_vec_multiply(stage, sums, m * partition.n + n, row, columns[k * partition.n + n]);
-        }
-    }
-}
-
-/* Adds up the lanes' sums of a plane whose columns start at `first_col`, and has one lane write each. */
-CUBEMMI_DEVICE void cubemmi_write_totals(cubemmi_stage_config stage, const cubemmi_epilogue *epilogue,
-                                         const cubemmi_work *work, int64_t first_col, const cubemmi_accumulator *sums,
-                                         bool checked) {
-    const cubemm_type type = stage.tile.accumulator;
-    const int lane = cubemmi_lane();
-    const int64_t row = work->row + lane / stage.partition.n, col = first_col + lane % stage.partition.n;
-    cubemmi_number mine = CUBEMM_ZERO;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < stage.accumulators; i++) {
-        const cubemmi_number total = cubemmi_plane_vec_total(stage.tile, cubemmi_get_sum(sums, type, i));
-        if (lane == i) mine = total;
-    }
-    if (lane < stage.accumulators &&
-        (!checked || (row < cubemmi_end_of(&epilogue->out, work) && col < epilogue->out.cols)))
-        cubemmi_write_element(mine, type, epilogue, work, row, col);
-}
-
-CUBEMMI_DEVICE void cubemmi_direct_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                         const cubemmi_work *work) {
-    const cubemmi_stage_config stage = global.stage;
-    const bool checked = global.bounds == CUBEMM_BOUNDS_CHECKED;
-    const int64_t first_col = work->col + cubemmi_unit() / stage.tile.plane_size * stage.partition.n;
-    cubemmi_accumulator sums;
-    if (global.bounds == CUBEMM_BOUNDS_TERMINATE && first_col >= arguments->rhs.rows) return;
-    cubemmi_zero_sums(&sums, stage.tile.accumulator, stage.accumulators);
-    cubemmi_direct_sum(stage, arguments, work, first_col, &sums, checked);
-    cubemmi_write_totals(stage, &arguments->epilogue, work, first_col, &sums, checked);
-}
-
-/* ======== src/gpu/global/load/multistage_loader.h ======== */
-
-/* The multistage algorithm's loader fills one input's stages with a team's own units, from any strides, with zeros
- * beyond the edges. It copies whole vectors if it can, else single elements of 4 bytes or more, which also transposes,
- * and else gathers through registers. */
-
-typedef struct cubemmi_loader {
-    const char *next; /* this unit's first element of the next stage; or, to gather rows, that stage's in row 0 */
-    int extent_left;  /* rows of lhs or columns of rhs, from the block's first */
-} cubemmi_loader;
-
-/* A team's units cover `outer` rows by `inner` elements of a stage at a time, and this unit starts at first_outer and
- * first_inner. */
-typedef struct cubemmi_load_pattern {
-    int outer, inner, first_outer, first_inner;
-} cubemmi_load_pattern;
-
-/* Neighbouring units take neighbouring runs of `bytes` along a row. */
-CUBEMMI_DEVICE cubemmi_load_pattern cubemmi_run_pattern(cubemmi_stage_memory memory, int units, int bytes) {
-    const int width = bytes / cubemmi_size_of(memory.type), across = cubemmi_inner_of(memory) / width;
-    const int unit = cubemmi_unit() % units;
-    const cubemmi_load_pattern pattern = {units / across, across * width, unit / across, unit % across * width};
-    return pattern;
-}
-
-/* Runs of 8 lanes go across the stage's rows: whole sectors of a transposed input, and no bank twice. */
-CUBEMMI_DEVICE cubemmi_load_pattern cubemmi_element_pattern(cubemmi_stage_memory memory, int units) {
-    const int inner = cubemmi_min(cubemmi_inner_of(memory), units / 8), unit = cubemmi_unit() % units;
-    const cubemmi_load_pattern pattern = {units / inner, inner, unit % 8 + unit / (8 * inner) * 8, unit / 8 % inner};
-    return pattern;
-}
-
-/* A 16-bit stage lies as its input does, so short runs let one load of a plane cover few cache lines. */
-CUBEMMI_DEVICE int cubemmi_gathered_bytes(cubemmi_stage_memory memory, int units) {
-    return cubemmi_size_of(memory.type) == 2 && cubemmi_inner_of(memory) <= 2 * units ? 4 : CUBEMMI_VECTOR_BYTES;
-}
-
-CUBEMMI_DEVICE bool cubemmi_copies_vectors(cubemmi_stage_memory memory, const cubemmi_view *input) {
-    return memory.type == memory.global_type && input->vectorized;
-}
-
-CUBEMMI_DEVICE bool cubemmi_copies_elements(cubemmi_stage_memory memory, const cubemmi_view *input) {
-    return cubemmi_size_of(memory.global_type) >= 4 && !input->vectorized;
-}
-
-CUBEMMI_DEVICE int64_t cubemmi_outer_stride(cubemmi_stage_memory memory, const cubemmi_view *input) {
-    return memory.k_major ? input->row_stride : input->col_stride;
-}
-
-CUBEMMI_DEVICE int64_t cubemmi_inner_stride(cubemmi_stage_memory memory, const cubemmi_view *input) {
-    return memory.k_major ? input->col_stride : input->row_stride;
-}
-
-CUBEMMI_DEVICE cubemmi_loader cubemmi_start_loader(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
-                                                   const cubemmi_work *work, bool is_rhs) {
-    const int64_t first = is_rhs ? work->col : work->row;
-    const cubemmi_load_pattern pattern =
-        cubemmi_copies_vectors(memory, input) ? cubemmi_run_pattern(memory, units, CUBEMMI_VECTOR_BYTES)
-        : cubemmi_copies_elements(memory, input)
-            ? cubemmi_element_pattern(memory, units)
-            : cubemmi_run_pattern(memory, units, cubemmi_gathered_bytes(memory, units));
-    cubemmi_loader loader = {cubemmi_matrix_of(input, work->batch) + work->first_k * input->col_stride,
-                             cubemmi_left_of(is_rhs ? input->rows : cubemmi_end_of(input, work), first)};
-    if (is_rhs || !input->order)
-        loader.next += first * input->row_stride + pattern.first_outer * cubemmi_outer_stride(memory, input) +
-                       pattern.first_inner * cubemmi_inner_stride(memory, input);
-    return loader;
-}
-
-/* Each of the three ways takes the rows, and the elements of a row, that are in bounds from the stage's corner. */
-CUBEMMI_DEVICE void cubemmi_copy_vectors(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
-                                         const char *from, cubemmi_shared stage, int outer_left, int inner_left) {
-    const cubemmi_load_pattern pattern = cubemmi_run_pattern(memory, units, CUBEMMI_VECTOR_BYTES);
-    const int valid = cubemmi_min(cubemmi_max(inner_left - pattern.first_inner, 0) * cubemmi_size_of(memory.type),
-                                  CUBEMMI_VECTOR_BYTES);
-    CUBEMMI_UNROLL
-    for (int outer = 0; outer < cubemmi_outer_of(memory); outer += pattern.outer) {
-        cubemmi_copy_async(stage + cubemmi_stage_offset(memory, pattern.first_outer + outer, pattern.first_inner), from,
-                           CUBEMMI_VECTOR_BYTES, outer < outer_left - pattern.first_outer ? valid : 0);
-        from += pattern.outer * cubemmi_outer_stride(memory, input);
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_copy_elements(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
-                                          const char *from, cubemmi_shared stage, int outer_left, int inner_left) {
-    const cubemmi_load_pattern pattern = cubemmi_element_pattern(memory, units);
-    const int size = cubemmi_size_of(memory.type);
-    CUBEMMI_UNROLL
-    for (int outer = 0; outer < cubemmi_outer_of(memory); outer += pattern.outer) {
-        const int valid = outer < outer_left - pattern.first_outer ? inner_left - pattern.first_inner : 0;
-        const char *element = from;
-        CUBEMMI_UNROLL
-        for (int inner = 0; inner < cubemmi_inner_of(memory); inner += pattern.inner) {
-            cubemmi_copy_async(
-                stage + cubemmi_stage_offset(memory, pattern.first_outer + outer, pattern.first_inner + inner), element,
-                size, inner < valid ? size : 0);
-            element += pattern.inner * cubemmi_inner_stride(memory, input);
-        }
-        from += pattern.outer * cubemmi_outer_stride(memory, input);
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_gather_runs(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
-                                        const char *from, cubemmi_shared stage, int outer_left, int inner_left) {
-    enum { MOST_RUNS = 8, MOST_LOADS = 16 }; /* in flight, which is all that the spare registers hold */
-    const int bytes = cubemmi_gathered_bytes(memory, units), size = cubemmi_size_of(memory.type);
-    const cubemmi_load_pattern pattern = cubemmi_run_pattern(memory, units, bytes);
-    const int together =
-        cubemmi_min(size >= 4 ? 2 : MOST_LOADS * size / bytes, cubemmi_outer_of(memory) / pattern.outer);
-    CUBEMMI_ROLLED
-    for (int outer = pattern.first_outer; outer < cubemmi_outer_of(memory); outer += together * pattern.outer) {
-        cubemmi_vector runs[MOST_RUNS];
-        CUBEMMI_UNROLL
-        for (int i = 0; i < together; i++) {
-            const int valid = outer + i * pattern.outer < outer_left ? inner_left - pattern.first_inner : 0;
-            runs[i] = cubemmi_gather(from, cubemmi_inner_stride(memory, input), valid, memory.global_type, memory.type,
-                                     bytes);
-            from += pattern.outer * cubemmi_outer_stride(memory, input);
-        }
-        CUBEMMI_UNROLL
-        for (int i = 0; i < together; i++)
-            cubemmi_store_shared(stage + cubemmi_stage_offset(memory, outer + i * pattern.outer, pattern.first_inner),
-                                 runs[i].words, bytes);
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_load_stage(cubemmi_loader *loader, cubemmi_stage_memory memory, int units,
-                                       const cubemmi_view *input, cubemmi_shared stage, int depth_left) {
-    const int outer_left = memory.k_major ? loader->extent_left : depth_left,
-              inner_left = memory.k_major ? depth_left : loader->extent_left;
-    if (cubemmi_copies_vectors(memory, input))
-        cubemmi_copy_vectors(memory, units, input, loader->next, stage, outer_left, inner_left);
-    else if (cubemmi_copies_elements(memory, input))
-        cubemmi_copy_elements(memory, units, input, loader->next, stage, outer_left, inner_left);
-    else
-        cubemmi_gather_runs(memory, units, input, loader->next, stage, outer_left, inner_left);
-    loader->next += memory.depth * input->col_stride;
-}
-
-/* ======== src/gpu/global/load/multistage_gather.h ======== */
-
-/* The multistage algorithm's loader for an lhs whose rows are gathered. It looks them up for every stage, since no
- * registers are left to keep them. */
-
-CUBEMMI_DEVICE void cubemmi_copy_ordered_vectors(cubemmi_loader loader, cubemmi_stage_memory memory, int units,
-                                                 const cubemmi_view *input, int place, cubemmi_shared stage,
-                                                 int depth_left) {
-    enum { MOST_ROWS = 4 }; /* in flight */
-    const cubemmi_load_pattern pattern = cubemmi_run_pattern(memory, units, CUBEMMI_VECTOR_BYTES);
-    const int size = cubemmi_size_of(memory.type), turns = memory.extent / pattern.outer,
-              together = cubemmi_min(turns & -turns, MOST_ROWS);
-    const int valid = cubemmi_min(cubemmi_max(depth_left - pattern.first_inner, 0) * size, CUBEMMI_VECTOR_BYTES);
-    CUBEMMI_ROLLED
-    for (int line = pattern.first_outer; line < memory.extent; line += together * pattern.outer) {
-        int rows[MOST_ROWS] = CUBEMM_ZERO;
-        CUBEMMI_UNROLL
-        for (int i = 0; i < together; i++) rows[i] = cubemmi_ordered_row(input, place + line + i * pattern.outer);
-        CUBEMMI_UNROLL
-        for (int i = 0; i < together; i++)
-            cubemmi_copy_async(stage + cubemmi_stage_offset(memory, line + i * pattern.outer, pattern.first_inner),
-                               loader.next + rows[i] * input->row_stride + pattern.first_inner * size,
-                               CUBEMMI_VECTOR_BYTES, line + i * pattern.outer < loader.extent_left ? valid : 0);
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_copy_ordered_elements(cubemmi_loader loader, cubemmi_stage_memory memory, int units,
-                                                  const cubemmi_view *input, int place, cubemmi_shared stage,
-                                                  int depth_left) {
-    const int size = cubemmi_size_of(memory.type);
-    CUBEMMI_ROLLED
-    for (int index = cubemmi_unit() % units; index < memory.extent * memory.depth; index += units) {
-        const int line = (int)((uint32_t)index / (uint32_t)memory.depth), k = index - line * memory.depth;
-        const int valid = line < loader.extent_left && k < depth_left;
-        const char *const from =
-            loader.next + cubemmi_ordered_row(input, place + line) * input->row_stride + k * input->col_stride;
-        const cubemmi_shared to =
-            stage + cubemmi_stage_offset(memory, memory.k_major ? line : k, memory.k_major ? k : line);
-        if (cubemmi_size_of(memory.global_type) >= 4)
-            cubemmi_copy_async(to, from, size, valid * size);
-        else
-            cubemmi_store_shared(to, cubemmi_gather(from, 0, valid, memory.global_type, memory.type, size).words, size);
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_load_ordered_stage(cubemmi_loader *loader, cubemmi_stage_memory memory, int units,
-                                               const cubemmi_view *input, int place, cubemmi_shared stage,
-                                               int depth_left) {
-    if (memory.k_major && cubemmi_copies_vectors(memory, input))
-        cubemmi_copy_ordered_vectors(*loader, memory, units, input, place, stage, depth_left);
-    else
-        cubemmi_copy_ordered_elements(*loader, memory, units, input, place, stage, depth_left);
-    loader->next += memory.depth * input->col_stride;
-}
-
-/* ======== src/gpu/tile/mma.h ======== */
-
-/* The MMA tile: a plane multiplies 16x8 on tensor cores, from fragments whose place in each lane is known. */
-
-/* Of a unit's sum in its plane's band. A warpgroup's planes hold theirs in the same way. */
-CUBEMMI_DEVICE cubemmi_position cubemmi_mma_position(int index) {
-    const cubemmi_position position = {cubemmi_lane() / 4 + index / 2 % 2 * 8,
-                                       index / 4 * 8 + cubemmi_lane() % 4 * 2 + index % 2};
-    return position;
-}
-
-/* For a pipelined algorithm. Four words: one tile of lhs or two of rhs, which is 16 rows or columns from `first`, at
- * tile k of the stage. */
-CUBEMMI_DEVICE void cubemmi_mma_load(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
-                                     cubemmi_shared stage, int first, int k, bool is_lhs) {
-    const int lane = cubemmi_lane();
-    if (memory.type == CUBEMM_F64) {
-        /* Any order of K will do if both inputs share it, and this one is free of bank conflicts in either layout. */
-        const int depth = lane % 4 / 2 * 8 + (lane % 4 ^ k) * 2 + lane % 2;
-        CUBEMMI_UNROLL
-        for (int half = 0; half < 2; half++) {
-            const int position = first + 8 * half + lane / 4;
-            cubemmi_load_shared(&fragment[2 * half],
-                                stage + (memory.k_major ? cubemmi_stage_offset(memory, position, depth)
-                                                        : cubemmi_stage_offset(memory, depth, position)),
-                                8);
-        }
-        return;
-    }
-    /* The four matrices go down and then along K for lhs, and along K and then across for rhs. */
-    const int position = first + (is_lhs ? lane / 8 % 2 : lane / 16) * 8;
-    const int depth = k * tile.size.k + (is_lhs ? lane / 16 : lane / 8 % 2) * (tile.size.k / 2);
-    /* A swizzle repeats every 8 rows. Saying so turns most addresses into constant offsets, which saves registers. */
-    const uint32_t above = (uint32_t)(memory.k_major ? position : depth) * (cubemmi_stage_offset(memory, 8, 0) / 8);
-    cubemmi_load_matrices(fragment, 4,
-                          stage + above + cubemmi_stage_offset(memory, lane % 8, memory.k_major ? depth : position),
-                          !memory.k_major);
-    CUBEMMI_UNROLL
-    for (int i = 0; i < (tile.lhs == CUBEMM_F32 ? 4 : 0); i++) fragment[i] = cubemmi_round_to_tf32(fragment[i]);
-}
-
-/* A fragment is matrices of 8 lines by 16 bytes, which go down and then along K. This is where one starts. */
-CUBEMMI_DEVICE cubemmi_coord cubemmi_mma_matrix(cubemmi_stage_memory memory, cubemmi_coord corner, int matrix) {
-    const int down = memory.tile_extent / 8;
-    return cubemmi_moved(corner, matrix % down * 8,
-                         matrix / down * cubemmi_max(CUBEMMI_VECTOR_BYTES / cubemmi_size_of(memory.type), 4));
-}
-
-/* One tile. Whatever the matrix loads cannot move or transpose goes element by element, through the lanes' map. */
-CUBEMMI_DEVICE void cubemmi_mma_load_tile(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
-                                          cubemmi_shared stage, cubemmi_coord corner) {
-    const int size = cubemmi_size_of(memory.type), words = cubemmi_fragment_words(tile, memory.tile_extent),
-              lane = cubemmi_lane();
-    if (size == 2 || (memory.k_major && size < 8)) {
-        const cubemmi_coord matrix = cubemmi_mma_matrix(memory, corner, lane / 8 % words);
-        const cubemmi_coord row = cubemmi_moved(matrix, memory.k_major ? lane % 8 : 0, memory.k_major ? 0 : lane % 8);
-        cubemmi_load_matrices(fragment, words, cubemmi_address_at(memory, stage, row), !memory.k_major);
-    } else {
-        const int run = size == 1 ? 4 : 1; /* of a lane's elements in a matrix */
-        CUBEMMI_UNROLL
-        for (int i = 0; i < words * 4 / size; i++) {
-            const cubemmi_coord coord =
-                cubemmi_moved(cubemmi_mma_matrix(memory, corner, i / run), lane / 4, lane % 4 * run + i % run);
-            uint32_t element[2] = {0, 0};
-            cubemmi_load_shared(element, cubemmi_address_at(memory, stage, coord), size);
-            fragment[i * size / 4] = (i % run ? fragment[i * size / 4] : 0) | element[0] << (i % run * 8);
-            if (size == 8) fragment[2 * i + 1] = element[1];
-        }
-    }
-    CUBEMMI_UNROLL
-    for (int i = 0; i < (tile.lhs == CUBEMM_F32 ? words : 0); i++) fragment[i] = cubemmi_round_to_tf32(fragment[i]);
-}
-
-CUBEMMI_DEVICE void cubemmi_mma_multiply(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
-                                         const uint32_t *lhs, const uint32_t *rhs) {
-    const bool shallow = cubemmi_is_half(tile.lhs) && tile.size.k == 8;
-    if (shallow) cubemmi_mma_shallow(&sums->f32[first], lhs, rhs[0], tile.lhs);
-    if (tile.accumulator == CUBEMM_F32 && !shallow) cubemmi_mma_f32(&sums->f32[first], lhs, rhs, tile.lhs);
-    if (tile.accumulator == CUBEMM_F64) cubemmi_mma_f64(&sums->f64[first], lhs, rhs);
-    if (tile.accumulator == CUBEMM_I32) cubemmi_mma_i32(&sums->i32[first], lhs, rhs, tile.lhs, tile.rhs);
-}
-
-/* ======== src/gpu/tile/register.h ======== */
-
-/* The register tile: a unit multiplies on its own, in the accumulator's type. The plane-vec and interleaved tiles are
- * the same in each lane, over that lane's part of K.
- *
- * Under a pipelined algorithm it is one outer product, and a plane's units form a grid of CUBEMMI_LANE_ROWS rows, so a
- * load of either input is a handful of neighbouring vectors, each shared by many lanes. */
-
-/* Of a unit's sum in its plane's band. */
-CUBEMMI_DEVICE cubemmi_position cubemmi_register_position(cubemmi_tile_config tile, int index) {
-    const int lane_cols = tile.plane_size / CUBEMMI_LANE_ROWS, m = tile.size.m, n = tile.size.n;
-    const cubemmi_position position = {cubemmi_lane() / lane_cols * m + index / n % m,
-                                       (index / (m * n) * lane_cols + cubemmi_lane() % lane_cols) * n + index % n};
-    return position;
-}
-
-/* `count` neighbouring values of step k, from a stage whose rows run along M or N. */
-CUBEMMI_DEVICE void cubemmi_register_load(uint32_t *fragment, cubemmi_stage_memory memory, cubemmi_shared stage,
-                                          int first, int count, int k) {
-    const int size = cubemmi_size_of(memory.type), bytes = cubemmi_min(count * size, CUBEMMI_VECTOR_BYTES);
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i += bytes / size)
-        cubemmi_load_shared(&fragment[i * size / 4], stage + cubemmi_stage_offset(memory, k, first + i), bytes);
-}
-
-/* Snakes through the tile, and every other tile `upwards`, so each multiply-add can reuse an operand of the last. */
-CUBEMMI_DEVICE void cubemmi_register_multiply(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
-                                              const uint32_t *lhs, const uint32_t *rhs, bool upwards) {
-    const int m = tile.size.m, n = tile.size.n;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < m * n; i++) {
-        const int row = upwards ? m - 1 - i / n : i / n, col = i / n % 2 ? n - 1 - i % n : i % n;
-        cubemmi_add_product(sums, tile.accumulator, first + row * n + col, cubemmi_unpack(lhs, row, tile.lhs),
-                            cubemmi_unpack(rhs, col, tile.rhs));
-    }
-}
-
-/* From a stage of either orientation, into a fragment that runs along K for inner products and across it for outer. */
-CUBEMMI_DEVICE void cubemmi_register_load_tile(uint32_t *fragment, cubemmi_tile_config tile,
-                                               cubemmi_stage_memory memory, cubemmi_shared stage,
-                                               cubemmi_coord corner) {
-    const int extent = memory.tile_extent, depth = tile.lane_depth, own = tile.units > 1 ? cubemmi_lane() * depth : 0;
-    cubemmi_vector vector = CUBEMM_ZERO;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < extent * depth; i++) {
-        const cubemmi_coord coord = cubemmi_coord_in((uint32_t)i, extent, depth, memory.k_major);
-        if (i % memory.vector == 0)
-            cubemmi_load_shared(vector.words,
-                                cubemmi_address_at(memory, stage, cubemmi_moved(corner, coord.line, own + coord.depth)),
-                                memory.vector * cubemmi_size_of(memory.type));
-        cubemmi_pack(fragment,
-                     tile.inner_product ? coord.line * depth + coord.depth : coord.depth * extent + coord.line,
-                     tile.accumulator, cubemmi_unpack(vector.words, i % memory.vector, memory.type));
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_register_multiply_tile(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
-                                                   const uint32_t *lhs, const uint32_t *rhs) {
-    const int m = tile.size.m, n = tile.size.n, depth = tile.lane_depth, words = cubemmi_size_of(tile.accumulator) / 4;
-    if (!tile.inner_product) {
-        CUBEMMI_UNROLL
-        for (int k = 0; k < depth; k++)
-            cubemmi_register_multiply(tile, sums, first, &lhs[k * m * words], &rhs[k * n * words], k % 2);
-        return;
-    }
-    CUBEMMI_UNROLL
-    for (int i = 0; i < m * n * depth; i++)
-        cubemmi_add_product(sums, tile.accumulator, first + i / depth,
-                            cubemmi_unpack(lhs, i / (n * depth) * depth + i % depth, tile.accumulator),
-                            cubemmi_unpack(rhs, i % (n * depth), tile.accumulator));
-}
-
-/* ======== src/gpu/stage/bands.h ======== */
-
-/* The stage level of the pipelined algorithms: each plane or warpgroup multiplies its own partition of a stage, tile by
- * tile. */
-
-/* A partition's inputs for one tile along K. */
-typedef struct cubemmi_fragments {
-    uint32_t lhs[CUBEMMI_MAX_PIPELINED_WORDS], rhs[CUBEMMI_MAX_PIPELINED_WORDS];
-} cubemmi_fragments;
-
-/* Rows from one of a plane's bands to its next: a warpgroup's four planes take turns. */
-CUBEMMI_DEVICE int cubemmi_band_stride(cubemmi_tile_config tile) {
-    return tile.flavor == CUBEMM_FLAVOR_WGMMA ? tile.size.m : CUBEMMI_PLANE_ROWS;
-}
-
-/* Where in the block the first band of the team's given plane starts. */
-CUBEMMI_DEVICE cubemmi_position cubemmi_plane_origin(cubemmi_global_config global, int plane) {
-    const uint32_t group = (uint32_t)cubemmi_band_stride(global.stage.tile) / CUBEMMI_PLANE_ROWS;
-    const uint32_t across = (uint32_t)(global.stage.block.n / global.writer.plane_cols),
-                   partition = (uint32_t)plane / group;
-    const cubemmi_position origin = {
-        (int)(partition / across * group * (uint32_t)global.stage.partition.m + (uint32_t)plane % group) *
-            CUBEMMI_PLANE_ROWS,
-        (int)(partition % across) * global.writer.plane_cols};
-    return origin;
-}
-
-CUBEMMI_DEVICE cubemmi_position cubemmi_sum_position(cubemmi_tile_config tile, int index) {
-    return tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_register_position(tile, index) : cubemmi_mma_position(index);
-}
-
-/* A finished sum, for a vector store. That would tie a register tile's sums to the register banks of the vector-loaded
- * rhs, and most multiply-adds would stall; adding zero leaves the compiler free to place them. */
-CUBEMMI_DEVICE cubemmi_number cubemmi_take_sum(cubemmi_tile_config tile, const cubemmi_accumulator *sums, int index) {
-    const cubemmi_number sum = cubemmi_get_sum(sums, tile.accumulator, index), zero = CUBEMM_ZERO;
-    return tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_add(tile.accumulator, sum, zero) : sum;
-}
-
-CUBEMMI_DEVICE void cubemmi_load_fragments(cubemmi_fragments *fragments, cubemmi_stage_config stage, cubemmi_shared lhs,
-                                           cubemmi_position origin, int k) {
-    const cubemmi_tile_config tile = stage.tile;
-    const cubemmi_shared rhs = lhs + (uint32_t)stage.lhs.bytes;
-    CUBEMMI_UNROLL
-    for (int m = 0; m < stage.partition.m; m++) {
-        uint32_t *const fragment = &fragments->lhs[m * cubemmi_fragment_words(tile, tile.size.m)];
-        const int row = origin.row + m * CUBEMMI_PLANE_ROWS;
-        if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
-            cubemmi_register_load(fragment, stage.lhs, lhs, row + cubemmi_register_position(tile, 0).row, tile.size.m,
-                                  k);
-        else
-            cubemmi_mma_load(fragment, tile, stage.lhs, lhs, row, k, true);
-    }
-    CUBEMMI_UNROLL
-    for (int n = 0; n < stage.partition.n; n++) {
-        uint32_t *const fragment = &fragments->rhs[n * cubemmi_fragment_words(tile, tile.size.n)];
-        if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
-            cubemmi_register_load(fragment, stage.rhs, rhs,
-                                  origin.col + cubemmi_register_position(tile, n * tile.size.m * tile.size.n).col,
-                                  tile.size.n, k);
-        else if (n % 2 == 0)
-            cubemmi_mma_load(fragment, tile, stage.rhs, rhs, origin.col + n * tile.size.n, k, false);
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_multiply_fragments(cubemmi_accumulator *sums, cubemmi_stage_config stage,
-                                               const cubemmi_fragments *fragments) {
-    const cubemmi_tile_config tile = stage.tile;
-    CUBEMMI_UNROLL
-    for (int m = 0; m < stage.partition.m; m++) {
-        CUBEMMI_UNROLL
-        for (int across = 0; across < stage.partition.n; across++) {
-            /* Back and forth, so that each product shares a fragment with the one before. */
-            const int n = m % 2 ? stage.partition.n - 1 - across : across;
-            const int first = (m * stage.partition.n + n) * tile.sums;
-            const uint32_t *const lhs = &fragments->lhs[m * cubemmi_fragment_words(tile, tile.size.m)];
-            const uint32_t *const rhs = &fragments->rhs[n * cubemmi_fragment_words(tile, tile.size.n)];
-            if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
-                cubemmi_register_multiply(tile, sums, first, lhs, rhs, across % 2);
-            else
-                cubemmi_mma_multiply(tile, sums, first, lhs, rhs);
-        }
-    }
-}
-
-/* Multiplies a plane's partition of a stage, with its fragments loaded a tile ahead. */
-CUBEMMI_DEVICE void cubemmi_multiply_stage(cubemmi_accumulator *sums, cubemmi_stage_config stage, cubemmi_shared memory,
-                                           cubemmi_position origin) {
-    cubemmi_fragments fragments[2] = CUBEMM_ZERO;
-    cubemmi_load_fragments(&fragments[0], stage, memory, origin, 0);
-    CUBEMMI_UNROLL
-    for (int k = 0; k < stage.partition.k; k++) {
-        if (k + 1 < stage.partition.k) cubemmi_load_fragments(&fragments[(k + 1) % 2], stage, memory, origin, k + 1);
-        cubemmi_multiply_fragments(sums, stage, &fragments[k % 2]);
-    }
-}
-
-/* A loop over K is compiled once for each pair of layouts that its stage can take, and chosen once per block. */
-CUBEMMI_DEVICE cubemmi_global_config cubemmi_with_layouts(cubemmi_global_config global, bool lhs_k_major,
-                                                          bool rhs_k_major) {
-    global.stage.lhs = cubemmi_in_layout(global.stage.lhs, lhs_k_major);
-    global.stage.rhs = cubemmi_in_layout(global.stage.rhs, rhs_k_major);
-    return global;
-}
-
-/* Calls function(global, ...) in the copy that suits the inputs. */
-#define CUBEMMI_IN_LAYOUTS(arguments, function, global, ...)                                        \
-    do {                                                                                            \
-        const bool lhs_transposed = (global).stage.lhs.follows_global && !(arguments)->lhs.k_major; \
-        const bool rhs_transposed = (global).stage.rhs.follows_global && !(arguments)->rhs.k_major; \
-        if (lhs_transposed && rhs_transposed)                                                       \
-            function(cubemmi_with_layouts(global, false, false), __VA_ARGS__);                      \
-        else if (lhs_transposed)                                                                    \
-            function(cubemmi_with_layouts(global, false, true), __VA_ARGS__);                       \
-        else if (rhs_transposed)                                                                    \
-            function(cubemmi_with_layouts(global, true, false), __VA_ARGS__);                       \
-        else                                                                                        \
-            function(global, __VA_ARGS__);                                                          \
-    } while (0)
-
-/* ======== src/gpu/global/write/strip_writer.h ======== */
-
-/* The writer that takes any output. A plane stashes a strip of its sums in shared memory, then drains it with its lanes
- * along the output's rows. Draining is a rolled loop, and is also where the cubes of a split add up their sums. */
-
-/* Swizzled so that the stash and both widths of drain are all free of bank conflicts. */
-CUBEMMI_DEVICE uint32_t cubemmi_strip_offset(int element, cubemm_type type) {
-    const uint32_t byte = (uint32_t)(element * cubemmi_size_of(type)), line = byte / CUBEMMI_SWIZZLE_BYTES;
-    return byte ^ (line % 4 * 2 | line % 2) * CUBEMMI_VECTOR_BYTES;
-}
-
-/* In the output's orientation. */
-CUBEMMI_DEVICE int cubemmi_strip_width(cubemmi_writer_config writer) {
-    return writer.transposes ? CUBEMMI_PLANE_ROWS : writer.strip_cols;
-}
-
-CUBEMMI_DEVICE void cubemmi_stash_strip(cubemmi_global_config global, const cubemmi_accumulator *sums, int strip,
-                                        cubemmi_shared scratch) {
-    const cubemmi_tile_config tile = global.stage.tile;
-    const int size = cubemmi_size_of(tile.accumulator), width = cubemmi_strip_width(global.writer);
-    const int count = global.stage.accumulators / global.writer.strips;
-    const int neighbours =
-        tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_min(tile.size.n, CUBEMMI_VECTOR_BYTES / size) : 2;
-    const int run = global.writer.transposes ? 1 : neighbours;
-    CUBEMMI_UNROLL
-    for (int first = 0; first < count; first += run) {
-        const cubemmi_position at = cubemmi_sum_position(tile, first);
-        const int element = global.writer.transposes ? at.col * width + at.row : at.row * width + at.col;
-        cubemmi_vector vector = CUBEMM_ZERO;
-        CUBEMMI_UNROLL
-        for (int i = 0; i < run; i++)
-            cubemmi_pack(vector.words, i, tile.accumulator, cubemmi_take_sum(tile, sums, strip * count + first + i));
-        cubemmi_store_shared(scratch + cubemmi_strip_offset(element, tile.accumulator), vector.words, run * size);
-    }
-}
-
-/* A stashed strip, and its place in the output. */
-typedef struct cubemmi_strip {
-    cubemmi_shared scratch;
-    int cubes; /* of the cluster, that each hold a partial sum there; 1 is this cube alone */
-    int64_t row, col;
-} cubemmi_strip;
-
-/* A vector's worth of sums from `element` on: neighbours, or else one in every plane's width. */
-CUBEMMI_DEVICE void cubemmi_read_strip(cubemmi_number *values, cubemmi_tile_config tile, cubemmi_strip strip,
-                                       int element, bool neighbours) {
-    const cubemm_type type = tile.accumulator;
-    const int size = cubemmi_size_of(type), count = CUBEMMI_VECTOR_BYTES / size;
-    const cubemmi_shared address = strip.scratch + cubemmi_strip_offset(element, type);
-    cubemmi_vector parts[CUBEMMI_MAX_CLUSTER] = CUBEMM_ZERO;
-    if (strip.cubes > 1) {
-        CUBEMMI_UNROLL
-        for (int rank = 0; rank < CUBEMMI_MAX_CLUSTER; rank++)
-            if (rank < strip.cubes) cubemmi_load_from_cube(parts[rank].words, address, rank, CUBEMMI_VECTOR_BYTES);
-    } else if (neighbours) {
-        cubemmi_load_shared(parts[0].words, address, CUBEMMI_VECTOR_BYTES);
-    } else {
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++)
-            cubemmi_load_shared(&parts[0].words[i * size / 4],
-                                strip.scratch + cubemmi_strip_offset(element + i * tile.plane_size, type), size);
-    }
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) {
-        values[i] = cubemmi_unpack(parts[0].words, i, type);
-        CUBEMMI_UNROLL
-        for (int rank = 1; rank < (strip.cubes > 1 ? CUBEMMI_MAX_CLUSTER : 0); rank++)
-            values[i] = cubemmi_add(type, values[i], cubemmi_unpack(parts[rank].words, i, type));
-    }
-}
-
-/* A lane takes neighbours if it can store them at once, or must. Otherwise its run goes down a column, so that each
- * store of the plane still covers neighbours. */
-CUBEMMI_DEVICE void cubemmi_drain_strip(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
-                                        cubemmi_target target, cubemmi_strip strip) {
-    const cubemmi_tile_config tile = global.stage.tile;
-    const int count = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(tile.accumulator),
-              width = cubemmi_strip_width(global.writer);
-    const int rows =
-        cubemmi_min(CUBEMMI_PLANE_ROWS * global.writer.strip_cols / width, cubemmi_left_of(target.rows, strip.row));
-    const int cols = cubemmi_min(width, cubemmi_left_of(epilogue->out.cols, strip.col)), down = tile.plane_size / width;
-    const bool vectorized = epilogue->out.vectorized && cols % count == 0,
-               neighbours = vectorized || strip.cubes > 1 || epilogue->out.order;
-    const int first = cubemmi_lane() * (neighbours ? count : 1), col = first % width;
-    if (col >= cols) return;
-    CUBEMMI_ROLLED
-    for (int row = first / width; row < rows; row += count * down) {
-        const cubemmi_run run = {cubemmi_row_at(&epilogue->out, strip.row + row),
-                                 strip.col + col,
-                                 neighbours ? 0 : down,
-                                 neighbours,
-                                 neighbours ? cols - col : (rows - row + down - 1) / down,
-                                 vectorized};
-        cubemmi_number values[CUBEMMI_MAX_RUN];
-        cubemmi_read_strip(values, tile, strip, row * width + col, neighbours);
-        cubemmi_write_run(values, count, tile.accumulator, epilogue, target, run);
-    }
-}
-
-/* The strip numbered `index` of the plane whose sums start at `origin` in the block. */
-CUBEMMI_DEVICE cubemmi_strip cubemmi_place_strip(cubemmi_global_config global, const cubemmi_work *work,
-                                                 cubemmi_position origin, int index, cubemmi_shared scratch,
-                                                 int cubes) {
-    const cubemmi_writer_config writer = global.writer;
-    const int across = writer.plane_cols / writer.strip_cols;
-    const int64_t row = work->row + (origin.row + index / across * cubemmi_band_stride(global.stage.tile));
-    const int64_t col = work->col + (origin.col + index % across * writer.strip_cols);
-    const cubemmi_strip strip = {scratch, cubes, writer.transposes ? col : row, writer.transposes ? row : col};
-    return strip;
-}
-
-/* Writes a plane's sums. Alone, it needs scratch for one strip. As one of several cubes that split K, it needs scratch
- * for all of them, and each cube drains its share. */
-CUBEMMI_DEVICE void cubemmi_write_strips(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
-                                         const cubemmi_accumulator *sums, const cubemmi_work *work, int plane,
-                                         cubemmi_shared scratch, int cubes) {
-    const cubemmi_writer_config writer = global.writer;
-    const cubemmi_target target = cubemmi_target_of(epilogue, work);
-    int first = 0;
-    if (cubes > 1) {
-        CUBEMMI_UNROLL
-        for (int strip = 0; strip < writer.strips; strip++)
-            cubemmi_stash_strip(global, sums, strip, scratch + (uint32_t)(strip * writer.strip_bytes));
-        first = (int)((uint32_t)(cubemmi_rank_in_cluster() + plane * writer.strips) % (uint32_t)cubes);
-        cubemmi_sync_cluster();
-    }
-    CUBEMMI_ROLLED
-    for (int strip = first; strip < writer.strips; strip += cubes) {
-        /* Registers cannot be indexed at run time, so every strip has its own stash. */
-        CUBEMMI_UNROLL
-        for (int candidate = 0; candidate < writer.strips; candidate++)
-            if (cubes == 1 && strip == candidate) cubemmi_stash_strip(global, sums, candidate, scratch);
-        cubemmi_sync_plane();
-        cubemmi_drain_strip(global, epilogue, target,
-                            cubemmi_place_strip(global, work, cubemmi_plane_origin(global, plane), strip,
-                                                scratch + (uint32_t)(cubes > 1 ? strip * writer.strip_bytes : 0),
-                                                cubes));
-        cubemmi_sync_plane();
-    }
-    if (cubes > 1) cubemmi_meet_cluster(); /* no cube may leave while another reads its memory */
-}
-
-/* ======== src/gpu/global/loop/multistage.h ======== */
-
-/* The multistage algorithm: a team keeps all but one stage of a ring in flight while it multiplies that one. Fragments
- * are loaded a tile ahead, across the end of a stage too, so the one barrier per stage has products to hide behind. */
-
-CUBEMMI_DEVICE void cubemmi_sync_team(cubemmi_stage_config stage) {
-    if (stage.planes == 1)
-        cubemmi_sync_plane();
-    else
-        cubemmi_sync_cube();
-}
-
-typedef struct cubemmi_loaders {
-    cubemmi_loader lhs, rhs;
-    int64_t depth_left; /* of K, from the next stage; it goes on falling below zero */
-    int first_place;
-} cubemmi_loaders;
-
-/* Commits a group even after the end of K, so that a wait always counts the same. */
-CUBEMMI_DEVICE void cubemmi_load_next_stage(cubemmi_loaders *loaders, cubemmi_stage_config stage,
-                                            const cubemmi_arguments *arguments, cubemmi_shared slot) {
-    if (loaders->depth_left > 0) {
-        const int depth = (int)cubemmi_min64(loaders->depth_left, stage.block.k);
-        if ((stage.lhs.k_major || !stage.lhs.follows_global) && arguments->lhs.order)
-            cubemmi_load_ordered_stage(&loaders->lhs, stage.lhs, stage.units, &arguments->lhs, loaders->first_place,
-                                       slot, depth);
-        else
-            cubemmi_load_stage(&loaders->lhs, stage.lhs, stage.units, &arguments->lhs, slot, depth);
-        cubemmi_load_stage(&loaders->rhs, stage.rhs, stage.units, &arguments->rhs, slot + (uint32_t)stage.lhs.bytes,
-                           depth);
-    }
-    loaders->depth_left -= stage.block.k;
-    cubemmi_commit_copies();
-}
-
-CUBEMMI_DEVICE void cubemmi_multistage_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                           const cubemmi_work *work, cubemmi_accumulator *sums, int plane,
-                                           cubemmi_shared ring) {
-    const cubemmi_stage_config stage = global.stage;
-    const cubemmi_position origin = cubemmi_plane_origin(global, plane);
-    const cubemmi_shared last = ring + (uint32_t)(global.ring_bytes - global.stage_bytes);
-    cubemmi_loaders loaders = {cubemmi_start_loader(stage.lhs, stage.units, &arguments->lhs, work, false),
-                               cubemmi_start_loader(stage.rhs, stage.units, &arguments->rhs, work, true),
-                               cubemmi_depth_of(stage, arguments, work), (int)work->row};
-    cubemmi_fragments fragments[2] = CUBEMM_ZERO;
-    cubemmi_shared current = ring, vacant = ring;
-    int filling = global.stages - 1; /* the first rounds only load; sharing the loop halves the loaders' code */
-    cubemmi_zero_sums(sums, stage.tile.accumulator, stage.accumulators);
-
-    CUBEMMI_ROLLED
-    while (filling || loaders.depth_left > (int64_t)(1 - global.stages) * stage.block.k) {
-        cubemmi_load_next_stage(&loaders, stage, arguments, vacant);
-        if (filling) {
-            vacant += (uint32_t)global.stage_bytes;
-            if (--filling) continue;
-            cubemmi_await_copies(global.stages - 2);
-            cubemmi_sync_team(stage);
-            cubemmi_load_fragments(&fragments[0], stage, current, origin, 0);
-            continue;
-        }
-        CUBEMMI_UNROLL
-        for (int k = 0; k < stage.partition.k; k++) {
-            if (k == stage.partition.k - 1) {
-                cubemmi_await_copies(global.stages - 2);
-                cubemmi_sync_team(stage);
-                vacant = current;
-                current = current == last ? ring : current + (uint32_t)global.stage_bytes;
-            }
-            cubemmi_load_fragments(&fragments[(k + 1) % 2], stage, current, origin, (k + 1) % stage.partition.k);
-            cubemmi_multiply_fragments(sums, stage, &fragments[k % 2]);
-        }
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_multistage_sum_in_layouts(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                                      const cubemmi_work *work, cubemmi_accumulator *sums, int plane,
-                                                      cubemmi_shared ring) {
-    CUBEMMI_IN_LAYOUTS(arguments, cubemmi_multistage_sum, global, arguments, work, sums, plane, ring);
-}
-
-/* One of those two. */
-typedef void (*cubemmi_multistage_loop)(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                        const cubemmi_work *work, cubemmi_accumulator *sums, int plane,
-                                        cubemmi_shared ring);
-
-CUBEMMI_DEVICE void cubemmi_multistage_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                             const cubemmi_work *work, cubemmi_shared ring,
-                                             cubemmi_multistage_loop sum) {
-    const int plane = cubemmi_unit() % global.stage.units / global.stage.tile.plane_size;
-    cubemmi_accumulator sums;
-    sum(global, arguments, work, &sums, plane, ring);
-    cubemmi_sync_team(global.stage); /* the writer takes over the ring's memory */
-    cubemmi_write_strips(global, &arguments->epilogue, &sums, work, plane,
-                         ring + (uint32_t)(plane * global.writer.plane_bytes), 1);
-}
-
-/* ======== src/gpu/global/groups.h ======== */
-
-/* Finding a slice of a grouped product. Only the device knows the counts, so every plane adds them up for itself, with
- * a few neighbouring groups for each lane. */
-
-typedef struct cubemmi_tally {
-    int groups, places, slices;
-} cubemmi_tally;
-
-CUBEMMI_DEVICE int cubemmi_slices_in(const cubemmi_grouping *grouping, int places) {
-    int64_t slices = places + (int)grouping->slice_places.value - 1;
-    (void)cubemmi_divmod(&slices, &grouping->slice_places, true);
-    return (int)slices;
-}
-
-/* Of the groups that lie wholly before a slice. In the first pass no lane knows where its groups start, and so counts
- * them all; that tells each where they do. */
-CUBEMMI_DEVICE cubemmi_tally cubemmi_tally_before(const cubemmi_grouping *grouping, int slice, int plane_size) {
-    const int lane = cubemmi_lane(), each = (grouping->groups + plane_size - 1) / plane_size;
-    const int end = cubemmi_min((lane + 1) * each, grouping->groups);
-    cubemmi_tally tally = CUBEMM_ZERO;
-    int room = INT32_MAX;
-    CUBEMMI_ROLLED
-    for (int pass = 0; pass < 2; pass++) {
-        tally.groups = tally.places = tally.slices = 0;
-        CUBEMMI_ROLLED
-        for (int group = lane * each; group < end; group++) {
-            const int places = (int)cubemmi_entry_of(grouping->counts, group, true);
-            const int slices = tally.slices + cubemmi_slices_in(grouping, places);
-            if (slices > room) break;
-            tally.groups++;
-            tally.places += places;
-            tally.slices = slices;
-        }
-        room = slice;
-        CUBEMMI_ROLLED
-        for (int distance = 1; distance < plane_size; distance *= 2) {
-            const int slices = (int)cubemmi_exchange((uint32_t)tally.slices, distance);
-            room -= lane & distance ? slices : 0;
-            tally.slices += slices;
-            tally.groups += (int)cubemmi_exchange((uint32_t)tally.groups, distance);
-            tally.places += (int)cubemmi_exchange((uint32_t)tally.places, distance);
-        }
-    }
-    return tally;
-}
-
-/* The shuffle tells the compiler that every lane has the same. */
-CUBEMMI_DEVICE int cubemmi_uniform(int value) {
-    return (int)cubemmi_word_of_lane((uint32_t)value, 0);
-}
-
-typedef struct cubemmi_slice_group {
-    int index, first_place, first_slice;
-    int end; /* of its places; 0 if the slice lies beyond the last group */
-} cubemmi_slice_group;
-
-CUBEMMI_DEVICE cubemmi_slice_group cubemmi_find_group(const cubemmi_grouping *grouping, int slice, int plane_size) {
-    const cubemmi_tally before = cubemmi_tally_before(grouping, slice, plane_size);
-    const int places = (int)cubemmi_entry_of(grouping->counts, before.groups, before.groups < grouping->groups);
-    const cubemmi_slice_group group = {
-        cubemmi_uniform(before.groups), cubemmi_uniform(before.places), cubemmi_uniform(before.slices),
-        cubemmi_uniform(places ? cubemmi_min(before.places + places, grouping->places) : 0)};
-    return group;
-}
-
-/* The items that the counts make. */
-CUBEMMI_DEVICE int cubemmi_count_items(const cubemmi_grid *grid, int plane_size) {
-    if (!grid->grouping.counts) return (int)grid->items;
-    return cubemmi_uniform(cubemmi_tally_before(&grid->grouping, INT32_MAX, plane_size).slices) *
-           (int)grid->grouping.slice_items.value;
-}
-
-CUBEMMI_DEVICE bool cubemmi_is_surplus(const cubemmi_grid *grid, const cubemmi_work *work) {
-    return grid->grouping.counts && !work->group_end;
-}
-
-/* ======== src/gpu/global/order.h ======== */
-
-/* Ranks run down a cluster's blocks and then across. Its sides are 1, 2 or 4, so half of one is its logarithm. */
-CUBEMMI_DEVICE cubemmi_position cubemmi_place_in_cluster(const cubemmi_grid *grid, int rank) {
-    const cubemmi_position place = {rank & (grid->cluster_m - 1),
-                                    rank >> (grid->cluster_m / 2) & (grid->cluster_n - 1)};
-    return place;
-}
-
-/* Makes the row and column of an item those of this cube's block. A persistent kernel's counts all fit an int. */
-CUBEMMI_DEVICE cubemmi_work cubemmi_place_block(cubemmi_global_config global, const cubemmi_grid *grid,
-                                                cubemmi_work work) {
-    const bool persistent = global.algorithm == CUBEMM_ALGORITHM_PERSISTENT;
-    const int rank = persistent ? cubemmi_rank_in_cluster() : 0;
-    const cubemm_size block = global.stage.block;
-    const cubemmi_position place = cubemmi_place_in_cluster(grid, rank);
-    work.row = cubemmi_fit((work.row * grid->cluster_m + place.row) * block.m, persistent);
-    work.col = cubemmi_fit((work.col * grid->cluster_n + place.col) * block.n, persistent);
-    work.first_k =
-        cubemmi_fit((work.split * grid->cluster_splits + (grid->cluster_splits > 1 ? rank : 0)) * grid->steps * block.k,
-                    persistent);
-    return work;
-}
-
-/* A band is walked column by column, and every other band backwards, so that the blocks in flight at one time cover few
- * rows and columns and the turn finds its columns still in cache. */
-CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_bands(cubemmi_global_config global, const cubemmi_grid *grid,
-                                                    int64_t item) {
-    const bool narrow = global.algorithm == CUBEMM_ALGORITHM_PERSISTENT;
-    cubemmi_work work = CUBEMM_ZERO;
-    int64_t band = item;
-    if (grid->items > grid->matrix_items.value) {
-        band = cubemmi_divmod(&item, &grid->matrix_items, narrow);
-        if (grid->workspace_splits.value > 1) work.split = cubemmi_divmod(&item, &grid->workspace_splits, narrow);
-        work.batch = cubemmi_unflatten(item, &grid->batch, narrow);
-    }
-    if (narrow || grid->matrix_items.value > 1) {
-        work.col = cubemmi_divmod(&band, &grid->band_items, narrow);
-        work.row =
-            cubemmi_divmod(&work.col, band == grid->last_band ? &grid->last_band_rows : &grid->band_rows, narrow);
-        work.row += band * grid->band_rows.value;
-        if (band & 1) work.col = grid->item_cols - 1 - work.col;
-    }
-    return cubemmi_place_block(global, grid, work);
-}
-
-/* Each group is one band. A whole plane must ask. */
-CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_groups(cubemmi_global_config global, const cubemmi_grid *grid, int item) {
-    const cubemmi_grouping *const grouping = &grid->grouping;
-    const bool swapped = global.writer.transposes, narrow = global.algorithm == CUBEMM_ALGORITHM_PERSISTENT;
-    int64_t slice = item;
-    (void)cubemmi_divmod(&slice, &grouping->slice_items, true);
-    const cubemmi_slice_group group = cubemmi_find_group(grouping, (int)slice, global.stage.tile.plane_size);
-    const uint32_t index = (uint32_t)(item - group.first_slice * (int)grouping->slice_items.value);
-    const uint32_t slices = (uint32_t)cubemmi_slices_in(grouping, cubemmi_max(group.end - group.first_place, 1));
-    const uint32_t across = index / slices, down = index % slices;
-    cubemmi_work work = {swapped ? across : down, swapped ? down : across, 0, 0, {{group.index}}, group.end};
-    work = cubemmi_place_block(global, grid, work);
-    work.row = cubemmi_fit(work.row + (swapped ? 0 : group.first_place), narrow);
-    work.col = cubemmi_fit(work.col + (swapped ? group.first_place : 0), narrow);
-    return work;
-}
-
-/* Which block an item stands for. */
-CUBEMMI_DEVICE cubemmi_work cubemmi_locate(cubemmi_global_config global, const cubemmi_grid *grid, int64_t item) {
-    if (grid->grouping.counts) return cubemmi_locate_in_groups(global, grid, (int)item);
-    return cubemmi_locate_in_bands(global, grid, item);
-}
-
-/* ======== src/gpu/batch/one_to_one.h ======== */
-
-/* The batch level deals items to teams, and each cubemmi_run_* in this folder is the whole body of a kernel.
- *
- * One to one: a team does one item, and the hardware starts cubes as others end. */
-
-CUBEMMI_DEVICE void cubemmi_run_direct(cubemmi_batch_config batch, const cubemmi_arguments *arguments) {
-    const int64_t item = arguments->grid.first_cube + cubemmi_cube();
-    if (item >= arguments->grid.items) return;
-    if (arguments->grid.reads_lists) cubemmi_await_earlier_kernels();
-    const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, item);
-    if (cubemmi_is_surplus(&arguments->grid, &work)) return;
-    cubemmi_direct_block(batch.global, arguments, &work);
-}
-
-CUBEMMI_DEVICE void cubemmi_run_multistage(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
-                                           cubemmi_multistage_loop sum) {
-    const int team = batch.teams > 1 ? cubemmi_plane() : 0;
-    const int64_t item = (arguments->grid.first_cube + cubemmi_cube()) * batch.teams + team;
-    if (item >= arguments->grid.items) return;
-    if (arguments->grid.reads_lists) cubemmi_await_earlier_kernels();
-    const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, item);
-    if (cubemmi_is_surplus(&arguments->grid, &work)) return;
-    cubemmi_await_earlier_kernels();
-    cubemmi_admit_next_kernel();
-    cubemmi_multistage_block(batch.global, arguments, &work,
-                             cubemmi_shared_memory() + (uint32_t)(team * batch.team_bytes), sum);
 }
 
 /* ======== src/gpu/global/load/decode.h ======== */
@@ -6695,6 +6060,134 @@ CUBEMMI_DEVICE void cubemmi_decode_stages(cubemmi_global_config global, cubemmi_
     }
 }
 
+/* ======== src/gpu/global/write/run.h ======== */
+
+/* A run is what one unit fetches and stores by itself: one element, or a vector's worth along a row or down a column.
+ * Any strides and types will do. */
+
+/* One matrix of out, of the bias and of aux. */
+typedef struct cubemmi_target {
+    char *out, *aux;
+    const char *bias;
+    int64_t rows;
+} cubemmi_target;
+
+CUBEMMI_DEVICE cubemmi_target cubemmi_target_of(const cubemmi_epilogue *epilogue, const cubemmi_work *work) {
+    cubemmi_target target = {cubemmi_matrix_of(&epilogue->out, work->batch) + work->split * epilogue->split_stride,
+                             NULL, NULL, cubemmi_end_of(&epilogue->out, work)};
+    if (epilogue->bias.type) target.bias = cubemmi_batch_of(&epilogue->bias, work->batch);
+    if (epilogue->aux.type) target.aux = cubemmi_batch_of(&epilogue->aux, work->batch);
+    return target;
+}
+
+typedef struct cubemmi_run {
+    cubemmi_target target;
+    cubemm_type type; /* of the sums; it and their count are constants */
+    int count;
+    int64_t row, col;
+    int row_step, col_step;
+    int valid;       /* how many lie inside the output */
+    bool vectorized; /* all do, and they are aligned neighbours there */
+} cubemmi_run;
+
+CUBEMMI_DEVICE int64_t cubemmi_run_start(const cubemmi_view *view, cubemmi_run run) {
+    return run.row * view->row_stride + run.col * view->col_stride;
+}
+
+CUBEMMI_DEVICE int64_t cubemmi_run_step(const cubemmi_view *view, cubemmi_run run) {
+    return run.row_step * view->row_stride + run.col_step * view->col_stride;
+}
+
+CUBEMMI_DEVICE bool cubemmi_is_narrowed(cubemm_type accumulator, cubemm_type type) {
+    return accumulator == CUBEMM_F32 && type != CUBEMM_F32;
+}
+
+/* Elements of `type` that lie `step` bytes apart, as the accumulator's type; zeros after the first `valid`. */
+CUBEMMI_DEVICE cubemmi_vector cubemmi_read_elements(const char *from, int64_t step, int count, int valid,
+                                                    cubemm_type type, cubemm_type accumulator) {
+    cubemmi_vector elements = CUBEMM_ZERO;
+    if (!cubemmi_is_narrowed(accumulator, type))
+        return cubemmi_gather(from, step, valid, accumulator, accumulator, count * cubemmi_size_of(accumulator));
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) {
+        const uint32_t half = cubemmi_load_global(from + i * step, 2, i < valid).words[0];
+        elements.words[i] = cubemmi_word_of_f32(type == CUBEMM_F16 ? cubemmi_widen_half(half, 0, CUBEMM_F16)
+                                                                   : cubemmi_widen_half(half, 0, CUBEMM_BF16));
+    }
+    return elements;
+}
+
+CUBEMMI_DEVICE void cubemmi_fetch_run(uint32_t *words, const cubemmi_epilogue *epilogue, cubemmi_term term,
+                                      const void *place) {
+    const cubemmi_run run = *(const cubemmi_run *)place;
+    const cubemmi_view *const view = cubemmi_view_for(epilogue, term);
+    const char *const matrix = term == CUBEMMI_TERM_AUX    ? run.target.aux
+                               : term == CUBEMMI_TERM_BIAS ? run.target.bias
+                                                           : run.target.out;
+    const cubemmi_vector elements = cubemmi_read_elements(
+        matrix + cubemmi_run_start(view, run), cubemmi_run_step(view, run), run.count, run.valid, view->type, run.type);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < CUBEMMI_VECTOR_BYTES / 4; i++) words[i] = elements.words[i];
+}
+
+CUBEMMI_DEVICE void cubemmi_apply_to_run(int steps, const cubemmi_epilogue *epilogue, cubemmi_accumulator *sums,
+                                         cubemmi_run run) {
+    const cubemmi_piece piece = {run.type, 0, run.count, 1, 0, CUBEMM_NO_TYPE, &run};
+    cubemmi_apply_epilogue(CUBEMMI_EPILOGUE_ANY, steps, epilogue, sums, piece, cubemmi_fetch_run);
+}
+
+CUBEMMI_DEVICE void cubemmi_store_elements(char *to, int64_t step, cubemmi_vector elements, int size, cubemmi_run run) {
+    if (run.count == 1 || run.vectorized) {
+        cubemmi_store_global(to, elements, run.count * size);
+        return;
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < run.count; i++) {
+        const cubemmi_vector element = cubemmi_piece_of(elements, i * size, size);
+        if (i < run.valid) cubemmi_store_global(to + i * step, element, size);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_store_run(const cubemmi_accumulator *sums, const cubemmi_view *view, char *matrix,
+                                      cubemmi_run run) {
+    char *const to = matrix + cubemmi_run_start(view, run);
+    const int64_t step = cubemmi_run_step(view, run);
+    cubemmi_vector pairs = CUBEMM_ZERO;
+    if (!cubemmi_is_narrowed(run.type, view->type)) {
+        cubemmi_store_elements(to, step, cubemmi_vector_of_sums(sums, run.type, run.count), cubemmi_size_of(run.type),
+                               run);
+        return;
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < run.count; i += 2)
+        pairs.words[i / 2] =
+            cubemmi_narrow_pair(sums->f32[i], sums->f32[cubemmi_min(i + 1, run.count - 1)], view->type);
+    cubemmi_store_elements(to, step, pairs, 2, run);
+}
+
+/* For the first sums. They `lack` their addends unless those went in before the loop over K. */
+CUBEMMI_DEVICE void cubemmi_write_run(const cubemmi_epilogue *epilogue, cubemmi_accumulator *sums, cubemmi_run run,
+                                      bool lack) {
+    cubemmi_apply_to_run(CUBEMMI_STEP_SCALE, epilogue, sums, run);
+    if (lack) cubemmi_apply_to_run(CUBEMMI_STEP_ADD, epilogue, sums, run);
+    if ((run.type == CUBEMM_F32 || run.type == CUBEMM_F64) && epilogue->activates) {
+        cubemmi_run in_aux = run;
+        in_aux.vectorized = run.vectorized && epilogue->aux.vectorized;
+        if (epilogue->aux_role == CUBEMM_AUX_SAVE) cubemmi_store_run(sums, &epilogue->aux, run.target.aux, in_aux);
+        cubemmi_apply_to_run(CUBEMMI_STEP_ACTIVATE, epilogue, sums, run);
+    }
+    cubemmi_store_run(sums, &epilogue->out, run.target.out, run);
+}
+
+CUBEMMI_DEVICE void cubemmi_write_element(cubemmi_number value, cubemm_type type, const cubemmi_epilogue *epilogue,
+                                          const cubemmi_work *work, int64_t place, int64_t col) {
+    const cubemmi_run run = {
+        cubemmi_target_of(epilogue, work), type, 1, cubemmi_row_at(&epilogue->out, place), col, 0, 0, 1, false};
+    cubemmi_accumulator sums;
+    cubemmi_set_sum(&sums, type, 0, value);
+    cubemmi_write_run(epilogue, &sums, run, true);
+}
+
 /* ======== src/gpu/tile/cmma.h ======== */
 
 /* The CMMA tile: a plane multiplies 16x16, 32x8 or 8x32 on tensor cores, from opaque fragments. To bounce is to see
@@ -6793,6 +6286,185 @@ CUBEMMI_DEVICE void cubemmi_core_load_tile(uint32_t *fragment, cubemmi_tile_conf
     }
 }
 
+/* ======== src/gpu/tile/mma.h ======== */
+
+/* The MMA tile: a plane multiplies 16x8 on tensor cores, from fragments whose place in each lane is known. */
+
+/* Of a unit's sum in its plane's band. A warpgroup's planes hold theirs in the same way. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_mma_position(int index) {
+    const cubemmi_position position = {cubemmi_lane() / 4 + index / 2 % 2 * 8,
+                                       index / 4 * 8 + cubemmi_lane() % 4 * 2 + index % 2};
+    return position;
+}
+
+/* For a pipelined algorithm. Four words: one tile of lhs or two of rhs, which is 16 rows or columns from `first`, at
+ * tile k of the stage. */
+CUBEMMI_DEVICE void cubemmi_mma_load(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
+                                     cubemmi_shared stage, int first, int k, bool is_lhs) {
+    const int lane = cubemmi_lane();
+    if (memory.type == CUBEMM_F64) {
+        /* Any order of K will do if both inputs share it, and this one is free of bank conflicts in either layout. */
+        const int depth = lane % 4 / 2 * 8 + (lane % 4 ^ k) * 2 + lane % 2;
+        CUBEMMI_UNROLL
+        for (int half = 0; half < 2; half++) {
+            const int position = first + 8 * half + lane / 4;
+            cubemmi_load_shared(&fragment[2 * half],
+                                stage + (memory.k_major ? cubemmi_stage_offset(memory, position, depth)
+                                                        : cubemmi_stage_offset(memory, depth, position)),
+                                8);
+        }
+        return;
+    }
+    /* The four matrices go down and then along K for lhs, and along K and then across for rhs. */
+    const int position = first + (is_lhs ? lane / 8 % 2 : lane / 16) * 8;
+    const int depth = k * tile.size.k + (is_lhs ? lane / 16 : lane / 8 % 2) * (tile.size.k / 2);
+    /* A swizzle repeats every 8 rows. Saying so turns most addresses into constant offsets, which saves registers. */
+    const uint32_t above = (uint32_t)(memory.k_major ? position : depth) * (cubemmi_stage_offset(memory, 8, 0) / 8);
+    cubemmi_load_matrices(fragment, 4,
+                          stage + above + cubemmi_stage_offset(memory, lane % 8, memory.k_major ? depth : position),
+                          !memory.k_major);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (tile.lhs == CUBEMM_F32 ? 4 : 0); i++) fragment[i] = cubemmi_round_to_tf32(fragment[i]);
+}
+
+/* A fragment is matrices of 8 lines by 16 bytes, which go down and then along K. This is where one starts. */
+CUBEMMI_DEVICE cubemmi_coord cubemmi_mma_matrix(cubemmi_stage_memory memory, cubemmi_coord corner, int matrix) {
+    const int down = memory.tile_extent / 8;
+    return cubemmi_moved(corner, matrix % down * 8,
+                         matrix / down * cubemmi_max(CUBEMMI_VECTOR_BYTES / cubemmi_size_of(memory.type), 4));
+}
+
+/* One tile. Whatever the matrix loads cannot move or transpose goes element by element, through the lanes' map. */
+CUBEMMI_DEVICE void cubemmi_mma_load_tile(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
+                                          cubemmi_shared stage, cubemmi_coord corner) {
+    const int size = cubemmi_size_of(memory.type), words = cubemmi_fragment_words(tile, memory.tile_extent),
+              lane = cubemmi_lane();
+    if (size == 2 || (memory.k_major && size < 8)) {
+        const cubemmi_coord matrix = cubemmi_mma_matrix(memory, corner, lane / 8 % words);
+        const cubemmi_coord row = cubemmi_moved(matrix, memory.k_major ? lane % 8 : 0, memory.k_major ? 0 : lane % 8);
+        cubemmi_load_matrices(fragment, words, cubemmi_address_at(memory, stage, row), !memory.k_major);
+    } else {
+        const int run = size == 1 ? 4 : 1; /* of a lane's elements in a matrix */
+        CUBEMMI_UNROLL
+        for (int i = 0; i < words * 4 / size; i++) {
+            const cubemmi_coord coord =
+                cubemmi_moved(cubemmi_mma_matrix(memory, corner, i / run), lane / 4, lane % 4 * run + i % run);
+            uint32_t element[2] = {0, 0};
+            cubemmi_load_shared(element, cubemmi_address_at(memory, stage, coord), size);
+            fragment[i * size / 4] = (i % run ? fragment[i * size / 4] : 0) | element[0] << (i % run * 8);
+            if (size == 8) fragment[2 * i + 1] = element[1];
+        }
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (tile.lhs == CUBEMM_F32 ? words : 0); i++) fragment[i] = cubemmi_round_to_tf32(fragment[i]);
+}
+
+CUBEMMI_DEVICE void cubemmi_mma_multiply(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
+                                         const uint32_t *lhs, const uint32_t *rhs) {
+    const bool shallow = cubemmi_is_half(tile.lhs) && tile.size.k == 8;
+    if (shallow) cubemmi_mma_shallow(&sums->f32[first], lhs, rhs[0], tile.lhs);
+    if (tile.accumulator == CUBEMM_F32 && !shallow) cubemmi_mma_f32(&sums->f32[first], lhs, rhs, tile.lhs);
+    if (tile.accumulator == CUBEMM_F64) cubemmi_mma_f64(&sums->f64[first], lhs, rhs);
+    if (tile.accumulator == CUBEMM_I32) cubemmi_mma_i32(&sums->i32[first], lhs, rhs, tile.lhs, tile.rhs);
+}
+
+/* ======== src/gpu/tile/plane_vec.h ======== */
+
+/* The plane-vec tile: one dot product, with a vector of K in each lane. Lanes meet only once, at the end. */
+
+CUBEMMI_DEVICE void cubemmi_plane_vec_multiply(cubemmi_stage_config stage, cubemmi_accumulator *sums, int index,
+                                               cubemmi_vector lhs, cubemmi_vector rhs) {
+    CUBEMMI_UNROLL
+    for (int i = 0; i < stage.tile.lane_depth; i++)
+        cubemmi_add_product(sums, stage.tile.accumulator, index, cubemmi_unpack(lhs.words, i, stage.lhs.type),
+                            cubemmi_unpack(rhs.words, i, stage.rhs.type));
+}
+
+/* Every lane gets the same total. */
+CUBEMMI_DEVICE cubemmi_number cubemmi_plane_vec_total(cubemmi_tile_config tile, cubemmi_number sum) {
+    CUBEMMI_UNROLL
+    for (int distance = 1; distance < tile.plane_size; distance *= 2) {
+        uint32_t words[2] = {0, 0};
+        cubemmi_pack(words, 0, tile.accumulator, sum);
+        words[0] = cubemmi_exchange(words[0], distance);
+        if (cubemmi_size_of(tile.accumulator) == 8) words[1] = cubemmi_exchange(words[1], distance);
+        sum = cubemmi_add(tile.accumulator, sum, cubemmi_unpack(words, 0, tile.accumulator));
+    }
+    return sum;
+}
+
+/* ======== src/gpu/tile/register.h ======== */
+
+/* The register tile: a unit multiplies on its own, in the accumulator's type. The plane-vec and interleaved tiles are
+ * the same in each lane, over that lane's part of K.
+ *
+ * Under a pipelined algorithm it is one outer product, and a plane's units form a grid of CUBEMMI_LANE_ROWS rows, so a
+ * load of either input is a handful of neighbouring vectors, each shared by many lanes. */
+
+/* Of a unit's sum in its plane's band. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_register_position(cubemmi_tile_config tile, int index) {
+    const int lane_cols = tile.plane_size / CUBEMMI_LANE_ROWS, m = tile.size.m, n = tile.size.n;
+    const cubemmi_position position = {cubemmi_lane() / lane_cols * m + index / n % m,
+                                       (index / (m * n) * lane_cols + cubemmi_lane() % lane_cols) * n + index % n};
+    return position;
+}
+
+/* `count` neighbouring values of step k, from a stage whose rows run along M or N. */
+CUBEMMI_DEVICE void cubemmi_register_load(uint32_t *fragment, cubemmi_stage_memory memory, cubemmi_shared stage,
+                                          int first, int count, int k) {
+    const int size = cubemmi_size_of(memory.type), bytes = cubemmi_min(count * size, CUBEMMI_VECTOR_BYTES);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i += bytes / size)
+        cubemmi_load_shared(&fragment[i * size / 4], stage + cubemmi_stage_offset(memory, k, first + i), bytes);
+}
+
+/* Snakes through the tile, and every other tile `upwards`, so each multiply-add can reuse an operand of the last. */
+CUBEMMI_DEVICE void cubemmi_register_multiply(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
+                                              const uint32_t *lhs, const uint32_t *rhs, bool upwards) {
+    const int m = tile.size.m, n = tile.size.n;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < m * n; i++) {
+        const int row = upwards ? m - 1 - i / n : i / n, col = i / n % 2 ? n - 1 - i % n : i % n;
+        cubemmi_add_product(sums, tile.accumulator, first + row * n + col, cubemmi_unpack(lhs, row, tile.lhs),
+                            cubemmi_unpack(rhs, col, tile.rhs));
+    }
+}
+
+/* From a stage of either orientation, into a fragment that runs along K for inner products and across it for outer. */
+CUBEMMI_DEVICE void cubemmi_register_load_tile(uint32_t *fragment, cubemmi_tile_config tile,
+                                               cubemmi_stage_memory memory, cubemmi_shared stage,
+                                               cubemmi_coord corner) {
+    const int extent = memory.tile_extent, depth = tile.lane_depth, own = tile.units > 1 ? cubemmi_lane() * depth : 0;
+    cubemmi_vector vector = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < extent * depth; i++) {
+        const cubemmi_coord coord = cubemmi_coord_in((uint32_t)i, extent, depth, memory.k_major);
+        if (i % memory.vector == 0)
+            cubemmi_load_shared(vector.words,
+                                cubemmi_address_at(memory, stage, cubemmi_moved(corner, coord.line, own + coord.depth)),
+                                memory.vector * cubemmi_size_of(memory.type));
+        cubemmi_pack(fragment,
+                     tile.inner_product ? coord.line * depth + coord.depth : coord.depth * extent + coord.line,
+                     tile.accumulator, cubemmi_unpack(vector.words, i % memory.vector, memory.type));
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_register_multiply_tile(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
+                                                   const uint32_t *lhs, const uint32_t *rhs) {
+    const int m = tile.size.m, n = tile.size.n, depth = tile.lane_depth, words = cubemmi_size_of(tile.accumulator) / 4;
+    if (!tile.inner_product) {
+        CUBEMMI_UNROLL
+        for (int k = 0; k < depth; k++)
+            cubemmi_register_multiply(tile, sums, first, &lhs[k * m * words], &rhs[k * n * words], k % 2);
+        return;
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < m * n * depth; i++)
+        cubemmi_add_product(sums, tile.accumulator, first + i / depth,
+                            cubemmi_unpack(lhs, i / (n * depth) * depth + i % depth, tile.accumulator),
+                            cubemmi_unpack(rhs, i % (n * depth), tile.accumulator));
+}
+
 /* ======== src/gpu/tile/tile.h ======== */
 
 /* What every flavor but the warpgroup's offers the algorithms that take loaders. A fragment is just registers, so there
@@ -6846,7 +6518,6 @@ CUBEMMI_DEVICE cubemmi_shared cubemmi_sum_address(cubemmi_tile_config tile, cube
 
 /* A plane puts one tile's sums into its scratch, row-major. */
 CUBEMMI_DEVICE void cubemmi_stash_tile(cubemmi_tile_config tile, cubemmi_accumulator *sums, cubemmi_shared scratch) {
-    const bool spread = cubemmi_splits_k_over_lanes(tile.flavor);
     if (tile.flavor == CUBEMM_FLAVOR_CMMA) {
         cubemmi_cmma_move_tile(tile, sums, scratch, true);
         return;
@@ -6855,8 +6526,8 @@ CUBEMMI_DEVICE void cubemmi_stash_tile(cubemmi_tile_config tile, cubemmi_accumul
     for (int i = 0; i < tile.sums; i++) {
         const cubemmi_number sum = cubemmi_get_sum(sums, tile.accumulator, i);
         uint32_t words[2] = {0, 0};
-        cubemmi_pack(words, 0, tile.accumulator, spread ? cubemmi_plane_vec_total(tile, sum) : sum);
-        if (!spread || cubemmi_lane() == 0)
+        cubemmi_pack(words, 0, tile.accumulator, tile.partial ? cubemmi_plane_vec_total(tile, sum) : sum);
+        if (!tile.partial || cubemmi_lane() == 0)
             cubemmi_store_shared(cubemmi_sum_address(tile, scratch, i), words, cubemmi_size_of(tile.accumulator));
     }
 }
@@ -6870,16 +6541,78 @@ CUBEMMI_DEVICE void cubemmi_unstash_tile(cubemmi_tile_config tile, cubemmi_accum
     CUBEMMI_UNROLL
     for (int i = 0; i < tile.sums; i++) {
         uint32_t words[2] = {0, 0};
-        if (!cubemmi_splits_k_over_lanes(tile.flavor) || cubemmi_lane() == 0)
+        if (!tile.partial || cubemmi_lane() == 0)
             cubemmi_load_shared(words, cubemmi_sum_address(tile, scratch, i), cubemmi_size_of(tile.accumulator));
         cubemmi_set_sum(sums, tile.accumulator, i, cubemmi_unpack(words, 0, tile.accumulator));
     }
 }
 
+/* ======== src/gpu/stage/partition.h ======== */
+
+/* The stage level of the algorithms that take loaders: each plane or unit multiplies its own partition. For each tile
+ * along K it holds all its fragments of lhs, and takes those of rhs one by one. */
+
+typedef struct cubemmi_partition {
+    cubemmi_position origin; /* in the block */
+    cubemmi_shared lhs, rhs; /* the stages */
+    cubemmi_shared scratch;
+} cubemmi_partition;
+
+typedef struct cubemmi_tile_fragments {
+    uint32_t lhs[CUBEMMI_MAX_FRAGMENT_WORDS], rhs[CUBEMMI_MAX_FRAGMENT_WORDS];
+} cubemmi_tile_fragments;
+
+/* Partitions are numbered along the rows, by the plane or by the unit. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_partition_origin(cubemmi_stage_config stage, int plane) {
+    const uint32_t index = (uint32_t)(stage.tile.units == 1 ? plane * stage.tile.plane_size + cubemmi_lane() : plane);
+    const cubemmi_position origin = {
+        (int)(index / (uint32_t)stage.partitions.n * (uint32_t)(stage.partition.m * stage.tile.size.m)),
+        (int)(index % (uint32_t)stage.partitions.n) * stage.partition.n * stage.tile.size.n};
+    return origin;
+}
+
+CUBEMMI_DEVICE int cubemmi_count_products(cubemmi_stage_config stage) {
+    return stage.partition.m * stage.partition.n * stage.partition.k;
+}
+
+/* Does one of them, after loading what it needs. The caller's loop over them can put its own work in between. */
+CUBEMMI_DEVICE void cubemmi_do_product(cubemmi_stage_config stage, cubemmi_partition partition,
+                                       cubemmi_tile_fragments *fragments, cubemmi_accumulator *sums, int index) {
+    const cubemmi_tile_config tile = stage.tile;
+    const int rows = stage.partition.m, cols = stage.partition.n, held = stage.rhs_fragments;
+    const int m = index % rows, n = index / rows % cols, depth = index / (rows * cols) * tile.size.k;
+    const int lhs_words = cubemmi_fragment_words(tile, tile.size.m),
+              rhs_words = cubemmi_fragment_words(tile, tile.size.n);
+    CUBEMMI_UNROLL
+    for (int row = 0; row < rows; row++) {
+        const cubemmi_coord corner = {partition.origin.row + row * tile.size.m, depth};
+        if (m == 0 && n == 0)
+            cubemmi_load_tile(&fragments->lhs[row * lhs_words], tile, stage.lhs, partition.lhs, corner, true,
+                              partition.scratch);
+    }
+    CUBEMMI_UNROLL
+    for (int ahead = 0; ahead < held; ahead++) {
+        const cubemmi_coord corner = {partition.origin.col + (n + ahead) * tile.size.n, depth};
+        if (m == 0 && n + ahead < cols && (n == 0 || ahead == held - 1))
+            cubemmi_load_tile(&fragments->rhs[(n + ahead) % held * rhs_words], tile, stage.rhs, partition.rhs, corner,
+                              false, partition.scratch);
+    }
+    cubemmi_multiply_tile(stage, sums, (m * cols + n) * tile.sums, &fragments->lhs[m * lhs_words],
+                          &fragments->rhs[n % held * rhs_words]);
+}
+
+CUBEMMI_DEVICE void cubemmi_multiply_partition(cubemmi_stage_config stage, cubemmi_partition partition,
+                                               cubemmi_accumulator *sums) {
+    cubemmi_tile_fragments fragments = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int index = 0; index < cubemmi_count_products(stage); index++)
+        cubemmi_do_product(stage, partition, &fragments, sums, index);
+}
+
 /* ======== src/gpu/global/write/tile_writer.h ======== */
 
-/* Between a partition's sums and the output, in either direction. A plane moves one tile at a time through its scratch,
- * and a unit that has tiles of its own needs none. */
+/* The writer for partitions of tiles, which can also preload their sums. A plane moves one tile at a time through its
+ * scratch, and a unit that has tiles of its own needs none. */
 
 typedef struct cubemmi_output {
     const cubemmi_epilogue *epilogue;
@@ -6888,19 +6621,12 @@ typedef struct cubemmi_output {
     cubemmi_shared scratch;
 } cubemmi_output;
 
-CUBEMMI_DEVICE cubemmi_output cubemmi_open_output(const cubemmi_epilogue *epilogue, const cubemmi_work *work,
-                                                  cubemmi_position origin, cubemmi_shared scratch) {
+CUBEMMI_DEVICE cubemmi_output cubemmi_open_output(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
+                                                  const cubemmi_work *work, cubemmi_seat seat) {
+    const cubemmi_position origin = cubemmi_partition_origin(global.stage, seat.plane);
     const cubemmi_output output = {epilogue, cubemmi_target_of(epilogue, work), work->row + origin.row,
-                                   work->col + origin.col, scratch};
+                                   work->col + origin.col, seat.memory};
     return output;
-}
-
-/* `count` neighbours in a row, from a column that is a multiple of them. */
-CUBEMMI_DEVICE cubemmi_run cubemmi_run_along(const cubemmi_view *out, int64_t rows, int64_t place, int64_t col,
-                                             int count, bool checked) {
-    const int valid = !checked ? count : place < rows ? cubemmi_left_of(out->cols, col) : 0;
-    const cubemmi_run run = {cubemmi_row_at(out, place), col, 0, 1, valid, out->vectorized && valid >= count};
-    return run;
 }
 
 /* Of an element of the partition, counted tile after tile. */
@@ -6914,107 +6640,103 @@ CUBEMMI_DEVICE cubemmi_position cubemmi_position_of(cubemmi_global_config global
     return position;
 }
 
+/* Neighbours in a row, from a column that is a multiple of their count. */
 CUBEMMI_DEVICE cubemmi_run cubemmi_run_from(cubemmi_global_config global, cubemmi_output output, int element) {
+    const cubemmi_view *const out = &output.epilogue->out;
     const cubemmi_position at = cubemmi_position_of(global, element);
-    return cubemmi_run_along(&output.epilogue->out, output.target.rows, output.row + at.row, output.col + at.col,
-                             global.writer.run, global.bounds == CUBEMM_BOUNDS_CHECKED);
+    const int64_t place = output.row + at.row, col = output.col + at.col;
+    const int count = global.writer.run, inside = place < output.target.rows ? cubemmi_left_of(out->cols, col) : 0;
+    const int valid = global.bounds == CUBEMM_BOUNDS_CHECKED ? inside : count;
+    const cubemmi_run run = {
+        output.target, global.stage.tile.accumulator,    count, cubemmi_row_at(out, place), col, 0, 1,
+        valid,         out->vectorized && valid >= count};
+    return run;
 }
 
 CUBEMMI_DEVICE bool cubemmi_preloads(cubemmi_writer_config writer, const cubemmi_epilogue *epilogue) {
     return writer.preloads && epilogue->unscaled && (epilogue->reads_out || epilogue->bias.type);
 }
 
-CUBEMMI_DEVICE cubemmi_vector cubemmi_read_addends(cubemmi_global_config global, cubemmi_output output, int element) {
-    const cubemm_type type = global.stage.tile.accumulator;
-    cubemmi_number values[CUBEMMI_MAX_RUN] = CUBEMM_ZERO;
-    cubemmi_vector vector = CUBEMM_ZERO;
-    cubemmi_add_addends(values, global.writer.run, type, output.epilogue, output.target,
-                        cubemmi_run_from(global, output, element));
-    CUBEMMI_UNROLL
-    for (int i = 0; i < global.writer.run; i++) cubemmi_pack(vector.words, i, type, values[i]);
-    return vector;
-}
-
-CUBEMMI_DEVICE void cubemmi_write_vector(cubemmi_global_config global, cubemmi_output output, int element,
-                                         cubemmi_vector vector) {
-    const cubemm_type type = global.stage.tile.accumulator;
-    const cubemmi_run run = cubemmi_run_from(global, output, element);
-    cubemmi_number values[CUBEMMI_MAX_RUN] = CUBEMM_ZERO;
-    if (run.valid == 0) return;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < global.writer.run; i++)
-        values[i] = cubemmi_multiply(type, output.epilogue->alpha, cubemmi_unpack(vector.words, i, type));
-    if (!global.writer.blind && !cubemmi_preloads(global.writer, output.epilogue))
-        cubemmi_add_addends(values, global.writer.run, type, output.epilogue, output.target, run);
-    cubemmi_finish_run(values, global.writer.run, type, output.epilogue, output.target, run);
-}
-
-/* The sums move in pieces: a plane's are tiles, and a unit's are runs. */
-CUBEMMI_DEVICE int cubemmi_piece_sums(cubemmi_global_config global) {
+/* The sums move in parts: a plane's are tiles, and a unit's are runs. */
+CUBEMMI_DEVICE int cubemmi_part_sums(cubemmi_global_config global) {
     return global.stage.tile.units == 1 ? global.writer.run : global.stage.tile.sums;
 }
 
-CUBEMMI_DEVICE void cubemmi_preload_piece(cubemmi_global_config global, cubemmi_output output,
-                                          cubemmi_accumulator *piece, int index) {
-    const cubemmi_tile_config tile = global.stage.tile;
-    const int run = global.writer.run, size = cubemmi_size_of(tile.accumulator), elements = tile.size.m * tile.size.n;
-    if (tile.units == 1) {
-        const cubemmi_vector vector = cubemmi_read_addends(global, output, index * run);
-        CUBEMMI_UNROLL
-        for (int i = 0; i < run; i++)
-            cubemmi_set_sum(piece, tile.accumulator, i, cubemmi_unpack(vector.words, i, tile.accumulator));
-        return;
-    }
-    cubemmi_sync_plane();
-    CUBEMMI_ROLLED
-    for (int element = cubemmi_lane() * run; element < elements; element += tile.plane_size * run)
-        cubemmi_store_shared(output.scratch + (uint32_t)(element * size),
-                             cubemmi_read_addends(global, output, index * elements + element).words, run * size);
-    cubemmi_sync_plane();
-    cubemmi_unstash_tile(tile, piece, output.scratch);
+CUBEMMI_DEVICE void cubemmi_preload_run(cubemmi_global_config global, cubemmi_output output,
+                                        cubemmi_accumulator *values, int element) {
+    cubemmi_zero_sums(values, global.stage.tile.accumulator, global.writer.run);
+    cubemmi_apply_to_run(CUBEMMI_STEP_ADD, output.epilogue, values, cubemmi_run_from(global, output, element));
 }
 
-CUBEMMI_DEVICE void cubemmi_write_piece(cubemmi_global_config global, cubemmi_output output, cubemmi_accumulator *piece,
-                                        int index) {
+CUBEMMI_DEVICE void cubemmi_preload_tile(cubemmi_global_config global, cubemmi_output output, cubemmi_accumulator *part,
+                                         int index) {
     const cubemmi_tile_config tile = global.stage.tile;
     const int run = global.writer.run, size = cubemmi_size_of(tile.accumulator), elements = tile.size.m * tile.size.n;
-    cubemmi_vector vector = CUBEMM_ZERO;
-    if (tile.units == 1) {
-        CUBEMMI_UNROLL
-        for (int i = 0; i < run; i++)
-            cubemmi_pack(vector.words, i, tile.accumulator, cubemmi_get_sum(piece, tile.accumulator, i));
-        cubemmi_write_vector(global, output, index * run, vector);
-        return;
-    }
-    cubemmi_sync_plane();
-    cubemmi_stash_tile(tile, piece, output.scratch);
     cubemmi_sync_plane();
     CUBEMMI_ROLLED
     for (int element = cubemmi_lane() * run; element < elements; element += tile.plane_size * run) {
-        cubemmi_load_shared(vector.words, output.scratch + (uint32_t)(element * size), run * size);
-        cubemmi_write_vector(global, output, index * elements + element, vector);
+        cubemmi_accumulator values;
+        cubemmi_preload_run(global, output, &values, index * elements + element);
+        cubemmi_store_shared(output.scratch + (uint32_t)(element * size),
+                             cubemmi_vector_of_sums(&values, tile.accumulator, run).words, run * size);
     }
+    cubemmi_sync_plane();
+    cubemmi_unstash_tile(tile, part, output.scratch);
 }
 
 CUBEMMI_DEVICE void cubemmi_preload_sums(cubemmi_global_config global, cubemmi_output output,
                                          cubemmi_accumulator *sums) {
-    const int count = cubemmi_piece_sums(global), pieces = global.stage.accumulators / count;
+    const int count = cubemmi_part_sums(global), parts = global.stage.accumulators / count;
     CUBEMMI_ROLLED
-    for (int index = 0; index < pieces; index++) {
-        cubemmi_accumulator piece;
-        cubemmi_preload_piece(global, output, &piece, index);
-        cubemmi_place_sums(sums, &piece, global.stage.tile.accumulator, count, pieces, index);
+    for (int index = 0; index < parts; index++) {
+        cubemmi_accumulator part;
+        if (global.stage.tile.units == 1)
+            cubemmi_preload_run(global, output, &part, index * count);
+        else
+            cubemmi_preload_tile(global, output, &part, index);
+        cubemmi_place_sums(sums, &part, global.stage.tile.accumulator, count, parts, index);
     }
 }
 
-CUBEMMI_DEVICE void cubemmi_write_tiles(cubemmi_global_config global, cubemmi_output output,
-                                        const cubemmi_accumulator *sums) {
-    const int count = cubemmi_piece_sums(global), pieces = global.stage.accumulators / count;
+CUBEMMI_DEVICE void cubemmi_write_run_from(cubemmi_global_config global, cubemmi_output output,
+                                           cubemmi_accumulator *values, int element) {
+    const cubemmi_run run = cubemmi_run_from(global, output, element);
+    if (run.valid == 0) return;
+    cubemmi_write_run(output.epilogue, values, run,
+                      !global.writer.blind && !cubemmi_preloads(global.writer, output.epilogue));
+}
+
+CUBEMMI_DEVICE void cubemmi_write_tile(cubemmi_global_config global, cubemmi_output output, cubemmi_accumulator *part,
+                                       int index) {
+    const cubemmi_tile_config tile = global.stage.tile;
+    const int run = global.writer.run, size = cubemmi_size_of(tile.accumulator), elements = tile.size.m * tile.size.n;
+    cubemmi_sync_plane();
+    cubemmi_stash_tile(tile, part, output.scratch);
+    cubemmi_sync_plane();
     CUBEMMI_ROLLED
-    for (int index = 0; index < pieces; index++) {
-        cubemmi_accumulator piece;
-        cubemmi_pick_sums(&piece, sums, global.stage.tile.accumulator, count, pieces, index);
-        cubemmi_write_piece(global, output, &piece, index);
+    for (int element = cubemmi_lane() * run; element < elements; element += tile.plane_size * run) {
+        cubemmi_vector vector = CUBEMM_ZERO;
+        cubemmi_accumulator values;
+        cubemmi_load_shared(vector.words, output.scratch + (uint32_t)(element * size), run * size);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < run; i++)
+            cubemmi_set_sum(&values, tile.accumulator, i, cubemmi_unpack(vector.words, i, tile.accumulator));
+        cubemmi_write_run_from(global, output, &values, index * elements + element);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_write_tiles(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                        const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat) {
+    const cubemmi_output output = cubemmi_open_output(global, &arguments->epilogue, work, seat);
+    const int count = cubemmi_part_sums(global), parts = global.stage.accumulators / count;
+    CUBEMMI_ROLLED
+    for (int index = 0; index < parts; index++) {
+        cubemmi_accumulator part;
+        cubemmi_pick_sums(&part, sums, global.stage.tile.accumulator, count, parts, index);
+        if (global.stage.tile.units == 1)
+            cubemmi_write_run_from(global, output, &part, index * count);
+        else
+            cubemmi_write_tile(global, output, &part, index);
     }
 }
 
@@ -7129,20 +6851,30 @@ CUBEMMI_DEVICE float cubemmi_mended(cubemmi_global_config global, cubemmi_summed
     const cubemmi_epilogue *const epilogue = &summed.arguments->epilogue;
     const cubemmi_work *const work = summed.work;
     const cubemmi_cell cell = cubemmi_cell_of(global, summed, element);
-    cubemmi_number total = CUBEMM_ZERO;
+    cubemmi_accumulator total;
+    total.f32[0] = 0;
     if (cubemmi_is_finite(sum) || cell.place >= cubemmi_end_of(&epilogue->out, work) || cell.col >= epilogue->out.cols)
         return sum;
-    if (cubemmi_preloads(global.writer, epilogue))
-        cubemmi_add_addends(&total, 1, CUBEMM_F32, epilogue, cubemmi_target_of(epilogue, work),
-                            cubemmi_run_along(&epilogue->out, 0, cell.place, cell.col, 1, false));
+    if (cubemmi_preloads(global.writer, epilogue)) {
+        const cubemmi_run run = {cubemmi_target_of(epilogue, work),
+                                 CUBEMM_F32,
+                                 1,
+                                 cubemmi_row_at(&epilogue->out, cell.place),
+                                 cell.col,
+                                 0,
+                                 0,
+                                 1,
+                                 false};
+        cubemmi_apply_to_run(CUBEMMI_STEP_ADD, epilogue, &total, run);
+    }
     CUBEMMI_ROLLED
     for (int64_t k = work->first_k + cubemmi_depth_of(global.stage, summed.arguments, work) - 1;
-         k >= work->first_k && !cubemmi_is_nan(total.f32); k--) {
+         k >= work->first_k && !cubemmi_is_nan(total.f32[0]); k--) {
         const float code = cubemmi_coded_factor(global, summed, element, k, false);
         const float weight = cubemmi_mul_f32(code, cubemmi_coded_factor(global, summed, element, k, true));
-        total.f32 = cubemmi_fma_f32(cubemmi_plain_factor(global, summed, element, k), weight, total.f32);
+        total.f32[0] = cubemmi_fma_f32(cubemmi_plain_factor(global, summed, element, k), weight, total.f32[0]);
     }
-    return total.f32;
+    return total.f32[0];
 }
 
 /* A plane's tile goes through its scratch, where the places of its sums are known. */
@@ -7214,67 +6946,124 @@ CUBEMMI_DEVICE void cubemmi_next_slot(cubemmi_ring *ring, int stages) {
     ring->phase ^= wraps;
 }
 
-/* ======== src/gpu/stage/partition.h ======== */
+/* ======== src/gpu/stage/bands.h ======== */
 
-/* The stage level of the algorithms that take loaders: each plane or unit multiplies its own partition. For each tile
- * along K it holds all its fragments of lhs, and takes those of rhs one by one. */
+/* The stage level of the pipelined algorithms: each plane or warpgroup multiplies its own partition of a stage, tile by
+ * tile. */
 
-typedef struct cubemmi_partition {
-    cubemmi_position origin; /* in the block */
-    cubemmi_shared lhs, rhs; /* the stages */
-    cubemmi_shared scratch;
-} cubemmi_partition;
+/* A partition's inputs for one tile along K. */
+typedef struct cubemmi_fragments {
+    uint32_t lhs[CUBEMMI_MAX_PIPELINED_WORDS], rhs[CUBEMMI_MAX_PIPELINED_WORDS];
+} cubemmi_fragments;
 
-typedef struct cubemmi_tile_fragments {
-    uint32_t lhs[CUBEMMI_MAX_FRAGMENT_WORDS], rhs[CUBEMMI_MAX_FRAGMENT_WORDS];
-} cubemmi_tile_fragments;
+/* Rows from one of a plane's bands to its next: a warpgroup's four planes take turns. */
+CUBEMMI_DEVICE int cubemmi_band_stride(cubemmi_tile_config tile) {
+    return tile.warpgroup ? tile.size.m : CUBEMMI_PLANE_ROWS;
+}
 
-/* Partitions are numbered along the rows, by the plane or by the unit. */
-CUBEMMI_DEVICE cubemmi_position cubemmi_partition_origin(cubemmi_stage_config stage, int plane) {
-    const uint32_t index = (uint32_t)(stage.tile.units == 1 ? plane * stage.tile.plane_size + cubemmi_lane() : plane);
+/* Where in the block the first band of the team's given plane starts. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_plane_origin(cubemmi_global_config global, int plane) {
+    const uint32_t group = (uint32_t)cubemmi_band_stride(global.stage.tile) / CUBEMMI_PLANE_ROWS;
+    const uint32_t across = (uint32_t)(global.stage.block.n / global.writer.plane_cols),
+                   partition = (uint32_t)plane / group;
     const cubemmi_position origin = {
-        (int)(index / (uint32_t)stage.partitions.n * (uint32_t)(stage.partition.m * stage.tile.size.m)),
-        (int)(index % (uint32_t)stage.partitions.n) * stage.partition.n * stage.tile.size.n};
+        (int)(partition / across * group * (uint32_t)global.stage.partition.m + (uint32_t)plane % group) *
+            CUBEMMI_PLANE_ROWS,
+        (int)(partition % across) * global.writer.plane_cols};
     return origin;
 }
 
-CUBEMMI_DEVICE int cubemmi_count_products(cubemmi_stage_config stage) {
-    return stage.partition.m * stage.partition.n * stage.partition.k;
+CUBEMMI_DEVICE cubemmi_position cubemmi_sum_position(cubemmi_tile_config tile, int index) {
+    return tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_register_position(tile, index) : cubemmi_mma_position(index);
 }
 
-/* Does one of them, after loading what it needs. The caller's loop over them can put its own work in between. */
-CUBEMMI_DEVICE void cubemmi_do_product(cubemmi_stage_config stage, cubemmi_partition partition,
-                                       cubemmi_tile_fragments *fragments, cubemmi_accumulator *sums, int index) {
+/* A finished sum, for a vector store. That would tie a register tile's sums to the register banks of the vector-loaded
+ * rhs, and most multiply-adds would stall; adding zero leaves the compiler free to place them. */
+CUBEMMI_DEVICE cubemmi_number cubemmi_take_sum(cubemmi_tile_config tile, const cubemmi_accumulator *sums, int index) {
+    const cubemmi_number sum = cubemmi_get_sum(sums, tile.accumulator, index), zero = CUBEMM_ZERO;
+    return tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_add(tile.accumulator, sum, zero) : sum;
+}
+
+CUBEMMI_DEVICE void cubemmi_load_fragments(cubemmi_fragments *fragments, cubemmi_stage_config stage, cubemmi_shared lhs,
+                                           cubemmi_position origin, int k) {
     const cubemmi_tile_config tile = stage.tile;
-    const int rows = stage.partition.m, cols = stage.partition.n, held = stage.rhs_fragments;
-    const int m = index % rows, n = index / rows % cols, depth = index / (rows * cols) * tile.size.k;
-    const int lhs_words = cubemmi_fragment_words(tile, tile.size.m),
-              rhs_words = cubemmi_fragment_words(tile, tile.size.n);
+    const cubemmi_shared rhs = lhs + (uint32_t)stage.lhs.bytes;
     CUBEMMI_UNROLL
-    for (int row = 0; row < rows; row++) {
-        const cubemmi_coord corner = {partition.origin.row + row * tile.size.m, depth};
-        if (m == 0 && n == 0)
-            cubemmi_load_tile(&fragments->lhs[row * lhs_words], tile, stage.lhs, partition.lhs, corner, true,
-                              partition.scratch);
+    for (int m = 0; m < stage.partition.m; m++) {
+        uint32_t *const fragment = &fragments->lhs[m * cubemmi_fragment_words(tile, tile.size.m)];
+        const int row = origin.row + m * CUBEMMI_PLANE_ROWS;
+        if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
+            cubemmi_register_load(fragment, stage.lhs, lhs, row + cubemmi_register_position(tile, 0).row, tile.size.m,
+                                  k);
+        else
+            cubemmi_mma_load(fragment, tile, stage.lhs, lhs, row, k, true);
     }
     CUBEMMI_UNROLL
-    for (int ahead = 0; ahead < held; ahead++) {
-        const cubemmi_coord corner = {partition.origin.col + (n + ahead) * tile.size.n, depth};
-        if (m == 0 && n + ahead < cols && (n == 0 || ahead == held - 1))
-            cubemmi_load_tile(&fragments->rhs[(n + ahead) % held * rhs_words], tile, stage.rhs, partition.rhs, corner,
-                              false, partition.scratch);
+    for (int n = 0; n < stage.partition.n; n++) {
+        uint32_t *const fragment = &fragments->rhs[n * cubemmi_fragment_words(tile, tile.size.n)];
+        if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
+            cubemmi_register_load(fragment, stage.rhs, rhs,
+                                  origin.col + cubemmi_register_position(tile, n * tile.size.m * tile.size.n).col,
+                                  tile.size.n, k);
+        else if (n % 2 == 0)
+            cubemmi_mma_load(fragment, tile, stage.rhs, rhs, origin.col + n * tile.size.n, k, false);
     }
-    cubemmi_multiply_tile(stage, sums, (m * cols + n) * tile.sums, &fragments->lhs[m * lhs_words],
-                          &fragments->rhs[n % held * rhs_words]);
 }
 
-CUBEMMI_DEVICE void cubemmi_multiply_partition(cubemmi_stage_config stage, cubemmi_partition partition,
-                                               cubemmi_accumulator *sums) {
-    cubemmi_tile_fragments fragments = CUBEMM_ZERO;
+CUBEMMI_DEVICE void cubemmi_multiply_fragments(cubemmi_accumulator *sums, cubemmi_stage_config stage,
+                                               const cubemmi_fragments *fragments) {
+    const cubemmi_tile_config tile = stage.tile;
     CUBEMMI_UNROLL
-    for (int index = 0; index < cubemmi_count_products(stage); index++)
-        cubemmi_do_product(stage, partition, &fragments, sums, index);
+    for (int m = 0; m < stage.partition.m; m++) {
+        CUBEMMI_UNROLL
+        for (int across = 0; across < stage.partition.n; across++) {
+            /* Back and forth, so that each product shares a fragment with the one before. */
+            const int n = m % 2 ? stage.partition.n - 1 - across : across;
+            const int first = (m * stage.partition.n + n) * tile.sums;
+            const uint32_t *const lhs = &fragments->lhs[m * cubemmi_fragment_words(tile, tile.size.m)];
+            const uint32_t *const rhs = &fragments->rhs[n * cubemmi_fragment_words(tile, tile.size.n)];
+            if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
+                cubemmi_register_multiply(tile, sums, first, lhs, rhs, across % 2);
+            else
+                cubemmi_mma_multiply(tile, sums, first, lhs, rhs);
+        }
+    }
 }
+
+/* Multiplies a plane's partition of a stage, with its fragments loaded a tile ahead. */
+CUBEMMI_DEVICE void cubemmi_multiply_stage(cubemmi_accumulator *sums, cubemmi_stage_config stage, cubemmi_shared memory,
+                                           cubemmi_position origin) {
+    cubemmi_fragments fragments[2] = CUBEMM_ZERO;
+    cubemmi_load_fragments(&fragments[0], stage, memory, origin, 0);
+    CUBEMMI_UNROLL
+    for (int k = 0; k < stage.partition.k; k++) {
+        if (k + 1 < stage.partition.k) cubemmi_load_fragments(&fragments[(k + 1) % 2], stage, memory, origin, k + 1);
+        cubemmi_multiply_fragments(sums, stage, &fragments[k % 2]);
+    }
+}
+
+/* A loop over K is compiled once for each pair of layouts that its stage can take, and chosen once per block. */
+CUBEMMI_DEVICE cubemmi_global_config cubemmi_with_layouts(cubemmi_global_config global, bool lhs_k_major,
+                                                          bool rhs_k_major) {
+    global.stage.lhs = cubemmi_in_layout(global.stage.lhs, lhs_k_major);
+    global.stage.rhs = cubemmi_in_layout(global.stage.rhs, rhs_k_major);
+    return global;
+}
+
+/* Calls function(global, ...) in the copy that suits the inputs. */
+#define CUBEMMI_IN_LAYOUTS(arguments, function, global, ...)                                        \
+    do {                                                                                            \
+        const bool lhs_transposed = (global).stage.lhs.follows_global && !(arguments)->lhs.k_major; \
+        const bool rhs_transposed = (global).stage.rhs.follows_global && !(arguments)->rhs.k_major; \
+        if (lhs_transposed && rhs_transposed)                                                       \
+            function(cubemmi_with_layouts(global, false, false), __VA_ARGS__);                      \
+        else if (lhs_transposed)                                                                    \
+            function(cubemmi_with_layouts(global, false, true), __VA_ARGS__);                       \
+        else if (rhs_transposed)                                                                    \
+            function(cubemmi_with_layouts(global, true, false), __VA_ARGS__);                       \
+        else                                                                                        \
+            function(global, __VA_ARGS__);                                                          \
+    } while (0)
 
 /* ======== src/gpu/global/loop/team.h ======== */
 
@@ -7414,19 +7203,18 @@ CUBEMMI_DEVICE void cubemmi_await_slot(cubemmi_global_config global, const cubem
     cubemmi_sync_cube();
 }
 
-CUBEMMI_DEVICE cubemmi_output cubemmi_output_of(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                                const cubemmi_work *work, const cubemmi_team *team) {
-    return cubemmi_open_output(&arguments->epilogue, work, cubemmi_partition_origin(global.stage, team->plane),
-                               cubemmi_scratch_of(global, team));
-}
-
 /* A loop over K. */
-typedef void (*cubemmi_main_loop)(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
-                                  cubemmi_accumulator *sums, cubemmi_slot_loader fill);
+typedef void (*cubemmi_staged_loop)(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
+                                    cubemmi_accumulator *sums, cubemmi_slot_loader fill);
+
+/* One of those, with its loader and any mender. */
+#define CUBEMMI_STAGED(sum)                                                 \
+    sum, (config.global.decodes ? cubemmi_decode_slot : cubemmi_fill_slot), \
+        (config.global.decodes && config.global.stage.lhs.global_type != CUBEMM_F32 ? cubemmi_mend_sums : NULL)
 
 CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                         const cubemmi_work *work, cubemmi_team *team, cubemmi_main_loop sum,
-                                         cubemmi_slot_loader fill, cubemmi_mender mend) {
+                                         const cubemmi_work *work, cubemmi_team *team, cubemmi_staged_loop sum,
+                                         cubemmi_slot_loader fill, cubemmi_mender mend, cubemmi_writer writer) {
     const cubemmi_global_config oriented = cubemmi_with_layouts(global, arguments->lhs.k_major, arguments->rhs.k_major);
     const cubemmi_sources sources = {cubemmi_open_source(oriented, arguments, work, false),
                                      cubemmi_open_source(oriented, arguments, work, true)};
@@ -7437,35 +7225,16 @@ CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cub
         sum(oriented, sources, team, &sums, fill);
         return;
     }
+    const cubemmi_seat seat = {team->plane, cubemmi_scratch_of(global, team)};
     team->multiplies = true;
     cubemmi_zero_sums(&sums, global.stage.tile.accumulator, global.stage.accumulators);
     if (cubemmi_preloads(global.writer, &arguments->epilogue))
-        cubemmi_preload_sums(global, cubemmi_output_of(global, arguments, work, team), &sums);
+        cubemmi_preload_sums(global, cubemmi_open_output(global, &arguments->epilogue, work, seat), &sums);
     sum(oriented, sources, team, &sums, fill);
-    const cubemmi_summed summed = {arguments, work, cubemmi_partition_origin(global.stage, team->plane),
-                                   cubemmi_scratch_of(global, team)};
+    const cubemmi_summed summed = {arguments, work, cubemmi_partition_origin(global.stage, seat.plane), seat.memory};
     if (mend) mend(oriented, summed, &sums);
-    cubemmi_write_tiles(global, cubemmi_output_of(global, arguments, work, team), &sums);
+    writer(global, arguments, work, &sums, seat);
 }
-
-/* ======== src/gpu/batch/parts.h ======== */
-
-/* The parts that a body is handed, by its global config. The compiler inlines every function that a kernel names before
- * it folds any constant, so choosing among them inside the body would have each kernel pay the build time of all. */
-
-/* clang-format off */
-#define CUBEMMI_MULTISTAGE_LOOP(global) \
-    ((global).stage.lhs.follows_global || (global).stage.rhs.follows_global ? cubemmi_multistage_sum_in_layouts \
-                                                                            : cubemmi_multistage_sum)
-#define CUBEMMI_CONSUMER(global) \
-    ((global).promotes                               ? cubemmi_consume_fp8_block \
-     : (global).stage.tile.flavor == CUBEMM_FLAVOR_MMA ? cubemmi_consume_block_by_planes \
-     : (global).writer.has_tma                         ? cubemmi_consume_block \
-                                                       : cubemmi_consume_block_in_strips)
-#define CUBEMMI_SLOT_LOADER(global) ((global).decodes ? cubemmi_decode_slot : cubemmi_fill_slot)
-#define CUBEMMI_MENDER(global) \
-    ((global).decodes && (global).stage.lhs.global_type != CUBEMM_F32 ? cubemmi_mend_sums : NULL)
-/* clang-format on */
 
 /* ======== src/gpu/batch/spans.h ======== */
 
@@ -7499,8 +7268,10 @@ CUBEMMI_DEVICE int64_t cubemmi_longest_span(const cubemmi_grid *grid) {
     return cubemmi_volume_of(grid->mapper.span);
 }
 
-CUBEMMI_DEVICE void cubemmi_run_staged(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
-                                       cubemmi_main_loop sum, cubemmi_slot_loader fill, cubemmi_mender mend) {
+/* For a cube whose ring runs on from block to block. */
+CUBEMMI_DEVICE void cubemmi_run_ring_spans(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
+                                           cubemmi_staged_loop sum, cubemmi_slot_loader fill, cubemmi_mender mend,
+                                           cubemmi_writer writer) {
     const cubemmi_grid *const grid = &arguments->grid;
     cubemmi_team team = cubemmi_form_team(batch);
     cubemmi_work work = CUBEMM_ZERO;
@@ -7510,16 +7281,13 @@ CUBEMMI_DEVICE void cubemmi_run_staged(cubemmi_batch_config batch, const cubemmi
     for (int64_t index = 0; index < cubemmi_longest_span(grid); index++) {
         if (!cubemmi_find_work(&work, batch.global.stage.block, batch.global.stage.tile.plane_size, grid, index)) break;
         if (!cubemmi_is_surplus(grid, &work))
-            cubemmi_staged_block(batch.global, arguments, &work, &team, sum, fill, mend);
+            cubemmi_staged_block(batch.global, arguments, &work, &team, sum, fill, mend, writer);
     }
     cubemmi_await_own_copies(batch.global);
 }
 
-typedef void (*cubemmi_block_function)(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                       const cubemmi_work *work);
-
-CUBEMMI_DEVICE void cubemmi_run_stageless(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
-                                          cubemmi_block_function block) {
+CUBEMMI_DEVICE void cubemmi_run_spans(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
+                                      cubemmi_main_loop sum, cubemmi_writer writer) {
     const cubemmi_grid *const grid = &arguments->grid;
     cubemmi_work work = CUBEMM_ZERO;
     cubemmi_await_earlier_kernels();
@@ -7527,8 +7295,73 @@ CUBEMMI_DEVICE void cubemmi_run_stageless(cubemmi_batch_config batch, const cube
     CUBEMMI_ROLLED
     for (int64_t index = 0; index < cubemmi_longest_span(grid); index++) {
         if (!cubemmi_find_work(&work, batch.global.stage.block, batch.global.stage.tile.plane_size, grid, index)) break;
-        if (!cubemmi_is_surplus(grid, &work)) block(batch.global, arguments, &work);
+        const cubemmi_seat seat = {cubemmi_plane(), 0};
+        if (!cubemmi_is_surplus(grid, &work)) cubemmi_do_block(batch.global, arguments, &work, seat, sum, writer);
     }
+}
+
+/* ======== src/gpu/global/loop/direct.h ======== */
+
+/* The direct algorithm, for a few rows of lhs: each plane streams a few columns of rhs straight into registers. */
+
+/* This lane's first vector in row 0 of an input. */
+CUBEMMI_DEVICE const char *cubemmi_direct_start(const cubemmi_view *input, const cubemmi_work *work) {
+    return cubemmi_matrix_of(input, work->batch) + work->first_k * input->col_stride +
+           cubemmi_lane() * CUBEMMI_VECTOR_BYTES;
+}
+
+/* Rows past the edge read the last one, and are never stored. */
+CUBEMMI_DEVICE int64_t cubemmi_direct_row(const cubemmi_view *input, int64_t index, bool checked) {
+    return checked ? cubemmi_min64(index, input->rows - 1) : index;
+}
+
+CUBEMMI_DEVICE bool cubemmi_direct_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                       const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat) {
+    const cubemmi_stage_config stage = global.stage;
+    const bool checked = global.bounds == CUBEMM_BOUNDS_CHECKED;
+    const int64_t col = work->col + seat.plane * stage.partition.n;
+    if (global.bounds == CUBEMM_BOUNDS_TERMINATE && col >= arguments->rhs.rows) return false;
+    cubemmi_zero_sums(sums, stage.tile.accumulator, stage.accumulators);
+    const cubemm_size partition = stage.partition;
+    const int size = cubemmi_size_of(stage.lhs.type), tile_bytes = stage.tile.size.k * size;
+    const int64_t bytes = cubemmi_depth_of(stage, arguments, work) * size - cubemmi_lane() * CUBEMMI_VECTOR_BYTES;
+    const char *lhs[CUBEMMI_MAX_DIRECT_VECTORS], *rhs[CUBEMMI_MAX_DIRECT_VECTORS];
+    const cubemmi_view *const a = &arguments->lhs, *const b = &arguments->rhs;
+    const char *const lhs_start = cubemmi_direct_start(a, work), *const rhs_start = cubemmi_direct_start(b, work);
+    CUBEMMI_UNROLL
+    for (int m = 0; m < partition.m; m++)
+        lhs[m] = lhs_start + cubemmi_row_at(a, cubemmi_direct_row(a, work->row + m, checked)) * a->row_stride;
+    CUBEMMI_UNROLL
+    for (int n = 0; n < partition.n; n++) {
+        rhs[n] = rhs_start + cubemmi_direct_row(b, col + n, checked) * b->row_stride;
+        CUBEMMI_ROLLED
+        for (int k = 0; k < arguments->rhs.prefetch_steps * partition.k && k * tile_bytes < bytes; k++)
+            cubemmi_prefetch(rhs[n] + k * tile_bytes);
+    }
+    cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
+
+    CUBEMMI_ROLLED
+    for (int64_t done = 0; done < bytes; done += partition.k * tile_bytes) {
+        const int left = cubemmi_left_of(bytes, done);
+        cubemmi_vector columns[CUBEMMI_MAX_DIRECT_VECTORS];
+        CUBEMMI_UNROLL
+        for (int i = 0; i < partition.k * partition.n; i++) {
+            const int offset = i / partition.n * tile_bytes;
+            columns[i] = cubemmi_load_global(rhs[i % partition.n] + done + offset, CUBEMMI_VECTOR_BYTES,
+                                             !checked || offset < left);
+        }
+        CUBEMMI_UNROLL
+        for (int i = 0; i < partition.k * partition.m; i++) {
+            const int k = i / partition.m, m = i % partition.m;
+            const cubemmi_vector row = cubemmi_load_global(lhs[m] + done + k * tile_bytes, CUBEMMI_VECTOR_BYTES,
+                                                           !checked || k * tile_bytes < left);
+            CUBEMMI_UNROLL
+            for (int n = 0; n < partition.n; n++)
+                cubemmi_plane_vec_multiply(stage, sums, m * partition.n + n, row, columns[k * partition.n + n]);
+        }
+    }
+    return true;
 }
 
 /* ======== src/gpu/global/loop/double.h ======== */
@@ -7589,21 +7422,304 @@ CUBEMMI_DEVICE void cubemmi_double_sum(cubemmi_global_config global, cubemmi_sou
     }
 }
 
+/* ======== src/gpu/global/load/multistage_loader.h ======== */
+
+/* The multistage algorithm's loader fills one input's stages with a team's own units, from any strides, with zeros
+ * beyond the edges. It copies whole vectors if it can, else single elements of 4 bytes or more, which also transposes,
+ * and else gathers through registers. */
+
+typedef struct cubemmi_loader {
+    const char *next; /* this unit's first element of the next stage; or, to gather rows, that stage's in row 0 */
+    int extent_left;  /* rows of lhs or columns of rhs, from the block's first */
+} cubemmi_loader;
+
+/* A team's units cover `outer` rows by `inner` elements of a stage at a time, and this unit starts at first_outer and
+ * first_inner. */
+typedef struct cubemmi_load_pattern {
+    int outer, inner, first_outer, first_inner;
+} cubemmi_load_pattern;
+
+/* Neighbouring units take neighbouring runs of `bytes` along a row. */
+CUBEMMI_DEVICE cubemmi_load_pattern cubemmi_run_pattern(cubemmi_stage_memory memory, int units, int bytes) {
+    const int width = bytes / cubemmi_size_of(memory.type), across = cubemmi_inner_of(memory) / width;
+    const int unit = cubemmi_unit() % units;
+    const cubemmi_load_pattern pattern = {units / across, across * width, unit / across, unit % across * width};
+    return pattern;
+}
+
+/* Runs of 8 lanes go across the stage's rows: whole sectors of a transposed input, and no bank twice. */
+CUBEMMI_DEVICE cubemmi_load_pattern cubemmi_element_pattern(cubemmi_stage_memory memory, int units) {
+    const int inner = cubemmi_min(cubemmi_inner_of(memory), units / 8), unit = cubemmi_unit() % units;
+    const cubemmi_load_pattern pattern = {units / inner, inner, unit % 8 + unit / (8 * inner) * 8, unit / 8 % inner};
+    return pattern;
+}
+
+/* A 16-bit stage lies as its input does, so short runs let one load of a plane cover few cache lines. */
+CUBEMMI_DEVICE int cubemmi_gathered_bytes(cubemmi_stage_memory memory, int units) {
+    return cubemmi_size_of(memory.type) == 2 && cubemmi_inner_of(memory) <= 2 * units ? 4 : CUBEMMI_VECTOR_BYTES;
+}
+
+CUBEMMI_DEVICE bool cubemmi_copies_vectors(cubemmi_stage_memory memory, const cubemmi_view *input) {
+    return memory.type == memory.global_type && input->vectorized;
+}
+
+CUBEMMI_DEVICE bool cubemmi_copies_elements(cubemmi_stage_memory memory, const cubemmi_view *input) {
+    return cubemmi_size_of(memory.global_type) >= 4 && !input->vectorized;
+}
+
+CUBEMMI_DEVICE int64_t cubemmi_outer_stride(cubemmi_stage_memory memory, const cubemmi_view *input) {
+    return memory.k_major ? input->row_stride : input->col_stride;
+}
+
+CUBEMMI_DEVICE int64_t cubemmi_inner_stride(cubemmi_stage_memory memory, const cubemmi_view *input) {
+    return memory.k_major ? input->col_stride : input->row_stride;
+}
+
+CUBEMMI_DEVICE cubemmi_loader cubemmi_start_loader(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
+                                                   const cubemmi_work *work, bool is_rhs) {
+    const int64_t first = is_rhs ? work->col : work->row;
+    const cubemmi_load_pattern pattern =
+        cubemmi_copies_vectors(memory, input) ? cubemmi_run_pattern(memory, units, CUBEMMI_VECTOR_BYTES)
+        : cubemmi_copies_elements(memory, input)
+            ? cubemmi_element_pattern(memory, units)
+            : cubemmi_run_pattern(memory, units, cubemmi_gathered_bytes(memory, units));
+    cubemmi_loader loader = {cubemmi_matrix_of(input, work->batch) + work->first_k * input->col_stride,
+                             cubemmi_left_of(is_rhs ? input->rows : cubemmi_end_of(input, work), first)};
+    if (is_rhs || !input->order)
+        loader.next += first * input->row_stride + pattern.first_outer * cubemmi_outer_stride(memory, input) +
+                       pattern.first_inner * cubemmi_inner_stride(memory, input);
+    return loader;
+}
+
+/* Each of the three ways takes the rows, and the elements of a row, that are in bounds from the stage's corner. */
+CUBEMMI_DEVICE void cubemmi_copy_vectors(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
+                                         const char *from, cubemmi_shared stage, int outer_left, int inner_left) {
+    const cubemmi_load_pattern pattern = cubemmi_run_pattern(memory, units, CUBEMMI_VECTOR_BYTES);
+    const int valid = cubemmi_min(cubemmi_max(inner_left - pattern.first_inner, 0) * cubemmi_size_of(memory.type),
+                                  CUBEMMI_VECTOR_BYTES);
+    CUBEMMI_UNROLL
+    for (int outer = 0; outer < cubemmi_outer_of(memory); outer += pattern.outer) {
+        cubemmi_copy_async(stage + cubemmi_stage_offset(memory, pattern.first_outer + outer, pattern.first_inner), from,
+                           CUBEMMI_VECTOR_BYTES, outer < outer_left - pattern.first_outer ? valid : 0);
+        from += pattern.outer * cubemmi_outer_stride(memory, input);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_copy_elements(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
+                                          const char *from, cubemmi_shared stage, int outer_left, int inner_left) {
+    const cubemmi_load_pattern pattern = cubemmi_element_pattern(memory, units);
+    const int size = cubemmi_size_of(memory.type);
+    CUBEMMI_UNROLL
+    for (int outer = 0; outer < cubemmi_outer_of(memory); outer += pattern.outer) {
+        const int valid = outer < outer_left - pattern.first_outer ? inner_left - pattern.first_inner : 0;
+        const char *element = from;
+        CUBEMMI_UNROLL
+        for (int inner = 0; inner < cubemmi_inner_of(memory); inner += pattern.inner) {
+            cubemmi_copy_async(
+                stage + cubemmi_stage_offset(memory, pattern.first_outer + outer, pattern.first_inner + inner), element,
+                size, inner < valid ? size : 0);
+            element += pattern.inner * cubemmi_inner_stride(memory, input);
+        }
+        from += pattern.outer * cubemmi_outer_stride(memory, input);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_gather_runs(cubemmi_stage_memory memory, int units, const cubemmi_view *input,
+                                        const char *from, cubemmi_shared stage, int outer_left, int inner_left) {
+    enum { MOST_RUNS = 8, MOST_LOADS = 16 }; /* in flight, which is all that the spare registers hold */
+    const int bytes = cubemmi_gathered_bytes(memory, units), size = cubemmi_size_of(memory.type);
+    const cubemmi_load_pattern pattern = cubemmi_run_pattern(memory, units, bytes);
+    const int together =
+        cubemmi_min(size >= 4 ? 2 : MOST_LOADS * size / bytes, cubemmi_outer_of(memory) / pattern.outer);
+    CUBEMMI_ROLLED
+    for (int outer = pattern.first_outer; outer < cubemmi_outer_of(memory); outer += together * pattern.outer) {
+        cubemmi_vector runs[MOST_RUNS];
+        CUBEMMI_UNROLL
+        for (int i = 0; i < together; i++) {
+            const int valid = outer + i * pattern.outer < outer_left ? inner_left - pattern.first_inner : 0;
+            runs[i] = cubemmi_gather(from, cubemmi_inner_stride(memory, input), valid, memory.global_type, memory.type,
+                                     bytes);
+            from += pattern.outer * cubemmi_outer_stride(memory, input);
+        }
+        CUBEMMI_UNROLL
+        for (int i = 0; i < together; i++)
+            cubemmi_store_shared(stage + cubemmi_stage_offset(memory, outer + i * pattern.outer, pattern.first_inner),
+                                 runs[i].words, bytes);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_load_stage(cubemmi_loader *loader, cubemmi_stage_memory memory, int units,
+                                       const cubemmi_view *input, cubemmi_shared stage, int depth_left) {
+    const int outer_left = memory.k_major ? loader->extent_left : depth_left,
+              inner_left = memory.k_major ? depth_left : loader->extent_left;
+    if (cubemmi_copies_vectors(memory, input))
+        cubemmi_copy_vectors(memory, units, input, loader->next, stage, outer_left, inner_left);
+    else if (cubemmi_copies_elements(memory, input))
+        cubemmi_copy_elements(memory, units, input, loader->next, stage, outer_left, inner_left);
+    else
+        cubemmi_gather_runs(memory, units, input, loader->next, stage, outer_left, inner_left);
+    loader->next += memory.depth * input->col_stride;
+}
+
+/* ======== src/gpu/global/load/multistage_gather.h ======== */
+
+/* The multistage algorithm's loader for an lhs whose rows are gathered. It looks them up for every stage, since no
+ * registers are left to keep them. */
+
+CUBEMMI_DEVICE void cubemmi_copy_ordered_vectors(cubemmi_loader loader, cubemmi_stage_memory memory, int units,
+                                                 const cubemmi_view *input, int place, cubemmi_shared stage,
+                                                 int depth_left) {
+    enum { MOST_ROWS = 4 }; /* in flight */
+    const cubemmi_load_pattern pattern = cubemmi_run_pattern(memory, units, CUBEMMI_VECTOR_BYTES);
+    const int size = cubemmi_size_of(memory.type), turns = memory.extent / pattern.outer,
+              together = cubemmi_min(turns & -turns, MOST_ROWS);
+    const int valid = cubemmi_min(cubemmi_max(depth_left - pattern.first_inner, 0) * size, CUBEMMI_VECTOR_BYTES);
+    CUBEMMI_ROLLED
+    for (int line = pattern.first_outer; line < memory.extent; line += together * pattern.outer) {
+        int rows[MOST_ROWS] = CUBEMM_ZERO;
+        CUBEMMI_UNROLL
+        for (int i = 0; i < together; i++) rows[i] = cubemmi_ordered_row(input, place + line + i * pattern.outer);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < together; i++)
+            cubemmi_copy_async(stage + cubemmi_stage_offset(memory, line + i * pattern.outer, pattern.first_inner),
+                               loader.next + rows[i] * input->row_stride + pattern.first_inner * size,
+                               CUBEMMI_VECTOR_BYTES, line + i * pattern.outer < loader.extent_left ? valid : 0);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_copy_ordered_elements(cubemmi_loader loader, cubemmi_stage_memory memory, int units,
+                                                  const cubemmi_view *input, int place, cubemmi_shared stage,
+                                                  int depth_left) {
+    const int size = cubemmi_size_of(memory.type);
+    CUBEMMI_ROLLED
+    for (int index = cubemmi_unit() % units; index < memory.extent * memory.depth; index += units) {
+        const int line = (int)((uint32_t)index / (uint32_t)memory.depth), k = index - line * memory.depth;
+        const int valid = line < loader.extent_left && k < depth_left;
+        const char *const from =
+            loader.next + cubemmi_ordered_row(input, place + line) * input->row_stride + k * input->col_stride;
+        const cubemmi_shared to =
+            stage + cubemmi_stage_offset(memory, memory.k_major ? line : k, memory.k_major ? k : line);
+        if (cubemmi_size_of(memory.global_type) >= 4)
+            cubemmi_copy_async(to, from, size, valid * size);
+        else
+            cubemmi_store_shared(to, cubemmi_gather(from, 0, valid, memory.global_type, memory.type, size).words, size);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_load_ordered_stage(cubemmi_loader *loader, cubemmi_stage_memory memory, int units,
+                                               const cubemmi_view *input, int place, cubemmi_shared stage,
+                                               int depth_left) {
+    if (memory.k_major && cubemmi_copies_vectors(memory, input))
+        cubemmi_copy_ordered_vectors(*loader, memory, units, input, place, stage, depth_left);
+    else
+        cubemmi_copy_ordered_elements(*loader, memory, units, input, place, stage, depth_left);
+    loader->next += memory.depth * input->col_stride;
+}
+
+/* ======== src/gpu/global/loop/multistage.h ======== */
+
+/* The multistage algorithm: a team keeps all but one stage of a ring in flight while it multiplies that one. Fragments
+ * are loaded a tile ahead, across the end of a stage too, so the one barrier per stage has products to hide behind. */
+
+CUBEMMI_DEVICE void cubemmi_sync_team(cubemmi_stage_config stage) {
+    if (stage.planes == 1)
+        cubemmi_sync_plane();
+    else
+        cubemmi_sync_cube();
+}
+
+typedef struct cubemmi_loaders {
+    cubemmi_loader lhs, rhs;
+    int64_t depth_left; /* of K, from the next stage; it goes on falling below zero */
+    int first_place;
+} cubemmi_loaders;
+
+/* Commits a group even after the end of K, so that a wait always counts the same. */
+CUBEMMI_DEVICE void cubemmi_load_next_stage(cubemmi_loaders *loaders, cubemmi_stage_config stage,
+                                            const cubemmi_arguments *arguments, cubemmi_shared slot) {
+    if (loaders->depth_left > 0) {
+        const int depth = (int)cubemmi_min64(loaders->depth_left, stage.block.k);
+        if ((stage.lhs.k_major || !stage.lhs.follows_global) && arguments->lhs.order)
+            cubemmi_load_ordered_stage(&loaders->lhs, stage.lhs, stage.units, &arguments->lhs, loaders->first_place,
+                                       slot, depth);
+        else
+            cubemmi_load_stage(&loaders->lhs, stage.lhs, stage.units, &arguments->lhs, slot, depth);
+        cubemmi_load_stage(&loaders->rhs, stage.rhs, stage.units, &arguments->rhs, slot + (uint32_t)stage.lhs.bytes,
+                           depth);
+    }
+    loaders->depth_left -= stage.block.k;
+    cubemmi_commit_copies();
+}
+
+CUBEMMI_DEVICE bool cubemmi_multistage_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                           const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat) {
+    cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
+    const cubemmi_stage_config stage = global.stage;
+    const cubemmi_position origin = cubemmi_plane_origin(global, seat.plane);
+    const cubemmi_shared ring = seat.memory, last = ring + (uint32_t)(global.ring_bytes - global.stage_bytes);
+    cubemmi_loaders loaders = {cubemmi_start_loader(stage.lhs, stage.units, &arguments->lhs, work, false),
+                               cubemmi_start_loader(stage.rhs, stage.units, &arguments->rhs, work, true),
+                               cubemmi_depth_of(stage, arguments, work), (int)work->row};
+    cubemmi_fragments fragments[2] = CUBEMM_ZERO;
+    cubemmi_shared current = ring, vacant = ring;
+    int filling = global.stages - 1; /* the first rounds only load; sharing the loop halves the loaders' code */
+    cubemmi_zero_sums(sums, stage.tile.accumulator, stage.accumulators);
+
+    CUBEMMI_ROLLED
+    while (filling || loaders.depth_left > (int64_t)(1 - global.stages) * stage.block.k) {
+        cubemmi_load_next_stage(&loaders, stage, arguments, vacant);
+        if (filling) {
+            vacant += (uint32_t)global.stage_bytes;
+            if (--filling) continue;
+            cubemmi_await_copies(global.stages - 2);
+            cubemmi_sync_team(stage);
+            cubemmi_load_fragments(&fragments[0], stage, current, origin, 0);
+            continue;
+        }
+        CUBEMMI_UNROLL
+        for (int k = 0; k < stage.partition.k; k++) {
+            if (k == stage.partition.k - 1) {
+                cubemmi_await_copies(global.stages - 2);
+                cubemmi_sync_team(stage);
+                vacant = current;
+                current = current == last ? ring : current + (uint32_t)global.stage_bytes;
+            }
+            cubemmi_load_fragments(&fragments[(k + 1) % 2], stage, current, origin, (k + 1) % stage.partition.k);
+            cubemmi_multiply_fragments(sums, stage, &fragments[k % 2]);
+        }
+    }
+    cubemmi_sync_team(stage); /* the writer takes over the ring's memory */
+    return true;
+}
+
+CUBEMMI_DEVICE bool cubemmi_multistage_sum_in_layouts(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                      const cubemmi_work *work, cubemmi_accumulator *sums,
+                                                      cubemmi_seat seat) {
+    CUBEMMI_IN_LAYOUTS(arguments, cubemmi_multistage_sum, global, arguments, work, sums, seat);
+    return true;
+}
+
+#define CUBEMMI_MULTISTAGE_LOOP                                                       \
+    (config.global.stage.lhs.follows_global || config.global.stage.rhs.follows_global \
+         ? cubemmi_multistage_sum_in_layouts                                          \
+         : cubemmi_multistage_sum)
+
 /* ======== src/gpu/global/loop/naive.h ======== */
 
 /* The naive algorithm: each unit takes one dot product, a vector at a time. */
 
-CUBEMMI_DEVICE void cubemmi_naive_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                        const cubemmi_work *work) {
+CUBEMMI_DEVICE bool cubemmi_naive_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                      const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat) {
     const cubemmi_stage_config stage = global.stage;
     const cubemm_type type = stage.tile.accumulator;
-    const cubemmi_position at = cubemmi_partition_origin(stage, cubemmi_plane());
+    const cubemmi_position at = cubemmi_partition_origin(stage, seat.plane);
     const cubemmi_coord row = {at.row, 0}, col = {at.col, 0};
     const int count = stage.block.k;
     cubemmi_window lhs = cubemmi_open_window(global, arguments, work, false),
                    rhs = cubemmi_open_window(global, arguments, work, true);
-    cubemmi_number sum = CUBEMM_ZERO;
-    if (global.bounds != CUBEMM_BOUNDS_NONE && (at.row >= lhs.lines || at.col >= rhs.lines)) return;
+    if (global.bounds != CUBEMM_BOUNDS_NONE && (at.row >= lhs.lines || at.col >= rhs.lines)) return false;
+    cubemmi_zero_sums(sums, type, 1);
     CUBEMMI_ROLLED
     for (; lhs.depth > 0; lhs = cubemmi_advanced(lhs, count), rhs = cubemmi_advanced(rhs, count)) {
         const int valid = cubemmi_count_inside(lhs, row, true, count);
@@ -7611,10 +7727,10 @@ CUBEMMI_DEVICE void cubemmi_naive_block(cubemmi_global_config global, const cube
                              b = cubemmi_fetch(rhs, col, true, stage.rhs.type, count, valid);
         CUBEMMI_UNROLL
         for (int i = 0; i < count; i++)
-            sum = cubemmi_multiply_add(type, cubemmi_unpack(a.words, i, stage.lhs.type),
-                                       cubemmi_unpack(b.words, i, stage.rhs.type), sum);
+            cubemmi_add_product(sums, type, 0, cubemmi_unpack(a.words, i, stage.lhs.type),
+                                cubemmi_unpack(b.words, i, stage.rhs.type));
     }
-    cubemmi_write_element(sum, type, &arguments->epilogue, work, work->row + at.row, work->col + at.col);
+    return true;
 }
 
 /* ======== src/gpu/global/loop/perpendicular.h ======== */
@@ -7648,25 +7764,24 @@ CUBEMMI_DEVICE void cubemmi_perpendicular_segment(cubemmi_stage_config stage, cu
 }
 
 /* Each plane starts at another segment, so that they do not all wait for the same line of lhs. */
-CUBEMMI_DEVICE void cubemmi_perpendicular_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                                const cubemmi_work *work) {
+CUBEMMI_DEVICE bool cubemmi_perpendicular_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                              const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat) {
     const cubemmi_stage_config stage = global.stage;
-    const int plane = cubemmi_plane();
+    const int plane = seat.plane;
     const cubemmi_position origin = cubemmi_partition_origin(stage, plane);
     const cubemmi_window lhs = cubemmi_open_window(global, arguments, work, false),
                          rhs = cubemmi_open_window(global, arguments, work, true);
     const int64_t end = cubemmi_round_up(cubemmi_max64(lhs.depth, 0), stage.block.k);
     int64_t depth = (int64_t)plane * stage.block.k;
-    cubemmi_accumulator sums;
-    if (global.bounds != CUBEMM_BOUNDS_NONE && plane * (stage.block.n / stage.planes) >= rhs.lines) return;
-    cubemmi_zero_sums(&sums, stage.tile.accumulator, stage.accumulators);
+    if (global.bounds != CUBEMM_BOUNDS_NONE && plane * (stage.block.n / stage.planes) >= rhs.lines) return false;
+    cubemmi_zero_sums(sums, stage.tile.accumulator, stage.accumulators);
     CUBEMMI_ROLLED
     for (int64_t done = 0; done < end; done += stage.block.k, depth += stage.block.k) {
         if (depth >= end) depth = 0;
         cubemmi_perpendicular_segment(stage, cubemmi_advanced(lhs, depth), cubemmi_advanced(rhs, depth), origin.col,
-                                      &sums);
+                                      sums);
     }
-    cubemmi_write_tiles(global, cubemmi_open_output(&arguments->epilogue, work, origin, 0), &sums);
+    return true;
 }
 
 /* ======== src/gpu/global/loop/simple.h ======== */
@@ -7776,22 +7891,21 @@ CUBEMMI_DEVICE void cubemmi_prefetch_columns(cubemmi_coded rhs, int64_t first_co
     for (int col = 0; col < cols; col++) cubemmi_prefetch_near((const char *)first + col * matrix->line_stride);
 }
 
-CUBEMMI_DEVICE void cubemmi_streaming_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                            const cubemmi_work *work) {
+CUBEMMI_DEVICE bool cubemmi_streaming_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                          const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat) {
     const cubemmi_stage_config stage = global.stage;
     const cubemmi_coded lhs = cubemmi_coded_of(&arguments->coded_lhs, cubemmi_matrix_of(&arguments->lhs, work->batch),
                                                work->batch),
                         rhs = cubemmi_coded_of(&arguments->coded_rhs, cubemmi_matrix_of(&arguments->rhs, work->batch),
                                                work->batch);
-    const int64_t first_col = work->col + cubemmi_plane() * stage.partition.n;
+    const int64_t first_col = work->col + seat.plane * stage.partition.n;
     const int64_t first = work->first_k / CUBEMMI_GROUP + cubemmi_lane(),
                   end = (work->first_k + cubemmi_depth_of(stage, arguments, work)) / CUBEMMI_GROUP;
     const int rows = cubemmi_min(cubemmi_left_of(cubemmi_end_of(&arguments->lhs, work), work->row), stage.partition.m);
     const int cols = cubemmi_min(cubemmi_left_of(arguments->rhs.rows, first_col), stage.partition.n);
     cubemmi_held_rows held = CUBEMM_ZERO;
-    cubemmi_accumulator sums;
-    if (cols == 0) return;
-    cubemmi_zero_sums(&sums, CUBEMM_F32, stage.accumulators);
+    if (cols == 0) return false;
+    cubemmi_zero_sums(sums, CUBEMM_F32, stage.accumulators);
     if (first < end) cubemmi_prefetch_columns(rhs, first_col, cols, first);
     CUBEMMI_ROLLED
     for (int64_t number = first; number < end; number += stage.tile.plane_size) {
@@ -7806,10 +7920,183 @@ CUBEMMI_DEVICE void cubemmi_streaming_block(cubemmi_global_config global, const 
             if (turn < 0)
                 cubemmi_hold_row(&held, stage.partition.m, rows + turn, &group);
             else
-                cubemmi_stream_column(stage.partition, &sums, &held, turn, &group);
+                cubemmi_stream_column(stage.partition, sums, &held, turn, &group);
         }
     }
-    cubemmi_write_totals(stage, &arguments->epilogue, work, first_col, &sums, true);
+    return true;
+}
+
+/* ======== src/gpu/global/write/strip_writer.h ======== */
+
+/* The writer that takes any output. A plane stashes a strip of its sums in shared memory, then drains it with its lanes
+ * along the output's rows. Draining is a rolled loop, and is also where the cubes of a split add up their sums. */
+
+/* Swizzled so that the stash and both widths of drain are all free of bank conflicts. */
+CUBEMMI_DEVICE uint32_t cubemmi_strip_offset(int element, cubemm_type type) {
+    const uint32_t byte = (uint32_t)(element * cubemmi_size_of(type)), line = byte / CUBEMMI_SWIZZLE_BYTES;
+    return byte ^ (line % 4 * 2 | line % 2) * CUBEMMI_VECTOR_BYTES;
+}
+
+/* In the output's orientation. */
+CUBEMMI_DEVICE int cubemmi_strip_width(cubemmi_writer_config writer) {
+    return writer.transposes ? CUBEMMI_PLANE_ROWS : writer.strip_cols;
+}
+
+CUBEMMI_DEVICE void cubemmi_stash_strip(cubemmi_global_config global, const cubemmi_accumulator *sums, int strip,
+                                        cubemmi_shared scratch) {
+    const cubemmi_tile_config tile = global.stage.tile;
+    const int size = cubemmi_size_of(tile.accumulator), width = cubemmi_strip_width(global.writer);
+    const int count = global.stage.accumulators / global.writer.strips;
+    const int neighbours =
+        tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_min(tile.size.n, CUBEMMI_VECTOR_BYTES / size) : 2;
+    const int run = global.writer.transposes ? 1 : neighbours;
+    CUBEMMI_UNROLL
+    for (int first = 0; first < count; first += run) {
+        const cubemmi_position at = cubemmi_sum_position(tile, first);
+        const int element = global.writer.transposes ? at.col * width + at.row : at.row * width + at.col;
+        cubemmi_vector vector = CUBEMM_ZERO;
+        CUBEMMI_UNROLL
+        for (int i = 0; i < run; i++)
+            cubemmi_pack(vector.words, i, tile.accumulator, cubemmi_take_sum(tile, sums, strip * count + first + i));
+        cubemmi_store_shared(scratch + cubemmi_strip_offset(element, tile.accumulator), vector.words, run * size);
+    }
+}
+
+/* A stashed strip, and its place in the output. */
+typedef struct cubemmi_strip {
+    cubemmi_shared scratch;
+    int cubes; /* of the cluster, that each hold a partial sum there; 1 is this cube alone */
+    int64_t row, col;
+} cubemmi_strip;
+
+/* A vector's worth of sums from `element` on: neighbours, or else one in every plane's width. */
+CUBEMMI_DEVICE void cubemmi_read_strip(cubemmi_accumulator *values, cubemmi_tile_config tile, cubemmi_strip strip,
+                                       int element, bool neighbours) {
+    const cubemm_type type = tile.accumulator;
+    const int size = cubemmi_size_of(type), count = CUBEMMI_VECTOR_BYTES / size;
+    const cubemmi_shared address = strip.scratch + cubemmi_strip_offset(element, type);
+    cubemmi_vector parts[CUBEMMI_MAX_CLUSTER] = CUBEMM_ZERO;
+    if (strip.cubes > 1) {
+        CUBEMMI_UNROLL
+        for (int rank = 0; rank < CUBEMMI_MAX_CLUSTER; rank++)
+            if (rank < strip.cubes) cubemmi_load_from_cube(parts[rank].words, address, rank, CUBEMMI_VECTOR_BYTES);
+    } else if (neighbours) {
+        cubemmi_load_shared(parts[0].words, address, CUBEMMI_VECTOR_BYTES);
+    } else {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++)
+            cubemmi_load_shared(&parts[0].words[i * size / 4],
+                                strip.scratch + cubemmi_strip_offset(element + i * tile.plane_size, type), size);
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) {
+        cubemmi_number sum = cubemmi_unpack(parts[0].words, i, type);
+        CUBEMMI_UNROLL
+        for (int rank = 1; rank < (strip.cubes > 1 ? CUBEMMI_MAX_CLUSTER : 0); rank++)
+            sum = cubemmi_add(type, sum, cubemmi_unpack(parts[rank].words, i, type));
+        cubemmi_set_sum(values, type, i, sum);
+    }
+}
+
+/* A lane takes neighbours if it can store them at once, or must. Otherwise its run goes down a column, so that each
+ * store of the plane still covers neighbours. */
+CUBEMMI_DEVICE void cubemmi_drain_strip(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
+                                        cubemmi_target target, cubemmi_strip strip) {
+    const cubemmi_tile_config tile = global.stage.tile;
+    const int count = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(tile.accumulator),
+              width = cubemmi_strip_width(global.writer);
+    const int rows =
+        cubemmi_min(CUBEMMI_PLANE_ROWS * global.writer.strip_cols / width, cubemmi_left_of(target.rows, strip.row));
+    const int cols = cubemmi_min(width, cubemmi_left_of(epilogue->out.cols, strip.col)), down = tile.plane_size / width;
+    const bool vectorized = epilogue->out.vectorized && cols % count == 0,
+               neighbours = vectorized || strip.cubes > 1 || epilogue->out.order;
+    const int first = cubemmi_lane() * (neighbours ? count : 1), col = first % width;
+    if (col >= cols) return;
+    CUBEMMI_ROLLED
+    for (int row = first / width; row < rows; row += count * down) {
+        const cubemmi_run run = {target,          tile.accumulator,
+                                 count,           cubemmi_row_at(&epilogue->out, strip.row + row),
+                                 strip.col + col, neighbours ? 0 : down,
+                                 neighbours,      neighbours ? cols - col : (rows - row + down - 1) / down,
+                                 vectorized};
+        cubemmi_accumulator values;
+        cubemmi_read_strip(&values, tile, strip, row * width + col, neighbours);
+        cubemmi_write_run(epilogue, &values, run, true);
+    }
+}
+
+/* The strip numbered `index` of the plane whose sums start at `origin` in the block. */
+CUBEMMI_DEVICE cubemmi_strip cubemmi_place_strip(cubemmi_global_config global, const cubemmi_work *work,
+                                                 cubemmi_position origin, int index, cubemmi_shared scratch,
+                                                 int cubes) {
+    const cubemmi_writer_config writer = global.writer;
+    const int across = writer.plane_cols / writer.strip_cols;
+    const int64_t row = work->row + (origin.row + index / across * cubemmi_band_stride(global.stage.tile));
+    const int64_t col = work->col + (origin.col + index % across * writer.strip_cols);
+    const cubemmi_strip strip = {scratch, cubes, writer.transposes ? col : row, writer.transposes ? row : col};
+    return strip;
+}
+
+/* Alone, a plane needs scratch for one strip. Cubes that split K stash all their strips, and each drains its share.
+ * They have just one block each, so the ring is free for that once the whole team is done with it. */
+CUBEMMI_DEVICE void cubemmi_write_strips(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                         const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat) {
+    const cubemmi_writer_config writer = global.writer;
+    const cubemmi_epilogue *const epilogue = &arguments->epilogue;
+    const cubemmi_target target = cubemmi_target_of(epilogue, work);
+    const int cubes = writer.sums_splits ? arguments->grid.cluster_splits : 1, plane = seat.plane;
+    cubemmi_shared scratch = seat.memory;
+    int first = 0;
+    if (cubes > 1) {
+        cubemmi_sync_units(global.stage.units);
+        scratch = cubemmi_shared_memory() + (uint32_t)(plane * writer.strips * writer.strip_bytes);
+        CUBEMMI_UNROLL
+        for (int strip = 0; strip < writer.strips; strip++)
+            cubemmi_stash_strip(global, sums, strip, scratch + (uint32_t)(strip * writer.strip_bytes));
+        first = (int)((uint32_t)(cubemmi_rank_in_cluster() + plane * writer.strips) % (uint32_t)cubes);
+        cubemmi_sync_cluster();
+    }
+    CUBEMMI_ROLLED
+    for (int strip = first; strip < writer.strips; strip += cubes) {
+        /* Registers cannot be indexed at run time, so every strip has its own stash. */
+        CUBEMMI_UNROLL
+        for (int candidate = 0; candidate < writer.strips; candidate++)
+            if (cubes == 1 && strip == candidate) cubemmi_stash_strip(global, sums, candidate, scratch);
+        cubemmi_sync_plane();
+        cubemmi_drain_strip(global, epilogue, target,
+                            cubemmi_place_strip(global, work, cubemmi_plane_origin(global, plane), strip,
+                                                scratch + (uint32_t)(cubes > 1 ? strip * writer.strip_bytes : 0),
+                                                cubes));
+        cubemmi_sync_plane();
+    }
+    if (cubes > 1) cubemmi_meet_cluster(); /* no cube may leave while another reads its memory */
+}
+
+/* ======== src/gpu/global/write/total_writer.h ======== */
+
+/* The writer for at most one element from each lane. If a plane's lanes all hold parts of its few sums, it adds them up
+ * first. */
+
+CUBEMMI_DEVICE void cubemmi_write_totals(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                         const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat) {
+    const cubemmi_stage_config stage = global.stage;
+    const cubemmi_view *const out = &arguments->epilogue.out;
+    const cubemm_type type = stage.tile.accumulator;
+    const int lane = cubemmi_lane(), cols = stage.partition.n;
+    const bool partial = stage.tile.partial;
+    const cubemmi_position shared = {lane / cols, seat.plane * cols + lane % cols};
+    const cubemmi_position at = partial ? shared : cubemmi_partition_origin(stage, seat.plane);
+    const int64_t row = work->row + at.row, col = work->col + at.col;
+    const bool inside = global.bounds != CUBEMM_BOUNDS_CHECKED || (row < cubemmi_end_of(out, work) && col < out->cols);
+    cubemmi_number mine = cubemmi_get_sum(sums, type, 0);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (partial ? stage.accumulators : 0); i++) {
+        const cubemmi_number total = cubemmi_plane_vec_total(stage.tile, cubemmi_get_sum(sums, type, i));
+        if (lane == i) mine = total;
+    }
+    /* A lone unit beyond the edge has left already. */
+    if (!partial || (lane < stage.accumulators && inside))
+        cubemmi_write_element(mine, type, &arguments->epilogue, work, row, col);
 }
 
 /* ======== src/gpu/batch/kernels.h ======== */
@@ -7818,43 +8105,31 @@ CUBEMMI_DEVICE void cubemmi_streaming_block(cubemmi_global_config global, const 
 
 #define CUBEMMI_ROW_CONFIG(...) cubemmi_expand(CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__))
 
-/* Only a warpgroup tile has an instruction to spell out and hand down. */
-#define CUBEMMI_PRELUDE_reg(instruction, inputs, n)
-#define CUBEMMI_PRELUDE_vec(instruction, inputs, n)
-#define CUBEMMI_PRELUDE_mma(instruction, inputs, n)
-#define CUBEMMI_PRELUDE_cmma(instruction, inputs, n)
-#define CUBEMMI_PRELUDE_interleaved(instruction, inputs, n)
-#define CUBEMMI_PRELUDE_bounce(instruction, inputs, n)
-#define CUBEMMI_PRELUDE_wgmma(instruction, inputs, n)                  \
-    CUBEMMI_DEVICE void instruction(cubemmi_wgmma_operands operands) { \
-        CUBEMMI_WGMMA_##inputs(operands, n);                           \
-    }
-#define CUBEMMI_INSTRUCTION_mma(instruction) NULL
-#define CUBEMMI_INSTRUCTION_wgmma(instruction) instruction
-#define CUBEMMI_ROW_PRELUDE(instruction, inputs, flavor, algorithm, m, n, ...) \
-    CUBEMMI_PRELUDE_##flavor(instruction, inputs, n)
+/* Runs the parts that the tables give `config`. The compiler inlines every function that a kernel names before it folds
+ * any argument, so they are chosen here, where `config` is a constant, or each kernel would pay the build time of all.
+ */
+#define CUBEMMI_WRITER_IF(word, ...) config.global.writer.kind == CUBEMMI_WRITER_##word ? cubemmi_write_##word:
+#define CUBEMMI_RUN_IF(word, name, scheduler, loop, ...) \
+    if (config.global.algorithm == CUBEMM_ALGORITHM_##name) cubemmi_run_##scheduler(config, given, loop, writer);
+#define CUBEMMI_RUN_PARTS(address, instruction)                                                           \
+    do {                                                                                                  \
+        const cubemmi_arguments *const given = address;                                                   \
+        CUBEMMI_CONSTANT cubemmi_writer writer = CUBEMMI_WRITERS(CUBEMMI_WRITER_IF) cubemmi_write_strips; \
+        CUBEMMI_CONSTANT cubemmi_wgmma wgmma CUBEMMI_MAYBE_UNUSED = instruction;                          \
+        CUBEMMI_ALGORITHMS(CUBEMMI_RUN_IF)                                                                \
+    } while (0)
 
-/* A kernel names its algorithm's body, for the reason in batch/parts.h. */
-#define CUBEMMI_BODY_direct(instruction) cubemmi_run_direct(config, CUBEMMI_ADDRESS_OF(arguments))
-#define CUBEMMI_BODY_multistage(instruction) \
-    cubemmi_run_multistage(config, CUBEMMI_ADDRESS_OF(arguments), CUBEMMI_MULTISTAGE_LOOP(config.global))
-#define CUBEMMI_BODY_persistent(instruction) \
-    cubemmi_run_persistent(config, CUBEMMI_ADDRESS_OF(arguments), instruction, CUBEMMI_CONSUMER(config.global))
-#define CUBEMMI_STAGED_BODY(sum)                                                                       \
-    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), sum, CUBEMMI_SLOT_LOADER(config.global), \
-                       CUBEMMI_MENDER(config.global))
-#define CUBEMMI_BODY_simple(instruction) CUBEMMI_STAGED_BODY(cubemmi_simple_sum)
-#define CUBEMMI_BODY_double(instruction) CUBEMMI_STAGED_BODY(cubemmi_double_sum)
-#define CUBEMMI_BODY_ordered(instruction) CUBEMMI_STAGED_BODY(cubemmi_double_sum)
-#define CUBEMMI_BODY_specialized(instruction) CUBEMMI_STAGED_BODY(cubemmi_specialized_sum)
-#define CUBEMMI_BODY_naive(instruction) \
-    cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_naive_block)
-#define CUBEMMI_BODY_perpendicular(instruction) \
-    cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_perpendicular_block)
-#define CUBEMMI_BODY_streaming(instruction) \
-    cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_streaming_block)
-#define CUBEMMI_ROW_BODY(instruction, inputs, flavor, algorithm, ...) \
-    CUBEMMI_BODY_##algorithm(CUBEMMI_INSTRUCTION_##flavor(instruction))
+/* A flavor whose instruction each row spells out defines a comma, which moves `yes` into third place. */
+#define CUBEMMI_SPELLED_wgmma ,
+#define CUBEMMI_THIRD_OF(first, second, third, ...) third
+#define CUBEMMI_PICK_THIRD(...) CUBEMMI_THIRD_OF(__VA_ARGS__)
+#define CUBEMMI_IF_SPELLED(yes, no, inputs, flavor, ...) CUBEMMI_PICK_THIRD(CUBEMMI_SPELLED_##flavor, yes, no, )
+#define CUBEMMI_SPELL_NOTHING(...)
+#define CUBEMMI_SPELL_INSTRUCTION(inputs, flavor, algorithm, m, n, ...)                    \
+    CUBEMMI_DEVICE void CUBEMMI_ROW_SYMBOL(_instruction, inputs, flavor, algorithm, m, n,  \
+                                           __VA_ARGS__)(cubemmi_wgmma_operands operands) { \
+        CUBEMMI_WGMMA_##inputs(operands, n);                                               \
+    }
 
 /* An invalid row fails the one assertion that names its rule. */
 #define CUBEMMI_ASSERT_RULE(row, name, status, message) \
@@ -7866,17 +8141,19 @@ CUBEMMI_DEVICE void cubemmi_streaming_block(cubemmi_global_config global, const 
     }
 
 /* The kernel is empty for a target that lacks its instructions, or has other planes. */
-#define CUBEMMI_DEFINE_ROW(...)                                                                              \
-    CUBEMMI_CHECK_ROW(__VA_ARGS__)                                                                           \
-    CUBEMMI_ROW_PRELUDE(CUBEMMI_ROW_SYMBOL(_instruction, __VA_ARGS__), __VA_ARGS__)                          \
-    CUBEMMI_KERNEL_LINKAGE CUBEMMI_KERNEL(CUBEMMI_ROW_CONFIG(__VA_ARGS__).units,                             \
-                                          CUBEMMI_ROW_CONFIG(__VA_ARGS__).residency)                         \
-        CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)(CUBEMMI_PARAMETER cubemmi_arguments arguments) {                   \
-        CUBEMMI_CONSTANT cubemmi_batch_config config = CUBEMMI_ROW_CONFIG(__VA_ARGS__);                      \
-        CUBEMMI_CONSTANT bool compiled = config.global.stage.tile.plane_size == CUBEMMI_TARGET_PLANE_SIZE && \
-                                         !((config.global.features | config.global.stage.tile.features) &    \
-                                           ~cubemmi_features_of_target(CUBEMMI_TARGET));                     \
-        if (compiled) CUBEMMI_ROW_BODY(CUBEMMI_ROW_SYMBOL(_instruction, __VA_ARGS__), __VA_ARGS__);          \
+#define CUBEMMI_DEFINE_ROW(...)                                                                                      \
+    CUBEMMI_CHECK_ROW(__VA_ARGS__)                                                                                   \
+    CUBEMMI_IF_SPELLED(CUBEMMI_SPELL_INSTRUCTION, CUBEMMI_SPELL_NOTHING, __VA_ARGS__)                                \
+    (__VA_ARGS__) CUBEMMI_KERNEL_LINKAGE CUBEMMI_KERNEL(CUBEMMI_ROW_CONFIG(__VA_ARGS__).units,                       \
+                                                        CUBEMMI_ROW_CONFIG(__VA_ARGS__).residency)                   \
+        CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)(CUBEMMI_PARAMETER cubemmi_arguments arguments) {                           \
+        CUBEMMI_CONSTANT cubemmi_batch_config config = CUBEMMI_ROW_CONFIG(__VA_ARGS__);                              \
+        CUBEMMI_CONSTANT bool compiled = config.global.stage.tile.plane_size == CUBEMMI_TARGET_PLANE_SIZE &&         \
+                                         !((config.global.features | config.global.stage.tile.features) &            \
+                                           ~cubemmi_features_of_target(CUBEMMI_TARGET));                             \
+        if (compiled)                                                                                                \
+            CUBEMMI_RUN_PARTS(CUBEMMI_ADDRESS_OF(arguments),                                                         \
+                              CUBEMMI_IF_SPELLED(CUBEMMI_ROW_SYMBOL(_instruction, __VA_ARGS__), NULL, __VA_ARGS__)); \
     }
 
 #define CUBEMMI_ROW_ENTRY(...)                                            \
@@ -7884,107 +8161,28 @@ CUBEMMI_DEVICE void cubemmi_streaming_block(cubemmi_global_config global, const 
      CUBEMMI_ROW_CONFIG(__VA_ARGS__),                                     \
      CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)},
 
-/* ======== src/gpu/global/loop/persistent_ring.h ======== */
-
-/* What the persistent algorithm adds to a ring: teams that take turns at it, and cubes that fill each other's. */
-
-/* Two teams take turns at the ring; these barriers follow the slots'. */
-CUBEMMI_DEVICE cubemmi_shared cubemmi_turn_barrier(const cubemmi_ring *ring, int stages, int team) {
-    return cubemmi_full_barrier(ring, stages) + (uint32_t)(team * CUBEMMI_BARRIER_SIZE);
-}
-
-CUBEMMI_DEVICE void cubemmi_skip_slots(cubemmi_ring *ring, int stages, int count) {
-    const uint32_t position = (uint32_t)(ring->slot + count);
-    ring->slot = (int)(position % (uint32_t)stages);
-    ring->phase ^= (int)(position / (uint32_t)stages % 2);
-}
-
-CUBEMMI_DEVICE int cubemmi_sharing_cubes(const cubemmi_grid *grid) {
-    return grid->cluster_m * grid->cluster_n;
-}
-
-/* One unit starts every barrier, as the hardware would take a plane's lanes one by one. */
-CUBEMMI_DEVICE void cubemmi_init_ring(cubemmi_global_config global, const cubemmi_grid *grid, const cubemmi_ring *ring,
-                                      int plane) {
-    const int cubes = cubemmi_sharing_cubes(grid);
-    if (plane == 0 && cubemmi_elect()) {
-        CUBEMMI_UNROLL
-        for (int slot = 0; slot < global.stages; slot++) {
-            cubemmi_init_barrier(cubemmi_full_barrier(ring, slot), CUBEMMI_PRODUCERS);
-            cubemmi_init_barrier(cubemmi_empty_barrier(ring, slot), global.stage.planes * cubes);
-        }
-        cubemmi_init_barrier(cubemmi_turn_barrier(ring, global.stages, 0), global.stage.planes);
-        cubemmi_init_barrier(cubemmi_turn_barrier(ring, global.stages, 1), global.stage.planes);
-        cubemmi_publish_barriers();
-    }
-    cubemmi_sync_cube();
-    if (cubes > 1) cubemmi_meet_cluster();
-}
-
-/* A cube must outlive its neighbours' last arrivals on its barriers. */
-CUBEMMI_DEVICE void cubemmi_await_empty_ring(cubemmi_ring *ring, int stages) {
-    CUBEMMI_ROLLED
-    for (int i = 0; i < stages; i++) {
-        cubemmi_await_phase(cubemmi_empty_barrier(ring, ring->slot), ring->phase ^ 1);
-        cubemmi_next_slot(ring, stages);
-    }
-}
-
 /* ======== src/gpu/global/write/tma_writer.h ======== */
 
 /* The writer for aligned outputs on Hopper. A plane finishes its sums in registers and hands them to TMA a box at a
- * time, so the stores drain while it starts the next block. It rounds exactly as the strip writer does. */
+ * time, so the stores drain while it starts the next block. */
 
 /* Some of a plane's sums: `bands` bands of `cols` columns, from `origin` in the block. */
 typedef struct cubemmi_sums_fragment {
-    cubemmi_accumulator *sums;
     int bands, cols;
     cubemmi_position origin;
+    const cubemmi_work *work;
+    cubemm_type accumulator, usual; /* the second is of out */
 } cubemmi_sums_fragment;
 
-/* Adds scale times an addend of `type`, whose pairs of elements are aligned, and in or out together. Either the
- * fragment is one band, or the addend's rows are all the same. */
-CUBEMMI_DEVICE void cubemmi_add_pairs(cubemmi_sums_fragment fragment, cubemmi_number scale, const char *upper,
-                                      const char *lower, int cols_left, cubemm_type type, bool rows_repeat) {
-    enum { MOST_LOADS = 16 }; /* in flight */
-    const int size = cubemmi_size_of(type), rows = rows_repeat ? 1 : 2, loads = fragment.cols / 8 * rows;
-    const int together = size == 2 ? MOST_LOADS : MOST_LOADS / 2;
-    CUBEMMI_UNROLL
-    for (int start = 0; start < loads; start += together) {
-        const int count = cubemmi_min(together, loads - start);
-        cubemmi_vector loaded[MOST_LOADS];
-        if (start / rows * 8 >= cols_left)
-            break; /* also keeps the compiler from starting every load at once, which spills */
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++) {
-            const int col = (start + i) / rows * 8;
-            loaded[i] = cubemmi_load_global((i % rows ? lower : upper) + col * size, 2 * size, col < cols_left);
-        }
-        CUBEMMI_UNROLL
-        for (int band = 0; band < fragment.bands; band++) {
-            CUBEMMI_UNROLL
-            for (int i = 0; i < 4 * count / rows; i++)
-                cubemmi_add_product(fragment.sums, cubemmi_accumulator_of(type),
-                                    band * fragment.cols / 2 + 4 * start / rows + i, scale,
-                                    cubemmi_unpack(loaded[i * rows / 4].words, i % 2, type));
-        }
-    }
-}
-
-CUBEMMI_DEVICE cubemm_type cubemmi_usual_out(cubemmi_global_config global) {
-    return cubemmi_usual_out_of(global.stage.lhs.global_type);
-}
-
-/* Where a lane's two rows of a fragment start in a view. Rows below the output read its last row, and are never stored.
- */
+/* Where a lane's two rows of a band start in a view. Rows below the output read its last row, and are never stored. */
 typedef struct cubemmi_lane_rows {
     const char *upper, *lower;
     const char *first; /* row 0, for a view whose rows are all the same */
     int cols_left;
 } cubemmi_lane_rows;
 
-CUBEMMI_DEVICE cubemmi_lane_rows cubemmi_lane_rows_of(const cubemmi_view *view, cubemmi_sums_fragment fragment,
-                                                      const cubemmi_work *work) {
+CUBEMMI_DEVICE cubemmi_lane_rows cubemmi_lane_rows_of(const cubemmi_view *view, cubemmi_sums_fragment fragment) {
+    const cubemmi_work *const work = fragment.work;
     const cubemmi_position lane = cubemmi_mma_position(0);
     const int64_t row = work->row + (fragment.origin.row + lane.row),
                   col = work->col + (fragment.origin.col + lane.col);
@@ -7995,23 +8193,48 @@ CUBEMMI_DEVICE cubemmi_lane_rows cubemmi_lane_rows_of(const cubemmi_view *view, 
     return rows;
 }
 
-CUBEMMI_DEVICE void cubemmi_add_view(cubemmi_global_config global, cubemmi_sums_fragment fragment, cubemmi_number scale,
-                                     const cubemmi_view *view, const cubemmi_work *work, bool usual) {
-    const cubemm_type accumulator = global.stage.tile.accumulator;
-    const cubemmi_lane_rows rows = cubemmi_lane_rows_of(view, fragment, work);
-    if (usual) {
-        cubemmi_add_pairs(fragment, scale, rows.first, rows.first, rows.cols_left, cubemmi_usual_out(global), true);
-    } else if (view->col_stride == 0) {
-        cubemmi_number by_row[2] = CUBEMM_ZERO;
-        cubemmi_add_elements(by_row, 2, 2, accumulator, cubemmi_one(), view->type, rows.upper, rows.lower - rows.upper);
+/* For a view whose pairs of elements are aligned, and in or out together. They are left as `type` unless it `widens`.
+ */
+CUBEMMI_DEVICE void cubemmi_load_pairs(uint32_t *words, cubemmi_lane_rows rows, int cols, cubemm_type type, bool widens,
+                                       bool rows_repeat) {
+    const int size = cubemmi_size_of(type);
+    cubemmi_vector pair = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < cols / 4; i++) {
+        const char *const row = rows_repeat ? rows.first : i % 2 ? rows.lower : rows.upper;
+        if (!rows_repeat || i % 2 == 0)
+            pair = cubemmi_load_global(row + i / 2 * 8 * size, 2 * size, i / 2 * 8 < rows.cols_left);
+        if (size == 2 && !widens) words[i] = pair.words[0];
         CUBEMMI_UNROLL
-        for (int i = 0; i < fragment.cols / 2; i++)
-            cubemmi_add_product(fragment.sums, accumulator, i, scale, by_row[i / 2 % 2]);
-    } else if (cubemmi_is_half(cubemmi_usual_out(global)) && view->type != accumulator) {
-        cubemmi_add_pairs(fragment, scale, rows.upper, rows.lower, rows.cols_left, cubemmi_usual_out(global), false);
-    } else {
-        cubemmi_add_pairs(fragment, scale, rows.upper, rows.lower, rows.cols_left, accumulator, false);
+        for (int j = 0; j < (size == 2 && !widens ? 0 : 2); j++)
+            cubemmi_pack(words, 2 * i + j, cubemmi_accumulator_of(type), cubemmi_unpack(pair.words, j, type));
     }
+}
+
+CUBEMMI_DEVICE void cubemmi_fetch_band(uint32_t *words, const cubemmi_epilogue *epilogue, cubemmi_term term,
+                                       const void *place) {
+    const cubemmi_sums_fragment fragment = *(const cubemmi_sums_fragment *)place;
+    const cubemmi_view *const view = cubemmi_view_for(epilogue, term);
+    const cubemmi_lane_rows rows = cubemmi_lane_rows_of(view, fragment);
+    if (term == CUBEMMI_TERM_AUX) {
+        cubemmi_load_pairs(words, rows, fragment.cols, fragment.usual, false, false);
+    } else if (view->col_stride == 0) {
+        const cubemmi_vector by_row =
+            cubemmi_read_elements(rows.upper, rows.lower - rows.upper, 2, 2, view->type, fragment.accumulator);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < fragment.cols / 2; i++) words[i] = by_row.words[i / 2 % 2];
+    } else if (cubemmi_is_half(fragment.usual) && view->type != fragment.accumulator) {
+        cubemmi_load_pairs(words, rows, fragment.cols, fragment.usual, true, false);
+    } else {
+        cubemmi_load_pairs(words, rows, fragment.cols, fragment.accumulator, true, false);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_fetch_columns(uint32_t *words, const cubemmi_epilogue *epilogue, cubemmi_term term,
+                                          const void *place) {
+    const cubemmi_sums_fragment fragment = *(const cubemmi_sums_fragment *)place;
+    cubemmi_load_pairs(words, cubemmi_lane_rows_of(cubemmi_view_for(epilogue, term), fragment), fragment.cols,
+                       fragment.usual, true, true);
 }
 
 /* Before the loop over K: brings the plane's part of the bias and of the old output near, a row for each pair of lanes.
@@ -8073,8 +8296,9 @@ CUBEMMI_DEVICE void cubemmi_fill_wide_box(cubemmi_shared box, const cubemmi_accu
 }
 
 /* The boxes of a block take turns at the scratch's buffers; `earlier` of its columns, over all bands, have gone. */
-CUBEMMI_DEVICE void cubemmi_store_boxes(cubemmi_global_config global, cubemmi_sums_fragment fragment, int earlier,
-                                        cubemmi_box corner, cubemmi_shared scratch, cubemm_type type) {
+CUBEMMI_DEVICE void cubemmi_store_boxes(cubemmi_global_config global, const cubemmi_accumulator *sums,
+                                        cubemmi_sums_fragment fragment, int earlier, cubemmi_box corner,
+                                        cubemmi_shared scratch, cubemm_type type) {
     const int width = cubemmi_store_box_width(global.writer, type), cols = width / cubemmi_size_of(type);
     const int across = fragment.cols / cols, buffers = global.writer.plane_bytes / (CUBEMMI_PLANE_ROWS * width);
     CUBEMMI_UNROLL
@@ -8089,89 +8313,62 @@ CUBEMMI_DEVICE void cubemmi_store_boxes(cubemmi_global_config global, cubemmi_su
         if (turn >= buffers) cubemmi_await_stores(buffers - 1);
         if (turn == 0 || turn >= buffers) cubemmi_sync_plane();
         if (cubemmi_is_half(type))
-            cubemmi_fill_narrow_box(buffer, width, fragment.sums, index * cols / 2, type);
+            cubemmi_fill_narrow_box(buffer, width, sums, index * cols / 2, type);
         else
-            cubemmi_fill_wide_box(buffer, fragment.sums, index * cols / 2, type);
+            cubemmi_fill_wide_box(buffer, sums, index * cols / 2, type);
         cubemmi_yield_to_tma();
         cubemmi_sync_plane();
         if (cubemmi_elect()) cubemmi_store_box(box, buffer);
     }
 }
 
-/* An aux that is read has the usual output type, and stays packed until its turn for want of registers. The loop is
- * rolled: it works on the first few sums, and then moves all of them round. */
-CUBEMMI_DEVICE void cubemmi_activate_fragment(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
-                                              cubemmi_sums_fragment fragment, const cubemmi_work *work, bool rounds) {
-    enum { MOST_PAIRS = 16, TOGETHER = 8 };
-    const cubemm_type type = cubemmi_usual_out(global);
-    const int size = cubemmi_size_of(type), count = fragment.cols / 2;
-    float *const sums = fragment.sums->f32;
-    cubemmi_vector pairs[MOST_PAIRS] = CUBEMM_ZERO;
-    if (epilogue->reads_aux) {
-        const cubemmi_lane_rows rows = cubemmi_lane_rows_of(&epilogue->aux, fragment, work);
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count / 2; i++)
-            pairs[i] = cubemmi_load_global((i % 2 ? rows.lower : rows.upper) + i / 2 * 8 * size, 2 * size,
-                                           i / 2 * 8 < rows.cols_left);
-    }
-    CUBEMMI_ROLLED
-    for (int done = 0; done < count; done += TOGETHER) {
-        float values[TOGETHER], aux[TOGETHER];
-        CUBEMMI_UNROLL
-        for (int i = 0; i < TOGETHER; i++) {
-            values[i] = sums[i];
-            aux[i] = cubemmi_unpack(pairs[i / 2].words, i % 2, type).f32;
-        }
-        CUBEMMI_UNROLL
-        for (int i = 0; i < TOGETHER && rounds; i++) values[i] = cubemmi_as_stored(values[i], type);
-        cubemmi_activate_f32(values, aux, TOGETHER, epilogue);
-        CUBEMMI_UNROLL
-        for (int i = 0; i < (count - TOGETHER) / 2 && epilogue->reads_aux; i++) pairs[i] = pairs[i + TOGETHER / 2];
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count - TOGETHER; i++) sums[i] = sums[i + TOGETHER];
-        CUBEMMI_UNROLL
-        for (int i = 0; i < TOGETHER; i++) sums[count - TOGETHER + i] = values[i];
-    }
-}
-
 /* Any epilogue, a box's columns at a time. A rolled loop over copies of the sums keeps all its variants small. An aux
  * that is saved has out's type, and goes first. */
 CUBEMMI_DEVICE void cubemmi_write_fragments(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                            cubemmi_sums_fragment whole, const cubemmi_work *work, cubemmi_box corner,
-                                            cubemmi_shared scratch) {
+                                            const cubemmi_accumulator *all, cubemmi_sums_fragment whole,
+                                            cubemmi_box corner, cubemmi_shared scratch) {
     const cubemmi_epilogue *const epilogue = &arguments->epilogue;
-    const cubemm_type accumulator = global.stage.tile.accumulator, usual = cubemmi_usual_out(global);
-    const int cols = cubemmi_store_box_width(global.writer, usual) / cubemmi_size_of(usual), across = whole.cols / cols;
-    const bool narrows = cubemmi_is_half(usual) && epilogue->out.type == usual;
-    const int saves = accumulator == CUBEMM_F32 && epilogue->aux_role == CUBEMM_AUX_SAVE;
+    const int cols = cubemmi_store_box_width(global.writer, whole.usual) / cubemmi_size_of(whole.usual),
+              across = whole.cols / cols;
+    const bool saves = whole.accumulator == CUBEMM_F32 && epilogue->aux_role == CUBEMM_AUX_SAVE;
     CUBEMMI_ROLLED
     for (int index = 0, stored = 0; index < whole.bands * across; index++) {
+        const cubemmi_position origin = {whole.origin.row + index / across * cubemmi_band_stride(global.stage.tile),
+                                         whole.origin.col + index % across * cols};
+        const cubemmi_sums_fragment fragment = {1, cols, origin, whole.work, whole.accumulator, whole.usual};
+        const cubemmi_piece piece = {whole.accumulator, 0, cols / 2, 1, 0, whole.usual, &fragment};
         cubemmi_accumulator sums;
-        const cubemmi_sums_fragment fragment = {
-            &sums,
-            1,
-            cols,
-            {whole.origin.row + index / across * cubemmi_band_stride(global.stage.tile),
-             whole.origin.col + index % across * cols}};
-        cubemmi_pick_sums(&sums, whole.sums, accumulator, cols / 2, whole.bands * across, index);
-        CUBEMMI_UNROLL
-        for (int i = 0; i < cols / 2; i++)
-            cubemmi_set_sum(&sums, accumulator, i,
-                            cubemmi_multiply(accumulator, epilogue->alpha, cubemmi_get_sum(&sums, accumulator, i)));
-        CUBEMMI_ROLLED
-        for (int is_bias = !epilogue->reads_out; is_bias < (epilogue->bias.type ? 2 : 1); is_bias++)
-            cubemmi_add_view(global, fragment, is_bias ? cubemmi_one() : epilogue->beta,
-                             is_bias ? &epilogue->bias : &epilogue->out, work, false);
+        cubemmi_pick_sums(&sums, all, whole.accumulator, cols / 2, whole.bands * across, index);
+        cubemmi_apply_epilogue(CUBEMMI_EPILOGUE_ANY, CUBEMMI_STEP_SCALE | CUBEMMI_STEP_ADD, epilogue, &sums, piece,
+                               cubemmi_fetch_band);
         CUBEMMI_ROLLED
         for (int is_out = !saves; is_out < 2; is_out++, stored += cols) {
-            if (accumulator == CUBEMM_F32 && is_out && epilogue->activates)
-                cubemmi_activate_fragment(global, epilogue, fragment, work, saves && narrows);
+            if (is_out)
+                cubemmi_apply_epilogue(CUBEMMI_EPILOGUE_ANY, CUBEMMI_STEP_ACTIVATE, epilogue, &sums, piece,
+                                       cubemmi_fetch_band);
             corner.map = is_out ? &arguments->out_map : &arguments->aux_map;
-            if (narrows)
-                cubemmi_store_boxes(global, fragment, stored, corner, scratch, usual);
+            if (cubemmi_is_half(whole.usual) && epilogue->out.type == whole.usual)
+                cubemmi_store_boxes(global, &sums, fragment, stored, corner, scratch, whole.usual);
             else
-                cubemmi_store_boxes(global, fragment, stored, corner, scratch, accumulator);
+                cubemmi_store_boxes(global, &sums, fragment, stored, corner, scratch, whole.accumulator);
         }
+    }
+}
+
+/* In place, with up to 16 words of the bias in flight. The parts are alike, so that inner loops unroll first. */
+CUBEMMI_DEVICE void cubemmi_apply_bias(const cubemmi_epilogue *epilogue, cubemmi_accumulator *sums,
+                                       cubemmi_sums_fragment whole) {
+    const int words = whole.cols * cubemmi_size_of(whole.usual) / 16, parts = words <= 16 ? 1 : words <= 32 ? 2 : 4;
+    const int cols = whole.cols / parts, left = cubemmi_lane_rows_of(&epilogue->bias, whole).cols_left;
+    CUBEMMI_UNROLL
+    for (int col = 0; col < whole.cols; col += cols) {
+        const cubemmi_sums_fragment part = {
+            whole.bands, cols, {whole.origin.row, whole.origin.col + col}, whole.work, whole.accumulator, whole.usual};
+        const cubemmi_piece piece = {whole.accumulator, col / 2,     cols / 2, whole.bands,
+                                     whole.cols / 2,    whole.usual, &part};
+        if (col >= left) break; /* also keeps the compiler from starting every load at once, which spills */
+        cubemmi_apply_epilogue(CUBEMMI_EPILOGUE_BIAS_ONLY, CUBEMMI_EVERY_STEP, epilogue, sums, piece,
+                               cubemmi_fetch_columns);
     }
 }
 
@@ -8182,20 +8379,31 @@ CUBEMMI_DEVICE bool cubemmi_stays_in_group(cubemmi_global_config global, const c
            (int)work->row + cubemmi_plane_origin(global, plane).row + last_band + CUBEMMI_PLANE_ROWS <= work->group_end;
 }
 
-CUBEMMI_DEVICE void cubemmi_write_by_tma(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                         cubemmi_accumulator *sums, const cubemmi_work *work, int plane,
-                                         cubemmi_shared scratch) {
+CUBEMMI_DEVICE void cubemmi_write_boxes(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                        const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat) {
     const cubemmi_epilogue *const epilogue = &arguments->epilogue;
-    const cubemmi_sums_fragment whole = {sums, global.stage.partition.m, global.writer.plane_cols,
-                                         cubemmi_plane_origin(global, plane)};
-    const cubemmi_box corner =
-        cubemmi_box_of(&arguments->out_map, &epilogue->out, work->batch, (int)work->col, (int)work->row);
-    if (!epilogue->usual) {
-        cubemmi_write_fragments(global, arguments, whole, work, corner, scratch);
+    if (!epilogue->by_tma || !cubemmi_stays_in_group(global, work, seat.plane)) {
+        if (epilogue->by_tma) { /* the strips take over their scratch */
+            cubemmi_await_stores(0);
+            cubemmi_sync_plane();
+        }
+        cubemmi_write_strips(global, arguments, work, sums, seat);
         return;
     }
-    if (epilogue->bias.type) cubemmi_add_view(global, whole, cubemmi_one(), &epilogue->bias, work, true);
-    cubemmi_store_boxes(global, whole, 0, corner, scratch, cubemmi_usual_out(global));
+    const cubemmi_sums_fragment whole = {global.stage.partition.m,
+                                         global.writer.plane_cols,
+                                         cubemmi_plane_origin(global, seat.plane),
+                                         work,
+                                         global.stage.tile.accumulator,
+                                         cubemmi_usual_out_of(global.stage.lhs.global_type)};
+    const cubemmi_box corner =
+        cubemmi_box_of(&arguments->out_map, &epilogue->out, work->batch, (int)work->col, (int)work->row);
+    if (epilogue->kind == CUBEMMI_EPILOGUE_ANY) {
+        cubemmi_write_fragments(global, arguments, sums, whole, corner, seat.memory);
+        return;
+    }
+    if (epilogue->bias.type) cubemmi_apply_bias(epilogue, sums, whole);
+    cubemmi_store_boxes(global, sums, whole, 0, corner, seat.memory, whole.usual);
 }
 
 /* ======== src/gpu/tile/wgmma.h ======== */
@@ -8245,150 +8453,58 @@ CUBEMMI_DEVICE void cubemmi_start_warpgroup_stage(cubemmi_accumulator *sums, cub
     cubemmi_commit_wgmmas();
 }
 
-/* ======== src/gpu/global/loop/consumer.h ======== */
+/* ======== src/gpu/global/loop/persistent.h ======== */
 
-/* Multiplies the ring's stages, and writes the block. */
+/* The persistent algorithm. Two producers, one for each input, keep a ring full by TMA. The consumers are one or two
+ * teams, which multiply its stages. The cubes of a cluster may fill each other's rings. */
 
-typedef struct cubemmi_consumer {
-    cubemmi_ring ring;
-    int plane;                /* in its team */
-    cubemmi_shared scratch;   /* the writer's */
-    cubemmi_shared next_turn; /* the other team's barrier, if there is another team */
-    /* To let go of a slot, lane i arrives in cube i of those that share the loads. Other lanes have no address. */
-    cubemmi_shared first_empty;
-} cubemmi_consumer;
+/* ---- The ring ---- */
 
-CUBEMMI_DEVICE cubemmi_shared cubemmi_first_empty_barrier(const cubemmi_grid *grid, const cubemmi_ring *ring) {
+/* Two teams take turns at the ring; these barriers follow the slots'. */
+CUBEMMI_DEVICE cubemmi_shared cubemmi_turn_barrier(const cubemmi_ring *ring, int stages, int team) {
+    return cubemmi_full_barrier(ring, stages) + (uint32_t)(team * CUBEMMI_BARRIER_SIZE);
+}
+
+CUBEMMI_DEVICE void cubemmi_skip_slots(cubemmi_ring *ring, int stages, int count) {
+    const uint32_t position = (uint32_t)(ring->slot + count);
+    ring->slot = (int)(position % (uint32_t)stages);
+    ring->phase ^= (int)(position / (uint32_t)stages % 2);
+}
+
+CUBEMMI_DEVICE int cubemmi_sharing_cubes(const cubemmi_grid *grid) {
+    return grid->cluster_m * grid->cluster_n;
+}
+
+/* One unit starts every barrier, as the hardware would take a plane's lanes one by one. */
+CUBEMMI_DEVICE void cubemmi_init_ring(cubemmi_global_config global, const cubemmi_grid *grid, const cubemmi_ring *ring,
+                                      int plane) {
     const int cubes = cubemmi_sharing_cubes(grid);
-    const int rank = cubes > 1 ? cubemmi_lane() & (cubes - 1) : cubemmi_rank_in_cluster();
-    cubemmi_shared barrier = cubemmi_lane() < cubes ? cubemmi_in_cube(cubemmi_empty_barrier(ring, 0), rank) : 0;
-    cubemmi_pin_i32(&barrier); /* or it would be worked out again for every stage */
-    return barrier;
-}
-
-CUBEMMI_DEVICE void cubemmi_release_slot(const cubemmi_consumer *consumer, int slot) {
-    cubemmi_arrive_if(consumer->first_empty + (uint32_t)(2 * slot * CUBEMMI_BARRIER_SIZE), consumer->first_empty != 0);
-}
-
-CUBEMMI_DEVICE void cubemmi_pass_turn(const cubemmi_consumer *consumer) {
-    if (consumer->next_turn)
-        cubemmi_arrive_if(cubemmi_in_cube(consumer->next_turn, cubemmi_rank_in_cluster()), cubemmi_lane() == 0);
-}
-
-CUBEMMI_DEVICE void cubemmi_start_slot(cubemmi_global_config global, cubemmi_wgmma wgmma, cubemmi_accumulator *sums,
-                                       const cubemmi_consumer *consumer, bool first) {
-    const cubemmi_ring *const ring = &consumer->ring;
-    const int row = cubemmi_plane_origin(global, consumer->plane & -CUBEMMI_WARPGROUP_PLANES).row;
-    cubemmi_await_phase(cubemmi_full_barrier(ring, ring->slot), ring->phase);
-    cubemmi_start_warpgroup_stage(sums, global.stage, wgmma, ring->memory, ring->slot * global.stage_bytes, row, first);
-}
-
-/* With the first stage started. One stage's products stay in flight while the next stage's are started, so the tensor
- * cores never wait for us. */
-CUBEMMI_DEVICE void cubemmi_finish_warpgroup_sum(cubemmi_global_config global, cubemmi_wgmma wgmma,
-                                                 cubemmi_accumulator *sums, cubemmi_consumer *consumer, int steps) {
-    CUBEMMI_ROLLED
-    for (int left = steps - 1; left > 0; left--) {
-        const int held = consumer->ring.slot;
-        cubemmi_next_slot(&consumer->ring, global.stages);
-        cubemmi_start_slot(global, wgmma, sums, consumer, false);
-        cubemmi_await_earlier_wgmmas();
-        cubemmi_release_slot(consumer, held);
-    }
-    cubemmi_pass_turn(consumer);
-    cubemmi_await_all_wgmmas();
-    cubemmi_wgmma_pin(global.stage.tile, sums, 0, global.stage.accumulators);
-    cubemmi_release_slot(consumer, consumer->ring.slot);
-    cubemmi_next_slot(&consumer->ring, global.stages);
-}
-
-/* Planes do not wait for each other here, so while one waits for its fragments another multiplies. */
-CUBEMMI_DEVICE void cubemmi_plane_sum(cubemmi_global_config global, cubemmi_accumulator *sums,
-                                      cubemmi_consumer *consumer, int steps) {
-    cubemmi_ring *const ring = &consumer->ring;
-    cubemmi_zero_sums(sums, global.stage.tile.accumulator, global.stage.accumulators);
-    CUBEMMI_ROLLED
-    for (int step = 0; step < steps; step++) {
-        cubemmi_await_phase(cubemmi_full_barrier(ring, ring->slot), ring->phase);
-        cubemmi_multiply_stage(sums, global.stage, ring->memory + (uint32_t)(ring->slot * global.stage_bytes),
-                               cubemmi_plane_origin(global, consumer->plane));
-        cubemmi_yield_to_tma();
-        cubemmi_sync_plane();
-        cubemmi_release_slot(consumer, ring->slot);
-        cubemmi_next_slot(ring, global.stages);
-    }
-    cubemmi_pass_turn(consumer);
-}
-
-CUBEMMI_DEVICE void cubemmi_write_block_in_strips(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                                  cubemmi_accumulator *sums, const cubemmi_work *work,
-                                                  const cubemmi_consumer *consumer) {
-    const int splits = global.writer.sums_splits ? arguments->grid.cluster_splits : 1, plane = consumer->plane;
-    cubemmi_shared scratch = consumer->scratch;
-    if (splits > 1) {
-        /* A split has just one block for each cube, so the ring is free once the whole team is done with it. */
-        cubemmi_sync_units(global.stage.units);
-        scratch = consumer->ring.memory + (uint32_t)(plane * global.writer.strips * global.writer.strip_bytes);
-    }
-    cubemmi_write_strips(global, &arguments->epilogue, sums, work, plane, scratch, splits);
-}
-
-CUBEMMI_DEVICE void cubemmi_write_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                        cubemmi_accumulator *sums, const cubemmi_work *work,
-                                        const cubemmi_consumer *consumer) {
-    if (global.writer.has_tma && arguments->epilogue.by_tma) {
-        if (cubemmi_stays_in_group(global, work, consumer->plane)) {
-            cubemmi_write_by_tma(global, arguments, sums, work, consumer->plane, consumer->scratch);
-            return;
+    if (plane == 0 && cubemmi_elect()) {
+        CUBEMMI_UNROLL
+        for (int slot = 0; slot < global.stages; slot++) {
+            cubemmi_init_barrier(cubemmi_full_barrier(ring, slot), CUBEMMI_PRODUCERS);
+            cubemmi_init_barrier(cubemmi_empty_barrier(ring, slot), global.stage.planes * cubes);
         }
-        cubemmi_await_stores(0); /* the strips take over their scratch */
-        cubemmi_sync_plane();
+        cubemmi_init_barrier(cubemmi_turn_barrier(ring, global.stages, 0), global.stage.planes);
+        cubemmi_init_barrier(cubemmi_turn_barrier(ring, global.stages, 1), global.stage.planes);
+        cubemmi_publish_barriers();
     }
-    cubemmi_write_block_in_strips(global, arguments, sums, work, consumer);
+    cubemmi_sync_cube();
+    if (cubes > 1) cubemmi_meet_cluster();
 }
 
-/* A warpgroup finds out where its block lies while the first products run. */
-CUBEMMI_DEVICE cubemmi_work cubemmi_warpgroup_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                                  cubemmi_wgmma wgmma, cubemmi_accumulator *sums,
-                                                  cubemmi_consumer *consumer, int item) {
-    CUBEMMI_IN_LAYOUTS(arguments, cubemmi_start_slot, global, wgmma, sums, consumer, true);
-    const cubemmi_work work = cubemmi_locate(global, &arguments->grid, item);
-    if (global.writer.has_tma && arguments->epilogue.by_tma)
-        cubemmi_prefetch_addends(global, &arguments->epilogue, &work, consumer->plane);
-    CUBEMMI_IN_LAYOUTS(arguments, cubemmi_finish_warpgroup_sum, global, wgmma, sums, consumer,
-                       (int)arguments->grid.steps);
-    return work;
+/* A cube must outlive its neighbours' last arrivals on its barriers. */
+CUBEMMI_DEVICE void cubemmi_await_empty_ring(cubemmi_ring *ring, int stages) {
+    CUBEMMI_ROLLED
+    for (int i = 0; i < stages; i++) {
+        cubemmi_await_phase(cubemmi_empty_barrier(ring, ring->slot), ring->phase ^ 1);
+        cubemmi_next_slot(ring, stages);
+    }
 }
 
-/* Each of these multiplies and writes one block. */
-
-CUBEMMI_DEVICE void cubemmi_consume_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                          cubemmi_wgmma wgmma, cubemmi_consumer *consumer, int item) {
-    cubemmi_accumulator sums;
-    const cubemmi_work work = cubemmi_warpgroup_sum(global, arguments, wgmma, &sums, consumer, item);
-    cubemmi_write_block(global, arguments, &sums, &work, consumer);
-}
-
-CUBEMMI_DEVICE void cubemmi_consume_block_in_strips(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                                    cubemmi_wgmma wgmma, cubemmi_consumer *consumer, int item) {
-    cubemmi_accumulator sums;
-    const cubemmi_work work = cubemmi_warpgroup_sum(global, arguments, wgmma, &sums, consumer, item);
-    cubemmi_write_block_in_strips(global, arguments, &sums, &work, consumer);
-}
-
-CUBEMMI_DEVICE void cubemmi_consume_block_by_planes(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                                    cubemmi_wgmma wgmma, cubemmi_consumer *consumer, int item) {
-    const cubemmi_work work = cubemmi_locate(global, &arguments->grid, item);
-    cubemmi_accumulator sums;
-    (void)wgmma;
-    CUBEMMI_IN_LAYOUTS(arguments, cubemmi_plane_sum, global, &sums, consumer, (int)arguments->grid.steps);
-    cubemmi_write_block_in_strips(global, arguments, &sums, &work, consumer);
-}
-
-/* ======== src/gpu/global/loop/producer.h ======== */
-
-/* Fills the ring with one input's stages. A lone unit is slow at arithmetic, and a small stage lasts about a hundred
- * clocks, so all that can be is worked out before the loop over K. */
+/* ---- The producer ----
+ * A lone unit is slow at arithmetic, and a small stage lasts about a hundred clocks, so all that can be is worked out
+ * before the loop over K. */
 
 /* The cubes that need the same stage each load some of its rows, for all of them. A K-major stage is one panel. */
 typedef struct cubemmi_producer {
@@ -8477,6 +8593,177 @@ CUBEMMI_DEVICE void cubemmi_produce_block(cubemmi_global_config global, const cu
         cubemmi_load_stages(global, producer, box, steps, ring, false, false);
 }
 
+/* ---- The consumer ----
+ * It has a loop for warpgroups, one for planes and one for fp8. Each sums the block of an item, and returns it. */
+
+typedef struct cubemmi_consumer {
+    cubemmi_ring ring;
+    int plane;                /* in its team */
+    cubemmi_shared next_turn; /* the other team's barrier, if there is another team */
+    /* To let go of a slot, lane i arrives in cube i of those that share the loads. Other lanes have no address. */
+    cubemmi_shared first_empty;
+} cubemmi_consumer;
+
+CUBEMMI_DEVICE cubemmi_shared cubemmi_first_empty_barrier(const cubemmi_grid *grid, const cubemmi_ring *ring) {
+    const int cubes = cubemmi_sharing_cubes(grid);
+    const int rank = cubes > 1 ? cubemmi_lane() & (cubes - 1) : cubemmi_rank_in_cluster();
+    cubemmi_shared barrier = cubemmi_lane() < cubes ? cubemmi_in_cube(cubemmi_empty_barrier(ring, 0), rank) : 0;
+    cubemmi_pin_i32(&barrier); /* or it would be worked out again for every stage */
+    return barrier;
+}
+
+CUBEMMI_DEVICE void cubemmi_release_slot(const cubemmi_consumer *consumer, int slot) {
+    cubemmi_arrive_if(consumer->first_empty + (uint32_t)(2 * slot * CUBEMMI_BARRIER_SIZE), consumer->first_empty != 0);
+}
+
+CUBEMMI_DEVICE void cubemmi_pass_turn(const cubemmi_consumer *consumer) {
+    if (consumer->next_turn)
+        cubemmi_arrive_if(cubemmi_in_cube(consumer->next_turn, cubemmi_rank_in_cluster()), cubemmi_lane() == 0);
+}
+
+CUBEMMI_DEVICE void cubemmi_start_slot(cubemmi_global_config global, cubemmi_wgmma wgmma, cubemmi_accumulator *sums,
+                                       const cubemmi_consumer *consumer, bool first) {
+    const cubemmi_ring *const ring = &consumer->ring;
+    const int row = cubemmi_plane_origin(global, consumer->plane & -CUBEMMI_WARPGROUP_PLANES).row;
+    cubemmi_await_phase(cubemmi_full_barrier(ring, ring->slot), ring->phase);
+    cubemmi_start_warpgroup_stage(sums, global.stage, wgmma, ring->memory, ring->slot * global.stage_bytes, row, first);
+}
+
+/* With the first stage started. One stage's products stay in flight while the next stage's are started, so the tensor
+ * cores never wait for us. */
+CUBEMMI_DEVICE void cubemmi_finish_warpgroup_sum(cubemmi_global_config global, cubemmi_wgmma wgmma,
+                                                 cubemmi_accumulator *sums, cubemmi_consumer *consumer, int steps) {
+    CUBEMMI_ROLLED
+    for (int left = steps - 1; left > 0; left--) {
+        const int held = consumer->ring.slot;
+        cubemmi_next_slot(&consumer->ring, global.stages);
+        cubemmi_start_slot(global, wgmma, sums, consumer, false);
+        cubemmi_await_earlier_wgmmas();
+        cubemmi_release_slot(consumer, held);
+    }
+    cubemmi_pass_turn(consumer);
+    cubemmi_await_all_wgmmas();
+    cubemmi_wgmma_pin(global.stage.tile, sums, 0, global.stage.accumulators);
+    cubemmi_release_slot(consumer, consumer->ring.slot);
+    cubemmi_next_slot(&consumer->ring, global.stages);
+}
+
+/* A warpgroup finds out where its block lies while the first products run. */
+CUBEMMI_DEVICE cubemmi_work cubemmi_warpgroup_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                  cubemmi_wgmma wgmma, cubemmi_accumulator *sums,
+                                                  cubemmi_consumer *consumer, int item) {
+    CUBEMMI_IN_LAYOUTS(arguments, cubemmi_start_slot, global, wgmma, sums, consumer, true);
+    const cubemmi_work work = cubemmi_locate(global, &arguments->grid, item);
+    if (global.writer.kind == CUBEMMI_WRITER_boxes && arguments->epilogue.by_tma)
+        cubemmi_prefetch_addends(global, &arguments->epilogue, &work, consumer->plane);
+    CUBEMMI_IN_LAYOUTS(arguments, cubemmi_finish_warpgroup_sum, global, wgmma, sums, consumer,
+                       (int)arguments->grid.steps);
+    return work;
+}
+
+/* Planes do not wait for each other here, so while one waits for its fragments another multiplies. */
+CUBEMMI_DEVICE void cubemmi_multiply_by_planes(cubemmi_global_config global, cubemmi_accumulator *sums,
+                                               cubemmi_consumer *consumer, int steps) {
+    cubemmi_ring *const ring = &consumer->ring;
+    cubemmi_zero_sums(sums, global.stage.tile.accumulator, global.stage.accumulators);
+    CUBEMMI_ROLLED
+    for (int step = 0; step < steps; step++) {
+        cubemmi_await_phase(cubemmi_full_barrier(ring, ring->slot), ring->phase);
+        cubemmi_multiply_stage(sums, global.stage, ring->memory + (uint32_t)(ring->slot * global.stage_bytes),
+                               cubemmi_plane_origin(global, consumer->plane));
+        cubemmi_yield_to_tma();
+        cubemmi_sync_plane();
+        cubemmi_release_slot(consumer, ring->slot);
+        cubemmi_next_slot(ring, global.stages);
+    }
+    cubemmi_pass_turn(consumer);
+}
+
+CUBEMMI_DEVICE cubemmi_work cubemmi_plane_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                              cubemmi_wgmma wgmma, cubemmi_accumulator *sums,
+                                              cubemmi_consumer *consumer, int item) {
+    const cubemmi_work work = cubemmi_locate(global, &arguments->grid, item);
+    (void)wgmma;
+    CUBEMMI_IN_LAYOUTS(arguments, cubemmi_multiply_by_planes, global, sums, consumer, (int)arguments->grid.steps);
+    return work;
+}
+
+/* Rows, columns and steps beyond the edges are zeros or never stored, so any scale will do for them. */
+CUBEMMI_DEVICE float cubemmi_nearest_scale(cubemmi_coded coded, const cubemmi_view *input, int64_t line, int64_t k) {
+    return cubemmi_scale_of(coded, cubemmi_min64(line, input->rows - 1), cubemmi_min64(k, input->cols - 1));
+}
+
+CUBEMMI_DEVICE bool cubemmi_scales_columns(cubemmi_coded rhs) {
+    return rhs.input->matrix.scale_line_stride && rhs.input->matrix.block_lines == 1;
+}
+
+CUBEMMI_DEVICE void cubemmi_scale_columns(cubemmi_stage_config stage, cubemmi_accumulator *sums, cubemmi_coded rhs,
+                                          int64_t first, int64_t cols) {
+    const int64_t stride = rhs.input->matrix.scale_line_stride;
+    const int left = cubemmi_left_of(cols, first + cubemmi_mma_position(0).col);
+    const char *const own = (const char *)rhs.scales + (first + cubemmi_mma_position(0).col) * stride;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < stage.tile.sums / 2; i++) {
+        const int col = i / 2 * 8 + i % 2;
+        const float scale = cubemmi_f32_of_word(cubemmi_load_global(own + col * stride, 4, col < left).words[0]);
+        CUBEMMI_UNROLL
+        for (int row = 0; row < 2 * stage.partition.m; row++) {
+            float *const sum = &sums->f32[row / 2 * stage.tile.sums + i / 2 * 4 + row % 2 * 2 + i % 2];
+            *sum = cubemmi_mul_f32(*sum, scale);
+        }
+    }
+}
+
+/* The tensor cores keep only about 13 bits of their sums of fp8, so each stage is summed on its own, and then scaled
+ * and added in f32. While one warpgroup does that, the other has the tensor cores. */
+CUBEMMI_DEVICE cubemmi_work cubemmi_promoted_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                 cubemmi_wgmma wgmma, cubemmi_accumulator *sums,
+                                                 cubemmi_consumer *consumer, int item) {
+    enum { MOST_ROWS = 8 }; /* of a lane */
+    const cubemmi_stage_config stage = global.stage;
+    const cubemmi_work work = cubemmi_locate(global, &arguments->grid, item);
+    const cubemmi_coded lhs = cubemmi_coded_of(&arguments->coded_lhs, NULL, work.batch),
+                        rhs = cubemmi_coded_of(&arguments->coded_rhs, NULL, work.batch);
+    const int64_t row = work.row + (cubemmi_plane_origin(global, consumer->plane).row + cubemmi_mma_position(0).row);
+    cubemmi_zero_sums(sums, CUBEMM_F32, stage.accumulators);
+    CUBEMMI_ROLLED
+    for (int step = 0; step < (int)arguments->grid.steps; step++) {
+        const int64_t k = work.first_k + (int64_t)step * stage.block.k;
+        cubemmi_accumulator stage_sums;
+        float scales[MOST_ROWS];
+        cubemmi_start_slot(global, wgmma, &stage_sums, consumer, true);
+        const float block_scale =
+            cubemmi_scales_columns(rhs) ? 1 : cubemmi_nearest_scale(rhs, &arguments->rhs, work.col, k);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < 2 * stage.partition.m; i++)
+            scales[i] =
+                cubemmi_mul_f32(block_scale, cubemmi_nearest_scale(lhs, &arguments->lhs,
+                                                                   row + (i / 2 * stage.tile.size.m + i % 2 * 8), k));
+        cubemmi_await_all_wgmmas();
+        cubemmi_wgmma_pin(stage.tile, &stage_sums, 0, stage.accumulators);
+        cubemmi_release_slot(consumer, consumer->ring.slot);
+        cubemmi_next_slot(&consumer->ring, global.stages);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < stage.accumulators; i++)
+            sums->f32[i] =
+                cubemmi_fma_f32(stage_sums.f32[i], scales[i / stage.tile.sums * 2 + i / 2 % 2], sums->f32[i]);
+    }
+    cubemmi_pass_turn(consumer);
+    if (cubemmi_scales_columns(rhs)) cubemmi_scale_columns(stage, sums, rhs, work.col, arguments->rhs.rows);
+    return work;
+}
+
+typedef cubemmi_work (*cubemmi_consumer_loop)(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                              cubemmi_wgmma wgmma, cubemmi_accumulator *sums,
+                                              cubemmi_consumer *consumer, int item);
+
+/* One of the three, and the row's instruction. */
+#define CUBEMMI_PERSISTENT_LOOP                                   \
+    (config.global.promotes               ? cubemmi_promoted_sum  \
+     : config.global.stage.tile.warpgroup ? cubemmi_warpgroup_sum \
+                                          : cubemmi_plane_sum),   \
+        wgmma
+
 /* ======== src/gpu/batch/persistent.h ======== */
 
 /* Persistent: there may be any number of clusters, and each takes every so-manyth item. */
@@ -8519,19 +8806,17 @@ CUBEMMI_DEVICE void cubemmi_run_group_producer(cubemmi_global_config global, con
     if (cubemmi_sharing_cubes(grid) > 1 && cubemmi_elect()) cubemmi_await_empty_ring(&ring, global.stages);
 }
 
-typedef void (*cubemmi_block_consumer)(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                       cubemmi_wgmma wgmma, cubemmi_consumer *consumer, int item);
-
 /* Two teams play ping-pong: they take the cube's items in turn, and one multiplies while the other writes. */
 CUBEMMI_DEVICE void cubemmi_run_consumer(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
-                                         cubemmi_wgmma wgmma, cubemmi_block_consumer consume, cubemmi_ring ring,
-                                         int cube_plane) {
+                                         cubemmi_consumer_loop sum, cubemmi_wgmma wgmma, cubemmi_writer writer,
+                                         cubemmi_ring ring, int cube_plane) {
     const cubemmi_global_config global = batch.global;
     const cubemmi_grid *const grid = &arguments->grid;
     const bool alternates = batch.teams > 1;
     const int team = alternates ? cube_plane / global.stage.planes : 0;
-    cubemmi_consumer consumer = {ring, cube_plane - team * global.stage.planes,
-                                 ring.memory + (uint32_t)(global.ring_bytes + cube_plane * global.writer.plane_bytes),
+    const cubemmi_seat seat = {cube_plane - team * global.stage.planes,
+                               ring.memory + (uint32_t)(global.ring_bytes + cube_plane * global.writer.plane_bytes)};
+    cubemmi_consumer consumer = {ring, seat.plane,
                                  alternates ? cubemmi_turn_barrier(&ring, global.stages, team ^ 1) : 0,
                                  cubemmi_first_empty_barrier(grid, &ring)};
     int turn = team ^ 1;
@@ -8542,7 +8827,9 @@ CUBEMMI_DEVICE void cubemmi_run_consumer(cubemmi_batch_config batch, const cubem
     for (int item = cubemmi_cluster() + team * cubemmi_cluster_count(); item < items;
          item += batch.teams * cubemmi_cluster_count()) {
         if (alternates) cubemmi_await_phase(cubemmi_turn_barrier(&ring, global.stages, team), turn);
-        consume(global, arguments, wgmma, &consumer, item);
+        cubemmi_accumulator sums;
+        const cubemmi_work work = sum(global, arguments, wgmma, &sums, &consumer, item);
+        writer(global, arguments, &work, &sums, seat);
         if (alternates) cubemmi_skip_slots(&consumer.ring, global.stages, (int)grid->steps);
         turn ^= 1;
     }
@@ -8551,7 +8838,7 @@ CUBEMMI_DEVICE void cubemmi_run_consumer(cubemmi_batch_config batch, const cubem
 
 /* Shared memory holds the ring, then each plane's scratch, then the barriers. */
 CUBEMMI_DEVICE void cubemmi_run_persistent(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
-                                           cubemmi_wgmma wgmma, cubemmi_block_consumer consume) {
+                                           cubemmi_consumer_loop sum, cubemmi_wgmma wgmma, cubemmi_writer writer) {
     const cubemmi_ring ring = {cubemmi_shared_memory(),
                                cubemmi_shared_memory() + (uint32_t)(batch.shared_bytes - CUBEMMI_BARRIER_BYTES), 0, 0};
     const int plane = cubemmi_plane(), load_plane = plane - batch.teams * batch.global.stage.planes;
@@ -8571,75 +8858,8 @@ CUBEMMI_DEVICE void cubemmi_run_persistent(cubemmi_batch_config batch, const cub
             cubemmi_run_producer(batch.global, arguments, ring, load_plane == 1);
     } else {
         if (lends) cubemmi_borrow_registers();
-        cubemmi_run_consumer(batch, arguments, wgmma, consume, ring, plane);
+        cubemmi_run_consumer(batch, arguments, sum, wgmma, writer, ring, plane);
     }
-}
-
-/* ======== src/gpu/global/loop/promotion.h ======== */
-
-/* Products of fp8. The tensor cores keep only about 13 bits of their sums, so each stage is summed on its own, and then
- * scaled and added in f32. While one warpgroup does that, the other has the tensor cores. */
-
-/* Rows, columns and steps beyond the edges are zeros or never stored, so any scale will do for them. */
-CUBEMMI_DEVICE float cubemmi_nearest_scale(cubemmi_coded coded, const cubemmi_view *input, int64_t line, int64_t k) {
-    return cubemmi_scale_of(coded, cubemmi_min64(line, input->rows - 1), cubemmi_min64(k, input->cols - 1));
-}
-
-CUBEMMI_DEVICE bool cubemmi_scales_columns(cubemmi_coded rhs) {
-    return rhs.input->matrix.scale_line_stride && rhs.input->matrix.block_lines == 1;
-}
-
-CUBEMMI_DEVICE void cubemmi_scale_columns(cubemmi_stage_config stage, cubemmi_accumulator *sums, cubemmi_coded rhs,
-                                          int64_t first, int64_t cols) {
-    const int64_t stride = rhs.input->matrix.scale_line_stride;
-    const int left = cubemmi_left_of(cols, first + cubemmi_mma_position(0).col);
-    const char *const own = (const char *)rhs.scales + (first + cubemmi_mma_position(0).col) * stride;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < stage.tile.sums / 2; i++) {
-        const int col = i / 2 * 8 + i % 2;
-        const float scale = cubemmi_f32_of_word(cubemmi_load_global(own + col * stride, 4, col < left).words[0]);
-        CUBEMMI_UNROLL
-        for (int row = 0; row < 2 * stage.partition.m; row++) {
-            float *const sum = &sums->f32[row / 2 * stage.tile.sums + i / 2 * 4 + row % 2 * 2 + i % 2];
-            *sum = cubemmi_mul_f32(*sum, scale);
-        }
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_consume_fp8_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                              cubemmi_wgmma wgmma, cubemmi_consumer *consumer, int item) {
-    enum { MOST_ROWS = 8 }; /* of a lane */
-    const cubemmi_stage_config stage = global.stage;
-    const cubemmi_work work = cubemmi_locate(global, &arguments->grid, item);
-    const cubemmi_coded lhs = cubemmi_coded_of(&arguments->coded_lhs, NULL, work.batch),
-                        rhs = cubemmi_coded_of(&arguments->coded_rhs, NULL, work.batch);
-    const int64_t row = work.row + (cubemmi_plane_origin(global, consumer->plane).row + cubemmi_mma_position(0).row);
-    cubemmi_accumulator sums;
-    cubemmi_zero_sums(&sums, CUBEMM_F32, stage.accumulators);
-    CUBEMMI_ROLLED
-    for (int step = 0; step < (int)arguments->grid.steps; step++) {
-        const int64_t k = work.first_k + (int64_t)step * stage.block.k;
-        cubemmi_accumulator stage_sums;
-        float scales[MOST_ROWS];
-        cubemmi_start_slot(global, wgmma, &stage_sums, consumer, true);
-        const float block_scale =
-            cubemmi_scales_columns(rhs) ? 1 : cubemmi_nearest_scale(rhs, &arguments->rhs, work.col, k);
-        CUBEMMI_UNROLL
-        for (int i = 0; i < 2 * stage.partition.m; i++)
-            scales[i] =
-                cubemmi_mul_f32(block_scale, cubemmi_nearest_scale(lhs, &arguments->lhs,
-                                                                   row + (i / 2 * stage.tile.size.m + i % 2 * 8), k));
-        cubemmi_await_all_wgmmas();
-        cubemmi_wgmma_pin(stage.tile, &stage_sums, 0, stage.accumulators);
-        cubemmi_release_slot(consumer, consumer->ring.slot);
-        cubemmi_next_slot(&consumer->ring, global.stages);
-        CUBEMMI_UNROLL
-        for (int i = 0; i < stage.accumulators; i++)
-            sums.f32[i] = cubemmi_fma_f32(stage_sums.f32[i], scales[i / stage.tile.sums * 2 + i / 2 % 2], sums.f32[i]);
-    }
-    cubemmi_pass_turn(consumer);
-    if (cubemmi_scales_columns(rhs)) cubemmi_scale_columns(stage, &sums, rhs, work.col, arguments->rhs.rows);
-    cubemmi_write_block(global, arguments, &sums, &work, consumer);
 }
 
 /* ======== src/cuda/kernels.h ======== */
@@ -9316,10 +9536,10 @@ CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemmi_problem *probl
     epilogue.alpha = cubemmi_make_number(problem->alpha, accumulator);
     epilogue.beta = cubemmi_make_number(problem->beta, accumulator);
     epilogue.unscaled = problem->alpha == 1;
-    epilogue.usual = epilogue.unscaled && problem->beta == 0 && problem->out.type == usual &&
-                     !cubemmi_activates(problem) &&
-                     (!data->bias ||
-                      (problem->bias.type == usual && problem->bias.row_stride == 0 && problem->bias.col_stride == 1));
+    if (epilogue.unscaled && problem->beta == 0 && problem->out.type == usual && !cubemmi_activates(problem) &&
+        (!data->bias ||
+         (problem->bias.type == usual && problem->bias.row_stride == 0 && problem->bias.col_stride == 1)))
+        epilogue.kind = CUBEMMI_EPILOGUE_BIAS_ONLY;
     epilogue.reads_out = problem->beta != 0;
     if (!cubemmi_activates(problem)) return epilogue;
     epilogue.activates = true;
@@ -9388,17 +9608,13 @@ CUBEMMI_HOST cubemmi_grid cubemmi_make_grid(const cubemmi_job *job, const cubemm
     grid.cluster_n = schedule->cluster_n;
     grid.cluster_splits = schedule->cluster_splits;
     grid.batch = cubemmi_make_batch_shape(job->problem->batch_rank, job->problem->batch_shape);
-    if (cubemmi_takes_mapping(job->entry->config.global.algorithm))
-        grid.mapper = cubemmi_map_job(job, schedule, device);
+    if (job->entry->config.global.takes_mapping) grid.mapper = cubemmi_map_job(job, schedule, device);
     return grid;
 }
 
 /* Prefetching delays the loads behind it, so it is only for weights that are likely to be cold. */
 CUBEMMI_HOST int cubemmi_prefetch_steps(const cubemmi_job *job) {
-    enum { DIRECT_STEPS = 1, RINGS = 1 };
-    const cubemmi_global_config *const global = &job->entry->config.global;
-    if (!cubemmi_is_skinny(job->problem)) return 0;
-    return global->algorithm == CUBEMM_ALGORITHM_DIRECT ? DIRECT_STEPS : RINGS * global->stages;
+    return cubemmi_is_skinny(job->problem) ? job->entry->config.global.stages : 0;
 }
 
 CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemmi_problem *problem, const cubemmi_input *input,
@@ -9472,14 +9688,14 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_finish(const cubemmi_problem *problem,
 CUBEMMI_HOST cubemmi_launch_shape cubemmi_shape_of(const cubemmi_batch_config *config, const cubemmi_grid *grid,
                                                    const cubemmi_device *device) {
     const int cluster_cubes = grid->cluster_m * grid->cluster_n * grid->cluster_splits;
-    int64_t clusters = config->persistent ? grid->items : cubemmi_ceil_div(grid->items, config->teams);
-    if (config->persistent && grid->cluster_splits == 1)
+    int64_t clusters = config->global.persistent ? grid->items : cubemmi_ceil_div(grid->items, config->teams);
+    if (config->global.persistent && grid->cluster_splits == 1)
         clusters = cubemmi_min64(clusters, (int64_t)cubemmi_clusters_of(device, cluster_cubes) *
                                                cubemmi_resident_cubes(config, device));
     const int64_t folds = cubemmi_ceil_div(clusters, device->max_cubes.x);
     const cubemmi_cubes line = {cubemmi_ceil_div(clusters, folds), cluster_cubes, folds};
-    const cubemmi_launch_shape shape = {cubemmi_takes_mapping(config->global.algorithm) ? grid->mapper.grid : line,
-                                        cluster_cubes, config->units, config->shared_bytes};
+    const cubemmi_launch_shape shape = {config->global.takes_mapping ? grid->mapper.grid : line, cluster_cubes,
+                                        config->units, config->shared_bytes};
     return shape;
 }
 
@@ -9516,7 +9732,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
     }
     arguments.epilogue = schedule->workspace_splits > 1 ? cubemmi_make_partial_epilogue(problem, partials)
                                                         : cubemmi_make_epilogue(problem, data);
-    arguments.epilogue.by_tma = job->writes_by_tma && schedule->cluster_splits * schedule->workspace_splits == 1;
+    arguments.epilogue.by_tma = cubemmi_writer_under(job, schedule) == CUBEMMI_WRITER_boxes;
     CUBEMMI_TRY(cubemmi_encode_maps(&arguments, job, gpu, options->error));
     if (gpu->device.capped && cubemmi_takes_turns(config))
         return cubemmi_launch_in_turns(job->entry, &arguments, gpu, options);
@@ -10069,13 +10285,27 @@ CUBEMM_API cubemm_status cubemm_cuda_gemm_batched_ex(int trans_a, int trans_b, i
 #undef CUBEMMI_BORROWED
 #include "cubemm.h" /* which takes its macros back */
 #if !defined(CUBEMMI_INTERNALS)
+#undef CUBEMMI_FLAVORS
+#undef CUBEMMI_WRITERS
+#undef CUBEMMI_ALGORITHMS
+#undef CUBEMMI_FLAVOR_BIT
+#undef CUBEMMI_WRITER_KIND
+#undef CUBEMMI_FLAVOR_IF
+#undef CUBEMMI_ALGORITHM_IF
 #undef CUBEMMI_STAGING_SETTINGS
 #undef CUBEMMI_STAGED_SETTINGS
 #undef CUBEMMI_SETTINGS
+#undef CUBEMMI_FORM_IF
+#undef CUBEMMI_EXPAND_IF
+#undef CUBEMMI_VALIDATE_IF
 #undef CUBEMMI_COSTS
+#undef CUBEMMI_ASK_WRITER
+#undef CUBEMMI_RATE_IF
+#undef CUBEMMI_COST_IF
 #undef CUBEMMI_ROW_INPUTS
-#undef CUBEMMI_ROW_FLAVORS
-#undef CUBEMMI_ROW_ALGORITHMS
+#undef CUBEMMI_INPUTS_WORD
+#undef CUBEMMI_FLAVOR_WORD
+#undef CUBEMMI_ALGORITHM_WORD
 #undef CUBEMMI_ROW_NAME
 #undef CUBEMMI_ROW_SYMBOL
 #undef CUBEMMI_ROW_BLUEPRINT
@@ -10096,6 +10326,8 @@ CUBEMM_API cubemm_status cubemm_cuda_gemm_batched_ex(int trans_a, int trans_b, i
 #undef CUBEMMI_LHS_ALONG_K
 #undef CUBEMMI_PLANES_OF
 #undef CUBEMMI_IF_ALL
+#undef CUBEMMI_NAME_FLAVOR
+#undef CUBEMMI_NAME_ALGORITHM
 #undef CUBEMMI_PER_THREAD
 #undef CUBEMMI_TUNING_PREFIX
 #undef CUBEMMI_EMPTY_HASH
@@ -10224,37 +10456,23 @@ CUBEMM_API cubemm_status cubemm_cuda_gemm_batched_ex(int trans_a, int trans_b, i
 #undef CUBEMMI_WGMMA_i8u8
 #undef CUBEMMI_WGMMA_u8i8
 #undef CUBEMMI_IN_LAYOUTS
+#undef CUBEMMI_STAGED
 #undef CUBEMMI_MULTISTAGE_LOOP
-#undef CUBEMMI_CONSUMER
-#undef CUBEMMI_SLOT_LOADER
-#undef CUBEMMI_MENDER
 #undef CUBEMMI_ROW_CONFIG
-#undef CUBEMMI_PRELUDE_reg
-#undef CUBEMMI_PRELUDE_vec
-#undef CUBEMMI_PRELUDE_mma
-#undef CUBEMMI_PRELUDE_cmma
-#undef CUBEMMI_PRELUDE_interleaved
-#undef CUBEMMI_PRELUDE_bounce
-#undef CUBEMMI_PRELUDE_wgmma
-#undef CUBEMMI_INSTRUCTION_mma
-#undef CUBEMMI_INSTRUCTION_wgmma
-#undef CUBEMMI_ROW_PRELUDE
-#undef CUBEMMI_BODY_direct
-#undef CUBEMMI_BODY_multistage
-#undef CUBEMMI_BODY_persistent
-#undef CUBEMMI_STAGED_BODY
-#undef CUBEMMI_BODY_simple
-#undef CUBEMMI_BODY_double
-#undef CUBEMMI_BODY_ordered
-#undef CUBEMMI_BODY_specialized
-#undef CUBEMMI_BODY_naive
-#undef CUBEMMI_BODY_perpendicular
-#undef CUBEMMI_BODY_streaming
-#undef CUBEMMI_ROW_BODY
+#undef CUBEMMI_WRITER_IF
+#undef CUBEMMI_RUN_IF
+#undef CUBEMMI_RUN_PARTS
+#undef CUBEMMI_SPELLED_wgmma
+#undef CUBEMMI_THIRD_OF
+#undef CUBEMMI_PICK_THIRD
+#undef CUBEMMI_IF_SPELLED
+#undef CUBEMMI_SPELL_NOTHING
+#undef CUBEMMI_SPELL_INSTRUCTION
 #undef CUBEMMI_ASSERT_RULE
 #undef CUBEMMI_CHECK_ROW
 #undef CUBEMMI_DEFINE_ROW
 #undef CUBEMMI_ROW_ENTRY
+#undef CUBEMMI_PERSISTENT_LOOP
 #undef CUBEMMI_SHARD
 #undef CUBEMMI_OWNS
 #undef CUBEMMI_KERNEL_LINKAGE

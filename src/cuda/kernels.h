@@ -4,7 +4,6 @@
 #include "cuda/table.h"
 #include "gpu/batch/kernels.h"
 #include "gpu/batch/persistent.h"
-#include "gpu/global/loop/promotion.h"
 
 #if !defined(CUBEMM_CUDA_SHARDS)
 #define CUBEMMI_SHARD 0

@@ -27,7 +27,7 @@ enum {
 /* clang-format off */
 #define FLAVOR(X, name) X(#name " tiles", b->flavor == CUBEMM_FLAVOR_##name)
 #define ALGORITHM(X, name) X("the " #name " algorithm", b->algorithm == CUBEMM_ALGORITHM_##name)
-#define LOADER(X, name) X("the " #name " loader", cubemmi_is_staged(b->algorithm) && \
+#define LOADER(X, name) X("the " #name " loader", cubemmi_find_algorithm(b->algorithm).loads == CUBEMMI_LOADS_CHOSEN && \
     (b->lhs_staging.loader == CUBEMM_LOADER_##name || b->rhs_staging.loader == CUBEMM_LOADER_##name))
 #define CORES(X, name, type) X(#name " of " #type, \
     cubemmi_expand_tile(*b).cores == CUBEMMI_CORES_##name && b->lhs == CUBEMM_##type)

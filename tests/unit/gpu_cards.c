@@ -28,8 +28,7 @@ Test(gpu_cards, large_products_get_large_blocks_on_tensor_cores) {
             const cubemmi_batch_config *const config = config_of(&plan);
             const bool square = i % COUNT(large) < 3; /* the others may fill their last wave better with less */
             const cubemm_size block = config->global.stage.block;
-            cr_expect(cubemmi_uses_tensor_cores(plan.kernel->blueprint.flavor) &&
-                          block.m * block.n >= (square ? 128 : 64) * 64,
+            cr_expect(on_tensor_cores(plan.kernel) && block.m * block.n >= (square ? 128 : 64) * 64,
                       "%s gives shape %zu to %s", known_cards[card].name, i % COUNT(large), plan.kernel->name);
         }
 }
@@ -63,7 +62,7 @@ Test(gpu_cards, quantised_weights_are_streamed_only_for_a_few_rows) {
                 const cubemm_kernel *const kernel = plan_layer(card, type, weights, mnk).kernel;
                 const bool has_cores = type == CUBEMM_F16 || (type == CUBEMM_BF16 && card != T4);
                 cr_expect((kernel->blueprint.algorithm == CUBEMM_ALGORITHM_STREAMING) == (mnk[0] == 1) &&
-                              cubemmi_uses_tensor_cores(kernel->blueprint.flavor) == (has_cores && mnk[0] > 1),
+                              on_tensor_cores(kernel) == (has_cores && mnk[0] > 1),
                           "%s gives %d rows of %s by %s to %s", known_cards[card].name, (int)mnk[0],
                           cubemm_type_name(type), cubemm_type_name(weights), kernel->name);
             }

@@ -95,13 +95,13 @@ Test(gpu_fusion, batch_invariance_keeps_to_one_kind_of_core_and_never_splits) {
     const cubemm_options options = {
         .workspace_size = SIZE_MAX, .batch_invariant = true, .precision = CUBEMM_PRECISION_TF32};
     for (int i = 0; i < 4 * 4 * 4; i++) {
-        int on_tensor_cores = 0, plans = 0;
+        int accelerated = 0, plans = 0;
         for (int64_t m = 1; m < 1 << 20; m += 1 + m / 2, plans++) {
             const cubemm_plan plan = plan_with(
                 devices[i % 4], linear_layer(types[i / 4 % 4], m, shapes[i / 16][0], shapes[i / 16][1]), options);
-            on_tensor_cores += cubemmi_uses_tensor_cores(plan.kernel->blueprint.flavor);
+            accelerated += on_tensor_cores(plan.kernel);
             cr_assert(plan.schedule.cluster_splits * plan.schedule.workspace_splits == 1);
         }
-        cr_expect(on_tensor_cores == 0 || on_tensor_cores == plans, "choice %d: %d of %d", i, on_tensor_cores, plans);
+        cr_expect(accelerated == 0 || accelerated == plans, "choice %d: %d of %d", i, accelerated, plans);
     }
 }

@@ -38,8 +38,7 @@ Test(gpu_selection, every_problem_gets_a_kernel_that_fits) {
         const cubemmi_batch_config *const config = config_of(&plan);
         cr_assert(config->shared_bytes <= device->max_shared_bytes && plan.workspace_size <= workspace &&
                       !(config->global.stage.tile.features & ~device->features) &&
-                      plan.kernel->blueprint.lhs == cubemmi_kernel_type(type) &&
-                      !cubemmi_takes_mapping(config->global.algorithm) &&
+                      plan.kernel->blueprint.lhs == cubemmi_kernel_type(type) && !config->global.takes_mapping &&
                       plan.kernel->blueprint.precision == CUBEMM_PRECISION_FULL && plan.schedule.band >= 1,
                   "round %d chose %s", round, plan.kernel->name);
     }

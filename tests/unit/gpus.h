@@ -38,6 +38,10 @@ static inline cubemmi_table whole_table(void) {
     return (cubemmi_table){GPU_BACKEND, table, rows, 0 GPU_CATALOGUE(CUBEMMI_ONE_MORE)};
 }
 
+static inline bool on_tensor_cores(const cubemm_kernel *kernel) {
+    return cubemmi_expand_tile(kernel->blueprint).tensor_cores;
+}
+
 typedef struct operands {
     cubemm_tensor lhs, rhs, out;
 } operands;

@@ -167,19 +167,24 @@ static void break_batch_rules(void) {
     UNAVAILABLE(SHARED_MEMORY, "98304 bytes", mma, d.max_shared_bytes = 98303);
 }
 
+static cubemmi_verdict meet(cubemm_blueprint blueprint, const cubemmi_problem *problem) {
+    const cubemmi_entry entry = {.kernel = {.blueprint = blueprint}, .config = cubemmi_expand(blueprint)};
+    const cubemmi_device device = cubemmi_unlimited_device(32);
+    return cubemmi_validate_entry(&entry, problem, &device);
+}
+
 static void break_match_rules(void) {
     cubemmi_problem problem = {.lhs = {.type = CUBEMM_BF16}, .rhs = {.type = CUBEMM_BF16}, .batch_invariant = true};
     cubemm_blueprint narrowing = mma;
     narrowing.precision = CUBEMM_PRECISION_TF32;
-    expect_verdict(cubemmi_validate_match(&mma, &problem), CUBEMMI_RULE_NONE, CUBEMM_OK, "");
-    expect_verdict(cubemmi_validate_match(&registers, &problem), CUBEMMI_RULE_PROBLEM_TYPES, CUBEMM_INVALID_CONFIG,
-                   "types 2052 and 2052");
-    expect_verdict(cubemmi_validate_match(&narrowing, &problem), CUBEMMI_RULE_PROBLEM_PRECISION, CUBEMM_INVALID_CONFIG,
+    expect_verdict(meet(mma, &problem), CUBEMMI_RULE_NONE, CUBEMM_OK, "");
+    expect_verdict(meet(registers, &problem), CUBEMMI_RULE_PROBLEM_TYPES, CUBEMM_INVALID_CONFIG, "types 2052 and 2052");
+    expect_verdict(meet(narrowing, &problem), CUBEMMI_RULE_PROBLEM_PRECISION, CUBEMM_INVALID_CONFIG,
                    "options.precision");
-    expect_verdict(cubemmi_validate_match(&plane_vec, &problem), CUBEMMI_RULE_PROBLEM_INVARIANCE, CUBEMM_INVALID_CONFIG,
+    expect_verdict(meet(plane_vec, &problem), CUBEMMI_RULE_PROBLEM_INVARIANCE, CUBEMM_INVALID_CONFIG,
                    "options.batch_invariant");
     problem.precision = CUBEMM_PRECISION_TF32;
-    expect_verdict(cubemmi_validate_match(&narrowing, &problem), CUBEMMI_RULE_NONE, CUBEMM_OK, "");
+    expect_verdict(meet(narrowing, &problem), CUBEMMI_RULE_NONE, CUBEMM_OK, "");
 }
 
 /* The rules from PROBLEM_LAYOUT on belong to selection, and are tested with it. */
@@ -212,7 +217,7 @@ Test(rules, a_blueprint_expands_level_by_level) {
     cr_expect(stage.tile.units == 128 && stage.tile.accumulator == CUBEMM_F32);
     cr_expect(stage.block.m == 128 && stage.block.n == 256 && stage.block.k == 64 && stage.accumulators == 128);
     cr_expect(batch.global.ring_bytes == 4 * (128 + 256) * 64 * 2);
-    cr_expect(batch.units == 3 * 128 && batch.persistent && batch.shared_bytes <= 227 * 1024);
+    cr_expect(batch.units == 3 * 128 && batch.global.persistent && batch.shared_bytes <= 227 * 1024);
 }
 
 static int load_planes(cubemm_loader lhs, cubemm_loader rhs, bool lhs_too, int partitions) {

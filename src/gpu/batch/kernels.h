@@ -1,56 +1,46 @@
 /* What a row becomes: a check at build time, a thin kernel, and an entry of the table. */
 #pragma once
 
-#include "gpu/batch/one_to_one.h"
-#include "gpu/batch/parts.h"
 #include "gpu/batch/spans.h"
 #include "gpu/config/row.h"
+#include "gpu/global/loop/direct.h"
 #include "gpu/global/loop/double.h"
+#include "gpu/global/loop/multistage.h"
 #include "gpu/global/loop/naive.h"
 #include "gpu/global/loop/perpendicular.h"
 #include "gpu/global/loop/simple.h"
 #include "gpu/global/loop/specialized.h"
 #include "gpu/global/loop/streaming.h"
+#include "gpu/global/write/strip_writer.h"
+#include "gpu/global/write/total_writer.h"
 
 #define CUBEMMI_ROW_CONFIG(...) cubemmi_expand(CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__))
 
-/* Only a warpgroup tile has an instruction to spell out and hand down. */
-#define CUBEMMI_PRELUDE_reg(instruction, inputs, n)
-#define CUBEMMI_PRELUDE_vec(instruction, inputs, n)
-#define CUBEMMI_PRELUDE_mma(instruction, inputs, n)
-#define CUBEMMI_PRELUDE_cmma(instruction, inputs, n)
-#define CUBEMMI_PRELUDE_interleaved(instruction, inputs, n)
-#define CUBEMMI_PRELUDE_bounce(instruction, inputs, n)
-#define CUBEMMI_PRELUDE_wgmma(instruction, inputs, n)                  \
-    CUBEMMI_DEVICE void instruction(cubemmi_wgmma_operands operands) { \
-        CUBEMMI_WGMMA_##inputs(operands, n);                           \
-    }
-#define CUBEMMI_INSTRUCTION_mma(instruction) NULL
-#define CUBEMMI_INSTRUCTION_wgmma(instruction) instruction
-#define CUBEMMI_ROW_PRELUDE(instruction, inputs, flavor, algorithm, m, n, ...) \
-    CUBEMMI_PRELUDE_##flavor(instruction, inputs, n)
+/* Runs the parts that the tables give `config`. The compiler inlines every function that a kernel names before it folds
+ * any argument, so they are chosen here, where `config` is a constant, or each kernel would pay the build time of all.
+ */
+#define CUBEMMI_WRITER_IF(word, ...) config.global.writer.kind == CUBEMMI_WRITER_##word ? cubemmi_write_##word:
+#define CUBEMMI_RUN_IF(word, name, scheduler, loop, ...) \
+    if (config.global.algorithm == CUBEMM_ALGORITHM_##name) cubemmi_run_##scheduler(config, given, loop, writer);
+#define CUBEMMI_RUN_PARTS(address, instruction)                                                           \
+    do {                                                                                                  \
+        const cubemmi_arguments *const given = address;                                                   \
+        CUBEMMI_CONSTANT cubemmi_writer writer = CUBEMMI_WRITERS(CUBEMMI_WRITER_IF) cubemmi_write_strips; \
+        CUBEMMI_CONSTANT cubemmi_wgmma wgmma CUBEMMI_MAYBE_UNUSED = instruction;                          \
+        CUBEMMI_ALGORITHMS(CUBEMMI_RUN_IF)                                                                \
+    } while (0)
 
-/* A kernel names its algorithm's body, for the reason in batch/parts.h. */
-#define CUBEMMI_BODY_direct(instruction) cubemmi_run_direct(config, CUBEMMI_ADDRESS_OF(arguments))
-#define CUBEMMI_BODY_multistage(instruction) \
-    cubemmi_run_multistage(config, CUBEMMI_ADDRESS_OF(arguments), CUBEMMI_MULTISTAGE_LOOP(config.global))
-#define CUBEMMI_BODY_persistent(instruction) \
-    cubemmi_run_persistent(config, CUBEMMI_ADDRESS_OF(arguments), instruction, CUBEMMI_CONSUMER(config.global))
-#define CUBEMMI_STAGED_BODY(sum)                                                                       \
-    cubemmi_run_staged(config, CUBEMMI_ADDRESS_OF(arguments), sum, CUBEMMI_SLOT_LOADER(config.global), \
-                       CUBEMMI_MENDER(config.global))
-#define CUBEMMI_BODY_simple(instruction) CUBEMMI_STAGED_BODY(cubemmi_simple_sum)
-#define CUBEMMI_BODY_double(instruction) CUBEMMI_STAGED_BODY(cubemmi_double_sum)
-#define CUBEMMI_BODY_ordered(instruction) CUBEMMI_STAGED_BODY(cubemmi_double_sum)
-#define CUBEMMI_BODY_specialized(instruction) CUBEMMI_STAGED_BODY(cubemmi_specialized_sum)
-#define CUBEMMI_BODY_naive(instruction) \
-    cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_naive_block)
-#define CUBEMMI_BODY_perpendicular(instruction) \
-    cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_perpendicular_block)
-#define CUBEMMI_BODY_streaming(instruction) \
-    cubemmi_run_stageless(config, CUBEMMI_ADDRESS_OF(arguments), cubemmi_streaming_block)
-#define CUBEMMI_ROW_BODY(instruction, inputs, flavor, algorithm, ...) \
-    CUBEMMI_BODY_##algorithm(CUBEMMI_INSTRUCTION_##flavor(instruction))
+/* A flavor whose instruction each row spells out defines a comma, which moves `yes` into third place. */
+#define CUBEMMI_SPELLED_wgmma ,
+#define CUBEMMI_THIRD_OF(first, second, third, ...) third
+#define CUBEMMI_PICK_THIRD(...) CUBEMMI_THIRD_OF(__VA_ARGS__)
+#define CUBEMMI_IF_SPELLED(yes, no, inputs, flavor, ...) CUBEMMI_PICK_THIRD(CUBEMMI_SPELLED_##flavor, yes, no, )
+#define CUBEMMI_SPELL_NOTHING(...)
+#define CUBEMMI_SPELL_INSTRUCTION(inputs, flavor, algorithm, m, n, ...)                    \
+    CUBEMMI_DEVICE void CUBEMMI_ROW_SYMBOL(_instruction, inputs, flavor, algorithm, m, n,  \
+                                           __VA_ARGS__)(cubemmi_wgmma_operands operands) { \
+        CUBEMMI_WGMMA_##inputs(operands, n);                                               \
+    }
 
 /* An invalid row fails the one assertion that names its rule. */
 #define CUBEMMI_ASSERT_RULE(row, name, status, message) \
@@ -62,17 +52,19 @@
     }
 
 /* The kernel is empty for a target that lacks its instructions, or has other planes. */
-#define CUBEMMI_DEFINE_ROW(...)                                                                              \
-    CUBEMMI_CHECK_ROW(__VA_ARGS__)                                                                           \
-    CUBEMMI_ROW_PRELUDE(CUBEMMI_ROW_SYMBOL(_instruction, __VA_ARGS__), __VA_ARGS__)                          \
-    CUBEMMI_KERNEL_LINKAGE CUBEMMI_KERNEL(CUBEMMI_ROW_CONFIG(__VA_ARGS__).units,                             \
-                                          CUBEMMI_ROW_CONFIG(__VA_ARGS__).residency)                         \
-        CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)(CUBEMMI_PARAMETER cubemmi_arguments arguments) {                   \
-        CUBEMMI_CONSTANT cubemmi_batch_config config = CUBEMMI_ROW_CONFIG(__VA_ARGS__);                      \
-        CUBEMMI_CONSTANT bool compiled = config.global.stage.tile.plane_size == CUBEMMI_TARGET_PLANE_SIZE && \
-                                         !((config.global.features | config.global.stage.tile.features) &    \
-                                           ~cubemmi_features_of_target(CUBEMMI_TARGET));                     \
-        if (compiled) CUBEMMI_ROW_BODY(CUBEMMI_ROW_SYMBOL(_instruction, __VA_ARGS__), __VA_ARGS__);          \
+#define CUBEMMI_DEFINE_ROW(...)                                                                                      \
+    CUBEMMI_CHECK_ROW(__VA_ARGS__)                                                                                   \
+    CUBEMMI_IF_SPELLED(CUBEMMI_SPELL_INSTRUCTION, CUBEMMI_SPELL_NOTHING, __VA_ARGS__)                                \
+    (__VA_ARGS__) CUBEMMI_KERNEL_LINKAGE CUBEMMI_KERNEL(CUBEMMI_ROW_CONFIG(__VA_ARGS__).units,                       \
+                                                        CUBEMMI_ROW_CONFIG(__VA_ARGS__).residency)                   \
+        CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)(CUBEMMI_PARAMETER cubemmi_arguments arguments) {                           \
+        CUBEMMI_CONSTANT cubemmi_batch_config config = CUBEMMI_ROW_CONFIG(__VA_ARGS__);                              \
+        CUBEMMI_CONSTANT bool compiled = config.global.stage.tile.plane_size == CUBEMMI_TARGET_PLANE_SIZE &&         \
+                                         !((config.global.features | config.global.stage.tile.features) &            \
+                                           ~cubemmi_features_of_target(CUBEMMI_TARGET));                             \
+        if (compiled)                                                                                                \
+            CUBEMMI_RUN_PARTS(CUBEMMI_ADDRESS_OF(arguments),                                                         \
+                              CUBEMMI_IF_SPELLED(CUBEMMI_ROW_SYMBOL(_instruction, __VA_ARGS__), NULL, __VA_ARGS__)); \
     }
 
 #define CUBEMMI_ROW_ENTRY(...)                                            \

@@ -1,7 +1,7 @@
 /* The two passes over memory that may come before and after a product. Each unit takes every so-manyth task. */
 #pragma once
 
-#include "gpu/global/write/epilogue.h"
+#include "gpu/global/write/run.h"
 
 enum { CUBEMMI_PASS_UNITS = 256 };
 

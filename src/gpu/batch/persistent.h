@@ -2,8 +2,7 @@
 #pragma once
 
 #include "gpu/config/batch.h"
-#include "gpu/global/loop/consumer.h"
-#include "gpu/global/loop/producer.h"
+#include "gpu/global/loop/persistent.h"
 
 /* For a lone unit, whose arithmetic the compiler can then keep in the registers that TMA reads. */
 CUBEMMI_DEVICE void cubemmi_run_producer(cubemmi_global_config global, const cubemmi_arguments *arguments,
@@ -43,19 +42,17 @@ CUBEMMI_DEVICE void cubemmi_run_group_producer(cubemmi_global_config global, con
     if (cubemmi_sharing_cubes(grid) > 1 && cubemmi_elect()) cubemmi_await_empty_ring(&ring, global.stages);
 }
 
-typedef void (*cubemmi_block_consumer)(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                       cubemmi_wgmma wgmma, cubemmi_consumer *consumer, int item);
-
 /* Two teams play ping-pong: they take the cube's items in turn, and one multiplies while the other writes. */
 CUBEMMI_DEVICE void cubemmi_run_consumer(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
-                                         cubemmi_wgmma wgmma, cubemmi_block_consumer consume, cubemmi_ring ring,
-                                         int cube_plane) {
+                                         cubemmi_consumer_loop sum, cubemmi_wgmma wgmma, cubemmi_writer writer,
+                                         cubemmi_ring ring, int cube_plane) {
     const cubemmi_global_config global = batch.global;
     const cubemmi_grid *const grid = &arguments->grid;
     const bool alternates = batch.teams > 1;
     const int team = alternates ? cube_plane / global.stage.planes : 0;
-    cubemmi_consumer consumer = {ring, cube_plane - team * global.stage.planes,
-                                 ring.memory + (uint32_t)(global.ring_bytes + cube_plane * global.writer.plane_bytes),
+    const cubemmi_seat seat = {cube_plane - team * global.stage.planes,
+                               ring.memory + (uint32_t)(global.ring_bytes + cube_plane * global.writer.plane_bytes)};
+    cubemmi_consumer consumer = {ring, seat.plane,
                                  alternates ? cubemmi_turn_barrier(&ring, global.stages, team ^ 1) : 0,
                                  cubemmi_first_empty_barrier(grid, &ring)};
     int turn = team ^ 1;
@@ -66,7 +63,9 @@ CUBEMMI_DEVICE void cubemmi_run_consumer(cubemmi_batch_config batch, const cubem
     for (int item = cubemmi_cluster() + team * cubemmi_cluster_count(); item < items;
          item += batch.teams * cubemmi_cluster_count()) {
         if (alternates) cubemmi_await_phase(cubemmi_turn_barrier(&ring, global.stages, team), turn);
-        consume(global, arguments, wgmma, &consumer, item);
+        cubemmi_accumulator sums;
+        const cubemmi_work work = sum(global, arguments, wgmma, &sums, &consumer, item);
+        writer(global, arguments, &work, &sums, seat);
         if (alternates) cubemmi_skip_slots(&consumer.ring, global.stages, (int)grid->steps);
         turn ^= 1;
     }
@@ -75,7 +74,7 @@ CUBEMMI_DEVICE void cubemmi_run_consumer(cubemmi_batch_config batch, const cubem
 
 /* Shared memory holds the ring, then each plane's scratch, then the barriers. */
 CUBEMMI_DEVICE void cubemmi_run_persistent(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
-                                           cubemmi_wgmma wgmma, cubemmi_block_consumer consume) {
+                                           cubemmi_consumer_loop sum, cubemmi_wgmma wgmma, cubemmi_writer writer) {
     const cubemmi_ring ring = {cubemmi_shared_memory(),
                                cubemmi_shared_memory() + (uint32_t)(batch.shared_bytes - CUBEMMI_BARRIER_BYTES), 0, 0};
     const int plane = cubemmi_plane(), load_plane = plane - batch.teams * batch.global.stage.planes;
@@ -95,6 +94,6 @@ CUBEMMI_DEVICE void cubemmi_run_persistent(cubemmi_batch_config batch, const cub
             cubemmi_run_producer(batch.global, arguments, ring, load_plane == 1);
     } else {
         if (lends) cubemmi_borrow_registers();
-        cubemmi_run_consumer(batch, arguments, wgmma, consume, ring, plane);
+        cubemmi_run_consumer(batch, arguments, sum, wgmma, writer, ring, plane);
     }
 }

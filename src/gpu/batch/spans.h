@@ -1,7 +1,7 @@
 /* One to many: a cube walks the span of blocks that the schedule's mapping gives it, which may be one, or none. */
 #pragma once
 
-#include "gpu/global/groups.h"
+#include "gpu/batch/one_to_one.h"
 #include "gpu/global/loop/team.h"
 
 /* Finds block `index` of the cube's span, or returns false after the last. The span is worked out again for each block,
@@ -32,8 +32,10 @@ CUBEMMI_DEVICE int64_t cubemmi_longest_span(const cubemmi_grid *grid) {
     return cubemmi_volume_of(grid->mapper.span);
 }
 
-CUBEMMI_DEVICE void cubemmi_run_staged(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
-                                       cubemmi_main_loop sum, cubemmi_slot_loader fill, cubemmi_mender mend) {
+/* For a cube whose ring runs on from block to block. */
+CUBEMMI_DEVICE void cubemmi_run_ring_spans(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
+                                           cubemmi_staged_loop sum, cubemmi_slot_loader fill, cubemmi_mender mend,
+                                           cubemmi_writer writer) {
     const cubemmi_grid *const grid = &arguments->grid;
     cubemmi_team team = cubemmi_form_team(batch);
     cubemmi_work work = CUBEMM_ZERO;
@@ -43,16 +45,13 @@ CUBEMMI_DEVICE void cubemmi_run_staged(cubemmi_batch_config batch, const cubemmi
     for (int64_t index = 0; index < cubemmi_longest_span(grid); index++) {
         if (!cubemmi_find_work(&work, batch.global.stage.block, batch.global.stage.tile.plane_size, grid, index)) break;
         if (!cubemmi_is_surplus(grid, &work))
-            cubemmi_staged_block(batch.global, arguments, &work, &team, sum, fill, mend);
+            cubemmi_staged_block(batch.global, arguments, &work, &team, sum, fill, mend, writer);
     }
     cubemmi_await_own_copies(batch.global);
 }
 
-typedef void (*cubemmi_block_function)(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                       const cubemmi_work *work);
-
-CUBEMMI_DEVICE void cubemmi_run_stageless(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
-                                          cubemmi_block_function block) {
+CUBEMMI_DEVICE void cubemmi_run_spans(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
+                                      cubemmi_main_loop sum, cubemmi_writer writer) {
     const cubemmi_grid *const grid = &arguments->grid;
     cubemmi_work work = CUBEMM_ZERO;
     cubemmi_await_earlier_kernels();
@@ -60,6 +59,7 @@ CUBEMMI_DEVICE void cubemmi_run_stageless(cubemmi_batch_config batch, const cube
     CUBEMMI_ROLLED
     for (int64_t index = 0; index < cubemmi_longest_span(grid); index++) {
         if (!cubemmi_find_work(&work, batch.global.stage.block, batch.global.stage.tile.plane_size, grid, index)) break;
-        if (!cubemmi_is_surplus(grid, &work)) block(batch.global, arguments, &work);
+        const cubemmi_seat seat = {cubemmi_plane(), 0};
+        if (!cubemmi_is_surplus(grid, &work)) cubemmi_do_block(batch.global, arguments, &work, seat, sum, writer);
     }
 }

@@ -8,7 +8,6 @@
 #include "gpu/config/stage.h"
 #include "gpu/config/tile.h"
 #include "gpu/config/writer.h"
-#include "problem/problem.h"
 
 enum { CUBEMMI_MULTIPROCESSOR_REGISTERS = 65536 };
 
@@ -18,18 +17,17 @@ typedef struct cubemmi_batch_config {
     int units;
     int team_bytes; /* of shared memory, if each team has its own ring */
     int shared_bytes;
-    int residency;   /* cubes whose registers fit in a multiprocessor */
-    bool persistent; /* launch only the cubes that can be resident, and let each take many blocks */
+    int residency; /* cubes whose registers fit in a multiprocessor */
 } cubemmi_batch_config;
 
 /* An allowance that the kernel meets without spilling. */
 CUBEMMI_PURE int cubemmi_unit_registers(cubemmi_global_config global) {
     const int accumulators = cubemmi_accumulator_registers(global.stage);
-    if (global.algorithm == CUBEMM_ALGORITHM_PERSISTENT) return accumulators > 32 ? 168 : 112;
-    if (global.algorithm == CUBEMM_ALGORITHM_DIRECT) return accumulators > 4 ? 168 : 128;
-    if (cubemmi_is_stageless(global.algorithm)) return global.stage.partition.m > 1 ? 256 : global.decodes ? 168 : 128;
+    if (global.persistent) return accumulators > 32 ? 168 : 112;
+    if (global.loads == CUBEMMI_LOADS_VECTORS) return accumulators > 4 ? 168 : 128;
+    if (cubemmi_is_stageless(global.loads)) return global.stage.partition.m > 1 ? 256 : global.decodes ? 168 : 128;
     if (global.decodes && accumulators <= 16) return 168;
-    return accumulators > 32 || cubemmi_is_staged(global.algorithm) ? 256 : 168;
+    return accumulators > 32 || global.loads == CUBEMMI_LOADS_CHOSEN ? 256 : 168;
 }
 
 CUBEMMI_PURE cubemmi_batch_config cubemmi_expand(cubemm_blueprint blueprint) {
@@ -38,12 +36,11 @@ CUBEMMI_PURE cubemmi_batch_config cubemmi_expand(cubemm_blueprint blueprint) {
     batch.teams = blueprint.teams;
     const cubemmi_stage_config stage = batch.global.stage;
     const int scratch_bytes = stage.planes * batch.global.writer.plane_bytes;
-    batch.persistent = blueprint.algorithm == CUBEMM_ALGORITHM_PERSISTENT;
-    if (blueprint.algorithm == CUBEMM_ALGORITHM_MULTISTAGE) {
+    if (batch.global.loads == CUBEMMI_LOADS_COPIES) {
         batch.team_bytes = cubemmi_max(batch.global.ring_bytes, scratch_bytes);
         batch.shared_bytes = (int)cubemmi_min64((int64_t)batch.teams * batch.team_bytes, INT32_MAX);
     } else {
-        const bool has_barriers = batch.persistent || batch.global.features & CUBEMMI_FEATURE_BARRIER;
+        const bool has_barriers = batch.global.persistent || batch.global.features & CUBEMMI_FEATURE_BARRIER;
         batch.shared_bytes = batch.global.ring_bytes + cubemmi_min(batch.teams, 2) * scratch_bytes +
                              (has_barriers ? CUBEMMI_BARRIER_BYTES : 0);
     }
@@ -55,11 +52,9 @@ CUBEMMI_PURE cubemmi_batch_config cubemmi_expand(cubemm_blueprint blueprint) {
 
 CUBEMMI_PURE bool cubemmi_can_hold_teams(cubemmi_batch_config batch) {
     const int planes = batch.global.stage.planes;
-    switch (batch.global.algorithm) {
-    case CUBEMM_ALGORITHM_PERSISTENT: return batch.teams <= 2 && planes * batch.teams <= 2 * CUBEMMI_WARPGROUP_PLANES;
-    case CUBEMM_ALGORITHM_MULTISTAGE: return batch.teams == 1 || planes == 1; /* a team has no barrier of its own */
-    default: return batch.teams == 1;
-    }
+    if (batch.global.persistent) return batch.teams <= 2 && planes * batch.teams <= 2 * CUBEMMI_WARPGROUP_PLANES;
+    /* A team has no barrier of its own. */
+    return batch.teams == 1 || (batch.global.loads == CUBEMMI_LOADS_COPIES && planes == 1);
 }
 
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_batch(cubemmi_batch_config batch, cubemmi_device device) {
@@ -73,39 +68,20 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_batch(cubemmi_batch_config batch, 
 
 /* The way in. A fault of the blueprint comes before anything that this device lacks. */
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate(cubemm_blueprint blueprint, cubemmi_device device) {
-    const bool fp8 = cubemmi_is_fp8(blueprint.lhs) && cubemmi_is_fp8(blueprint.rhs) &&
-                     blueprint.flavor == CUBEMM_FLAVOR_WGMMA && !blueprint.swapped;
+    const cubemm_flavor flavor = blueprint.flavor;
+    const bool warpgroup = cubemmi_find_flavor(flavor).planes > 1;
+    const bool fp8 = cubemmi_is_fp8(blueprint.lhs) && cubemmi_is_fp8(blueprint.rhs) && warpgroup && !blueprint.swapped;
     CUBEMMI_VALIDATE(cubemmi_validate_sizes(blueprint));
     CUBEMMI_VALIDATE(cubemmi_validate_settings(blueprint));
     CUBEMMI_REQUIRE(fp8 || (cubemmi_can_multiply(blueprint.lhs, blueprint.rhs) &&
                             cubemmi_kernel_type(blueprint.lhs) == blueprint.lhs),
                     TILE_TYPES, blueprint.lhs, blueprint.rhs);
-    CUBEMMI_REQUIRE(!blueprint.swapped || (blueprint.flavor == CUBEMM_FLAVOR_WGMMA && blueprint.lhs == blueprint.rhs),
-                    GLOBAL_SWAPPED, 0, 0);
+    CUBEMMI_REQUIRE(!blueprint.swapped || (warpgroup && blueprint.lhs == blueprint.rhs), GLOBAL_SWAPPED, 0, 0);
+    CUBEMMI_REQUIRE(cubemmi_find_flavor(flavor).exists, TILE_FLAVOR, flavor, 0);
+    CUBEMMI_REQUIRE(flavor != CUBEMM_FLAVOR_BOUNCE && blueprint.rhs_staging.flavor != CUBEMM_FLAVOR_BOUNCE, TILE_ROLE,
+                    0, 0);
+    CUBEMMI_REQUIRE(cubemmi_can_feed(blueprint.algorithm, flavor), GLOBAL_FLAVOR, blueprint.algorithm, flavor);
     const cubemmi_batch_config batch = cubemmi_expand(blueprint);
     CUBEMMI_VALIDATE(cubemmi_validate_batch(batch, cubemmi_unlimited_device(blueprint.plane_size)));
     return cubemmi_validate_batch(batch, device);
-}
-
-/* Every value fits an f32. A 16-bit type will do if one operand has it, and the other is quantised. */
-CUBEMMI_HOST bool cubemmi_can_decode_to(cubemm_type type, const cubemmi_problem *problem) {
-    const cubemm_type lhs = problem->lhs.type, rhs = problem->rhs.type;
-    return type == CUBEMM_F32 || (lhs == type && !cubemmi_is_f32_or_half(rhs)) ||
-           (rhs == type && !cubemmi_is_f32_or_half(lhs));
-}
-
-CUBEMMI_HOST bool cubemmi_takes_types(const cubemm_blueprint *blueprint, const cubemmi_problem *problem) {
-    const bool same = blueprint->lhs == cubemmi_kernel_type(problem->lhs.type) &&
-                      blueprint->rhs == cubemmi_kernel_type(problem->rhs.type);
-    if (!cubemmi_is_decoded(problem) || cubemmi_is_fp8(blueprint->lhs)) return same;
-    return cubemmi_decodes(blueprint->algorithm, blueprint->lhs_staging.loader) &&
-           cubemmi_can_decode_to(blueprint->lhs, problem);
-}
-
-/* Whether a kernel computes what a problem asks for. */
-CUBEMMI_HOST cubemmi_verdict cubemmi_validate_match(const cubemm_blueprint *blueprint, const cubemmi_problem *problem) {
-    CUBEMMI_REQUIRE(cubemmi_takes_types(blueprint, problem), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
-    CUBEMMI_REQUIRE(blueprint->precision <= problem->precision, PROBLEM_PRECISION, 0, 0);
-    CUBEMMI_REQUIRE(!problem->batch_invariant || !cubemmi_is_stageless(blueprint->algorithm), PROBLEM_INVARIANCE, 0, 0);
-    return cubemmi_passes();
 }

@@ -1,7 +1,8 @@
-/* A blueprint as a list of fields, and the kinds of algorithm that it may name. */
+/* A blueprint as a list of fields, and their ranges. */
 #pragma once
 
 #include "config/blueprint.h"
+#include "gpu/config/tables.h"
 
 /* X(field, kind, last value) for each setting that is 0 unless a row says otherwise. */
 /* clang-format off */
@@ -29,29 +30,6 @@
     X(swapped, NUMBER, 1)
 /* clang-format on */
 
-/* These two have loaders and a writer of their own, tuned to tiles that form bands of rows. */
-CUBEMMI_PURE bool cubemmi_is_pipelined(cubemm_algorithm algorithm) {
-    return algorithm == CUBEMM_ALGORITHM_MULTISTAGE || algorithm == CUBEMM_ALGORITHM_PERSISTENT;
-}
-
-/* These take any loader and any tile but a warpgroup's. */
-CUBEMMI_PURE bool cubemmi_is_staged(cubemm_algorithm algorithm) {
-    return algorithm >= CUBEMM_ALGORITHM_SIMPLE && algorithm <= CUBEMM_ALGORITHM_SPECIALIZED;
-}
-
-CUBEMMI_PURE bool cubemmi_takes_mapping(cubemm_algorithm algorithm) {
-    return algorithm >= CUBEMM_ALGORITHM_SIMPLE;
-}
-
-CUBEMMI_PURE bool cubemmi_is_stageless(cubemm_algorithm algorithm) {
-    return algorithm == CUBEMM_ALGORITHM_DIRECT || algorithm >= CUBEMM_ALGORITHM_NAIVE;
-}
-
-/* Such a kernel takes inputs of any decodable type, and the blueprint's type is what it multiplies in. */
-CUBEMMI_PURE bool cubemmi_decodes(cubemm_algorithm algorithm, cubemm_loader loader) {
-    return algorithm == CUBEMM_ALGORITHM_STREAMING || loader == CUBEMM_LOADER_DECODING;
-}
-
 /* Within these limits, expanding a blueprint cannot overflow. */
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_sizes(cubemm_blueprint blueprint) {
     const cubemm_size tile = blueprint.tiling.tile, partition = blueprint.tiling.partition,
@@ -76,18 +54,19 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_settings(cubemm_blueprint blueprin
 #define CUBEMMI_RANGE(field, kind, last) {(int)blueprint.field, last},
 #define CUBEMMI_OR(field, kind, last) | (int)blueprint.field
     const int ranges[][2] = {CUBEMMI_SETTINGS(CUBEMMI_RANGE){(int)blueprint.precision, CUBEMM_PRECISION_FLEX32},
-                             {(int)blueprint.algorithm, CUBEMM_ALGORITHM_STREAMING},
                              {(int)blueprint.instruction_set, 0}};
     const int staged = 0 CUBEMMI_STAGED_SETTINGS(CUBEMMI_OR);
 #undef CUBEMMI_RANGE
 #undef CUBEMMI_OR
-    const cubemm_algorithm algorithm = blueprint.algorithm;
+    const cubemmi_algorithm_row algorithm = cubemmi_find_algorithm(blueprint.algorithm);
     for (size_t i = 0; i < sizeof ranges / sizeof *ranges; i++)
         CUBEMMI_REQUIRE(ranges[i][0] >= 0 && ranges[i][0] <= ranges[i][1], SETTING_RANGE, ranges[i][0], ranges[i][1]);
     CUBEMMI_REQUIRE(!blueprint.precision || blueprint.precision >= CUBEMM_PRECISION_TF32, TILE_PRECISION, 0, 0);
-    CUBEMMI_REQUIRE(cubemmi_is_staged(algorithm) || !staged, SETTING_UNUSED, algorithm, 0);
-    CUBEMMI_REQUIRE(cubemmi_takes_mapping(algorithm) || !blueprint.narrow_offsets, SETTING_UNUSED, algorithm, 0);
-    CUBEMMI_REQUIRE(!cubemmi_is_pipelined(algorithm) || !blueprint.bounds, SETTING_UNUSED, algorithm, 0);
+    CUBEMMI_REQUIRE(algorithm.loads == CUBEMMI_LOADS_CHOSEN || !staged, SETTING_UNUSED, blueprint.algorithm, 0);
+    CUBEMMI_REQUIRE(algorithm.cubes == CUBEMMI_MAPPED || !blueprint.narrow_offsets, SETTING_UNUSED, blueprint.algorithm,
+                    0);
+    CUBEMMI_REQUIRE(!cubemmi_is_pipelined(algorithm.loads) || !blueprint.bounds, SETTING_UNUSED, blueprint.algorithm,
+                    0);
     return cubemmi_passes();
 }
 

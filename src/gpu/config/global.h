@@ -11,22 +11,24 @@
 #include "gpu/config/writer.h"
 
 enum {
-    CUBEMMI_MAX_STAGES = 30,
     CUBEMMI_MAX_DIRECT_VECTORS = 32,
     CUBEMMI_PRODUCERS = 2 /* planes that fill a persistent ring: one for each input */
 };
 
 typedef struct cubemmi_global_config {
     cubemm_algorithm algorithm;
+    cubemmi_loading loads;
+    bool takes_mapping;
+    bool persistent; /* launch only the cubes that can be resident, and let each take many blocks */
     cubemmi_stage_config stage;
     int stages, stage_bytes, ring_bytes;
-    cubemmi_loader_config lhs, rhs; /* if the algorithm takes loaders */
+    cubemmi_loader_config lhs, rhs; /* if they are chosen */
     int load_planes;                /* that only load */
     cubemmi_writer_config writer;
     cubemm_bounds bounds;
     cubemm_size granule; /* what the problem must be a multiple of, for those bounds */
     bool narrow_offsets;
-    bool decodes;
+    bool decodes;      /* it takes inputs of any decodable type, and multiplies in the blueprint's */
     bool promotes;     /* each stage's sums of fp8, to f32 */
     uint32_t features; /* beyond the tile's */
 } cubemmi_global_config;
@@ -51,7 +53,6 @@ CUBEMMI_PURE cubemmi_global_config cubemmi_add_loaders(cubemmi_global_config glo
     global.features = cubemmi_loader_features(global.lhs.kind) | cubemmi_loader_features(global.rhs.kind);
     if (global.algorithm == CUBEMM_ALGORITHM_SPECIALIZED || global.features & CUBEMMI_FEATURE_TMA)
         global.features |= CUBEMMI_FEATURE_BARRIER;
-    global.writer = cubemmi_expand_tile_writer(blueprint, stage.tile);
     return global;
 }
 
@@ -66,23 +67,26 @@ CUBEMMI_PURE cubemm_size cubemmi_granule_of(cubemm_blueprint blueprint, cubemmi_
 }
 
 CUBEMMI_PURE cubemmi_global_config cubemmi_expand_global(cubemm_blueprint blueprint) {
+    const cubemmi_algorithm_row algorithm = cubemmi_find_algorithm(blueprint.algorithm);
     cubemmi_global_config global = CUBEMM_ZERO;
     global.algorithm = blueprint.algorithm;
+    global.loads = algorithm.loads;
+    global.takes_mapping = algorithm.cubes == CUBEMMI_MAPPED;
+    global.persistent = algorithm.cubes == CUBEMMI_STAYING;
     global.stage = cubemmi_expand_stage(blueprint);
     global.stages = blueprint.stages;
     global.bounds = blueprint.bounds;
     global.granule = cubemmi_granule_of(blueprint, global.stage);
     global.narrow_offsets = blueprint.narrow_offsets;
-    global.decodes = cubemmi_decodes(blueprint.algorithm, blueprint.lhs_staging.loader);
+    global.decodes = global.loads == CUBEMMI_LOADS_GROUPS || blueprint.lhs_staging.loader == CUBEMM_LOADER_DECODING;
     global.promotes = cubemmi_is_fp8(blueprint.lhs);
     global.stage_bytes = global.stage.lhs.bytes + global.stage.rhs.bytes;
     global.ring_bytes = global.stages * global.stage_bytes;
-    if (cubemmi_is_staged(global.algorithm)) return cubemmi_add_loaders(global, blueprint);
-    if (global.algorithm == CUBEMM_ALGORITHM_PERPENDICULAR)
-        global.writer = cubemmi_expand_tile_writer(blueprint, global.stage.tile);
-    if (cubemmi_is_pipelined(global.algorithm))
-        global.writer = cubemmi_expand_strip_writer(blueprint, global.stage, global.ring_bytes);
-    if (global.algorithm == CUBEMM_ALGORITHM_PERSISTENT) {
+#define CUBEMMI_EXPAND_IF(word, expand, ...) \
+    if (algorithm.writer == CUBEMMI_WRITER_##word) global.writer = expand(blueprint, global.stage);
+    CUBEMMI_WRITERS(CUBEMMI_EXPAND_IF)
+    if (global.loads == CUBEMMI_LOADS_CHOSEN) return cubemmi_add_loaders(global, blueprint);
+    if (global.loads == CUBEMMI_LOADS_TMA) {
         /* Registers change hands between whole warpgroups, so it takes one to give the teams more. */
         const bool lends = global.stage.planes * blueprint.teams == 2 * CUBEMMI_WARPGROUP_PLANES &&
                            cubemmi_accumulator_registers(global.stage) > 64;
@@ -92,89 +96,103 @@ CUBEMMI_PURE cubemmi_global_config cubemmi_expand_global(cubemm_blueprint bluepr
     return global;
 }
 
-CUBEMMI_PURE bool cubemmi_can_feed(cubemm_algorithm algorithm, cubemmi_tile_config tile) {
-    const bool registers = tile.flavor == CUBEMM_FLAVOR_REGISTER;
-    switch (algorithm) {
-    case CUBEMM_ALGORITHM_DIRECT: return tile.flavor == CUBEMM_FLAVOR_PLANE_VEC;
-    case CUBEMM_ALGORITHM_PACKED: return false;
-    case CUBEMM_ALGORITHM_MULTISTAGE: return registers || tile.flavor == CUBEMM_FLAVOR_MMA;
-    case CUBEMM_ALGORITHM_PERSISTENT:
-        return tile.flavor == CUBEMM_FLAVOR_WGMMA || (tile.flavor == CUBEMM_FLAVOR_MMA && tile.lhs == CUBEMM_F64);
-    case CUBEMM_ALGORITHM_STREAMING: return tile.flavor == CUBEMM_FLAVOR_PLANE_VEC;
-    case CUBEMM_ALGORITHM_NAIVE:
-    case CUBEMM_ALGORITHM_PERPENDICULAR: return registers;
-    default: return cubemmi_is_staged(algorithm) && tile.flavor != CUBEMM_FLAVOR_WGMMA;
-    }
+/* With no stage, every load is one whole vector or group, and that decides the tile. */
+CUBEMMI_PURE cubemm_size cubemmi_stageless_tile(cubemm_algorithm algorithm, cubemmi_tile_config tile) {
+    const int each = cubemmi_find_algorithm(algorithm).loads == CUBEMMI_LOADS_GROUPS ? (int)CUBEMMI_GROUP : tile.vector;
+    const cubemm_size dot = {1, 1, tile.units * each}, line = {1, each, 1};
+    return algorithm == CUBEMM_ALGORITHM_PERPENDICULAR ? line : dot;
 }
 
-CUBEMMI_PURE bool cubemmi_can_have_stages(cubemm_algorithm algorithm, int stages) {
-    if (algorithm == CUBEMM_ALGORITHM_DOUBLE || algorithm == CUBEMM_ALGORITHM_ORDERED) return stages == 2;
-    if (algorithm == CUBEMM_ALGORITHM_SPECIALIZED || cubemmi_is_pipelined(algorithm))
-        return stages >= 2 && stages <= CUBEMMI_MAX_STAGES;
-    return stages == 1;
-}
-
-/* With no stage, every load is one whole vector. */
-CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stageless(cubemmi_global_config global) {
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stageless(cubemmi_global_config global, bool has_partition) {
     const cubemmi_stage_config stage = global.stage;
-    const cubemm_size tile = stage.tile.size, partition = stage.partition;
-    const int vector = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(stage.lhs.type), lanes = stage.tile.plane_size;
-    const bool direct = global.algorithm == CUBEMM_ALGORITHM_DIRECT, naive = global.algorithm == CUBEMM_ALGORITHM_NAIVE;
-    const int depth = direct ? lanes * vector : naive ? vector : 1;
-    CUBEMMI_REQUIRE(tile.m == 1 && tile.n == (direct || naive ? 1 : vector), TILE_SHAPE, tile.m, tile.n);
-    CUBEMMI_REQUIRE(tile.k == depth, TILE_DEPTH, tile.k, depth);
+    const cubemm_size tile = stage.tile.size, wanted = cubemmi_stageless_tile(global.algorithm, stage.tile);
+    const int lanes = stage.tile.plane_size;
+    CUBEMMI_REQUIRE(tile.m == wanted.m && tile.n == wanted.n, TILE_SHAPE, tile.m, tile.n);
+    CUBEMMI_REQUIRE(tile.k == wanted.k, TILE_DEPTH, tile.k, wanted.k);
     CUBEMMI_REQUIRE(stage.accumulators <= lanes, STAGE_ACCUMULATORS, stage.accumulators, lanes);
-    CUBEMMI_REQUIRE(direct ? partition.k * partition.n <= CUBEMMI_MAX_DIRECT_VECTORS &&
-                                 partition.m <= CUBEMMI_MAX_DIRECT_VECTORS
-                           : partition.m * partition.n == 1 && partition.k == (naive ? 1 : lanes * vector),
-                    GLOBAL_PARTITION, 0, 0);
-    CUBEMMI_REQUIRE(naive || stage.partitions.m == 1, GLOBAL_PARTITION, 0, 0);
+    CUBEMMI_REQUIRE(has_partition, GLOBAL_PARTITION, 0, 0);
     return cubemmi_passes();
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_direct(cubemmi_global_config global) {
+    const cubemm_size partition = global.stage.partition;
+    const int vectors = cubemmi_max(partition.m, partition.k * partition.n);
+    return cubemmi_validate_stageless(global, vectors <= CUBEMMI_MAX_DIRECT_VECTORS && global.stage.partitions.m == 1);
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_naive(cubemmi_global_config global) {
+    const cubemm_size partition = global.stage.partition;
+    return cubemmi_validate_stageless(global, partition.m * partition.n * partition.k == 1);
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_perpendicular(cubemmi_global_config global) {
+    const cubemmi_stage_config stage = global.stage;
+    return cubemmi_validate_stageless(global, stage.partition.m * stage.partition.n * stage.partitions.m == 1 &&
+                                                  stage.partition.k == stage.tile.plane_size * stage.tile.vector);
 }
 
 /* A unit holds a group of each of its rows of lhs. */
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_streaming(cubemmi_global_config global) {
     const cubemmi_stage_config stage = global.stage;
-    const int lanes = stage.tile.plane_size, words = stage.partition.m * CUBEMMI_GROUP, most = 4 * CUBEMMI_GROUP;
+    const int words = stage.partition.m * CUBEMMI_GROUP, most = 4 * CUBEMMI_GROUP;
     CUBEMMI_REQUIRE(stage.lhs.type == CUBEMM_F32, TILE_TYPES, stage.lhs.type, stage.rhs.type);
-    CUBEMMI_REQUIRE(global.bounds == CUBEMM_BOUNDS_CHECKED && !global.narrow_offsets, SETTING_UNUSED, global.algorithm,
-                    0);
-    CUBEMMI_REQUIRE(stage.tile.size.n == 1, TILE_SHAPE, stage.tile.size.m, stage.tile.size.n);
-    CUBEMMI_REQUIRE(stage.tile.size.k == lanes * CUBEMMI_GROUP, TILE_DEPTH, stage.tile.size.k,
-                    (int64_t)lanes * CUBEMMI_GROUP);
-    CUBEMMI_REQUIRE(stage.accumulators <= lanes, STAGE_ACCUMULATORS, stage.accumulators, lanes);
+    CUBEMMI_REQUIRE(!global.bounds && !global.narrow_offsets, SETTING_UNUSED, global.algorithm, 0);
     CUBEMMI_REQUIRE(words <= most, STAGE_FRAGMENTS, words, most);
-    CUBEMMI_REQUIRE(stage.partition.k == 1 && stage.partitions.m == 1, GLOBAL_PARTITION, 0, 0);
-    return cubemmi_passes();
-}
-
-CUBEMMI_PURE bool cubemmi_can_decode(cubemmi_global_config global) {
-    const cubemmi_stage_memory lhs = global.stage.lhs, rhs = global.stage.rhs;
-    return global.lhs.kind == global.rhs.kind && lhs.swizzle == rhs.swizzle && cubemmi_is_f32_or_half(lhs.type) &&
-           (global.algorithm == CUBEMM_ALGORITHM_SIMPLE ||
-            (global.algorithm == CUBEMM_ALGORITHM_DOUBLE && global.lhs.load_only && global.rhs.load_only));
+    return cubemmi_validate_stageless(global, stage.partition.k == 1 && stage.partitions.m == 1);
 }
 
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_pipelined(cubemmi_global_config global) {
-    const cubemmi_stage_config stage = global.stage;
-    CUBEMMI_REQUIRE(stage.partition.k % 2 == 0, GLOBAL_FRAGMENTS, stage.partition.k, 0);
-    CUBEMMI_VALIDATE(cubemmi_validate_strips(global.writer, stage.tile.flavor));
-    CUBEMMI_VALIDATE(cubemmi_validate_pipelined_loader(global.algorithm, stage.lhs, stage.units));
-    return cubemmi_validate_pipelined_loader(global.algorithm, stage.rhs, stage.units);
+    const int cols = global.writer.plane_cols;
+    CUBEMMI_REQUIRE(global.stage.partition.k % 2 == 0, GLOBAL_FRAGMENTS, global.stage.partition.k, 0);
+    CUBEMMI_REQUIRE((cols == 8 && global.stage.tile.warpgroup) || cols == 16 || cols % CUBEMMI_STRIP_COLS == 0,
+                    GLOBAL_STRIP, cols, CUBEMMI_STRIP_COLS);
+    return cubemmi_passes();
 }
 
-CUBEMMI_PURE cubemmi_verdict cubemmi_validate_loaders(cubemmi_global_config global) {
-    const bool ordered = global.algorithm == CUBEMM_ALGORITHM_ORDERED;
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_multistage(cubemmi_global_config global) {
+    CUBEMMI_VALIDATE(cubemmi_validate_pipelined(global));
+    CUBEMMI_VALIDATE(cubemmi_validate_copies(global.stage.lhs, global.stage.units));
+    return cubemmi_validate_copies(global.stage.rhs, global.stage.units);
+}
+
+/* Planes get only the type that no warpgroup multiplies. */
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_persistent(cubemmi_global_config global) {
+    const cubemmi_tile_config tile = global.stage.tile;
+    const int rows = cubemmi_max(global.stage.block.m, global.stage.block.n);
+    CUBEMMI_REQUIRE(tile.warpgroup || tile.lhs == CUBEMM_F64, GLOBAL_FLAVOR, global.algorithm, tile.flavor);
+    CUBEMMI_REQUIRE(rows <= CUBEMMI_MAX_BOX_ROWS, GLOBAL_BOX, rows, CUBEMMI_MAX_BOX_ROWS);
+    return cubemmi_validate_pipelined(global);
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_staged(cubemmi_global_config global, bool can_decode) {
+    const cubemmi_stage_memory lhs = global.stage.lhs, rhs = global.stage.rhs;
+    const bool alike = global.lhs.kind == global.rhs.kind && lhs.swizzle == rhs.swizzle;
     CUBEMMI_REQUIRE(global.bounds != CUBEMM_BOUNDS_TERMINATE, GLOBAL_BOUNDS, 0, 0);
-    CUBEMMI_REQUIRE(global.algorithm != CUBEMM_ALGORITHM_SIMPLE || !global.load_planes, GLOBAL_LOAD_ONLY, 0, 0);
-    CUBEMMI_REQUIRE(!ordered || !global.lhs.load_only, GLOBAL_LOAD_ONLY, 0, 0);
-    CUBEMMI_REQUIRE(!ordered || (global.lhs.kind == CUBEMM_LOADER_ORDERED && global.stage.partitions.n == 1),
-                    GLOBAL_ORDERED, global.stage.partitions.n, 0);
     CUBEMMI_REQUIRE(global.rhs.kind != CUBEMM_LOADER_ORDERED, LOADER_ORDERED, 0, 0);
-    CUBEMMI_REQUIRE((!global.decodes && global.rhs.kind != CUBEMM_LOADER_DECODING) || cubemmi_can_decode(global),
-                    LOADER_DECODING, 0, 0);
-    CUBEMMI_VALIDATE(cubemmi_validate_loader(global.lhs, global.stage.lhs));
-    return cubemmi_validate_loader(global.rhs, global.stage.rhs);
+    if (global.decodes || global.rhs.kind == CUBEMM_LOADER_DECODING)
+        CUBEMMI_REQUIRE(can_decode && alike && cubemmi_is_f32_or_half(lhs.type), LOADER_DECODING, 0, 0);
+    CUBEMMI_VALIDATE(cubemmi_validate_loader(global.lhs, lhs));
+    return cubemmi_validate_loader(global.rhs, rhs);
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_simple(cubemmi_global_config global) {
+    CUBEMMI_REQUIRE(!global.load_planes, GLOBAL_LOAD_ONLY, 0, 0);
+    return cubemmi_validate_staged(global, true);
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_double(cubemmi_global_config global) {
+    return cubemmi_validate_staged(global, global.lhs.load_only && global.rhs.load_only);
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_ordered(cubemmi_global_config global) {
+    const int across = global.stage.partitions.n;
+    CUBEMMI_REQUIRE(!global.lhs.load_only, GLOBAL_LOAD_ONLY, 0, 0);
+    CUBEMMI_REQUIRE(global.lhs.kind == CUBEMM_LOADER_ORDERED && across == 1, GLOBAL_ORDERED, across, 0);
+    return cubemmi_validate_staged(global, false);
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_specialized(cubemmi_global_config global) {
+    return cubemmi_validate_staged(global, false);
 }
 
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_features(uint32_t features, cubemmi_device device) {
@@ -187,15 +205,12 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_features(uint32_t features, cubemm
 }
 
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_global(cubemmi_global_config global, cubemmi_device device) {
-    const cubemmi_tile_config tile = global.stage.tile;
-    CUBEMMI_REQUIRE(cubemmi_can_feed(global.algorithm, tile) || tile.flavor < CUBEMM_FLAVOR_REGISTER ||
-                        tile.flavor > CUBEMM_FLAVOR_INTERLEAVED,
-                    GLOBAL_FLAVOR, global.algorithm, tile.flavor);
-    CUBEMMI_VALIDATE(cubemmi_validate_stage(global.stage, global.algorithm, device));
-    CUBEMMI_REQUIRE(cubemmi_can_have_stages(global.algorithm, global.stages), GLOBAL_STAGES, global.stages, 0);
-    if (cubemmi_is_stageless(global.algorithm))
-        CUBEMMI_VALIDATE(global.decodes ? cubemmi_validate_streaming(global) : cubemmi_validate_stageless(global));
-    if (cubemmi_is_pipelined(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_pipelined(global));
-    if (cubemmi_is_staged(global.algorithm)) CUBEMMI_VALIDATE(cubemmi_validate_loaders(global));
+    const cubemmi_algorithm_row row = cubemmi_find_algorithm(global.algorithm);
+    CUBEMMI_VALIDATE(cubemmi_validate_stage(global.stage, global.loads, device));
+    CUBEMMI_REQUIRE(global.stages >= row.fewest_stages && global.stages <= row.most_stages, GLOBAL_STAGES,
+                    global.stages, 0);
+#define CUBEMMI_VALIDATE_IF(word, name, scheduler, loop, loads, writer, fewest, most, flavors, validator) \
+    if (global.algorithm == CUBEMM_ALGORITHM_##name) CUBEMMI_VALIDATE(validator(global));
+    CUBEMMI_ALGORITHMS(CUBEMMI_VALIDATE_IF)
     return cubemmi_validate_features(global.features, device);
 }

@@ -34,7 +34,7 @@ CUBEMMI_PURE bool cubemmi_loads_tilewise(cubemm_loader kind) {
 }
 
 CUBEMMI_PURE bool cubemmi_loads_through_registers(cubemm_loader kind) {
-    return kind < CUBEMM_LOADER_ASYNC_CYCLIC;
+    return kind == CUBEMM_LOADER_CYCLIC || kind == CUBEMM_LOADER_STRIDED || cubemmi_loads_tilewise(kind);
 }
 
 /* What a task's vector must divide. */
@@ -139,17 +139,12 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_loader(cubemmi_loader_config loade
 }
 
 /* With powers of two, every unit's tasks lie at the same offsets from its first. */
-CUBEMMI_PURE cubemmi_verdict cubemmi_validate_pipelined_loader(cubemm_algorithm algorithm, cubemmi_stage_memory memory,
-                                                               int units) {
-    const int vectors = memory.extent * memory.depth * cubemmi_size_of(memory.type) / CUBEMMI_VECTOR_BYTES;
-    if (algorithm == CUBEMM_ALGORITHM_PERSISTENT) {
-        CUBEMMI_REQUIRE(memory.extent <= CUBEMMI_MAX_BOX_ROWS, GLOBAL_BOX, memory.extent, CUBEMMI_MAX_BOX_ROWS);
-    } else {
-        CUBEMMI_REQUIRE(vectors % units == 0 && (vectors & (vectors - 1)) == 0 && memory.depth >= 8, GLOBAL_LOAD_SHARE,
-                        vectors, units);
-        const int longest = memory.follows_global ? cubemmi_max(memory.extent, memory.depth) : cubemmi_inner_of(memory);
-        const int across = longest * cubemmi_size_of(memory.type) / CUBEMMI_VECTOR_BYTES;
-        CUBEMMI_REQUIRE(across <= units, GLOBAL_LOAD_ROW, across, units);
-    }
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_copies(cubemmi_stage_memory memory, int units) {
+    const int size = cubemmi_size_of(memory.type), vectors = memory.extent * memory.depth * size / CUBEMMI_VECTOR_BYTES;
+    const int longest = memory.follows_global ? cubemmi_max(memory.extent, memory.depth) : cubemmi_inner_of(memory);
+    const int across = longest * size / CUBEMMI_VECTOR_BYTES;
+    CUBEMMI_REQUIRE(vectors % units == 0 && (vectors & (vectors - 1)) == 0 && memory.depth >= 8, GLOBAL_LOAD_SHARE,
+                    vectors, units);
+    CUBEMMI_REQUIRE(across <= units, GLOBAL_LOAD_ROW, across, units);
     return cubemmi_passes();
 }

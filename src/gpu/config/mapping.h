@@ -52,7 +52,7 @@ CUBEMMI_PURE cubemmi_cubes cubemmi_zigzag(int64_t index, cubemmi_cubes extent, i
 CUBEMMI_PURE cubemmi_cubes cubemmi_follow_order(int64_t index, cubemmi_cubes extent, cubemm_order order, int width,
                                                 bool global) {
     const bool by_rows = order == CUBEMM_ORDER_ROW_MAJOR || order == CUBEMM_ORDER_SWIZZLE_ROW;
-    const bool swizzles = order >= CUBEMM_ORDER_SWIZZLE_ROW;
+    const bool swizzles = order == CUBEMM_ORDER_SWIZZLE_ROW || order == CUBEMM_ORDER_SWIZZLE_COL;
     const cubemmi_cubes turned = cubemmi_flipped(extent, by_rows);
     const int64_t z = index / (extent.x * extent.y), rest = index - z * extent.x * extent.y;
     cubemmi_cubes place = global && swizzles ? cubemmi_zigzag(rest, turned, width)
@@ -72,7 +72,7 @@ CUBEMMI_PURE cubemmi_cubes cubemmi_dispatch_cube(const cubemmi_mapper *mapper, c
         return cubemmi_follow_order(place.x + mapper->grid.x * (place.y + mapper->grid.y * place.z), mapper->spans,
                                     mapping->global_order, mapping->width, true);
     place = cubemmi_flipped(place, cubemmi_is_transposed(mapping->dispatch));
-    if (mapping->dispatch >= CUBEMM_DISPATCH_SWIZZLE_NATURAL)
+    if (mapping->dispatch == CUBEMM_DISPATCH_SWIZZLE_NATURAL || mapping->dispatch == CUBEMM_DISPATCH_SWIZZLE_TRANSPOSED)
         place.x = cubemmi_snake(place.y * mapper->spans.x + place.x, mapper->spans.x, mapping->width).x;
     return place;
 }
@@ -156,6 +156,7 @@ CUBEMMI_HOST cubemmi_mapper cubemmi_make_mapper(cubemm_mapping mapping, cubemmi_
 }
 
 CUBEMMI_HOST cubemmi_verdict cubemmi_validate_mapping(const cubemm_mapping *mapping, cubemm_algorithm algorithm) {
+    const bool takes_mapping = cubemmi_find_algorithm(algorithm).cubes == CUBEMMI_MAPPED;
     const int ranges[][2] = {{mapping->partition.m, INT32_MAX},
                              {mapping->partition.n, INT32_MAX},
                              {mapping->partition.batch, INT32_MAX},
@@ -169,7 +170,7 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_mapping(const cubemm_mapping *mapp
                              {mapping->width, INT32_MAX},
                              {mapping->slack, 100}};
     for (size_t i = 0; i < sizeof ranges / sizeof *ranges; i++) {
-        CUBEMMI_REQUIRE(!ranges[i][0] || cubemmi_takes_mapping(algorithm), MAPPING_UNUSED, algorithm, 0);
+        CUBEMMI_REQUIRE(!ranges[i][0] || takes_mapping, MAPPING_UNUSED, algorithm, 0);
         CUBEMMI_REQUIRE(ranges[i][0] >= 0 && ranges[i][0] <= ranges[i][1], MAPPING_RANGE, ranges[i][0], ranges[i][1]);
     }
     for (int axis = 0; axis < 3; axis++)

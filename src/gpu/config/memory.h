@@ -69,22 +69,20 @@ CUBEMMI_PURE int cubemmi_widest_vector(int row, cubemm_type type) {
 
 /* For the pipelined algorithms. */
 CUBEMMI_PURE cubemmi_stage_memory cubemmi_prescribe_memory(cubemmi_stage_memory memory, cubemmi_tile_config tile,
-                                                           cubemm_algorithm algorithm) {
+                                                           cubemmi_loading loads) {
     if (tile.flavor == CUBEMM_FLAVOR_REGISTER) {
         memory.type = tile.accumulator;
         memory.k_major = false;
         memory.padding = CUBEMMI_VECTOR_BYTES; /* spreads a transposing load over the banks */
     }
-    if (cubemmi_uses_tensor_cores(tile.flavor)) {
+    if (tile.tensor_cores) {
         memory.layout = CUBEMMI_LAYOUT_PANELS;
         memory.swizzle = CUBEMMI_SWIZZLE_BYTES;
         /* Tensor cores can transpose only 16-bit elements, and a warpgroup only whole panels of them. An f64 fragment
          * is loaded element by element, from either layout, which spares TMA a transposition that it cannot do. */
         if (cubemmi_is_half(memory.type))
-            memory.follows_global =
-                memory.extent % 64 == 0 || (tile.flavor == CUBEMM_FLAVOR_MMA && memory.extent <= 32);
-        if (memory.type == CUBEMM_F64)
-            memory.follows_global = algorithm == CUBEMM_ALGORITHM_PERSISTENT && memory.extent % 16 == 0;
+            memory.follows_global = memory.extent % 64 == 0 || (!tile.warpgroup && memory.extent <= 32);
+        if (memory.type == CUBEMM_F64) memory.follows_global = loads == CUBEMMI_LOADS_TMA && memory.extent % 16 == 0;
     }
     memory.bytes = (memory.extent * cubemmi_size_of(memory.type) + memory.padding) * memory.depth;
     return memory;
@@ -94,15 +92,14 @@ CUBEMMI_PURE cubemmi_stage_memory cubemmi_prescribe_memory(cubemmi_stage_memory 
 CUBEMMI_PURE cubemmi_stage_memory cubemmi_arrange_memory(cubemmi_stage_memory memory, cubemmi_tile_config tile,
                                                          cubemm_staging staging, bool is_rhs) {
     const bool strided = staging.loader == CUBEMM_LOADER_STRIDED || staging.loader == CUBEMM_LOADER_ASYNC_STRIDED;
+    const bool panels = staging.loader == CUBEMM_LOADER_TMA || staging.loader == CUBEMM_LOADER_DECODING;
     const bool k_first = (staging.tile_order == CUBEMM_ORDER_ROW_MAJOR) != is_rhs;
     if (tile.precision == CUBEMM_PRECISION_FLEX32) memory.type = CUBEMM_F16;
     memory.tile_group = k_first ? 1 : memory.extent / memory.tile_extent;
     memory.k_major = staging.orientation != CUBEMM_ORIENTATION_ACROSS_K;
     memory.follows_global =
         staging.orientation == CUBEMM_ORIENTATION_AS_INPUT && tile.flavor != CUBEMM_FLAVOR_PLANE_VEC;
-    memory.layout = staging.loader >= CUBEMM_LOADER_TMA ? CUBEMMI_LAYOUT_PANELS
-                    : strided                           ? CUBEMMI_LAYOUT_STRIDED
-                                                        : CUBEMMI_LAYOUT_CONTIGUOUS;
+    memory.layout = panels ? CUBEMMI_LAYOUT_PANELS : strided ? CUBEMMI_LAYOUT_STRIDED : CUBEMMI_LAYOUT_CONTIGUOUS;
     memory.swizzle = staging.swizzle;
     memory.vector =
         staging.stage_vector
@@ -116,6 +113,7 @@ CUBEMMI_PURE cubemmi_stage_memory cubemmi_arrange_memory(cubemmi_stage_memory me
 CUBEMMI_PURE cubemmi_stage_memory cubemmi_expand_memory(cubemm_blueprint blueprint, cubemmi_tile_config tile,
                                                         bool is_rhs) {
     const cubemm_size block = cubemmi_block_of(blueprint.tiling);
+    const cubemmi_loading loads = cubemmi_find_algorithm(blueprint.algorithm).loads;
     cubemmi_stage_memory memory = CUBEMM_ZERO;
     memory.type = memory.global_type = is_rhs != blueprint.swapped ? blueprint.rhs : blueprint.lhs;
     memory.extent = is_rhs ? block.n : block.m;
@@ -123,10 +121,9 @@ CUBEMMI_PURE cubemmi_stage_memory cubemmi_expand_memory(cubemm_blueprint bluepri
     memory.tile_extent = is_rhs ? tile.size.n : tile.size.m;
     memory.tile_depth = tile.size.k;
     memory.k_major = !is_rhs || blueprint.algorithm != CUBEMM_ALGORITHM_PERPENDICULAR;
-    if (cubemmi_is_staged(blueprint.algorithm))
+    if (loads == CUBEMMI_LOADS_CHOSEN)
         return cubemmi_arrange_memory(memory, tile, is_rhs ? blueprint.rhs_staging : blueprint.lhs_staging, is_rhs);
-    return cubemmi_is_stageless(blueprint.algorithm) ? memory
-                                                     : cubemmi_prescribe_memory(memory, tile, blueprint.algorithm);
+    return cubemmi_is_stageless(loads) ? memory : cubemmi_prescribe_memory(memory, tile, loads);
 }
 
 /* For memory that the blueprint arranged. */

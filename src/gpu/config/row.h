@@ -18,54 +18,30 @@
     X(i8, I8, I8, FULL) X(u8, U8, U8, FULL) X(i8u8, I8, U8, FULL) X(u8i8, U8, I8, FULL) \
     X(i16, I16, I16, FULL) X(u16, U16, U16, FULL) X(i32, I32, I32, FULL) X(i64, I64, I64, FULL) \
     X(e4m3, E4M3, E4M3, FULL) X(e5m2, E5M2, E5M2, FULL) X(e4m3e5m2, E4M3, E5M2, FULL) X(e5m2e4m3, E5M2, E4M3, FULL)
-#define CUBEMMI_ROW_FLAVORS(X) \
-    X(reg, REGISTER) X(vec, PLANE_VEC) X(mma, MMA) X(wgmma, WGMMA) X(cmma, CMMA) X(interleaved, INTERLEAVED) \
-    X(bounce, BOUNCE)
-#define CUBEMMI_ROW_ALGORITHMS(X) \
-    X(direct, DIRECT) X(packed, PACKED) X(multistage, MULTISTAGE) X(persistent, PERSISTENT) X(simple, SIMPLE) \
-    X(double, DOUBLE) X(ordered, ORDERED) X(specialized, SPECIALIZED) X(naive, NAIVE) X(perpendicular, PERPENDICULAR) \
-    X(streaming, STREAMING)
 
 #define CUBEMMI_INPUTS_WORD(word, lhs, rhs, precision) \
     CUBEMMI_LHS_##word = CUBEMM_##lhs, CUBEMMI_RHS_##word = CUBEMM_##rhs, \
     CUBEMMI_ALLOWED_##word = CUBEMM_PRECISION_##precision,
-#define CUBEMMI_FLAVOR_WORD(word, flavor) CUBEMMI_TILE_##word = CUBEMM_FLAVOR_##flavor,
-#define CUBEMMI_ALGORITHM_WORD(word, algorithm) CUBEMMI_ALGORITHM_##word = CUBEMM_ALGORITHM_##algorithm,
+#define CUBEMMI_FLAVOR_WORD(word, flavor, ...) CUBEMMI_TILE_##word = CUBEMM_FLAVOR_##flavor,
+#define CUBEMMI_ALGORITHM_WORD(word, algorithm, ...) CUBEMMI_ALGORITHM_##word = CUBEMM_ALGORITHM_##algorithm,
 enum {
     CUBEMMI_ROW_INPUTS(CUBEMMI_INPUTS_WORD)
-    CUBEMMI_ROW_FLAVORS(CUBEMMI_FLAVOR_WORD)
-    CUBEMMI_ROW_ALGORITHMS(CUBEMMI_ALGORITHM_WORD)
+    CUBEMMI_FLAVORS(CUBEMMI_FLAVOR_WORD)
+    CUBEMMI_ALGORITHMS(CUBEMMI_ALGORITHM_WORD)
     CUBEMMI_NO_WORD = 0
 };
-#undef CUBEMMI_INPUTS_WORD
-#undef CUBEMMI_FLAVOR_WORD
-#undef CUBEMMI_ALGORITHM_WORD
 /* clang-format on */
 
 /* For a blueprint whose partition is yet to be found. */
 CUBEMMI_PURE cubemm_size cubemmi_natural_tile(cubemm_blueprint row, cubemm_size block) {
-    const int size = row.precision == CUBEMM_PRECISION_FLEX32 ? 2 : cubemmi_size_of(row.lhs);
-    const int vector = CUBEMMI_VECTOR_BYTES / size, depth = CUBEMMI_MMA_DEPTH_BYTES / size;
-    const int cols = block.n / cubemmi_max(row.tiling.stage.n, 1);
-    const cubemm_size pipelined = {4, size == 8 || cols < 4 ? 2 : 4, 1}, cube = {4, 4, 4}, dot = {1, 1, vector},
-                      line = {1, vector, 1};
-    const cubemm_size plane_dot = {1, 1,
-                                   row.plane_size *
-                                       (row.algorithm == CUBEMM_ALGORITHM_STREAMING ? (int)CUBEMMI_GROUP : vector)},
-                      interleaved = {4, 4, row.plane_size};
-    const cubemm_size mma = {16, 8, depth}, mfma = {16, 16, 4 * vector}, cmma = {16, 16, cubemmi_min(depth, 16)},
-                      wgmma = {64, cols, depth};
-    switch (row.flavor) {
-    case CUBEMM_FLAVOR_PLANE_VEC: return plane_dot;
-    case CUBEMM_FLAVOR_INTERLEAVED: return interleaved;
-    case CUBEMM_FLAVOR_MMA: return row.plane_size == 64 ? mfma : mma;
-    case CUBEMM_FLAVOR_CMMA: return cmma;
-    case CUBEMM_FLAVOR_WGMMA: return wgmma;
-    default: break;
-    }
-    if (row.algorithm == CUBEMM_ALGORITHM_NAIVE) return dot;
-    if (row.algorithm == CUBEMM_ALGORITHM_PERPENDICULAR) return line;
-    return cubemmi_is_pipelined(row.algorithm) ? pipelined : cube;
+    const cubemmi_tile_config tile = cubemmi_expand_tile(row);
+    cubemm_size natural = cubemmi_form_of(tile).natural;
+    if (tile.pipelined || tile.warpgroup)
+        natural.n = cubemmi_min(natural.n, block.n / cubemmi_max(row.tiling.stage.n, 1));
+    if (cubemmi_is_stageless(cubemmi_find_algorithm(row.algorithm).loads) &&
+        cubemmi_can_feed(row.algorithm, row.flavor))
+        return cubemmi_stageless_tile(row.algorithm, tile);
+    return natural;
 }
 
 CUBEMMI_PURE cubemm_blueprint cubemmi_start_row(int lhs, int rhs, int precision, int flavor, int algorithm, int down,

@@ -50,7 +50,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_fragments(cubemmi_stage_config sta
     const int words = cubemmi_max(stage.partition.m * cubemmi_fragment_words(stage.tile, stage.tile.size.m),
                                   stage.rhs_fragments * cubemmi_fragment_words(stage.tile, stage.tile.size.n));
     const int most = stage.tile.pipelined ? (int)CUBEMMI_MAX_PIPELINED_WORDS : (int)CUBEMMI_MAX_FRAGMENT_WORDS;
-    CUBEMMI_REQUIRE(words <= most || stage.tile.flavor == CUBEMM_FLAVOR_WGMMA, STAGE_FRAGMENTS, words, most);
+    CUBEMMI_REQUIRE(words <= most || stage.tile.warpgroup, STAGE_FRAGMENTS, words, most);
     CUBEMMI_REQUIRE(stage.rhs_fragments <= stage.partition.n, STAGE_DOUBLE_PARTITION, 0, 0);
     return cubemmi_passes();
 }
@@ -66,12 +66,12 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_bands(cubemmi_stage_config stage) 
         CUBEMMI_REQUIRE(row_bytes == CUBEMMI_SWIZZLE_BYTES ||
                             (row_bytes == 64 && tile.flavor == CUBEMM_FLAVOR_MMA && tile.lhs != CUBEMM_F64),
                         STAGE_ROW_BYTES, row_bytes, 0);
-    CUBEMMI_REQUIRE(tile.flavor != CUBEMM_FLAVOR_WGMMA || stage.block.n == tile.size.n, STAGE_WARPGROUP_TILES,
-                    stage.block.n / tile.size.n, 0);
+    CUBEMMI_REQUIRE(!tile.warpgroup || stage.block.n == tile.size.n, STAGE_WARPGROUP_TILES, stage.block.n / tile.size.n,
+                    0);
     return cubemmi_passes();
 }
 
-CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stage(cubemmi_stage_config stage, cubemm_algorithm algorithm,
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stage(cubemmi_stage_config stage, cubemmi_loading loads,
                                                     cubemmi_device device) {
     const cubemmi_tile_config tile = stage.tile;
     CUBEMMI_VALIDATE(cubemmi_validate_tile(tile, device));
@@ -80,9 +80,9 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stage(cubemmi_stage_config stage, 
     if (tile.pipelined) CUBEMMI_VALIDATE(cubemmi_validate_bands(stage));
     CUBEMMI_REQUIRE(cubemmi_accumulator_registers(stage) <= CUBEMMI_MAX_ACCUMULATOR_REGISTERS, STAGE_ACCUMULATORS,
                     cubemmi_accumulator_registers(stage), CUBEMMI_MAX_ACCUMULATOR_REGISTERS);
-    if (cubemmi_is_staged(algorithm)) {
+    if (loads == CUBEMMI_LOADS_CHOSEN) {
         CUBEMMI_VALIDATE(cubemmi_validate_memory(stage.lhs, tile, tile.lhs_flavor));
         CUBEMMI_VALIDATE(cubemmi_validate_memory(stage.rhs, tile, tile.rhs_flavor));
     }
-    return cubemmi_is_stageless(algorithm) ? cubemmi_passes() : cubemmi_validate_fragments(stage);
+    return cubemmi_is_stageless(loads) ? cubemmi_passes() : cubemmi_validate_fragments(stage);
 }

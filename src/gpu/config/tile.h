@@ -26,38 +26,102 @@ typedef struct cubemmi_tile_config {
     cubemm_size size;
     cubemm_type lhs, rhs, accumulator; /* in registers */
     cubemm_precision precision;
-    bool narrows; /* it must, as its inputs are f32 */
+    bool tensor_cores;
+    bool partial;   /* every lane holds a partial sum of every output */
+    bool warpgroup; /* several planes share it, and it reads the stage itself, with no fragments */
+    bool narrows;   /* it must, as its inputs are f32 */
     bool pipelined, inner_product;
     int plane_size;
+    int vector;     /* elements of an input, as it lies in memory */
     int units;      /* that compute one tile together */
     int lane_depth; /* the part of K that one unit sees, if it multiplies on its own */
     int sums;       /* in each unit */
     uint32_t features;
 } cubemmi_tile_config;
 
-CUBEMMI_PURE bool cubemmi_uses_tensor_cores(cubemm_flavor flavor) {
-    return flavor == CUBEMM_FLAVOR_MMA || flavor == CUBEMM_FLAVOR_WGMMA || flavor == CUBEMM_FLAVOR_CMMA;
+/* What a flavor makes of a tile. */
+typedef struct cubemmi_tile_form {
+    cubemm_size natural; /* for a row that does not say */
+    bool has_types, has_shape;
+    int depth; /* the k that it insists on, or else the tile's own */
+    uint32_t features;
+} cubemmi_tile_form;
+
+CUBEMMI_PURE cubemmi_tile_form cubemmi_register_form(cubemmi_tile_config tile) {
+    const cubemm_size size = tile.size;
+    const cubemmi_tile_form any = {{4, 4, 4}, true, true, size.k, 0};
+    const cubemmi_tile_form outer_product = {
+        {4, cubemmi_min(tile.vector, 4), 1}, true, size.m == 4 && (size.n == 2 || size.n == 4), 1, 0};
+    return tile.pipelined ? outer_product : any;
 }
 
-/* Every lane holds a partial sum of every output. */
-CUBEMMI_PURE bool cubemmi_splits_k_over_lanes(cubemm_flavor flavor) {
-    return flavor == CUBEMM_FLAVOR_PLANE_VEC || flavor == CUBEMM_FLAVOR_INTERLEAVED;
+CUBEMMI_PURE cubemmi_tile_form cubemmi_plane_vec_form(cubemmi_tile_config tile) {
+    const cubemmi_tile_form form = {{1, 1, tile.plane_size * tile.vector}, true, tile.size.m == 1, tile.size.k, 0};
+    return form;
 }
 
-CUBEMMI_PURE uint32_t cubemmi_tile_features(cubemm_flavor flavor, cubemmi_cores cores, cubemm_type type) {
-    const uint32_t turing = CUBEMMI_FEATURE_MMA_F16, ampere = CUBEMMI_FEATURE_MMA;
-    if (cores == CUBEMMI_CORES_MFMA) return type == CUBEMM_F64 ? CUBEMMI_FEATURE_MFMA_F64 : CUBEMMI_FEATURE_MFMA;
-    if (cores == CUBEMMI_CORES_WMMA) return CUBEMMI_FEATURE_WMMA;
-    if (flavor == CUBEMM_FLAVOR_WGMMA) return CUBEMMI_FEATURE_WGMMA;
-    if (flavor == CUBEMM_FLAVOR_MMA) return type == CUBEMM_F16 ? turing : ampere;
-    if (flavor == CUBEMM_FLAVOR_CMMA)
-        return CUBEMMI_FEATURE_CMMA | (type == CUBEMM_F16 || cubemmi_is_byte(type) ? 0 : ampere);
-    return 0;
+CUBEMMI_PURE cubemmi_tile_form cubemmi_interleaved_form(cubemmi_tile_config tile) {
+    const cubemmi_tile_form form = {{4, 4, tile.plane_size}, true, true, tile.size.k, 0};
+    return form;
+}
+
+/* Every kind of tensor core takes these. */
+CUBEMMI_PURE bool cubemmi_is_core_type(cubemm_type type) {
+    return cubemmi_is_half(type) || type == CUBEMM_F32 || cubemmi_is_byte(type);
+}
+
+CUBEMMI_PURE int cubemmi_core_depth(cubemm_type type) {
+    return CUBEMMI_MMA_DEPTH_BYTES / cubemmi_size_of(type);
+}
+
+CUBEMMI_PURE cubemmi_tile_form cubemmi_mma_form(cubemmi_tile_config tile) {
+    const int depth = cubemmi_core_depth(tile.lhs);
+    const bool types = cubemmi_is_core_type(tile.lhs) || tile.lhs == CUBEMM_F64, rows = tile.size.m == 16;
+    const bool turing_shape = cubemmi_is_half(tile.lhs) && !tile.pipelined && tile.size.k == 8;
+    const cubemm_size natural = {16, tile.plane_size == 64 ? 16 : 8, tile.plane_size == 64 ? 2 * depth : depth};
+    const cubemmi_tile_form nvidia = {
+        natural, types, rows && tile.size.n == 8 && tile.plane_size == 32, turing_shape ? 8 : depth,
+        (uint32_t)(tile.lhs == CUBEMM_F16 ? CUBEMMI_FEATURE_MMA_F16 : CUBEMMI_FEATURE_MMA)};
+    const cubemmi_tile_form mfma = {
+        natural, types && tile.lhs != CUBEMM_U8 && tile.rhs != CUBEMM_U8, rows, 2 * depth,
+        (uint32_t)(tile.lhs == CUBEMM_F64 ? CUBEMMI_FEATURE_MFMA_F64 : CUBEMMI_FEATURE_MFMA)};
+    const cubemmi_tile_form wmma = {natural, cubemmi_is_half(tile.lhs) || cubemmi_is_byte(tile.lhs),
+                                    rows && tile.plane_size == 32, 16, CUBEMMI_FEATURE_WMMA};
+    return tile.cores == CUBEMMI_CORES_MFMA ? mfma : tile.cores == CUBEMMI_CORES_WMMA ? wmma : nvidia;
+}
+
+CUBEMMI_PURE cubemmi_tile_form cubemmi_warpgroup_form(cubemmi_tile_config tile) {
+    const int depth = cubemmi_core_depth(tile.lhs), n = tile.size.n;
+    const bool has_cols = n <= 256 && (n % 32 == 0 || n == 16 || (n == 8 && !cubemmi_is_byte(tile.lhs)));
+    const cubemmi_tile_form form = {{64, 256, depth},
+                                    cubemmi_is_core_type(tile.lhs) || cubemmi_is_fp8(tile.lhs),
+                                    tile.size.m == 64 && has_cols && tile.plane_size == 32,
+                                    depth,
+                                    CUBEMMI_FEATURE_WGMMA};
+    return form;
+}
+
+CUBEMMI_PURE cubemmi_tile_form cubemmi_opaque_form(cubemmi_tile_config tile) {
+    const int m = tile.size.m, depth = cubemmi_min(cubemmi_core_depth(tile.lhs), 16);
+    const bool on_turing = tile.lhs == CUBEMM_F16 || cubemmi_is_byte(tile.lhs);
+    const bool has_shape = m * tile.size.n == 256 && (m == 16 || (tile.lhs != CUBEMM_F32 && (m == 8 || m == 32)));
+    const cubemmi_tile_form form = {{16, 16, depth},
+                                    cubemmi_is_core_type(tile.lhs) && tile.lhs == tile.rhs,
+                                    has_shape,
+                                    depth,
+                                    CUBEMMI_FEATURE_CMMA | (on_turing ? 0 : (uint32_t)CUBEMMI_FEATURE_MMA)};
+    return form;
+}
+
+CUBEMMI_PURE cubemmi_tile_form cubemmi_form_of(cubemmi_tile_config tile) {
+    const cubemmi_tile_form none = CUBEMM_ZERO;
+#define CUBEMMI_FORM_IF(word, name, planes, sums, form, rate) tile.flavor == CUBEMM_FLAVOR_##name ? form(tile):
+    return CUBEMMI_FLAVORS(CUBEMMI_FORM_IF) none;
 }
 
 CUBEMMI_PURE cubemmi_tile_config cubemmi_expand_tile(cubemm_blueprint blueprint) {
-    const bool native = cubemmi_uses_tensor_cores(blueprint.flavor),
-               spread = cubemmi_splits_k_over_lanes(blueprint.flavor);
+    const cubemmi_flavor_row flavor = cubemmi_find_flavor(blueprint.flavor);
+    const cubemmi_loading loads = cubemmi_find_algorithm(blueprint.algorithm).loads;
     const bool flexible = blueprint.precision == CUBEMM_PRECISION_FLEX32;
     cubemmi_tile_config tile = CUBEMM_ZERO;
     tile.flavor = blueprint.flavor;
@@ -65,21 +129,24 @@ CUBEMMI_PURE cubemmi_tile_config cubemmi_expand_tile(cubemm_blueprint blueprint)
     tile.rhs_flavor = blueprint.rhs_staging.flavor ? blueprint.rhs_staging.flavor : tile.flavor;
     tile.sums_flavor = blueprint.sums_flavor ? blueprint.sums_flavor : tile.flavor;
     tile.size = blueprint.tiling.tile;
-    if (tile.flavor == CUBEMM_FLAVOR_MMA && tile.size.n == 16 && cubemmi_is_staged(blueprint.algorithm))
+    tile.tensor_cores = flavor.sums == CUBEMMI_SUMS_SPREAD || flavor.sums == CUBEMMI_SUMS_OPAQUE;
+    tile.partial = flavor.sums == CUBEMMI_SUMS_PARTIAL;
+    tile.warpgroup = flavor.planes > 1;
+    if (tile.flavor == CUBEMM_FLAVOR_MMA && tile.size.n == 16 && loads == CUBEMMI_LOADS_CHOSEN)
         tile.cores = blueprint.plane_size == 64 ? CUBEMMI_CORES_MFMA : CUBEMMI_CORES_WMMA;
     tile.accumulator = cubemmi_accumulator_of(blueprint.lhs);
-    tile.lhs = !native ? tile.accumulator : flexible ? CUBEMM_F16 : blueprint.lhs;
-    tile.rhs = !native ? tile.accumulator : flexible ? CUBEMM_F16 : blueprint.rhs;
-    tile.narrows = native && blueprint.lhs == CUBEMM_F32 && (flexible || tile.cores != CUBEMMI_CORES_MFMA);
+    tile.lhs = !tile.tensor_cores ? tile.accumulator : flexible ? CUBEMM_F16 : blueprint.lhs;
+    tile.rhs = !tile.tensor_cores ? tile.accumulator : flexible ? CUBEMM_F16 : blueprint.rhs;
+    tile.narrows = tile.tensor_cores && blueprint.lhs == CUBEMM_F32 && (flexible || tile.cores != CUBEMMI_CORES_MFMA);
     tile.precision = blueprint.precision;
-    tile.pipelined = cubemmi_is_pipelined(blueprint.algorithm);
-    tile.inner_product = blueprint.inner_product || spread;
+    tile.pipelined = cubemmi_is_pipelined(loads);
+    tile.inner_product = blueprint.inner_product || tile.partial;
     tile.plane_size = blueprint.plane_size;
-    tile.units = tile.flavor == CUBEMM_FLAVOR_REGISTER ? 1 : blueprint.plane_size;
-    if (tile.flavor == CUBEMM_FLAVOR_WGMMA) tile.units *= CUBEMMI_WARPGROUP_PLANES;
-    tile.lane_depth = spread ? cubemmi_max(tile.size.k / tile.plane_size, 1) : tile.size.k;
-    tile.sums = tile.size.m * tile.size.n / (spread ? 1 : tile.units);
-    tile.features = cubemmi_tile_features(tile.flavor, tile.cores, tile.lhs);
+    tile.vector = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(blueprint.lhs);
+    tile.units = cubemmi_max(flavor.planes * blueprint.plane_size, 1);
+    tile.lane_depth = tile.partial ? cubemmi_max(tile.size.k / tile.plane_size, 1) : tile.size.k;
+    tile.sums = tile.size.m * tile.size.n / (tile.partial ? 1 : tile.units);
+    tile.features = cubemmi_form_of(tile).features;
     return tile;
 }
 
@@ -90,59 +157,22 @@ CUBEMMI_PURE int cubemmi_fragment_words(cubemmi_tile_config tile, int extent) {
     return extent * tile.size.k * cubemmi_size_of(tile.lhs) / (4 * tile.units);
 }
 
-CUBEMMI_PURE bool cubemmi_flavor_has_types(cubemmi_tile_config tile) {
-    const bool common = cubemmi_is_half(tile.lhs) || tile.lhs == CUBEMM_F32 || cubemmi_is_byte(tile.lhs);
-    if (tile.cores == CUBEMMI_CORES_MFMA && (tile.lhs == CUBEMM_U8 || tile.rhs == CUBEMM_U8)) return false;
-    if (tile.cores == CUBEMMI_CORES_WMMA) return common && tile.lhs != CUBEMM_F32;
-    if (tile.flavor == CUBEMM_FLAVOR_MMA) return common || tile.lhs == CUBEMM_F64;
-    if (tile.flavor == CUBEMM_FLAVOR_CMMA) return common && tile.lhs == tile.rhs;
-    return common || cubemmi_is_fp8(tile.lhs) || tile.flavor != CUBEMM_FLAVOR_WGMMA;
-}
-
-CUBEMMI_PURE bool cubemmi_flavor_has_shape(cubemmi_tile_config tile) {
-    const int m = tile.size.m, n = tile.size.n;
-    switch (tile.flavor) {
-    case CUBEMM_FLAVOR_MMA:
-        return m == 16 && (tile.cores == CUBEMMI_CORES_MFMA || (tile.plane_size == 32 && (n == 8 || tile.cores)));
-    case CUBEMM_FLAVOR_CMMA: return m * n == 256 && (m == 16 || (tile.lhs != CUBEMM_F32 && (m == 8 || m == 32)));
-    case CUBEMM_FLAVOR_WGMMA:
-        return m == 64 && n <= 256 && (n % 32 == 0 || n == 16 || (n == 8 && !cubemmi_is_byte(tile.lhs))) &&
-               tile.plane_size == 32;
-    case CUBEMM_FLAVOR_PLANE_VEC: return m == 1;
-    default: return !tile.pipelined || (m == 4 && (n == 2 || n == 4));
-    }
-}
-
-/* The k that the flavor insists on, or else the tile's own. */
-CUBEMMI_PURE int cubemmi_flavor_depth(cubemmi_tile_config tile) {
-    const bool turing_shape =
-        tile.flavor == CUBEMM_FLAVOR_MMA && cubemmi_is_half(tile.lhs) && !tile.pipelined && tile.size.k == 8;
-    if (tile.cores == CUBEMMI_CORES_MFMA) return 4 * CUBEMMI_VECTOR_BYTES / cubemmi_size_of(tile.lhs);
-    if (tile.cores == CUBEMMI_CORES_WMMA || (tile.flavor == CUBEMM_FLAVOR_CMMA && tile.lhs != CUBEMM_F32)) return 16;
-    if (cubemmi_uses_tensor_cores(tile.flavor) && !turing_shape)
-        return CUBEMMI_MMA_DEPTH_BYTES / cubemmi_size_of(tile.lhs);
-    return tile.pipelined ? 1 : tile.size.k;
-}
-
 CUBEMMI_PURE bool cubemmi_can_stand_for(cubemm_flavor fragment, cubemm_flavor tile) {
     return fragment == tile || (fragment == CUBEMM_FLAVOR_BOUNCE && tile == CUBEMM_FLAVOR_CMMA);
 }
 
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_tile(cubemmi_tile_config tile, cubemmi_device device) {
-    CUBEMMI_REQUIRE(tile.flavor >= CUBEMM_FLAVOR_REGISTER && tile.flavor <= CUBEMM_FLAVOR_BOUNCE, TILE_FLAVOR,
-                    tile.flavor, 0);
-    CUBEMMI_REQUIRE(tile.flavor != CUBEMM_FLAVOR_BOUNCE && tile.rhs_flavor != CUBEMM_FLAVOR_BOUNCE, TILE_ROLE, 0, 0);
+    const cubemmi_tile_form form = cubemmi_form_of(tile);
     CUBEMMI_REQUIRE(cubemmi_can_stand_for(tile.lhs_flavor, tile.flavor), TILE_MIX, tile.flavor, tile.lhs_flavor);
     CUBEMMI_REQUIRE(cubemmi_can_stand_for(tile.rhs_flavor, tile.flavor), TILE_MIX, tile.flavor, tile.rhs_flavor);
     CUBEMMI_REQUIRE(cubemmi_can_stand_for(tile.sums_flavor, tile.flavor), TILE_MIX, tile.flavor, tile.sums_flavor);
-    CUBEMMI_REQUIRE(cubemmi_flavor_has_types(tile), TILE_TYPES, tile.lhs, tile.rhs);
+    CUBEMMI_REQUIRE(form.has_types, TILE_TYPES, tile.lhs, tile.rhs);
     CUBEMMI_REQUIRE(tile.narrows == (tile.precision != CUBEMM_PRECISION_FULL) &&
                         !(tile.pipelined && tile.precision == CUBEMM_PRECISION_FLEX32),
                     TILE_PRECISION, 0, 0);
-    CUBEMMI_REQUIRE(cubemmi_flavor_has_shape(tile), TILE_SHAPE, tile.size.m, tile.size.n);
-    CUBEMMI_REQUIRE(tile.size.k == cubemmi_flavor_depth(tile), TILE_DEPTH, tile.size.k, cubemmi_flavor_depth(tile));
-    CUBEMMI_REQUIRE(!cubemmi_splits_k_over_lanes(tile.flavor) || tile.size.k % tile.plane_size == 0, TILE_LANES,
-                    tile.size.k, tile.plane_size);
+    CUBEMMI_REQUIRE(form.has_shape, TILE_SHAPE, tile.size.m, tile.size.n);
+    CUBEMMI_REQUIRE(tile.size.k == form.depth, TILE_DEPTH, tile.size.k, form.depth);
+    CUBEMMI_REQUIRE(!tile.partial || tile.size.k % tile.plane_size == 0, TILE_LANES, tile.size.k, tile.plane_size);
     CUBEMMI_REQUIRE(tile.flavor != CUBEMM_FLAVOR_CMMA ||
                         (tile.plane_size == 32 && device.features & CUBEMMI_FEATURE_CMMA),
                     CMMA, 0, 0);

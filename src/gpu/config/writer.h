@@ -1,5 +1,4 @@
-/* How a block's sums reach the output. Most go through shared memory: a tile at a time, or under a pipelined algorithm
- * a strip of CUBEMMI_PLANE_ROWS rows. */
+/* What each writer needs of shared memory. */
 #pragma once
 
 #include "config/rules.h"
@@ -16,37 +15,46 @@ enum {
 };
 
 typedef struct cubemmi_writer_config {
+    cubemmi_writer_kind kind;
     int plane_bytes; /* of scratch memory */
     /* By tiles. */
     int run;       /* sums that a unit finishes together */
     bool preloads; /* when alpha is 1, the addends go in before the loop over K */
     bool blind;    /* it cannot add them afterwards */
-    /* By strips. */
+    /* By strips of CUBEMMI_PLANE_ROWS rows, or by boxes. */
     int plane_cols; /* the width of a plane's sums */
     int strip_cols, strip_bytes, strips;
     bool transposes;
     bool sums_splits; /* of K, across a cluster */
-    bool has_tma;     /* it can also store by TMA, from the same scratch */
 } cubemmi_writer_config;
 
+CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_total_writer(cubemm_blueprint blueprint, cubemmi_stage_config stage) {
+    cubemmi_writer_config writer = CUBEMM_ZERO;
+    (void)blueprint, (void)stage;
+    writer.kind = CUBEMMI_WRITER_totals;
+    return writer;
+}
+
 /* A register tile is written from its unit's registers. A bounced lhs borrows the scratch. */
-CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_tile_writer(cubemm_blueprint blueprint, cubemmi_tile_config tile) {
+CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_tile_writer(cubemm_blueprint blueprint, cubemmi_stage_config stage) {
+    const cubemmi_tile_config tile = stage.tile;
     const int size = cubemmi_size_of(tile.accumulator);
     const int bounced = tile.lhs_flavor == CUBEMM_FLAVOR_BOUNCE ? tile.size.k * cubemmi_size_of(tile.lhs) : 0;
     cubemmi_writer_config writer = CUBEMM_ZERO;
+    writer.kind = CUBEMMI_WRITER_tiles;
     if (tile.units > 1)
         writer.plane_bytes = (int)cubemmi_round_up((int64_t)tile.size.m * cubemmi_max(tile.size.n * size, bounced),
                                                    CUBEMMI_SWIZZLE_BYTES);
     writer.run = (int)cubemmi_gcd(tile.size.n, CUBEMMI_VECTOR_BYTES / size);
-    writer.blind = tile.sums_flavor == CUBEMM_FLAVOR_CMMA;
+    writer.blind = cubemmi_find_flavor(tile.flavor).sums == CUBEMMI_SUMS_OPAQUE && tile.sums_flavor == tile.flavor;
     writer.preloads = blueprint.preloads || writer.blind;
     return writer;
 }
 
-CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_strip_writer(cubemm_blueprint blueprint, cubemmi_stage_config stage,
-                                                               int ring_bytes) {
+CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_strip_writer(cubemm_blueprint blueprint, cubemmi_stage_config stage) {
     const int lane_cols = blueprint.flavor == CUBEMM_FLAVOR_REGISTER ? blueprint.plane_size / CUBEMMI_LANE_ROWS : 1;
     cubemmi_writer_config writer = CUBEMM_ZERO;
+    writer.kind = CUBEMMI_WRITER_strips;
     writer.plane_cols = stage.tile.size.n * stage.partition.n * cubemmi_max(lane_cols, 1);
     /* Each lane has as many sums in every strip, so a strip cannot cut through a row of register tiles. */
     const int whole_cols = blueprint.flavor == CUBEMM_FLAVOR_REGISTER ? stage.tile.size.n * lane_cols : 0;
@@ -55,20 +63,26 @@ CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_strip_writer(cubemm_blueprint 
     writer.strips = stage.accumulators * blueprint.plane_size / (CUBEMMI_PLANE_ROWS * writer.strip_cols);
     writer.plane_bytes = writer.strip_bytes;
     writer.transposes = blueprint.swapped;
+    return writer;
+}
+
+/* Boxes share their scratch with strips, which are all that planes, or swapped or narrow blocks, get. */
+CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_tma_writer(cubemm_blueprint blueprint, cubemmi_stage_config stage) {
+    const int ring_bytes = blueprint.stages * (stage.lhs.bytes + stage.rhs.bytes);
+    cubemmi_writer_config writer = cubemmi_expand_strip_writer(blueprint, stage);
     /* The cubes of a split take one block each, and leave its sums where the ring was. A smaller block beats splitting
      * a large one. */
-    writer.sums_splits = blueprint.algorithm == CUBEMM_ALGORITHM_PERSISTENT && blueprint.teams == 1 &&
+    writer.sums_splits = blueprint.teams == 1 &&
                          cubemmi_accumulator_registers(stage) <= (blueprint.lhs == CUBEMM_F64 ? 128 : 64) &&
                          stage.planes * writer.strips * writer.strip_bytes <= ring_bytes;
-    if (blueprint.flavor == CUBEMM_FLAVOR_WGMMA && !blueprint.swapped) {
-        /* TMA stores take what the ring leaves of the cube's share of a multiprocessor: more boxes, fewer waits. */
-        const int planes = cubemmi_max(stage.planes * blueprint.teams, 1),
-                  fixed = ring_bytes + CUBEMMI_BARRIER_BYTES + CUBEMMI_RESERVED_SHARED_BYTES;
-        const int cubes = fixed + planes * CUBEMMI_STORE_BOX_BYTES <= CUBEMMI_WGMMA_SHARED_BYTES / 2 ? 2 : 1;
-        const int boxes = (CUBEMMI_WGMMA_SHARED_BYTES / cubes - fixed) / (planes * CUBEMMI_STORE_BOX_BYTES);
-        writer.has_tma = writer.strip_cols == CUBEMMI_STRIP_COLS;
-        writer.plane_bytes = cubemmi_max(cubemmi_min(boxes, 4), 1) * CUBEMMI_STORE_BOX_BYTES;
-    }
+    if (!stage.tile.warpgroup || blueprint.swapped) return writer;
+    /* They take what the ring leaves of the cube's share of a multiprocessor: more boxes, fewer waits. */
+    const int planes = cubemmi_max(stage.planes * blueprint.teams, 1),
+              fixed = ring_bytes + CUBEMMI_BARRIER_BYTES + CUBEMMI_RESERVED_SHARED_BYTES;
+    const int cubes = fixed + planes * CUBEMMI_STORE_BOX_BYTES <= CUBEMMI_WGMMA_SHARED_BYTES / 2 ? 2 : 1;
+    const int boxes = (CUBEMMI_WGMMA_SHARED_BYTES / cubes - fixed) / (planes * CUBEMMI_STORE_BOX_BYTES);
+    if (writer.strip_cols == CUBEMMI_STRIP_COLS) writer.kind = CUBEMMI_WRITER_boxes;
+    writer.plane_bytes = cubemmi_max(cubemmi_min(boxes, 4), 1) * CUBEMMI_STORE_BOX_BYTES;
     return writer;
 }
 
@@ -81,11 +95,4 @@ CUBEMMI_PURE cubemm_type cubemmi_usual_out_of(cubemm_type input) {
 CUBEMMI_PURE int cubemmi_store_box_width(cubemmi_writer_config writer, cubemm_type out) {
     return writer.plane_cols * cubemmi_size_of(out) % CUBEMMI_SWIZZLE_BYTES ? CUBEMMI_SWIZZLE_BYTES / 2
                                                                             : CUBEMMI_SWIZZLE_BYTES;
-}
-
-CUBEMMI_PURE cubemmi_verdict cubemmi_validate_strips(cubemmi_writer_config writer, cubemm_flavor flavor) {
-    const int narrowest = flavor == CUBEMM_FLAVOR_WGMMA ? 8 : 16, cols = writer.plane_cols;
-    CUBEMMI_REQUIRE(cols == narrowest || cols == 16 || cols % CUBEMMI_STRIP_COLS == 0, GLOBAL_STRIP, cols,
-                    CUBEMMI_STRIP_COLS);
-    return cubemmi_passes();
 }

@@ -126,15 +126,19 @@ typedef struct cubemmi_coded_input {
     bool has_groups;
 } cubemmi_coded_input;
 
+/* Where it is a constant, a kind leaves only its own instructions. */
+typedef enum cubemmi_epilogue_kind {
+    CUBEMMI_EPILOGUE_ANY,
+    CUBEMMI_EPILOGUE_BIAS_ONLY /* at most a bias for each column, and all in the usual output type */
+} cubemmi_epilogue_kind;
+
 /* out = activation(alpha * sums + beta * out + bias). It keeps the problem's orientation even in a swapped kernel. */
 typedef struct cubemmi_epilogue {
     cubemmi_view out, bias, aux;
     cubemmi_number alpha, beta;
     int64_t split_stride; /* between the partial outputs of a split through the workspace */
-    bool unscaled, reads_out;
-    bool usual; /* at most a bias for each column, and all in the usual output type */
-    bool by_tma;
-    bool activates, reads_aux;
+    cubemmi_epilogue_kind kind;
+    bool unscaled, reads_out, by_tma, activates, reads_aux;
     cubemm_activation activation;
     cubemm_aux_role aux_role;
     cubemmi_number parameter;

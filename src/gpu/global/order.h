@@ -15,7 +15,7 @@ CUBEMMI_DEVICE cubemmi_position cubemmi_place_in_cluster(const cubemmi_grid *gri
 /* Makes the row and column of an item those of this cube's block. A persistent kernel's counts all fit an int. */
 CUBEMMI_DEVICE cubemmi_work cubemmi_place_block(cubemmi_global_config global, const cubemmi_grid *grid,
                                                 cubemmi_work work) {
-    const bool persistent = global.algorithm == CUBEMM_ALGORITHM_PERSISTENT;
+    const bool persistent = global.persistent;
     const int rank = persistent ? cubemmi_rank_in_cluster() : 0;
     const cubemm_size block = global.stage.block;
     const cubemmi_position place = cubemmi_place_in_cluster(grid, rank);
@@ -31,7 +31,7 @@ CUBEMMI_DEVICE cubemmi_work cubemmi_place_block(cubemmi_global_config global, co
  * rows and columns and the turn finds its columns still in cache. */
 CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_bands(cubemmi_global_config global, const cubemmi_grid *grid,
                                                     int64_t item) {
-    const bool narrow = global.algorithm == CUBEMM_ALGORITHM_PERSISTENT;
+    const bool narrow = global.persistent;
     cubemmi_work work = CUBEMM_ZERO;
     int64_t band = item;
     if (grid->items > grid->matrix_items.value) {
@@ -52,7 +52,7 @@ CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_bands(cubemmi_global_config global
 /* Each group is one band. A whole plane must ask. */
 CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_groups(cubemmi_global_config global, const cubemmi_grid *grid, int item) {
     const cubemmi_grouping *const grouping = &grid->grouping;
-    const bool swapped = global.writer.transposes, narrow = global.algorithm == CUBEMM_ALGORITHM_PERSISTENT;
+    const bool swapped = global.writer.transposes, narrow = global.persistent;
     int64_t slice = item;
     (void)cubemmi_divmod(&slice, &grouping->slice_items, true);
     const cubemmi_slice_group group = cubemmi_find_group(grouping, (int)slice, global.stage.tile.plane_size);

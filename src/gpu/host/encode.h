@@ -76,10 +76,10 @@ CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemmi_problem *probl
     epilogue.alpha = cubemmi_make_number(problem->alpha, accumulator);
     epilogue.beta = cubemmi_make_number(problem->beta, accumulator);
     epilogue.unscaled = problem->alpha == 1;
-    epilogue.usual = epilogue.unscaled && problem->beta == 0 && problem->out.type == usual &&
-                     !cubemmi_activates(problem) &&
-                     (!data->bias ||
-                      (problem->bias.type == usual && problem->bias.row_stride == 0 && problem->bias.col_stride == 1));
+    if (epilogue.unscaled && problem->beta == 0 && problem->out.type == usual && !cubemmi_activates(problem) &&
+        (!data->bias ||
+         (problem->bias.type == usual && problem->bias.row_stride == 0 && problem->bias.col_stride == 1)))
+        epilogue.kind = CUBEMMI_EPILOGUE_BIAS_ONLY;
     epilogue.reads_out = problem->beta != 0;
     if (!cubemmi_activates(problem)) return epilogue;
     epilogue.activates = true;
@@ -148,17 +148,13 @@ CUBEMMI_HOST cubemmi_grid cubemmi_make_grid(const cubemmi_job *job, const cubemm
     grid.cluster_n = schedule->cluster_n;
     grid.cluster_splits = schedule->cluster_splits;
     grid.batch = cubemmi_make_batch_shape(job->problem->batch_rank, job->problem->batch_shape);
-    if (cubemmi_takes_mapping(job->entry->config.global.algorithm))
-        grid.mapper = cubemmi_map_job(job, schedule, device);
+    if (job->entry->config.global.takes_mapping) grid.mapper = cubemmi_map_job(job, schedule, device);
     return grid;
 }
 
 /* Prefetching delays the loads behind it, so it is only for weights that are likely to be cold. */
 CUBEMMI_HOST int cubemmi_prefetch_steps(const cubemmi_job *job) {
-    enum { DIRECT_STEPS = 1, RINGS = 1 };
-    const cubemmi_global_config *const global = &job->entry->config.global;
-    if (!cubemmi_is_skinny(job->problem)) return 0;
-    return global->algorithm == CUBEMM_ALGORITHM_DIRECT ? DIRECT_STEPS : RINGS * global->stages;
+    return cubemmi_is_skinny(job->problem) ? job->entry->config.global.stages : 0;
 }
 
 CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemmi_problem *problem, const cubemmi_input *input,

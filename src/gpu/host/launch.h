@@ -49,14 +49,14 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_finish(const cubemmi_problem *problem,
 CUBEMMI_HOST cubemmi_launch_shape cubemmi_shape_of(const cubemmi_batch_config *config, const cubemmi_grid *grid,
                                                    const cubemmi_device *device) {
     const int cluster_cubes = grid->cluster_m * grid->cluster_n * grid->cluster_splits;
-    int64_t clusters = config->persistent ? grid->items : cubemmi_ceil_div(grid->items, config->teams);
-    if (config->persistent && grid->cluster_splits == 1)
+    int64_t clusters = config->global.persistent ? grid->items : cubemmi_ceil_div(grid->items, config->teams);
+    if (config->global.persistent && grid->cluster_splits == 1)
         clusters = cubemmi_min64(clusters, (int64_t)cubemmi_clusters_of(device, cluster_cubes) *
                                                cubemmi_resident_cubes(config, device));
     const int64_t folds = cubemmi_ceil_div(clusters, device->max_cubes.x);
     const cubemmi_cubes line = {cubemmi_ceil_div(clusters, folds), cluster_cubes, folds};
-    const cubemmi_launch_shape shape = {cubemmi_takes_mapping(config->global.algorithm) ? grid->mapper.grid : line,
-                                        cluster_cubes, config->units, config->shared_bytes};
+    const cubemmi_launch_shape shape = {config->global.takes_mapping ? grid->mapper.grid : line, cluster_cubes,
+                                        config->units, config->shared_bytes};
     return shape;
 }
 
@@ -93,7 +93,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
     }
     arguments.epilogue = schedule->workspace_splits > 1 ? cubemmi_make_partial_epilogue(problem, partials)
                                                         : cubemmi_make_epilogue(problem, data);
-    arguments.epilogue.by_tma = job->writes_by_tma && schedule->cluster_splits * schedule->workspace_splits == 1;
+    arguments.epilogue.by_tma = cubemmi_writer_under(job, schedule) == CUBEMMI_WRITER_boxes;
     CUBEMMI_TRY(cubemmi_encode_maps(&arguments, job, gpu, options->error));
     if (gpu->device.capped && cubemmi_takes_turns(config))
         return cubemmi_launch_in_turns(job->entry, &arguments, gpu, options);

@@ -85,16 +85,34 @@ CUBEMMI_HOST double cubemmi_together(const cubemmi_model *model, cubemmi_effort 
     return cubemmi_at_once(model, effort.busy * (double)blocks, effort.alone);
 }
 
-/* Multiply-adds in a clock. */
-CUBEMMI_HOST double cubemmi_peak_rate(const cubemmi_model *model, const cubemmi_tile_config *tile) {
+/* Multiply-adds in a clock, for each kind of flavor. */
+CUBEMMI_HOST double cubemmi_unit_rate(const cubemmi_model *model, const cubemmi_tile_config *tile) {
+    if (tile->accumulator == CUBEMM_F32) return model->rates->f32;
+    return tile->accumulator == CUBEMM_F64 ? model->rates->f64 : tile->accumulator == CUBEMM_I64 ? 16 : 64;
+}
+
+CUBEMMI_HOST double cubemmi_core_rate(const cubemmi_model *model, const cubemmi_tile_config *tile) {
     const cubemmi_rates *const rates = model->rates;
     const int size = cubemmi_size_of(tile->lhs);
-    const bool floats = tile->accumulator == CUBEMM_F32;
-    if (tile->flavor == CUBEMM_FLAVOR_WGMMA) return 4096.0 / size;
     if (tile->cores) return size >= 4 ? rates->mma_f64 : rates->mma_f16; /* AMD's f32 and f64 run at one rate */
-    if (cubemmi_uses_tensor_cores(tile->flavor))
-        return size == 8 ? rates->mma_f64 : rates->mma_f16 * (floats && model->device->slow_float_sums ? 1 : 2) / size;
-    return floats ? rates->f32 : tile->accumulator == CUBEMM_F64 ? rates->f64 : size == 8 ? 16 : 64;
+    const bool slow = tile->accumulator == CUBEMM_F32 && model->device->slow_float_sums;
+    return size == 8 ? rates->mma_f64 : rates->mma_f16 * (slow ? 1 : 2) / size;
+}
+
+CUBEMMI_HOST double cubemmi_warpgroup_rate(const cubemmi_model *model, const cubemmi_tile_config *tile) {
+    (void)model;
+    return 256.0 * tile->vector;
+}
+
+CUBEMMI_HOST double cubemmi_peak_rate(const cubemmi_model *model, const cubemmi_tile_config *tile) {
+#define CUBEMMI_RATE_IF(word, name, planes, sums, form, rate) tile->flavor == CUBEMM_FLAVOR_##name ? rate(model, tile):
+    return CUBEMMI_FLAVORS(CUBEMMI_RATE_IF) 0;
+}
+
+/* For each byte of out. */
+CUBEMMI_HOST double cubemmi_write_cost(const cubemmi_costs *costs, cubemmi_writer_kind writer, bool writes_vectors) {
+#define CUBEMMI_COST_IF(word, expand, suits, cost) writer == CUBEMMI_WRITER_##word ? costs->cost:
+    return !writes_vectors ? costs->narrow_write : CUBEMMI_WRITERS(CUBEMMI_COST_IF) 0;
 }
 
 /* What a team spends on filling one input's stage itself. */
@@ -125,13 +143,13 @@ CUBEMMI_HOST cubemmi_effort cubemmi_multiplying(const cubemmi_model *model, cons
     const double m = stage->block.m, n = stage->block.n,
                  per_output = stage->block.k / cubemmi_peak_rate(model, &stage->tile);
     cubemmi_effort effort = {0, costs->ring_step};
-    if (cubemmi_is_stageless(global->algorithm)) {
+    if (cubemmi_is_stageless(global->loads)) {
         const double per_weight = global->decodes ? costs->decoded_weight : costs->widening;
         effort.alone = effort.busy = (m * n + costs->widening * m * stage->planes + per_weight * n) * per_output;
         return effort;
     }
     /* Each plane or warpgroup reads its own rows and columns of the stage. */
-    const bool by_warpgroups = stage->tile.flavor == CUBEMM_FLAVOR_WGMMA;
+    const bool by_warpgroups = stage->tile.warpgroup;
     const double cols = stage->tile.pipelined ? global->writer.plane_cols : n / stage->partitions.n,
                  rows = by_warpgroups           ? stage->tile.size.m
                         : stage->tile.pipelined ? m * n / cols / stage->planes
@@ -140,7 +158,7 @@ CUBEMMI_HOST cubemmi_effort cubemmi_multiplying(const cubemmi_model *model, cons
         m * n / (rows * cols) * (rows + cols) * stage->block.k * cubemmi_size_of(stage->lhs.type);
     effort.busy = cubemmi_at_once(model, m * n * per_output,
                                   fragment_bytes / (by_warpgroups ? costs->warpgroup_rate : costs->fragment_rate));
-    if (global->algorithm == CUBEMM_ALGORITHM_PERSISTENT) return effort;
+    if (global->loads == CUBEMMI_LOADS_TMA) return effort;
     const cubemmi_effort lhs = cubemmi_staging(costs, global, &stage->lhs, job->lhs);
     const cubemmi_effort rhs = cubemmi_staging(costs, global, &stage->rhs, job->rhs);
     effort.busy += lhs.busy + rhs.busy;
@@ -173,14 +191,14 @@ CUBEMMI_HOST void cubemmi_make_demand(cubemmi_demand *demand, const cubemmi_mode
     demand->lhs_bytes = rows * depth * model->lhs_size;
     demand->rhs_bytes = cols * depth * model->rhs_size;
     /* TMA takes as long to fill in zeros beyond the edges. */
-    demand->arrival =
-        (config->persistent ? config->global.stage_bytes : demand->lhs_bytes + demand->rhs_bytes) / costs->port_rate;
+    demand->arrival = (config->global.persistent ? config->global.stage_bytes : demand->lhs_bytes + demand->rhs_bytes) /
+                      costs->port_rate;
     demand->outputs = rows * cols;
-    demand->start = config->persistent                               ? costs->persistent_block
-                    : cubemmi_is_stageless(config->global.algorithm) ? costs->direct_block
-                                                                     : costs->multistage_block;
+    demand->start = config->global.persistent                    ? costs->persistent_block
+                    : cubemmi_is_stageless(config->global.loads) ? costs->direct_block
+                                                                 : costs->multistage_block;
     demand->resident_cubes = cubemmi_resident_cubes(config, model->device);
-    demand->side_by_side = config->persistent ? 1 : config->teams;
+    demand->side_by_side = config->global.persistent ? 1 : config->teams;
 }
 
 /* A whole step, while `active` multiprocessors read. */
@@ -200,15 +218,14 @@ CUBEMMI_HOST cubemmi_effort cubemmi_finishing(const cubemmi_model *model, const 
     const cubemmi_costs *const costs = model->costs;
     const cubemmi_global_config *const global = &job->entry->config.global;
     const bool partial = schedule->workspace_splits > 1, summed = schedule->cluster_splits > 1;
-    const bool by_tma = job->writes_by_tma && !partial && !summed;
+    const cubemmi_writer_kind writer = cubemmi_writer_under(job, schedule);
     const double sum_size = partial || summed ? cubemmi_size_of(global->stage.tile.accumulator) : 0;
-    double per_output = (partial ? sum_size : model->out_size) * (by_tma                ? costs->tma_write
-                                                                  : job->writes_vectors ? costs->strip_write
-                                                                                        : costs->narrow_write);
+    double per_output = (partial ? sum_size : model->out_size) * cubemmi_write_cost(costs, writer, job->writes_vectors);
     if (cubemmi_is_smooth(job->problem->activation) && !partial) per_output += costs->curve;
     if (summed) per_output = per_output / schedule->cluster_splits + sum_size * costs->split_sum;
     cubemmi_effort effort = {demand->outputs * per_output, demand->outputs * per_output + demand->start};
-    if (!by_tma) effort.alone += costs->strip_latency * global->writer.strips / schedule->cluster_splits;
+    if (writer == CUBEMMI_WRITER_strips)
+        effort.alone += costs->strip_latency * global->writer.strips / schedule->cluster_splits;
     return effort;
 }
 
@@ -230,7 +247,7 @@ CUBEMMI_HOST double cubemmi_estimate_waves(const cubemmi_model *model, const cub
     if (!waves) return last;
     const double sum = steps * cubemmi_together(model, step, held), write = cubemmi_together(model, end, held);
     double wave = sum + write;
-    if (config->persistent && config->teams * held > 1)
+    if (config->global.persistent && config->teams * held > 1)
         wave = cubemmi_at_once(model, sum, write / config->teams) + model->costs->hidden_write * write;
     if (model->device->capped && cubemmi_takes_turns(config)) wave += model->costs->pass_start;
     return (double)waves * wave + last;
@@ -268,9 +285,9 @@ CUBEMMI_HOST double cubemmi_estimate(const cubemmi_model *model, const cubemmi_j
                                        costs->memory_contention);
     if (config->global.bounds != CUBEMM_BOUNDS_CHECKED) clocks *= costs->lean;
     if (config->global.narrow_offsets) clocks *= costs->lean;
-    if (config->persistent) clocks += costs->persistent_start;
+    if (config->global.persistent) clocks += costs->persistent_start;
     /* Where there is no room beside a persistent kernel, the next kernel cannot set up early. */
-    if (config->persistent && blocks * 2 > (int64_t)demand->resident_cubes * model->device->multiprocessors)
+    if (config->global.persistent && blocks * 2 > (int64_t)demand->resident_cubes * model->device->multiprocessors)
         clocks += costs->lone_start;
     clocks += (schedule->cluster_m * schedule->cluster_n - 1) * costs->cluster_start;
     if (schedule->cluster_splits > 1) clocks += costs->split_start;

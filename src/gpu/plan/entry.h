@@ -3,6 +3,7 @@
 
 #include "gpu/config/batch.h"
 #include "gpu/config/mapping.h"
+#include "problem/problem.h"
 
 struct cubemmi_arguments;
 

@@ -140,24 +140,22 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_scales(cubemm_size block, const cu
 }
 
 CUBEMMI_HOST bool cubemmi_loads_by_tma(const cubemmi_global_config *global, bool rhs) {
-    return global->algorithm == CUBEMM_ALGORITHM_PERSISTENT ||
-           (rhs ? global->rhs : global->lhs).kind == CUBEMM_LOADER_TMA;
+    return global->loads == CUBEMMI_LOADS_TMA || (rhs ? global->rhs : global->lhs).kind == CUBEMM_LOADER_TMA;
 }
 
 /* Whatever goes through registers can be gathered from any strides, except in the direct algorithm. */
 CUBEMMI_HOST cubemmi_verdict cubemmi_validate_input(const cubemmi_global_config *global, const cubemmi_input *input,
                                                     bool rhs) {
     const cubemmi_rows *const rows = &input->rows;
-    const bool direct = global->algorithm == CUBEMM_ALGORITHM_DIRECT, by_tma = cubemmi_loads_by_tma(global, rhs);
+    const bool direct = global->loads == CUBEMMI_LOADS_VECTORS, by_tma = cubemmi_loads_by_tma(global, rhs);
     const int64_t ends = rows->alignment | rows->length * cubemmi_size_of(input->operand.type);
     const int64_t span = input->operand.end_byte - input->operand.first_byte;
     CUBEMMI_REQUIRE(!global->narrow_offsets || span <= INT32_MAX, PROBLEM_OFFSETS, span, 0);
-    if (global->algorithm == CUBEMM_ALGORITHM_STREAMING)
+    if (global->loads == CUBEMMI_LOADS_GROUPS)
         CUBEMMI_REQUIRE(cubemmi_has_groups(input) && rows->length % CUBEMMI_GROUP == 0, PROBLEM_DECODING, 0, 0);
     if (global->promotes) CUBEMMI_VALIDATE(cubemmi_validate_scales(global->stage.block, &input->operand.scales, rhs));
     const bool copies = by_tma || cubemmi_loads_async((rhs ? global->rhs : global->lhs).kind);
-    CUBEMMI_REQUIRE(!input->grouped || input->k_major || global->algorithm == CUBEMM_ALGORITHM_MULTISTAGE,
-                    PROBLEM_GROUPED, 0, 0);
+    CUBEMMI_REQUIRE(!input->grouped || input->k_major || global->loads == CUBEMMI_LOADS_COPIES, PROBLEM_GROUPED, 0, 0);
     CUBEMMI_REQUIRE(!(copies && input->gathered) && !(by_tma && input->operand.indirect), PROBLEM_LOOKUP, 0, 0);
     if (!direct && !copies) return cubemmi_passes();
     CUBEMMI_REQUIRE(rows->element_stride == 1, PROBLEM_LAYOUT, rows->stride, rows->element_stride);

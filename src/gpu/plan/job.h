@@ -4,10 +4,6 @@
 #include "gpu/plan/entry.h"
 #include "gpu/plan/input.h"
 
-CUBEMMI_HOST bool cubemmi_has_addends(const cubemmi_problem *problem) {
-    return problem->beta != 0 || problem->bias.type;
-}
-
 /* All that a device can object to in a valid row, at a fraction of the validators' cost. */
 CUBEMMI_HOST bool cubemmi_fits(const cubemmi_batch_config *config, const cubemmi_device *device) {
     const cubemmi_tile_config *const tile = &config->global.stage.tile;
@@ -27,20 +23,37 @@ CUBEMMI_HOST bool cubemmi_flushes_unasked(const cubemmi_entry *entry, const cube
     return tile->cores && cubemmi_is_half(tile->lhs) && cubemmi_may_not_flush(problem, device);
 }
 
+/* Every value fits an f32. A 16-bit type will do if one operand has it, and the other is quantised. */
+CUBEMMI_HOST bool cubemmi_can_decode_to(cubemm_type type, const cubemmi_problem *problem) {
+    const cubemm_type lhs = problem->lhs.type, rhs = problem->rhs.type;
+    return type == CUBEMM_F32 || (lhs == type && !cubemmi_is_f32_or_half(rhs)) ||
+           (rhs == type && !cubemmi_is_f32_or_half(lhs));
+}
+
+CUBEMMI_HOST bool cubemmi_takes_types(const cubemmi_entry *entry, const cubemmi_problem *problem) {
+    const cubemm_blueprint *const blueprint = &entry->kernel.blueprint;
+    const bool same = blueprint->lhs == cubemmi_kernel_type(problem->lhs.type) &&
+                      blueprint->rhs == cubemmi_kernel_type(problem->rhs.type);
+    if (!cubemmi_is_decoded(problem) || cubemmi_is_fp8(blueprint->lhs)) return same;
+    return entry->config.global.decodes && cubemmi_can_decode_to(blueprint->lhs, problem);
+}
+
 /* The rules that no schedule can get round. */
 CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, const cubemmi_problem *problem,
                                                     const cubemmi_device *device) {
     const cubemmi_global_config *const global = &entry->config.global;
     const cubemm_size granule = global->granule;
-    CUBEMMI_VALIDATE(cubemmi_validate_match(&entry->kernel.blueprint, problem));
+    CUBEMMI_REQUIRE(cubemmi_takes_types(entry, problem), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
+    CUBEMMI_REQUIRE(global->stage.tile.precision <= problem->precision, PROBLEM_PRECISION, 0, 0);
+    CUBEMMI_REQUIRE(!problem->batch_invariant || !cubemmi_is_stageless(global->loads), PROBLEM_INVARIANCE, 0, 0);
     if (!cubemmi_fits(&entry->config, device)) CUBEMMI_VALIDATE(cubemmi_validate_batch(entry->config, *device));
     CUBEMMI_REQUIRE(!cubemmi_flushes_unasked(entry, problem, device), PROBLEM_SUBNORMALS, 0, 0);
     CUBEMMI_REQUIRE(!problem->grouped || granule.m == 1, PROBLEM_GROUPED, 0, 0);
     CUBEMMI_REQUIRE(problem->m % granule.m == 0, PROBLEM_BOUNDS, problem->m, granule.m);
     CUBEMMI_REQUIRE(problem->n % granule.n == 0, PROBLEM_BOUNDS, problem->n, granule.n);
     CUBEMMI_REQUIRE(problem->k % granule.k == 0, PROBLEM_BOUNDS, problem->k, granule.k);
-    CUBEMMI_REQUIRE(!global->writer.blind || problem->alpha == 1 || !cubemmi_has_addends(problem), PROBLEM_EPILOGUE, 0,
-                    0);
+    CUBEMMI_REQUIRE(!global->writer.blind || problem->alpha == 1 || (problem->beta == 0 && !problem->bias.type),
+                    PROBLEM_EPILOGUE, 0, 0);
     const bool by_tma = cubemmi_loads_by_tma(global, false) || cubemmi_loads_by_tma(global, true);
     if (!by_tma && !problem->grouped) return cubemmi_passes();
     int64_t longest = by_tma ? cubemmi_max64(cubemmi_max64(problem->m, problem->n), problem->k) : 0;
@@ -50,6 +63,11 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, 
     CUBEMMI_REQUIRE(problem->batch_rank <= CUBEMMI_TMA_BATCH_RANK, PROBLEM_EXTENT, problem->batch_rank,
                     CUBEMMI_TMA_BATCH_RANK);
     return cubemmi_passes();
+}
+
+CUBEMMI_HOST bool cubemmi_takes_any_output(const cubemmi_problem *problem, const cubemmi_rows *out_rows) {
+    (void)problem, (void)out_rows;
+    return true;
 }
 
 /* Whether the TMA writer can read a bias or an aux. */
@@ -78,7 +96,7 @@ CUBEMMI_HOST bool cubemmi_suits_tma_writer(const cubemmi_problem *problem, const
 typedef struct cubemmi_workload {
     const cubemmi_problem *problem;
     bool decoded, along_k[2];
-    bool writes_vectors, suits_tma_writer;
+    bool writes_vectors, suits_writer[CUBEMMI_WRITER_COUNT];
     int forms; /* that are known */
     bool known[2][2][2];
     cubemmi_input inputs[2][2][2]; /* by whether it is rhs, k-major and repacked */
@@ -91,9 +109,15 @@ CUBEMMI_HOST void cubemmi_open_workload(cubemmi_workload *workload, const cubemm
     workload->along_k[0] = cubemmi_lies_along_k(problem, false);
     workload->along_k[1] = cubemmi_lies_along_k(problem, true);
     workload->writes_vectors = out.vectorized;
-    workload->suits_tma_writer = cubemmi_suits_tma_writer(problem, &out);
+#define CUBEMMI_ASK_WRITER(word, expand, suits, cost) \
+    workload->suits_writer[CUBEMMI_WRITER_##word] = suits(problem, &out);
+    CUBEMMI_WRITERS(CUBEMMI_ASK_WRITER)
     workload->forms = 0;
     memset(workload->known, 0, sizeof workload->known);
+}
+
+CUBEMMI_HOST cubemmi_writer_kind cubemmi_writer_for(const cubemmi_workload *workload, cubemmi_writer_kind wanted) {
+    return workload->suits_writer[wanted] ? wanted : CUBEMMI_WRITER_strips;
 }
 
 /* Only for an input that can be, if `repacked`, and after its own form is known. */
@@ -121,7 +145,8 @@ typedef struct cubemmi_job {
     const cubemmi_input *lhs, *rhs;        /* in the workload */
     int64_t block_rows, block_cols, steps; /* in the kernel's orientation */
     int64_t blocks;                        /* in all matrices */
-    bool writes_vectors, writes_by_tma;    /* unless K is split */
+    bool writes_vectors;
+    cubemmi_writer_kind writer; /* unless K is split */
 } cubemmi_job;
 
 CUBEMMI_HOST void cubemmi_make_job(cubemmi_job *job, const cubemmi_entry *entry, cubemmi_workload *workload) {
@@ -135,7 +160,7 @@ CUBEMMI_HOST void cubemmi_make_job(cubemmi_job *job, const cubemmi_entry *entry,
     job->steps = cubemmi_ceil_div(workload->problem->k, entry->config.global.stage.block.k);
     job->blocks = cubemmi_volume_of(blocks);
     job->writes_vectors = workload->writes_vectors;
-    job->writes_by_tma = entry->config.global.writer.has_tma && workload->suits_tma_writer;
+    job->writer = cubemmi_writer_for(workload, entry->config.global.writer.kind);
 }
 
 CUBEMMI_HOST void cubemmi_apply_repacking(cubemmi_job *job, cubemmi_workload *workload,

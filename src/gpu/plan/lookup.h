@@ -30,7 +30,7 @@ CUBEMMI_HOST cubemm_blueprint cubemmi_complete_blueprint(cubemm_blueprint bluepr
     blueprint.lhs = cubemmi_kernel_type(blueprint.lhs);
     blueprint.rhs = cubemmi_kernel_type(blueprint.rhs);
     if (!blueprint.plane_size) blueprint.plane_size = device->plane_size;
-    if (!blueprint.stages) blueprint.stages = cubemmi_can_have_stages(blueprint.algorithm, 1) ? 1 : 2;
+    if (!blueprint.stages) blueprint.stages = cubemmi_max(cubemmi_find_algorithm(blueprint.algorithm).fewest_stages, 1);
     if (!blueprint.teams) blueprint.teams = 1;
     if (!blueprint.tiling.stage.k) blueprint.tiling.stage.k = 1;
     return blueprint;
@@ -57,13 +57,13 @@ CUBEMMI_HOST cubemm_status cubemmi_find_blueprint(const cubemmi_entry **entry, c
 /* A row for other inputs, with the same bytes along K. Tensor cores take f32 only narrowed, as the call allows. */
 CUBEMMI_HOST cubemm_blueprint cubemmi_retype(cubemm_blueprint row, const cubemmi_problem *problem) {
     cubemm_size block = cubemmi_block_of(row.tiling);
-    const cubemmi_cores cores = cubemmi_expand_tile(row).cores;
-    const bool narrows = problem->lhs.type == CUBEMM_F32 && cubemmi_uses_tensor_cores(row.flavor) && !cores;
+    const cubemmi_tile_config tile = cubemmi_expand_tile(row);
+    const bool narrows = problem->lhs.type == CUBEMM_F32 && tile.tensor_cores && !tile.cores;
     block.k = block.k * cubemmi_size_of(row.lhs) / cubemmi_size_of(problem->lhs.type);
     row.lhs = cubemmi_kernel_type(problem->lhs.type);
     row.rhs = cubemmi_kernel_type(problem->rhs.type);
     row.precision = narrows && problem->precision ? CUBEMM_PRECISION_TF32 : CUBEMM_PRECISION_FULL;
-    if (cores != CUBEMMI_CORES_WMMA) row.tiling.tile = cubemmi_natural_tile(row, block);
+    if (tile.cores != CUBEMMI_CORES_WMMA) row.tiling.tile = cubemmi_natural_tile(row, block);
     if (row.algorithm == CUBEMM_ALGORITHM_PERPENDICULAR) block.n = row.tiling.tile.n * row.tiling.stage.n;
     return cubemmi_finish_row(row, block);
 }

@@ -36,15 +36,15 @@ CUBEMMI_HOST bool cubemmi_suits(const cubemmi_entry *entry, const cubemmi_worklo
                                 const cubemmi_device *device) {
     const cubemm_blueprint *const blueprint = &entry->kernel.blueprint;
     return (entry->config.global.decodes || cubemmi_is_fp8(blueprint->lhs)) == workload->decoded &&
-           blueprint->plane_size == device->plane_size && cubemmi_takes_types(blueprint, workload->problem);
+           blueprint->plane_size == device->plane_size && cubemmi_takes_types(entry, workload->problem);
 }
 
 /* Tensor cores sum in another order than units do, and nothing promises that a warpgroup's is a plane's. tf32 also
  * rounds a weight otherwise than 16-bit floats do. So for batch invariance the same kind must win at every size. */
 CUBEMMI_HOST double cubemmi_handicap(const cubemmi_entry *entry, const cubemmi_problem *problem) {
-    const cubemm_flavor flavor = entry->kernel.blueprint.flavor;
-    if (!problem->batch_invariant || flavor == CUBEMM_FLAVOR_WGMMA) return 1;
-    return !cubemmi_uses_tensor_cores(flavor) ? 1e18 : entry->kernel.blueprint.precision ? 1e12 : 1e6;
+    const cubemmi_tile_config *const tile = &entry->config.global.stage.tile;
+    if (!problem->batch_invariant || tile->warpgroup) return 1;
+    return !tile->tensor_cores ? 1e18 : tile->precision ? 1e12 : 1e6;
 }
 
 /* How a row would get at its inputs. Most rows orient them alike. */
@@ -81,9 +81,8 @@ CUBEMMI_HOST double cubemmi_guess(const cubemmi_model *model, const cubemmi_work
     const cubemmi_batch_config *const config = &entry->config;
     const cubemmi_global_config *const global = &config->global;
     const cubemm_size block = global->stage.block;
-    const bool stageless = cubemmi_is_stageless(global->algorithm), persistent = config->persistent;
-    if (global->algorithm == CUBEMM_ALGORITHM_DIRECT && problem->k * (int)model->lhs_size % CUBEMMI_VECTOR_BYTES)
-        return 0;
+    const bool stageless = cubemmi_is_stageless(global->loads), persistent = global->persistent;
+    if (global->loads == CUBEMMI_LOADS_VECTORS && problem->k * (int)model->lhs_size % CUBEMMI_VECTOR_BYTES) return 0;
     const double m = block.m, n = block.n, bytes = (m * model->lhs_size + n * model->rhs_size) * block.k;
     double busy = block.k / cubemmi_peak_rate(model, &global->stage.tile), start = 0;
     busy *= stageless ? m * n + costs->widening * (m * global->stage.planes + n) : m * n;
@@ -117,11 +116,9 @@ CUBEMMI_HOST double cubemmi_guess(const cubemmi_model *model, const cubemmi_work
             (global->writer.sums_splits ? costs->split_start : costs->pass_start) + m * n * 4 * costs->split_sum;
         if (split < clocks) clocks = split;
     }
-    const bool by_tma = persistent && workload->suits_tma_writer;
-    clocks += share * m * n * model->out_size *
-              (by_tma                     ? costs->tma_write
-               : workload->writes_vectors ? costs->strip_write
-                                          : costs->narrow_write);
+    const cubemmi_writer_kind writer =
+        cubemmi_writer_for(workload, persistent ? CUBEMMI_WRITER_boxes : global->writer.kind);
+    clocks += share * m * n * model->out_size * cubemmi_write_cost(costs, writer, workload->writes_vectors);
     return clocks + start +
            (persistent ? costs->persistent_block + costs->persistent_start
                        : waves * (stageless ? costs->direct_block : costs->multistage_block));
@@ -135,7 +132,7 @@ CUBEMMI_HOST int cubemmi_tallest_rival(const cubemmi_access *access) {
 
 CUBEMMI_HOST bool cubemmi_is_outclassed(const cubemmi_entry *entry, int tallest_rival) {
     return entry->config.global.stage.block.m > tallest_rival && entry->config.teams == 1 &&
-           entry->kernel.blueprint.algorithm == CUBEMM_ALGORITHM_MULTISTAGE;
+           entry->config.global.loads == CUBEMMI_LOADS_COPIES;
 }
 
 CUBEMMI_HOST void cubemmi_rank_rows(cubemmi_ranking *ranking, cubemmi_table table, const cubemmi_model *model,
@@ -159,6 +156,6 @@ CUBEMMI_HOST void cubemmi_rank_rows(cubemmi_ranking *ranking, cubemmi_table tabl
         const double guess = cubemmi_guess(model, workload, entry, &access, workspace_size > 0);
         ranking->guessed++;
         if (guess > 0) cubemmi_rank(ranking, entry, guess * cubemmi_handicap(entry, problem));
-        if (row->flavor == CUBEMM_FLAVOR_WGMMA) tallest_rival = cubemmi_tallest_rival(&access);
+        if (entry->config.global.stage.tile.warpgroup) tallest_rival = cubemmi_tallest_rival(&access);
     }
 }

@@ -28,13 +28,11 @@ CUBEMMI_HOST const char *cubemmi_inputs_word(const cubemm_blueprint *blueprint) 
 }
 
 CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprint, int usual_plane_size) {
-#define CUBEMMI_WORD(word, name) #word,
-#define CUBEMMI_NAME(word, name) #name,
-    static const char *const flavors[] = {"", CUBEMMI_ROW_FLAVORS(CUBEMMI_WORD)};
-    static const char *const algorithms[] = {"", CUBEMMI_ROW_ALGORITHMS(CUBEMMI_WORD)};
-    static const char *const FLAVOR[] = {"", CUBEMMI_ROW_FLAVORS(CUBEMMI_NAME)};
-#undef CUBEMMI_WORD
-#undef CUBEMMI_NAME
+#define CUBEMMI_NAME_FLAVOR(word, name, ...) \
+    flavors[CUBEMM_FLAVOR_##name] = #word, FLAVOR[CUBEMM_FLAVOR_##name] = #name;
+#define CUBEMMI_NAME_ALGORITHM(word, name, ...) blueprint->algorithm == CUBEMM_ALGORITHM_##name ? #word:
+    const char *flavors[1 CUBEMMI_FLAVORS(CUBEMMI_ONE_MORE)] = {""}, *FLAVOR[sizeof flavors / sizeof *flavors] = {""};
+    CUBEMMI_FLAVORS(CUBEMMI_NAME_FLAVOR)
     static const char *const LOADER[] = {"CYCLIC",       "STRIDED",       "TILEWISE", "ORDERED",
                                          "ASYNC_CYCLIC", "ASYNC_STRIDED", "TMA",      "DECODING"};
     static const char *const ORIENTATION[] = {"AS_INPUT", "ALONG_K", "ACROSS_K"}, *const ORDER[] = {"ROW_MAJOR",
@@ -44,7 +42,7 @@ CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprin
     cubemmi_row_text spelled;
     cubemmi_text row = {spelled.text, sizeof spelled.text, 0};
     cubemmi_append(&row, "X(%s, %s, %s, %d, %d, %d, %d, %d, %d, mine, (", cubemmi_inputs_word(blueprint),
-                   flavors[blueprint->flavor], algorithms[blueprint->algorithm], block.m, block.n, block.k,
+                   flavors[blueprint->flavor], CUBEMMI_ALGORITHMS(CUBEMMI_NAME_ALGORITHM) "", block.m, block.n, block.k,
                    blueprint->tiling.stage.m, blueprint->tiling.stage.n, blueprint->stages);
     cubemmi_spell_setting(&row, "tiling.tile.m", blueprint->tiling.tile.m, natural.m, "", NUMBER);
     cubemmi_spell_setting(&row, "tiling.tile.n", blueprint->tiling.tile.n, natural.n, "", NUMBER);

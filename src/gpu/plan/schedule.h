@@ -13,7 +13,12 @@ CUBEMMI_HOST int cubemmi_cluster_cubes(const cubemm_schedule *schedule) {
 
 /* Whether a cube has only its own items, so that under a cap several launches must share them out. */
 CUBEMMI_HOST bool cubemmi_takes_turns(const cubemmi_batch_config *config) {
-    return !config->persistent && !cubemmi_takes_mapping(config->global.algorithm);
+    return !config->global.persistent && !config->global.takes_mapping;
+}
+
+/* The sums of a split cost as much as strips, and never go by TMA. */
+CUBEMMI_HOST cubemmi_writer_kind cubemmi_writer_under(const cubemmi_job *job, const cubemm_schedule *schedule) {
+    return schedule->cluster_splits * schedule->workspace_splits > 1 ? CUBEMMI_WRITER_strips : job->writer;
 }
 
 /* With those that only complete a cluster. */
@@ -70,7 +75,7 @@ CUBEMMI_HOST bool cubemmi_divides_among(const cubemmi_stage_memory *memory, int 
 CUBEMMI_HOST bool cubemmi_can_share_loads(const cubemmi_batch_config *config, int cluster_m, int cluster_n) {
     const cubemmi_stage_config *const stage = &config->global.stage;
     if (cluster_m == 1 && cluster_n == 1) return true;
-    return config->global.algorithm == CUBEMM_ALGORITHM_PERSISTENT && cubemmi_divides_among(&stage->lhs, cluster_n) &&
+    return config->global.loads == CUBEMMI_LOADS_TMA && cubemmi_divides_among(&stage->lhs, cluster_n) &&
            cubemmi_divides_among(&stage->rhs, cluster_m) && cluster_m * cluster_n <= 4;
 }
 
@@ -104,7 +109,7 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_schedule(const cubemmi_job *job, c
                         (config->global.writer.sums_splits && schedule->cluster_m * schedule->cluster_n == 1),
                     SCHEDULE_SPLITS, in_cluster, in_workspace);
     CUBEMMI_REQUIRE(in_workspace == 1 || !job->problem->grouped, SCHEDULE_SPLITS, in_cluster, in_workspace);
-    CUBEMMI_REQUIRE(in_workspace == 1 || !config->persistent ||
+    CUBEMMI_REQUIRE(in_workspace == 1 || !config->global.persistent ||
                         job->block_rows * job->block_cols * job->problem->batches * in_workspace <=
                             CUBEMMI_TMA_MAX_EXTENT,
                     SCHEDULE_SPLITS, in_cluster, in_workspace);
@@ -119,7 +124,7 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_schedule(const cubemmi_job *job, c
         CUBEMMI_REQUIRE(items <= device->max_cubes.x, CUBE_COUNT, items, 0);
         CUBEMMI_REQUIRE(!device->capped || items <= clusters, CUBE_CAP, items * cubes, device->multiprocessors);
     }
-    if (!cubemmi_takes_mapping(config->global.algorithm)) return cubemmi_passes();
+    if (!config->global.takes_mapping) return cubemmi_passes();
     const cubemmi_mapper mapper = cubemmi_map_job(job, schedule, device);
     CUBEMMI_REQUIRE(mapper.grid.x, CUBE_COUNT, cubemmi_count_cubes(mapper.spans), 0);
     CUBEMMI_REQUIRE(!device->capped || cubemmi_count_cubes(mapper.grid) <= device->multiprocessors, CUBE_CAP,

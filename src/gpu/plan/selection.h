@@ -158,7 +158,7 @@ CUBEMMI_HOST void cubemmi_consider_schedules(cubemmi_selector *selector, cubemmi
     const double plain_cost = cubemmi_consider(selector, candidate, schedule);
     if (plain_cost == 0) return;
     cubemmi_consider_splits(selector, candidate, schedule, plain_cost);
-    if (candidate->job.entry->config.persistent &&
+    if (candidate->job.entry->config.global.persistent &&
         cubemmi_has_chance(
             selector, cubemmi_least_when_sharing(&selector->model, &candidate->job, &candidate->demand, plain_cost)))
         cubemmi_consider_clusters(selector, candidate, schedule);
@@ -274,7 +274,7 @@ CUBEMMI_HOST void cubemmi_adopt_choice(cubemm_plan *plan, const cubemmi_choice *
     plan->estimate = choice->cost / cubemmi_handicap(choice->entry, &plan->problem) / device->megahertz;
     *schedule = choice->schedule;
     if (!schedule->band) schedule->band = cubemmi_choose_band(choice, device);
-    if (!own_schedule || !cubemmi_takes_mapping(plan->kernel->blueprint.algorithm)) return;
+    if (!own_schedule || !choice->entry->config.global.takes_mapping) return;
     schedule->mapping.count_plan = CUBEMM_COUNT_FLATTENED;
     schedule->mapping.global_order = CUBEMM_ORDER_SWIZZLE_ROW;
     schedule->mapping.width = schedule->band;

@@ -68,6 +68,6 @@ CUBEMMI_HOST cubemm_status cubemmi_make_shortlist(cubemmi_shortlist *list, cubem
  * is one band. */
 CUBEMMI_HOST int64_t cubemmi_tallest_band(const cubemmi_choice *choice, const cubemmi_problem *problem) {
     const cubemmi_cubes blocks = cubemmi_items_of(choice->entry, problem, 1, 1, false);
-    if (problem->grouped && !cubemmi_takes_mapping(choice->entry->kernel.blueprint.algorithm)) return 1;
+    if (problem->grouped && !choice->entry->config.global.takes_mapping) return 1;
     return blocks.y > choice->schedule.cluster_n ? cubemmi_ceil_div(blocks.x, choice->schedule.cluster_m) : 1;
 }

@@ -127,7 +127,7 @@ CUBEMMI_HOST void cubemmi_save_tuning(cubemm_plan *plan, cubemmi_table table, co
 }
 
 /* Reads one to eight hexadecimal digits, and gives what follows them, or NULL. */
-CUBEMMI_HOST const char *cubemmi_read_field(uint32_t *field, const char *text) {
+CUBEMMI_HOST const char *cubemmi_read_tuning_field(uint32_t *field, const char *text) {
     const size_t length = strspn(text, "0123456789abcdef");
     *field = 0;
     for (size_t i = 0; i < length; i++) *field = *field << 4 | (uint32_t)(text[i] - (text[i] <= '9' ? '0' : 'a' - 10));
@@ -150,7 +150,7 @@ CUBEMMI_HOST void cubemmi_trim_tuning(char trimmed[CUBEMMI_TUNING_SIZE], const c
 CUBEMMI_HOST bool cubemmi_is_intact_tuning(const char *text) {
     const char *const last_dash = strrchr(text, '-');
     uint32_t checksum = 0;
-    const char *const end = last_dash ? cubemmi_read_field(&checksum, last_dash + 1) : NULL;
+    const char *const end = last_dash ? cubemmi_read_tuning_field(&checksum, last_dash + 1) : NULL;
     return end && !*end && checksum == cubemmi_hash_text(text, (size_t)(last_dash - text)) &&
            strncmp(text, CUBEMMI_TUNING_PREFIX, strlen(CUBEMMI_TUNING_PREFIX)) == 0;
 }
@@ -163,7 +163,7 @@ CUBEMMI_HOST const char *cubemmi_read_tuning(uint32_t fields[CUBEMMI_TUNING_FIEL
     if (!cubemmi_is_intact_tuning(text)) return corrupt;
     text += strlen(CUBEMMI_TUNING_PREFIX);
     for (int i = 0; i < CUBEMMI_TUNING_FIELDS; i++) {
-        text = cubemmi_read_field(&fields[i], text);
+        text = cubemmi_read_tuning_field(&fields[i], text);
         if (!text || *text++ != '-' || (i > CUBEMMI_TUNING_KERNEL && fields[i] > INT32_MAX)) return corrupt;
         if (fields[CUBEMMI_TUNING_VERSION] != CUBEMMI_FIRST_TUNING_VERSION)
             return CUBEMMI_UNUSED_TUNING("is of an unknown version");

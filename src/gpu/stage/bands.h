@@ -13,7 +13,7 @@ typedef struct cubemmi_fragments {
 
 /* Rows from one of a plane's bands to its next: a warpgroup's four planes take turns. */
 CUBEMMI_DEVICE int cubemmi_band_stride(cubemmi_tile_config tile) {
-    return tile.flavor == CUBEMM_FLAVOR_WGMMA ? tile.size.m : CUBEMMI_PLANE_ROWS;
+    return tile.warpgroup ? tile.size.m : CUBEMMI_PLANE_ROWS;
 }
 
 /* Where in the block the first band of the team's given plane starts. */

@@ -43,6 +43,14 @@ CUBEMMI_DEVICE void cubemmi_zero_sums(cubemmi_accumulator *sums, cubemm_type typ
     for (int i = 0; i < count; i++) cubemmi_set_sum(sums, type, i, zero);
 }
 
+/* The first few sums as an array of their type. */
+CUBEMMI_DEVICE cubemmi_vector cubemmi_vector_of_sums(const cubemmi_accumulator *sums, cubemm_type type, int count) {
+    cubemmi_vector vector = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) cubemmi_pack(vector.words, i, type, cubemmi_get_sum(sums, type, i));
+    return vector;
+}
+
 /* Both are read first: a compiler that sees a choice of addresses may keep all the sums in memory. */
 CUBEMMI_DEVICE cubemmi_number cubemmi_choose(bool first, cubemmi_number a, cubemmi_number b) {
     const cubemmi_number chosen = {first ? a.f32 : b.f32, first ? a.i32 : b.i32, first ? a.f64 : b.f64,

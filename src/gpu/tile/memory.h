@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gpu/config/memory.h"
+#include "gpu/vendor.h"
 
 /* Permutes the 16-byte vectors within `width` (32, 64 or 128) bytes, as TMA and wgmma expect. If rows are that wide,
  * the same vector of any 8 neighbouring rows then lies in 8 different groups of banks. */

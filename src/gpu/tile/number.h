@@ -1,7 +1,7 @@
 /* Arithmetic in any accumulator type. The type is a constant wherever these are used, so one member survives. */
 #pragma once
 
-#include "gpu/config/tile.h"
+#include "gpu/vendor.h"
 
 typedef struct cubemmi_number {
     float f32;

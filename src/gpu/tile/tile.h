@@ -59,7 +59,6 @@ CUBEMMI_DEVICE cubemmi_shared cubemmi_sum_address(cubemmi_tile_config tile, cube
 
 /* A plane puts one tile's sums into its scratch, row-major. */
 CUBEMMI_DEVICE void cubemmi_stash_tile(cubemmi_tile_config tile, cubemmi_accumulator *sums, cubemmi_shared scratch) {
-    const bool spread = cubemmi_splits_k_over_lanes(tile.flavor);
     if (tile.flavor == CUBEMM_FLAVOR_CMMA) {
         cubemmi_cmma_move_tile(tile, sums, scratch, true);
         return;
@@ -68,8 +67,8 @@ CUBEMMI_DEVICE void cubemmi_stash_tile(cubemmi_tile_config tile, cubemmi_accumul
     for (int i = 0; i < tile.sums; i++) {
         const cubemmi_number sum = cubemmi_get_sum(sums, tile.accumulator, i);
         uint32_t words[2] = {0, 0};
-        cubemmi_pack(words, 0, tile.accumulator, spread ? cubemmi_plane_vec_total(tile, sum) : sum);
-        if (!spread || cubemmi_lane() == 0)
+        cubemmi_pack(words, 0, tile.accumulator, tile.partial ? cubemmi_plane_vec_total(tile, sum) : sum);
+        if (!tile.partial || cubemmi_lane() == 0)
             cubemmi_store_shared(cubemmi_sum_address(tile, scratch, i), words, cubemmi_size_of(tile.accumulator));
     }
 }
@@ -83,7 +82,7 @@ CUBEMMI_DEVICE void cubemmi_unstash_tile(cubemmi_tile_config tile, cubemmi_accum
     CUBEMMI_UNROLL
     for (int i = 0; i < tile.sums; i++) {
         uint32_t words[2] = {0, 0};
-        if (!cubemmi_splits_k_over_lanes(tile.flavor) || cubemmi_lane() == 0)
+        if (!tile.partial || cubemmi_lane() == 0)
             cubemmi_load_shared(words, cubemmi_sum_address(tile, scratch, i), cubemmi_size_of(tile.accumulator));
         cubemmi_set_sum(sums, tile.accumulator, i, cubemmi_unpack(words, 0, tile.accumulator));
     }

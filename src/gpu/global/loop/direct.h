@@ -16,8 +16,13 @@ CUBEMMI_DEVICE int64_t cubemmi_direct_row(const cubemmi_view *input, int64_t ind
     return checked ? cubemmi_min64(index, input->rows - 1) : index;
 }
 
-CUBEMMI_DEVICE void cubemmi_direct_sum(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
-                                       const cubemmi_work *work, int64_t col, cubemmi_accumulator *sums, bool checked) {
+CUBEMMI_DEVICE bool cubemmi_direct_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                       const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat) {
+    const cubemmi_stage_config stage = global.stage;
+    const bool checked = global.bounds == CUBEMM_BOUNDS_CHECKED;
+    const int64_t col = work->col + seat.plane * stage.partition.n;
+    if (global.bounds == CUBEMM_BOUNDS_TERMINATE && col >= arguments->rhs.rows) return false;
+    cubemmi_zero_sums(sums, stage.tile.accumulator, stage.accumulators);
     const cubemm_size partition = stage.partition;
     const int size = cubemmi_size_of(stage.lhs.type), tile_bytes = stage.tile.size.k * size;
     const int64_t bytes = cubemmi_depth_of(stage, arguments, work) * size - cubemmi_lane() * CUBEMMI_VECTOR_BYTES;
@@ -57,34 +62,5 @@ CUBEMMI_DEVICE void cubemmi_direct_sum(cubemmi_stage_config stage, const cubemmi
                 cubemmi_plane_vec_multiply(stage, sums, m * partition.n + n, row, columns[k * partition.n + n]);
         }
     }
-}
-
-/* Adds up the lanes' sums of a plane whose columns start at `first_col`, and has one lane write each. */
-CUBEMMI_DEVICE void cubemmi_write_totals(cubemmi_stage_config stage, const cubemmi_epilogue *epilogue,
-                                         const cubemmi_work *work, int64_t first_col, const cubemmi_accumulator *sums,
-                                         bool checked) {
-    const cubemm_type type = stage.tile.accumulator;
-    const int lane = cubemmi_lane();
-    const int64_t row = work->row + lane / stage.partition.n, col = first_col + lane % stage.partition.n;
-    cubemmi_number mine = CUBEMM_ZERO;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < stage.accumulators; i++) {
-        const cubemmi_number total = cubemmi_plane_vec_total(stage.tile, cubemmi_get_sum(sums, type, i));
-        if (lane == i) mine = total;
-    }
-    if (lane < stage.accumulators &&
-        (!checked || (row < cubemmi_end_of(&epilogue->out, work) && col < epilogue->out.cols)))
-        cubemmi_write_element(mine, type, epilogue, work, row, col);
-}
-
-CUBEMMI_DEVICE void cubemmi_direct_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                         const cubemmi_work *work) {
-    const cubemmi_stage_config stage = global.stage;
-    const bool checked = global.bounds == CUBEMM_BOUNDS_CHECKED;
-    const int64_t first_col = work->col + cubemmi_unit() / stage.tile.plane_size * stage.partition.n;
-    cubemmi_accumulator sums;
-    if (global.bounds == CUBEMM_BOUNDS_TERMINATE && first_col >= arguments->rhs.rows) return;
-    cubemmi_zero_sums(&sums, stage.tile.accumulator, stage.accumulators);
-    cubemmi_direct_sum(stage, arguments, work, first_col, &sums, checked);
-    cubemmi_write_totals(stage, &arguments->epilogue, work, first_col, &sums, checked);
+    return true;
 }

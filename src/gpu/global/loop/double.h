@@ -3,7 +3,6 @@
  * fragments of them are in registers. */
 #pragma once
 
-#include "gpu/global/loop/ring.h"
 #include "gpu/global/loop/team.h"
 
 /* The tasks that a multiplying unit puts down between its products. */

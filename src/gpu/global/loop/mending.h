@@ -111,20 +111,30 @@ CUBEMMI_DEVICE float cubemmi_mended(cubemmi_global_config global, cubemmi_summed
     const cubemmi_epilogue *const epilogue = &summed.arguments->epilogue;
     const cubemmi_work *const work = summed.work;
     const cubemmi_cell cell = cubemmi_cell_of(global, summed, element);
-    cubemmi_number total = CUBEMM_ZERO;
+    cubemmi_accumulator total;
+    total.f32[0] = 0;
     if (cubemmi_is_finite(sum) || cell.place >= cubemmi_end_of(&epilogue->out, work) || cell.col >= epilogue->out.cols)
         return sum;
-    if (cubemmi_preloads(global.writer, epilogue))
-        cubemmi_add_addends(&total, 1, CUBEMM_F32, epilogue, cubemmi_target_of(epilogue, work),
-                            cubemmi_run_along(&epilogue->out, 0, cell.place, cell.col, 1, false));
+    if (cubemmi_preloads(global.writer, epilogue)) {
+        const cubemmi_run run = {cubemmi_target_of(epilogue, work),
+                                 CUBEMM_F32,
+                                 1,
+                                 cubemmi_row_at(&epilogue->out, cell.place),
+                                 cell.col,
+                                 0,
+                                 0,
+                                 1,
+                                 false};
+        cubemmi_apply_to_run(CUBEMMI_STEP_ADD, epilogue, &total, run);
+    }
     CUBEMMI_ROLLED
     for (int64_t k = work->first_k + cubemmi_depth_of(global.stage, summed.arguments, work) - 1;
-         k >= work->first_k && !cubemmi_is_nan(total.f32); k--) {
+         k >= work->first_k && !cubemmi_is_nan(total.f32[0]); k--) {
         const float code = cubemmi_coded_factor(global, summed, element, k, false);
         const float weight = cubemmi_mul_f32(code, cubemmi_coded_factor(global, summed, element, k, true));
-        total.f32 = cubemmi_fma_f32(cubemmi_plain_factor(global, summed, element, k), weight, total.f32);
+        total.f32[0] = cubemmi_fma_f32(cubemmi_plain_factor(global, summed, element, k), weight, total.f32[0]);
     }
-    return total.f32;
+    return total.f32[0];
 }
 
 /* A plane's tile goes through its scratch, where the places of its sums are known. */

@@ -4,7 +4,8 @@
 
 #include "gpu/global/load/multistage_gather.h"
 #include "gpu/global/window.h"
-#include "gpu/global/write/strip_writer.h"
+#include "gpu/global/write/epilogue.h"
+#include "gpu/stage/bands.h"
 
 CUBEMMI_DEVICE void cubemmi_sync_team(cubemmi_stage_config stage) {
     if (stage.planes == 1)
@@ -36,12 +37,13 @@ CUBEMMI_DEVICE void cubemmi_load_next_stage(cubemmi_loaders *loaders, cubemmi_st
     cubemmi_commit_copies();
 }
 
-CUBEMMI_DEVICE void cubemmi_multistage_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                           const cubemmi_work *work, cubemmi_accumulator *sums, int plane,
-                                           cubemmi_shared ring) {
+CUBEMMI_DEVICE bool cubemmi_multistage_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                           const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat) {
+    cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
     const cubemmi_stage_config stage = global.stage;
-    const cubemmi_position origin = cubemmi_plane_origin(global, plane);
-    const cubemmi_shared last = ring + (uint32_t)(global.ring_bytes - global.stage_bytes);
+    const cubemmi_position origin = cubemmi_plane_origin(global, seat.plane);
+    const cubemmi_shared ring = seat.memory, last = ring + (uint32_t)(global.ring_bytes - global.stage_bytes);
     cubemmi_loaders loaders = {cubemmi_start_loader(stage.lhs, stage.units, &arguments->lhs, work, false),
                                cubemmi_start_loader(stage.rhs, stage.units, &arguments->rhs, work, true),
                                cubemmi_depth_of(stage, arguments, work), (int)work->row};
@@ -73,26 +75,18 @@ CUBEMMI_DEVICE void cubemmi_multistage_sum(cubemmi_global_config global, const c
             cubemmi_multiply_fragments(sums, stage, &fragments[k % 2]);
         }
     }
+    cubemmi_sync_team(stage); /* the writer takes over the ring's memory */
+    return true;
 }
 
-CUBEMMI_DEVICE void cubemmi_multistage_sum_in_layouts(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                                      const cubemmi_work *work, cubemmi_accumulator *sums, int plane,
-                                                      cubemmi_shared ring) {
-    CUBEMMI_IN_LAYOUTS(arguments, cubemmi_multistage_sum, global, arguments, work, sums, plane, ring);
+CUBEMMI_DEVICE bool cubemmi_multistage_sum_in_layouts(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                                      const cubemmi_work *work, cubemmi_accumulator *sums,
+                                                      cubemmi_seat seat) {
+    CUBEMMI_IN_LAYOUTS(arguments, cubemmi_multistage_sum, global, arguments, work, sums, seat);
+    return true;
 }
 
-/* One of those two. */
-typedef void (*cubemmi_multistage_loop)(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                        const cubemmi_work *work, cubemmi_accumulator *sums, int plane,
-                                        cubemmi_shared ring);
-
-CUBEMMI_DEVICE void cubemmi_multistage_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                             const cubemmi_work *work, cubemmi_shared ring,
-                                             cubemmi_multistage_loop sum) {
-    const int plane = cubemmi_unit() % global.stage.units / global.stage.tile.plane_size;
-    cubemmi_accumulator sums;
-    sum(global, arguments, work, &sums, plane, ring);
-    cubemmi_sync_team(global.stage); /* the writer takes over the ring's memory */
-    cubemmi_write_strips(global, &arguments->epilogue, &sums, work, plane,
-                         ring + (uint32_t)(plane * global.writer.plane_bytes), 1);
-}
+#define CUBEMMI_MULTISTAGE_LOOP                                                       \
+    (config.global.stage.lhs.follows_global || config.global.stage.rhs.follows_global \
+         ? cubemmi_multistage_sum_in_layouts                                          \
+         : cubemmi_multistage_sum)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "gpu/global/window.h"
-#include "gpu/global/write/tile_writer.h"
+#include "gpu/global/write/epilogue.h"
 #include "gpu/stage/partition.h"
 
 CUBEMMI_DEVICE void cubemmi_perpendicular_segment(cubemmi_stage_config stage, cubemmi_window lhs, cubemmi_window rhs,
@@ -32,23 +32,22 @@ CUBEMMI_DEVICE void cubemmi_perpendicular_segment(cubemmi_stage_config stage, cu
 }
 
 /* Each plane starts at another segment, so that they do not all wait for the same line of lhs. */
-CUBEMMI_DEVICE void cubemmi_perpendicular_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                                const cubemmi_work *work) {
+CUBEMMI_DEVICE bool cubemmi_perpendicular_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                              const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat) {
     const cubemmi_stage_config stage = global.stage;
-    const int plane = cubemmi_plane();
+    const int plane = seat.plane;
     const cubemmi_position origin = cubemmi_partition_origin(stage, plane);
     const cubemmi_window lhs = cubemmi_open_window(global, arguments, work, false),
                          rhs = cubemmi_open_window(global, arguments, work, true);
     const int64_t end = cubemmi_round_up(cubemmi_max64(lhs.depth, 0), stage.block.k);
     int64_t depth = (int64_t)plane * stage.block.k;
-    cubemmi_accumulator sums;
-    if (global.bounds != CUBEMM_BOUNDS_NONE && plane * (stage.block.n / stage.planes) >= rhs.lines) return;
-    cubemmi_zero_sums(&sums, stage.tile.accumulator, stage.accumulators);
+    if (global.bounds != CUBEMM_BOUNDS_NONE && plane * (stage.block.n / stage.planes) >= rhs.lines) return false;
+    cubemmi_zero_sums(sums, stage.tile.accumulator, stage.accumulators);
     CUBEMMI_ROLLED
     for (int64_t done = 0; done < end; done += stage.block.k, depth += stage.block.k) {
         if (depth >= end) depth = 0;
         cubemmi_perpendicular_segment(stage, cubemmi_advanced(lhs, depth), cubemmi_advanced(rhs, depth), origin.col,
-                                      &sums);
+                                      sums);
     }
-    cubemmi_write_tiles(global, cubemmi_open_output(&arguments->epilogue, work, origin, 0), &sums);
+    return true;
 }

@@ -5,6 +5,8 @@
  * reads the slot, in every cube that shares the loads, has let go of it. */
 #pragma once
 
+#include "gpu/vendor.h"
+
 typedef struct cubemmi_ring {
     cubemmi_shared memory, barriers;
     int slot, phase;

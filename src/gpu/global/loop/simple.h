@@ -1,7 +1,6 @@
 /* The simple algorithm: load a stage, then multiply it. Only other cubes can hide the wait. */
 #pragma once
 
-#include "gpu/global/loop/ring.h"
 #include "gpu/global/loop/team.h"
 
 CUBEMMI_DEVICE void cubemmi_simple_sum(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,

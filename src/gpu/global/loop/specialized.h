@@ -1,7 +1,6 @@
 /* The specialized algorithm: load-only planes fill a ring and the others empty it, meeting only at its barriers. */
 #pragma once
 
-#include "gpu/global/loop/ring.h"
 #include "gpu/global/loop/team.h"
 
 CUBEMMI_DEVICE void cubemmi_announce_load(cubemmi_loader_config loader, cubemmi_shared full) {

@@ -3,7 +3,8 @@
 #pragma once
 
 #include "gpu/global/load/decode.h"
-#include "gpu/global/loop/direct.h"
+#include "gpu/global/window.h"
+#include "gpu/global/write/epilogue.h"
 
 typedef struct cubemmi_held_rows {
     float values[4][CUBEMMI_GROUP];
@@ -55,22 +56,21 @@ CUBEMMI_DEVICE void cubemmi_prefetch_columns(cubemmi_coded rhs, int64_t first_co
     for (int col = 0; col < cols; col++) cubemmi_prefetch_near((const char *)first + col * matrix->line_stride);
 }
 
-CUBEMMI_DEVICE void cubemmi_streaming_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                            const cubemmi_work *work) {
+CUBEMMI_DEVICE bool cubemmi_streaming_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                          const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat) {
     const cubemmi_stage_config stage = global.stage;
     const cubemmi_coded lhs = cubemmi_coded_of(&arguments->coded_lhs, cubemmi_matrix_of(&arguments->lhs, work->batch),
                                                work->batch),
                         rhs = cubemmi_coded_of(&arguments->coded_rhs, cubemmi_matrix_of(&arguments->rhs, work->batch),
                                                work->batch);
-    const int64_t first_col = work->col + cubemmi_plane() * stage.partition.n;
+    const int64_t first_col = work->col + seat.plane * stage.partition.n;
     const int64_t first = work->first_k / CUBEMMI_GROUP + cubemmi_lane(),
                   end = (work->first_k + cubemmi_depth_of(stage, arguments, work)) / CUBEMMI_GROUP;
     const int rows = cubemmi_min(cubemmi_left_of(cubemmi_end_of(&arguments->lhs, work), work->row), stage.partition.m);
     const int cols = cubemmi_min(cubemmi_left_of(arguments->rhs.rows, first_col), stage.partition.n);
     cubemmi_held_rows held = CUBEMM_ZERO;
-    cubemmi_accumulator sums;
-    if (cols == 0) return;
-    cubemmi_zero_sums(&sums, CUBEMM_F32, stage.accumulators);
+    if (cols == 0) return false;
+    cubemmi_zero_sums(sums, CUBEMM_F32, stage.accumulators);
     if (first < end) cubemmi_prefetch_columns(rhs, first_col, cols, first);
     CUBEMMI_ROLLED
     for (int64_t number = first; number < end; number += stage.tile.plane_size) {
@@ -85,8 +85,8 @@ CUBEMMI_DEVICE void cubemmi_streaming_block(cubemmi_global_config global, const 
             if (turn < 0)
                 cubemmi_hold_row(&held, stage.partition.m, rows + turn, &group);
             else
-                cubemmi_stream_column(stage.partition, &sums, &held, turn, &group);
+                cubemmi_stream_column(stage.partition, sums, &held, turn, &group);
         }
     }
-    cubemmi_write_totals(stage, &arguments->epilogue, work, first_col, &sums, true);
+    return true;
 }

@@ -142,19 +142,18 @@ CUBEMMI_DEVICE void cubemmi_await_slot(cubemmi_global_config global, const cubem
     cubemmi_sync_cube();
 }
 
-CUBEMMI_DEVICE cubemmi_output cubemmi_output_of(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                                const cubemmi_work *work, const cubemmi_team *team) {
-    return cubemmi_open_output(&arguments->epilogue, work, cubemmi_partition_origin(global.stage, team->plane),
-                               cubemmi_scratch_of(global, team));
-}
-
 /* A loop over K. */
-typedef void (*cubemmi_main_loop)(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
-                                  cubemmi_accumulator *sums, cubemmi_slot_loader fill);
+typedef void (*cubemmi_staged_loop)(cubemmi_global_config global, cubemmi_sources sources, cubemmi_team *team,
+                                    cubemmi_accumulator *sums, cubemmi_slot_loader fill);
+
+/* One of those, with its loader and any mender. */
+#define CUBEMMI_STAGED(sum)                                                 \
+    sum, (config.global.decodes ? cubemmi_decode_slot : cubemmi_fill_slot), \
+        (config.global.decodes && config.global.stage.lhs.global_type != CUBEMM_F32 ? cubemmi_mend_sums : NULL)
 
 CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                         const cubemmi_work *work, cubemmi_team *team, cubemmi_main_loop sum,
-                                         cubemmi_slot_loader fill, cubemmi_mender mend) {
+                                         const cubemmi_work *work, cubemmi_team *team, cubemmi_staged_loop sum,
+                                         cubemmi_slot_loader fill, cubemmi_mender mend, cubemmi_writer writer) {
     const cubemmi_global_config oriented = cubemmi_with_layouts(global, arguments->lhs.k_major, arguments->rhs.k_major);
     const cubemmi_sources sources = {cubemmi_open_source(oriented, arguments, work, false),
                                      cubemmi_open_source(oriented, arguments, work, true)};
@@ -165,13 +164,13 @@ CUBEMMI_DEVICE void cubemmi_staged_block(cubemmi_global_config global, const cub
         sum(oriented, sources, team, &sums, fill);
         return;
     }
+    const cubemmi_seat seat = {team->plane, cubemmi_scratch_of(global, team)};
     team->multiplies = true;
     cubemmi_zero_sums(&sums, global.stage.tile.accumulator, global.stage.accumulators);
     if (cubemmi_preloads(global.writer, &arguments->epilogue))
-        cubemmi_preload_sums(global, cubemmi_output_of(global, arguments, work, team), &sums);
+        cubemmi_preload_sums(global, cubemmi_open_output(global, &arguments->epilogue, work, seat), &sums);
     sum(oriented, sources, team, &sums, fill);
-    const cubemmi_summed summed = {arguments, work, cubemmi_partition_origin(global.stage, team->plane),
-                                   cubemmi_scratch_of(global, team)};
+    const cubemmi_summed summed = {arguments, work, cubemmi_partition_origin(global.stage, seat.plane), seat.memory};
     if (mend) mend(oriented, summed, &sums);
-    cubemmi_write_tiles(global, cubemmi_output_of(global, arguments, work, team), &sums);
+    writer(global, arguments, work, &sums, seat);
 }

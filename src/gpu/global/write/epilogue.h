@@ -1,151 +1,109 @@
-/* From finished sums to the output. Its type, and the bias's, are run-time values: they cost a branch, not a kernel. */
+/* From finished sums to what is stored. A writer only moves values: all the arithmetic is here, so every writer rounds
+ * alike. The types of out, the bias and aux are run-time values, which cost a branch and not a kernel. */
 #pragma once
 
+#include "gpu/config/global.h"
 #include "gpu/global/write/activation.h"
+#include "gpu/tile/accumulator.h"
 
-/* One matrix of out, of the bias and of aux. */
-typedef struct cubemmi_target {
-    char *out, *aux;
-    const char *bias;
-    int64_t rows;
-} cubemmi_target;
+/* A plane's number in its team, and the shared memory that it may use. */
+typedef struct cubemmi_seat {
+    int plane;
+    cubemmi_shared memory;
+} cubemmi_seat;
 
-CUBEMMI_DEVICE cubemmi_target cubemmi_target_of(const cubemmi_epilogue *epilogue, const cubemmi_work *work) {
-    cubemmi_target target = {cubemmi_matrix_of(&epilogue->out, work->batch) + work->split * epilogue->split_stride,
-                             NULL, NULL, cubemmi_end_of(&epilogue->out, work)};
-    if (epilogue->bias.type) target.bias = cubemmi_batch_of(&epilogue->bias, work->batch);
-    if (epilogue->aux.type) target.aux = cubemmi_batch_of(&epilogue->aux, work->batch);
-    return target;
+/* A writer's entry point, which every unit that holds sums of the block calls. */
+typedef void (*cubemmi_writer)(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                               const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat);
+
+typedef enum cubemmi_term { CUBEMMI_TERM_OUT, CUBEMMI_TERM_BIAS, CUBEMMI_TERM_AUX } cubemmi_term;
+
+CUBEMMI_DEVICE const cubemmi_view *cubemmi_view_for(const cubemmi_epilogue *epilogue, cubemmi_term term) {
+    return term == CUBEMMI_TERM_AUX ? &epilogue->aux : term == CUBEMMI_TERM_BIAS ? &epilogue->bias : &epilogue->out;
 }
 
-CUBEMMI_DEVICE bool cubemmi_is_narrowed(cubemm_type accumulator, cubemm_type type) {
-    return accumulator == CUBEMM_F32 && type != CUBEMM_F32;
-}
+enum { CUBEMMI_MAX_FETCHED_WORDS = 64 };
 
-/* A unit finishes a run of sums at a time: one element, or a vector's worth along a row or down a column. */
-typedef struct cubemmi_run {
-    int64_t row, col;
-    int row_step, col_step;
-    int valid;       /* how many lie inside the output */
-    bool vectorized; /* all do, and they are aligned neighbours there */
-} cubemmi_run;
+/* Reads the elements that go with a piece's sums, as an array of the sums' type. `place` is the writer's own. */
+typedef void (*cubemmi_fetcher)(uint32_t *words, const cubemmi_epilogue *epilogue, cubemmi_term term,
+                                const void *place);
 
-enum { CUBEMMI_MAX_RUN = CUBEMMI_VECTOR_BYTES / 4 };
+/* A few of a unit's sums. All but `place` is constant. */
+typedef struct cubemmi_piece {
+    cubemm_type type;
+    int first, count;
+    int repeats, stride;  /* under a bias alone, so many bands this far apart share what is fetched */
+    cubemm_type aux_type; /* if it is known; then aux is fetched as it is, for want of registers */
+    const void *place;
+} cubemmi_piece;
 
-CUBEMMI_DEVICE int64_t cubemmi_run_start(const cubemmi_view *view, cubemmi_run run) {
-    return run.row * view->row_stride + run.col * view->col_stride;
-}
-
-CUBEMMI_DEVICE int64_t cubemmi_run_step(const cubemmi_view *view, cubemmi_run run) {
-    return run.row_step * view->row_stride + run.col_step * view->col_stride;
-}
-
-/* Adds scale times the elements of a view that start at `from` and lie `step` bytes apart. */
-CUBEMMI_DEVICE void cubemmi_add_elements(cubemmi_number *values, int count, int valid, cubemm_type accumulator,
-                                         cubemmi_number scale, cubemm_type type, const char *from, int64_t step) {
-    const int bytes = count * cubemmi_size_of(accumulator);
-    cubemmi_vector addends = CUBEMM_ZERO;
-    if (cubemmi_is_narrowed(accumulator, type)) {
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++) {
-            const uint32_t half = cubemmi_load_global(from + i * step, 2, i < valid).words[0];
-            addends.words[i] = cubemmi_word_of_f32(type == CUBEMM_F16 ? cubemmi_widen_half(half, 0, CUBEMM_F16)
-                                                                      : cubemmi_widen_half(half, 0, CUBEMM_BF16));
-        }
-    } else {
-        addends = cubemmi_gather(from, step, valid, accumulator, accumulator, bytes);
-    }
+CUBEMMI_DEVICE void cubemmi_add_fetched(cubemmi_accumulator *sums, cubemmi_piece piece, cubemmi_number scale,
+                                        const uint32_t *words) {
     CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++)
-        values[i] = cubemmi_multiply_add(accumulator, scale, cubemmi_unpack(addends.words, i, accumulator), values[i]);
+    for (int i = 0; i < piece.repeats * piece.count; i++)
+        cubemmi_add_product(sums, piece.type, piece.first + i / piece.count * piece.stride + i % piece.count, scale,
+                            cubemmi_unpack(words, i % piece.count, piece.type));
 }
 
-/* `count` elements of `size` bytes. */
-CUBEMMI_DEVICE void cubemmi_store_run(char *to, int64_t step, cubemmi_vector elements, int count, int size,
-                                      cubemmi_run run) {
-    if (count == 1 || run.vectorized) {
-        cubemmi_store_global(to, elements, count * size);
-        return;
-    }
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) {
-        const cubemmi_vector element = cubemmi_piece_of(elements, i * size, size);
-        if (i < run.valid) cubemmi_store_global(to + i * step, element, size);
-    }
-}
-
-/* The old output and the bias are addends alike, and share their code. */
-CUBEMMI_DEVICE void cubemmi_add_addends(cubemmi_number *values, int count, cubemm_type accumulator,
-                                        const cubemmi_epilogue *epilogue, cubemmi_target target, cubemmi_run run) {
+/* The loop is rolled: it works on the first few sums, and then moves all of them round. If aux has saved the sums in 16
+ * bits, it is those values that are activated. */
+CUBEMMI_DEVICE void cubemmi_activate_floats(float *sums, cubemmi_piece piece, uint32_t *aux,
+                                            const cubemmi_epilogue *epilogue) {
+    enum { MOST = 8 };
+    const cubemm_type fetched = piece.aux_type ? piece.aux_type : CUBEMM_F32;
+    const int count = piece.count, together = cubemmi_min(count, MOST), size = cubemmi_size_of(fetched);
+    const bool rounds =
+        piece.aux_type != CUBEMM_F32 && epilogue->aux_role == CUBEMM_AUX_SAVE && epilogue->aux.type != CUBEMM_F32;
     CUBEMMI_ROLLED
-    for (int is_bias = !epilogue->reads_out; is_bias < (epilogue->bias.type ? 2 : 1); is_bias++) {
-        const cubemmi_view *const view = is_bias ? &epilogue->bias : &epilogue->out;
-        cubemmi_add_elements(values, count, run.valid, accumulator, is_bias ? cubemmi_one() : epilogue->beta,
-                             view->type, (is_bias ? target.bias : target.out) + cubemmi_run_start(view, run),
-                             cubemmi_run_step(view, run));
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_store_sums(const cubemmi_number *values, int count, cubemm_type accumulator,
-                                       const cubemmi_view *out, char *matrix, cubemmi_run run) {
-    char *const to = matrix + cubemmi_run_start(out, run);
-    const int64_t step = cubemmi_run_step(out, run);
-    cubemmi_vector result = CUBEMM_ZERO;
-    if (cubemmi_is_narrowed(accumulator, out->type)) {
+    for (int done = 0; done < count; done += together) {
+        float values[MOST] = CUBEMM_ZERO, others[MOST] = CUBEMM_ZERO;
         CUBEMMI_UNROLL
-        for (int i = 0; i < count; i += 2)
-            result.words[i / 2] =
-                cubemmi_narrow_pair(values[i].f32, values[cubemmi_min(i + 1, count - 1)].f32, out->type);
-        cubemmi_store_run(to, step, result, count, 2, run);
+        for (int i = 0; i < together; i++) {
+            values[i] = sums[i];
+            others[i] = cubemmi_unpack(aux, i, fetched).f32;
+        }
+        CUBEMMI_UNROLL
+        for (int i = 0; i < together && rounds; i++)
+            values[i] = cubemmi_as_stored(values[i], piece.aux_type ? piece.aux_type : epilogue->aux.type);
+        cubemmi_activate_f32(values, others, together, epilogue);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < (count - together) * size / 4 && epilogue->reads_aux; i++)
+            aux[i] = aux[i + together * size / 4];
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count - together; i++) sums[i] = sums[i + together];
+        CUBEMMI_UNROLL
+        for (int i = 0; i < together; i++) sums[count - together + i] = values[i];
+    }
+}
+
+/* In their order. A writer asks for only some if it stores aux before the last, or added before the loop over K. */
+enum { CUBEMMI_STEP_SCALE = 1, CUBEMMI_STEP_ADD = 2, CUBEMMI_STEP_ACTIVATE = 4, CUBEMMI_EVERY_STEP = 7 };
+
+/* Rounds after alpha, after adding beta * out, after adding the bias, and then as the activation does. */
+CUBEMMI_DEVICE void cubemmi_apply_epilogue(cubemmi_epilogue_kind kind, int steps, const cubemmi_epilogue *epilogue,
+                                           cubemmi_accumulator *sums, cubemmi_piece piece, cubemmi_fetcher fetch) {
+    const cubemm_type type = piece.type;
+    const bool any = kind == CUBEMMI_EPILOGUE_ANY;
+    if (any && steps & CUBEMMI_STEP_SCALE) {
+        CUBEMMI_UNROLL
+        for (int i = piece.first; i < piece.first + piece.count; i++)
+            cubemmi_set_sum(sums, type, i, cubemmi_multiply(type, epilogue->alpha, cubemmi_get_sum(sums, type, i)));
+    }
+    if (steps & CUBEMMI_STEP_ADD) { /* the old output and the bias share their code */
+        CUBEMMI_ROLLED
+        for (int is_bias = !(any && epilogue->reads_out); is_bias < (epilogue->bias.type ? 2 : 1); is_bias++) {
+            uint32_t words[CUBEMMI_MAX_FETCHED_WORDS];
+            fetch(words, epilogue, is_bias ? CUBEMMI_TERM_BIAS : CUBEMMI_TERM_OUT, piece.place);
+            cubemmi_add_fetched(sums, piece, is_bias ? cubemmi_one() : epilogue->beta, words);
+        }
+    }
+    if (!any || !(steps & CUBEMMI_STEP_ACTIVATE) || (type != CUBEMM_F32 && type != CUBEMM_F64) || !epilogue->activates)
         return;
-    }
+    uint32_t aux[CUBEMMI_MAX_FETCHED_WORDS / 4] = CUBEMM_ZERO;
+    if (epilogue->reads_aux) fetch(aux, epilogue, CUBEMMI_TERM_AUX, piece.place);
+    if (type == CUBEMM_F32) cubemmi_activate_floats(&sums->f32[piece.first], piece, aux, epilogue);
     CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) cubemmi_pack(result.words, i, accumulator, values[i]);
-    cubemmi_store_run(to, step, result, count, cubemmi_size_of(accumulator), run);
-}
-
-CUBEMMI_DEVICE void cubemmi_activate_run(cubemmi_number *values, int count, cubemm_type accumulator,
-                                         const cubemmi_epilogue *epilogue, char *matrix, cubemmi_run run) {
-    const cubemmi_view *const view = &epilogue->aux;
-    const bool saves = epilogue->aux_role == CUBEMM_AUX_SAVE;
-    cubemmi_number aux[CUBEMMI_MAX_RUN] = CUBEMM_ZERO;
-    float floats[CUBEMMI_MAX_RUN] = CUBEMM_ZERO, aux_floats[CUBEMMI_MAX_RUN] = CUBEMM_ZERO;
-    run.vectorized = run.vectorized && view->vectorized;
-    if (saves) cubemmi_store_sums(values, count, accumulator, view, matrix, run);
-    if (epilogue->reads_aux)
-        cubemmi_add_elements(aux, count, run.valid, accumulator, cubemmi_one(), view->type,
-                             matrix + cubemmi_run_start(view, run), cubemmi_run_step(view, run));
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) {
-        if (accumulator == CUBEMM_F64) values[i].f64 = cubemmi_activated_f64(values[i].f64, aux[i].f64, epilogue);
-        floats[i] = saves && view->type != CUBEMM_F32 ? cubemmi_as_stored(values[i].f32, view->type) : values[i].f32;
-        aux_floats[i] = aux[i].f32;
-    }
-    if (accumulator != CUBEMM_F32) return;
-    cubemmi_activate_f32(floats, aux_floats, count, epilogue);
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) values[i].f32 = floats[i];
-}
-
-/* For values that have their addends. */
-CUBEMMI_DEVICE void cubemmi_finish_run(cubemmi_number *values, int count, cubemm_type accumulator,
-                                       const cubemmi_epilogue *epilogue, cubemmi_target target, cubemmi_run run) {
-    if ((accumulator == CUBEMM_F32 || accumulator == CUBEMM_F64) && epilogue->activates)
-        cubemmi_activate_run(values, count, accumulator, epilogue, target.aux, run);
-    cubemmi_store_sums(values, count, accumulator, &epilogue->out, target.out, run);
-}
-
-CUBEMMI_DEVICE void cubemmi_write_run(cubemmi_number *values, int count, cubemm_type accumulator,
-                                      const cubemmi_epilogue *epilogue, cubemmi_target target, cubemmi_run run) {
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) values[i] = cubemmi_multiply(accumulator, epilogue->alpha, values[i]);
-    cubemmi_add_addends(values, count, accumulator, epilogue, target, run);
-    cubemmi_finish_run(values, count, accumulator, epilogue, target, run);
-}
-
-CUBEMMI_DEVICE void cubemmi_write_element(cubemmi_number value, cubemm_type accumulator,
-                                          const cubemmi_epilogue *epilogue, const cubemmi_work *work, int64_t place,
-                                          int64_t col) {
-    const cubemmi_run run = {cubemmi_row_at(&epilogue->out, place), col, 0, 0, 1, false};
-    cubemmi_write_run(&value, 1, accumulator, epilogue, cubemmi_target_of(epilogue, work), run);
+    for (int i = 0; i < (type == CUBEMM_F64 ? piece.count : 0); i++)
+        sums->f64[piece.first + i] =
+            cubemmi_activated_f64(sums->f64[piece.first + i], cubemmi_unpack(aux, i, type).f64, epilogue);
 }

@@ -2,7 +2,7 @@
  * along the output's rows. Draining is a rolled loop, and is also where the cubes of a split add up their sums. */
 #pragma once
 
-#include "gpu/global/write/epilogue.h"
+#include "gpu/global/write/run.h"
 #include "gpu/stage/bands.h"
 
 /* Swizzled so that the stash and both widths of drain are all free of bank conflicts. */
@@ -44,7 +44,7 @@ typedef struct cubemmi_strip {
 } cubemmi_strip;
 
 /* A vector's worth of sums from `element` on: neighbours, or else one in every plane's width. */
-CUBEMMI_DEVICE void cubemmi_read_strip(cubemmi_number *values, cubemmi_tile_config tile, cubemmi_strip strip,
+CUBEMMI_DEVICE void cubemmi_read_strip(cubemmi_accumulator *values, cubemmi_tile_config tile, cubemmi_strip strip,
                                        int element, bool neighbours) {
     const cubemm_type type = tile.accumulator;
     const int size = cubemmi_size_of(type), count = CUBEMMI_VECTOR_BYTES / size;
@@ -64,10 +64,11 @@ CUBEMMI_DEVICE void cubemmi_read_strip(cubemmi_number *values, cubemmi_tile_conf
     }
     CUBEMMI_UNROLL
     for (int i = 0; i < count; i++) {
-        values[i] = cubemmi_unpack(parts[0].words, i, type);
+        cubemmi_number sum = cubemmi_unpack(parts[0].words, i, type);
         CUBEMMI_UNROLL
         for (int rank = 1; rank < (strip.cubes > 1 ? CUBEMMI_MAX_CLUSTER : 0); rank++)
-            values[i] = cubemmi_add(type, values[i], cubemmi_unpack(parts[rank].words, i, type));
+            sum = cubemmi_add(type, sum, cubemmi_unpack(parts[rank].words, i, type));
+        cubemmi_set_sum(values, type, i, sum);
     }
 }
 
@@ -87,15 +88,14 @@ CUBEMMI_DEVICE void cubemmi_drain_strip(cubemmi_global_config global, const cube
     if (col >= cols) return;
     CUBEMMI_ROLLED
     for (int row = first / width; row < rows; row += count * down) {
-        const cubemmi_run run = {cubemmi_row_at(&epilogue->out, strip.row + row),
-                                 strip.col + col,
-                                 neighbours ? 0 : down,
-                                 neighbours,
-                                 neighbours ? cols - col : (rows - row + down - 1) / down,
+        const cubemmi_run run = {target,          tile.accumulator,
+                                 count,           cubemmi_row_at(&epilogue->out, strip.row + row),
+                                 strip.col + col, neighbours ? 0 : down,
+                                 neighbours,      neighbours ? cols - col : (rows - row + down - 1) / down,
                                  vectorized};
-        cubemmi_number values[CUBEMMI_MAX_RUN];
-        cubemmi_read_strip(values, tile, strip, row * width + col, neighbours);
-        cubemmi_write_run(values, count, tile.accumulator, epilogue, target, run);
+        cubemmi_accumulator values;
+        cubemmi_read_strip(&values, tile, strip, row * width + col, neighbours);
+        cubemmi_write_run(epilogue, &values, run, true);
     }
 }
 
@@ -111,15 +111,19 @@ CUBEMMI_DEVICE cubemmi_strip cubemmi_place_strip(cubemmi_global_config global, c
     return strip;
 }
 
-/* Writes a plane's sums. Alone, it needs scratch for one strip. As one of several cubes that split K, it needs scratch
- * for all of them, and each cube drains its share. */
-CUBEMMI_DEVICE void cubemmi_write_strips(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
-                                         const cubemmi_accumulator *sums, const cubemmi_work *work, int plane,
-                                         cubemmi_shared scratch, int cubes) {
+/* Alone, a plane needs scratch for one strip. Cubes that split K stash all their strips, and each drains its share.
+ * They have just one block each, so the ring is free for that once the whole team is done with it. */
+CUBEMMI_DEVICE void cubemmi_write_strips(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                         const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat) {
     const cubemmi_writer_config writer = global.writer;
+    const cubemmi_epilogue *const epilogue = &arguments->epilogue;
     const cubemmi_target target = cubemmi_target_of(epilogue, work);
+    const int cubes = writer.sums_splits ? arguments->grid.cluster_splits : 1, plane = seat.plane;
+    cubemmi_shared scratch = seat.memory;
     int first = 0;
     if (cubes > 1) {
+        cubemmi_sync_units(global.stage.units);
+        scratch = cubemmi_shared_memory() + (uint32_t)(plane * writer.strips * writer.strip_bytes);
         CUBEMMI_UNROLL
         for (int strip = 0; strip < writer.strips; strip++)
             cubemmi_stash_strip(global, sums, strip, scratch + (uint32_t)(strip * writer.strip_bytes));

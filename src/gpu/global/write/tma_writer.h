@@ -1,61 +1,26 @@
 /* The writer for aligned outputs on Hopper. A plane finishes its sums in registers and hands them to TMA a box at a
- * time, so the stores drain while it starts the next block. It rounds exactly as the strip writer does. */
+ * time, so the stores drain while it starts the next block. */
 #pragma once
 
-#include "gpu/global/write/activation.h"
-#include "gpu/global/write/epilogue.h"
-#include "gpu/stage/bands.h"
+#include "gpu/global/write/strip_writer.h"
 
 /* Some of a plane's sums: `bands` bands of `cols` columns, from `origin` in the block. */
 typedef struct cubemmi_sums_fragment {
-    cubemmi_accumulator *sums;
     int bands, cols;
     cubemmi_position origin;
+    const cubemmi_work *work;
+    cubemm_type accumulator, usual; /* the second is of out */
 } cubemmi_sums_fragment;
 
-/* Adds scale times an addend of `type`, whose pairs of elements are aligned, and in or out together. Either the
- * fragment is one band, or the addend's rows are all the same. */
-CUBEMMI_DEVICE void cubemmi_add_pairs(cubemmi_sums_fragment fragment, cubemmi_number scale, const char *upper,
-                                      const char *lower, int cols_left, cubemm_type type, bool rows_repeat) {
-    enum { MOST_LOADS = 16 }; /* in flight */
-    const int size = cubemmi_size_of(type), rows = rows_repeat ? 1 : 2, loads = fragment.cols / 8 * rows;
-    const int together = size == 2 ? MOST_LOADS : MOST_LOADS / 2;
-    CUBEMMI_UNROLL
-    for (int start = 0; start < loads; start += together) {
-        const int count = cubemmi_min(together, loads - start);
-        cubemmi_vector loaded[MOST_LOADS];
-        if (start / rows * 8 >= cols_left)
-            break; /* also keeps the compiler from starting every load at once, which spills */
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++) {
-            const int col = (start + i) / rows * 8;
-            loaded[i] = cubemmi_load_global((i % rows ? lower : upper) + col * size, 2 * size, col < cols_left);
-        }
-        CUBEMMI_UNROLL
-        for (int band = 0; band < fragment.bands; band++) {
-            CUBEMMI_UNROLL
-            for (int i = 0; i < 4 * count / rows; i++)
-                cubemmi_add_product(fragment.sums, cubemmi_accumulator_of(type),
-                                    band * fragment.cols / 2 + 4 * start / rows + i, scale,
-                                    cubemmi_unpack(loaded[i * rows / 4].words, i % 2, type));
-        }
-    }
-}
-
-CUBEMMI_DEVICE cubemm_type cubemmi_usual_out(cubemmi_global_config global) {
-    return cubemmi_usual_out_of(global.stage.lhs.global_type);
-}
-
-/* Where a lane's two rows of a fragment start in a view. Rows below the output read its last row, and are never stored.
- */
+/* Where a lane's two rows of a band start in a view. Rows below the output read its last row, and are never stored. */
 typedef struct cubemmi_lane_rows {
     const char *upper, *lower;
     const char *first; /* row 0, for a view whose rows are all the same */
     int cols_left;
 } cubemmi_lane_rows;
 
-CUBEMMI_DEVICE cubemmi_lane_rows cubemmi_lane_rows_of(const cubemmi_view *view, cubemmi_sums_fragment fragment,
-                                                      const cubemmi_work *work) {
+CUBEMMI_DEVICE cubemmi_lane_rows cubemmi_lane_rows_of(const cubemmi_view *view, cubemmi_sums_fragment fragment) {
+    const cubemmi_work *const work = fragment.work;
     const cubemmi_position lane = cubemmi_mma_position(0);
     const int64_t row = work->row + (fragment.origin.row + lane.row),
                   col = work->col + (fragment.origin.col + lane.col);
@@ -66,23 +31,48 @@ CUBEMMI_DEVICE cubemmi_lane_rows cubemmi_lane_rows_of(const cubemmi_view *view, 
     return rows;
 }
 
-CUBEMMI_DEVICE void cubemmi_add_view(cubemmi_global_config global, cubemmi_sums_fragment fragment, cubemmi_number scale,
-                                     const cubemmi_view *view, const cubemmi_work *work, bool usual) {
-    const cubemm_type accumulator = global.stage.tile.accumulator;
-    const cubemmi_lane_rows rows = cubemmi_lane_rows_of(view, fragment, work);
-    if (usual) {
-        cubemmi_add_pairs(fragment, scale, rows.first, rows.first, rows.cols_left, cubemmi_usual_out(global), true);
-    } else if (view->col_stride == 0) {
-        cubemmi_number by_row[2] = CUBEMM_ZERO;
-        cubemmi_add_elements(by_row, 2, 2, accumulator, cubemmi_one(), view->type, rows.upper, rows.lower - rows.upper);
+/* For a view whose pairs of elements are aligned, and in or out together. They are left as `type` unless it `widens`.
+ */
+CUBEMMI_DEVICE void cubemmi_load_pairs(uint32_t *words, cubemmi_lane_rows rows, int cols, cubemm_type type, bool widens,
+                                       bool rows_repeat) {
+    const int size = cubemmi_size_of(type);
+    cubemmi_vector pair = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < cols / 4; i++) {
+        const char *const row = rows_repeat ? rows.first : i % 2 ? rows.lower : rows.upper;
+        if (!rows_repeat || i % 2 == 0)
+            pair = cubemmi_load_global(row + i / 2 * 8 * size, 2 * size, i / 2 * 8 < rows.cols_left);
+        if (size == 2 && !widens) words[i] = pair.words[0];
         CUBEMMI_UNROLL
-        for (int i = 0; i < fragment.cols / 2; i++)
-            cubemmi_add_product(fragment.sums, accumulator, i, scale, by_row[i / 2 % 2]);
-    } else if (cubemmi_is_half(cubemmi_usual_out(global)) && view->type != accumulator) {
-        cubemmi_add_pairs(fragment, scale, rows.upper, rows.lower, rows.cols_left, cubemmi_usual_out(global), false);
-    } else {
-        cubemmi_add_pairs(fragment, scale, rows.upper, rows.lower, rows.cols_left, accumulator, false);
+        for (int j = 0; j < (size == 2 && !widens ? 0 : 2); j++)
+            cubemmi_pack(words, 2 * i + j, cubemmi_accumulator_of(type), cubemmi_unpack(pair.words, j, type));
     }
+}
+
+CUBEMMI_DEVICE void cubemmi_fetch_band(uint32_t *words, const cubemmi_epilogue *epilogue, cubemmi_term term,
+                                       const void *place) {
+    const cubemmi_sums_fragment fragment = *(const cubemmi_sums_fragment *)place;
+    const cubemmi_view *const view = cubemmi_view_for(epilogue, term);
+    const cubemmi_lane_rows rows = cubemmi_lane_rows_of(view, fragment);
+    if (term == CUBEMMI_TERM_AUX) {
+        cubemmi_load_pairs(words, rows, fragment.cols, fragment.usual, false, false);
+    } else if (view->col_stride == 0) {
+        const cubemmi_vector by_row =
+            cubemmi_read_elements(rows.upper, rows.lower - rows.upper, 2, 2, view->type, fragment.accumulator);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < fragment.cols / 2; i++) words[i] = by_row.words[i / 2 % 2];
+    } else if (cubemmi_is_half(fragment.usual) && view->type != fragment.accumulator) {
+        cubemmi_load_pairs(words, rows, fragment.cols, fragment.usual, true, false);
+    } else {
+        cubemmi_load_pairs(words, rows, fragment.cols, fragment.accumulator, true, false);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_fetch_columns(uint32_t *words, const cubemmi_epilogue *epilogue, cubemmi_term term,
+                                          const void *place) {
+    const cubemmi_sums_fragment fragment = *(const cubemmi_sums_fragment *)place;
+    cubemmi_load_pairs(words, cubemmi_lane_rows_of(cubemmi_view_for(epilogue, term), fragment), fragment.cols,
+                       fragment.usual, true, true);
 }
 
 /* Before the loop over K: brings the plane's part of the bias and of the old output near, a row for each pair of lanes.
@@ -144,8 +134,9 @@ CUBEMMI_DEVICE void cubemmi_fill_wide_box(cubemmi_shared box, const cubemmi_accu
 }
 
 /* The boxes of a block take turns at the scratch's buffers; `earlier` of its columns, over all bands, have gone. */
-CUBEMMI_DEVICE void cubemmi_store_boxes(cubemmi_global_config global, cubemmi_sums_fragment fragment, int earlier,
-                                        cubemmi_box corner, cubemmi_shared scratch, cubemm_type type) {
+CUBEMMI_DEVICE void cubemmi_store_boxes(cubemmi_global_config global, const cubemmi_accumulator *sums,
+                                        cubemmi_sums_fragment fragment, int earlier, cubemmi_box corner,
+                                        cubemmi_shared scratch, cubemm_type type) {
     const int width = cubemmi_store_box_width(global.writer, type), cols = width / cubemmi_size_of(type);
     const int across = fragment.cols / cols, buffers = global.writer.plane_bytes / (CUBEMMI_PLANE_ROWS * width);
     CUBEMMI_UNROLL
@@ -160,89 +151,62 @@ CUBEMMI_DEVICE void cubemmi_store_boxes(cubemmi_global_config global, cubemmi_su
         if (turn >= buffers) cubemmi_await_stores(buffers - 1);
         if (turn == 0 || turn >= buffers) cubemmi_sync_plane();
         if (cubemmi_is_half(type))
-            cubemmi_fill_narrow_box(buffer, width, fragment.sums, index * cols / 2, type);
+            cubemmi_fill_narrow_box(buffer, width, sums, index * cols / 2, type);
         else
-            cubemmi_fill_wide_box(buffer, fragment.sums, index * cols / 2, type);
+            cubemmi_fill_wide_box(buffer, sums, index * cols / 2, type);
         cubemmi_yield_to_tma();
         cubemmi_sync_plane();
         if (cubemmi_elect()) cubemmi_store_box(box, buffer);
     }
 }
 
-/* An aux that is read has the usual output type, and stays packed until its turn for want of registers. The loop is
- * rolled: it works on the first few sums, and then moves all of them round. */
-CUBEMMI_DEVICE void cubemmi_activate_fragment(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
-                                              cubemmi_sums_fragment fragment, const cubemmi_work *work, bool rounds) {
-    enum { MOST_PAIRS = 16, TOGETHER = 8 };
-    const cubemm_type type = cubemmi_usual_out(global);
-    const int size = cubemmi_size_of(type), count = fragment.cols / 2;
-    float *const sums = fragment.sums->f32;
-    cubemmi_vector pairs[MOST_PAIRS] = CUBEMM_ZERO;
-    if (epilogue->reads_aux) {
-        const cubemmi_lane_rows rows = cubemmi_lane_rows_of(&epilogue->aux, fragment, work);
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count / 2; i++)
-            pairs[i] = cubemmi_load_global((i % 2 ? rows.lower : rows.upper) + i / 2 * 8 * size, 2 * size,
-                                           i / 2 * 8 < rows.cols_left);
-    }
-    CUBEMMI_ROLLED
-    for (int done = 0; done < count; done += TOGETHER) {
-        float values[TOGETHER], aux[TOGETHER];
-        CUBEMMI_UNROLL
-        for (int i = 0; i < TOGETHER; i++) {
-            values[i] = sums[i];
-            aux[i] = cubemmi_unpack(pairs[i / 2].words, i % 2, type).f32;
-        }
-        CUBEMMI_UNROLL
-        for (int i = 0; i < TOGETHER && rounds; i++) values[i] = cubemmi_as_stored(values[i], type);
-        cubemmi_activate_f32(values, aux, TOGETHER, epilogue);
-        CUBEMMI_UNROLL
-        for (int i = 0; i < (count - TOGETHER) / 2 && epilogue->reads_aux; i++) pairs[i] = pairs[i + TOGETHER / 2];
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count - TOGETHER; i++) sums[i] = sums[i + TOGETHER];
-        CUBEMMI_UNROLL
-        for (int i = 0; i < TOGETHER; i++) sums[count - TOGETHER + i] = values[i];
-    }
-}
-
 /* Any epilogue, a box's columns at a time. A rolled loop over copies of the sums keeps all its variants small. An aux
  * that is saved has out's type, and goes first. */
 CUBEMMI_DEVICE void cubemmi_write_fragments(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                            cubemmi_sums_fragment whole, const cubemmi_work *work, cubemmi_box corner,
-                                            cubemmi_shared scratch) {
+                                            const cubemmi_accumulator *all, cubemmi_sums_fragment whole,
+                                            cubemmi_box corner, cubemmi_shared scratch) {
     const cubemmi_epilogue *const epilogue = &arguments->epilogue;
-    const cubemm_type accumulator = global.stage.tile.accumulator, usual = cubemmi_usual_out(global);
-    const int cols = cubemmi_store_box_width(global.writer, usual) / cubemmi_size_of(usual), across = whole.cols / cols;
-    const bool narrows = cubemmi_is_half(usual) && epilogue->out.type == usual;
-    const int saves = accumulator == CUBEMM_F32 && epilogue->aux_role == CUBEMM_AUX_SAVE;
+    const int cols = cubemmi_store_box_width(global.writer, whole.usual) / cubemmi_size_of(whole.usual),
+              across = whole.cols / cols;
+    const bool saves = whole.accumulator == CUBEMM_F32 && epilogue->aux_role == CUBEMM_AUX_SAVE;
     CUBEMMI_ROLLED
     for (int index = 0, stored = 0; index < whole.bands * across; index++) {
+        const cubemmi_position origin = {whole.origin.row + index / across * cubemmi_band_stride(global.stage.tile),
+                                         whole.origin.col + index % across * cols};
+        const cubemmi_sums_fragment fragment = {1, cols, origin, whole.work, whole.accumulator, whole.usual};
+        const cubemmi_piece piece = {whole.accumulator, 0, cols / 2, 1, 0, whole.usual, &fragment};
         cubemmi_accumulator sums;
-        const cubemmi_sums_fragment fragment = {
-            &sums,
-            1,
-            cols,
-            {whole.origin.row + index / across * cubemmi_band_stride(global.stage.tile),
-             whole.origin.col + index % across * cols}};
-        cubemmi_pick_sums(&sums, whole.sums, accumulator, cols / 2, whole.bands * across, index);
-        CUBEMMI_UNROLL
-        for (int i = 0; i < cols / 2; i++)
-            cubemmi_set_sum(&sums, accumulator, i,
-                            cubemmi_multiply(accumulator, epilogue->alpha, cubemmi_get_sum(&sums, accumulator, i)));
-        CUBEMMI_ROLLED
-        for (int is_bias = !epilogue->reads_out; is_bias < (epilogue->bias.type ? 2 : 1); is_bias++)
-            cubemmi_add_view(global, fragment, is_bias ? cubemmi_one() : epilogue->beta,
-                             is_bias ? &epilogue->bias : &epilogue->out, work, false);
+        cubemmi_pick_sums(&sums, all, whole.accumulator, cols / 2, whole.bands * across, index);
+        cubemmi_apply_epilogue(CUBEMMI_EPILOGUE_ANY, CUBEMMI_STEP_SCALE | CUBEMMI_STEP_ADD, epilogue, &sums, piece,
+                               cubemmi_fetch_band);
         CUBEMMI_ROLLED
         for (int is_out = !saves; is_out < 2; is_out++, stored += cols) {
-            if (accumulator == CUBEMM_F32 && is_out && epilogue->activates)
-                cubemmi_activate_fragment(global, epilogue, fragment, work, saves && narrows);
+            if (is_out)
+                cubemmi_apply_epilogue(CUBEMMI_EPILOGUE_ANY, CUBEMMI_STEP_ACTIVATE, epilogue, &sums, piece,
+                                       cubemmi_fetch_band);
             corner.map = is_out ? &arguments->out_map : &arguments->aux_map;
-            if (narrows)
-                cubemmi_store_boxes(global, fragment, stored, corner, scratch, usual);
+            if (cubemmi_is_half(whole.usual) && epilogue->out.type == whole.usual)
+                cubemmi_store_boxes(global, &sums, fragment, stored, corner, scratch, whole.usual);
             else
-                cubemmi_store_boxes(global, fragment, stored, corner, scratch, accumulator);
+                cubemmi_store_boxes(global, &sums, fragment, stored, corner, scratch, whole.accumulator);
         }
+    }
+}
+
+/* In place, with up to 16 words of the bias in flight. The parts are alike, so that inner loops unroll first. */
+CUBEMMI_DEVICE void cubemmi_apply_bias(const cubemmi_epilogue *epilogue, cubemmi_accumulator *sums,
+                                       cubemmi_sums_fragment whole) {
+    const int words = whole.cols * cubemmi_size_of(whole.usual) / 16, parts = words <= 16 ? 1 : words <= 32 ? 2 : 4;
+    const int cols = whole.cols / parts, left = cubemmi_lane_rows_of(&epilogue->bias, whole).cols_left;
+    CUBEMMI_UNROLL
+    for (int col = 0; col < whole.cols; col += cols) {
+        const cubemmi_sums_fragment part = {
+            whole.bands, cols, {whole.origin.row, whole.origin.col + col}, whole.work, whole.accumulator, whole.usual};
+        const cubemmi_piece piece = {whole.accumulator, col / 2,     cols / 2, whole.bands,
+                                     whole.cols / 2,    whole.usual, &part};
+        if (col >= left) break; /* also keeps the compiler from starting every load at once, which spills */
+        cubemmi_apply_epilogue(CUBEMMI_EPILOGUE_BIAS_ONLY, CUBEMMI_EVERY_STEP, epilogue, sums, piece,
+                               cubemmi_fetch_columns);
     }
 }
 
@@ -253,18 +217,29 @@ CUBEMMI_DEVICE bool cubemmi_stays_in_group(cubemmi_global_config global, const c
            (int)work->row + cubemmi_plane_origin(global, plane).row + last_band + CUBEMMI_PLANE_ROWS <= work->group_end;
 }
 
-CUBEMMI_DEVICE void cubemmi_write_by_tma(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                         cubemmi_accumulator *sums, const cubemmi_work *work, int plane,
-                                         cubemmi_shared scratch) {
+CUBEMMI_DEVICE void cubemmi_write_boxes(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                        const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat) {
     const cubemmi_epilogue *const epilogue = &arguments->epilogue;
-    const cubemmi_sums_fragment whole = {sums, global.stage.partition.m, global.writer.plane_cols,
-                                         cubemmi_plane_origin(global, plane)};
-    const cubemmi_box corner =
-        cubemmi_box_of(&arguments->out_map, &epilogue->out, work->batch, (int)work->col, (int)work->row);
-    if (!epilogue->usual) {
-        cubemmi_write_fragments(global, arguments, whole, work, corner, scratch);
+    if (!epilogue->by_tma || !cubemmi_stays_in_group(global, work, seat.plane)) {
+        if (epilogue->by_tma) { /* the strips take over their scratch */
+            cubemmi_await_stores(0);
+            cubemmi_sync_plane();
+        }
+        cubemmi_write_strips(global, arguments, work, sums, seat);
         return;
     }
-    if (epilogue->bias.type) cubemmi_add_view(global, whole, cubemmi_one(), &epilogue->bias, work, true);
-    cubemmi_store_boxes(global, whole, 0, corner, scratch, cubemmi_usual_out(global));
+    const cubemmi_sums_fragment whole = {global.stage.partition.m,
+                                         global.writer.plane_cols,
+                                         cubemmi_plane_origin(global, seat.plane),
+                                         work,
+                                         global.stage.tile.accumulator,
+                                         cubemmi_usual_out_of(global.stage.lhs.global_type)};
+    const cubemmi_box corner =
+        cubemmi_box_of(&arguments->out_map, &epilogue->out, work->batch, (int)work->col, (int)work->row);
+    if (epilogue->kind == CUBEMMI_EPILOGUE_ANY) {
+        cubemmi_write_fragments(global, arguments, sums, whole, corner, seat.memory);
+        return;
+    }
+    if (epilogue->bias.type) cubemmi_apply_bias(epilogue, sums, whole);
+    cubemmi_store_boxes(global, sums, whole, 0, corner, seat.memory, whole.usual);
 }

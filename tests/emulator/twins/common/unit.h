@@ -1,4 +1,4 @@
-/* What both vendors' unit.h offer; src/cuda/vendor/unit.h says what each function does. */
+/* What both vendors' unit.h offer; src/gpu/vendor.h says what each function does. */
 
 #include "../../machine/copy.h"
 #include "../../machine/memory.h"
@@ -15,11 +15,7 @@
 #define CUBEMMI_ROLLED
 #define CUBEMMI_TARGET (emulator.device.target)
 
-typedef uint32_t cubemmi_shared;
-
-typedef struct cubemmi_vector {
-    uint32_t words[CUBEMMI_VECTOR_BYTES / 4];
-} cubemmi_vector;
+#include "gpu/vendor.h"
 
 CUBEMMI_DEVICE int cubemmi_unit(void) {
     return emulator.self->index;
@@ -120,7 +116,7 @@ CUBEMMI_DEVICE void cubemmi_store_global(char *to, cubemmi_vector v, int bytes) 
     emulator_move(to, v.words, bytes, 2);
 }
 
-CUBEMMI_HOST void cubemmi_copy_async(cubemmi_shared to, const char *from, int bytes, int valid) {
+CUBEMMI_DEVICE void cubemmi_copy_async(cubemmi_shared to, const char *from, int bytes, int valid) {
     if (bytes == 16 ? valid < 0 || valid > bytes : (bytes != 4 && bytes != 8) || (valid != 0 && valid != bytes))
         emulator_fault(emulator.self, "asks to copy %d of %d bytes", valid, bytes);
     if (CUBEMMI_TARGET >= 80) {
@@ -140,6 +136,10 @@ CUBEMMI_DEVICE void cubemmi_commit_copies(void) {
 }
 CUBEMMI_DEVICE void cubemmi_await_copies(int pending) {
     if (pending >= 0) emulator_await_copies(cubemmi_min(pending, 3));
+}
+
+CUBEMMI_DEVICE void cubemmi_pin_i32(uint32_t *word) {
+    (void)word;
 }
 
 CUBEMMI_DEVICE float cubemmi_f32_of_word(uint32_t word) {

@@ -2,5 +2,4 @@
 
 #define CUBEMMI_SHARD 0
 #include "gpu/batch/persistent.h"
-#include "gpu/global/loop/promotion.h"
 #include "../common/kernels.h"

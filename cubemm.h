@@ -2274,8 +2274,17 @@ typedef struct cubemmi_zero_points {
     cubemm_type type; /* 0 for none */
     int width;
     float fallback; /* stands for each if there are none: the middle of unsigned codes, and otherwise 0 */
-    int64_t first, line_stride, index_stride, batch_strides[CUBEMMI_MAX_BATCH_RANK];
+    int64_t first, line_stride, index_stride;
+    int batch_shift; /* these two are for cubemmi_zero_points_beside */
+    uint64_t batch_factor;
 } cubemmi_zero_points;
+
+/* Of an odd number, modulo 2^64. Each step doubles the bits that are right. */
+CUBEMMI_HOST uint64_t cubemmi_inverse_of(uint64_t odd) {
+    uint64_t inverse = odd;
+    while (inverse * odd != 1) inverse *= 2 - inverse * odd;
+    return inverse;
+}
 
 CUBEMMI_HOST cubemmi_zero_points cubemmi_find_zero_points(const cubemmi_operand *operand, const void *data,
                                                           int64_t first_scale) {
@@ -2290,9 +2299,17 @@ CUBEMMI_HOST cubemmi_zero_points cubemmi_find_zero_points(const cubemmi_operand 
     zero_points.first = cubemmi_zero_point_bits(layout, first_scale);
     zero_points.line_stride = cubemmi_zero_point_bits(layout, layout->row_stride);
     zero_points.index_stride = cubemmi_zero_point_bits(layout, layout->col_stride);
-    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++)
-        zero_points.batch_strides[axis] = cubemmi_zero_point_bits(layout, layout->batch_strides[axis]);
+    const int64_t line = cubemmi_max64(layout->zero_point_line, 1), bytes = line * cubemmi_size_of(layout->type);
+    while (!(bytes >> zero_points.batch_shift & 1)) zero_points.batch_shift++;
+    zero_points.batch_factor = cubemmi_inverse_of((uint64_t)bytes >> zero_points.batch_shift) *
+                               (uint64_t)cubemmi_zero_point_bits(layout, line);
     return zero_points;
+}
+
+/* The bits to the zero points of the batch whose scales lie so many bytes on, so that a GPU needs no registers to keep
+ * them in. Batches are whole lines apart, and an exact division is a multiplication by an inverse. */
+CUBEMMI_SHARED int64_t cubemmi_zero_points_beside(const cubemmi_zero_points *zero_points, int64_t scale_bytes) {
+    return (int64_t)((uint64_t)(scale_bytes >> zero_points->batch_shift) * zero_points->batch_factor);
 }
 
 /* The one that lies so many bits from the data. */
@@ -19053,11 +19070,13 @@ CUBEMMI_OUTLINED void cubemmi_run_pass(cubemmi_conversion *conversion, cubemmi_b
 CUBEMMI_OUTLINED cubemmi_coded_matrix cubemmi_matrix_with_index(const cubemmi_conversion *conversion,
                                                                 const cubemmi_index *index) {
     cubemmi_coded_matrix matrix = conversion->matrix;
+    int64_t scale_bytes = 0;
     for (int axis = 0, back = conversion->coded.rank - 3; back >= 0; axis++, back--) {
         matrix.data += index->on[axis] * matrix.batch_strides[back];
-        if (matrix.scale_type) matrix.scales += index->on[axis] * matrix.scale_batch_strides[back];
-        matrix.zero_points.first += index->on[axis] * matrix.zero_points.batch_strides[back];
+        scale_bytes += index->on[axis] * matrix.scale_batch_strides[back];
     }
+    if (matrix.scale_type) matrix.scales += scale_bytes;
+    matrix.zero_points.first = cubemmi_zero_points_beside(&matrix.zero_points, scale_bytes);
     return matrix;
 }
 

@@ -82,11 +82,13 @@ CUBEMMI_OUTLINED void cubemmi_run_pass(cubemmi_conversion *conversion, cubemmi_b
 CUBEMMI_OUTLINED cubemmi_coded_matrix cubemmi_matrix_with_index(const cubemmi_conversion *conversion,
                                                                 const cubemmi_index *index) {
     cubemmi_coded_matrix matrix = conversion->matrix;
+    int64_t scale_bytes = 0;
     for (int axis = 0, back = conversion->coded.rank - 3; back >= 0; axis++, back--) {
         matrix.data += index->on[axis] * matrix.batch_strides[back];
-        if (matrix.scale_type) matrix.scales += index->on[axis] * matrix.scale_batch_strides[back];
-        matrix.zero_points.first += index->on[axis] * matrix.zero_points.batch_strides[back];
+        scale_bytes += index->on[axis] * matrix.scale_batch_strides[back];
     }
+    if (matrix.scale_type) matrix.scales += scale_bytes;
+    matrix.zero_points.first = cubemmi_zero_points_beside(&matrix.zero_points, scale_bytes);
     return matrix;
 }
 

@@ -7,26 +7,22 @@
 typedef struct cubemmi_coded {
     const cubemmi_coded_input *input;
     const uint8_t *data, *scales;
-    int64_t first_zero_point;
 } cubemmi_coded;
 
 CUBEMMI_DEVICE cubemmi_coded cubemmi_coded_of(const cubemmi_coded_input *input, const char *data,
                                               cubemmi_batch_index batch) {
-    int64_t scales = 0, zero_point = 0;
+    int64_t scales = 0;
     CUBEMMI_UNROLL
-    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++) {
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++)
         scales += batch.on[axis] * input->matrix.scale_batch_strides[axis];
-        zero_point += batch.on[axis] * input->matrix.zero_points.batch_strides[axis];
-    }
     const cubemmi_coded coded = {input, (const uint8_t *)data,
-                                 input->matrix.scale_type ? input->matrix.scales + scales : NULL, zero_point};
+                                 input->matrix.scale_type ? input->matrix.scales + scales : NULL};
     return coded;
 }
 
 /* Member by member, which keeps both in registers. */
 CUBEMMI_DEVICE cubemmi_coded cubemmi_either(bool first, cubemmi_coded a, cubemmi_coded b) {
-    const cubemmi_coded chosen = {first ? a.input : b.input, first ? a.data : b.data, first ? a.scales : b.scales,
-                                  first ? a.first_zero_point : b.first_zero_point};
+    const cubemmi_coded chosen = {first ? a.input : b.input, first ? a.data : b.data, first ? a.scales : b.scales};
     return chosen;
 }
 
@@ -46,15 +42,16 @@ CUBEMMI_DEVICE float cubemmi_zero_point_of(cubemmi_coded coded, int64_t line, in
     if (!zero_points->type) return zero_points->fallback;
     (void)cubemmi_divmod(&line, &coded.input->block_lines, false);
     (void)cubemmi_divmod(&index, &coded.input->block_length, false);
-    return cubemmi_decode_zero_point(zero_points, coded.first_zero_point + line * zero_points->line_stride +
-                                                      index * zero_points->index_stride);
+    return cubemmi_decode_zero_point(
+        zero_points, cubemmi_zero_points_beside(zero_points, coded.scales - coded.input->matrix.scales) +
+                         line * zero_points->line_stride + index * zero_points->index_stride);
 }
 
-/* One element, less its zero point, but before any scale that lies outside the data. */
+/* One element, before its zero point and any scale that lies outside the data. */
 CUBEMMI_DEVICE float cubemmi_unscaled_of(cubemmi_coded coded, int64_t line, int64_t index) {
     cubemmi_coded_matrix matrix = coded.input->matrix;
     matrix.data = coded.data;
-    return cubemmi_decode_unscaled(&matrix, line, index) - cubemmi_zero_point_of(coded, line, index);
+    return cubemmi_decode_unscaled(&matrix, line, index);
 }
 
 /* A value is its code times the scale of its half. */
@@ -93,24 +90,20 @@ CUBEMMI_DEVICE void cubemmi_decode_block_group(cubemmi_group *group, cubemm_type
     group->scales[0] = group->scales[1] = 1;
 }
 
-CUBEMMI_DEVICE void cubemmi_subtract_zero_points(cubemmi_group *group, cubemmi_coded coded, int64_t line, int64_t first,
-                                                 bool has_halves) {
-    float low = 0, high = 0;
-    CUBEMMI_ROLLED
-    for (int half = 0; half <= (int)has_halves; half++) {
-        high = cubemmi_zero_point_of(coded, line, first + half * CUBEMMI_HALF_GROUP);
-        low = half ? low : high;
-    }
-    CUBEMMI_UNROLL
-    for (int i = 0; i < CUBEMMI_GROUP; i++) group->codes[i] -= i < CUBEMMI_HALF_GROUP ? low : high;
-}
-
-/* Group `number` of a line, of an input that has groups. */
-CUBEMMI_DEVICE void cubemmi_decode_group(cubemmi_group *group, cubemmi_coded coded, int64_t line, int64_t number) {
+/* The scales and zero points come first, while the codes leave them registers. */
+CUBEMMI_DEVICE void cubemmi_decode_element_group(cubemmi_group *group, cubemmi_coded coded, int64_t line,
+                                                 uint64_t first) {
     const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
-    const uint8_t *const start = coded.data + line * matrix->line_stride;
-    const uint64_t first = (uint64_t)cubemmi_opaque_index(number) * CUBEMMI_GROUP;
+    const int halves = !coded.scales ? 0 : matrix->block_length % CUBEMMI_GROUP && matrix->scale_index_stride ? 2 : 1;
+    float zero_points[2] = {0, 0};
     group->scales[0] = group->scales[1] = 1;
+    CUBEMMI_ROLLED
+    for (int half = 0; half < halves; half++) {
+        group->scales[1] = cubemmi_scale_of(coded, line, (int64_t)first + half * CUBEMMI_HALF_GROUP);
+        zero_points[1] = cubemmi_zero_point_of(coded, line, (int64_t)first + half * CUBEMMI_HALF_GROUP);
+        if (half == 0) group->scales[0] = group->scales[1], zero_points[0] = zero_points[1];
+    }
+    const uint8_t *const start = coded.data + line * matrix->line_stride;
     switch (matrix->type) {
 #define CUBEMMI_DECODE_CASE(id, name, ...)                                                                  \
     case id:                                                                                                \
@@ -120,13 +113,21 @@ CUBEMMI_DEVICE void cubemmi_decode_group(cubemmi_group *group, cubemmi_coded cod
         break;
         CUBEMMI_ELEMENT_TYPES(CUBEMMI_DECODE_CASE)
 #undef CUBEMMI_DECODE_CASE
-    default: cubemmi_decode_block_group(group, matrix->type, start, first); return;
+    default: break;
     }
-    if (!coded.scales) return;
-    const bool has_halves = matrix->block_length % CUBEMMI_GROUP && matrix->scale_index_stride;
-    group->scales[0] = group->scales[1] = cubemmi_scale_of(coded, line, (int64_t)first);
-    if (has_halves) group->scales[1] = cubemmi_scale_of(coded, line, (int64_t)first + CUBEMMI_HALF_GROUP);
-    if (matrix->zero_points.fallback != 0) cubemmi_subtract_zero_points(group, coded, line, (int64_t)first, has_halves);
+    if (!cubemmi_takes_zero_points(matrix->type)) return;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP; i++) group->codes[i] -= zero_points[i / CUBEMMI_HALF_GROUP];
+}
+
+/* Group `number` of a line, of an input that has groups. */
+CUBEMMI_DEVICE void cubemmi_decode_group(cubemmi_group *group, cubemmi_coded coded, int64_t line, int64_t number) {
+    const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
+    const uint64_t first = (uint64_t)cubemmi_opaque_index(number) * CUBEMMI_GROUP;
+    if (matrix->width)
+        cubemmi_decode_element_group(group, coded, line, first);
+    else
+        cubemmi_decode_block_group(group, matrix->type, coded.data + line * matrix->line_stride, first);
 }
 
 CUBEMMI_DEVICE float cubemmi_value_in(const cubemmi_group *group, int index) {

@@ -42,7 +42,7 @@ CUBEMMI_DEVICE void cubemmi_put_group(cubemmi_stage_memory memory, cubemmi_share
 
 CUBEMMI_DEVICE float cubemmi_staged_value(cubemmi_narrowing narrowing, cubemmi_coded coded, int64_t line,
                                           int64_t index) {
-    const float code = cubemmi_unscaled_of(coded, line, index);
+    const float code = cubemmi_unscaled_of(coded, line, index) - cubemmi_zero_point_of(coded, line, index);
     float scale = cubemmi_scale_of(coded, line, index);
     cubemmi_stage_scales(narrowing, coded, narrowing.k_major ? line : index, &scale, &code, 1, 1);
     return cubemmi_mul_f32(code, scale);

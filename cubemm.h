@@ -1133,7 +1133,7 @@ CUBEMMI_SHARED cubemmi_byte_run cubemmi_make_byte_run(uint64_t bytes, int bias, 
 }
 
 CUBEMMI_SHARED float cubemmi_read_f16(const uint8_t *bytes) {
-    return cubemmi_f16_value(cubemmi_read_16(bytes, 2));
+    return cubemmi_value_of_f16(cubemmi_read_16(bytes, 2));
 }
 
 /* ggml keeps fields of 1, 2 or 4 bits in layers: `span` neighbours take the lowest bits of as many bytes, the next ones
@@ -1204,8 +1204,10 @@ CUBEMMI_SHARED uint64_t cubemmi_look_up(const int8_t *levels, uint64_t nibbles) 
         bytes |= (uint64_t)__byte_perm(low, high, 0x3210 | (packed >> 1 & 0x4444)) << half;
     }
 #else
-    CUBEMMI_SHARED_UNROLL
-    for (int i = 0; i < 64; i += 8) bytes |= (uint64_t)(uint8_t)levels[nibbles >> i & 255] << i;
+#define CUBEMMI_LEVEL_AT(i) ((uint64_t)(uint8_t)levels[(uint8_t)(nibbles >> (i))] << (i))
+    bytes = CUBEMMI_LEVEL_AT(0) | CUBEMMI_LEVEL_AT(8) | CUBEMMI_LEVEL_AT(16) | CUBEMMI_LEVEL_AT(24) |
+            CUBEMMI_LEVEL_AT(32) | CUBEMMI_LEVEL_AT(40) | CUBEMMI_LEVEL_AT(48) | CUBEMMI_LEVEL_AT(56);
+#undef CUBEMMI_LEVEL_AT
 #endif
     return bytes ^ CUBEMMI_EACH_BYTE(128);
 }
@@ -1741,10 +1743,12 @@ CUBEMMI_HOST float cubemmi_store_unit(const cubemmi_recipe *recipe, uint8_t *tar
 /* The factors next to wanted / unit. A unit among f16's least numbers cannot shrink with the values, so more are tried.
  */
 CUBEMMI_HOST cubemmi_interval cubemmi_factors_near(const cubemmi_recipe *recipe, float wanted, float unit) {
-    const int nearest = cubemmi_nearest_code(wanted, unit, cubemmi_min(recipe->least_factor, 0), recipe->most_factor);
+    const cubemmi_interval only = {1, 2};
+    if (recipe->most_factor == 1) return only;
+    const int nearest = cubemmi_nearest_code(wanted, unit, recipe->least_factor, recipe->most_factor);
     const int reach = unit == 0 ? 0 : cubemmi_magnitude(unit) <= 1.0F / (1 << 20) ? 7 : 1;
     const cubemmi_interval factors = {cubemmi_max(nearest - reach, recipe->least_factor),
-                                      cubemmi_min(cubemmi_max(nearest + reach, 1), recipe->most_factor) + 1};
+                                      cubemmi_min(nearest + reach, recipe->most_factor) + 1};
     return factors;
 }
 
@@ -1767,7 +1771,7 @@ CUBEMMI_OUTLINED float cubemmi_fit_parts(cubemmi_fitted *fit, cubemmi_scaled_par
         cubemmi_attempt best = CUBEMM_ZERO;
         best.worst = FLT_MAX;
         for (int64_t factor = factors.first; factor < factors.end; factor++)
-            for (int64_t depth = deep.first; depth < (depth_unit != 0 ? deep.end : deep.first + 1); depth++) {
+            for (int64_t depth = deep.first; depth < deep.end; depth++) {
                 const cubemmi_attempt attempt = cubemmi_try_scale(
                     &part, cubemmi_make_affine(unit * (float)factor, -depth_unit * (float)depth), NULL);
                 if (!cubemmi_is_better(&attempt, &best)) continue;
@@ -1950,7 +1954,7 @@ CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_nvfp4(const uint8_t *line, uint64
     const uint32_t scale = block[at / 16];
     return cubemmi_make_byte_run(
         cubemmi_doubled_e2m1(cubemmi_read_fields(block + 4, cubemmi_in_layers(4, 8), at, alignment)), 128,
-        cubemmi_f16_value(scale == 0x7F ? 0 : (scale & 0x7F) << 7) * 128, 0);
+        cubemmi_value_of_f16(scale == 0x7F ? 0 : (scale & 0x7F) << 7) * 128, 0);
 }
 
 /* The peak falls between 7 and 3.5. */
@@ -2071,8 +2075,8 @@ CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_under_k_head(uint64_t codes, const u
     const uint32_t units = cubemmi_read_32(block, alignment);
     const int factor = (int)(cubemmi_q4_k_factors(block, alignment, false) >> 8 * part & 63),
               depth = (int)(cubemmi_q4_k_factors(block, alignment, true) >> 8 * part & 63);
-    return cubemmi_make_byte_run(codes, 0, cubemmi_f16_value(units) * (float)factor,
-                                 -cubemmi_f16_value(units >> 16) * (float)depth);
+    return cubemmi_make_byte_run(codes, 0, cubemmi_value_of_f16(units) * (float)factor,
+                                 -cubemmi_value_of_f16(units >> 16) * (float)depth);
 }
 
 CUBEMMI_HOST void cubemmi_write_k_head(uint8_t *block, const cubemmi_fitted *fit) {
@@ -16150,9 +16154,10 @@ typedef struct cubemmi_unpacked_chunk {
 } cubemmi_unpacked_chunk;
 
 /* All reads come before the writes, so that the runs share the work on their scales. */
-CUBEMMI_FOLDED void cubemmi_keep_runs(cubemmi_unpacked_chunk *chunk, int at, cubemmi_byte_run a,
-                                            cubemmi_byte_run b, cubemmi_byte_run c, cubemmi_byte_run d) {
+CUBEMMI_FOLDED void cubemmi_keep_runs(cubemmi_unpacked_chunk *chunk, int at, cubemm_type type, cubemmi_byte_run a,
+                                      cubemmi_byte_run b, cubemmi_byte_run c, cubemmi_byte_run d) {
     const uint64_t words[] = {a.bytes, b.bytes, c.bytes, d.bytes};
+    if (!cubemmi_has_offsets(type)) a.affine.offset = c.affine.offset = -0.0F; /* which keeps the sign of a zero */
     memcpy(chunk->bytes + at, words, sizeof words);
     chunk->halves[at / CUBEMMI_HALF_GROUP] = a.affine;
     chunk->halves[at / CUBEMMI_HALF_GROUP + 1] = c.affine;
@@ -16163,23 +16168,24 @@ static void cubemmi_decode_blocks(cubemm_type type, const uint8_t *line, uint64_
     cubemmi_unpacked_chunk chunk;
     chunk.bias = 0;
     switch (type) {
-#define CUBEMMI_RUN_OF(name, run) cubemmi_run_of_##name(line, group *CUBEMMI_GROUP | (run)*CUBEMMI_RUN, 8)
-#define CUBEMMI_DECODE_CASE(id, name, ...)                                                                           \
-    case id:                                                                                                         \
-        for (int at = 0; at < count; at += CUBEMMI_GROUP, group++)                                                   \
-            cubemmi_keep_runs(&chunk, at, CUBEMMI_RUN_OF(name, 0), CUBEMMI_RUN_OF(name, 1), CUBEMMI_RUN_OF(name, 2), \
-                              CUBEMMI_RUN_OF(name, 3));                                                              \
+#define CUBEMMI_DECODE_CASE(id, name, each, bytes, ...)                                                                \
+    case id:                                                                                                           \
+        for (int at = 0; at < count; at += CUBEMMI_GROUP, group++) {                                                   \
+            const uint8_t *const block = line + group / ((each) / CUBEMMI_GROUP) * (bytes);                            \
+            const uint32_t first = (uint32_t)group % ((each) / CUBEMMI_GROUP) * CUBEMMI_GROUP;                         \
+            cubemmi_keep_runs(&chunk, at, id, cubemmi_run_of_##name(block, first, 8),                                  \
+                              cubemmi_run_of_##name(block, first + 8, 8), cubemmi_run_of_##name(block, first + 16, 8), \
+                              cubemmi_run_of_##name(block, first + 24, 8));                                            \
+        }                                                                                                              \
         break;
         CUBEMMI_BLOCK_FORMATS(CUBEMMI_DECODE_CASE)
 #undef CUBEMMI_DECODE_CASE
-#undef CUBEMMI_RUN_OF
     default: return;
     }
     for (int at = 0; at < count; at += CUBEMMI_HALF_GROUP) {
         const cubemmi_affine affine = chunk.halves[at / CUBEMMI_HALF_GROUP];
-        const float offset = cubemmi_has_offsets(type) ? affine.offset : -0.0F; /* which keeps the sign of a zero */
         for (int i = 0; i < CUBEMMI_HALF_GROUP; i++)
-            values[at + i] = (float)(int16_t)(chunk.bytes[at + i] - chunk.bias) * affine.scale + offset;
+            values[at + i] = (float)(int16_t)(chunk.bytes[at + i] - chunk.bias) * affine.scale + affine.offset;
     }
 }
 

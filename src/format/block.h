@@ -3,7 +3,7 @@
  * and so is compiled once. */
 #pragma once
 
-#include "format/run.h"
+#include "format/floats.h"
 
 #define CUBEMMI_EACH_BYTE(value) (UINT64_C(0x0101010101010101) * (value))
 
@@ -29,7 +29,7 @@ CUBEMMI_SHARED cubemmi_byte_run cubemmi_make_byte_run(uint64_t bytes, int bias, 
 }
 
 CUBEMMI_SHARED float cubemmi_read_f16(const uint8_t *bytes) {
-    return cubemmi_f16_value(cubemmi_read_16(bytes, 2));
+    return cubemmi_value_of_f16(cubemmi_read_16(bytes, 2));
 }
 
 /* ggml keeps fields of 1, 2 or 4 bits in layers: `span` neighbours take the lowest bits of as many bytes, the next ones
@@ -100,8 +100,10 @@ CUBEMMI_SHARED uint64_t cubemmi_look_up(const int8_t *levels, uint64_t nibbles) 
         bytes |= (uint64_t)__byte_perm(low, high, 0x3210 | (packed >> 1 & 0x4444)) << half;
     }
 #else
-    CUBEMMI_SHARED_UNROLL
-    for (int i = 0; i < 64; i += 8) bytes |= (uint64_t)(uint8_t)levels[nibbles >> i & 255] << i;
+#define CUBEMMI_LEVEL_AT(i) ((uint64_t)(uint8_t)levels[(uint8_t)(nibbles >> (i))] << (i))
+    bytes = CUBEMMI_LEVEL_AT(0) | CUBEMMI_LEVEL_AT(8) | CUBEMMI_LEVEL_AT(16) | CUBEMMI_LEVEL_AT(24) |
+            CUBEMMI_LEVEL_AT(32) | CUBEMMI_LEVEL_AT(40) | CUBEMMI_LEVEL_AT(48) | CUBEMMI_LEVEL_AT(56);
+#undef CUBEMMI_LEVEL_AT
 #endif
     return bytes ^ CUBEMMI_EACH_BYTE(128);
 }

@@ -10,7 +10,7 @@ CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_nvfp4(const uint8_t *line, uint64
     const uint32_t scale = block[at / 16];
     return cubemmi_make_byte_run(
         cubemmi_doubled_e2m1(cubemmi_read_fields(block + 4, cubemmi_in_layers(4, 8), at, alignment)), 128,
-        cubemmi_f16_value(scale == 0x7F ? 0 : (scale & 0x7F) << 7) * 128, 0);
+        cubemmi_value_of_f16(scale == 0x7F ? 0 : (scale & 0x7F) << 7) * 128, 0);
 }
 
 /* The peak falls between 7 and 3.5. */

@@ -16,8 +16,8 @@ CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_under_k_head(uint64_t codes, const u
     const uint32_t units = cubemmi_read_32(block, alignment);
     const int factor = (int)(cubemmi_q4_k_factors(block, alignment, false) >> 8 * part & 63),
               depth = (int)(cubemmi_q4_k_factors(block, alignment, true) >> 8 * part & 63);
-    return cubemmi_make_byte_run(codes, 0, cubemmi_f16_value(units) * (float)factor,
-                                 -cubemmi_f16_value(units >> 16) * (float)depth);
+    return cubemmi_make_byte_run(codes, 0, cubemmi_value_of_f16(units) * (float)factor,
+                                 -cubemmi_value_of_f16(units >> 16) * (float)depth);
 }
 
 CUBEMMI_HOST void cubemmi_write_k_head(uint8_t *block, const cubemmi_fitted *fit) {

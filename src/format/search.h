@@ -166,10 +166,12 @@ CUBEMMI_HOST float cubemmi_store_unit(const cubemmi_recipe *recipe, uint8_t *tar
 /* The factors next to wanted / unit. A unit among f16's least numbers cannot shrink with the values, so more are tried.
  */
 CUBEMMI_HOST cubemmi_interval cubemmi_factors_near(const cubemmi_recipe *recipe, float wanted, float unit) {
-    const int nearest = cubemmi_nearest_code(wanted, unit, cubemmi_min(recipe->least_factor, 0), recipe->most_factor);
+    const cubemmi_interval only = {1, 2};
+    if (recipe->most_factor == 1) return only;
+    const int nearest = cubemmi_nearest_code(wanted, unit, recipe->least_factor, recipe->most_factor);
     const int reach = unit == 0 ? 0 : cubemmi_magnitude(unit) <= 1.0F / (1 << 20) ? 7 : 1;
     const cubemmi_interval factors = {cubemmi_max(nearest - reach, recipe->least_factor),
-                                      cubemmi_min(cubemmi_max(nearest + reach, 1), recipe->most_factor) + 1};
+                                      cubemmi_min(nearest + reach, recipe->most_factor) + 1};
     return factors;
 }
 
@@ -192,7 +194,7 @@ CUBEMMI_OUTLINED float cubemmi_fit_parts(cubemmi_fitted *fit, cubemmi_scaled_par
         cubemmi_attempt best = CUBEMM_ZERO;
         best.worst = FLT_MAX;
         for (int64_t factor = factors.first; factor < factors.end; factor++)
-            for (int64_t depth = deep.first; depth < (depth_unit != 0 ? deep.end : deep.first + 1); depth++) {
+            for (int64_t depth = deep.first; depth < deep.end; depth++) {
                 const cubemmi_attempt attempt = cubemmi_try_scale(
                     &part, cubemmi_make_affine(unit * (float)factor, -depth_unit * (float)depth), NULL);
                 if (!cubemmi_is_better(&attempt, &best)) continue;

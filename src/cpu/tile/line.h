@@ -60,9 +60,10 @@ typedef struct cubemmi_unpacked_chunk {
 } cubemmi_unpacked_chunk;
 
 /* All reads come before the writes, so that the runs share the work on their scales. */
-CUBEMMI_FOLDED void cubemmi_keep_runs(cubemmi_unpacked_chunk *chunk, int at, cubemmi_byte_run a,
-                                            cubemmi_byte_run b, cubemmi_byte_run c, cubemmi_byte_run d) {
+CUBEMMI_FOLDED void cubemmi_keep_runs(cubemmi_unpacked_chunk *chunk, int at, cubemm_type type, cubemmi_byte_run a,
+                                      cubemmi_byte_run b, cubemmi_byte_run c, cubemmi_byte_run d) {
     const uint64_t words[] = {a.bytes, b.bytes, c.bytes, d.bytes};
+    if (!cubemmi_has_offsets(type)) a.affine.offset = c.affine.offset = -0.0F; /* which keeps the sign of a zero */
     memcpy(chunk->bytes + at, words, sizeof words);
     chunk->halves[at / CUBEMMI_HALF_GROUP] = a.affine;
     chunk->halves[at / CUBEMMI_HALF_GROUP + 1] = c.affine;
@@ -73,23 +74,24 @@ static void cubemmi_decode_blocks(cubemm_type type, const uint8_t *line, uint64_
     cubemmi_unpacked_chunk chunk;
     chunk.bias = 0;
     switch (type) {
-#define CUBEMMI_RUN_OF(name, run) cubemmi_run_of_##name(line, group *CUBEMMI_GROUP | (run)*CUBEMMI_RUN, 8)
-#define CUBEMMI_DECODE_CASE(id, name, ...)                                                                           \
-    case id:                                                                                                         \
-        for (int at = 0; at < count; at += CUBEMMI_GROUP, group++)                                                   \
-            cubemmi_keep_runs(&chunk, at, CUBEMMI_RUN_OF(name, 0), CUBEMMI_RUN_OF(name, 1), CUBEMMI_RUN_OF(name, 2), \
-                              CUBEMMI_RUN_OF(name, 3));                                                              \
+#define CUBEMMI_DECODE_CASE(id, name, each, bytes, ...)                                                                \
+    case id:                                                                                                           \
+        for (int at = 0; at < count; at += CUBEMMI_GROUP, group++) {                                                   \
+            const uint8_t *const block = line + group / ((each) / CUBEMMI_GROUP) * (bytes);                            \
+            const uint32_t first = (uint32_t)group % ((each) / CUBEMMI_GROUP) * CUBEMMI_GROUP;                         \
+            cubemmi_keep_runs(&chunk, at, id, cubemmi_run_of_##name(block, first, 8),                                  \
+                              cubemmi_run_of_##name(block, first + 8, 8), cubemmi_run_of_##name(block, first + 16, 8), \
+                              cubemmi_run_of_##name(block, first + 24, 8));                                            \
+        }                                                                                                              \
         break;
         CUBEMMI_BLOCK_FORMATS(CUBEMMI_DECODE_CASE)
 #undef CUBEMMI_DECODE_CASE
-#undef CUBEMMI_RUN_OF
     default: return;
     }
     for (int at = 0; at < count; at += CUBEMMI_HALF_GROUP) {
         const cubemmi_affine affine = chunk.halves[at / CUBEMMI_HALF_GROUP];
-        const float offset = cubemmi_has_offsets(type) ? affine.offset : -0.0F; /* which keeps the sign of a zero */
         for (int i = 0; i < CUBEMMI_HALF_GROUP; i++)
-            values[at + i] = (float)(int16_t)(chunk.bytes[at + i] - chunk.bias) * affine.scale + offset;
+            values[at + i] = (float)(int16_t)(chunk.bytes[at + i] - chunk.bias) * affine.scale + affine.offset;
     }
 }
 

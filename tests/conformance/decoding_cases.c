@@ -64,14 +64,15 @@ static void pick_zero_points(coding *form, uint64_t *state) {
     form->padded = form->zero_point_type && pick(state, 2);
 }
 
-/* ggml's later formats differ from its first five in nothing but their decoders, so a slow device gets a sample. */
-static bool is_sampled(const visitor *to, const test_case *test) {
-    return to->level != LEVEL_FULL && test->rhs_type >= CUBEMM_Q4_1 && test->rhs_type <= CUBEMM_TQ2_0 &&
-           strcmp(test->name, "formats") != 0;
+/* A slow device runs one in so many of a case's kind. ggml's later formats differ from its first five in nothing but
+ * their decoders, and the unsigned types likewise from each other. The cases that are meant for them all run. */
+static int rarity_of(const visitor *to, const test_case *test) {
+    if (to->level == LEVEL_FULL || !strcmp(test->name, "formats") || !strcmp(test->name, "zero-points")) return 1;
+    return middle_code(test->rhs_type) ? 4 : test->rhs_type >= CUBEMM_Q4_1 ? 16 : 1;
 }
 
 static void emit(const visitor *to, test_case test) {
-    if (is_sampled(to, &test) && pick(to->state, 12)) return;
+    if (pick(to->state, rarity_of(to, &test))) return;
     pick_zero_points(&test.lhs_coding, to->state);
     pick_zero_points(&test.rhs_coding, to->state);
     int64_t *const along_lhs = test.lhs.column_major ? &test.m : &test.k;

@@ -281,8 +281,6 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_settings(cubemm_blueprint blueprin
     const int ranges[][2] = {CUBEMMI_SETTINGS(CUBEMMI_RANGE){(int)blueprint.precision, CUBEMM_PRECISION_FLEX32},
                              {(int)blueprint.instruction_set, 0}};
     const int staged = 0 CUBEMMI_STAGED_SETTINGS(CUBEMMI_OR);
-#undef CUBEMMI_RANGE
-#undef CUBEMMI_OR
     const cubemmi_algorithm_row algorithm = cubemmi_find_algorithm(blueprint.algorithm);
     for (size_t i = 0; i < sizeof ranges / sizeof *ranges; i++)
         CUBEMMI_REQUIRE(ranges[i][0] >= 0 && ranges[i][0] <= ranges[i][1], SETTING_RANGE, ranges[i][0], ranges[i][1]);
@@ -301,7 +299,6 @@ CUBEMMI_HOST bool cubemmi_same_blueprint(const cubemm_blueprint *a, const cubemm
            a->algorithm == b->algorithm && memcmp(&a->tiling, &b->tiling, sizeof a->tiling) == 0 &&
            a->plane_size == b->plane_size && a->stages == b->stages && a->teams == b->teams &&
            a->instruction_set == b->instruction_set CUBEMMI_SETTINGS(CUBEMMI_AND_SAME);
-#undef CUBEMMI_AND_SAME
 }
 
 /* ======== src/gpu/config/device.h ======== */
@@ -344,11 +341,10 @@ typedef struct cubemmi_device {
     int memory_bytes_per_microsecond;
     int megahertz;
     cubemmi_cubes max_cubes;
-    int clusters[CUBEMMI_MAX_CLUSTER +
-                 1];                   /* of each size from 2, that run at once with a cube on each multiprocessor */
-    bool slow_float_sums;              /* a GeForce's tensor cores sum in f32 at half their rate */
-    bool capped;                       /* a launch may have only a cube for each of the multiprocessors above */
-    const struct cubemmi_costs *costs; /* NULL for the usual ones */
+    int clusters[CUBEMMI_MAX_CLUSTER + 1]; /* of each size from 2, that run at once with a cube on each */
+    bool slow_float_sums;                  /* a GeForce's tensor cores sum in f32 at half their rate */
+    bool capped;                           /* a launch may have only a cube for each of the multiprocessors above */
+    const struct cubemmi_costs *costs;     /* NULL for the usual ones */
 } cubemmi_device;
 
 /* Refuses nothing that some device could run: what a blueprint fails here, it fails everywhere. */
@@ -1629,8 +1625,6 @@ typedef struct cubemmi_costs {
     CUBEMMI_COSTS(CUBEMMI_COST_FIELD)
 } cubemmi_costs;
 static const cubemmi_costs cubemmi_usual_costs = {CUBEMMI_COSTS(CUBEMMI_COST_VALUE)};
-#undef CUBEMMI_COST_FIELD
-#undef CUBEMMI_COST_VALUE
 
 /* ======== src/gpu/plan/input.h ======== */
 
@@ -2560,7 +2554,6 @@ CUBEMMI_HOST const char *cubemmi_inputs_word(const cubemm_blueprint *blueprint) 
         ? #word                                                                                                        \
         :
     return CUBEMMI_ROW_INPUTS(CUBEMMI_WORD_IF) "";
-#undef CUBEMMI_WORD_IF
 }
 
 CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprint, int usual_plane_size) {
@@ -2587,7 +2580,6 @@ CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprin
     cubemmi_spell_setting(&row, "teams", blueprint->teams, 1, "", NUMBER);
 #define CUBEMMI_SPELL(field, kind, last) cubemmi_spell_setting(&row, #field, (int)blueprint->field, 0, #kind, kind);
     CUBEMMI_SETTINGS(CUBEMMI_SPELL)
-#undef CUBEMMI_SPELL
     cubemmi_append(&row, "))");
     return spelled;
 }
@@ -2740,9 +2732,8 @@ typedef struct cubemmi_access {
 
 CUBEMMI_HOST void cubemmi_update_access(cubemmi_access *access, const cubemmi_model *model, cubemmi_workload *workload,
                                         const cubemmi_entry *entry, size_t workspace_size) {
-    const cubemmi_input *const lhs = cubemmi_find_input(workload, entry, false, false), *const rhs = cubemmi_find_input(
-                                                                                            workload, entry, true,
-                                                                                            false);
+    const cubemmi_input *const lhs = cubemmi_find_input(workload, entry, false, false);
+    const cubemmi_input *const rhs = cubemmi_find_input(workload, entry, true, false);
     if (lhs == access->lhs && rhs == access->rhs) return;
     const cubemmi_access fresh = {lhs, rhs, lhs->rows.vectorized && rhs->rows.vectorized,
                                   lhs->rows.tma && rhs->rows.tma, 0};
@@ -3577,6 +3568,10 @@ CUBEMMI_HOST cubemm_status cubemmi_complete_plan(cubemm_plan *plan, cubemmi_tabl
 
 /* What code for each of AMD's architectures can do. It is plain C, as selection is. */
 
+#define CUBEMMI_PUBLIC(name) cubemm_hip_##name
+#define CUBEMMI_RUNTIME(name) hip##name
+#define CUBEMMI_IS_HIP 1
+
 enum { CUBEMMI_PLANE_SIZE = 64 }; /* unless a row says otherwise */
 
 /* A target is 908, 910 (gfx90a), 942 or 1100 and its kin, or one without matrix cores that we know: 900 or 1030. */
@@ -3680,42 +3675,54 @@ CUBEMMI_PURE int cubemmi_plane_size_of_target(int target) {
     CUBEMMI_IF_BF16(CUBEMMI_DECODED_HALF(X, bf16)) CUBEMMI_IF_F16(CUBEMMI_DECODED_HALF(X, f16))
 /* clang-format on */
 
-/* Each of these is its argument, unless those rows are compiled out. */
-#if !CUBEMMI_HAS_F16 || defined(CUBEMM_HIP_NO_F16) || defined(CUBEMM_NO_DEFAULT_KERNELS)
+
+/* ======== src/gpu/families.inc ======== */
+
+/* Each of these is its argument, unless those rows of a table are compiled out. */
+
+#if !CUBEMMI_HAS_F16 || defined(CUBEMM_NO_DEFAULT_KERNELS) || \
+    (CUBEMMI_IS_HIP ? defined(CUBEMM_HIP_NO_F16) : defined(CUBEMM_CUDA_NO_F16))
 #define CUBEMMI_IF_F16(...)
 #else
 #define CUBEMMI_IF_F16(...) __VA_ARGS__
 #endif
-#if !CUBEMMI_HAS_BF16 || defined(CUBEMM_HIP_NO_BF16) || defined(CUBEMM_NO_DEFAULT_KERNELS)
+#if !CUBEMMI_HAS_BF16 || defined(CUBEMM_NO_DEFAULT_KERNELS) || \
+    (CUBEMMI_IS_HIP ? defined(CUBEMM_HIP_NO_BF16) : defined(CUBEMM_CUDA_NO_BF16))
 #define CUBEMMI_IF_BF16(...)
 #else
 #define CUBEMMI_IF_BF16(...) __VA_ARGS__
 #endif
-#if !CUBEMMI_HAS_F32 || defined(CUBEMM_HIP_NO_F32) || defined(CUBEMM_NO_DEFAULT_KERNELS)
+#if !CUBEMMI_HAS_F32 || defined(CUBEMM_NO_DEFAULT_KERNELS) || \
+    (CUBEMMI_IS_HIP ? defined(CUBEMM_HIP_NO_F32) : defined(CUBEMM_CUDA_NO_F32))
 #define CUBEMMI_IF_F32(...)
 #else
 #define CUBEMMI_IF_F32(...) __VA_ARGS__
 #endif
-#if !CUBEMMI_HAS_F64 || defined(CUBEMM_HIP_NO_F64) || defined(CUBEMM_NO_DEFAULT_KERNELS)
+#if !CUBEMMI_HAS_F64 || defined(CUBEMM_NO_DEFAULT_KERNELS) || \
+    (CUBEMMI_IS_HIP ? defined(CUBEMM_HIP_NO_F64) : defined(CUBEMM_CUDA_NO_F64))
 #define CUBEMMI_IF_F64(...)
 #else
 #define CUBEMMI_IF_F64(...) __VA_ARGS__
 #endif
-#if !CUBEMMI_HAS_I8 || defined(CUBEMM_HIP_NO_I8) || defined(CUBEMM_NO_DEFAULT_KERNELS)
+#if !CUBEMMI_HAS_I8 || defined(CUBEMM_NO_DEFAULT_KERNELS) || \
+    (CUBEMMI_IS_HIP ? defined(CUBEMM_HIP_NO_I8) : defined(CUBEMM_CUDA_NO_I8))
 #define CUBEMMI_IF_I8(...)
 #else
 #define CUBEMMI_IF_I8(...) __VA_ARGS__
 #endif
-#if !CUBEMMI_HAS_INT || defined(CUBEMM_HIP_NO_INT) || defined(CUBEMM_NO_DEFAULT_KERNELS)
+#if !CUBEMMI_HAS_INT || defined(CUBEMM_NO_DEFAULT_KERNELS) || \
+    (CUBEMMI_IS_HIP ? defined(CUBEMM_HIP_NO_INT) : defined(CUBEMM_CUDA_NO_INT))
 #define CUBEMMI_IF_INT(...)
 #else
 #define CUBEMMI_IF_INT(...) __VA_ARGS__
 #endif
-#if !CUBEMMI_HAS_QUANTIZED || defined(CUBEMM_HIP_NO_QUANTIZED) || defined(CUBEMM_NO_DEFAULT_KERNELS)
+#if !CUBEMMI_HAS_QUANTIZED || defined(CUBEMM_NO_DEFAULT_KERNELS) || \
+    (CUBEMMI_IS_HIP ? defined(CUBEMM_HIP_NO_QUANTIZED) : defined(CUBEMM_CUDA_NO_QUANTIZED))
 #define CUBEMMI_IF_QUANTIZED(...)
 #else
 #define CUBEMMI_IF_QUANTIZED(...) __VA_ARGS__
 #endif
+
 #if !defined(CUBEMM_HIP_ROWS)
 #define CUBEMM_HIP_ROWS(X)
 #endif
@@ -3789,15 +3796,18 @@ CUBEMMI_HIP_ROWS(CUBEMMI_DEFINE_BLUEPRINT)
  *     CUBEMMI_UNROLL, _ROLLED             before a loop: unroll it wholly, or not at all
  *     CUBEMMI_TARGET, _TARGET_PLANE_SIZE  what this pass of the compiler is for
  *
- * Every vendor defines the functions below. The others are each vendor's own, and CUDA's files explain them:
+ * Every vendor defines the functions below. The rest is in these files, of which CUDA's explain each name:
  *
- *     target.h         CUBEMMI_PLANE_SIZE and cubemmi_features_of_target, in plain C
- *     mma.h, cmma.h    a plane's tensor cores                                \  A row that needs a feature which
- *     wgmma.h          a warpgroup's, and CUBEMMI_WGMMA_<inputs>             |  its target lacks is compiled empty,
- *     barrier.h        barriers in shared memory                             |  so hip/vendor/absent.h need only
- *     tma.h            cubemmi_tensor_map, its copy engine, and clusters     /  give these a name
- *     runtime.h        cubemmi_gpu, _current_gpu, _advice, _launch and _launch_entry; with TMA, _encode_map
- *     timing.h         memory, events and waiting, for tuning
+ *     target.h         in plain C: a row's usual plane size, each target's features, and how its names are spelled
+ *     runtime.h        cubemmi_gpu, _query_gpu, _check, _advice and _launch; with TMA, _encode_map; then runtime.inc
+ *     timing.h         cubemmi_idle, a kernel that lets time pass; then timing.inc
+ *     mma.h, cmma.h    a plane's tensor cores
+ *     wgmma.h          a warpgroup's, and CUBEMMI_WGMMA_<inputs> for each row's instruction
+ *     barrier.h        barriers in shared memory
+ *     tma.h            cubemmi_tensor_map, its copy engine, and clusters
+ *
+ * A row is compiled empty if the target lacks one of its features. So what a vendor lacks of the last four need only
+ * have a name, as in hip/vendor/absent.h.
  */
 
 typedef uint32_t cubemmi_shared; /* an address in shared memory */
@@ -7479,7 +7489,7 @@ CUBEMMI_DEVICE void cubemmi_read_strip(cubemmi_accumulator *values, cubemmi_tile
     if (strip.cubes > 1) {
         CUBEMMI_UNROLL
         for (int rank = 0; rank < CUBEMMI_MAX_CLUSTER; rank++)
-            if (rank < strip.cubes) cubemmi_load_from_cube(parts[rank].words, address, rank, CUBEMMI_VECTOR_BYTES);
+            if (rank < strip.cubes) cubemmi_load_from_cube(parts[rank].words, address, rank);
     } else if (neighbours) {
         cubemmi_load_shared(parts[0].words, address, CUBEMMI_VECTOR_BYTES);
     } else {
@@ -7605,9 +7615,8 @@ CUBEMMI_DEVICE void cubemmi_write_totals(cubemmi_global_config global, const cub
 
 #define CUBEMMI_ROW_CONFIG(...) cubemmi_expand(CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__))
 
-/* Runs the parts that the tables give `config`. The compiler inlines every function that a kernel names before it folds
- * any argument, so they are chosen here, where `config` is a constant, or each kernel would pay the build time of all.
- */
+/* Runs the parts that the tables give `config`. They are chosen here, where that is a constant: the compiler inlines
+ * all that a kernel names before it folds any argument, so a choice further in would build every part every time. */
 #define CUBEMMI_WRITER_IF(word, ...) config.global.writer.kind == CUBEMMI_WRITER_##word ? cubemmi_write_##word:
 #define CUBEMMI_RUN_IF(word, name, scheduler, loop, ...) \
     if (config.global.algorithm == CUBEMM_ALGORITHM_##name) cubemmi_run_##scheduler(config, given, loop, writer);
@@ -7625,11 +7634,9 @@ CUBEMMI_DEVICE void cubemmi_write_totals(cubemmi_global_config global, const cub
 #define CUBEMMI_PICK_THIRD(...) CUBEMMI_THIRD_OF(__VA_ARGS__)
 #define CUBEMMI_IF_SPELLED(yes, no, inputs, flavor, ...) CUBEMMI_PICK_THIRD(CUBEMMI_SPELLED_##flavor, yes, no, )
 #define CUBEMMI_SPELL_NOTHING(...)
-#define CUBEMMI_SPELL_INSTRUCTION(inputs, flavor, algorithm, m, n, ...)                    \
-    CUBEMMI_DEVICE void CUBEMMI_ROW_SYMBOL(_instruction, inputs, flavor, algorithm, m, n,  \
-                                           __VA_ARGS__)(cubemmi_wgmma_operands operands) { \
-        CUBEMMI_WGMMA_##inputs(operands, n);                                               \
-    }
+/* clang-format off */
+#define CUBEMMI_SPELL_INSTRUCTION(name, inputs, flavor, algorithm, m, n, ...) \
+    CUBEMMI_DEVICE void name(cubemmi_wgmma_operands operands) { CUBEMMI_WGMMA_##inputs(operands, n); }
 
 /* An invalid row fails the one assertion that names its rule. */
 #define CUBEMMI_ASSERT_RULE(row, name, status, message) \
@@ -7641,20 +7648,21 @@ CUBEMMI_DEVICE void cubemmi_write_totals(cubemmi_global_config global, const cub
     }
 
 /* The kernel is empty for a target that lacks its instructions, or has other planes. */
-#define CUBEMMI_DEFINE_ROW(...)                                                                                      \
-    CUBEMMI_CHECK_ROW(__VA_ARGS__)                                                                                   \
-    CUBEMMI_IF_SPELLED(CUBEMMI_SPELL_INSTRUCTION, CUBEMMI_SPELL_NOTHING, __VA_ARGS__)                                \
-    (__VA_ARGS__) CUBEMMI_KERNEL_LINKAGE CUBEMMI_KERNEL(CUBEMMI_ROW_CONFIG(__VA_ARGS__).units,                       \
-                                                        CUBEMMI_ROW_CONFIG(__VA_ARGS__).residency)                   \
-        CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)(CUBEMMI_PARAMETER cubemmi_arguments arguments) {                           \
-        CUBEMMI_CONSTANT cubemmi_batch_config config = CUBEMMI_ROW_CONFIG(__VA_ARGS__);                              \
-        CUBEMMI_CONSTANT bool compiled = config.global.stage.tile.plane_size == CUBEMMI_TARGET_PLANE_SIZE &&         \
-                                         !((config.global.features | config.global.stage.tile.features) &            \
-                                           ~cubemmi_features_of_target(CUBEMMI_TARGET));                             \
-        if (compiled)                                                                                                \
-            CUBEMMI_RUN_PARTS(CUBEMMI_ADDRESS_OF(arguments),                                                         \
-                              CUBEMMI_IF_SPELLED(CUBEMMI_ROW_SYMBOL(_instruction, __VA_ARGS__), NULL, __VA_ARGS__)); \
+#define CUBEMMI_DEFINE_ROW(...) CUBEMMI_DEFINE_KERNEL(CUBEMMI_ROW_SYMBOL(_instruction, __VA_ARGS__), __VA_ARGS__)
+#define CUBEMMI_DEFINE_KERNEL(instruction, ...) \
+    CUBEMMI_CHECK_ROW(__VA_ARGS__) \
+    CUBEMMI_IF_SPELLED(CUBEMMI_SPELL_INSTRUCTION, CUBEMMI_SPELL_NOTHING, __VA_ARGS__)(instruction, __VA_ARGS__) \
+    CUBEMMI_KERNEL_LINKAGE \
+    CUBEMMI_KERNEL(CUBEMMI_ROW_CONFIG(__VA_ARGS__).units, CUBEMMI_ROW_CONFIG(__VA_ARGS__).residency) \
+    CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)(CUBEMMI_PARAMETER cubemmi_arguments arguments) { \
+        CUBEMMI_CONSTANT cubemmi_batch_config config = CUBEMMI_ROW_CONFIG(__VA_ARGS__); \
+        CUBEMMI_CONSTANT uint32_t features = config.global.features | config.global.stage.tile.features; \
+        CUBEMMI_CONSTANT bool compiled = config.global.stage.tile.plane_size == CUBEMMI_TARGET_PLANE_SIZE && \
+                                         !(features & ~cubemmi_features_of_target(CUBEMMI_TARGET)); \
+        if (compiled) \
+            CUBEMMI_RUN_PARTS(CUBEMMI_ADDRESS_OF(arguments), CUBEMMI_IF_SPELLED(instruction, NULL, __VA_ARGS__)); \
     }
+/* clang-format on */
 
 #define CUBEMMI_ROW_ENTRY(...)                                            \
     {{CUBEMMI_ROW_NAME(__VA_ARGS__), CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__)}, \
@@ -7749,44 +7757,6 @@ CUBEMMI_HOST cubemm_status cubemmi_query_gpu(cubemmi_gpu *gpu, cubemm_error *err
     return CUBEMM_OK;
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_current_ordinal(int *ordinal, cubemm_error *error) {
-    return cubemmi_check(hipGetDevice(ordinal), "to find a device", error);
-}
-
-
-/* ======== src/gpu/plan/devices.inc ======== */
-
-/* Remembers what each device offers. */
-
-/* A race between threads only repeats the query: the first to finish writes the slot, once. */
-#if defined(_MSC_VER)
-#include <intrin.h>
-#define CUBEMMI_READ_STATE(state) _InterlockedOr(state, 0)
-#define CUBEMMI_CHANGE_STATE(state, from, to) (_InterlockedCompareExchange(state, to, from) == (from))
-#else
-#define CUBEMMI_READ_STATE(state) __atomic_load_n(state, __ATOMIC_ACQUIRE)
-#define CUBEMMI_CHANGE_STATE(state, from, to) __sync_bool_compare_and_swap(state, from, to)
-#endif
-
-CUBEMMI_HOST cubemm_status cubemmi_current_gpu(cubemmi_gpu *gpu, cubemm_error *error) {
-    enum { EMPTY, WRITING, READY, SLOTS = 64 };
-    static cubemmi_gpu known[SLOTS];
-    static long states[SLOTS];
-    memset(gpu, 0, sizeof *gpu);
-    CUBEMMI_TRY(cubemmi_current_ordinal(&gpu->ordinal, error));
-    const int slot = gpu->ordinal;
-    if (slot < SLOTS && CUBEMMI_READ_STATE(&states[slot]) == READY) {
-        *gpu = known[slot];
-        return CUBEMM_OK;
-    }
-    CUBEMMI_TRY(cubemmi_query_gpu(gpu, error));
-    if (slot < SLOTS && CUBEMMI_CHANGE_STATE(&states[slot], EMPTY, WRITING)) {
-        known[slot] = *gpu;
-        (void)CUBEMMI_CHANGE_STATE(&states[slot], WRITING, READY);
-    }
-    return CUBEMM_OK;
-}
-
 /* What would make the call faster, or NULL. */
 CUBEMMI_HOST const char *cubemmi_advice(const cubemmi_problem *problem, const cubemmi_gpu *gpu) {
     const bool halves = cubemmi_is_half(problem->lhs.type) || cubemmi_is_half(problem->rhs.type);
@@ -7804,6 +7774,42 @@ CUBEMMI_HOST cubemm_status cubemmi_launch(cubemmi_function kernel, void *argumen
                          "to launch a kernel", options->error);
 }
 
+
+/* ======== src/gpu/runtime.inc ======== */
+
+/* What every vendor's runtime.h ends with. It remembers what each device offers. */
+
+#define CUBEMMI_CALL(call, doing, error) cubemmi_check(CUBEMMI_RUNTIME(call), doing, error)
+
+/* A race between threads only repeats the query: the first to finish writes the slot, once. */
+#if defined(_MSC_VER)
+#include <intrin.h>
+#define CUBEMMI_READ_STATE(state) _InterlockedOr(state, 0)
+#define CUBEMMI_CHANGE_STATE(state, from, to) (_InterlockedCompareExchange(state, to, from) == (from))
+#else
+#define CUBEMMI_READ_STATE(state) __atomic_load_n(state, __ATOMIC_ACQUIRE)
+#define CUBEMMI_CHANGE_STATE(state, from, to) __sync_bool_compare_and_swap(state, from, to)
+#endif
+
+CUBEMMI_HOST cubemm_status cubemmi_current_gpu(cubemmi_gpu *gpu, cubemm_error *error) {
+    enum { EMPTY, WRITING, READY, SLOTS = 64 };
+    static cubemmi_gpu known[SLOTS];
+    static long states[SLOTS];
+    memset(gpu, 0, sizeof *gpu);
+    CUBEMMI_TRY(CUBEMMI_CALL(GetDevice(&gpu->ordinal), "to find a device", error));
+    const int slot = gpu->ordinal;
+    if (slot < SLOTS && CUBEMMI_READ_STATE(&states[slot]) == READY) {
+        *gpu = known[slot];
+        return CUBEMM_OK;
+    }
+    CUBEMMI_TRY(cubemmi_query_gpu(gpu, error));
+    if (slot < SLOTS && CUBEMMI_CHANGE_STATE(&states[slot], EMPTY, WRITING)) {
+        known[slot] = *gpu;
+        (void)CUBEMMI_CHANGE_STATE(&states[slot], WRITING, READY);
+    }
+    return CUBEMM_OK;
+}
+
 CUBEMMI_HOST cubemm_status cubemmi_launch_entry(const cubemmi_entry *entry, struct cubemmi_arguments *arguments,
                                                 cubemmi_launch_shape shape, const cubemmi_gpu *gpu,
                                                 const cubemm_options *options) {
@@ -7812,69 +7818,78 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_entry(const cubemmi_entry *entry, stru
 
 /* ======== src/hip/vendor/timing.h ======== */
 
-/* What only a tuning call needs of the runtime: memory, events, and waiting. */
-
-typedef hipEvent_t cubemmi_event;
-
-/* The default stream fails to answer while a stream that it would wait for is captured. */
-CUBEMMI_HOST cubemm_status cubemmi_is_captured(bool *captured, const cubemm_options *options) {
-    hipStreamCaptureStatus capture = hipStreamCaptureStatusNone;
-    const hipError_t result = hipStreamIsCapturing((hipStream_t)options->stream, &capture);
-    *captured = result == hipErrorStreamCaptureImplicit || capture != hipStreamCaptureStatusNone;
-    return *captured ? CUBEMM_OK : cubemmi_check(result, "to examine the stream", options->error);
-}
-
-CUBEMMI_HOST cubemm_status cubemmi_synchronize(void *stream, cubemm_error *error) {
-    return cubemmi_check(hipStreamSynchronize((hipStream_t)stream), "to finish the stream's work", error);
-}
-
-/* Even after a failure, there may be memory to release. */
-CUBEMMI_HOST cubemm_status cubemmi_allocate_zeros(char **memory, size_t bytes, const cubemm_options *options) {
-    void *allocated = NULL;
-    CUBEMMI_TRY(cubemmi_check(hipMalloc(&allocated, bytes), "to allocate memory to tune in", options->error));
-    *memory = (char *)allocated;
-    return cubemmi_check(hipMemsetAsync(allocated, 0, bytes, (hipStream_t)options->stream), "to clear memory",
-                         options->error);
-}
-
-CUBEMMI_HOST cubemm_status cubemmi_release_memory(void *memory, cubemm_error *error) {
-    return cubemmi_check(hipFree(memory), "to free memory", error);
-}
-
-/* Returns once the host's memory has been read. */
-CUBEMMI_HOST cubemm_status cubemmi_upload(void *to, const void *from, size_t bytes, const cubemm_options *options) {
-    CUBEMMI_TRY(cubemmi_check(hipMemcpyAsync(to, from, bytes, hipMemcpyHostToDevice, (hipStream_t)options->stream),
-                              "to copy to the device", options->error));
-    return cubemmi_synchronize(options->stream, options->error);
-}
-
-CUBEMMI_HOST cubemm_status cubemmi_create_event(cubemmi_event *event, cubemm_error *error) {
-    cubemmi_event created = NULL;
-    CUBEMMI_TRY(cubemmi_check(hipEventCreate(&created), "to create an event", error));
-    *event = created;
-    return CUBEMM_OK;
-}
-
-CUBEMMI_HOST cubemm_status cubemmi_destroy_event(cubemmi_event event, cubemm_error *error) {
-    return cubemmi_check(hipEventDestroy(event), "to destroy an event", error);
-}
-
-CUBEMMI_HOST cubemm_status cubemmi_record_event(cubemmi_event event, const cubemm_options *options) {
-    return cubemmi_check(hipEventRecord(event, (hipStream_t)options->stream), "to record an event", options->error);
-}
-
-CUBEMMI_HOST cubemm_status cubemmi_seconds_between(double *seconds, cubemmi_event first, cubemmi_event last,
-                                                   cubemm_error *error) {
-    float milliseconds = 0;
-    CUBEMMI_TRY(cubemmi_check(hipEventElapsedTime(&milliseconds, first, last), "to time two events", error));
-    *seconds = 1e-3 * (double)milliseconds;
-    return CUBEMM_OK;
-}
+/* The vendor layer: the kernel with which a tuning call holds up a stream. */
 
 /* It sleeps, because some targets have no counter of clocks that is wide enough. */
 static CUBEMMI_KERNEL(1, 1) cubemmi_idle(uint32_t clocks) {
     enum { CLOCKS_IN_A_NAP = 64, NAPS = 16 };
     for (uint32_t slept = 0; slept < clocks; slept += NAPS * CLOCKS_IN_A_NAP) __builtin_amdgcn_s_sleep(NAPS);
+}
+
+
+/* ======== src/gpu/timing.inc ======== */
+
+/* What only a tuning call needs of the runtime: memory, events, and waiting. */
+
+typedef CUBEMMI_RUNTIME(Event_t) cubemmi_event;
+typedef CUBEMMI_RUNTIME(Stream_t) cubemmi_stream;
+
+/* The default stream fails to answer while a stream that it would wait for is captured. */
+CUBEMMI_HOST cubemm_status cubemmi_is_captured(bool *captured, const cubemm_options *options) {
+    enum CUBEMMI_RUNTIME(StreamCaptureStatus) capture = CUBEMMI_RUNTIME(StreamCaptureStatusNone);
+    const CUBEMMI_RUNTIME(Error_t) result =
+        CUBEMMI_RUNTIME(StreamIsCapturing)((cubemmi_stream)options->stream, &capture);
+    *captured =
+        result == CUBEMMI_RUNTIME(ErrorStreamCaptureImplicit) || capture != CUBEMMI_RUNTIME(StreamCaptureStatusNone);
+    return *captured ? CUBEMM_OK : cubemmi_check(result, "to examine the stream", options->error);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_synchronize(void *stream, cubemm_error *error) {
+    return CUBEMMI_CALL(StreamSynchronize((cubemmi_stream)stream), "to finish the stream's work", error);
+}
+
+/* Even after a failure, there may be memory to release. */
+CUBEMMI_HOST cubemm_status cubemmi_allocate_zeros(char **memory, size_t bytes, const cubemm_options *options) {
+    void *allocated = NULL;
+    CUBEMMI_TRY(CUBEMMI_CALL(Malloc(&allocated, bytes), "to allocate memory to tune in", options->error));
+    *memory = (char *)allocated;
+    return CUBEMMI_CALL(MemsetAsync(allocated, 0, bytes, (cubemmi_stream)options->stream), "to clear memory",
+                        options->error);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_release_memory(void *memory, cubemm_error *error) {
+    return CUBEMMI_CALL(Free(memory), "to free memory", error);
+}
+
+/* Returns once the host's memory has been read. */
+CUBEMMI_HOST cubemm_status cubemmi_upload(void *to, const void *from, size_t bytes, const cubemm_options *options) {
+    CUBEMMI_TRY(
+        CUBEMMI_CALL(MemcpyAsync(to, from, bytes, CUBEMMI_RUNTIME(MemcpyHostToDevice), (cubemmi_stream)options->stream),
+                     "to copy to the device", options->error));
+    return cubemmi_synchronize(options->stream, options->error);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_create_event(cubemmi_event *event, cubemm_error *error) {
+    cubemmi_event created = NULL;
+    CUBEMMI_TRY(CUBEMMI_CALL(EventCreate(&created), "to create an event", error));
+    *event = created;
+    return CUBEMM_OK;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_destroy_event(cubemmi_event event, cubemm_error *error) {
+    return CUBEMMI_CALL(EventDestroy(event), "to destroy an event", error);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_record_event(cubemmi_event event, const cubemm_options *options) {
+    return CUBEMMI_CALL(EventRecord(event, (cubemmi_stream)options->stream), "to record an event", options->error);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_seconds_between(double *seconds, cubemmi_event first, cubemmi_event last,
+                                                   cubemm_error *error) {
+    float milliseconds = 0;
+    CUBEMMI_TRY(CUBEMMI_CALL(EventElapsedTime(&milliseconds, first, last), "to time two events", error));
+    *seconds = 1e-3 * (double)milliseconds;
+    return CUBEMM_OK;
 }
 
 /* Holds up the stream for about this long. */
@@ -8151,11 +8166,6 @@ CUBEMMI_HOST cubemmi_grid cubemmi_make_grid(const cubemmi_job *job, const cubemm
     return grid;
 }
 
-/* Prefetching delays the loads behind it, so it is only for weights that are likely to be cold. */
-CUBEMMI_HOST int cubemmi_prefetch_steps(const cubemmi_job *job) {
-    return cubemmi_is_skinny(job->problem) ? job->entry->config.global.stages : 0;
-}
-
 CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemmi_problem *problem, const cubemmi_input *input,
                                                       const char *from, const int32_t *gather, char *to) {
     const cubemmi_input copy = cubemmi_repacked(problem, input);
@@ -8263,8 +8273,9 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
     *(swapped ? &arguments.rhs : &arguments.lhs) = cubemmi_input_view(&config->global, data->lhs, job->lhs, problem->k);
     *(swapped ? &arguments.lhs : &arguments.rhs) = cubemmi_input_view(&config->global, data->rhs, job->rhs, problem->k);
     if (job->lhs->gathered) cubemmi_order_rows(&arguments.lhs, data->groups.gather, problem->source_rows);
-    (arguments.rhs.rows >= arguments.lhs.rows ? &arguments.rhs : &arguments.lhs)->prefetch_steps =
-        (int)cubemmi_min64(arguments.grid.steps, cubemmi_prefetch_steps(job));
+    if (cubemmi_is_skinny(problem)) /* prefetching delays the loads behind it, so it is only for cold weights */
+        (arguments.rhs.rows >= arguments.lhs.rows ? &arguments.rhs : &arguments.lhs)->prefetch_steps =
+            (int)cubemmi_min64(arguments.grid.steps, config->global.stages);
     if (config->global.decodes || cubemmi_is_decoded(problem)) {
         arguments.coded_lhs = cubemmi_make_coded_input(job->lhs, data->lhs, data->lhs_scales, data->lhs_zero_points);
         arguments.coded_rhs = cubemmi_make_coded_input(job->rhs, data->rhs, data->rhs_scales, data->rhs_zero_points);
@@ -8461,15 +8472,14 @@ static const double cubemmi_autotune_warm_up = 0.1, cubemmi_autotune_trials = 0.
 
 typedef struct cubemmi_timed_candidate {
     cubemmi_choice choice;
-    double launch_seconds; /* seconds for one launch */
+    double launch_seconds;
 } cubemmi_timed_candidate;
 
 typedef struct cubemmi_autotune {
     cubemmi_timing_buffers *buffers;
     double seconds;
     int launches; /* in every turn, so that all have the same share of its overhead */
-    cubemmi_timed_candidate
-        runners[1 + CUBEMMI_LEADERS]; /* automatic selection's choice, then the others from the fastest */
+    cubemmi_timed_candidate best[1 + CUBEMMI_LEADERS]; /* the automatic choice, then the others from the fastest */
     int count;
     bool hurried; /* something was left out for lack of time */
 } cubemmi_autotune;
@@ -8480,7 +8490,7 @@ CUBEMMI_HOST bool cubemmi_has_time(const cubemmi_autotune *autotune, double seco
 
 /* An idle GPU takes a while to raise its clocks. */
 CUBEMMI_HOST cubemm_status cubemmi_warm_up(cubemmi_autotune *autotune) {
-    cubemmi_timed_candidate *const automatic = &autotune->runners[0];
+    cubemmi_timed_candidate *const automatic = &autotune->best[0];
     autotune->launches = 1;
     for (int turn = 0; turn < CUBEMMI_MOST_WARM_UPS; turn++) {
         CUBEMMI_TRY(
@@ -8498,16 +8508,15 @@ CUBEMMI_HOST cubemm_status cubemmi_warm_up(cubemmi_autotune *autotune) {
 
 CUBEMMI_HOST void cubemmi_rank_candidate(cubemmi_autotune *autotune, const cubemmi_timed_candidate *candidate) {
     int place = autotune->count;
-    for (; place > 1 && candidate->launch_seconds < autotune->runners[place - 1].launch_seconds; place--)
-        if (place <= CUBEMMI_LEADERS) autotune->runners[place] = autotune->runners[place - 1];
-    if (place <= CUBEMMI_LEADERS) autotune->runners[place] = *candidate;
+    for (; place > 1 && candidate->launch_seconds < autotune->best[place - 1].launch_seconds; place--)
+        if (place <= CUBEMMI_LEADERS) autotune->best[place] = autotune->best[place - 1];
+    if (place <= CUBEMMI_LEADERS) autotune->best[place] = *candidate;
     autotune->count = cubemmi_min(autotune->count + 1, 1 + CUBEMMI_LEADERS);
 }
 
 /* The fastest so far. */
 CUBEMMI_HOST const cubemmi_timed_candidate *cubemmi_leader(const cubemmi_autotune *autotune) {
-    return &autotune->runners[autotune->count > 1 &&
-                              autotune->runners[1].launch_seconds < autotune->runners[0].launch_seconds];
+    return &autotune->best[autotune->count > 1 && autotune->best[1].launch_seconds < autotune->best[0].launch_seconds];
 }
 
 /* `launch_seconds` is only expected, so a lone launch comes first. */
@@ -8548,15 +8557,15 @@ CUBEMMI_HOST cubemm_status cubemmi_run_off(cubemmi_autotune *autotune) {
     double sorted[1 + CUBEMMI_LEADERS][CUBEMMI_MOST_ROUNDS], round_seconds = 0;
     int rounds = 0;
     for (int i = 0; i < autotune->count; i++)
-        round_seconds += cubemmi_turn_seconds(autotune->launches, autotune->runners[i].launch_seconds);
+        round_seconds += cubemmi_turn_seconds(autotune->launches, autotune->best[i].launch_seconds);
     for (; rounds < CUBEMMI_MOST_ROUNDS && cubemmi_has_time(autotune, round_seconds, 1); rounds++) {
         const double start = autotune->buffers->elapsed;
         for (int turn = 0; turn < autotune->count; turn++) {
             const int i = rounds % 2 ? autotune->count - 1 - turn : turn;
             int place = rounds;
             double launch_seconds = 0;
-            CUBEMMI_TRY(cubemmi_take_turn(autotune->buffers, &autotune->runners[i].choice, autotune->launches,
-                                          &launch_seconds));
+            CUBEMMI_TRY(
+                cubemmi_take_turn(autotune->buffers, &autotune->best[i].choice, autotune->launches, &launch_seconds));
             for (; place > 0 && launch_seconds < sorted[i][place - 1]; place--) sorted[i][place] = sorted[i][place - 1];
             sorted[i][place] = launch_seconds;
         }
@@ -8564,15 +8573,15 @@ CUBEMMI_HOST cubemm_status cubemmi_run_off(cubemmi_autotune *autotune) {
     }
     autotune->hurried |= rounds == 0;
     for (int i = 0; rounds && i < autotune->count; i++)
-        autotune->runners[i].launch_seconds = (sorted[i][(rounds - 1) / 2] + sorted[i][rounds / 2]) / 2;
+        autotune->best[i].launch_seconds = (sorted[i][(rounds - 1) / 2] + sorted[i][rounds / 2]) / 2;
     return CUBEMM_OK;
 }
 
 /* Its buffers and seconds are set, and the rest is zeros. */
 CUBEMMI_HOST cubemm_status cubemmi_run_autotune(cubemmi_autotune *autotune, const cubemmi_shortlist *list,
                                                 cubemmi_choice *winner) {
-    const cubemmi_timed_candidate *const automatic = &autotune->runners[0];
-    *winner = autotune->runners[autotune->count++].choice = list->choices[0];
+    const cubemmi_timed_candidate *const automatic = &autotune->best[0];
+    *winner = autotune->best[autotune->count++].choice = list->choices[0];
     CUBEMMI_TRY(cubemmi_warm_up(autotune));
     for (int i = 1; i < list->count && list->choices[i].cost < cubemmi_autotune_implausible * automatic->choice.cost;
          i++)
@@ -8583,9 +8592,9 @@ CUBEMMI_HOST cubemm_status cubemmi_run_autotune(cubemmi_autotune *autotune, cons
     if (autotune->count > 1) CUBEMMI_TRY(cubemmi_run_off(autotune));
     double to_beat = cubemmi_autotune_margin * automatic->launch_seconds;
     for (int i = 1; i < autotune->count; i++) {
-        if (autotune->runners[i].launch_seconds >= to_beat) continue;
-        to_beat = autotune->runners[i].launch_seconds;
-        *winner = autotune->runners[i].choice;
+        if (autotune->best[i].launch_seconds >= to_beat) continue;
+        to_beat = autotune->best[i].launch_seconds;
+        *winner = autotune->best[i].choice;
     }
     return CUBEMM_OK;
 }
@@ -8745,79 +8754,83 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_tune(cubemmi_table table, cubemm_plan *pl
 /* The public functions. */
 
 /* The last entry is empty, so that a build with every type left out still has an array. */
-static CUBEMMI_CONSTANT cubemmi_entry cubemmi_hip_table[] = {CUBEMMI_HIP_ROWS(CUBEMMI_ROW_ENTRY) CUBEMM_ZERO};
+static CUBEMMI_CONSTANT cubemmi_entry cubemmi_entries[] = {CUBEMMI_HIP_ROWS(CUBEMMI_ROW_ENTRY) CUBEMM_ZERO};
 
-CUBEMM_API int cubemm_hip_kernel_count(void) {
-    return (int)(sizeof cubemmi_hip_table / sizeof *cubemmi_hip_table) - 1;
-}
-
-CUBEMM_API const cubemm_kernel *cubemm_hip_kernel(int index) {
-    return index >= 0 && index < cubemm_hip_kernel_count() ? &cubemmi_hip_table[index].kernel : NULL;
-}
-
-CUBEMMI_HOST cubemmi_table cubemmi_hip_kernels(void) {
-    const cubemmi_table table = {CUBEMM_BACKEND_HIP, cubemmi_hip_table, cubemm_hip_kernel_count(),
+CUBEMMI_HOST cubemmi_table cubemmi_gpu_table(void) {
+    const cubemmi_table table = {CUBEMM_BACKEND_HIP, cubemmi_entries, 0 CUBEMMI_HIP_ROWS(CUBEMMI_ONE_MORE),
                                  0 CUBEMMI_HIP_CATALOGUE(CUBEMMI_ONE_MORE)};
     return table;
 }
 
-CUBEMM_API cubemm_status cubemm_hip_plan_gemm(cubemm_plan *plan, double alpha, cubemm_tensor lhs, cubemm_tensor rhs,
-                                              double beta, cubemm_tensor out, const cubemm_options *options) {
-    return cubemmi_gpu_plan(cubemmi_hip_kernels(), plan, alpha, lhs, rhs, beta, out, options);
+
+/* ======== src/gpu/host/public.inc ======== */
+
+/* The functions of api/cuda.h and api/cuda_blas.h, or of their twins for HIP, over cubemmi_gpu_table(). */
+
+CUBEMM_API int CUBEMMI_PUBLIC(kernel_count)(void) {
+    return cubemmi_gpu_table().count;
 }
 
-CUBEMM_API cubemm_status cubemm_hip_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
-                                        const cubemm_options *options) {
-    return cubemmi_gpu_run(cubemmi_hip_kernels(), plan, lhs, rhs, out, options);
+CUBEMM_API const cubemm_kernel *CUBEMMI_PUBLIC(kernel)(int index) {
+    const cubemmi_table table = cubemmi_gpu_table();
+    return index >= 0 && index < table.count ? &table.entries[index].kernel : NULL;
 }
 
-CUBEMM_API cubemm_status cubemm_hip_tune(cubemm_plan *plan, const void *lhs, const void *rhs, double seconds,
-                                         const cubemm_options *options) {
-    return cubemmi_gpu_tune(cubemmi_hip_kernels(), plan, lhs, rhs, seconds, options);
+CUBEMM_API cubemm_status CUBEMMI_PUBLIC(plan_gemm)(cubemm_plan *plan, double alpha, cubemm_tensor lhs,
+                                                   cubemm_tensor rhs, double beta, cubemm_tensor out,
+                                                   const cubemm_options *options) {
+    return cubemmi_gpu_plan(cubemmi_gpu_table(), plan, alpha, lhs, rhs, beta, out, options);
 }
 
-CUBEMM_API cubemm_status cubemm_hip_gemm(double alpha, cubemm_tensor lhs, cubemm_tensor rhs, double beta,
-                                         cubemm_tensor out, const cubemm_options *options) {
-    return cubemmi_gpu_gemm(cubemmi_hip_kernels(), alpha, lhs, rhs, beta, out, options);
+CUBEMM_API cubemm_status CUBEMMI_PUBLIC(run)(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
+                                             const cubemm_options *options) {
+    return cubemmi_gpu_run(cubemmi_gpu_table(), plan, lhs, rhs, out, options);
 }
 
-CUBEMM_API cubemm_status cubemm_hip_matmul(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out,
-                                           const cubemm_options *options) {
-    return cubemm_hip_gemm(1, lhs, rhs, 0, out, options);
+CUBEMM_API cubemm_status CUBEMMI_PUBLIC(tune)(cubemm_plan *plan, const void *lhs, const void *rhs, double seconds,
+                                              const cubemm_options *options) {
+    return cubemmi_gpu_tune(cubemmi_gpu_table(), plan, lhs, rhs, seconds, options);
 }
 
-/* ======== src/hip/blas.h ======== */
-
-/* The public functions in hipBLAS's shape. */
-
-CUBEMM_API cubemm_status cubemm_hip_gemm_ex(int trans_a, int trans_b, int64_t m, int64_t n, int64_t k, double alpha,
-                                            const void *a, cubemm_type a_type, int64_t lda, const void *b,
-                                            cubemm_type b_type, int64_t ldb, double beta, void *c, cubemm_type c_type,
-                                            int64_t ldc, const cubemm_options *options) {
-    return cubemm_hip_gemm_strided_batched_ex(trans_a, trans_b, m, n, k, alpha, a, a_type, lda, 0, b, b_type, ldb, 0,
-                                              beta, c, c_type, ldc, 0, 1, options);
+CUBEMM_API cubemm_status CUBEMMI_PUBLIC(gemm)(double alpha, cubemm_tensor lhs, cubemm_tensor rhs, double beta,
+                                              cubemm_tensor out, const cubemm_options *options) {
+    return cubemmi_gpu_gemm(cubemmi_gpu_table(), alpha, lhs, rhs, beta, out, options);
 }
 
-CUBEMM_API cubemm_status cubemm_hip_gemm_strided_batched_ex(
+CUBEMM_API cubemm_status CUBEMMI_PUBLIC(matmul)(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out,
+                                                const cubemm_options *options) {
+    return CUBEMMI_PUBLIC(gemm)(1, lhs, rhs, 0, out, options);
+}
+
+CUBEMM_API cubemm_status CUBEMMI_PUBLIC(gemm_ex)(int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
+                                                 double alpha, const void *a, cubemm_type a_type, int64_t lda,
+                                                 const void *b, cubemm_type b_type, int64_t ldb, double beta, void *c,
+                                                 cubemm_type c_type, int64_t ldc, const cubemm_options *options) {
+    return CUBEMMI_PUBLIC(gemm_strided_batched_ex)(trans_a, trans_b, m, n, k, alpha, a, a_type, lda, 0, b, b_type, ldb,
+                                                   0, beta, c, c_type, ldc, 0, 1, options);
+}
+
+CUBEMM_API cubemm_status CUBEMMI_PUBLIC(gemm_strided_batched_ex)(
     int trans_a, int trans_b, int64_t m, int64_t n, int64_t k, double alpha, const void *a, cubemm_type a_type,
     int64_t lda, int64_t stride_a, const void *b, cubemm_type b_type, int64_t ldb, int64_t stride_b, double beta,
     void *c, cubemm_type c_type, int64_t ldc, int64_t stride_c, int64_t count, const cubemm_options *options) {
     const cubemmi_blas_matrix lhs = {trans_a, a, a_type, lda, stride_a}, rhs = {trans_b, b, b_type, ldb, stride_b};
     const cubemmi_blas_matrix out = {CUBEMM_NO_TRANSPOSE, c, c_type, ldc, stride_c};
     const cubemmi_blas_call call = {CUBEMM_COL_MAJOR, m, n, k, alpha, beta, lhs, rhs, out, count, 0};
-    return cubemmi_call_as_blas(cubemm_hip_gemm, &call, options);
+    return cubemmi_call_as_blas(CUBEMMI_PUBLIC(gemm), &call, options);
 }
 
-CUBEMM_API cubemm_status cubemm_hip_gemm_batched_ex(int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
-                                                    double alpha, const void *const *a, cubemm_type a_type, int64_t lda,
-                                                    const void *const *b, cubemm_type b_type, int64_t ldb, double beta,
-                                                    void *const *c, cubemm_type c_type, int64_t ldc, int64_t count,
-                                                    int alignment, const cubemm_options *options) {
+CUBEMM_API cubemm_status CUBEMMI_PUBLIC(gemm_batched_ex)(int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
+                                                         double alpha, const void *const *a, cubemm_type a_type,
+                                                         int64_t lda, const void *const *b, cubemm_type b_type,
+                                                         int64_t ldb, double beta, void *const *c, cubemm_type c_type,
+                                                         int64_t ldc, int64_t count, int alignment,
+                                                         const cubemm_options *options) {
     const cubemmi_blas_matrix lhs = {trans_a, a, a_type, lda, 1}, rhs = {trans_b, b, b_type, ldb, 1};
     const cubemmi_blas_matrix out = {CUBEMM_NO_TRANSPOSE, c, c_type, ldc, 1};
     const cubemmi_blas_call call = {
         CUBEMM_COL_MAJOR, m, n, k, alpha, beta, lhs, rhs, out, count, cubemmi_promised_alignment(alignment)};
-    return cubemmi_call_as_blas(cubemm_hip_gemm, &call, options);
+    return cubemmi_call_as_blas(CUBEMMI_PUBLIC(gemm), &call, options);
 }
 #endif
 
@@ -8834,10 +8847,15 @@ CUBEMM_API cubemm_status cubemm_hip_gemm_batched_ex(int trans_a, int trans_b, in
 #undef CUBEMMI_STAGING_SETTINGS
 #undef CUBEMMI_STAGED_SETTINGS
 #undef CUBEMMI_SETTINGS
+#undef CUBEMMI_RANGE
+#undef CUBEMMI_OR
+#undef CUBEMMI_AND_SAME
 #undef CUBEMMI_FORM_IF
 #undef CUBEMMI_EXPAND_IF
 #undef CUBEMMI_VALIDATE_IF
 #undef CUBEMMI_COSTS
+#undef CUBEMMI_COST_FIELD
+#undef CUBEMMI_COST_VALUE
 #undef CUBEMMI_ASK_WRITER
 #undef CUBEMMI_RATE_IF
 #undef CUBEMMI_COST_IF
@@ -8865,12 +8883,17 @@ CUBEMM_API cubemm_status cubemm_hip_gemm_batched_ex(int trans_a, int trans_b, in
 #undef CUBEMMI_LHS_ALONG_K
 #undef CUBEMMI_PLANES_OF
 #undef CUBEMMI_IF_ALL
+#undef CUBEMMI_WORD_IF
 #undef CUBEMMI_NAME_FLAVOR
 #undef CUBEMMI_NAME_ALGORITHM
+#undef CUBEMMI_SPELL
 #undef CUBEMMI_PER_THREAD
 #undef CUBEMMI_TUNING_PREFIX
 #undef CUBEMMI_EMPTY_HASH
 #undef CUBEMMI_UNUSED_TUNING
+#undef CUBEMMI_PUBLIC
+#undef CUBEMMI_RUNTIME
+#undef CUBEMMI_IS_HIP
 #undef CUBEMMI_CORE_STRATEGIES
 #undef CUBEMMI_PLAIN_STRATEGIES
 #undef CUBEMMI_ALONG_K
@@ -8948,9 +8971,11 @@ CUBEMM_API cubemm_status cubemm_hip_gemm_batched_ex(int trans_a, int trans_b, in
 #undef CUBEMMI_ASSERT_RULE
 #undef CUBEMMI_CHECK_ROW
 #undef CUBEMMI_DEFINE_ROW
+#undef CUBEMMI_DEFINE_KERNEL
 #undef CUBEMMI_ROW_ENTRY
 #undef CUBEMMI_KERNEL_LINKAGE
 #undef CUBEMMI_TARGETS
+#undef CUBEMMI_CALL
 #undef CUBEMMI_READ_STATE
 #undef CUBEMMI_CHANGE_STATE
 #endif

@@ -81,7 +81,6 @@ CUBEMMI_END_C
 #include "cuda/vendor/timing.h"
 #include "gpu/host/encode_maps.h"
 #include "cuda/calls.h"
-#include "cuda/blas.h"
 #endif
 
 #undef CUBEMMI_BORROWED

@@ -66,7 +66,6 @@ CUBEMMI_END_C
 #include "hip/vendor/runtime.h"
 #include "hip/vendor/timing.h"
 #include "hip/calls.h"
-#include "hip/blas.h"
 #endif
 
 #undef CUBEMMI_BORROWED

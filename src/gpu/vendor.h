@@ -8,15 +8,18 @@
  *     CUBEMMI_UNROLL, _ROLLED             before a loop: unroll it wholly, or not at all
  *     CUBEMMI_TARGET, _TARGET_PLANE_SIZE  what this pass of the compiler is for
  *
- * Every vendor defines the functions below. The others are each vendor's own, and CUDA's files explain them:
+ * Every vendor defines the functions below. The rest is in these files, of which CUDA's explain each name:
  *
- *     target.h         CUBEMMI_PLANE_SIZE and cubemmi_features_of_target, in plain C
- *     mma.h, cmma.h    a plane's tensor cores                                \  A row that needs a feature which
- *     wgmma.h          a warpgroup's, and CUBEMMI_WGMMA_<inputs>             |  its target lacks is compiled empty,
- *     barrier.h        barriers in shared memory                             |  so hip/vendor/absent.h need only
- *     tma.h            cubemmi_tensor_map, its copy engine, and clusters     /  give these a name
- *     runtime.h        cubemmi_gpu, _current_gpu, _advice, _launch and _launch_entry; with TMA, _encode_map
- *     timing.h         memory, events and waiting, for tuning
+ *     target.h         in plain C: a row's usual plane size, each target's features, and how its names are spelled
+ *     runtime.h        cubemmi_gpu, _query_gpu, _check, _advice and _launch; with TMA, _encode_map; then runtime.inc
+ *     timing.h         cubemmi_idle, a kernel that lets time pass; then timing.inc
+ *     mma.h, cmma.h    a plane's tensor cores
+ *     wgmma.h          a warpgroup's, and CUBEMMI_WGMMA_<inputs> for each row's instruction
+ *     barrier.h        barriers in shared memory
+ *     tma.h            cubemmi_tensor_map, its copy engine, and clusters
+ *
+ * A row is compiled empty if the target lacks one of its features. So what a vendor lacks of the last four need only
+ * have a name, as in hip/vendor/absent.h.
  */
 #pragma once
 

@@ -69,42 +69,8 @@
     CUBEMMI_IF_BF16(CUBEMMI_DECODED_HALF(X, bf16)) CUBEMMI_IF_F16(CUBEMMI_DECODED_HALF(X, f16))
 /* clang-format on */
 
-/* Each of these is its argument, unless those rows are compiled out. */
-#if !CUBEMMI_HAS_F16 || defined(CUBEMM_HIP_NO_F16) || defined(CUBEMM_NO_DEFAULT_KERNELS)
-#define CUBEMMI_IF_F16(...)
-#else
-#define CUBEMMI_IF_F16(...) __VA_ARGS__
-#endif
-#if !CUBEMMI_HAS_BF16 || defined(CUBEMM_HIP_NO_BF16) || defined(CUBEMM_NO_DEFAULT_KERNELS)
-#define CUBEMMI_IF_BF16(...)
-#else
-#define CUBEMMI_IF_BF16(...) __VA_ARGS__
-#endif
-#if !CUBEMMI_HAS_F32 || defined(CUBEMM_HIP_NO_F32) || defined(CUBEMM_NO_DEFAULT_KERNELS)
-#define CUBEMMI_IF_F32(...)
-#else
-#define CUBEMMI_IF_F32(...) __VA_ARGS__
-#endif
-#if !CUBEMMI_HAS_F64 || defined(CUBEMM_HIP_NO_F64) || defined(CUBEMM_NO_DEFAULT_KERNELS)
-#define CUBEMMI_IF_F64(...)
-#else
-#define CUBEMMI_IF_F64(...) __VA_ARGS__
-#endif
-#if !CUBEMMI_HAS_I8 || defined(CUBEMM_HIP_NO_I8) || defined(CUBEMM_NO_DEFAULT_KERNELS)
-#define CUBEMMI_IF_I8(...)
-#else
-#define CUBEMMI_IF_I8(...) __VA_ARGS__
-#endif
-#if !CUBEMMI_HAS_INT || defined(CUBEMM_HIP_NO_INT) || defined(CUBEMM_NO_DEFAULT_KERNELS)
-#define CUBEMMI_IF_INT(...)
-#else
-#define CUBEMMI_IF_INT(...) __VA_ARGS__
-#endif
-#if !CUBEMMI_HAS_QUANTIZED || defined(CUBEMM_HIP_NO_QUANTIZED) || defined(CUBEMM_NO_DEFAULT_KERNELS)
-#define CUBEMMI_IF_QUANTIZED(...)
-#else
-#define CUBEMMI_IF_QUANTIZED(...) __VA_ARGS__
-#endif
+#include "gpu/families.inc"
+
 #if !defined(CUBEMM_HIP_ROWS)
 #define CUBEMM_HIP_ROWS(X)
 #endif

@@ -193,12 +193,12 @@ static void store_wait(int unit, bool flawed) {
 }
 
 static void read_neighbour(int unit, bool syncs_before, bool syncs_after) {
-    uint32_t word = 0;
+    uint32_t words[4] = {0};
     put(unit, word_at(in, unit));
     if (syncs_before) cubemmi_sync_cluster();
     if (cubemmi_rank_in_cluster() == 0) {
-        cubemmi_load_from_cube(&word, slot(unit), 1, WORD);
-        output(unit, word);
+        cubemmi_load_from_cube(words, slot(unit / 4 * 4), 1);
+        output(unit, words[unit % 4]);
     }
     if (syncs_after) cubemmi_meet_cluster();
 }

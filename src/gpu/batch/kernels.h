@@ -16,9 +16,8 @@
 
 #define CUBEMMI_ROW_CONFIG(...) cubemmi_expand(CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__))
 
-/* Runs the parts that the tables give `config`. The compiler inlines every function that a kernel names before it folds
- * any argument, so they are chosen here, where `config` is a constant, or each kernel would pay the build time of all.
- */
+/* Runs the parts that the tables give `config`. They are chosen here, where that is a constant: the compiler inlines
+ * all that a kernel names before it folds any argument, so a choice further in would build every part every time. */
 #define CUBEMMI_WRITER_IF(word, ...) config.global.writer.kind == CUBEMMI_WRITER_##word ? cubemmi_write_##word:
 #define CUBEMMI_RUN_IF(word, name, scheduler, loop, ...) \
     if (config.global.algorithm == CUBEMM_ALGORITHM_##name) cubemmi_run_##scheduler(config, given, loop, writer);
@@ -36,11 +35,9 @@
 #define CUBEMMI_PICK_THIRD(...) CUBEMMI_THIRD_OF(__VA_ARGS__)
 #define CUBEMMI_IF_SPELLED(yes, no, inputs, flavor, ...) CUBEMMI_PICK_THIRD(CUBEMMI_SPELLED_##flavor, yes, no, )
 #define CUBEMMI_SPELL_NOTHING(...)
-#define CUBEMMI_SPELL_INSTRUCTION(inputs, flavor, algorithm, m, n, ...)                    \
-    CUBEMMI_DEVICE void CUBEMMI_ROW_SYMBOL(_instruction, inputs, flavor, algorithm, m, n,  \
-                                           __VA_ARGS__)(cubemmi_wgmma_operands operands) { \
-        CUBEMMI_WGMMA_##inputs(operands, n);                                               \
-    }
+/* clang-format off */
+#define CUBEMMI_SPELL_INSTRUCTION(name, inputs, flavor, algorithm, m, n, ...) \
+    CUBEMMI_DEVICE void name(cubemmi_wgmma_operands operands) { CUBEMMI_WGMMA_##inputs(operands, n); }
 
 /* An invalid row fails the one assertion that names its rule. */
 #define CUBEMMI_ASSERT_RULE(row, name, status, message) \
@@ -52,20 +49,21 @@
     }
 
 /* The kernel is empty for a target that lacks its instructions, or has other planes. */
-#define CUBEMMI_DEFINE_ROW(...)                                                                                      \
-    CUBEMMI_CHECK_ROW(__VA_ARGS__)                                                                                   \
-    CUBEMMI_IF_SPELLED(CUBEMMI_SPELL_INSTRUCTION, CUBEMMI_SPELL_NOTHING, __VA_ARGS__)                                \
-    (__VA_ARGS__) CUBEMMI_KERNEL_LINKAGE CUBEMMI_KERNEL(CUBEMMI_ROW_CONFIG(__VA_ARGS__).units,                       \
-                                                        CUBEMMI_ROW_CONFIG(__VA_ARGS__).residency)                   \
-        CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)(CUBEMMI_PARAMETER cubemmi_arguments arguments) {                           \
-        CUBEMMI_CONSTANT cubemmi_batch_config config = CUBEMMI_ROW_CONFIG(__VA_ARGS__);                              \
-        CUBEMMI_CONSTANT bool compiled = config.global.stage.tile.plane_size == CUBEMMI_TARGET_PLANE_SIZE &&         \
-                                         !((config.global.features | config.global.stage.tile.features) &            \
-                                           ~cubemmi_features_of_target(CUBEMMI_TARGET));                             \
-        if (compiled)                                                                                                \
-            CUBEMMI_RUN_PARTS(CUBEMMI_ADDRESS_OF(arguments),                                                         \
-                              CUBEMMI_IF_SPELLED(CUBEMMI_ROW_SYMBOL(_instruction, __VA_ARGS__), NULL, __VA_ARGS__)); \
+#define CUBEMMI_DEFINE_ROW(...) CUBEMMI_DEFINE_KERNEL(CUBEMMI_ROW_SYMBOL(_instruction, __VA_ARGS__), __VA_ARGS__)
+#define CUBEMMI_DEFINE_KERNEL(instruction, ...) \
+    CUBEMMI_CHECK_ROW(__VA_ARGS__) \
+    CUBEMMI_IF_SPELLED(CUBEMMI_SPELL_INSTRUCTION, CUBEMMI_SPELL_NOTHING, __VA_ARGS__)(instruction, __VA_ARGS__) \
+    CUBEMMI_KERNEL_LINKAGE \
+    CUBEMMI_KERNEL(CUBEMMI_ROW_CONFIG(__VA_ARGS__).units, CUBEMMI_ROW_CONFIG(__VA_ARGS__).residency) \
+    CUBEMMI_ROW_SYMBOL(, __VA_ARGS__)(CUBEMMI_PARAMETER cubemmi_arguments arguments) { \
+        CUBEMMI_CONSTANT cubemmi_batch_config config = CUBEMMI_ROW_CONFIG(__VA_ARGS__); \
+        CUBEMMI_CONSTANT uint32_t features = config.global.features | config.global.stage.tile.features; \
+        CUBEMMI_CONSTANT bool compiled = config.global.stage.tile.plane_size == CUBEMMI_TARGET_PLANE_SIZE && \
+                                         !(features & ~cubemmi_features_of_target(CUBEMMI_TARGET)); \
+        if (compiled) \
+            CUBEMMI_RUN_PARTS(CUBEMMI_ADDRESS_OF(arguments), CUBEMMI_IF_SPELLED(instruction, NULL, __VA_ARGS__)); \
     }
+/* clang-format on */
 
 #define CUBEMMI_ROW_ENTRY(...)                                            \
     {{CUBEMMI_ROW_NAME(__VA_ARGS__), CUBEMMI_ROW_BLUEPRINT(__VA_ARGS__)}, \

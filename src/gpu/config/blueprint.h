@@ -56,8 +56,6 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_settings(cubemm_blueprint blueprin
     const int ranges[][2] = {CUBEMMI_SETTINGS(CUBEMMI_RANGE){(int)blueprint.precision, CUBEMM_PRECISION_FLEX32},
                              {(int)blueprint.instruction_set, 0}};
     const int staged = 0 CUBEMMI_STAGED_SETTINGS(CUBEMMI_OR);
-#undef CUBEMMI_RANGE
-#undef CUBEMMI_OR
     const cubemmi_algorithm_row algorithm = cubemmi_find_algorithm(blueprint.algorithm);
     for (size_t i = 0; i < sizeof ranges / sizeof *ranges; i++)
         CUBEMMI_REQUIRE(ranges[i][0] >= 0 && ranges[i][0] <= ranges[i][1], SETTING_RANGE, ranges[i][0], ranges[i][1]);
@@ -76,5 +74,4 @@ CUBEMMI_HOST bool cubemmi_same_blueprint(const cubemm_blueprint *a, const cubemm
            a->algorithm == b->algorithm && memcmp(&a->tiling, &b->tiling, sizeof a->tiling) == 0 &&
            a->plane_size == b->plane_size && a->stages == b->stages && a->teams == b->teams &&
            a->instruction_set == b->instruction_set CUBEMMI_SETTINGS(CUBEMMI_AND_SAME);
-#undef CUBEMMI_AND_SAME
 }

@@ -40,11 +40,10 @@ typedef struct cubemmi_device {
     int memory_bytes_per_microsecond;
     int megahertz;
     cubemmi_cubes max_cubes;
-    int clusters[CUBEMMI_MAX_CLUSTER +
-                 1];                   /* of each size from 2, that run at once with a cube on each multiprocessor */
-    bool slow_float_sums;              /* a GeForce's tensor cores sum in f32 at half their rate */
-    bool capped;                       /* a launch may have only a cube for each of the multiprocessors above */
-    const struct cubemmi_costs *costs; /* NULL for the usual ones */
+    int clusters[CUBEMMI_MAX_CLUSTER + 1]; /* of each size from 2, that run at once with a cube on each */
+    bool slow_float_sums;                  /* a GeForce's tensor cores sum in f32 at half their rate */
+    bool capped;                           /* a launch may have only a cube for each of the multiprocessors above */
+    const struct cubemmi_costs *costs;     /* NULL for the usual ones */
 } cubemmi_device;
 
 /* Refuses nothing that some device could run: what a blueprint fails here, it fails everywhere. */

@@ -23,15 +23,14 @@ static const double cubemmi_autotune_warm_up = 0.1, cubemmi_autotune_trials = 0.
 
 typedef struct cubemmi_timed_candidate {
     cubemmi_choice choice;
-    double launch_seconds; /* seconds for one launch */
+    double launch_seconds;
 } cubemmi_timed_candidate;
 
 typedef struct cubemmi_autotune {
     cubemmi_timing_buffers *buffers;
     double seconds;
     int launches; /* in every turn, so that all have the same share of its overhead */
-    cubemmi_timed_candidate
-        runners[1 + CUBEMMI_LEADERS]; /* automatic selection's choice, then the others from the fastest */
+    cubemmi_timed_candidate best[1 + CUBEMMI_LEADERS]; /* the automatic choice, then the others from the fastest */
     int count;
     bool hurried; /* something was left out for lack of time */
 } cubemmi_autotune;
@@ -42,7 +41,7 @@ CUBEMMI_HOST bool cubemmi_has_time(const cubemmi_autotune *autotune, double seco
 
 /* An idle GPU takes a while to raise its clocks. */
 CUBEMMI_HOST cubemm_status cubemmi_warm_up(cubemmi_autotune *autotune) {
-    cubemmi_timed_candidate *const automatic = &autotune->runners[0];
+    cubemmi_timed_candidate *const automatic = &autotune->best[0];
     autotune->launches = 1;
     for (int turn = 0; turn < CUBEMMI_MOST_WARM_UPS; turn++) {
         CUBEMMI_TRY(
@@ -60,16 +59,15 @@ CUBEMMI_HOST cubemm_status cubemmi_warm_up(cubemmi_autotune *autotune) {
 
 CUBEMMI_HOST void cubemmi_rank_candidate(cubemmi_autotune *autotune, const cubemmi_timed_candidate *candidate) {
     int place = autotune->count;
-    for (; place > 1 && candidate->launch_seconds < autotune->runners[place - 1].launch_seconds; place--)
-        if (place <= CUBEMMI_LEADERS) autotune->runners[place] = autotune->runners[place - 1];
-    if (place <= CUBEMMI_LEADERS) autotune->runners[place] = *candidate;
+    for (; place > 1 && candidate->launch_seconds < autotune->best[place - 1].launch_seconds; place--)
+        if (place <= CUBEMMI_LEADERS) autotune->best[place] = autotune->best[place - 1];
+    if (place <= CUBEMMI_LEADERS) autotune->best[place] = *candidate;
     autotune->count = cubemmi_min(autotune->count + 1, 1 + CUBEMMI_LEADERS);
 }
 
 /* The fastest so far. */
 CUBEMMI_HOST const cubemmi_timed_candidate *cubemmi_leader(const cubemmi_autotune *autotune) {
-    return &autotune->runners[autotune->count > 1 &&
-                              autotune->runners[1].launch_seconds < autotune->runners[0].launch_seconds];
+    return &autotune->best[autotune->count > 1 && autotune->best[1].launch_seconds < autotune->best[0].launch_seconds];
 }
 
 /* `launch_seconds` is only expected, so a lone launch comes first. */
@@ -110,15 +108,15 @@ CUBEMMI_HOST cubemm_status cubemmi_run_off(cubemmi_autotune *autotune) {
     double sorted[1 + CUBEMMI_LEADERS][CUBEMMI_MOST_ROUNDS], round_seconds = 0;
     int rounds = 0;
     for (int i = 0; i < autotune->count; i++)
-        round_seconds += cubemmi_turn_seconds(autotune->launches, autotune->runners[i].launch_seconds);
+        round_seconds += cubemmi_turn_seconds(autotune->launches, autotune->best[i].launch_seconds);
     for (; rounds < CUBEMMI_MOST_ROUNDS && cubemmi_has_time(autotune, round_seconds, 1); rounds++) {
         const double start = autotune->buffers->elapsed;
         for (int turn = 0; turn < autotune->count; turn++) {
             const int i = rounds % 2 ? autotune->count - 1 - turn : turn;
             int place = rounds;
             double launch_seconds = 0;
-            CUBEMMI_TRY(cubemmi_take_turn(autotune->buffers, &autotune->runners[i].choice, autotune->launches,
-                                          &launch_seconds));
+            CUBEMMI_TRY(
+                cubemmi_take_turn(autotune->buffers, &autotune->best[i].choice, autotune->launches, &launch_seconds));
             for (; place > 0 && launch_seconds < sorted[i][place - 1]; place--) sorted[i][place] = sorted[i][place - 1];
             sorted[i][place] = launch_seconds;
         }
@@ -126,15 +124,15 @@ CUBEMMI_HOST cubemm_status cubemmi_run_off(cubemmi_autotune *autotune) {
     }
     autotune->hurried |= rounds == 0;
     for (int i = 0; rounds && i < autotune->count; i++)
-        autotune->runners[i].launch_seconds = (sorted[i][(rounds - 1) / 2] + sorted[i][rounds / 2]) / 2;
+        autotune->best[i].launch_seconds = (sorted[i][(rounds - 1) / 2] + sorted[i][rounds / 2]) / 2;
     return CUBEMM_OK;
 }
 
 /* Its buffers and seconds are set, and the rest is zeros. */
 CUBEMMI_HOST cubemm_status cubemmi_run_autotune(cubemmi_autotune *autotune, const cubemmi_shortlist *list,
                                                 cubemmi_choice *winner) {
-    const cubemmi_timed_candidate *const automatic = &autotune->runners[0];
-    *winner = autotune->runners[autotune->count++].choice = list->choices[0];
+    const cubemmi_timed_candidate *const automatic = &autotune->best[0];
+    *winner = autotune->best[autotune->count++].choice = list->choices[0];
     CUBEMMI_TRY(cubemmi_warm_up(autotune));
     for (int i = 1; i < list->count && list->choices[i].cost < cubemmi_autotune_implausible * automatic->choice.cost;
          i++)
@@ -145,9 +143,9 @@ CUBEMMI_HOST cubemm_status cubemmi_run_autotune(cubemmi_autotune *autotune, cons
     if (autotune->count > 1) CUBEMMI_TRY(cubemmi_run_off(autotune));
     double to_beat = cubemmi_autotune_margin * automatic->launch_seconds;
     for (int i = 1; i < autotune->count; i++) {
-        if (autotune->runners[i].launch_seconds >= to_beat) continue;
-        to_beat = autotune->runners[i].launch_seconds;
-        *winner = autotune->runners[i].choice;
+        if (autotune->best[i].launch_seconds >= to_beat) continue;
+        to_beat = autotune->best[i].launch_seconds;
+        *winner = autotune->best[i].choice;
     }
     return CUBEMM_OK;
 }

@@ -152,11 +152,6 @@ CUBEMMI_HOST cubemmi_grid cubemmi_make_grid(const cubemmi_job *job, const cubemm
     return grid;
 }
 
-/* Prefetching delays the loads behind it, so it is only for weights that are likely to be cold. */
-CUBEMMI_HOST int cubemmi_prefetch_steps(const cubemmi_job *job) {
-    return cubemmi_is_skinny(job->problem) ? job->entry->config.global.stages : 0;
-}
-
 CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemmi_problem *problem, const cubemmi_input *input,
                                                       const char *from, const int32_t *gather, char *to) {
     const cubemmi_input copy = cubemmi_repacked(problem, input);

@@ -85,8 +85,9 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
     *(swapped ? &arguments.rhs : &arguments.lhs) = cubemmi_input_view(&config->global, data->lhs, job->lhs, problem->k);
     *(swapped ? &arguments.lhs : &arguments.rhs) = cubemmi_input_view(&config->global, data->rhs, job->rhs, problem->k);
     if (job->lhs->gathered) cubemmi_order_rows(&arguments.lhs, data->groups.gather, problem->source_rows);
-    (arguments.rhs.rows >= arguments.lhs.rows ? &arguments.rhs : &arguments.lhs)->prefetch_steps =
-        (int)cubemmi_min64(arguments.grid.steps, cubemmi_prefetch_steps(job));
+    if (cubemmi_is_skinny(problem)) /* prefetching delays the loads behind it, so it is only for cold weights */
+        (arguments.rhs.rows >= arguments.lhs.rows ? &arguments.rhs : &arguments.lhs)->prefetch_steps =
+            (int)cubemmi_min64(arguments.grid.steps, config->global.stages);
     if (config->global.decodes || cubemmi_is_decoded(problem)) {
         arguments.coded_lhs = cubemmi_make_coded_input(job->lhs, data->lhs, data->lhs_scales, data->lhs_zero_points);
         arguments.coded_rhs = cubemmi_make_coded_input(job->rhs, data->rhs, data->rhs_scales, data->rhs_zero_points);

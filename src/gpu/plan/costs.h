@@ -81,5 +81,3 @@ typedef struct cubemmi_costs {
     CUBEMMI_COSTS(CUBEMMI_COST_FIELD)
 } cubemmi_costs;
 static const cubemmi_costs cubemmi_usual_costs = {CUBEMMI_COSTS(CUBEMMI_COST_VALUE)};
-#undef CUBEMMI_COST_FIELD
-#undef CUBEMMI_COST_VALUE

@@ -56,9 +56,8 @@ typedef struct cubemmi_access {
 
 CUBEMMI_HOST void cubemmi_update_access(cubemmi_access *access, const cubemmi_model *model, cubemmi_workload *workload,
                                         const cubemmi_entry *entry, size_t workspace_size) {
-    const cubemmi_input *const lhs = cubemmi_find_input(workload, entry, false, false), *const rhs = cubemmi_find_input(
-                                                                                            workload, entry, true,
-                                                                                            false);
+    const cubemmi_input *const lhs = cubemmi_find_input(workload, entry, false, false);
+    const cubemmi_input *const rhs = cubemmi_find_input(workload, entry, true, false);
     if (lhs == access->lhs && rhs == access->rhs) return;
     const cubemmi_access fresh = {lhs, rhs, lhs->rows.vectorized && rhs->rows.vectorized,
                                   lhs->rows.tma && rhs->rows.tma, 0};

@@ -24,7 +24,6 @@ CUBEMMI_HOST const char *cubemmi_inputs_word(const cubemm_blueprint *blueprint) 
         ? #word                                                                                                        \
         :
     return CUBEMMI_ROW_INPUTS(CUBEMMI_WORD_IF) "";
-#undef CUBEMMI_WORD_IF
 }
 
 CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprint, int usual_plane_size) {
@@ -51,7 +50,6 @@ CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprin
     cubemmi_spell_setting(&row, "teams", blueprint->teams, 1, "", NUMBER);
 #define CUBEMMI_SPELL(field, kind, last) cubemmi_spell_setting(&row, #field, (int)blueprint->field, 0, #kind, kind);
     CUBEMMI_SETTINGS(CUBEMMI_SPELL)
-#undef CUBEMMI_SPELL
     cubemmi_append(&row, "))");
     return spelled;
 }

@@ -10,9 +10,9 @@ CUBEMMI_DEVICE uint64_t cubemmi_wgmma_window(cubemmi_stage_memory memory, cubemm
 }
 
 /* No arithmetic on these sums moves across this. It goes after the last wait. */
-CUBEMMI_DEVICE void cubemmi_wgmma_pin(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first, int count) {
+CUBEMMI_DEVICE void cubemmi_wgmma_pin(cubemmi_tile_config tile, cubemmi_accumulator *sums, int count) {
     CUBEMMI_UNROLL
-    for (int i = first; i < first + count; i++) {
+    for (int i = 0; i < count; i++) {
         if (tile.accumulator == CUBEMM_F32)
             cubemmi_pin_f32(&sums->f32[i]);
         else

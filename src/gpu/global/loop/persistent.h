@@ -193,7 +193,7 @@ CUBEMMI_DEVICE void cubemmi_finish_warpgroup_sum(cubemmi_global_config global, c
     }
     cubemmi_pass_turn(consumer);
     cubemmi_await_all_wgmmas();
-    cubemmi_wgmma_pin(global.stage.tile, sums, 0, global.stage.accumulators);
+    cubemmi_wgmma_pin(global.stage.tile, sums, global.stage.accumulators);
     cubemmi_release_slot(consumer, consumer->ring.slot);
     cubemmi_next_slot(&consumer->ring, global.stages);
 }
@@ -290,7 +290,7 @@ CUBEMMI_DEVICE cubemmi_work cubemmi_promoted_sum(cubemmi_global_config global, c
                 cubemmi_mul_f32(block_scale, cubemmi_nearest_scale(lhs, &arguments->lhs,
                                                                    row + (i / 2 * stage.tile.size.m + i % 2 * 8), k));
         cubemmi_await_all_wgmmas();
-        cubemmi_wgmma_pin(stage.tile, &stage_sums, 0, stage.accumulators);
+        cubemmi_wgmma_pin(stage.tile, &stage_sums, stage.accumulators);
         cubemmi_release_slot(consumer, consumer->ring.slot);
         cubemmi_next_slot(&consumer->ring, global.stages);
         CUBEMMI_UNROLL

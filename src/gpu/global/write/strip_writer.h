@@ -53,7 +53,7 @@ CUBEMMI_DEVICE void cubemmi_read_strip(cubemmi_accumulator *values, cubemmi_tile
     if (strip.cubes > 1) {
         CUBEMMI_UNROLL
         for (int rank = 0; rank < CUBEMMI_MAX_CLUSTER; rank++)
-            if (rank < strip.cubes) cubemmi_load_from_cube(parts[rank].words, address, rank, CUBEMMI_VECTOR_BYTES);
+            if (rank < strip.cubes) cubemmi_load_from_cube(parts[rank].words, address, rank);
     } else if (neighbours) {
         cubemmi_load_shared(parts[0].words, address, CUBEMMI_VECTOR_BYTES);
     } else {

@@ -1,6 +1,7 @@
 /* Either vendor's public functions, with a table that is made at run time. */
 
 #include "gpu/host/calls.h"
+#include "problem/blas.h"
 #include "tests/vendor.h"
 #include <pthread.h>
 #include <stdlib.h>
@@ -60,7 +61,7 @@ static void emulator_use_catalogue(void) {
     emulator_fill_table(blueprints, names, (int)(sizeof names / sizeof *names));
 }
 
-static cubemmi_table emulator_table(void) {
+static cubemmi_table cubemmi_gpu_table(void) {
     pthread_once(&emulator_table_once, emulator_use_catalogue);
     const cubemmi_table table = {GPU_BACKEND, emulator_entries, emulator_entry_count, emulator_catalogued};
     return table;
@@ -74,36 +75,4 @@ void emulator_use_blueprints(const cubemm_blueprint *blueprints, int count) {
         emulator_use_catalogue();
 }
 
-CUBEMM_API int GPU_LIBRARY(kernel_count)(void) {
-    return emulator_table().count;
-}
-
-CUBEMM_API const cubemm_kernel *GPU_LIBRARY(kernel)(int index) {
-    const cubemmi_table table = emulator_table();
-    return index >= 0 && index < table.count ? &table.entries[index].kernel : NULL;
-}
-
-CUBEMM_API cubemm_status GPU_LIBRARY(plan_gemm)(cubemm_plan *plan, double alpha, cubemm_tensor lhs, cubemm_tensor rhs,
-                                                double beta, cubemm_tensor out, const cubemm_options *options) {
-    return cubemmi_gpu_plan(emulator_table(), plan, alpha, lhs, rhs, beta, out, options);
-}
-
-CUBEMM_API cubemm_status GPU_LIBRARY(run)(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
-                                          const cubemm_options *options) {
-    return cubemmi_gpu_run(emulator_table(), plan, lhs, rhs, out, options);
-}
-
-CUBEMM_API cubemm_status GPU_LIBRARY(tune)(cubemm_plan *plan, const void *lhs, const void *rhs, double seconds,
-                                           const cubemm_options *options) {
-    return cubemmi_gpu_tune(emulator_table(), plan, lhs, rhs, seconds, options);
-}
-
-CUBEMM_API cubemm_status GPU_LIBRARY(gemm)(double alpha, cubemm_tensor lhs, cubemm_tensor rhs, double beta,
-                                           cubemm_tensor out, const cubemm_options *options) {
-    return cubemmi_gpu_gemm(emulator_table(), alpha, lhs, rhs, beta, out, options);
-}
-
-CUBEMM_API cubemm_status GPU_LIBRARY(matmul)(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out,
-                                             const cubemm_options *options) {
-    return GPU_LIBRARY(gemm)(1, lhs, rhs, 0, out, options);
-}
+#include "gpu/host/public.inc"

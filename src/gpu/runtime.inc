@@ -1,4 +1,6 @@
-/* Remembers what each device offers. */
+/* What every vendor's runtime.h ends with. It remembers what each device offers. */
+
+#define CUBEMMI_CALL(call, doing, error) cubemmi_check(CUBEMMI_RUNTIME(call), doing, error)
 
 /* A race between threads only repeats the query: the first to finish writes the slot, once. */
 #if defined(_MSC_VER)
@@ -15,7 +17,7 @@ CUBEMMI_HOST cubemm_status cubemmi_current_gpu(cubemmi_gpu *gpu, cubemm_error *e
     static cubemmi_gpu known[SLOTS];
     static long states[SLOTS];
     memset(gpu, 0, sizeof *gpu);
-    CUBEMMI_TRY(cubemmi_current_ordinal(&gpu->ordinal, error));
+    CUBEMMI_TRY(CUBEMMI_CALL(GetDevice(&gpu->ordinal), "to find a device", error));
     const int slot = gpu->ordinal;
     if (slot < SLOTS && CUBEMMI_READ_STATE(&states[slot]) == READY) {
         *gpu = known[slot];
@@ -27,4 +29,10 @@ CUBEMMI_HOST cubemm_status cubemmi_current_gpu(cubemmi_gpu *gpu, cubemm_error *e
         (void)CUBEMMI_CHANGE_STATE(&states[slot], WRITING, READY);
     }
     return CUBEMM_OK;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_launch_entry(const cubemmi_entry *entry, struct cubemmi_arguments *arguments,
+                                                cubemmi_launch_shape shape, const cubemmi_gpu *gpu,
+                                                const cubemm_options *options) {
+    return cubemmi_launch((cubemmi_function)entry->function, arguments, shape, gpu, options);
 }

@@ -68,11 +68,18 @@ CUBEMMI_DEVICE void cubemmi_fetch_band(uint32_t *words, const cubemmi_epilogue *
     }
 }
 
+/* Some columns of a bias whose rows are all the same. */
+typedef struct cubemmi_bias_columns {
+    cubemmi_lane_rows rows;
+    int cols;
+    cubemm_type type;
+} cubemmi_bias_columns;
+
 CUBEMMI_DEVICE void cubemmi_fetch_columns(uint32_t *words, const cubemmi_epilogue *epilogue, cubemmi_term term,
                                           const void *place) {
-    const cubemmi_sums_fragment fragment = *(const cubemmi_sums_fragment *)place;
-    cubemmi_load_pairs(words, cubemmi_lane_rows_of(cubemmi_view_for(epilogue, term), fragment), fragment.cols,
-                       fragment.usual, true, true);
+    const cubemmi_bias_columns columns = *(const cubemmi_bias_columns *)place;
+    (void)epilogue, (void)term;
+    cubemmi_load_pairs(words, columns.rows, columns.cols, columns.type, true, true);
 }
 
 /* Before the loop over K: brings the plane's part of the bias and of the old output near, a row for each pair of lanes.
@@ -197,16 +204,18 @@ CUBEMMI_DEVICE void cubemmi_write_fragments(cubemmi_global_config global, const 
 CUBEMMI_DEVICE void cubemmi_apply_bias(const cubemmi_epilogue *epilogue, cubemmi_accumulator *sums,
                                        cubemmi_sums_fragment whole) {
     const int words = whole.cols * cubemmi_size_of(whole.usual) / 16, parts = words <= 16 ? 1 : words <= 32 ? 2 : 4;
-    const int cols = whole.cols / parts, left = cubemmi_lane_rows_of(&epilogue->bias, whole).cols_left;
+    const int cols = whole.cols / parts;
+    cubemmi_bias_columns columns = {cubemmi_lane_rows_of(&epilogue->bias, whole), cols, whole.usual};
+    cubemmi_piece piece = {whole.accumulator, 0, cols / 2, whole.bands, whole.cols / 2, whole.usual, &columns};
     CUBEMMI_UNROLL
-    for (int col = 0; col < whole.cols; col += cols) {
-        const cubemmi_sums_fragment part = {
-            whole.bands, cols, {whole.origin.row, whole.origin.col + col}, whole.work, whole.accumulator, whole.usual};
-        const cubemmi_piece piece = {whole.accumulator, col / 2,     cols / 2, whole.bands,
-                                     whole.cols / 2,    whole.usual, &part};
-        if (col >= left) break; /* also keeps the compiler from starting every load at once, which spills */
+    for (int part = 0; part < parts; part++) {
+        if (columns.rows.cols_left <= 0)
+            break; /* also keeps the compiler from starting every load at once, which spills */
+        piece.first = part * cols / 2;
         cubemmi_apply_epilogue(CUBEMMI_EPILOGUE_BIAS_ONLY, CUBEMMI_EVERY_STEP, epilogue, sums, piece,
                                cubemmi_fetch_columns);
+        columns.rows.first += cols * cubemmi_size_of(whole.usual);
+        columns.rows.cols_left -= cols;
     }
 }
 

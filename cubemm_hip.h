@@ -166,9 +166,11 @@ typedef enum cubemmi_loading {
 } cubemmi_loading;
 
 /* A scheduler's cubes have one item each, or a span of blocks that a mapping gives them, or stay for many items. */
-enum { CUBEMMI_MAPPED = 1, CUBEMMI_STAYING = 2 };
-enum { CUBEMMI_CUBES_one_to_one = 0, CUBEMMI_CUBES_persistent = CUBEMMI_STAYING };
-enum { CUBEMMI_CUBES_spans = CUBEMMI_MAPPED, CUBEMMI_CUBES_ring_spans = CUBEMMI_MAPPED };
+typedef enum cubemmi_dealing { CUBEMMI_ONE_EACH, CUBEMMI_MAPPED, CUBEMMI_STAYING } cubemmi_dealing;
+#define CUBEMMI_DEALS_one_to_one CUBEMMI_ONE_EACH
+#define CUBEMMI_DEALS_spans CUBEMMI_MAPPED
+#define CUBEMMI_DEALS_ring_spans CUBEMMI_MAPPED
+#define CUBEMMI_DEALS_persistent CUBEMMI_STAYING
 
 #define CUBEMMI_FLAVOR_BIT(word, flavor, ...) CUBEMMI_FEEDS_##word = 1 << CUBEMM_FLAVOR_##flavor,
 #define CUBEMMI_WRITER_KIND(word, ...) CUBEMMI_WRITER_##word,
@@ -193,7 +195,7 @@ CUBEMMI_PURE cubemmi_flavor_row cubemmi_find_flavor(cubemm_flavor flavor) {
 }
 
 typedef struct cubemmi_algorithm_row {
-    int cubes;
+    cubemmi_dealing cubes;
     cubemmi_loading loads;
     cubemmi_writer_kind writer;
     int fewest_stages, most_stages, flavors;
@@ -205,7 +207,7 @@ CUBEMMI_PURE cubemmi_algorithm_row cubemmi_find_algorithm(cubemm_algorithm algor
 #define CUBEMMI_ALGORITHM_IF(word, name, scheduler, loop, loads, writer, fewest, most, flavors, validator)     \
     if (algorithm == CUBEMM_ALGORITHM_##name) {                                                                \
         const cubemmi_algorithm_row row = {                                                                    \
-            CUBEMMI_CUBES_##scheduler, CUBEMMI_LOADS_##loads, CUBEMMI_WRITER_##writer, fewest, most, flavors}; \
+            CUBEMMI_DEALS_##scheduler, CUBEMMI_LOADS_##loads, CUBEMMI_WRITER_##writer, fewest, most, flavors}; \
         return row;                                                                                            \
     }
     CUBEMMI_ALGORITHMS(CUBEMMI_ALGORITHM_IF)
@@ -462,11 +464,9 @@ CUBEMMI_PURE cubemmi_tile_form cubemmi_mma_form(cubemmi_tile_config tile) {
 CUBEMMI_PURE cubemmi_tile_form cubemmi_warpgroup_form(cubemmi_tile_config tile) {
     const int depth = cubemmi_core_depth(tile.lhs), n = tile.size.n;
     const bool has_cols = n <= 256 && (n % 32 == 0 || n == 16 || (n == 8 && !cubemmi_is_byte(tile.lhs)));
-    const cubemmi_tile_form form = {{64, 256, depth},
-                                    cubemmi_is_core_type(tile.lhs) || cubemmi_is_fp8(tile.lhs),
-                                    tile.size.m == 64 && has_cols && tile.plane_size == 32,
-                                    depth,
-                                    CUBEMMI_FEATURE_WGMMA};
+    const bool has_types = cubemmi_is_core_type(tile.lhs) || cubemmi_is_fp8(tile.lhs);
+    const bool has_shape = tile.size.m == 64 && has_cols && tile.plane_size == 32;
+    const cubemmi_tile_form form = {{64, 256, depth}, has_types, has_shape, depth, CUBEMMI_FEATURE_WGMMA};
     return form;
 }
 
@@ -474,11 +474,9 @@ CUBEMMI_PURE cubemmi_tile_form cubemmi_opaque_form(cubemmi_tile_config tile) {
     const int m = tile.size.m, depth = cubemmi_min(cubemmi_core_depth(tile.lhs), 16);
     const bool on_turing = tile.lhs == CUBEMM_F16 || cubemmi_is_byte(tile.lhs);
     const bool has_shape = m * tile.size.n == 256 && (m == 16 || (tile.lhs != CUBEMM_F32 && (m == 8 || m == 32)));
-    const cubemmi_tile_form form = {{16, 16, depth},
-                                    cubemmi_is_core_type(tile.lhs) && tile.lhs == tile.rhs,
-                                    has_shape,
-                                    depth,
-                                    CUBEMMI_FEATURE_CMMA | (on_turing ? 0 : (uint32_t)CUBEMMI_FEATURE_MMA)};
+    const bool has_types = cubemmi_is_core_type(tile.lhs) && tile.lhs == tile.rhs;
+    const uint32_t features = CUBEMMI_FEATURE_CMMA | (on_turing ? 0 : (uint32_t)CUBEMMI_FEATURE_MMA);
+    const cubemmi_tile_form form = {{16, 16, depth}, has_types, has_shape, depth, features};
     return form;
 }
 
@@ -1066,8 +1064,7 @@ CUBEMMI_PURE cubemmi_global_config cubemmi_add_loaders(cubemmi_global_config glo
     return global;
 }
 
-/* A plane that stays must have all its outputs inside the problem. A naive unit needs no neighbour, and leaves alone.
- */
+/* A plane that stays must have all its outputs inside the problem. A naive unit can leave alone. */
 CUBEMMI_PURE cubemm_size cubemmi_granule_of(cubemm_blueprint blueprint, cubemmi_stage_config stage) {
     const cubemm_size any = {1, 1, 1}, unit = {1, 1, stage.block.k},
                       plane = {stage.block.m, stage.block.n / stage.planes, stage.block.k};
@@ -1309,8 +1306,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate(cubemm_blueprint blueprint, cubemm
 /* ======== src/gpu/config/mapping.h ======== */
 
 /* The batch level of the algorithms that take a mapping: from a cube's place in the grid to its span of blocks. In a
- * cubemmi_cubes that counts blocks or spans, x runs down the rows, y along the columns, and z over splits and batches.
- */
+ * cubemmi_cubes that counts blocks or spans, x runs down, y across, and z over splits and batches. */
 
 typedef struct cubemmi_mapper {
     cubemm_mapping mapping; /* with its width and count plan settled */
@@ -4304,8 +4300,7 @@ CUBEMMI_DEVICE cubemmi_vector cubemmi_gather(const char *from, int64_t stride, i
 
 /* ======== src/gpu/global/arguments.h ======== */
 
-/* What the host tells a kernel. Here strides count bytes, and lhs and rhs are already exchanged for a swapped kernel.
- */
+/* What the host tells a kernel. Strides count bytes, and lhs and rhs are already exchanged for a swapped kernel. */
 
 /* Divides any number below 2^63 by a multiplication. */
 typedef struct cubemmi_divisor {
@@ -4822,7 +4817,7 @@ CUBEMMI_DEVICE const cubemmi_view *cubemmi_view_for(const cubemmi_epilogue *epil
 
 enum { CUBEMMI_MAX_FETCHED_WORDS = 64 };
 
-/* Reads the elements that go with a piece's sums, as an array of the sums' type. `place` is the writer's own. */
+/* Reads the elements that go with a piece's sums, as an array of their type; but see aux_type. */
 typedef void (*cubemmi_fetcher)(uint32_t *words, const cubemmi_epilogue *epilogue, cubemmi_term term,
                                 const void *place);
 
@@ -4832,7 +4827,7 @@ typedef struct cubemmi_piece {
     int first, count;
     int repeats, stride;  /* under a bias alone, so many bands this far apart share what is fetched */
     cubemm_type aux_type; /* if it is known; then aux is fetched as it is, for want of registers */
-    const void *place;
+    const void *place;    /* the writer's own, for its fetcher */
 } cubemmi_piece;
 
 CUBEMMI_DEVICE void cubemmi_add_fetched(cubemmi_accumulator *sums, cubemmi_piece piece, cubemmi_number scale,
@@ -4877,7 +4872,8 @@ CUBEMMI_DEVICE void cubemmi_activate_floats(float *sums, cubemmi_piece piece, ui
 /* In their order. A writer asks for only some if it stores aux before the last, or added before the loop over K. */
 enum { CUBEMMI_STEP_SCALE = 1, CUBEMMI_STEP_ADD = 2, CUBEMMI_STEP_ACTIVATE = 4, CUBEMMI_EVERY_STEP = 7 };
 
-/* Rounds after alpha, after adding beta * out, after adding the bias, and then as the activation does. */
+/* Rounds after alpha, after adding beta * out, after adding the bias, and then as the activation does. Under
+ * BIAS_ONLY there is nothing to apply unless there is a bias, and the caller has seen that there is. */
 CUBEMMI_DEVICE void cubemmi_apply_epilogue(cubemmi_epilogue_kind kind, int steps, const cubemmi_epilogue *epilogue,
                                            cubemmi_accumulator *sums, cubemmi_piece piece, cubemmi_fetcher fetch) {
     const cubemm_type type = piece.type;
@@ -4889,7 +4885,7 @@ CUBEMMI_DEVICE void cubemmi_apply_epilogue(cubemmi_epilogue_kind kind, int steps
     }
     if (steps & CUBEMMI_STEP_ADD) { /* the old output and the bias share their code */
         CUBEMMI_ROLLED
-        for (int is_bias = !(any && epilogue->reads_out); is_bias < (epilogue->bias.type ? 2 : 1); is_bias++) {
+        for (int is_bias = !(any && epilogue->reads_out); is_bias < (!any || epilogue->bias.type ? 2 : 1); is_bias++) {
             uint32_t words[CUBEMMI_MAX_FETCHED_WORDS];
             fetch(words, epilogue, is_bias ? CUBEMMI_TERM_BIAS : CUBEMMI_TERM_OUT, piece.place);
             cubemmi_add_fetched(sums, piece, is_bias ? cubemmi_one() : epilogue->beta, words);
@@ -5686,13 +5682,18 @@ CUBEMMI_DEVICE void cubemmi_write_run(const cubemmi_epilogue *epilogue, cubemmi_
     cubemmi_store_run(sums, &epilogue->out, run.target.out, run);
 }
 
+CUBEMMI_DEVICE cubemmi_run cubemmi_lone_element(cubemm_type type, const cubemmi_epilogue *epilogue,
+                                                const cubemmi_work *work, int64_t place, int64_t col) {
+    const int64_t row = cubemmi_row_at(&epilogue->out, place);
+    const cubemmi_run run = {cubemmi_target_of(epilogue, work), type, 1, row, col, 0, 0, 1, false};
+    return run;
+}
+
 CUBEMMI_DEVICE void cubemmi_write_element(cubemmi_number value, cubemm_type type, const cubemmi_epilogue *epilogue,
                                           const cubemmi_work *work, int64_t place, int64_t col) {
-    const cubemmi_run run = {
-        cubemmi_target_of(epilogue, work), type, 1, cubemmi_row_at(&epilogue->out, place), col, 0, 0, 1, false};
     cubemmi_accumulator sums;
     cubemmi_set_sum(&sums, type, 0, value);
-    cubemmi_write_run(epilogue, &sums, run, true);
+    cubemmi_write_run(epilogue, &sums, cubemmi_lone_element(type, epilogue, work, place, col), true);
 }
 
 /* ======== src/gpu/tile/cmma.h ======== */
@@ -6364,18 +6365,9 @@ CUBEMMI_DEVICE float cubemmi_mended(cubemmi_global_config global, cubemmi_summed
     total.f32[0] = 0;
     if (cubemmi_is_finite(sum) || cell.place >= cubemmi_end_of(&epilogue->out, work) || cell.col >= epilogue->out.cols)
         return sum;
-    if (cubemmi_preloads(global.writer, epilogue)) {
-        const cubemmi_run run = {cubemmi_target_of(epilogue, work),
-                                 CUBEMM_F32,
-                                 1,
-                                 cubemmi_row_at(&epilogue->out, cell.place),
-                                 cell.col,
-                                 0,
-                                 0,
-                                 1,
-                                 false};
-        cubemmi_apply_to_run(CUBEMMI_STEP_ADD, epilogue, &total, run);
-    }
+    if (cubemmi_preloads(global.writer, epilogue))
+        cubemmi_apply_to_run(CUBEMMI_STEP_ADD, epilogue, &total,
+                             cubemmi_lone_element(CUBEMM_F32, epilogue, work, cell.place, cell.col));
     CUBEMMI_ROLLED
     for (int64_t k = work->first_k + cubemmi_depth_of(global.stage, summed.arguments, work) - 1;
          k >= work->first_k && !cubemmi_is_nan(total.f32[0]); k--) {
@@ -6830,9 +6822,9 @@ CUBEMMI_DEVICE bool cubemmi_direct_sum(cubemmi_global_config global, const cubem
     const cubemmi_stage_config stage = global.stage;
     const bool checked = global.bounds == CUBEMM_BOUNDS_CHECKED;
     const int64_t col = work->col + seat.plane * stage.partition.n;
+    const cubemm_size partition = stage.partition;
     if (global.bounds == CUBEMM_BOUNDS_TERMINATE && col >= arguments->rhs.rows) return false;
     cubemmi_zero_sums(sums, stage.tile.accumulator, stage.accumulators);
-    const cubemm_size partition = stage.partition;
     const int size = cubemmi_size_of(stage.lhs.type), tile_bytes = stage.tile.size.k * size;
     const int64_t bytes = cubemmi_depth_of(stage, arguments, work) * size - cubemmi_lane() * CUBEMMI_VECTOR_BYTES;
     const char *lhs[CUBEMMI_MAX_DIRECT_VECTORS], *rhs[CUBEMMI_MAX_DIRECT_VECTORS];
@@ -7547,19 +7539,22 @@ CUBEMMI_DEVICE cubemmi_strip cubemmi_place_strip(cubemmi_global_config global, c
     return strip;
 }
 
-/* Alone, a plane needs scratch for one strip. Cubes that split K stash all their strips, and each drains its share.
- * They have just one block each, so the ring is free for that once the whole team is done with it. */
+/* The cubes of a split have just one block each, so the ring is free once the whole team is done with it. */
+CUBEMMI_DEVICE cubemmi_shared cubemmi_take_over_ring(cubemmi_global_config global, int plane) {
+    cubemmi_sync_units(global.stage.units);
+    return cubemmi_shared_memory() + (uint32_t)(plane * global.writer.strips * global.writer.strip_bytes);
+}
+
+/* Alone, a plane needs scratch for one strip. Cubes that split K stash all of theirs, and each drains its share. */
 CUBEMMI_DEVICE void cubemmi_write_strips(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                          const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat) {
     const cubemmi_writer_config writer = global.writer;
     const cubemmi_epilogue *const epilogue = &arguments->epilogue;
-    const cubemmi_target target = cubemmi_target_of(epilogue, work);
     const int cubes = writer.sums_splits ? arguments->grid.cluster_splits : 1, plane = seat.plane;
-    cubemmi_shared scratch = seat.memory;
+    const cubemmi_shared scratch = cubes > 1 ? cubemmi_take_over_ring(global, plane) : seat.memory;
+    const cubemmi_target target = cubemmi_target_of(epilogue, work);
     int first = 0;
     if (cubes > 1) {
-        cubemmi_sync_units(global.stage.units);
-        scratch = cubemmi_shared_memory() + (uint32_t)(plane * writer.strips * writer.strip_bytes);
         CUBEMMI_UNROLL
         for (int strip = 0; strip < writer.strips; strip++)
             cubemmi_stash_strip(global, sums, strip, scratch + (uint32_t)(strip * writer.strip_bytes));
@@ -8840,6 +8835,10 @@ CUBEMM_API cubemm_status CUBEMMI_PUBLIC(gemm_batched_ex)(int trans_a, int trans_
 #undef CUBEMMI_FLAVORS
 #undef CUBEMMI_WRITERS
 #undef CUBEMMI_ALGORITHMS
+#undef CUBEMMI_DEALS_one_to_one
+#undef CUBEMMI_DEALS_spans
+#undef CUBEMMI_DEALS_ring_spans
+#undef CUBEMMI_DEALS_persistent
 #undef CUBEMMI_FLAVOR_BIT
 #undef CUBEMMI_WRITER_KIND
 #undef CUBEMMI_FLAVOR_IF

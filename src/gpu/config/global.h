@@ -56,8 +56,7 @@ CUBEMMI_PURE cubemmi_global_config cubemmi_add_loaders(cubemmi_global_config glo
     return global;
 }
 
-/* A plane that stays must have all its outputs inside the problem. A naive unit needs no neighbour, and leaves alone.
- */
+/* A plane that stays must have all its outputs inside the problem. A naive unit can leave alone. */
 CUBEMMI_PURE cubemm_size cubemmi_granule_of(cubemm_blueprint blueprint, cubemmi_stage_config stage) {
     const cubemm_size any = {1, 1, 1}, unit = {1, 1, stage.block.k},
                       plane = {stage.block.m, stage.block.n / stage.planes, stage.block.k};

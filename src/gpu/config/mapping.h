@@ -1,6 +1,5 @@
 /* The batch level of the algorithms that take a mapping: from a cube's place in the grid to its span of blocks. In a
- * cubemmi_cubes that counts blocks or spans, x runs down the rows, y along the columns, and z over splits and batches.
- */
+ * cubemmi_cubes that counts blocks or spans, x runs down, y across, and z over splits and batches. */
 #pragma once
 
 #include "gpu/config/blueprint.h"

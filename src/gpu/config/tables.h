@@ -70,9 +70,11 @@ typedef enum cubemmi_loading {
 } cubemmi_loading;
 
 /* A scheduler's cubes have one item each, or a span of blocks that a mapping gives them, or stay for many items. */
-enum { CUBEMMI_MAPPED = 1, CUBEMMI_STAYING = 2 };
-enum { CUBEMMI_CUBES_one_to_one = 0, CUBEMMI_CUBES_persistent = CUBEMMI_STAYING };
-enum { CUBEMMI_CUBES_spans = CUBEMMI_MAPPED, CUBEMMI_CUBES_ring_spans = CUBEMMI_MAPPED };
+typedef enum cubemmi_dealing { CUBEMMI_ONE_EACH, CUBEMMI_MAPPED, CUBEMMI_STAYING } cubemmi_dealing;
+#define CUBEMMI_DEALS_one_to_one CUBEMMI_ONE_EACH
+#define CUBEMMI_DEALS_spans CUBEMMI_MAPPED
+#define CUBEMMI_DEALS_ring_spans CUBEMMI_MAPPED
+#define CUBEMMI_DEALS_persistent CUBEMMI_STAYING
 
 #define CUBEMMI_FLAVOR_BIT(word, flavor, ...) CUBEMMI_FEEDS_##word = 1 << CUBEMM_FLAVOR_##flavor,
 #define CUBEMMI_WRITER_KIND(word, ...) CUBEMMI_WRITER_##word,
@@ -97,7 +99,7 @@ CUBEMMI_PURE cubemmi_flavor_row cubemmi_find_flavor(cubemm_flavor flavor) {
 }
 
 typedef struct cubemmi_algorithm_row {
-    int cubes;
+    cubemmi_dealing cubes;
     cubemmi_loading loads;
     cubemmi_writer_kind writer;
     int fewest_stages, most_stages, flavors;
@@ -109,7 +111,7 @@ CUBEMMI_PURE cubemmi_algorithm_row cubemmi_find_algorithm(cubemm_algorithm algor
 #define CUBEMMI_ALGORITHM_IF(word, name, scheduler, loop, loads, writer, fewest, most, flavors, validator)     \
     if (algorithm == CUBEMM_ALGORITHM_##name) {                                                                \
         const cubemmi_algorithm_row row = {                                                                    \
-            CUBEMMI_CUBES_##scheduler, CUBEMMI_LOADS_##loads, CUBEMMI_WRITER_##writer, fewest, most, flavors}; \
+            CUBEMMI_DEALS_##scheduler, CUBEMMI_LOADS_##loads, CUBEMMI_WRITER_##writer, fewest, most, flavors}; \
         return row;                                                                                            \
     }
     CUBEMMI_ALGORITHMS(CUBEMMI_ALGORITHM_IF)

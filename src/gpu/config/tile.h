@@ -93,11 +93,9 @@ CUBEMMI_PURE cubemmi_tile_form cubemmi_mma_form(cubemmi_tile_config tile) {
 CUBEMMI_PURE cubemmi_tile_form cubemmi_warpgroup_form(cubemmi_tile_config tile) {
     const int depth = cubemmi_core_depth(tile.lhs), n = tile.size.n;
     const bool has_cols = n <= 256 && (n % 32 == 0 || n == 16 || (n == 8 && !cubemmi_is_byte(tile.lhs)));
-    const cubemmi_tile_form form = {{64, 256, depth},
-                                    cubemmi_is_core_type(tile.lhs) || cubemmi_is_fp8(tile.lhs),
-                                    tile.size.m == 64 && has_cols && tile.plane_size == 32,
-                                    depth,
-                                    CUBEMMI_FEATURE_WGMMA};
+    const bool has_types = cubemmi_is_core_type(tile.lhs) || cubemmi_is_fp8(tile.lhs);
+    const bool has_shape = tile.size.m == 64 && has_cols && tile.plane_size == 32;
+    const cubemmi_tile_form form = {{64, 256, depth}, has_types, has_shape, depth, CUBEMMI_FEATURE_WGMMA};
     return form;
 }
 
@@ -105,11 +103,9 @@ CUBEMMI_PURE cubemmi_tile_form cubemmi_opaque_form(cubemmi_tile_config tile) {
     const int m = tile.size.m, depth = cubemmi_min(cubemmi_core_depth(tile.lhs), 16);
     const bool on_turing = tile.lhs == CUBEMM_F16 || cubemmi_is_byte(tile.lhs);
     const bool has_shape = m * tile.size.n == 256 && (m == 16 || (tile.lhs != CUBEMM_F32 && (m == 8 || m == 32)));
-    const cubemmi_tile_form form = {{16, 16, depth},
-                                    cubemmi_is_core_type(tile.lhs) && tile.lhs == tile.rhs,
-                                    has_shape,
-                                    depth,
-                                    CUBEMMI_FEATURE_CMMA | (on_turing ? 0 : (uint32_t)CUBEMMI_FEATURE_MMA)};
+    const bool has_types = cubemmi_is_core_type(tile.lhs) && tile.lhs == tile.rhs;
+    const uint32_t features = CUBEMMI_FEATURE_CMMA | (on_turing ? 0 : (uint32_t)CUBEMMI_FEATURE_MMA);
+    const cubemmi_tile_form form = {{16, 16, depth}, has_types, has_shape, depth, features};
     return form;
 }
 

@@ -1,5 +1,4 @@
-/* What the host tells a kernel. Here strides count bytes, and lhs and rhs are already exchanged for a swapped kernel.
- */
+/* What the host tells a kernel. Strides count bytes, and lhs and rhs are already exchanged for a swapped kernel. */
 #pragma once
 
 #include "format/matrix.h"

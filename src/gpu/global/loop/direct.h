@@ -21,9 +21,9 @@ CUBEMMI_DEVICE bool cubemmi_direct_sum(cubemmi_global_config global, const cubem
     const cubemmi_stage_config stage = global.stage;
     const bool checked = global.bounds == CUBEMM_BOUNDS_CHECKED;
     const int64_t col = work->col + seat.plane * stage.partition.n;
+    const cubemm_size partition = stage.partition;
     if (global.bounds == CUBEMM_BOUNDS_TERMINATE && col >= arguments->rhs.rows) return false;
     cubemmi_zero_sums(sums, stage.tile.accumulator, stage.accumulators);
-    const cubemm_size partition = stage.partition;
     const int size = cubemmi_size_of(stage.lhs.type), tile_bytes = stage.tile.size.k * size;
     const int64_t bytes = cubemmi_depth_of(stage, arguments, work) * size - cubemmi_lane() * CUBEMMI_VECTOR_BYTES;
     const char *lhs[CUBEMMI_MAX_DIRECT_VECTORS], *rhs[CUBEMMI_MAX_DIRECT_VECTORS];

@@ -117,18 +117,9 @@ CUBEMMI_DEVICE float cubemmi_mended(cubemmi_global_config global, cubemmi_summed
     total.f32[0] = 0;
     if (cubemmi_is_finite(sum) || cell.place >= cubemmi_end_of(&epilogue->out, work) || cell.col >= epilogue->out.cols)
         return sum;
-    if (cubemmi_preloads(global.writer, epilogue)) {
-        const cubemmi_run run = {cubemmi_target_of(epilogue, work),
-                                 CUBEMM_F32,
-                                 1,
-                                 cubemmi_row_at(&epilogue->out, cell.place),
-                                 cell.col,
-                                 0,
-                                 0,
-                                 1,
-                                 false};
-        cubemmi_apply_to_run(CUBEMMI_STEP_ADD, epilogue, &total, run);
-    }
+    if (cubemmi_preloads(global.writer, epilogue))
+        cubemmi_apply_to_run(CUBEMMI_STEP_ADD, epilogue, &total,
+                             cubemmi_lone_element(CUBEMM_F32, epilogue, work, cell.place, cell.col));
     CUBEMMI_ROLLED
     for (int64_t k = work->first_k + cubemmi_depth_of(global.stage, summed.arguments, work) - 1;
          k >= work->first_k && !cubemmi_is_nan(total.f32[0]); k--) {

@@ -24,7 +24,7 @@ CUBEMMI_DEVICE const cubemmi_view *cubemmi_view_for(const cubemmi_epilogue *epil
 
 enum { CUBEMMI_MAX_FETCHED_WORDS = 64 };
 
-/* Reads the elements that go with a piece's sums, as an array of the sums' type. `place` is the writer's own. */
+/* Reads the elements that go with a piece's sums, as an array of their type; but see aux_type. */
 typedef void (*cubemmi_fetcher)(uint32_t *words, const cubemmi_epilogue *epilogue, cubemmi_term term,
                                 const void *place);
 
@@ -34,7 +34,7 @@ typedef struct cubemmi_piece {
     int first, count;
     int repeats, stride;  /* under a bias alone, so many bands this far apart share what is fetched */
     cubemm_type aux_type; /* if it is known; then aux is fetched as it is, for want of registers */
-    const void *place;
+    const void *place;    /* the writer's own, for its fetcher */
 } cubemmi_piece;
 
 CUBEMMI_DEVICE void cubemmi_add_fetched(cubemmi_accumulator *sums, cubemmi_piece piece, cubemmi_number scale,
@@ -79,7 +79,8 @@ CUBEMMI_DEVICE void cubemmi_activate_floats(float *sums, cubemmi_piece piece, ui
 /* In their order. A writer asks for only some if it stores aux before the last, or added before the loop over K. */
 enum { CUBEMMI_STEP_SCALE = 1, CUBEMMI_STEP_ADD = 2, CUBEMMI_STEP_ACTIVATE = 4, CUBEMMI_EVERY_STEP = 7 };
 
-/* Rounds after alpha, after adding beta * out, after adding the bias, and then as the activation does. */
+/* Rounds after alpha, after adding beta * out, after adding the bias, and then as the activation does. Under
+ * BIAS_ONLY there is nothing to apply unless there is a bias, and the caller has seen that there is. */
 CUBEMMI_DEVICE void cubemmi_apply_epilogue(cubemmi_epilogue_kind kind, int steps, const cubemmi_epilogue *epilogue,
                                            cubemmi_accumulator *sums, cubemmi_piece piece, cubemmi_fetcher fetch) {
     const cubemm_type type = piece.type;
@@ -91,7 +92,7 @@ CUBEMMI_DEVICE void cubemmi_apply_epilogue(cubemmi_epilogue_kind kind, int steps
     }
     if (steps & CUBEMMI_STEP_ADD) { /* the old output and the bias share their code */
         CUBEMMI_ROLLED
-        for (int is_bias = !(any && epilogue->reads_out); is_bias < (epilogue->bias.type ? 2 : 1); is_bias++) {
+        for (int is_bias = !(any && epilogue->reads_out); is_bias < (!any || epilogue->bias.type ? 2 : 1); is_bias++) {
             uint32_t words[CUBEMMI_MAX_FETCHED_WORDS];
             fetch(words, epilogue, is_bias ? CUBEMMI_TERM_BIAS : CUBEMMI_TERM_OUT, piece.place);
             cubemmi_add_fetched(sums, piece, is_bias ? cubemmi_one() : epilogue->beta, words);

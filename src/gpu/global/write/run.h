@@ -118,11 +118,16 @@ CUBEMMI_DEVICE void cubemmi_write_run(const cubemmi_epilogue *epilogue, cubemmi_
     cubemmi_store_run(sums, &epilogue->out, run.target.out, run);
 }
 
+CUBEMMI_DEVICE cubemmi_run cubemmi_lone_element(cubemm_type type, const cubemmi_epilogue *epilogue,
+                                                const cubemmi_work *work, int64_t place, int64_t col) {
+    const int64_t row = cubemmi_row_at(&epilogue->out, place);
+    const cubemmi_run run = {cubemmi_target_of(epilogue, work), type, 1, row, col, 0, 0, 1, false};
+    return run;
+}
+
 CUBEMMI_DEVICE void cubemmi_write_element(cubemmi_number value, cubemm_type type, const cubemmi_epilogue *epilogue,
                                           const cubemmi_work *work, int64_t place, int64_t col) {
-    const cubemmi_run run = {
-        cubemmi_target_of(epilogue, work), type, 1, cubemmi_row_at(&epilogue->out, place), col, 0, 0, 1, false};
     cubemmi_accumulator sums;
     cubemmi_set_sum(&sums, type, 0, value);
-    cubemmi_write_run(epilogue, &sums, run, true);
+    cubemmi_write_run(epilogue, &sums, cubemmi_lone_element(type, epilogue, work, place, col), true);
 }

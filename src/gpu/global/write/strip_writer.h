@@ -111,19 +111,22 @@ CUBEMMI_DEVICE cubemmi_strip cubemmi_place_strip(cubemmi_global_config global, c
     return strip;
 }
 
-/* Alone, a plane needs scratch for one strip. Cubes that split K stash all their strips, and each drains its share.
- * They have just one block each, so the ring is free for that once the whole team is done with it. */
+/* The cubes of a split have just one block each, so the ring is free once the whole team is done with it. */
+CUBEMMI_DEVICE cubemmi_shared cubemmi_take_over_ring(cubemmi_global_config global, int plane) {
+    cubemmi_sync_units(global.stage.units);
+    return cubemmi_shared_memory() + (uint32_t)(plane * global.writer.strips * global.writer.strip_bytes);
+}
+
+/* Alone, a plane needs scratch for one strip. Cubes that split K stash all of theirs, and each drains its share. */
 CUBEMMI_DEVICE void cubemmi_write_strips(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                          const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat) {
     const cubemmi_writer_config writer = global.writer;
     const cubemmi_epilogue *const epilogue = &arguments->epilogue;
-    const cubemmi_target target = cubemmi_target_of(epilogue, work);
     const int cubes = writer.sums_splits ? arguments->grid.cluster_splits : 1, plane = seat.plane;
-    cubemmi_shared scratch = seat.memory;
+    const cubemmi_shared scratch = cubes > 1 ? cubemmi_take_over_ring(global, plane) : seat.memory;
+    const cubemmi_target target = cubemmi_target_of(epilogue, work);
     int first = 0;
     if (cubes > 1) {
-        cubemmi_sync_units(global.stage.units);
-        scratch = cubemmi_shared_memory() + (uint32_t)(plane * writer.strips * writer.strip_bytes);
         CUBEMMI_UNROLL
         for (int strip = 0; strip < writer.strips; strip++)
             cubemmi_stash_strip(global, sums, strip, scratch + (uint32_t)(strip * writer.strip_bytes));

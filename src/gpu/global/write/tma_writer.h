@@ -9,7 +9,7 @@ typedef struct cubemmi_sums_fragment {
     int bands, cols;
     cubemmi_position origin;
     const cubemmi_work *work;
-    cubemm_type accumulator, usual; /* the second is of out */
+    cubemm_type accumulator, usual; /* the latter is the usual type of out */
 } cubemmi_sums_fragment;
 
 /* Where a lane's two rows of a band start in a view. Rows below the output read its last row, and are never stored. */
@@ -31,8 +31,7 @@ CUBEMMI_DEVICE cubemmi_lane_rows cubemmi_lane_rows_of(const cubemmi_view *view, 
     return rows;
 }
 
-/* For a view whose pairs of elements are aligned, and in or out together. They are left as `type` unless it `widens`.
- */
+/* For a view whose pairs of elements are aligned, and in or out together. They stay `type` unless it `widens`. */
 CUBEMMI_DEVICE void cubemmi_load_pairs(uint32_t *words, cubemmi_lane_rows rows, int cols, cubemm_type type, bool widens,
                                        bool rows_repeat) {
     const int size = cubemmi_size_of(type);
@@ -82,8 +81,7 @@ CUBEMMI_DEVICE void cubemmi_fetch_columns(uint32_t *words, const cubemmi_epilogu
     cubemmi_load_pairs(words, columns.rows, columns.cols, columns.type, true, true);
 }
 
-/* Before the loop over K: brings the plane's part of the bias and of the old output near, a row for each pair of lanes.
- */
+/* Before the loop over K: brings the plane's part of the bias and the old output near, a row for every two lanes. */
 CUBEMMI_DEVICE void cubemmi_prefetch_addends(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
                                              const cubemmi_work *work, int plane) {
     const cubemmi_position origin = cubemmi_plane_origin(global, plane);
@@ -237,12 +235,9 @@ CUBEMMI_DEVICE void cubemmi_write_boxes(cubemmi_global_config global, const cube
         cubemmi_write_strips(global, arguments, work, sums, seat);
         return;
     }
-    const cubemmi_sums_fragment whole = {global.stage.partition.m,
-                                         global.writer.plane_cols,
-                                         cubemmi_plane_origin(global, seat.plane),
-                                         work,
-                                         global.stage.tile.accumulator,
-                                         cubemmi_usual_out_of(global.stage.lhs.global_type)};
+    const cubemm_type type = global.stage.tile.accumulator, usual = cubemmi_usual_out_of(global.stage.lhs.global_type);
+    const cubemmi_position origin = cubemmi_plane_origin(global, seat.plane);
+    const cubemmi_sums_fragment whole = {global.stage.partition.m, global.writer.plane_cols, origin, work, type, usual};
     const cubemmi_box corner =
         cubemmi_box_of(&arguments->out_map, &epilogue->out, work->batch, (int)work->col, (int)work->row);
     if (epilogue->kind == CUBEMMI_EPILOGUE_ANY) {

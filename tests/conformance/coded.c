@@ -418,6 +418,13 @@ void coded_load(coded_input *self, const int64_t *batch, coded_data kind, uint64
     for (int i = 0; i < count; i++) operand_upload(parts[i]);
 }
 
+void coded_move_to_start(coded_input *self) {
+    operand_move_to_start(&self->data);
+    operand_move_to_start(&self->scales);
+    operand_move_to_start(&self->zero_points);
+    bind(self);
+}
+
 void coded_release(coded_input *self) {
     operand_release(&self->data);
     operand_release(&self->scales);

@@ -48,5 +48,6 @@ double decode_by_definition(cubemm_type type, const void *data, int64_t offset, 
 /* It allocates nothing, and the tensor's pointers have only the right alignment. */
 void coded_lay_out(coded_input *self, const coding *form, const int64_t *batch, int64_t lines, int64_t k);
 void coded_load(coded_input *self, const int64_t *batch, coded_data kind, uint64_t seed, bool at_end);
+void coded_move_to_start(coded_input *self); /* as operand_move_to_start */
 void coded_release(coded_input *self);
 #endif

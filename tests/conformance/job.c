@@ -203,21 +203,14 @@ bool job_check(job *self, cubemm_status status) {
     return expect(good, "the plan was %s, in bands of %d", description, self->plan.schedule.band);
 }
 
-static void move_coded_to_start(coded_input *input) {
-    operand_move_to_start(&input->data);
-    operand_move_to_start(&input->scales);
-    input->tensor.data = operand_argument(&input->data).data;
-    input->tensor.scales.data = input->scales.tensor.data;
-}
-
 static void move_to_start(job *self) {
     operands *const data = &self->data;
     operand *const all[] = {&data->lhs,           &data->rhs,           &data->bias,
                             &data->out,           &data->aux,           &self->workspace,
                             &data->routes.counts, &data->routes.gather, &data->routes.scatter};
     for (size_t i = 0; i < sizeof all / sizeof *all; i++) operand_move_to_start(all[i]);
-    move_coded_to_start(&data->coded_lhs);
-    move_coded_to_start(&data->coded_rhs);
+    coded_move_to_start(&data->coded_lhs);
+    coded_move_to_start(&data->coded_rhs);
     bind_tensors(self);
     self->call.options.workspace = self->workspace.memory;
 }

@@ -69,11 +69,10 @@ CUBEMMI_DEVICE bool cubemmi_streaming_sum(cubemmi_global_config global, const cu
     const int rows = cubemmi_min(cubemmi_left_of(cubemmi_end_of(&arguments->lhs, work), work->row), stage.partition.m);
     const int cols = cubemmi_min(cubemmi_left_of(arguments->rhs.rows, first_col), stage.partition.n);
     cubemmi_held_rows held = CUBEMM_ZERO;
-    if (cols == 0) return false;
     cubemmi_zero_sums(sums, CUBEMM_F32, stage.accumulators);
     if (first < end) cubemmi_prefetch_columns(rhs, first_col, cols, first);
     CUBEMMI_ROLLED
-    for (int64_t number = first; number < end; number += stage.tile.plane_size) {
+    for (int64_t number = first; cols && number < end; number += stage.tile.plane_size) {
         if (number + stage.tile.plane_size < end)
             cubemmi_prefetch_columns(rhs, first_col, cols, number + stage.tile.plane_size);
         CUBEMMI_ROLLED
@@ -88,5 +87,5 @@ CUBEMMI_DEVICE bool cubemmi_streaming_sum(cubemmi_global_config global, const cu
                 cubemmi_stream_column(stage.partition, sums, &held, turn, &group);
         }
     }
-    return true;
+    return true; /* even with no columns, or the compiler could not tell that the lanes meet again */
 }

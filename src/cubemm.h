@@ -85,6 +85,7 @@ CUBEMMI_END_C
 #include "cpu/strategy_impl.h"
 #include "cpu/describe_impl.h"
 #include "cpu/blas_impl.h"
+#include "cpu/packed_impl.h"
 #include "cpu/pool_impl.h"
 #include "cpu/matmul_impl.h"
 #include "cpu/quantize_impl.h"

@@ -53,8 +53,17 @@ typedef struct cubemmi_problem {
 typedef struct cubemmi_packing {
     cubemm_type lhs, rhs; /* 0 for none */
     int64_t k, n;
-    bool has_panels; /* or else a dense column-major copy */
+    cubemm_type scale_type, zero_point_type;
+    int64_t block_rows, block_cols;
+    bool has_panels; /* for one kernel's tiles */
+    int code_lanes;  /* the lines in each panel of codes; with neither kind, it is a dense copy */
+    bool by_rows;    /* as a copy is if its type is packed along them */
 } cubemmi_packing;
+
+/* Room for the CPU's configs of its levels. */
+typedef struct cubemmi_kept_config {
+    uint64_t words[80];
+} cubemmi_kept_config;
 
 typedef enum cubemm_backend { CUBEMM_BACKEND_CPU = 1, CUBEMM_BACKEND_CUDA = 2, CUBEMM_BACKEND_HIP = 3 } cubemm_backend;
 
@@ -82,7 +91,7 @@ typedef struct cubemm_plan {
     /* Private. */
     cubemmi_problem problem;
     cubemmi_packing packed; /* the packed rhs that it needs */
-    bool is_small;          /* it runs on the CPU as one block */
+    cubemmi_kept_config config;
 } cubemm_plan;
 
 /* Puts the plan into words. Like snprintf, it writes at most `size` bytes and returns the whole text's length. */

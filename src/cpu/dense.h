@@ -3,7 +3,7 @@
  * nothing. */
 #pragma once
 
-#include "cpu/batch/config.h"
+#include "cpu/config/batch.h"
 #include "cpu/config/select.h"
 #include "cpu/global/small.h"
 #include "problem/operands.h"
@@ -207,9 +207,9 @@ CUBEMMI_FOLDED bool cubemmi_multiply_dense_of(cubemm_type type, bool transposed,
         return cubemmi_multiply_once(cubemmi_direct_kernel(type, !cubemmi_is_narrow(CUBEMMI_KIND_direct, &problem)),
                                      &problem, &data, panels);
     if (CUBEMMI_RARELY(!cubemmi_has_small_sides(&problem) ||
-                       (options->pool && problem.m * problem.n * problem.k > CUBEMMI_CYCLES_PER_JOB)))
+                       (options->pool && problem.m * problem.n * problem.k > CUBEMMI_CYCLES_PER_TASK)))
         return false;
-    kernel = cubemmi_select_kernel(&problem);
+    kernel = cubemmi_select_dense(&problem);
     if (CUBEMMI_RARELY(!cubemmi_is_small(kernel, &problem) || cubemmi_should_transpose(&problem))) return false;
     return cubemmi_multiply_once(kernel, &problem, &data, panels);
 }

@@ -5,38 +5,10 @@
 #include "api/threads.h"
 #include "config/agreement.h"
 #include "cpu/arrays.h"
-#include "cpu/batch/groups.h"
 #include "cpu/batch/phases.h"
-#include "cpu/packed_impl.h"
+#include "cpu/batch/scatter.h"
+#include "cpu/packed.h"
 #include "cpu/dense.h"
-
-/* The row that runs a plan. With no K the plan names none, but a tile still applies the epilogue. */
-static inline const cubemmi_cpu_kernel *cubemmi_row_of(const cubemm_plan *plan) {
-    return plan->kernel ? (const cubemmi_cpu_kernel *)plan->kernel : cubemmi_select_any_kernel(&plan->problem);
-}
-
-static inline bool cubemmi_is_small_plan(const cubemm_plan *plan) {
-    return plan->kernel && plan->threads == 1 && !CUBEMMI_DECODES(&plan->problem) && !plan->packed.has_panels &&
-           plan->problem.batch_rank <= 1 && !plan->problem.grouped &&
-           cubemmi_is_small((const cubemmi_cpu_kernel *)plan->kernel, &plan->problem);
-}
-
-static void cubemmi_prepare_call(cubemmi_call *call, const cubemm_plan *plan) {
-    call->problem = &plan->problem;
-    call->task_counter = NULL;
-    if (plan->problem.grouped) {
-        cubemmi_prepare_grouped_call(call, plan);
-        return;
-    }
-    if (CUBEMMI_DECODES(&plan->problem)) {
-        cubemmi_prepare_decoding_call(call, cubemmi_row_of(plan), plan->threads);
-        return;
-    }
-    call->work = cubemmi_work_on_words;
-    cubemmi_configure_global(&call->global, cubemmi_row_of(plan), &plan->problem, cubemmi_cpu_caches(),
-                             plan->packed.has_panels);
-    cubemmi_configure_batch(&call->batch_config, &call->global, plan);
-}
 
 static inline cubemm_status cubemmi_check_thread_options(const cubemm_options *options) {
     if (options->workers < 0 || options->workers > CUBEMMI_MAX_WORKERS)
@@ -65,59 +37,85 @@ static inline cubemm_status cubemmi_make_cpu_problem(cubemm_plan *plan, double a
     if (!cubemmi_make_dense_problem(&plan->problem, alpha, lhs, rhs, beta, out, options))
         CUBEMMI_TRY(cubemmi_make_problem(&plan->problem, alpha, lhs, rhs, beta, out, options));
     CUBEMMI_TRY(cubemmi_check_family(&plan->problem, options->error));
-    if (plan->packed.has_panels) CUBEMMI_TRY(cubemmi_check_panels(options));
-    if (plan->packed.has_panels ? plan->problem.transposed
-                                : !options->kernel && cubemmi_should_transpose(&plan->problem))
+    if (options->packed_rhs) CUBEMMI_TRY(cubemmi_check_panels(options));
+    const cubemmi_problem *const problem = &plan->problem;
+    const bool is_quantized =
+        CUBEMMI_DECODES(problem) && (cubemmi_is_quantized(&problem->lhs) || cubemmi_is_quantized(&problem->rhs));
+    if (plan->packed.has_panels ? problem->transposed
+        : is_quantized          ? cubemmi_has_weights_as_lhs(problem)
+                                : !options->kernel && cubemmi_should_transpose(problem))
         cubemmi_transpose_problem(&plan->problem);
     return CUBEMM_OK;
 }
 
+/* With no K there is nothing to force, but a tile still applies the epilogue. */
 static const cubemmi_cpu_kernel *cubemmi_select_for_plan(const cubemm_plan *plan, const cubemm_options *options) {
     const cubemmi_problem *const problem = &plan->problem;
-    if (options->packed_rhs && plan->packed.has_panels) return cubemmi_kernel_of_panels(options->packed_rhs);
-    return problem->grouped ? cubemmi_select_for_mean_group(problem) : cubemmi_select_any_kernel(problem);
+    if (problem->k && options->kernel) return (const cubemmi_cpu_kernel *)options->kernel;
+    if (problem->k && options->packed_rhs && plan->packed.has_panels)
+        return cubemmi_kernel_of_panels(options->packed_rhs);
+    return problem->grouped ? cubemmi_select_for_mean_group(plan) : cubemmi_select_kernel(problem, &plan->packed);
 }
 
-/* Fills in the CPU's fields of a plan, and prepares the call unless the output is empty or small. */
-static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_call *call, double alpha, const cubemm_tensor *lhs,
-                                         const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
-                                         const cubemm_options *options) {
+/* Expands a kernel into the configs of the levels, for the plan's threads or fewer. */
+static void cubemmi_configure(cubemmi_cpu_config *config, cubemm_plan *plan, const cubemmi_cpu_kernel *kernel) {
+    const cubemmi_problem *const problem = &plan->problem;
+    for (;;) {
+        config->is_small = plan->threads == 1 && problem->batch_rank <= 1 && !plan->packed.has_panels &&
+                           cubemmi_is_one_block(kernel, problem);
+        if (config->is_small) return;
+        if (problem->grouped) {
+            memset(&config->global, 0, sizeof config->global);
+            cubemmi_configure_groups(&config->batch, plan);
+        } else {
+            cubemmi_configure_global(&config->global, kernel, problem, cubemmi_cpu_caches(), plan->packed.has_panels);
+            cubemmi_configure_batch(&config->batch, &config->global, problem, plan->threads);
+        }
+        if (cubemmi_count_tasks(&config->batch.grid) >= plan->threads) break;
+        plan->threads =
+            (int)cubemmi_count_tasks(&config->batch.grid); /* an output with few tiles cannot occupy them all */
+    }
+    plan->phases = config->batch.phases;
+    plan->workspace_size = (size_t)config->batch.workspace_bytes;
+}
+
+/* Fills in the CPU's fields of a plan, but for the config that it keeps. */
+static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_cpu_config *config, double alpha,
+                                         const cubemm_tensor *lhs, const cubemm_tensor *rhs, double beta,
+                                         const cubemm_tensor *out, const cubemm_options *options) {
     const cubemmi_problem *const problem = &plan->problem;
     CUBEMMI_TRY(cubemmi_check_thread_options(options));
     CUBEMMI_TRY(cubemmi_make_cpu_problem(plan, alpha, lhs, rhs, beta, out, options));
-    if (CUBEMMI_HAS_QUANTIZED && options->kernel && !options->schedule && cubemmi_is_decoding_kernel(options->kernel))
-        CUBEMMI_TRY(cubemmi_check_decoding_kernel(problem, options));
-    else if (options->kernel || options->blueprint || options->strategy)
-        CUBEMMI_TRY(cubemmi_check_cpu_choice(problem, options));
+    if (options->kernel || options->blueprint || options->strategy)
+        CUBEMMI_TRY(cubemmi_check_cpu_choice(problem, &plan->packed, options));
     plan->backend = CUBEMM_BACKEND_CPU;
     plan->forced = options->kernel != NULL;
     plan->kernel = NULL;
-    plan->is_small = false;
     plan->threads = 1;
     plan->phases = 1;
     plan->workspace_size = 0;
+    config->is_small = true;
     if (problem->batches == 0) return CUBEMM_OK;
-    if (problem->k) plan->kernel = plan->forced ? options->kernel : &cubemmi_select_for_plan(plan, options)->kernel;
-    plan->threads = cubemmi_choose_workers(cubemmi_row_of(plan), problem, options);
-    plan->is_small = cubemmi_is_small_plan(plan);
-    if (plan->is_small) return CUBEMM_OK;
-    cubemmi_prepare_call(call, plan);
-    /* An output with few tiles cannot occupy them all. */
-    while (cubemmi_count_jobs(&call->batch_config.grid) < plan->threads) {
-        plan->threads = (int)cubemmi_count_jobs(&call->batch_config.grid);
-        plan->is_small = cubemmi_is_small_plan(plan);
-        if (plan->is_small) return CUBEMM_OK;
-        cubemmi_prepare_call(call, plan);
-    }
-    plan->phases = call->batch_config.phases;
-    plan->workspace_size = (size_t)call->batch_config.workspace_bytes;
+    const cubemmi_cpu_kernel *const kernel = cubemmi_select_for_plan(plan, options);
+    if (problem->k) plan->kernel = &kernel->kernel;
+    plan->threads = cubemmi_choose_workers(kernel, problem, options);
+    cubemmi_configure(config, plan, kernel);
     return CUBEMM_OK;
+}
+
+/* A small plan is run often enough that copying the rest would show. */
+static inline void cubemmi_recall_config(cubemmi_cpu_config *config, const cubemm_plan *plan) {
+    memcpy(&config->is_small, &plan->config, sizeof config->is_small);
+    if (!config->is_small) memcpy(config, &plan->config, sizeof *config);
 }
 
 static inline cubemm_status cubemmi_bind_on_cpu(cubemmi_call *call, const cubemm_plan *plan, const void *lhs,
                                                 const void *rhs, void *out, const cubemm_options *options,
                                                 bool may_allocate) {
+    cubemm_options completed;
+    call->plan = plan;
     call->panels = NULL;
+    call->task_counter = NULL;
     if (plan->packed.rhs) {
         const cubemm_packed *const packed = options->packed_rhs;
         if (!packed || !cubemmi_suits_plan(packed, plan))
@@ -125,6 +123,7 @@ static inline cubemm_status cubemmi_bind_on_cpu(cubemmi_call *call, const cubemm
                                   "the plan needs an options.packed_rhs like the one that it was made with");
         rhs = packed->data;
         if (plan->packed.has_panels && plan->problem.k) call->panels = packed->data;
+        options = cubemmi_take_packed_scales(options, &completed);
     } else if (options->packed_rhs) {
         return CUBEMMI_REFUSE(options->error, "the plan was made without options.packed_rhs");
     }
@@ -134,18 +133,16 @@ static inline cubemm_status cubemmi_bind_on_cpu(cubemmi_call *call, const cubemm
 }
 
 /* Everything that can fail comes before the first write to out. */
-static cubemm_status cubemmi_run_on_cpu(cubemmi_call *call, bool prepared, const cubemm_plan *plan, const void *lhs,
-                                        const void *rhs, void *out, const cubemm_options *options) {
+static cubemm_status cubemmi_run_on_cpu(cubemmi_call *call, const cubemm_plan *plan, const void *lhs, const void *rhs,
+                                        void *out, const cubemm_options *options) {
     void *allocated = NULL;
     CUBEMMI_TRY(cubemmi_bind_on_cpu(call, plan, lhs, rhs, out, options, true));
     if (plan->problem.batches == 0) return CUBEMM_OK;
-    if (plan->is_small) {
-        cubemmi_multiply_small(cubemmi_row_of(plan), &plan->problem, &call->data);
+    if (call->config.is_small) {
+        cubemmi_multiply_small((const cubemmi_cpu_kernel *)plan->kernel, &plan->problem, &call->data);
         return CUBEMM_OK;
     }
-    if (!prepared) cubemmi_prepare_call(call, plan);
-    const int64_t bytes =
-        call->batch_config.workspace_bytes; /* the plan's, unless another copy of the library made that */
+    const int64_t bytes = call->config.batch.workspace_bytes;
     if ((uint64_t)bytes > options->workspace_size) {
         allocated = cubemmi_allocate(bytes, "scratch memory", options);
         if (!allocated) return CUBEMM_OUT_OF_MEMORY;
@@ -164,8 +161,8 @@ CUBEMMI_OUTLINED cubemm_status cubemmi_plan_and_run(double alpha, const cubemm_t
     cubemmi_call call;
     cubemm_options completed;
     CUBEMMI_TRY(cubemmi_begin_one_call(&options, &completed, lhs, rhs));
-    CUBEMMI_TRY(cubemmi_plan_on_cpu(&plan, &call, alpha, lhs, rhs, beta, out, options));
-    return cubemmi_run_on_cpu(&call, true, &plan, lhs->data, rhs->data, out->data, options);
+    CUBEMMI_TRY(cubemmi_plan_on_cpu(&plan, &call.config, alpha, lhs, rhs, beta, out, options));
+    return cubemmi_run_on_cpu(&call, &plan, lhs->data, rhs->data, out->data, options);
 }
 
 static inline cubemm_status cubemmi_gemm_on_cpu(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
@@ -186,11 +183,12 @@ CUBEMM_API cubemm_status cubemm_gemm(double alpha, cubemm_tensor lhs, cubemm_ten
 
 CUBEMM_API cubemm_status cubemm_plan_gemm(cubemm_plan *plan, double alpha, cubemm_tensor lhs, cubemm_tensor rhs,
                                           double beta, cubemm_tensor out, const cubemm_options *options) {
-    cubemmi_call call;
+    cubemmi_cpu_config config = CUBEMM_ZERO;
     options = cubemmi_begin_call(options);
     if (!plan) return CUBEMMI_REFUSE(options->error, "the plan is NULL");
     memset(plan, 0, sizeof *plan);
-    const cubemm_status status = cubemmi_plan_on_cpu(plan, &call, alpha, &lhs, &rhs, beta, &out, options);
+    const cubemm_status status = cubemmi_plan_on_cpu(plan, &config, alpha, &lhs, &rhs, beta, &out, options);
+    memcpy(&plan->config, &config, sizeof config);
     if (options->tuning && *options->tuning) plan->advice = "options.tuning is for a GPU, so it was not used";
     if (status != CUBEMM_OK) memset(plan, 0, sizeof *plan);
     return status;
@@ -208,7 +206,8 @@ CUBEMM_API cubemm_status cubemm_run(const cubemm_plan *plan, const void *lhs, co
     options = cubemmi_begin_call(options);
     CUBEMMI_TRY(cubemmi_check_cpu_plan(plan, options));
     CUBEMMI_TRY(cubemmi_check_thread_options(options));
-    return cubemmi_run_on_cpu(&call, false, plan, lhs, rhs, out, options);
+    cubemmi_recall_config(&call.config, plan);
+    return cubemmi_run_on_cpu(&call, plan, lhs, rhs, out, options);
 }
 
 CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phase, int worker, int workers,
@@ -226,34 +225,32 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
                               (unsigned long long)plan->workspace_size, (unsigned long long)options->workspace_size);
     CUBEMMI_TRY(cubemmi_bind_on_cpu(&call, plan, lhs, rhs, out, options, false));
     if (plan->problem.batches == 0 || worker >= plan->threads) return CUBEMM_OK;
-    if (plan->is_small) {
-        cubemmi_multiply_small(cubemmi_row_of(plan), &plan->problem, &call.data);
+    cubemmi_recall_config(&call.config, plan);
+    if (call.config.is_small) {
+        cubemmi_multiply_small((const cubemmi_cpu_kernel *)plan->kernel, &plan->problem, &call.data);
         return CUBEMM_OK;
     }
-    cubemmi_prepare_call(&call, plan);
-    if (call.batch_config.phases != plan->phases || (size_t)call.batch_config.workspace_bytes != plan->workspace_size)
-        return CUBEMMI_REFUSE(options->error, "the plan was made by a copy of the library that divides work otherwise");
     call.workspace = plan->workspace_size ? cubemmi_align_to_line(options->workspace) : NULL;
     CUBEMMI_TRY(cubemmi_check_scattered_once(&call, worker, options->error));
     call.phase = phase;
-    for (int64_t index = worker; index < plan->threads; index += workers) call.work(&call, (int)index);
+    for (int64_t index = worker; index < plan->threads; index += workers) cubemmi_work(&call, (int)index);
     return CUBEMM_OK;
 }
 
 /* Rows that are built only for another family's kernels to use are not offered. */
 static inline bool cubemmi_offers_row(int row) {
-    return !cubemmi_switch_against(cubemmi_cpu_kernels[row].kernel.blueprint.lhs, false);
+    return !cubemmi_switch_against(cubemmi_cpu_kernels[row].kernel.blueprint.lhs,
+                                   cubemmi_decodes_inputs(&cubemmi_cpu_kernels[row]));
 }
 
 CUBEMM_API int cubemm_cpu_kernel_count(void) {
-    int count = CUBEMMI_HAS_QUANTIZED ? (int)CUBEMMI_DECODING_KERNEL_COUNT : 0;
+    int count = 0;
     for (int row = 0; row < CUBEMMI_CPU_KERNEL_COUNT; row++) count += cubemmi_offers_row(row);
     return count;
 }
 
 CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
-    if (index < 0 || index >= cubemm_cpu_kernel_count()) return NULL;
-    for (int row = 0; row < CUBEMMI_CPU_KERNEL_COUNT; row++)
+    for (int row = 0; index >= 0 && row < CUBEMMI_CPU_KERNEL_COUNT; row++)
         if (cubemmi_offers_row(row) && index-- == 0) return &cubemmi_cpu_kernels[row].kernel;
-    return CUBEMMI_HAS_QUANTIZED ? &cubemmi_decoding_kernels[index].row.kernel : NULL;
+    return NULL;
 }

@@ -17,19 +17,19 @@ typedef struct effort {
 
 static effort counted;
 
-static void count_tiles(const cubemmi_tile_args *job) {
+static void count_tiles(const cubemmi_tile_args *args) {
     static const char *last_rhs;
-    counted.products += (double)job->rows * job->cols * job->depth;
-    counted.read += (double)(job->rows + (job->rhs == last_rhs ? 0 : job->cols)) * job->depth;
-    last_rhs = job->rhs;
+    counted.products += (double)args->rows * args->cols * args->depth;
+    counted.read += (double)(args->rows + (args->rhs == last_rhs ? 0 : args->cols)) * args->depth;
+    last_rhs = args->rhs;
 }
 
-static void count_packing(const cubemmi_copy_args *job) {
-    counted.packed += (double)job->lines * job->length;
+static void count_packing(const cubemmi_copy_args *args) {
+    counted.packed += (double)args->lines * args->length;
 }
 
-static void skip_unpacking(const cubemmi_copy_args *job) {
-    (void)job;
+static void skip_unpacking(const cubemmi_copy_args *args) {
+    (void)args;
 }
 
 typedef struct load {
@@ -42,6 +42,14 @@ static double larger(double a, double b) {
     return a > b ? a : b;
 }
 
+static void replace_kernel(cubemm_plan *plan, const cubemmi_cpu_kernel *kernel) {
+    cubemmi_cpu_config config;
+    cubemmi_recall_config(&config, plan);
+    config.global.kernel = kernel;
+    memcpy(&plan->config, &config, sizeof config);
+    plan->kernel = &kernel->kernel;
+}
+
 /* Runs every worker's part of every phase. The data is never touched, so addresses far apart can stand for it. */
 static load count_grouped_load(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out, int workers,
                                const int32_t *counts) {
@@ -50,13 +58,18 @@ static load count_grouped_load(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tens
         .workers = workers, .workspace = nowhere, .workspace_size = SIZE_MAX, .groups.counts = counts};
     cubemm_plan plan;
     cr_assert(cubemm_plan_gemm(&plan, 1, lhs, rhs, 0, out, &options) == CUBEMM_OK);
-    options.kernel = counts ? &cubemmi_best_kernel(CUBEMMI_KIND_packed, &plan.problem)->kernel : NULL;
+    options.kernel =
+        counts ? &cubemmi_newest_kernel(cubemmi_usable_features(false), CUBEMMI_KIND_packed, lhs.type, rhs.type)->kernel
+               : NULL;
     cr_assert(cubemm_plan_gemm(&plan, 1, lhs, rhs, 0, out, &options) == CUBEMM_OK);
-    cubemmi_cpu_kernel kernel = *cubemmi_row_of(&plan);
-    const cubemmi_packer packer = {count_packing, skip_unpacking, kernel.packer->vector_bytes, NULL, NULL};
+    cubemmi_cpu_kernel kernel = *(const cubemmi_cpu_kernel *)plan.kernel;
+    cubemmi_isa set = *kernel.set;
+    set.pack = count_packing;
+    set.unpack = skip_unpacking;
     kernel.multiply = count_tiles;
-    kernel.packer = &packer;
-    plan.kernel = options.kernel = &kernel.kernel;
+    kernel.set = &set;
+    replace_kernel(&plan, &kernel);
+    options.kernel = plan.kernel;
     load result = {.workers = plan.threads};
     for (int64_t phase = 0; phase < plan.phases; phase++) {
         effort most = {0};
@@ -149,22 +162,54 @@ Test(cpu_planning, a_broadcast_operand_is_packed_once) {
     }
 }
 
+static int depth_in_unit, tiles_in_unit;
+
+static void enter_unit(void) {
+    depth_in_unit++;
+}
+
+static void leave_unit(void) {
+    depth_in_unit--;
+}
+
+static void count_tiles_in_unit(const cubemmi_tile_args *args) {
+    cr_assert(depth_in_unit == 1 && args->rows > 0);
+    tiles_in_unit++;
+}
+
+Test(cpu_planning, tiles_run_between_the_begin_and_end_of_their_set) {
+    static float x[200 * 200], y[200 * 200];
+    const cubemm_options options = {.threads = 1};
+    const cubemm_tensor square = DENSE(F32, 200, 200);
+    cubemm_plan plan;
+    cr_assert(!cubemm_plan_gemm(&plan, 1, square, square, 0, square, &options));
+    cubemmi_cpu_kernel kernel = *(const cubemmi_cpu_kernel *)plan.kernel;
+    cubemmi_isa set = *kernel.set;
+    set.begin = enter_unit;
+    set.end = leave_unit;
+    kernel.multiply = count_tiles_in_unit;
+    kernel.set = &set;
+    replace_kernel(&plan, &kernel);
+    cr_assert(!cubemm_run(&plan, x, x, y, &options));
+    cr_expect(tiles_in_unit > 0 && depth_in_unit == 0);
+}
+
 Test(cpu_planning, blocks_follow_the_caches_but_keep_their_depth) {
     const cubemm_tensor square = DENSE(F32, 4096, 4096);
     const cubemmi_caches small = {256 << 10, 4 << 20}, large = {2 << 20, 64 << 20}, unknown = {0, 0};
     const cubemmi_caches caches[] = {small, unknown, large};
-    cubemmi_cpu_global_config walks[COUNT(caches)];
+    cubemmi_cpu_global_config configs[COUNT(caches)];
     cubemm_plan plan;
     cr_assert(!cubemm_plan_gemm(&plan, 1, square, square, 0, square, NULL));
     for (size_t i = 0; i < COUNT(caches); i++) {
-        const cubemmi_cpu_global_config *const walk = &walks[i];
-        cubemmi_configure_global(&walks[i], cubemmi_row_of(&plan), &plan.problem, caches[i], false);
-        const int64_t held = walk->partition_tiles * walk->rhs.stride + walk->lhs.rows * walk->lhs.stride;
+        const cubemmi_cpu_global_config *const config = &configs[i];
+        cubemmi_configure_global(&configs[i], (const cubemmi_cpu_kernel *)plan.kernel, &plan.problem, caches[i], false);
+        const int64_t held = config->partition_tiles * config->rhs.stride + config->lhs.rows * config->lhs.stride;
         cr_expect(!caches[i].level_2 || (held <= caches[i].level_2 && held > caches[i].level_2 / 4));
-        cr_expect(walk->block.k == walks[0].block.k);
+        cr_expect(config->block.k == configs[0].block.k);
     }
-    cr_expect(walks[0].block.m < walks[1].block.m && walks[1].block.m < walks[2].block.m);
-    cr_expect(walks[0].block.n < walks[2].block.n);
+    cr_expect(configs[0].block.m < configs[1].block.m && configs[1].block.m < configs[2].block.m);
+    cr_expect(configs[0].block.n < configs[2].block.n);
 }
 
 static cubemm_tensor random_matrix(int64_t rows, int64_t cols) {

@@ -1,21 +1,91 @@
-/* A grouped product, as the jobs of one phase. The slices of all the groups are laid end to end, each as long as it is
- * costly, and every job takes an equal range. A slice that two jobs share is cut between its columns, so neither
- * loads a part of rhs that the other does. */
+/* The tasks of a grouped product. The slices of all the groups are laid end to end, each as long as it is costly, and
+ * every task takes an equal range. A slice that two tasks share is cut between its columns, so neither loads a part of
+ * rhs that the other does. */
 #pragma once
 
-#include "cpu/batch/batch.h"
-#include "cpu/batch/config.h"
-#include "cpu/batch/scatter.h"
-#include "cpu/batch/slice.h"
+#include "cpu/batch/call.h"
+#include "cpu/global/global.h"
 
-enum {
-    CUBEMMI_STRIPE_COLS = 64,   /* a multiple of every tile's width */
-    CUBEMMI_ROWS_PER_LOAD = 10, /* loading rhs from memory takes as long as multiplying it by this many rows */
-    CUBEMMI_GROUPED_JOBS_PER_WORKER = 4
-};
+enum { CUBEMMI_ROWS_PER_LOAD = 10 }; /* loading rhs from memory takes as long as multiplying it by this many rows */
 
-static inline int64_t cubemmi_count_stripes(const cubemmi_problem *problem) {
-    return cubemmi_ceil_div(problem->n, CUBEMMI_STRIPE_COLS);
+typedef struct cubemmi_slice {
+    cubemmi_slice_config config;
+    int64_t group, first_place, rows;
+} cubemmi_slice;
+
+/* Copies some columns of the slice's rows into a stage, or back. */
+static void cubemmi_copy_rows(const cubemmi_slice *slice, const cubemmi_matrix *matrix, const int32_t *rows,
+                              cubemmi_interval cols, char *stage, int64_t stride, bool back) {
+    const int size = cubemmi_element_size(matrix->type);
+    const int64_t count = cols.end - cols.first;
+    for (int64_t i = 0; i < slice->rows; i++, stage += stride) {
+        char *const row = cubemmi_block_at(matrix, rows[slice->first_place + i], cols.first).data;
+        if (matrix->col_stride == size)
+            memcpy(back ? row : stage, back ? stage : row, (size_t)(count * size));
+        else if (back)
+            cubemmi_move_elements(row, matrix->col_stride, stage, size, count, size);
+        else
+            cubemmi_move_elements(stage, size, row, matrix->col_stride, count, size);
+    }
+}
+
+/* Points the worker at these columns of one operand's rows, and fills their stage if it has one; or with `back`,
+ * empties that. */
+static void cubemmi_route_operand(cubemmi_worker *worker, const cubemmi_call *call, const cubemmi_slice *slice,
+                                  int index, cubemmi_interval cols, bool back) {
+    const cubemmi_problem *const problem = worker->problem;
+    cubemmi_matrices *const own = &worker->matrices;
+    const bool swapped = slice->config.global.kernel->kernel.blueprint.swapped;
+    const struct {
+        const cubemmi_operand *operand;
+        const char *data;
+        cubemmi_matrix *target;
+        bool is_read, is_written;
+    } routes[CUBEMMI_ROUTED_OPERANDS] = {{&problem->lhs, problem->k ? call->data.lhs : NULL,
+                                          swapped ? &own->rhs : &own->lhs, true, false},
+                                         {&problem->out, call->data.out, &own->out, problem->beta != 0, true},
+                                         {&problem->bias, call->data.bias, &own->bias, true, false},
+                                         {&problem->aux, call->data.aux, &own->aux,
+                                          cubemmi_reads_aux(problem->aux_role), problem->aux_role == CUBEMM_AUX_SAVE}},
+      *const route = &routes[index];
+    const int32_t *const rows = index ? call->data.groups.scatter : call->data.groups.gather;
+    const cubemmi_stage *const stage = &slice->config.routed[index];
+    char *const staged = worker->scratch + stage->offset;
+    if (!route->data) return;
+    cubemmi_matrix matrix = cubemmi_strides_of(route->operand, false);
+    matrix.data = cubemmi_start_of_batch(problem, route->operand, route->data, slice->group);
+    if (!stage->rows) {
+        route->target->data = cubemmi_block_at(&matrix, rows ? rows[slice->first_place] : slice->first_place, 0).data;
+        return;
+    }
+    if (back ? route->is_written : route->is_read)
+        cubemmi_copy_rows(slice, &matrix, rows, cols, staged, stage->stride, back);
+    /* Where column 0 would lie. */
+    route->target->data = (char *)((uintptr_t)staged - (uintptr_t)(cols.first * cubemmi_element_size(matrix.type)));
+}
+
+/* Computes these columns of a slice. */
+static void cubemmi_multiply_slice(cubemmi_worker *worker, const cubemmi_call *call, const cubemmi_slice *slice,
+                                   cubemmi_interval all) {
+    const cubemmi_problem *const problem = worker->problem;
+    const cubemmi_cpu_global_config *const global = &slice->config.global;
+    const bool swapped = global->kernel->kernel.blueprint.swapped;
+    const int64_t width = problem->scatters ? (int64_t)CUBEMMI_SCATTERED_COLS : all.end - all.first;
+    const cubemmi_interval rows = {0, slice->rows}, depth = {0, problem->k};
+    cubemmi_source *const source = swapped ? &worker->rhs_source : &worker->lhs_source;
+    cubemmi_start_worker(worker, problem, global, worker->scratch, call->panels);
+    cubemmi_enter_batch(worker, &call->data, call->plan->packed.code_lanes, slice->group);
+    source->gather = call->data.groups.gather;
+    source->first = slice->first_place;
+    if (!(swapped ? global->decodes_rhs : global->decodes_lhs))
+        cubemmi_route_operand(worker, call, slice, 0, depth, false);
+    for (int64_t col = all.first; col < all.end; col += width) {
+        const cubemmi_interval cols = {col, cubemmi_min64(col + width, all.end)};
+        for (int i = 1; i < CUBEMMI_ROUTED_OPERANDS; i++) cubemmi_route_operand(worker, call, slice, i, cols, false);
+        cubemmi_compute_span(worker, swapped ? cols : rows, swapped ? rows : cols);
+        for (int i = 1; problem->scatters && i < CUBEMMI_ROUTED_OPERANDS; i++)
+            cubemmi_route_operand(worker, call, slice, i, cols, true);
+    }
 }
 
 /* Of one stripe of these rows, in so many slices. */
@@ -23,83 +93,35 @@ static inline int64_t cubemmi_cost_of_rows(int64_t rows, int64_t slices) {
     return rows + slices * CUBEMMI_ROWS_PER_LOAD;
 }
 
-static int64_t cubemmi_cost_of_groups(const cubemmi_call *call) {
-    const int64_t most_rows = cubemmi_most_slice_rows(call->problem);
-    int64_t cost = 0;
-    for (int64_t group = 0; group < call->problem->batches; group++) {
-        const int64_t count = call->data.groups.counts[group];
-        cost += cubemmi_cost_of_rows(count, cubemmi_ceil_div(count, most_rows));
-    }
-    return cost * cubemmi_count_stripes(call->problem);
-}
-
 /* The first column of the stripe that starts nearest to this point of a slice. */
 static inline int64_t cubemmi_column_at(const cubemmi_problem *problem, int64_t point, int64_t stripe_cost) {
-    const int64_t stripe =
-        cubemmi_min64(cubemmi_max64(point + stripe_cost / 2, 0) / stripe_cost, cubemmi_count_stripes(problem));
-    return cubemmi_min64(stripe * CUBEMMI_STRIPE_COLS, problem->n);
+    const int64_t stripe = cubemmi_max64(point + stripe_cost / 2, 0) / stripe_cost;
+    return stripe <= problem->n / CUBEMMI_STRIPE_COLS ? stripe * CUBEMMI_STRIPE_COLS : problem->n;
 }
 
-static void cubemmi_multiply_range(const cubemmi_call *call, cubemmi_interval range, char *scratch) {
-    const cubemmi_problem *const problem = call->problem;
-    const int64_t most_rows = cubemmi_most_slice_rows(problem), stripes = cubemmi_count_stripes(problem);
-    int64_t passed = 0, planned_height = 0;
+static void cubemmi_multiply_groups(const cubemmi_call *call, cubemmi_worker *worker, int64_t task, int64_t tasks) {
+    const cubemmi_problem *const problem = worker->problem;
+    const int32_t *const counts = call->data.groups.counts;
+    const int64_t most_rows = cubemmi_most_slice_rows(problem),
+                  stripes = cubemmi_ceil_div(problem->n, CUBEMMI_STRIPE_COLS);
+    int64_t total = 0, passed = 0;
+    for (int64_t group = 0; group < problem->batches; group++)
+        total += cubemmi_cost_of_rows(counts[group], cubemmi_ceil_div(counts[group], most_rows));
+    const cubemmi_interval range = cubemmi_share_of(total * stripes, tasks, task);
     cubemmi_slice slice;
-    slice.first_place = 0;
+    slice.first_place = slice.config.height = 0;
     for (slice.group = 0; slice.group < problem->batches && passed < range.end; slice.group++) {
-        const int64_t count = call->data.groups.counts[slice.group];
-        const int64_t each = cubemmi_even_block(count, most_rows, 1);
-        for (int64_t left = count; left > 0; left -= slice.rows, slice.first_place += slice.rows) {
+        const int64_t each = cubemmi_even_block(counts[slice.group], most_rows, 1);
+        for (int64_t left = counts[slice.group]; left > 0; left -= slice.rows, slice.first_place += slice.rows) {
             slice.rows = cubemmi_min64(left, each);
-            const int64_t cost = cubemmi_cost_of_rows(slice.rows, 1);
+            const int64_t cost = cubemmi_cost_of_rows(slice.rows, 1), height = cubemmi_height_of(problem, slice.rows);
             const cubemmi_interval cols = {cubemmi_column_at(problem, range.first - passed, cost),
                                            cubemmi_column_at(problem, range.end - passed, cost)};
             passed += cost * stripes;
             if (cols.first == cols.end) continue;
-            const int64_t height = cubemmi_height_of(problem, slice.rows);
-            if (height != planned_height)
-                cubemmi_plan_slice(&slice, problem, call->global.kernel, call->panels != NULL, height);
-            planned_height = height;
-            cubemmi_multiply_slice(&slice, call, cols, scratch);
+            if (height != slice.config.height) cubemmi_configure_slice(&slice.config, call->plan, height);
+            cubemmi_multiply_slice(worker, call, &slice, cols);
         }
     }
-}
-
-/* One worker's part of the call. */
-static void cubemmi_work_on_groups(void *argument, int index) {
-    const cubemmi_call *const call = (const cubemmi_call *)argument;
-    const int64_t cost = cubemmi_cost_of_groups(call);
-    const int64_t jobs = call->task_counter ? cubemmi_count_jobs(&call->batch_config.grid) : call->batch_config.workers;
-    for (int64_t job = index;; job += jobs) {
-        if (call->task_counter) job = cubemmi_add_to_counter(call->task_counter, 1);
-        if (job >= jobs) return;
-        cubemmi_multiply_range(call, cubemmi_share_of(cost, jobs, job),
-                               call->workspace + index * call->global.scratch_bytes);
-    }
-}
-
-/* Of the call's own global config, only the scratch memory and the kernel count. That is NULL unless it is forced, or
- * rhs is in panels. */
-static void cubemmi_prepare_grouped_call(cubemmi_call *call, const cubemm_plan *plan) {
-    const cubemmi_problem *const problem = call->problem;
-    cubemmi_cpu_batch_config *const batch_config = &call->batch_config;
-    const bool has_panels = plan->packed.has_panels && problem->k;
-    cubemmi_slice slice;
-    call->work = cubemmi_work_on_groups;
-    call->global.kernel = plan->forced || has_panels ? (const cubemmi_cpu_kernel *)plan->kernel : NULL;
-    call->global.scratch_bytes = cubemmi_bytes_of_marks(problem);
-    for (int64_t rows = 1; rows < 2 * cubemmi_most_slice_rows(problem); rows *= 2) {
-        cubemmi_plan_slice(&slice, problem, call->global.kernel, has_panels, cubemmi_height_of(problem, rows));
-        call->global.scratch_bytes = cubemmi_max64(call->global.scratch_bytes, slice.scratch_bytes);
-    }
-    memset(batch_config, 0, sizeof *batch_config);
-    batch_config->workers = plan->threads;
-    batch_config->phases = 1;
-    batch_config->grid.batches = batch_config->grid.rows = batch_config->grid.cols = cubemmi_uncut(1, 1, 1);
-    batch_config->grid.batches.spans =
-        cubemmi_min64(cubemmi_min64(problem->batches + problem->m / cubemmi_most_slice_rows(problem), problem->m) *
-                          cubemmi_count_stripes(problem),
-                      (int64_t)plan->threads * CUBEMMI_GROUPED_JOBS_PER_WORKER);
-    batch_config->workspace_bytes =
-        cubemmi_bounded_product(plan->threads, call->global.scratch_bytes) + CUBEMMI_CACHE_LINE_BYTES;
+    worker->global = &call->config.global; /* the slice's is gone */
 }

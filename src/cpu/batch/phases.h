@@ -2,9 +2,25 @@
 #pragma once
 
 #include "cpu/batch/batch.h"
+#include "cpu/batch/threads/cpu_count.h"
 #include "cpu/batch/threads/float_state.h"
 #include "cpu/batch/threads/placement.h"
 #include "cpu/batch/threads/process.h"
+
+/* As many workers as the work repays. A small call does not even ask how many CPUs there are. */
+static inline int cubemmi_choose_workers(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
+                                         const cubemm_options *options) {
+    const int given = options->pool ? options->pool->face.threads : options->workers;
+    if (options->threads == 1 || given == 1) return 1;
+    const bool running = options->workers || (options->pool && cubemmi_has_its_threads(options->pool));
+    const double repaid = cubemmi_estimate_cycles(kernel, problem) /
+                          (double)(running ? CUBEMMI_CYCLES_PER_TASK : CUBEMMI_CYCLES_PER_THREAD);
+    if (repaid < 2) return 1;
+    int workers =
+        given ? given : cubemmi_min(options->threads ? options->threads : cubemmi_usable_cpus(), CUBEMMI_MAX_THREADS);
+    if (options->threads) workers = cubemmi_min(workers, options->threads);
+    return repaid < workers ? (int)repaid : workers;
+}
 
 /* What the threads of a call share. */
 typedef struct cubemmi_shared_call {
@@ -21,8 +37,7 @@ static void cubemmi_work_for_caller(void *argument, int index) {
     cubemmi_float_state own;
     cubemmi_get_float_state(&own);
     cubemmi_set_float_state(&shared->floats);
-    for (; index < shared->call->batch_config.workers; index += shared->threads)
-        shared->call->work(shared->call, index);
+    for (; index < shared->call->config.batch.workers; index += shared->threads) cubemmi_work(shared->call, index);
     const int32_t raised = cubemmi_raised_exceptions() & ~shared->raised_before;
     cubemmi_set_float_state(&own);
     if (raised) cubemmi_set_bits_of_counter(&shared->raised, raised);
@@ -37,7 +52,7 @@ static void cubemmi_run_phases(cubemmi_call *call, int threads, cubemm_parallel_
     cubemmi_open_counter(&shared.task_counter);
     cubemmi_open_counter(&shared.raised);
     call->task_counter = CUBEMMI_COUNTERS_ARE_SHARED ? &shared.task_counter : NULL;
-    for (call->phase = 0; call->phase < call->batch_config.phases; call->phase++) {
+    for (call->phase = 0; call->phase < call->config.batch.phases; call->phase++) {
         cubemmi_set_counter(&shared.task_counter, 0);
         parallel_for(context, cubemmi_work_for_caller, &shared, threads);
     }
@@ -59,7 +74,7 @@ static void cubemmi_run_on_own_threads(void *context, cubemm_task *task, void *a
 
 static void cubemmi_start_threads_and_run(cubemmi_call *call, int threads) {
     cubemmi_own_threads own;
-    own.phases_left = call->batch_config.phases;
+    own.phases_left = call->config.batch.phases;
     cubemmi_open_pool(&own.pool, threads);
     if (own.pool.started) cubemmi_send_elsewhere(&own.pool.workers.thread);
     cubemmi_run_phases(call, threads, cubemmi_run_on_own_threads, &own);
@@ -67,12 +82,12 @@ static void cubemmi_start_threads_and_run(cubemmi_call *call, int threads) {
 }
 
 static void cubemmi_run_call(cubemmi_call *call, const cubemm_options *options) {
-    if (call->batch_config.workers == 1) {
-        for (call->phase = 0; call->phase < call->batch_config.phases; call->phase++) call->work(call, 0);
+    if (call->config.batch.workers == 1) {
+        for (call->phase = 0; call->phase < call->config.batch.phases; call->phase++) cubemmi_work(call, 0);
         return;
     }
     /* A run may be allowed fewer threads than its plan was. */
-    int threads = call->batch_config.workers;
+    int threads = call->config.batch.workers;
     if (options->threads > 0) threads = cubemmi_min(threads, options->threads);
     if (options->workers) threads = cubemmi_min(threads, options->workers);
     const int cancellation = cubemmi_defer_cancellation();

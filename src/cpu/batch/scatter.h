@@ -2,14 +2,7 @@
  * before it has any other use. */
 #pragma once
 
-#include "cpu/batch/batch.h"
-
-enum { CUBEMMI_MARKED_ROWS = 1 << 27 }; /* at a time: 16 MiB, and four passes for the most rows that there can be */
-
-static inline int64_t cubemmi_bytes_of_marks(const cubemmi_problem *problem) {
-    const int64_t rows = problem->scatters ? cubemmi_min64(problem->m, CUBEMMI_MARKED_ROWS) : 0;
-    return cubemmi_round_up(cubemmi_ceil_div(rows, 8), CUBEMMI_CACHE_LINE_BYTES);
-}
+#include "cpu/batch/call.h"
 
 /* The first place whose row an earlier one has too, among the rows from `first` that there are marks for; or -1.
  * Only the marks that will be used are cleared, since there may be far fewer places than rows. */
@@ -31,10 +24,11 @@ static int64_t cubemmi_find_repeat(const int32_t *rows, int64_t places, int64_t 
 static cubemm_status cubemmi_check_scattered_once(const cubemmi_call *call, int worker, cubemm_error *error) {
     const cubemm_groups *const groups = &call->data.groups;
     int64_t places = 0;
-    if (!call->problem->scatters || !call->workspace) return CUBEMM_OK; /* only a call with no rows has none */
-    uint8_t *const marks = (uint8_t *)call->workspace + worker * call->global.scratch_bytes;
-    for (int64_t group = 0; group < call->problem->batches; group++) places += groups->counts[group];
-    for (int64_t first = 0; first < call->problem->m; first += CUBEMMI_MARKED_ROWS) {
+    const cubemmi_problem *const problem = &call->plan->problem;
+    uint8_t *const marks = problem->scatters ? (uint8_t *)cubemmi_scratch_of(call, worker) : NULL;
+    if (!marks) return CUBEMM_OK;
+    for (int64_t group = 0; group < problem->batches; group++) places += groups->counts[group];
+    for (int64_t first = 0; first < problem->m; first += CUBEMMI_MARKED_ROWS) {
         const int64_t place = cubemmi_find_repeat(groups->scatter, places, first, marks);
         if (place >= 0)
             return CUBEMMI_REFUSE(error, "groups.scatter[%lld] is %lld, which an earlier place is too",

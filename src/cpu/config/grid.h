@@ -1,26 +1,26 @@
-/* A grid cuts an output into jobs, each a span of batches, rows and columns. Jobs share nothing that they write. */
+/* A grid cuts an output into tasks, each a span of batches, rows and columns. Tasks share nothing that they write. */
 #pragma once
 
 #include "base/base.h"
 
-enum { CUBEMMI_JOBS_PER_WORKER = 16 }; /* at most; a worker that starts late or runs slowly then takes fewer */
+enum { CUBEMMI_TASKS_PER_WORKER = 16 }; /* at most; a worker that starts late or runs slowly then takes fewer */
 
 /* An axis, cut at multiples of `grain` into `spans` nearly equal parts. */
 typedef struct cubemmi_cut {
     int64_t extent, grain, spans;
-    int64_t min_extent; /* the extent from which a job's own packing and loading hardly show */
+    int64_t min_extent; /* the extent from which a task's own packing and loading hardly show */
 } cubemmi_cut;
 
-typedef struct cubemmi_job_grid {
+typedef struct cubemmi_task_grid {
     cubemmi_cut batches, rows, cols;
-} cubemmi_job_grid;
+} cubemmi_task_grid;
 
 static inline cubemmi_cut cubemmi_uncut(int64_t extent, int64_t grain, int64_t min_extent) {
     const cubemmi_cut cut = {extent, grain, 1, min_extent};
     return cut;
 }
 
-static inline int64_t cubemmi_count_jobs(const cubemmi_job_grid *grid) {
+static inline int64_t cubemmi_count_tasks(const cubemmi_task_grid *grid) {
     return grid->batches.spans * grid->rows.spans * grid->cols.spans;
 }
 
@@ -46,7 +46,7 @@ static inline double cubemmi_slack_of(const cubemmi_cut *cut, int64_t factor) {
 }
 
 /* Cuts the axis with more slack, if that has more than the least. */
-static inline bool cubemmi_cut_again(cubemmi_job_grid *grid, int64_t factor, double least_slack) {
+static inline bool cubemmi_cut_again(cubemmi_task_grid *grid, int64_t factor, double least_slack) {
     const double rows = cubemmi_slack_of(&grid->rows, factor), cols = cubemmi_slack_of(&grid->cols, factor);
     if (rows <= least_slack && cols <= least_slack) return false;
     (rows > cols ? &grid->rows : &grid->cols)->spans *= factor;
@@ -54,7 +54,7 @@ static inline bool cubemmi_cut_again(cubemmi_job_grid *grid, int64_t factor, dou
 }
 
 /* Cuts each matrix into this many parts, one prime factor at a time from the largest, or else as finely as it can. */
-static void cubemmi_cut_into(cubemmi_job_grid *grid, int64_t parts) {
+static void cubemmi_cut_into(cubemmi_task_grid *grid, int64_t parts) {
     int64_t factor = parts;
     for (int64_t smaller = 2; smaller * smaller <= factor;) {
         if (factor % smaller)
@@ -67,13 +67,13 @@ static void cubemmi_cut_into(cubemmi_job_grid *grid, int64_t parts) {
     cubemmi_cut_into(grid, parts / factor);
 }
 
-/* Batches are cut first, which repeats no work. Matrices are cut until every worker can have as many jobs as the
- * others, and then further while jobs keep their least extents and there are at most `most_jobs`. */
-static void cubemmi_cut_grid(cubemmi_job_grid *grid, int workers, int64_t most_jobs) {
-    const int64_t batches = grid->batches.extent, many = (int64_t)workers * CUBEMMI_JOBS_PER_WORKER;
+/* Batches are cut first, which repeats no work. Matrices are cut until every worker can have as many tasks as the
+ * others, and then further while tasks keep their least extents and there are at most `most_tasks`. */
+static void cubemmi_cut_grid(cubemmi_task_grid *grid, int workers, int64_t most_tasks) {
+    const int64_t batches = grid->batches.extent, many = (int64_t)workers * CUBEMMI_TASKS_PER_WORKER;
     if (workers == 1) return;
     grid->batches.spans = batches < 8 * many ? batches : many; /* spans of just one or two would be too uneven */
     cubemmi_cut_into(grid, cubemmi_min64(workers / cubemmi_gcd(workers, batches), cubemmi_ceil_div(many / 2, batches)));
-    while (2 * cubemmi_count_jobs(grid) <= cubemmi_min64(many, most_jobs))
+    while (2 * cubemmi_count_tasks(grid) <= cubemmi_min64(many, most_tasks))
         if (!cubemmi_cut_again(grid, 2, 15 / 8.0)) break;
 }

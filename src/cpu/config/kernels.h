@@ -2,19 +2,27 @@
 #pragma once
 
 #include "config/blueprint.h"
-#include "cpu/isa/avx512_bf16.h"
-#include "cpu/isa/features.h"
-#include "cpu/isa/neon.h"
-#include "cpu/isa/portable.h"
+#include "cpu/isa/sets.h"
 #include "cpu/isa/table.h"
 
 typedef struct cubemmi_cpu_kernel {
     cubemm_kernel kernel; /* first, so that a pointer to it is a pointer to the row */
     cubemmi_kernel_kind kind;
+    cubemmi_cpu_loader lhs_loader, rhs_loader;
+    int rate; /* multiply-adds in a cycle */
     cubemm_type staged;
     cubemmi_tile_function *multiply;
-    const cubemmi_packer *packer;
+    const cubemmi_isa *set;
 } cubemmi_cpu_kernel;
+
+/* These two are constants in a build with no quantised types, which then drops the code behind them. */
+CUBEMMI_FOLDED bool cubemmi_decodes_inputs(const cubemmi_cpu_kernel *kernel) {
+    return CUBEMMI_HAS_QUANTIZED && !kernel->kernel.blueprint.lhs;
+}
+
+CUBEMMI_FOLDED bool cubemmi_reads_codes(const cubemmi_cpu_kernel *kernel) {
+    return CUBEMMI_HAS_QUANTIZED && kernel->rhs_loader == CUBEMMI_LOAD_CODES;
+}
 
 /* The name holds the sizes, so that a kernel whose blueprint has no such tile does not compile. */
 #define CUBEMMI_TILE_NAME(isa, flavor, TYPE, STAGED, m, n, k) \
@@ -31,16 +39,19 @@ CUBEMMI_IN_BUILD(TILES, CUBEMMI_DEFINE_TILE)
 
 #define CUBEMMI_FLAVOR_register CUBEMM_FLAVOR_REGISTER
 #define CUBEMMI_FLAVOR_stream CUBEMM_FLAVOR_REGISTER
+#define CUBEMMI_FLAVOR_codes CUBEMM_FLAVOR_REGISTER
 #define CUBEMMI_FLAVOR_plane_vec CUBEMM_FLAVOR_PLANE_VEC
 /* clang-format off */
 #define CUBEMMI_CPU_ROW(name, L, R, kind, isa, ISA, flavor, TYPE, STAGED, m, n, k, partition_n, partition_k, stage_m, stage_n) \
     CUBEMMI_WHEN(CUBEMMI_BUILDS_##L, \
     {{name "_" #isa "_" #kind "_" #flavor "_" #m "x" #n "x" #k, \
-      {CUBEMM_##L, CUBEMM_##R, CUBEMM_PRECISION_FULL, CUBEMMI_FLAVOR_##flavor, \
+      {CUBEMM_##L, CUBEMM_##R, \
+       CUBEMMI_KIND_##kind == CUBEMMI_KIND_bytes ? CUBEMM_PRECISION_INT8 : CUBEMM_PRECISION_FULL, CUBEMMI_FLAVOR_##flavor, \
        CUBEMMI_PACKS(CUBEMMI_KIND_##kind) ? CUBEMM_ALGORITHM_PACKED : CUBEMM_ALGORITHM_DIRECT, \
        {{m, n, k}, {1, partition_n, partition_k}, {stage_m, stage_n, 1}}, 1, 1, 1, \
        CUBEMMI_KIND_##kind == CUBEMMI_KIND_swapped, CUBEMM_ISA_##ISA, CUBEMMI_NO_SETTINGS}}, \
-     CUBEMMI_KIND_##kind, CUBEMM_##STAGED, CUBEMMI_TILE_NAME(isa, flavor, TYPE, STAGED, m, n, k), &CUBEMMI_PACKER_##ISA},)
+     CUBEMMI_KIND_##kind, CUBEMMI_USES_##kind(n, k), CUBEMM_##STAGED, \
+     CUBEMMI_TILE_NAME(isa, flavor, TYPE, STAGED, m, n, k), &cubemmi_##isa##_set},)
 /* clang-format on */
 static const cubemmi_cpu_kernel cubemmi_cpu_kernels[] = {CUBEMMI_IN_BUILD(KERNELS, CUBEMMI_CPU_ROW)};
 
@@ -49,7 +60,7 @@ static const cubemmi_cpu_kernel cubemmi_cpu_kernels[] = {CUBEMMI_IN_BUILD(KERNEL
 enum { CUBEMMI_IN_BUILD(KERNELS, CUBEMMI_CPU_INDEX) CUBEMMI_CPU_KERNEL_COUNT };
 
 #define CUBEMMI_CPU_KEY(isa, kind, lhs, rhs) \
-    ((((int)(isa)*CUBEMMI_KIND_COUNT + (int)(kind)) * 32 + (int)(lhs)) * 32 + (int)(rhs))
+    ((((int)(isa)*CUBEMMI_KIND_COUNT + (int)(kind)) * 64 + (int)(lhs) % 64) * 64 + (int)(rhs) % 64)
 /* clang-format off */
 #define CUBEMMI_CPU_CASE(name, L, R, kind, isa, ISA, ...) CUBEMMI_WHEN(CUBEMMI_BUILDS_##L, \
     case CUBEMMI_CPU_KEY(CUBEMM_ISA_##ISA, CUBEMMI_KIND_##kind, CUBEMM_##L, CUBEMM_##R): \
@@ -65,47 +76,38 @@ static const cubemmi_cpu_kernel *cubemmi_find_cpu_kernel(int instruction_set, cu
     }
 }
 
-/* The kernel of the newest instruction set that has this kind, or else the nearest one. */
+/* The kernel of the best instruction set that has this kind, or else of the nearest kind. Inputs that are decoded have
+ * no type here, but for an rhs that is read in place. */
 static const cubemmi_cpu_kernel *cubemmi_newest_kernel(uint32_t features, cubemmi_kernel_kind kind, cubemm_type lhs,
                                                        cubemm_type rhs) {
     const cubemmi_cpu_kernel *kernel = NULL;
-    CUBEMMI_CPU_UNROLL
-    for (int set = CUBEMMI_HAS_NEON ? CUBEMM_ISA_NEON_DOT : CUBEMM_ISA_AVX512_BF16; set >= CUBEMM_ISA_PORTABLE; set--) {
-        const uint32_t needed = cubemmi_feature_of((cubemm_instruction_set)set);
-        const bool is_extension =
-            set == CUBEMM_ISA_AVX512_VNNI || set == CUBEMM_ISA_AVX512_BF16 || set == CUBEMM_ISA_NEON_DOT;
-        if (is_extension && cubemmi_k_group(lhs) == 1) continue;
-        if (!kernel && (features & needed) == needed) kernel = cubemmi_find_cpu_kernel(set, kind, lhs, rhs);
-    }
+#define CUBEMMI_SEARCH_SET(isa, ISA, has_floats, bytes, ...)                    \
+    if (!kernel && ((has_floats) || !(bytes) || !cubemmi_is_float_word(lhs)) && \
+        cubemmi_has_set(features, CUBEMM_ISA_##ISA))                            \
+        kernel = cubemmi_find_cpu_kernel(CUBEMM_ISA_##ISA, kind, lhs, rhs);
+    CUBEMMI_SETS(CUBEMMI_SEARCH_SET)
+#undef CUBEMMI_SEARCH_SET
     if (kernel || kind == CUBEMMI_KIND_packed) return kernel;
-    return cubemmi_newest_kernel(features, kind == CUBEMMI_KIND_streamed ? CUBEMMI_KIND_shallow : CUBEMMI_KIND_packed,
-                                 lhs, rhs);
+    kind = kind == CUBEMMI_KIND_streamed      ? CUBEMMI_KIND_shallow
+           : !lhs && kind == CUBEMMI_KIND_dot ? CUBEMMI_KIND_lines
+                                              : CUBEMMI_KIND_packed;
+    return cubemmi_newest_kernel(features, kind, lhs, lhs ? rhs : lhs);
 }
-
-#define CUBEMMI_DIRECT_INDEX_IF(isa, type, T) \
-    CUBEMMI_WHEN(CUBEMMI_BUILDS_##T, (type) == CUBEMM_##T ? CUBEMMI_INDEX_##isa##_direct_##T##_##T :)
-#define CUBEMMI_DIRECT_KERNEL(isa, type) \
-    &cubemmi_cpu_kernels[CUBEMMI_DIRECT_INDEX_IF(isa, type, F32) CUBEMMI_DIRECT_INDEX_IF(isa, type, F64) 0]
 
 /* The direct kernel for f32 or f64, with no search. NULL if the CPU has no vectors. */
 CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_direct_kernel(cubemm_type type, bool may_be_wide) {
     const uint32_t features = cubemmi_cpu_info(CUBEMMI_FACT_FEATURES);
     (void)type, (void)may_be_wide, (void)features;
-#if CUBEMMI_HAS_AVX512
-    if (may_be_wide && features & cubemmi_feature_of(CUBEMM_ISA_AVX512)) return CUBEMMI_DIRECT_KERNEL(avx512, type);
-#endif
-#if CUBEMMI_HAS_AVX2
-    if (features) return CUBEMMI_DIRECT_KERNEL(avx2, type);
-#elif CUBEMMI_HAS_NEON
-    if (features) return CUBEMMI_DIRECT_KERNEL(neon, type);
-#endif
+#define CUBEMMI_INDEX_IF(isa, T) \
+    CUBEMMI_WHEN(CUBEMMI_BUILDS_##T, type == CUBEMM_##T ? CUBEMMI_INDEX_##isa##_direct_##T##_##T :)
+#define CUBEMMI_RETURN_IF(isa, ISA, has_floats, bytes, ...)                                                  \
+    CUBEMMI_WHEN(has_floats,                                                                                 \
+                 if ((may_be_wide || (bytes) < 64) &&                                                        \
+                     cubemmi_has_set(                                                                        \
+                         features, CUBEMM_ISA_##ISA)) return &cubemmi_cpu_kernels[CUBEMMI_INDEX_IF(isa, F32) \
+                                                                                      CUBEMMI_INDEX_IF(isa, F64) 0];)
+    CUBEMMI_SETS(CUBEMMI_RETURN_IF)
+#undef CUBEMMI_RETURN_IF
+#undef CUBEMMI_INDEX_IF
     return NULL;
-}
-
-/* VNNI multiplies bytes of opposite signedness, and NEON those of the same. For other pairs, flipping the top bit moves
- * rhs into the other type's range. */
-static inline bool cubemmi_flips_rhs(const cubemmi_cpu_kernel *kernel) {
-    const cubemm_blueprint *const blueprint = &kernel->kernel.blueprint;
-    return cubemmi_k_group(kernel->staged) == 4 &&
-           (blueprint->lhs == blueprint->rhs) == (blueprint->instruction_set == CUBEMM_ISA_AVX512_VNNI);
 }

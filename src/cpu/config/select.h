@@ -3,15 +3,9 @@
  * AVX-512. */
 #pragma once
 
-#include "config/strategy.h"
-#include "cpu/config/kernels.h"
+#include "cpu/config/validate.h"
 
-/* A tile that reads rhs where it is needs its lines to be contiguous. */
-CUBEMMI_FOLDED bool cubemmi_can_read_rhs(cubemmi_kernel_kind kind, const cubemmi_problem *problem) {
-    if (CUBEMMI_PACKS(kind)) return true;
-    if (kind == CUBEMMI_KIND_dot) return problem->rhs.row_stride == 1 || problem->k == 1;
-    return problem->rhs.col_stride == 1 || problem->n == 1;
-}
+enum { CUBEMMI_MOST_UNPACKING_ROWS = 16 }; /* of floats; more repay decoding the weights to panels */
 
 /* No other kind could repay its setting up. */
 CUBEMMI_FOLDED bool cubemmi_is_tiny(const cubemmi_problem *problem) {
@@ -47,8 +41,7 @@ CUBEMMI_FOLDED cubemmi_kernel_kind cubemmi_choose_for_rows(const cubemmi_problem
     if (m <= CUBEMMI_MAX_STREAM_ROWS && n >= 128 && k >= 24 && !stays && bytes > 1 << 16) return CUBEMMI_KIND_streamed;
     const bool is_narrow = problem->lhs.col_stride == 1 ? m <= 64 && row_bytes <= 512 : row_bytes <= 128;
     if (size >= 4 && ((stays && m <= 128) || bytes <= 1 << 15 || is_narrow)) return CUBEMMI_KIND_direct;
-    const bool has_wide_tiles =
-        size >= 4 && cubemmi_cpu_info(CUBEMMI_FACT_FEATURES) & cubemmi_feature_of(CUBEMM_ISA_AVX512);
+    const bool has_wide_tiles = size >= 4 && cubemmi_cpu_info(CUBEMMI_FACT_FEATURES) & cubemmi_wide_features();
     return m <= (has_wide_tiles && n > 64 ? 128 : 48) ? CUBEMMI_KIND_shallow : CUBEMMI_KIND_packed;
 }
 
@@ -57,7 +50,7 @@ CUBEMMI_FOLDED cubemmi_kernel_kind cubemmi_choose_for_rows(const cubemmi_problem
 CUBEMMI_FOLDED bool cubemmi_should_transpose(const cubemmi_problem *problem) {
     const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_word_size(problem->lhs.type);
     if (n > 64 || m < n || k < 16 || cubemmi_is_tiny(problem)) return false;
-    if (problem->batch_invariant || problem->grouped || CUBEMMI_DECODES(problem)) return false;
+    if (problem->batch_invariant || problem->grouped) return false;
     const int64_t products = cubemmi_min64(m, 1 << 15) * n * cubemmi_min64(k, 1 << 15);
     const bool rhs_by_columns = problem->rhs.row_stride == 1;
     if (problem->lhs.col_stride == 1)
@@ -84,62 +77,59 @@ CUBEMMI_FOLDED cubemmi_kernel_kind cubemmi_choose_kind(const cubemmi_problem *pr
     return CUBEMMI_KIND_packed;
 }
 
-/* Whether AVX2 is faster than AVX-512, whose vectors would be half empty, or whose sums of lanes would not be repaid.
- * They cut K differently, so batch invariance leaves no choice. */
+/* Whether narrow vectors are faster than wide ones, which would be half empty, or whose sums of lanes would not be
+ * repaid. They cut K differently, so batch invariance leaves no choice. */
 CUBEMMI_FOLDED bool cubemmi_is_narrow(cubemmi_kernel_kind kind, const cubemmi_problem *problem) {
     if (!cubemmi_is_float_word(problem->lhs.type) || problem->batch_invariant) return false;
     const int64_t lanes = problem->lhs.type == CUBEMM_F32 ? 8 : 4, k = problem->k;
     const int64_t cols = kind == CUBEMMI_KIND_swapped ? problem->m : problem->n;
     if (kind == CUBEMMI_KIND_dot) return problem->m > 2 && (k < 16 * lanes || (cols < 7 && cols != 4));
-    return cols == lanes || (cols < lanes && k >= 8); /* AVX2 stores part of a vector in pieces */
+    return cols == lanes || (cols < lanes && k >= 8); /* part of a narrow one is stored in pieces */
 }
 
-CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_best_kernel(cubemmi_kernel_kind kind, const cubemmi_problem *problem) {
-    const cubemm_type lhs = cubemmi_kernel_type(problem->lhs.type), rhs = cubemmi_kernel_type(problem->rhs.type);
-    const bool is_narrow = cubemmi_is_narrow(kind, problem);
-    const uint32_t features = cubemmi_cpu_info(CUBEMMI_FACT_FEATURES);
-    return cubemmi_newest_kernel(features & ~(is_narrow ? cubemmi_feature_of(CUBEMM_ISA_AVX512) : 0), kind, lhs, rhs);
+CUBEMMI_FOLDED uint32_t cubemmi_usable_features(bool is_narrow) {
+    return cubemmi_cpu_info(CUBEMMI_FACT_FEATURES) & ~(is_narrow ? cubemmi_wide_features() : 0);
 }
 
-CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemmi_problem *problem) {
-    return cubemmi_best_kernel(cubemmi_choose_kind(problem), problem);
+/* For inputs that are not decoded. */
+CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_select_dense(const cubemmi_problem *problem) {
+    const cubemmi_kernel_kind kind = cubemmi_choose_kind(problem);
+    return cubemmi_newest_kernel(cubemmi_usable_features(cubemmi_is_narrow(kind, problem)), kind,
+                                 cubemmi_kernel_type(problem->lhs.type), cubemmi_kernel_type(problem->rhs.type));
 }
 
-static cubemmi_verdict cubemmi_validate_cpu_kernel(const cubemmi_cpu_kernel *row, const cubemmi_problem *problem) {
-    const cubemm_blueprint *const blueprint = &row->kernel.blueprint;
-    const uint32_t needed = cubemmi_feature_of(blueprint->instruction_set),
-                   present = cubemmi_cpu_info(CUBEMMI_FACT_FEATURES);
-    CUBEMMI_REQUIRE(!CUBEMMI_DECODES(problem) && blueprint->lhs == cubemmi_kernel_type(problem->lhs.type) &&
-                        blueprint->rhs == cubemmi_kernel_type(problem->rhs.type),
-                    PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
-    CUBEMMI_REQUIRE(!problem->batch_invariant || CUBEMMI_PACKS(row->kind), PROBLEM_INVARIANCE, 0, 0);
-    CUBEMMI_REQUIRE(cubemmi_can_read_rhs(row->kind, problem), PROBLEM_LAYOUT, problem->rhs.row_stride,
-                    problem->rhs.col_stride);
-    CUBEMMI_REQUIRE((present & needed) == needed, FEATURE, needed, present);
-    return cubemmi_passes();
+/* The weights are the quantised input, or of two the caller's rhs. They are made rhs, where every kernel expects them.
+ */
+static inline bool cubemmi_has_weights_as_lhs(const cubemmi_problem *problem) {
+    return !problem->grouped && cubemmi_is_quantized(&problem->lhs) &&
+           (problem->transposed || !cubemmi_is_quantized(&problem->rhs));
 }
 
-/* Checks options.kernel. With nothing to multiply, any of this back end's will do. */
-static cubemm_status cubemmi_check_forced_kernel(const cubemmi_problem *problem, const cubemm_options *options) {
-    const uintptr_t offset = (uintptr_t)options->kernel - (uintptr_t)cubemmi_cpu_kernels;
-    if (offset >= sizeof cubemmi_cpu_kernels || offset % sizeof *cubemmi_cpu_kernels)
-        return CUBEMMI_REFUSE(options->error, "options.kernel is not one that cubemm_cpu_kernel returned");
-    if (problem->batches == 0 || problem->k == 0) return CUBEMM_OK;
-    const cubemmi_cpu_kernel *const row = &cubemmi_cpu_kernels[offset / sizeof *cubemmi_cpu_kernels];
-    return cubemmi_enforce(cubemmi_validate_cpu_kernel(row, problem), row->kernel.name, options->error);
+static const cubemmi_cpu_kernel *cubemmi_select_for_codes(const cubemmi_problem *problem,
+                                                          const cubemmi_packing *packed) {
+    const uint32_t features = cubemmi_usable_features(packed->code_lanes && packed->code_lanes < 16);
+    const bool is_along_k = problem->rhs.row_stride == 1;
+    const cubemmi_cpu_kernel *kernel =
+        cubemmi_newest_kernel(features, CUBEMMI_KIND_bytes, CUBEMM_NO_TYPE, CUBEMM_NO_TYPE);
+    /* A group never quantises the caller's rhs, so under batch invariance no other call may. */
+    if (kernel->kind == CUBEMMI_KIND_bytes && !(problem->batch_invariant && problem->transposed) &&
+        !cubemmi_validate_cpu_kernel(kernel, problem, packed).broken)
+        return kernel;
+    kernel = cubemmi_newest_kernel(features, CUBEMMI_KIND_floats, CUBEMM_NO_TYPE, CUBEMM_NO_TYPE);
+    if (kernel->kind == CUBEMMI_KIND_floats && problem->m <= CUBEMMI_MOST_UNPACKING_ROWS &&
+        !cubemmi_validate_cpu_kernel(kernel, problem, packed).broken)
+        return kernel;
+    kernel = cubemmi_newest_kernel(features, CUBEMMI_KIND_packed, CUBEMM_NO_TYPE, CUBEMM_NO_TYPE);
+    if (!is_along_k || cubemmi_unpacks_to_panels(kernel, problem)) return kernel;
+    const cubemmi_kernel_kind kind =
+        problem->m <= 9 && !problem->batch_invariant ? CUBEMMI_KIND_lines : cubemmi_choose_invariantly(problem);
+    return cubemmi_newest_kernel(features, kind, CUBEMM_NO_TYPE, CUBEMM_NO_TYPE);
 }
 
-/* Checks whichever options choose the kernel. */
-static cubemm_status cubemmi_check_cpu_choice(const cubemmi_problem *problem, const cubemm_options *options) {
-    cubemm_error *const error = options->error;
-    const cubemmi_named_strategy *strategy = NULL;
-    if (options->blueprint)
-        return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE, "options.blueprint is for GPUs; on the CPU, use options.kernel");
-    CUBEMMI_TRY(cubemmi_find_strategy(&strategy, options->strategy, error));
-    if (strategy->algorithm)
-        return CUBEMMI_FAIL(error, CUBEMM_UNAVAILABLE,
-                            "the CPU has no strategy \"%s\", only \"auto\"; to choose a kernel, use options.kernel",
-                            options->strategy);
-    if (options->schedule) return CUBEMMI_REFUSE(error, "options.schedule is for GPU kernels only");
-    return options->kernel ? cubemmi_check_forced_kernel(problem, options) : CUBEMM_OK;
+static const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemmi_problem *problem, const cubemmi_packing *packed) {
+    if (!CUBEMMI_DECODES(problem)) return cubemmi_select_dense(problem);
+    if (problem->k && cubemmi_is_quantized(&problem->rhs)) return cubemmi_select_for_codes(problem, packed);
+    const cubemmi_kernel_kind kind = cubemmi_choose_kind(problem);
+    return cubemmi_newest_kernel(cubemmi_usable_features(cubemmi_is_narrow(kind, problem)), kind, CUBEMM_NO_TYPE,
+                                 CUBEMMI_PACKS(kind) ? CUBEMM_NO_TYPE : problem->rhs.type);
 }

@@ -2,23 +2,9 @@
  * so an element gets the same bits from all of them. */
 #pragma once
 
-#include "cpu/isa/avx2_activation.h"
-#include "cpu/isa/neon_activation.h"
-#include "cpu/isa/portable_activation.h"
 #include "cpu/stage/stage.h"
 
 enum { CUBEMMI_AUX_STAGE_ROWS = 16, CUBEMMI_AUX_STAGE_COLS = 64 };
-
-static inline cubemmi_activator *cubemmi_best_activator(void) {
-#if CUBEMMI_HAS_AVX2
-    const bool has_avx2 = cubemmi_cpu_info(CUBEMMI_FACT_FEATURES) & cubemmi_feature_of(CUBEMM_ISA_AVX2);
-    return has_avx2 ? cubemmi_avx2_activate : cubemmi_portable_activate;
-#elif CUBEMMI_HAS_NEON
-    return cubemmi_neon_activate;
-#else
-    return cubemmi_portable_activate;
-#endif
-}
 
 static inline float cubemmi_custom_f32(const cubemmi_problem *problem, float z, float aux) {
     const float argument = problem->aux_role == CUBEMM_AUX_ARGUMENT ? aux : 0;
@@ -69,7 +55,7 @@ CUBEMMI_OUTLINED void cubemmi_activate_each(const cubemmi_problem *problem, cons
 }
 
 /* An aux that is not rows of words goes through the stage. Saving to it may round z, so z is then read back. */
-static inline void cubemmi_exchange_with_aux(cubemmi_activation_args *args, const cubemmi_packer *packer,
+static inline void cubemmi_exchange_with_aux(cubemmi_activation_args *args, const cubemmi_isa *set,
                                              const cubemmi_matrix *stage) {
     const cubemmi_matrix aux = args->aux;
     const bool saves = args->role == CUBEMM_AUX_SAVE;
@@ -84,14 +70,14 @@ static inline void cubemmi_exchange_with_aux(cubemmi_activation_args *args, cons
         for (int row = 0; row < args->rows; row++)
             memcpy(cubemmi_block_at(stage, row, 0).data, cubemmi_block_at(&args->z, row, 0).data,
                    (size_t)(args->cols * stage->col_stride));
-        cubemmi_unpack_rows(packer, aux, args->rows, args->cols, stage->data, stage->row_stride);
+        cubemmi_unpack_rows(set, aux, args->rows, args->cols, stage->data, stage->row_stride);
     }
-    cubemmi_pack_rows(packer, aux, stage->type, args->rows, args->cols, stage->data, stage->row_stride);
+    cubemmi_pack_rows(set, aux, stage->type, args->rows, args->cols, stage->data, stage->row_stride);
     *(saves ? &args->z : &args->aux) = *stage;
 }
 
 /* Turns z, in rows of words, into out. `aux` is the same block of that, or anything if there is none. */
-CUBEMMI_OUTLINED void cubemmi_activate_block(const cubemmi_problem *problem, const cubemmi_packer *packer, char *sums,
+CUBEMMI_OUTLINED void cubemmi_activate_block(const cubemmi_problem *problem, const cubemmi_isa *set, char *sums,
                                              int64_t stride, const cubemmi_matrix *aux, int rows, int cols) {
     const cubemm_type word = cubemmi_word_type(problem->out.type);
     const int size = cubemmi_word_size(word);
@@ -110,17 +96,11 @@ CUBEMMI_OUTLINED void cubemmi_activate_block(const cubemmi_problem *problem, con
             args.cols = cubemmi_min(cols - col, wide);
             args.out = args.z = cubemmi_block_at(&block, row, col);
             args.aux = args.role ? cubemmi_block_at(aux, row, col) : args.z;
-            if (args.role) cubemmi_exchange_with_aux(&args, packer, &stage);
+            if (args.role) cubemmi_exchange_with_aux(&args, set, &stage);
             if (word == CUBEMM_F64 || problem->activation == CUBEMM_ACTIVATION_CUSTOM)
                 cubemmi_activate_each(problem, &args);
             else if (CUBEMMI_BUILDS_F32)
-                cubemmi_best_activator()(&args);
+                cubemmi_best_set()->activate(&args);
         }
     }
-}
-
-/* Whether aux may be an input that is out itself, which sums must then leave alone until they are finished. */
-CUBEMMI_FOLDED bool cubemmi_may_read_out_last(const cubemmi_problem *problem) {
-    return cubemmi_reads_aux(problem->aux_role) && problem->aux.type == problem->out.type &&
-           (problem->m == 1 || problem->aux.row_stride == problem->out.row_stride);
 }

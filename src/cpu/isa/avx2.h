@@ -11,12 +11,9 @@
 #include <immintrin.h>
 
 #define CUBEMMI_TARGET_AVX2 __attribute__((target("avx2,fma,f16c")))
-#define CUBEMMI_PACKER_AVX2 cubemmi_avx2_packer
 #define CUBEMMI_AVX2 CUBEMMI_FOLDED CUBEMMI_TARGET_AVX2
 
 typedef __m256 cubemmi_avx2_vector; /* whatever its words are */
-
-enum { cubemmi_avx2_vector_bytes = 32 };
 
 CUBEMMI_FOLDED int cubemmi_avx2_lanes(cubemm_type type) {
     return 32 / cubemmi_word_size(type);

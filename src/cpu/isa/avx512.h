@@ -12,8 +12,6 @@
 #endif
 #define CUBEMMI_TARGET_AVX512 CUBEMMI_WITH_AVX512("")
 #define CUBEMMI_TARGET_AVX512_VNNI CUBEMMI_WITH_AVX512(",avx512vnni")
-#define CUBEMMI_PACKER_AVX512 cubemmi_avx2_packer
-#define CUBEMMI_PACKER_AVX512_VNNI cubemmi_avx2_packer
 #define CUBEMMI_AVX512 CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512
 
 typedef __m512 cubemmi_avx512_vector; /* whatever its words are */
@@ -48,10 +46,14 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_idle_from(cubemm_type type, __m512 vector, 
     return _mm512_mask_mov_ps(_mm512_castsi512_ps(_mm512_set1_epi32(-1)), cubemmi_avx512_mask(type, count), vector);
 }
 
-/* Its plane-vec tiles take only words. */
+/* Its plane-vec tiles take words, and 16-bit floats. g++ 12 warns of its own header for many forms that have no mask,
+ * so here and elsewhere they have a full one. */
 CUBEMMI_AVX512 __m512 cubemmi_avx512_load_along(cubemm_type type, cubemm_type staged, const char *source, int count) {
-    (void)staged;
-    return cubemmi_avx512_load(type, source, count);
+    if (type == staged) return cubemmi_avx512_load(type, source, count);
+    const __m256i halves = _mm256_castps_si256(cubemmi_avx2_load_along(CUBEMM_I16, CUBEMM_I16, source, count));
+    if (type == CUBEMM_F16) return _mm512_maskz_cvtph_ps(UINT16_MAX, halves);
+    return _mm512_castsi512_ps(
+        _mm512_maskz_slli_epi32(UINT16_MAX, _mm512_maskz_cvtepu16_epi32(UINT16_MAX, halves), 16));
 }
 
 CUBEMMI_AVX512 __m512 cubemmi_avx512_broadcast(cubemm_type type, const void *word) {
@@ -75,7 +77,8 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_add(cubemm_type type, __m512 a, __m512 b) {
 }
 
 CUBEMMI_AVX512 __m256 cubemmi_avx512_add_halves(cubemm_type type, __m512 vector) {
-    return cubemmi_avx2_add(type, _mm512_extractf32x8_ps(vector, 0), _mm512_extractf32x8_ps(vector, 1));
+    return cubemmi_avx2_add(cubemmi_word_type(type), _mm512_extractf32x8_ps(vector, 0),
+                            _mm512_extractf32x8_ps(vector, 1));
 }
 
 CUBEMMI_AVX512 __m512 cubemmi_avx512_multiply_add(cubemm_type type, __m512 a, __m512 b, __m512 c) {

@@ -8,7 +8,6 @@
 
 #if CUBEMMI_HAS_AVX512
 #define CUBEMMI_TARGET_AVX512_BF16 CUBEMMI_WITH_AVX512(",avx512bf16")
-#define CUBEMMI_PACKER_AVX512_BF16 cubemmi_avx512_bf16_packer
 
 CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_BF16 __m512 cubemmi_avx512_bf16_accumulate(cubemm_type staged, __m512 a, __m512 b,
                                                                                 __m512 c) {
@@ -91,7 +90,4 @@ static bool cubemmi_avx512_bf16_is_exact(int lhs_exponent, int rhs_exponent) {
 
 static const cubemmi_flush_guard cubemmi_avx512_bf16_guard = {
     cubemmi_avx512_least_exponent, cubemmi_avx512_bf16_is_exact, cubemmi_avx512_multiply_unflushed};
-static const cubemmi_packer cubemmi_avx512_bf16_packer = {cubemmi_avx2_pack, cubemmi_avx2_unpack,
-                                                          cubemmi_avx2_vector_bytes, cubemmi_avx2_multiply_square,
-                                                          &cubemmi_avx512_bf16_guard};
 #endif

@@ -9,8 +9,6 @@
 
 typedef uint32x4_t cubemmi_neon_vector; /* whatever its words are */
 
-enum { cubemmi_neon_vector_bytes = 16 };
-
 CUBEMMI_FOLDED int cubemmi_neon_lanes(cubemm_type type) {
     return 16 / cubemmi_word_size(type);
 }
@@ -140,8 +138,6 @@ CUBEMMI_FOLDED void cubemmi_neon_transpose(cubemm_type type, uint32x4_t *square)
 }
 
 #define CUBEMMI_TARGET_NEON
-#define CUBEMMI_PACKER_NEON cubemmi_neon_packer
-#define CUBEMMI_PACKER_NEON_DOT cubemmi_neon_packer
 #define CUBEMMI_ISA(name) cubemmi_neon_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_NEON
 #define CUBEMMI_FLOAT_VECTORS 4

@@ -13,8 +13,6 @@ typedef struct cubemmi_portable_vector {
     uint64_t i64;
 } cubemmi_portable_vector;
 
-enum { cubemmi_portable_vector_bytes = 0 };
-
 CUBEMMI_FOLDED int cubemmi_portable_lanes(cubemm_type type) {
     (void)type;
     return 1;
@@ -127,7 +125,6 @@ CUBEMMI_FOLDED void cubemmi_portable_transpose(cubemm_type type, cubemmi_portabl
 
 #define CUBEMMI_ISA(name) cubemmi_portable_##name
 #define CUBEMMI_TARGET_PORTABLE
-#define CUBEMMI_PACKER_PORTABLE cubemmi_portable_packer
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_PORTABLE
 #define CUBEMMI_CONVERSIONS(X) X(F16, F32) X(BF16, F32) X(I8, I32) X(U8, I32) X(I16, I32) X(U16, I32)
 #define CUBEMMI_PLANE_VEC(name) cubemmi_portable_##name

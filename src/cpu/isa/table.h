@@ -1,7 +1,7 @@
 /* The table of CPU kernels. */
 #pragma once
 
-#include "cpu/tile/compiler.h"
+#include "cpu/tile/built.h"
 
 /* How a kernel meets its operands, which is what selection chooses. */
 typedef enum cubemmi_kernel_kind {
@@ -11,8 +11,35 @@ typedef enum cubemmi_kernel_kind {
     CUBEMMI_KIND_direct,   /* reads a narrow row-major rhs where it is */
     CUBEMMI_KIND_streamed, /* reads a wide row-major rhs once, a few whole rows at a time */
     CUBEMMI_KIND_dot,      /* reads a column-major rhs once, as dot products */
+    CUBEMMI_KIND_lines,    /* the same, after decoding a few of its columns */
+    CUBEMMI_KIND_floats,   /* unpacks a quantised rhs once, for a few rows of floats */
+    CUBEMMI_KIND_bytes,    /* quantises lhs, and multiplies it by such codes as integers */
     CUBEMMI_KIND_COUNT
 } cubemmi_kernel_kind;
+
+/* The form in which a tile wants an input. Its loader packs or decodes to that, unless the input has it already. */
+typedef enum cubemmi_cpu_loader {
+    CUBEMMI_LOAD_NOTHING, /* the caller's elements */
+    CUBEMMI_LOAD_ROWS,    /* lines of words along K */
+    CUBEMMI_LOAD_PANELS,  /* one for each tile, as wide as its n, with as much of K in a word as its k */
+    CUBEMMI_LOAD_BYTES,   /* lines of byte groups */
+    CUBEMMI_LOAD_CODES    /* a quantised input's own lines, or panels of codes */
+} cubemmi_cpu_loader;
+
+/* Each kind's loaders for lhs and rhs, and the multiply-adds in a cycle of a tile that is n wide and k deep. A wide
+ * register tile may have one multiplier or two. */
+/* clang-format off */
+#define CUBEMMI_REGISTER_RATE(n, k) ((n) > 16 ? (n) * 3 / 8 : (n)) * (k)
+#define CUBEMMI_USES_packed(n, k)   CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_PANELS,  CUBEMMI_REGISTER_RATE(n, k)
+#define CUBEMMI_USES_shallow(n, k)  CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_PANELS,  CUBEMMI_REGISTER_RATE(n, k)
+#define CUBEMMI_USES_swapped(n, k)  CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_PANELS,  CUBEMMI_REGISTER_RATE(n, k)
+#define CUBEMMI_USES_direct(n, k)   CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_NOTHING, CUBEMMI_REGISTER_RATE(n, k)
+#define CUBEMMI_USES_streamed(n, k) CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_NOTHING, CUBEMMI_REGISTER_RATE(n, k)
+#define CUBEMMI_USES_dot(n, k)      CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_NOTHING, 2 * (k)
+#define CUBEMMI_USES_lines(n, k)    CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_ROWS,    2
+#define CUBEMMI_USES_floats(n, k)   CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_CODES,   (n)
+#define CUBEMMI_USES_bytes(n, k)    CUBEMMI_LOAD_BYTES, CUBEMMI_LOAD_CODES,   4 * (n)
+/* clang-format on */
 
 #define CUBEMMI_PACKS(kind) ((kind) <= CUBEMMI_KIND_swapped)
 
@@ -51,7 +78,10 @@ typedef enum cubemmi_kernel_kind {
     X(avx2, AVX2, stream,    F32, F32, 16, 16,  1) \
     X(avx2, AVX2, stream,    F64, F64, 16,  8,  1) \
     CUBEMMI_NARROW_TILES(X, avx2, AVX2, stream,   16, 16, 1, I16,  2) \
-    CUBEMMI_NARROW_TILES(X, avx2, AVX2, plane_vec, 4,  3, 8, I16, 16)
+    CUBEMMI_NARROW_TILES(X, avx2, AVX2, plane_vec, 4,  3, 8, I16, 16) \
+    CUBEMMI_WHEN(CUBEMMI_HAS_QUANTIZED, \
+    X(avx2, AVX2, codes,     F32, F32, 8,  8, 32) \
+    X(avx2, AVX2, codes,     I8,  F32, 8,  8, 32))
 
 #define CUBEMMI_AVX512_TILES(X) \
     X(avx512,      AVX512,      register,  F32,  F32,  6, 64,  1) \
@@ -61,7 +91,12 @@ typedef enum cubemmi_kernel_kind {
     X(avx512,      AVX512,      plane_vec, F64,  F64,  4,  4,  8) \
     X(avx512_vnni, AVX512_VNNI, register,  I8,   I8,   6, 64,  4) \
     X(avx512_vnni, AVX512_VNNI, register,  U8,   U8,   6, 64,  4) \
-    X(avx512_bf16, AVX512_BF16, register,  BF16, BF16, 6, 64,  2)
+    X(avx512_bf16, AVX512_BF16, register,  BF16, BF16, 6, 64,  2) \
+    CUBEMMI_WHEN(CUBEMMI_HAS_QUANTIZED, \
+    X(avx512,      AVX512,      plane_vec, F16,  F32,  4,  4, 16) \
+    X(avx512,      AVX512,      plane_vec, BF16, F32,  4,  4, 16) \
+    X(avx512,      AVX512,      codes,     F32,  F32,  8, 16, 32) \
+    X(avx512_vnni, AVX512_VNNI, codes,     I8,   F32,  8, 16, 32))
 
 #define CUBEMMI_NEON_TILES(X) \
     X(neon,     NEON,     register,  F32, F32, 6, 16,  1) \
@@ -82,7 +117,7 @@ typedef enum cubemmi_kernel_kind {
     CUBEMMI_NARROW_TILES(X, neon, NEON, plane_vec, 4,  4, 4, I32, 4)
 
 /* Kernels: X(name of the types, lhs, rhs, kind, the eight fields of its tile, partition n and k, stage m and n).
- * A partition is one row of tiles. Its size and the stage's suit a level-2 cache of 512 KiB, and global/config.h scales them.
+ * A partition is one row of tiles. Its size and the stage's suit a level-2 cache of 512 KiB, and config/global.h scales them.
  * Below, `tiles` of a register tile's rows fill 512 bytes, and a swapped kernel may need another staged type. */
 #define CUBEMMI_PACKING_KERNELS(X, name, L, R, isa, ISA, STAGED, SWAPPED, n, k, tiles) \
     X(name, L, R, packed,  isa, ISA, register, STAGED,  STAGED,  6, n, k,     tiles, 512, 8, 8) \
@@ -99,6 +134,23 @@ typedef enum cubemmi_kernel_kind {
 
 #define CUBEMMI_DOT_KERNEL(X, name, L, R, isa, ISA, STAGED, m, n, k) \
     X(name, L, R, dot, isa, ISA, plane_vec, R, STAGED, m, n, k, 8, 8192 / k, 12 / m, 128)
+
+/* Products with decoding take any lhs, and any rhs unless their tile reads its floats in place. Their depths are whole
+ * groups, and whole chunks where they unpack codes. */
+#define CUBEMMI_FOR_FLOATS(KERNEL, X, ...) \
+    KERNEL(X, "mixed_f32",  NO_TYPE, F32,  __VA_ARGS__) \
+    KERNEL(X, "mixed_f16",  NO_TYPE, F16,  __VA_ARGS__) \
+    KERNEL(X, "mixed_bf16", NO_TYPE, BF16, __VA_ARGS__)
+
+#define CUBEMMI_DECODING_KERNEL(X, ...) X("decoded", NO_TYPE, NO_TYPE, __VA_ARGS__)
+
+#define CUBEMMI_NARROW_DECODING_KERNELS(X, isa, ISA, stream_n, dot_n, lanes) \
+    CUBEMMI_DECODING_KERNEL(X, packed,  isa, ISA, register,  F32, F32, 6, 16,    1,      8, 512,          8, 8) \
+    CUBEMMI_DECODING_KERNEL(X, shallow, isa, ISA, register,  F32, F32, 6, 16,    1,     64,  64,          8, 1) \
+    CUBEMMI_DECODING_KERNEL(X, swapped, isa, ISA, register,  F32, F32, 6, 16,    1,      8, 512,          8, 1) \
+    CUBEMMI_DECODING_KERNEL(X, lines,   isa, ISA, plane_vec, F32, F32, 4, dot_n, lanes,  8, 512 / lanes,  3, 1) \
+    CUBEMMI_FOR_FLOATS(CUBEMMI_STREAMED_KERNEL, X, isa, ISA, F32, stream_n, 1) \
+    CUBEMMI_FOR_FLOATS(CUBEMMI_DOT_KERNEL, X, isa, ISA, F32, 4, dot_n, lanes)
 
 #define CUBEMMI_AVX2_NARROW_KERNELS(X, name, L, R, STAGED, k) \
     CUBEMMI_PACKING_KERNELS(X, name, L, R, avx2, AVX2, STAGED, STAGED, 16, k, 8) \
@@ -131,7 +183,10 @@ typedef enum cubemmi_kernel_kind {
     CUBEMMI_PACKING_KERNELS(X, "i16", I16, I16, avx2, AVX2, I16, I16, 16, 2, 8) \
     CUBEMMI_PACKING_KERNELS(X, "u16", U16, U16, avx2, AVX2, I32, I32, 16, 1, 8) \
     CUBEMMI_DOT_KERNEL(X, "i16", I16, I16, avx2, AVX2, I16, 1, 3, 16) \
-    CUBEMMI_DOT_KERNEL(X, "u16", U16, U16, avx2, AVX2, I32, 1, 3,  8)
+    CUBEMMI_DOT_KERNEL(X, "u16", U16, U16, avx2, AVX2, I32, 1, 3,  8) \
+    CUBEMMI_NARROW_DECODING_KERNELS(X, avx2, AVX2, 16, 3, 8) \
+    CUBEMMI_DECODING_KERNEL(X, floats, avx2, AVX2, codes, F32, F32, 8, 8, 32, 64, 64, 4, 8) \
+    CUBEMMI_DECODING_KERNEL(X, bytes,  avx2, AVX2, codes, I8,  F32, 8, 8, 32, 64, 64, 8, 8)
 
 /* Floats are faster in narrower and deeper partitions, `across` of which make a block of rhs. */
 #define CUBEMMI_AVX512_FLOAT_KERNELS(X, name, T, STAGED, n, across) \
@@ -155,7 +210,13 @@ typedef enum cubemmi_kernel_kind {
     CUBEMMI_AVX512_FLOAT_KERNELS(X, "bf16", BF16, F32, 64, 16) \
     CUBEMMI_PACKING_KERNELS(X, "bf16", BF16, BF16, avx512_bf16, AVX512_BF16, BF16, BF16, 64, 2, 2) \
     CUBEMMI_PACKING_KERNELS(X, "i16",  I16,  I16,  avx512,      AVX512,      I16,  I16,  64, 2, 2) \
-    CUBEMMI_FOR_BYTES(CUBEMMI_AVX512_BYTE_KERNELS, X)
+    CUBEMMI_FOR_BYTES(CUBEMMI_AVX512_BYTE_KERNELS, X) \
+    CUBEMMI_FOR_FLOATS(CUBEMMI_DOT_KERNEL, X, avx512, AVX512, F32, 4, 4, 16) \
+    CUBEMMI_DECODING_KERNEL(X, packed,  avx512,      AVX512,      register, F32, F32, 6, 64,  1,  1, 1024, 8, 16) \
+    CUBEMMI_DECODING_KERNEL(X, shallow, avx512,      AVX512,      register, F32, F32, 6, 64,  1,  8,   96, 8,  1) \
+    CUBEMMI_DECODING_KERNEL(X, swapped, avx512,      AVX512,      register, F32, F32, 6, 64,  1,  1, 1024, 8,  2) \
+    CUBEMMI_DECODING_KERNEL(X, floats,  avx512,      AVX512,      codes,    F32, F32, 8, 16, 32, 32,   64, 4,  8) \
+    CUBEMMI_DECODING_KERNEL(X, bytes,   avx512_vnni, AVX512_VNNI, codes,    I8,  F32, 8, 16, 32, 32,   64, 8,  8)
 
 #define CUBEMMI_NEON_NARROW_KERNELS(X, name, L, R, STAGED) \
     CUBEMMI_PACKING_KERNELS(X, name, L, R, neon, NEON, STAGED, STAGED, 16, 1, 8) \
@@ -186,7 +247,8 @@ typedef enum cubemmi_kernel_kind {
     CUBEMMI_NEON_SHORT_KERNELS(X, "i16", I16) \
     CUBEMMI_NEON_SHORT_KERNELS(X, "u16", U16) \
     CUBEMMI_DOT_KERNEL(X, "i8", I8, I8, neon_dot, NEON_DOT, I8, 4, 4, 16) \
-    CUBEMMI_DOT_KERNEL(X, "u8", U8, U8, neon_dot, NEON_DOT, U8, 4, 4, 16)
+    CUBEMMI_DOT_KERNEL(X, "u8", U8, U8, neon_dot, NEON_DOT, U8, 4, 4, 16) \
+    CUBEMMI_NARROW_DECODING_KERNELS(X, neon, NEON, 8, 4, 4)
 
 #define CUBEMMI_PORTABLE_TYPE_KERNELS(X, name, L, R, WORD) \
     X(name, L, R, packed, portable, PORTABLE, register,  WORD, WORD, 4, 4, 1, 32,  256, 12,   8) \
@@ -203,7 +265,9 @@ typedef enum cubemmi_kernel_kind {
     CUBEMMI_PORTABLE_TYPE_KERNELS(X, "u16",  U16,  U16,  I32) \
     CUBEMMI_PORTABLE_TYPE_KERNELS(X, "i32",  I32,  I32,  I32) \
     CUBEMMI_PORTABLE_TYPE_KERNELS(X, "i64",  I64,  I64,  I64) \
-    CUBEMMI_FOR_BYTES(CUBEMMI_PORTABLE_BYTE_KERNELS, X)
+    CUBEMMI_FOR_BYTES(CUBEMMI_PORTABLE_BYTE_KERNELS, X) \
+    CUBEMMI_DECODING_KERNEL(X, packed, portable, PORTABLE, register,  F32, F32, 4, 4, 1, 32, 256, 12, 8) \
+    CUBEMMI_DECODING_KERNEL(X, lines,  portable, PORTABLE, plane_vec, F32, F32, 1, 4, 1,  4, 512, 12, 1)
 /* clang-format on */
 
 /* CUBEMMI_IN_BUILD(TILES, X) or (KERNELS, X) lists the rows of every instruction set that the compiler can build. */

@@ -10,9 +10,8 @@ static inline cubemm_type cubemmi_bits_like(cubemm_type type) {
 }
 
 /* Describes a copy between a block and a stage of whole rows. K runs down the rows of rhs, and along all others. */
-static inline cubemmi_copy_args cubemmi_plan_copy(const cubemmi_packer *packer, cubemmi_matrix block,
-                                                  cubemm_type staged, int rows, int cols, bool k_down, char *words,
-                                                  int64_t row_stride) {
+static inline cubemmi_copy_args cubemmi_plan_copy(const cubemmi_isa *set, cubemmi_matrix block, cubemm_type staged,
+                                                  int rows, int cols, bool k_down, char *words, int64_t row_stride) {
     const int size = cubemmi_element_size(block.type);
     const bool converts = size != cubemmi_element_size(staged);
     cubemmi_copy_args args;
@@ -29,28 +28,21 @@ static inline cubemmi_copy_args cubemmi_plan_copy(const cubemmi_packer *packer, 
     args.words = words;
     args.row_stride = row_stride;
     args.panel_vectors = 1;
-    args.vector_stride = (int64_t)cubemmi_packed_lanes(packer, block.type) * cubemmi_word_size(block.type);
+    args.vector_stride = (int64_t)cubemmi_lanes_in(set->packing_bytes, block.type) * cubemmi_word_size(block.type);
     return args;
 }
 
-static void cubemmi_pack_rows(const cubemmi_packer *packer, cubemmi_matrix block, cubemm_type staged, int rows,
-                              int cols, char *words, int64_t row_stride) {
-    const cubemmi_copy_args args = cubemmi_plan_copy(packer, block, staged, rows, cols, false, words, row_stride);
-    packer->pack(&args);
+static void cubemmi_pack_rows(const cubemmi_isa *set, cubemmi_matrix block, cubemm_type staged, int rows, int cols,
+                              char *words, int64_t row_stride) {
+    const cubemmi_copy_args args = cubemmi_plan_copy(set, block, staged, rows, cols, false, words, row_stride);
+    set->pack(&args);
 }
 
-static void cubemmi_unpack_rows(const cubemmi_packer *packer, cubemmi_matrix block, int rows, int cols, char *words,
+static void cubemmi_unpack_rows(const cubemmi_isa *set, cubemmi_matrix block, int rows, int cols, char *words,
                                 int64_t row_stride) {
     const cubemmi_copy_args args =
-        cubemmi_plan_copy(packer, block, cubemmi_word_type(block.type), rows, cols, false, words, row_stride);
-    packer->unpack(&args);
-}
-
-/* The bytes in one row of a panel, for an rhs of `cols` columns in all. Lines that it left idle would leave most of the
- * cache so. */
-static inline int64_t cubemmi_panel_width(const cubemmi_cpu_kernel *kernel, int64_t cols) {
-    const int64_t size = cubemmi_word_size(kernel->staged), tile_n = kernel->kernel.blueprint.tiling.tile.n;
-    return cubemmi_min64(tile_n * size, cubemmi_round_up(cubemmi_min64(cols, tile_n) * size, CUBEMMI_CACHE_LINE_BYTES));
+        cubemmi_plan_copy(set, block, cubemmi_word_type(block.type), rows, cols, false, words, row_stride);
+    set->unpack(&args);
 }
 
 static void cubemmi_flip_top_bits(char *bytes, int64_t count) {
@@ -63,12 +55,12 @@ static void cubemmi_flip_top_bits(char *bytes, int64_t count) {
 static void cubemmi_pack_panels(const cubemmi_cpu_kernel *kernel, cubemmi_matrix block, int depth, int cols,
                                 char *words, int64_t width, int64_t panel_stride) {
     const int tile_n = kernel->kernel.blueprint.tiling.tile.n;
-    cubemmi_copy_args args = cubemmi_plan_copy(kernel->packer, block, kernel->staged, depth, cols, true, words, width);
-    args.panel_vectors = tile_n / cubemmi_packed_lanes(kernel->packer, block.type);
+    cubemmi_copy_args args = cubemmi_plan_copy(kernel->set, block, kernel->staged, depth, cols, true, words, width);
+    args.panel_vectors = tile_n / cubemmi_lanes_in(kernel->set->packing_bytes, block.type);
     args.vector_stride = panel_stride / args.panel_vectors;
-    kernel->packer->pack(&args);
+    kernel->set->pack(&args);
     if (cubemmi_flips_rhs(kernel)) cubemmi_flip_top_bits(words, cubemmi_ceil_div(cols, tile_n) * panel_stride);
-    if (kernel->packer->flush_guard) cubemmi_note_exponents(kernel, depth, cols, words, width, panel_stride);
+    if (kernel->set->flush_guard) cubemmi_note_exponents(kernel, depth, cols, words, width, panel_stride);
 }
 
 /* Cuts a block of any size into partitions that are `tiles` wide. It leaves the arguments changed. */
@@ -76,7 +68,7 @@ CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cu
     const int width = kernel->kernel.blueprint.tiling.tile.n * tiles;
     const int64_t row_bytes = (int64_t)width * cubemmi_word_size(kernel->staged);
     cubemmi_tile_function *const multiply =
-        kernel->packer->flush_guard ? cubemmi_guard_tile(kernel, args) : kernel->multiply;
+        kernel->set->flush_guard ? cubemmi_guard_tile(kernel, args) : kernel->multiply;
     for (int left = args->cols; left > 0; left -= width) {
         args->cols = cubemmi_min(left, width);
         multiply(args);

@@ -2,11 +2,7 @@
  * panel in the panel's last word, so the note goes wherever the panel does. */
 #pragma once
 
-#include "cpu/config/kernels.h"
-
-static inline int64_t cubemmi_note_bytes(const cubemmi_cpu_kernel *kernel) {
-    return kernel->packer->flush_guard ? (int64_t)sizeof(int) : 0;
-}
+#include "cpu/config/stage.h"
 
 static inline int cubemmi_words_along(const cubemmi_cpu_kernel *kernel, int depth) {
     return (depth * cubemmi_element_size(kernel->staged) + 3) / 4;
@@ -19,15 +15,15 @@ static void cubemmi_note_exponents(const cubemmi_cpu_kernel *kernel, int depth, 
     for (; cols > 0; cols -= tile_n, panel += panel_stride) {
         const int count = cubemmi_min(cols, tile_n);
         const bool is_dense = count * size == width; /* and so is one long row */
-        const int least = kernel->packer->flush_guard->least_exponent(panel, width, is_dense ? 1 : rows,
-                                                                      is_dense ? rows * count : count);
+        const int least = kernel->set->flush_guard->least_exponent(panel, width, is_dense ? 1 : rows,
+                                                                   is_dense ? rows * count : count);
         memcpy(panel + panel_stride - sizeof least, &least, sizeof least);
     }
 }
 
 /* The tile for inputs that are both staged. */
 static cubemmi_tile_function *cubemmi_guard_tile(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_args *args) {
-    const cubemmi_flush_guard *const guard = kernel->packer->flush_guard;
+    const cubemmi_flush_guard *const guard = kernel->set->flush_guard;
     if (args->depth == 0) return kernel->multiply;
     const int lhs =
         guard->least_exponent(args->lhs, args->lhs_stride, args->rows, cubemmi_words_along(kernel, args->depth));

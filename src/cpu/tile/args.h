@@ -34,6 +34,8 @@ typedef struct cubemmi_tile_epilogue {
     const cubemmi_coefficients *coefficients;
 } cubemmi_tile_epilogue;
 
+struct cubemmi_coded_block;
+
 /* A partition: rows of tiles, over one block of K. */
 typedef struct cubemmi_tile_args {
     int rows, cols, depth;        /* in elements */
@@ -47,7 +49,8 @@ typedef struct cubemmi_tile_args {
     bool prefetches_out;
     cubemmi_tile_epilogue epilogue;
     cubemmi_lookahead *ahead;
-    char *sums; /* room for all of them, for a streaming tile */
+    char *scratch;                           /* as much as the kernel asks for */
+    const struct cubemmi_coded_block *coded; /* for a tile that unpacks codes */
 } cubemmi_tile_args;
 
 typedef void cubemmi_tile_function(const cubemmi_tile_args *args);
@@ -152,14 +155,9 @@ typedef struct cubemmi_flush_guard {
     cubemmi_tile_function *multiply; /* for the blocks for which it is not */
 } cubemmi_flush_guard;
 
-/* What the kernels of an instruction set share. */
-typedef struct cubemmi_packer {
-    cubemmi_copy_function *pack, *unpack;
-    int vector_bytes; /* 0 if a vector is one word of any size */
-    void (*multiply_square)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns);
-    const cubemmi_flush_guard *flush_guard; /* NULL for most */
-} cubemmi_packer;
-
-CUBEMMI_FOLDED int cubemmi_packed_lanes(const cubemmi_packer *packer, cubemm_type type) {
-    return cubemmi_max(packer->vector_bytes >> (cubemmi_word_size(type) == 8 ? 3 : 2), 1);
-}
+/* Where a block of rhs is packed: a panel for each `cols` columns, whose rows are `width` bytes apart. */
+typedef struct cubemmi_panels {
+    char *words;
+    int cols;
+    int64_t width, stride;
+} cubemmi_panels;

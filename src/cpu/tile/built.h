@@ -5,8 +5,7 @@
 #include "cpu/tile/compiler.h"
 #include "problem/families.h"
 
-/* The rows for each type of lhs. Decoding multiplies with those of f32, and tail columns with those of the staged type.
- */
+/* The rows for each type of lhs. Tail columns need those of the staged type. */
 #if CUBEMMI_HAS_F32 || CUBEMMI_HAS_F16 || CUBEMMI_HAS_BF16 || CUBEMMI_HAS_QUANTIZED
 #define CUBEMMI_BUILDS_F32 1
 #else
@@ -17,6 +16,7 @@
 #else
 #define CUBEMMI_BUILDS_I32 0
 #endif
+#define CUBEMMI_BUILDS_NO_TYPE CUBEMMI_HAS_QUANTIZED /* a row that takes any lhs */
 #define CUBEMMI_BUILDS_F64 CUBEMMI_HAS_F64
 #define CUBEMMI_BUILDS_F16 CUBEMMI_HAS_F16
 #define CUBEMMI_BUILDS_BF16 CUBEMMI_HAS_BF16

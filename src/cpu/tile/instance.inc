@@ -20,8 +20,6 @@
 #include "cpu/tile/square.inc"
 #include "cpu/tile/pack.inc"
 #include "cpu/tile/unpack.inc"
-static const cubemmi_packer CUBEMMI_ISA(packer) = {CUBEMMI_ISA(pack), CUBEMMI_ISA(unpack), CUBEMMI_ISA(vector_bytes),
-                                                   CUBEMMI_ISA(multiply_square), NULL};
 #endif
 #endif
 #include "cpu/tile/register.inc"

@@ -5,9 +5,9 @@
 /* The block that will be loaded next, which tiles prefetch a little at a time while they multiply this one. Without
  * it, a product with one short side would wait for memory and compute in turns. */
 typedef struct cubemmi_lookahead {
-    uintptr_t row_block; /* the first of the lines that are being fetched side by side */
-    uintptr_t stride;    /* from line to line */
-    int lines;           /* left, from `band` on */
+    uintptr_t first;  /* the first of the lines that are being fetched side by side */
+    uintptr_t stride; /* from line to line */
+    int lines;        /* left, from the first on */
     int offset, line_bytes;
 } cubemmi_lookahead;
 
@@ -23,11 +23,11 @@ CUBEMMI_FOLDED void cubemmi_prefetch_lines(uintptr_t address, uintptr_t stride, 
 /* Prefetches a little more. It returns false once there is nothing left. */
 CUBEMMI_FOLDED bool cubemmi_look_ahead(cubemmi_lookahead *ahead) {
     if (ahead->lines <= 0) return false;
-    cubemmi_prefetch_lines(ahead->row_block + (uintptr_t)ahead->offset, ahead->stride, CUBEMMI_LOOKAHEAD_LINES);
+    cubemmi_prefetch_lines(ahead->first + (uintptr_t)ahead->offset, ahead->stride, CUBEMMI_LOOKAHEAD_LINES);
     ahead->offset += CUBEMMI_CACHE_LINE_BYTES;
     if (ahead->offset >= ahead->line_bytes) {
         ahead->offset = 0;
-        ahead->row_block += CUBEMMI_LOOKAHEAD_LINES * ahead->stride;
+        ahead->first += CUBEMMI_LOOKAHEAD_LINES * ahead->stride;
         ahead->lines -= CUBEMMI_LOOKAHEAD_LINES;
     }
     return true;

@@ -59,9 +59,9 @@ static inline bool cubemmi_holds_words(cubemmi_matrix matrix) {
 static inline void cubemmi_set_prefetch(cubemmi_lookahead *ahead, cubemmi_matrix block, int64_t rows, int64_t cols) {
     const int size = cubemmi_element_size(block.type);
     const bool by_rows = block.col_stride == size;
-    ahead->row_block = (uintptr_t)block.data;
+    ahead->first = (uintptr_t)block.data;
     ahead->stride = (uintptr_t)(by_rows ? block.row_stride : block.col_stride);
     ahead->lines = (int)(by_rows ? rows : block.row_stride == size ? cols : 0);
-    ahead->line_bytes = (int)((by_rows ? cols : rows) * size + (int64_t)(ahead->row_block % CUBEMMI_CACHE_LINE_BYTES));
+    ahead->line_bytes = (int)((by_rows ? cols : rows) * size + (int64_t)(ahead->first % CUBEMMI_CACHE_LINE_BYTES));
     ahead->offset = 0;
 }

@@ -83,7 +83,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
 
 CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                       const cubemmi_tile_args *args) {
-    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)args->sums;
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)args->scratch;
     const int lanes = CUBEMMI_ISA(lanes)(type), rows = args->rows, vectors = (args->cols + lanes - 1) / lanes;
     const cubemm_type word = cubemmi_word_type(type);
     (void)tile;

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "cpu/global/activation.h"
-#include "cpu/stage/tail_columns.h"
+#include "cpu/config/small.h"
+#include "cpu/config/validate.h"
 
 enum {
     CUBEMMI_PAGE_BYTES = 4096,         /* hardware prefetches well along lines that are this long */
@@ -23,22 +23,17 @@ typedef struct cubemmi_matrices {
     cubemmi_matrix lhs, rhs, out, bias, aux;
 } cubemmi_matrices;
 
-/* A part of a worker's scratch memory. */
-typedef struct cubemmi_stage {
-    int64_t rows; /* 0 if it is not used */
-    int64_t stride, offset;
-} cubemmi_stage;
-
 typedef struct cubemmi_cpu_global_config {
     const cubemmi_cpu_kernel *kernel;
-    const cubemmi_problem *problem;
     int64_t m, n, k;          /* as the kernel sees them, which a swapped one does transposed */
-    cubemmi_matrices strides; /* without data */
+    cubemmi_matrices strides; /* without data; those of a quantised input are 0 */
+    bool decodes_lhs, decodes_rhs, unpacks_rhs;
+    bool is_small; /* each whole matrix is one block, for global/small.h */
     cubemm_size block;
     int partition_tiles;
     int64_t panel_width;
-    int64_t row_block; /* rows that pass one block of rhs */
-    cubemmi_stage lhs, rhs, out, bias, streamed_sums;
+    int64_t row_block;                       /* rows that pass one block of rhs */
+    cubemmi_stage lhs, rhs, out, bias, tile; /* the last is for tiles and decoders to use as they like */
     int64_t scratch_bytes;
     int tail_cols;
     bool prefetches_lhs, prefetches_rhs, prefetches_out;
@@ -55,21 +50,36 @@ static inline int cubemmi_follow_cache(int count, int64_t cache, int64_t nominal
 
 /* Whether rhs has whole lines in even a narrow block, and lhs is cheap to read again for each: as it is, or because the
  * batch level will pack all of it once. */
-static inline bool cubemmi_streams_columns(const cubemmi_cpu_global_config *global) {
+static inline bool cubemmi_streams_columns(const cubemmi_cpu_global_config *global, const cubemmi_problem *problem) {
     const cubemmi_matrix *const rhs = &global->strides.rhs;
     if (global->m > cubemmi_min64(CUBEMMI_MOST_REREAD_ROWS, global->n) ||
-        rhs->row_stride != cubemmi_element_size(rhs->type))
+        (rhs->row_stride != cubemmi_element_size(rhs->type) && !global->unpacks_rhs))
         return false;
     const bool is_packed_once =
-        global->problem->batches == 1 && !global->problem->grouped && global->n >= CUBEMMI_REUSED_LHS_COLS &&
+        problem->batches == 1 && !problem->grouped && global->n >= CUBEMMI_REUSED_LHS_COLS &&
         global->k <= CUBEMMI_REREAD_LHS_BYTES / (global->m * cubemmi_element_size(global->kernel->staged));
     return is_packed_once || cubemmi_holds_words(global->strides.lhs);
+}
+
+/* A tile that unpacks codes passes all of a block's rows by each group, so a few rows can be as deep as many are in
+ * all. Codes that cross K are interleaved in a stage first, and a few rows want long runs of them. */
+static inline void cubemmi_shape_code_blocks(const cubemmi_cpu_global_config *global, const cubemmi_problem *problem,
+                                             int *wide, int *depth) {
+    const cubemm_tiling *const tiling = &global->kernel->kernel.blueprint.tiling;
+    const int64_t rows = problem->batch_invariant ? INT32_MAX : cubemmi_round_up(global->m, tiling->tile.m);
+    if (problem->rhs.row_stride == 1) {
+        *depth *= (int)cubemmi_max64(tiling->tile.m * tiling->stage.m / rows, 1);
+        return;
+    }
+    *depth = rows > tiling->tile.m ? CUBEMMI_PANEL_CHUNK : CUBEMMI_PANEL_CHUNK / 4;
+    *wide = CUBEMMI_NOMINAL_LEVEL_2 / 2 / *depth / tiling->tile.n;
 }
 
 /* A partition's part of rhs fills half of the level-2 cache, a block of lhs most of the rest, and a whole block of rhs
  * a part of level 3. What one side of a partition does not use, the other gets. But with few rows, rhs comes from
  * memory as fast as it is used, so its blocks are those that the lookahead can cover. */
-static inline void cubemmi_choose_blocks(cubemmi_cpu_global_config *global, cubemmi_caches caches, bool has_panels) {
+static inline void cubemmi_choose_blocks(cubemmi_cpu_global_config *global, const cubemmi_problem *problem,
+                                         cubemmi_caches caches, bool has_panels) {
     const cubemm_blueprint *const blueprint = &global->kernel->kernel.blueprint;
     const cubemm_tiling *const tiling = &blueprint->tiling;
     int depth = tiling->tile.k * tiling->partition.k;
@@ -78,36 +88,48 @@ static inline void cubemmi_choose_blocks(cubemmi_cpu_global_config *global, cube
         tiles = cubemmi_follow_cache(tiles, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
         high = cubemmi_follow_cache(high, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
         wide = cubemmi_follow_cache(wide, caches.level_3, CUBEMMI_NOMINAL_LEVEL_3, 1);
-        if (has_panels ? global->m <= (int64_t)tiling->tile.m * high : cubemmi_streams_columns(global))
+        if (has_panels ? global->m <= (int64_t)tiling->tile.m * high : cubemmi_streams_columns(global, problem))
             wide = cubemmi_max(tiles / 2, 1);
     }
     if (global->kernel->kind == CUBEMMI_KIND_streamed && global->m < tiling->tile.m)
-        wide *= tiling->tile.m / (int)global->m;   /* the same room for sums, and longer runs */
-    if (global->m <= tiling->tile.m) tiles = wide; /* one row of tiles comes back to nothing */
+        wide *= tiling->tile.m / (int)global->m; /* the same room for sums, and longer runs */
+    if (cubemmi_reads_codes(global->kernel)) cubemmi_shape_code_blocks(global, problem, &wide, &depth);
+    if (global->m <= tiling->tile.m || cubemmi_reads_codes(global->kernel))
+        tiles = wide; /* no tile comes back to rhs */
     const int width = tiling->tile.n * tiling->partition.n;
     global->block.m = (int)cubemmi_even_block(global->m, (int64_t)tiling->tile.m * high, tiling->tile.m);
     global->block.n = (int)cubemmi_even_block(global->n, (int64_t)tiling->tile.n * wide, tiling->tile.n);
-    if (blueprint->swapped && !global->problem->batch_invariant)
+    if (blueprint->swapped && !problem->batch_invariant)
         depth *= cubemmi_max(width / cubemmi_max(global->block.n, tiling->tile.n), 1);
-    global->block.k = (int)cubemmi_even_block(global->k, depth, cubemmi_min(depth, CUBEMMI_LOOKAHEAD_STEPS));
+    const int grain =
+        global->decodes_lhs || global->decodes_rhs ? (int)CUBEMMI_PANEL_CHUNK : (int)CUBEMMI_LOOKAHEAD_STEPS;
+    global->block.k = (int)cubemmi_even_block(global->k, depth, cubemmi_min(depth, grain));
     global->partition_tiles = tiles;
     if (global->block.n > tiles * tiling->tile.n && global->k) global->partition_tiles *= depth / global->block.k;
 }
 
-/* `rows` of at least `bytes` each. An odd number of cache lines apart, rows do not evict each other. */
-static inline cubemmi_stage cubemmi_stage_for(int64_t rows, int64_t bytes) {
-    const cubemmi_stage stage = {rows, cubemmi_round_up(bytes, CUBEMMI_CACHE_LINE_BYTES) | CUBEMMI_CACHE_LINE_BYTES, 0};
-    return stage;
+/* The stage that the loader of rhs fills. */
+static inline cubemmi_stage cubemmi_stage_rhs(const cubemmi_cpu_global_config *global, const cubemmi_problem *problem) {
+    const cubemmi_cpu_kernel *const kernel = global->kernel;
+    const int tile_n = kernel->kernel.blueprint.tiling.tile.n;
+    const int64_t panels = global->k ? cubemmi_ceil_div(global->block.n, tile_n) : 0,
+                  line_bytes = cubemmi_lhs_bytes(kernel, global->block.k);
+    if (kernel->rhs_loader == CUBEMMI_LOAD_PANELS)
+        return cubemmi_stage_for(panels, line_bytes / cubemmi_word_size(kernel->staged) * global->panel_width +
+                                             cubemmi_note_bytes(kernel));
+    if (cubemmi_reads_codes(kernel) && problem->rhs.row_stride != 1)
+        return cubemmi_stage_for(panels, cubemmi_code_panel_bytes(problem->rhs.type, global->block.k, tile_n));
+    return cubemmi_stage_for(kernel->rhs_loader == CUBEMMI_LOAD_ROWS ? panels * tile_n : 0, line_bytes);
 }
 
-static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, cubemmi_caches caches) {
+static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, const cubemmi_problem *problem,
+                                        cubemmi_caches caches) {
     const cubemmi_cpu_kernel *const kernel = global->kernel;
-    const cubemm_blueprint *const blueprint = &kernel->kernel.blueprint;
     const cubemmi_matrix lhs = global->strides.lhs;
     const cubemm_size block = global->block;
-    const int tile_n = blueprint->tiling.tile.n, size = cubemmi_element_size(kernel->staged);
-    const int64_t depth_bytes = cubemmi_round_up((int64_t)block.k * size, 4);
-    const bool packs_rhs = global->k && CUBEMMI_PACKS(kernel->kind);
+    const int tile_n = kernel->kernel.blueprint.tiling.tile.n, size = cubemmi_element_size(kernel->staged);
+    const int64_t depth_bytes = cubemmi_lhs_bytes(kernel, block.k);
+    const bool packs_rhs = global->k && kernel->rhs_loader == CUBEMMI_LOAD_PANELS;
     const bool reads_lhs =
         kernel->kind == CUBEMMI_KIND_direct
             ? cubemmi_holds_words(lhs) || lhs.row_stride == size ||
@@ -116,9 +138,7 @@ static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, cubem
                   !(packs_rhs && block.n >= cubemmi_max(CUBEMMI_REUSED_LHS_COLS, CUBEMMI_REUSED_LHS_TILES * tile_n));
     const int64_t lookahead_bytes = (caches.level_2 ? caches.level_2 : (int64_t)CUBEMMI_NOMINAL_LEVEL_2) / 2;
     global->panel_width = cubemmi_panel_width(kernel, global->n);
-    global->rhs = cubemmi_stage_for(packs_rhs ? cubemmi_ceil_div(block.n, tile_n) : 0,
-                                    depth_bytes / cubemmi_word_size(kernel->staged) * global->panel_width +
-                                        cubemmi_note_bytes(kernel));
+    global->rhs = cubemmi_stage_rhs(global, problem);
     global->lhs = cubemmi_stage_for(global->k && !reads_lhs ? block.m : 0, depth_bytes);
     /* Only the larger operand is worth prefetching, and only a block that will still be in the cache at its turn. */
     global->prefetches_rhs = packs_rhs && global->m <= global->n && block.n * depth_bytes <= lookahead_bytes;
@@ -126,12 +146,12 @@ static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, cubem
                              (!reads_lhs || depth_bytes < CUBEMMI_PAGE_BYTES);
 }
 
-/* Partial sums that out cannot hold wait in a stage for the next block of K, and its size bounds the band. */
-static inline void cubemmi_stage_outputs(cubemmi_cpu_global_config *global) {
+/* Partial sums that out cannot hold wait in a stage for the next block of K, and its size bounds the row block. */
+static inline void cubemmi_stage_outputs(cubemmi_cpu_global_config *global, const cubemmi_problem *problem) {
     const cubemmi_matrix out = global->strides.out, bias = global->strides.bias;
     const cubemm_size block = global->block;
     const int64_t row_bytes = (int64_t)block.n * cubemmi_word_size(out.type);
-    const bool packs_out = !cubemmi_holds_words(out) || cubemmi_may_read_out_last(global->problem);
+    const bool packs_out = !cubemmi_holds_words(out) || cubemmi_may_read_out_last(problem);
     const bool keeps_sums = packs_out && global->k > block.k;
     const bool packs_bias = bias.type && !cubemmi_holds_words(bias);
     /* With a short K, a tile that is several lines wide has too many to prefetch for its work. */
@@ -144,30 +164,39 @@ static inline void cubemmi_stage_outputs(cubemmi_cpu_global_config *global) {
     }
     global->out = cubemmi_stage_for(keeps_sums ? global->row_block : packs_out ? block.m : 0, row_bytes);
     global->bias = cubemmi_stage_for(!packs_bias ? 0 : bias.row_stride ? block.m : 1, row_bytes);
-    global->streamed_sums = cubemmi_stage_for(global->kernel->kind == CUBEMMI_KIND_streamed ? block.m : 0, row_bytes);
-}
-
-/* Gives the stages their offsets, and returns the bytes of all. */
-static inline int64_t cubemmi_line_up(cubemmi_stage *const *stages, size_t count) {
-    int64_t bytes = 0;
-    for (size_t i = 0; i < count; i++) {
-        stages[i]->offset = bytes;
-        bytes += stages[i]->rows * stages[i]->stride;
-    }
-    return bytes;
+    global->tile = cubemmi_stage_for(global->kernel->kind == CUBEMMI_KIND_streamed ? block.m : 0, row_bytes);
+    if (global->decodes_lhs || global->decodes_rhs)
+        global->tile =
+            cubemmi_stage_for(1, global->tile.rows * global->tile.stride +
+                                     ((int)CUBEMMI_CODE_SCRATCH_VECTORS + block.m) * CUBEMMI_CACHE_LINE_BYTES);
 }
 
 /* The last step, once the batch level has taken away the stages that workers share. */
 static inline void cubemmi_place_stages(cubemmi_cpu_global_config *global) {
-    cubemmi_stage *const stages[] = {&global->rhs, &global->lhs, &global->out, &global->bias, &global->streamed_sums};
-    global->scratch_bytes = cubemmi_line_up(stages, sizeof stages / sizeof *stages);
+    cubemmi_stage *const stages[] = {&global->rhs, &global->lhs, &global->out, &global->bias, &global->tile};
+    global->scratch_bytes = 0;
+    for (size_t i = 0; i < sizeof stages / sizeof *stages; i++) {
+        stages[i]->offset = global->scratch_bytes;
+        global->scratch_bytes += stages[i]->rows * stages[i]->stride;
+    }
+}
+
+/* Which inputs reach their tiles by way of a source, where others need only their strides. */
+static inline void cubemmi_find_decoded_inputs(cubemmi_cpu_global_config *global, const cubemmi_problem *problem) {
+    const cubemmi_cpu_kernel *const kernel = global->kernel;
+    const bool decodes = cubemmi_decodes_inputs(kernel) && problem->k, swapped = kernel->kernel.blueprint.swapped;
+    global->decodes_lhs = decodes && (cubemmi_is_quantized(swapped ? &problem->rhs : &problem->lhs) ||
+                                      kernel->lhs_loader == CUBEMMI_LOAD_BYTES);
+    global->decodes_rhs = decodes && cubemmi_is_quantized(swapped ? &problem->lhs : &problem->rhs);
+    global->unpacks_rhs = global->decodes_rhs && cubemmi_unpacks_to_panels(kernel, problem);
+    if (global->decodes_lhs) global->strides.lhs.row_stride = global->strides.lhs.col_stride = 0;
+    if (global->decodes_rhs) global->strides.rhs.row_stride = global->strides.rhs.col_stride = 0;
 }
 
 static void cubemmi_configure_global(cubemmi_cpu_global_config *global, const cubemmi_cpu_kernel *kernel,
                                      const cubemmi_problem *problem, cubemmi_caches caches, bool has_panels) {
     const bool swapped = kernel->kernel.blueprint.swapped;
     global->kernel = kernel;
-    global->problem = problem;
     global->m = swapped ? problem->n : problem->m;
     global->n = swapped ? problem->m : problem->n;
     global->k = problem->k;
@@ -176,11 +205,21 @@ static void cubemmi_configure_global(cubemmi_cpu_global_config *global, const cu
     global->strides.out = cubemmi_strides_of(&problem->out, swapped);
     global->strides.bias = cubemmi_strides_of(&problem->bias, swapped);
     global->strides.aux = cubemmi_strides_of(problem->aux_role ? &problem->aux : &problem->out, swapped);
-    cubemmi_set_coefficients(&global->first, problem->lhs.type, problem->alpha, problem->beta);
-    cubemmi_set_coefficients(&global->later, problem->lhs.type, problem->alpha, 1);
-    cubemmi_choose_blocks(global, caches, has_panels);
+    global->is_small = !has_panels && cubemmi_is_one_block(kernel, problem);
+    cubemmi_find_decoded_inputs(global, problem);
+    cubemmi_set_coefficients(&global->first, kernel->staged, problem->alpha, problem->beta);
+    cubemmi_set_coefficients(&global->later, kernel->staged, problem->alpha, 1);
+    cubemmi_choose_blocks(global, problem, caches, has_panels);
     global->tail_cols = cubemmi_count_tail_cols(kernel, problem, global->block.k);
-    cubemmi_stage_inputs(global, caches);
-    cubemmi_stage_outputs(global);
+    cubemmi_stage_inputs(global, problem, caches);
+    cubemmi_stage_outputs(global, problem);
     if (has_panels) global->rhs.rows = 0;
+}
+
+static inline int64_t cubemmi_panels_across(const cubemmi_cpu_global_config *global, int64_t cols) {
+    return cubemmi_ceil_div(cols, global->kernel->kernel.blueprint.tiling.tile.n);
+}
+
+static inline int64_t cubemmi_count_panels(const cubemmi_cpu_global_config *global, int64_t cols, int64_t depth) {
+    return cubemmi_panels_across(global, cols) * cubemmi_ceil_div(depth, global->block.k);
 }

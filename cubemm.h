@@ -16822,10 +16822,10 @@ static bool cubemmi_suits_plan(const cubemm_packed *packed, const cubemm_plan *p
            (!a->has_panels || !plan->kernel || plan->kernel->blueprint.instruction_set == packed->instruction_set);
 }
 
-/* Any batch axes must only repeat it. */
+/* Any batch axes must only repeat it, and its scales. */
 static bool cubemmi_is_one_matrix(const cubemm_tensor *tensor) {
     for (int axis = 0; axis < tensor->rank - 2; axis++)
-        if (tensor->shape[axis] > 1 && tensor->strides[axis]) return false;
+        if (tensor->shape[axis] > 1 && (tensor->strides[axis] || (cubemmi_has_scales(tensor) && tensor->scales.strides[axis]))) return false;
     return true;
 }
 
@@ -18659,11 +18659,12 @@ CUBEMMI_OUTLINED void cubemmi_multiply_tail_cols(const cubemmi_cpu_kernel *kerne
     }
 }
 
-/* Only the block that has the last column has the tail columns, since the others are whole tiles wide. */
+/* Only the block that has the last column has the tail columns, since the others are whole tiles wide. A slice of a
+ * group may have fewer than its height has. */
 CUBEMMI_FOLDED void cubemmi_multiply_loaded(const cubemmi_cpu_kernel *kernel, cubemmi_tile_args *args, int tiles,
                                             int tail_cols) {
-    if (tail_cols && args->cols % kernel->kernel.blueprint.tiling.tile.n)
-        cubemmi_multiply_tail_cols(kernel, args, tail_cols);
+    if (tail_cols) tail_cols = cubemmi_min(tail_cols, args->cols % kernel->kernel.blueprint.tiling.tile.n);
+    if (tail_cols) cubemmi_multiply_tail_cols(kernel, args, tail_cols);
     cubemmi_multiply_blocks(kernel, args, tiles);
 }
 

@@ -33,6 +33,37 @@ static __m512 emulated_conversion(uint16_t mask, __m512i words) {
     return _mm512_loadu_ps(floats);
 }
 
+/* The library's masks on these are always full. */
+static __m512 emulated_halves(__m256i halves) {
+    const __m256 parts[] = {_mm256_cvtph_ps(_mm256_castsi256_si128(halves)),
+                            _mm256_cvtph_ps(_mm256_extracti128_si256(halves, 1))};
+    return _mm512_loadu_ps(parts);
+}
+
+static __m512i emulated_widening(__m256i halves) {
+    const __m256i parts[] = {_mm256_cvtepu16_epi32(_mm256_castsi256_si128(halves)),
+                             _mm256_cvtepu16_epi32(_mm256_extracti128_si256(halves, 1))};
+    return _mm512_loadu_si512(parts);
+}
+
+static __m256i emulated_narrowing(__m512i vector) {
+    uint32_t words[16];
+    uint16_t halves[16];
+    memcpy(words, &vector, sizeof words);
+    for (int i = 0; i < 16; i++) halves[i] = (uint16_t)words[i];
+    return _mm256_loadu_si256((const __m256i *)halves);
+}
+
+#undef _mm512_maskz_cvtph_ps
+#undef _mm512_maskz_cvtepu16_epi32
+#undef _mm512_maskz_cvtepi32_epi16
+#undef _mm512_maskz_sllv_epi32
+#undef _mm512_maskz_srlv_epi32
+#define _mm512_maskz_cvtph_ps(mask, halves) emulated_halves(halves)
+#define _mm512_maskz_cvtepu16_epi32(mask, halves) emulated_widening(halves)
+#define _mm512_maskz_cvtepi32_epi16(mask, words) emulated_narrowing(words)
+#define _mm512_maskz_sllv_epi32(mask, words, bits) _mm512_sllv_epi32(words, bits)
+#define _mm512_maskz_srlv_epi32(mask, words, bits) _mm512_srlv_epi32(words, bits)
 #undef _mm512_extractf32x8_ps
 #undef _mm512_maskz_cvtepi32_ps
 #define _mm512_extractf32x8_ps emulated_half

@@ -172,13 +172,8 @@ static void draw_shape(crossing *test, bool large) {
     } while (elements > most_elements || (large && elements < most_elements / 4));
 }
 
-static bool can_be_packed(const crossing *test) {
-    return !is_decoded(test) || !is_quantized_type(test->rhs.type);
-}
-
 bool is_ruled_out(const crossing *test) {
-    if (is_integer_type(test->out_type) && (test->epilogue.activation || test->epilogue.role)) return true;
-    return test->packed_rows && !can_be_packed(test);
+    return is_integer_type(test->out_type) && (test->epilogue.activation || test->epilogue.role);
 }
 
 crossing draw_crossing(uint64_t seed, bool may_be_large) {
@@ -197,9 +192,10 @@ crossing draw_crossing(uint64_t seed, bool may_be_large) {
     test.precision = ONE_OF(cubemm_precision, CUBEMM_PRECISION_FULL, CUBEMM_PRECISION_FULL, CUBEMM_PRECISION_TF32,
                             CUBEMM_PRECISION_FLEX32, CUBEMM_PRECISION_INT8, CUBEMM_PRECISION_INT8);
     test.batch_invariant = one_in(3);
-    if (backend.is_host && one_in(can_be_packed(&test) ? 3 : 64)) test.packed_rows = ONE_OF(int64_t, 1, 9, 1000);
+    if (backend.is_host && one_in(3)) test.packed_rows = ONE_OF(int64_t, 1, 9, 1000);
     if (test.packed_rows)
         *(test.groups.present || one_in(4) ? &test.rhs.data.repeated : &test.rhs.data.broadcast) |= BATCHES;
+    if (test.packed_rows) test.rhs.scales.repeated |= BATCHES;
     test.forced = !test.packed_rows && one_in(4);
     test.manner.threading = backend.is_host ? (threading)below(THREADINGS) : OWN_THREADS;
     test.manner.threads = 2 + (int)below(MOST_CROSSING_THREADS - 1);

@@ -321,6 +321,12 @@ static void visit_edges(const visitor *to) {
     emit_pair(to, plain, planar, (test_case){.name = "partial-group", .m = 1, .n = 9, .k = 1376});
     emit_pair(to, q8_0, q8_0, (test_case){.name = "extremes", .m = 2, .n = 3, .k = 32, .data = DATA_EXTREME});
     emit_pair(to, plain, q4_0, (test_case){.name = "invariant", .m = 2, .n = 9, .k = 576, .batch_invariant = true});
+    for (int i = 0; i < COUNT(floats); i++) {
+        coding by_rows = coding_of(floats[i], CUBEMM_NO_TYPE, 0, 0);
+        by_rows.data.column_major = true;
+        emit_pair(to, coding_of(floats[(i + 1) % COUNT(floats)], CUBEMM_NO_TYPE, 0, 0), by_rows,
+                  (test_case){.name = "row-major", .m = 2, .n = 45, .k = 29});
+    }
 }
 
 /* An activation and an aux that go together. */

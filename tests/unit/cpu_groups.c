@@ -69,6 +69,28 @@ Test(cpu_groups, long_groups_and_wide_rows_have_the_bits_of_single_rows, .init =
     }
 }
 
+/* A group's config is that of a height, whose last few rows may go to dot products although the group ends sooner. */
+Test(cpu_groups, a_group_that_is_lower_than_its_height_keeps_to_its_own_rows) {
+    enum { LONG = 512, WIDE = 200 };
+    static const int32_t heights[][3] = {{4, 1, 3}, {68, 3, 65}, {20, 3, 17}, {66, 1, 65}};
+    for (size_t i = 0; i < COUNT(weights); i++) weights[i] = (float)random_below(5);
+    for (int i = 0; i < (int)COUNT(heights) * cubemm_cpu_kernel_count(); i++) {
+        const int32_t *const own = heights[i % (int)COUNT(heights)], m = own[0];
+        const float *const lhs = weights + 2 * WIDE * LONG;
+        const cubemm_options options = {.groups.counts = own + 1, .kernel = cubemm_cpu_kernel(i / (int)COUNT(heights))};
+        const cubemm_tensor w = cubemm_strided(weights, CUBEMM_F32, 3, EXTENTS(2, WIDE, LONG), NULL);
+        if (cubemm_matmul(rows_of(lhs, 0, m, LONG), cubemm_transposed(w),
+                          cubemm_transposed(rows_of(actual, 0, WIDE, m)), &options))
+            continue;
+        for (int at = 0; at < m * WIDE; at++) {
+            const int row = at % m, line = (row >= own[1]) * WIDE + at / m;
+            float sum = 0;
+            for (int k = 0; k < LONG; k++) sum += lhs[row * LONG + k] * weights[line * LONG + k];
+            if (actual[at] != sum) cr_assert_fail("row %d of %d is wrong with %s", row, m, options.kernel->name);
+        }
+    }
+}
+
 static void backwards(void *context, cubemm_task *task, void *argument, int count) {
     ++*(int *)context;
     while (count--) task(argument, count);
@@ -198,6 +220,13 @@ Test(cpu_groups, bad_pointers_are_refused_before_any_write, .init = fill) {
     expect_refusal(PAIR(0, x, NULL), one, out, options, "pointer 1 of lhs is NULL");
     options.groups.counts = INDICES(0, 4);
     expect_refusal(one, in, rows_of(actual, 0, 4, 4), options, "one 4x4 matrix");
+    cubemm_packed_destroy(packed);
+
+    const cubemm_tensor codes = cubemm_row_major(x, CUBEMM_I8, 4, 4),
+                        twice = cubemm_strided(NULL, CUBEMM_I8, 3, EXTENTS(2, 4, 4), EXTENTS(0, 4, 1));
+    cr_assert(!cubemm_pack_rhs(&packed, CUBEMM_F32, 4, cubemm_scaled(codes, x, CUBEMM_F32, 0, 1), NULL));
+    options.packed_rhs = packed;
+    expect_refusal(one, cubemm_scaled(twice, x, CUBEMM_F32, 0, 1), rows_of(actual, 0, 4, 4), options, "one 4x4 matrix");
     cubemm_packed_destroy(packed);
 
     options.packed_rhs = NULL;

@@ -39,8 +39,8 @@ Test(quantised_limits, scratch_stays_within_24_mib_on_any_shape) {
     }
 }
 
-/* Three bands, the last of them short: of rows, of rows in each of two batches, and of whole batches. */
-Test(quantised_limits, bands_of_activations_have_the_bits_of_single_rows) {
+/* More activations than are quantised at once: in one matrix, in two, and in many. */
+Test(quantised_limits, many_activations_have_the_bits_of_single_rows) {
     enum { ROWS = 60001, OUTPUTS = 3, DEPTH = 32 };
     static const int64_t shapes[][2] = {{1, ROWS}, {2, ROWS / 2}, {ROWS / 11, 11}};
     static float x[ROWS * DEPTH], y[ROWS * OUTPUTS], scales[ROWS];
@@ -68,6 +68,38 @@ Test(quantised_limits, bands_of_activations_have_the_bits_of_single_rows) {
                               cubemm_row_major(alone, CUBEMM_F32, 1, OUTPUTS), &options) ||
                 memcmp((char *)alone, (char *)(y + row * OUTPUTS), sizeof alone) != 0)
                 cr_assert_fail("row %lld of case %d differs", (long long)row, i);
+        }
+    }
+}
+
+/* As llama2.c has them, but with every code. Each group's sum is exact, and the scales are powers of two. */
+Test(quantised_limits, two_scaled_i8_inputs_use_integers_unasked_and_lose_nothing) {
+    enum { ROWS = 3, OUTPUTS = 21, DEPTH = 192, BLOCK = 64 };
+    static int8_t codes[(ROWS + OUTPUTS) * DEPTH];
+    float scales[(ROWS + OUTPUTS) * DEPTH / BLOCK], y[ROWS * OUTPUTS];
+    for (size_t i = 0; i < COUNT(codes); i++) codes[i] = (int8_t)(i / DEPTH % 3 ? random_below(256) - 128 : -128);
+    for (size_t i = 0; i < COUNT(scales); i++) scales[i] = (float)(1 + random_below(2));
+    const cubemm_tensor x = cubemm_scaled(cubemm_row_major(codes, CUBEMM_I8, ROWS, DEPTH), scales, CUBEMM_F32, 1,
+                                          BLOCK),
+                        w = cubemm_scaled(weights_of(codes + ROWS * DEPTH, CUBEMM_I8, OUTPUTS, DEPTH), scales,
+                                          CUBEMM_F32, BLOCK, 1),
+                        out = cubemm_row_major(y, CUBEMM_F32, ROWS, OUTPUTS);
+    for (int i = -1; i < cubemm_cpu_kernel_count(); i++) {
+        const cubemm_options options = {.kernel = cubemm_cpu_kernel(i)};
+        cubemm_plan plan;
+        if (cubemm_plan_gemm(&plan, 1, x, w, 0, out, &options)) continue;
+        cr_expect(i >= 0 || plan.kernel->blueprint.instruction_set == CUBEMM_ISA_PORTABLE ||
+                      plan.kernel->blueprint.instruction_set >= CUBEMM_ISA_NEON ||
+                      plan.kernel->blueprint.precision == CUBEMM_PRECISION_INT8,
+                  "%s was chosen", plan.kernel->name);
+        cr_assert(!cubemm_matmul(x, w, out, &options));
+        for (int at = 0; at < ROWS * OUTPUTS; at++) {
+            const int row = at / OUTPUTS, col = at % OUTPUTS;
+            double sum = 0;
+            for (int k = 0; k < DEPTH; k++)
+                sum += (double)(scales[(row * DEPTH + k) / BLOCK] * scales[k / BLOCK * OUTPUTS + col]) *
+                       codes[row * DEPTH + k] * codes[(ROWS + col) * DEPTH + k];
+            cr_assert((double)y[at] == sum, "%s gives %g for %g", plan.kernel->name, (double)y[at], sum);
         }
     }
 }

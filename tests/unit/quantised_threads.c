@@ -1,7 +1,7 @@
 /* A product with decoding, on the caller's own threads. */
 #include "views.h"
 
-enum { MOST_ROWS = 70, OUTPUTS = 300, DEPTH = 512, WORKERS = 3 };
+enum { MOST_ROWS = 70, OUTPUTS = 1500, DEPTH = 512, WORKERS = 3 };
 
 Test(quantised_threads, workers_in_any_order_give_the_bits_of_one_thread) {
     static float x[MOST_ROWS * DEPTH], weights[OUTPUTS * DEPTH], alone[MOST_ROWS * OUTPUTS],

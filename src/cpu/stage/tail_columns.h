@@ -56,10 +56,11 @@ CUBEMMI_OUTLINED void cubemmi_multiply_tail_cols(const cubemmi_cpu_kernel *kerne
     }
 }
 
-/* Only the block that has the last column has the tail columns, since the others are whole tiles wide. */
+/* Only the block that has the last column has the tail columns, since the others are whole tiles wide. A slice of a
+ * group may have fewer than its height has. */
 CUBEMMI_FOLDED void cubemmi_multiply_loaded(const cubemmi_cpu_kernel *kernel, cubemmi_tile_args *args, int tiles,
                                             int tail_cols) {
-    if (tail_cols && args->cols % kernel->kernel.blueprint.tiling.tile.n)
-        cubemmi_multiply_tail_cols(kernel, args, tail_cols);
+    if (tail_cols) tail_cols = cubemmi_min(tail_cols, args->cols % kernel->kernel.blueprint.tiling.tile.n);
+    if (tail_cols) cubemmi_multiply_tail_cols(kernel, args, tail_cols);
     cubemmi_multiply_blocks(kernel, args, tiles);
 }

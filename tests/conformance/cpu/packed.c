@@ -8,11 +8,17 @@ static bool check_packed(test_case test, int64_t rows) {
     job work;
     call *const c = &work.call;
     *(test.groups.present ? &test.rhs.repeated : &test.rhs.broadcast) = BATCHES;
+    test.rhs_coding.scales.repeated = BATCHES;
     test.no_workspace = true;
     job_start(&work, &test);
     const int skipped = c->rhs.rank - 2;
-    const cubemm_tensor matrix =
-        cubemm_strided(c->rhs.data, c->rhs.type, 2, c->rhs.shape + skipped, c->rhs.strides + skipped);
+    cubemm_tensor matrix = c->rhs;
+    matrix.rank = 2;
+    for (int axis = 0; axis < 2; axis++) {
+        matrix.shape[axis] = c->rhs.shape[skipped + axis];
+        matrix.strides[axis] = c->rhs.strides[skipped + axis];
+        matrix.scales.strides[axis] = c->rhs.scales.strides[skipped + axis];
+    }
     if (cubemm_pack_rhs(&packed, test.lhs_type, rows, matrix, &c->options)) report_fatal(work.error.message);
     job_poison_rhs(&work);
     c->rhs.data = NULL;
@@ -34,6 +40,47 @@ void packed_rhs_of_every_type(void) {
         expect(check_packed(test, 1000), "many rows of %s got no panels", cubemm_type_name(test.lhs_type));
         expect(!check_packed(test, 1), "one row of %s got panels", cubemm_type_name(test.lhs_type));
     }
+}
+
+/* Every format, in place and packed, with K in several chunks and blocks, and with scales in every way that a tile
+ * finds them. */
+void quantised_rhs_in_place_and_packed(void) {
+    static const int64_t rows[] = {1, 2, 3, 11, 70}, lengths[] = {0, 16, 32, 48, 128, 640, 7}, lines[] = {1, 1, 0, 5};
+    static const cubemm_type scales[] = {CUBEMM_F32, CUBEMM_F16, CUBEMM_BF16, CUBEMM_UE8M0, CUBEMM_UE4M3};
+    const int64_t rounds = by_level(3, 20);
+    uint64_t throws = 0;
+#define ROLL(limit) (mix(7, throws++) % (uint64_t)(limit))
+    for (int64_t i = 0; i < rounds * (CUBEMM_U2 - CUBEMM_F32 + 1); i++) {
+        const cubemm_type type = (cubemm_type)(CUBEMM_F32 + i / rounds);
+        const int64_t values = values_in_block(type), m = rows[ROLL(COUNT_OF(rows))];
+        if (type == CUBEMM_UE8M0 || type == CUBEMM_UE4M3 ||
+            (type < CUBEMM_E4M3 && type != CUBEMM_I8 && type != CUBEMM_U8))
+            continue;
+        test_case test = plain_case(CUBEMM_F32, m, m > 11 ? 18 : 37, m > 3 ? 2304 : 1280);
+        coding form = {.type = type,
+                       .data = {.pitch = ROLL(2) ? PITCH_DENSE : PITCH_ODD, .column_major = values < 32 && !ROLL(4)}};
+        if (values <= 32) test.k -= ROLL(8) || values == 32 ? 32 * (int64_t)ROLL(4) : 5;
+        if (values < 32) {
+            form.scale_type = scales[ROLL(COUNT_OF(scales))];
+            form.block_lines = lines[ROLL(COUNT_OF(lines))];
+            form.block_length = lengths[ROLL(COUNT_OF(lengths))];
+            form.scales = (placement){.pitch = PITCH_DENSE, .column_major = !ROLL(3)};
+            form.zero_point_type = !middle_code(type) || !ROLL(4) ? CUBEMM_NO_TYPE : ROLL(3) ? type : CUBEMM_F16;
+            form.padded = form.zero_point_type && ROLL(2);
+        }
+        set_rhs(&test, form);
+        test.lhs_coding.type = CUBEMM_F32;
+        test.precision = ROLL(2) ? CUBEMM_PRECISION_INT8 : CUBEMM_PRECISION_FULL;
+        test.data = test.precision ? DATA_BYTES : DATA_RANDOM;
+        test.out_type = ROLL(3) ? CUBEMM_F32 : CUBEMM_BF16;
+        test.planned = ROLL(2);
+        test.threads = 1 + (int)ROLL(3);
+        job work;
+        if (job_plan(&work, &test)) report_fatal(work.error.message);
+        job_run(&work, true);
+        check_packed(test, m);
+    }
+#undef ROLL
 }
 
 void packed_rhs_in_every_call(void) {

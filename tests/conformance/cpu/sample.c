@@ -34,9 +34,7 @@ static const cubemm_kernel *draw_kernel(dice *d) {
     for (;;) {
         const cubemm_kernel *const kernel = cubemm_cpu_kernel(roll(d, cubemm_cpu_kernel_count()));
         const cubemm_type type = kernel->blueprint.lhs;
-        if (type >= CUBEMM_F32 && type <= CUBEMM_BF16 && kernel->blueprint.rhs == type &&
-            strncmp(kernel->name, "decoded", 7) != 0)
-            return kernel;
+        if (type >= CUBEMM_F32 && type <= CUBEMM_BF16 && kernel->blueprint.rhs == type) return kernel;
     }
 }
 

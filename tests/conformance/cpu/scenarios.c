@@ -99,6 +99,7 @@ const scenario backend_scenarios[] = {
     {"pool-serves-many-callers", pool_serves_many_callers},
     {"bad-thread-options", bad_thread_options},
     {"packed-rhs-of-every-type", packed_rhs_of_every_type},
+    {"quantised-rhs-in-place-and-packed", quantised_rhs_in_place_and_packed},
     {"packed-rhs-in-every-call", packed_rhs_in_every_call},
     {"packed-rhs-with-pointers", packed_rhs_with_pointers},
     {"packed-rhs-with-groups", packed_rhs_with_groups},

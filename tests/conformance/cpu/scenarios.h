@@ -16,6 +16,7 @@ void bad_thread_options(void);
 
 /* packed.c */
 void packed_rhs_of_every_type(void);
+void quantised_rhs_in_place_and_packed(void);
 void packed_rhs_in_every_call(void);
 void packed_rhs_with_pointers(void);
 void packed_rhs_with_groups(void);

@@ -66,7 +66,9 @@ static bool cubemmi_suits_plan(const cubemm_packed *packed, const cubemm_plan *p
 /* Any batch axes must only repeat it, and its scales. */
 static bool cubemmi_is_one_matrix(const cubemm_tensor *tensor) {
     for (int axis = 0; axis < tensor->rank - 2; axis++)
-        if (tensor->shape[axis] > 1 && (tensor->strides[axis] || (cubemmi_has_scales(tensor) && tensor->scales.strides[axis]))) return false;
+        if (tensor->shape[axis] > 1 &&
+            (tensor->strides[axis] || (cubemmi_has_scales(tensor) && tensor->scales.strides[axis])))
+            return false;
     return true;
 }
 

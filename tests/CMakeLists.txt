@@ -77,6 +77,12 @@ cubemm_test(example-gpt2 ${CMAKE_CURRENT_SOURCE_DIR}/gpt2/check)
 
 include(emulator/emulator.cmake)
 include(runtime/runtime.cmake)
+# make would otherwise hold these back until the CPU's library, which takes the longest, had been compiled.
+set_target_properties(suite cpu_adapter machine emulator emulator-hip PROPERTIES OPTIMIZE_DEPENDENCIES ON)
+# What CI runs under sanitizers. As one target, make can build its parts at once.
+add_custom_target(sanitized)
+add_dependencies(sanitized unit conformance-emulator emulator-self-test emulator-property emulator-hip-property
+                 runtime-hip)
 
 if(CUBEMM_CUDA)
     include(CheckLanguage)

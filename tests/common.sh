@@ -35,6 +35,7 @@ install_packages() {
     ((EUID == 0)) || as_root=(sudo -n "${as_root[@]}")
     if command -v apt-get >/dev/null && "${as_root[@]}" true 2>/dev/null; then
         echo "Installing ${missing[*]}"
+        as_root=(flock -o /var/lib/dpkg "${as_root[@]}") # scripts that run at once take turns
         "${as_root[@]}" apt-get -qq update || true # the lists at hand may still do
         "${as_root[@]}" apt-get -qq install -y --no-install-recommends "${missing[@]}" >/dev/null && return 0
     fi

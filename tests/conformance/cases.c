@@ -60,7 +60,7 @@ const test_case cases[] = {
     {"few-cols", SHAPE(131, 3, 270), BIAS_PER_COL, SCALE(2, -1), .type_variants = 2, SAMPLED},
     {"few-cols-aux", SHAPE(70, 7, 450), BIAS_PER_ROW, APPLY(RELU, GATE, AUX_IS_OUT), FLOATS, .planned = true, .type_variants = 1, FULL},
     {"few-cols-threads", SHAPE(1001, 12, 770), .batch = {2}, .rhs = POINTERS, .threads = 5, .costly = true, .type_variants = 1, FULL},
-    {"stray-cols", SHAPE(103, 20, 70), BIAS_FULL, SCALE(2, -1), .costly = true, .type_variants = 1, FULL},
+    {"tail-cols", SHAPE(103, 20, 70), BIAS_FULL, SCALE(2, -1), .costly = true, .type_variants = 1, FULL},
     {"one-element", SHAPE(1, 1, 1), DENSE},
     {"dot", SHAPE(1, 1, SEVERAL_EVEN), SCALE(-1, 1)},
 

@@ -163,15 +163,15 @@ static void run_tasks(void *context, cubemm_task *task, void *argument, int coun
     for (int i = 0; i < count; i += 2) pthread_join(threads[i], NULL);
 }
 
-typedef struct crew {
+typedef struct worker_phase {
     const cubemm_plan *plan;
     const call *call;
     int64_t phase;
     cubemm_status statuses[MOST_CROSSING_THREADS];
-} crew;
+} worker_phase;
 
 static void run_worker(void *argument, int index) {
-    crew *const own = argument;
+    worker_phase *const own = argument;
     const call *const c = own->call;
     cubemm_options options = c->options;
     if (index) options.error = NULL;
@@ -180,7 +180,7 @@ static void run_worker(void *argument, int index) {
 }
 
 static cubemm_status run_workers(const cubemm_plan *plan, const call *c) {
-    for (crew all = {plan, c, 0, {CUBEMM_OK}}; all.phase < plan->phases; all.phase++) {
+    for (worker_phase all = {plan, c, 0, {CUBEMM_OK}}; all.phase < plan->phases; all.phase++) {
         run_tasks(NULL, run_worker, &all, c->options.workers);
         for (int i = 0; i < c->options.workers; i++)
             if (all.statuses[i] != CUBEMM_OK) return all.statuses[i];

@@ -73,6 +73,7 @@ cubemm_test(example-quickstart ${CMAKE_CURRENT_SOURCE_DIR}/check-example quickst
 cubemm_test(example-attention ${CMAKE_CURRENT_SOURCE_DIR}/check-example -O0 attention.c)
 cubemm_test(example-quantised ${CMAKE_CURRENT_SOURCE_DIR}/check-example -O0 quantised_linear.c)
 cubemm_test(example-blas ${CMAKE_CURRENT_SOURCE_DIR}/blas/check)
+cubemm_test(example-ggml ${CMAKE_CURRENT_SOURCE_DIR}/ggml/check)
 cubemm_test(example-gpt2 ${CMAKE_CURRENT_SOURCE_DIR}/gpt2/check)
 
 include(emulator/emulator.cmake)

@@ -134,7 +134,7 @@ static void cubemmi_choose_scales(cubemmi_conversion *conversion, const cubemm_o
     box.on[to->rank - 2] = conversion->matrix.block_lines;
     box.on[to->rank - 1] = conversion->matrix.block_length;
     cubemmi_run_pass(conversion, cubemmi_choose_scale, &box,
-                     cubemmi_is_packed(to->zero_points.type) ? INT64_MAX : CUBEMMI_PASS_GRAIN, options);
+                     cubemmi_is_packed(to->zero_points.type) ? INT64_MAX : (int64_t)CUBEMMI_PASS_GRAIN, options);
 }
 
 CUBEMM_API cubemm_status cubemm_quantize(cubemm_tensor from, cubemm_tensor to, const cubemm_options *options) {

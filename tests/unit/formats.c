@@ -210,11 +210,30 @@ Test(formats, quantising_is_within_half_a_step) {
     }
 }
 
-/* Q4_0 and Q6_K clip the opposite of their peak by a whole step, and MXFP4 what lies above 6 of 8. */
+/* There are 3 zero points in a row of blocks, so packed ones either are padded or start in the middle of a byte. */
+Test(formats, quantising_with_zero_points_is_within_half_a_step) {
+    static const cubemm_type types[] = {CUBEMM_U2, CUBEMM_U4, CUBEMM_U8, CUBEMM_F16, CUBEMM_BF16, CUBEMM_F32};
+    static const double half_steps[] = {1 / 3.0, 1 / 15.0, 1 / 255.0};
+    static uint8_t data[WEIGHTS];
+    static float scales[WEIGHTS], zero_points[WEIGHTS];
+    for (size_t i = 0; i < COUNT(half_steps) * COUNT(types) * 4; i++) {
+        const size_t code = i % 3, zero_point = i / 3 % COUNT(types);
+        const cubemm_tensor scaled = cubemm_scaled(batch_of(data, types[code]), scales, CUBEMM_F32, 5, 100);
+        if (zero_point < code) continue;
+        const double worst =
+            round_trip(cubemm_with_zero_points(scaled, zero_points, types[zero_point], i / 18 % 2 ? 3 : 0), i / 36);
+        cr_expect(worst <= half_steps[code] * 1.001, "%s with %s zero points is off by %g",
+                  cubemm_type_name(types[code]), cubemm_type_name(types[zero_point]), worst);
+    }
+}
+
+/* Formats without offsets may clip the opposite of their peak by a whole step, and MXFP4 what lies above 6 of 8. */
 Test(formats, quantising_to_ggml_s_blocks_is_within_a_step) {
-    static const double bounds[] = {1.01 / 254, 1.01 / 8, 1.04 / 15, 1.13 / 32, 1 / 4.0};
+    static const double bounds[] = {1.01 / 254, 1.01 / 8,   1.04 / 15,  1.13 / 32, 1 / 4.0,
+                                    1.01 / 15,  1.01 / 16,  1.02 / 31,  1.04 / 3,  1.13 / 4,
+                                    1.04 / 31,  14.1 / 127, 18.0 / 127, 1 / 4.0,   1.01 / 2};
     static uint16_t data[WEIGHTS];
-    for (int i = 0; i < 10; i++) {
+    for (int i = 0; i < 2 * (int)COUNT(bounds); i++) {
         const cubemm_type type = (cubemm_type)(CUBEMM_Q8_0 + i / 2);
         const double worst = round_trip(batch_of(data, type), i % 2);
         cr_expect(worst <= bounds[i / 2], "%s is off by %g", cubemm_type_name(type), worst);

@@ -234,7 +234,8 @@ Test(quantiser, any_threads_write_the_same_bytes) {
             memset(&quantised[copy], 0x55, sizeof quantised[copy]);
             cr_assert_eq(cubemm_quantize(from, to, copy ? &ways[i % COUNT(ways)] : &one), CUBEMM_OK);
         }
-        cr_expect(memcmp(&quantised[0], &quantised[1], sizeof *quantised) == 0, "way %d", (int)i);
+        cr_expect(memcmp((const char *)&quantised[0], (const char *)&quantised[1], sizeof *quantised) == 0, "way %d",
+                  (int)i);
     }
     cr_expect_eq(most_tasks, 7);
     cubemm_pool_destroy(pool);

@@ -30,6 +30,7 @@ cubemm_emulator(emulator)
 cubemm_emulator(emulator-hip TEST_HIP)
 add_executable(emulator-self-test emulator/self_test.c)
 target_link_libraries(emulator-self-test PRIVATE suite emulator)
+target_include_directories(emulator-self-test BEFORE PRIVATE ${PROJECT_SOURCE_DIR}/src) # as the twins do
 
 function(cubemm_emulated_hip_test gfx name)
     cubemm_test(conformance-emulator-gfx${gfx}-${name} conformance-emulator-hip --level small ${ARGN})

@@ -772,7 +772,9 @@ CUBEMMI_PURE int cubemmi_count_load_planes(int lhs_most, int rhs_most, int plane
     return best;
 }
 
-CUBEMMI_PURE cubemmi_loader_config cubemmi_share_load(cubemmi_loader_config loader, int planes, int plane_size) {
+CUBEMMI_PURE cubemmi_loader_config cubemmi_share_load(cubemmi_loader_config loader, int load_planes, int others,
+                                                      int plane_size) {
+    const int planes = cubemmi_max(loader.load_only ? load_planes : others, 1);
     const bool tilewise = cubemmi_loads_tilewise(loader.kind);
     loader.planes = planes;
     loader.units = planes * plane_size;
@@ -1056,8 +1058,8 @@ CUBEMMI_PURE cubemmi_global_config cubemmi_add_loaders(cubemmi_global_config glo
     global.load_planes =
         cubemmi_count_load_planes(cubemmi_max_round_plane_count(global.lhs, stage.lhs, plane_size),
                                   cubemmi_max_round_plane_count(global.rhs, stage.rhs, plane_size), stage.planes);
-    global.lhs = cubemmi_share_load(global.lhs, global.lhs.load_only ? global.load_planes : stage.planes, plane_size);
-    global.rhs = cubemmi_share_load(global.rhs, global.rhs.load_only ? global.load_planes : stage.planes, plane_size);
+    global.lhs = cubemmi_share_load(global.lhs, global.load_planes, stage.planes, plane_size);
+    global.rhs = cubemmi_share_load(global.rhs, global.load_planes, stage.planes, plane_size);
     if (global.lhs.kind == CUBEMM_LOADER_ORDERED)
         global.stage.lhs.tile_group = cubemmi_max(stage.partition.m * stage.partitions.m / global.lhs.planes, 1);
     if (global.algorithm == CUBEMM_ALGORITHM_ORDERED) global.lhs.buffers = 1;

@@ -80,7 +80,9 @@ CUBEMMI_PURE int cubemmi_count_load_planes(int lhs_most, int rhs_most, int plane
     return best;
 }
 
-CUBEMMI_PURE cubemmi_loader_config cubemmi_share_load(cubemmi_loader_config loader, int planes, int plane_size) {
+CUBEMMI_PURE cubemmi_loader_config cubemmi_share_load(cubemmi_loader_config loader, int load_planes, int others,
+                                                      int plane_size) {
+    const int planes = cubemmi_max(loader.load_only ? load_planes : others, 1);
     const bool tilewise = cubemmi_loads_tilewise(loader.kind);
     loader.planes = planes;
     loader.units = planes * plane_size;

@@ -686,7 +686,8 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
 /* ======== src/api/packed.h ======== */
 
 /* Copies one k x n matrix, such as a layer's weights, into the form that this CPU multiplies fastest by an lhs of this
- * type with about this many rows. Any other number of rows works too.
+ * type with about this many rows, under these options. Any other number of rows works too. Quantised weights keep their
+ * size, and their scales and zero points are copied with them.
  *
  * A call with it in options.packed_rhs reads only the type and shape of its rhs, so the original may be freed. Many
  * threads may use it at once. It lives in this process's memory, and cannot be saved. Another copy of the

@@ -1115,9 +1115,9 @@ CUBEMMI_SHARED void cubemmi_codes_of_u2(const uint8_t *line, uint64_t first, int
 
 /* ======== src/format/block.h ======== */
 
-/* What the decoder of a block format, cubemmi_run_of_<name>, does on every back end. It reads a run, as run.h says, of
- * blocks that are each aligned to `alignment`, and gives every code as a byte. The rest is the same for all formats,
- * and so is compiled once. */
+/* What the decoder of a block format, cubemmi_run_of_<name>, does on every back end. It reads the run of 8 neighbours
+ * that starts at value `at`, a multiple of 8, of a block that is aligned to `alignment` bytes, and gives every code as
+ * a byte. The rest is the same for all formats, and so is compiled once. */
 
 #define CUBEMMI_EACH_BYTE(value) (UINT64_C(0x0101010101010101) * (value))
 
@@ -1822,9 +1822,7 @@ CUBEMMI_SHARED uint64_t cubemmi_iq4_codes(uint64_t nibbles) {
 }
 
 /* An f16 scale, then the nibbles. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_iq4_nl(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 32 * 18;
-    const uint32_t at = (uint32_t)first % 32;
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_iq4_nl(const uint8_t *block, uint32_t at, int alignment) {
     return cubemmi_make_byte_run(
         cubemmi_iq4_codes(cubemmi_read_fields(block + 2, cubemmi_in_layers(4, 16), at, alignment)), 128,
         cubemmi_read_f16(block), 0);
@@ -1842,9 +1840,7 @@ CUBEMMI_HOST void cubemmi_encode_iq4_nl(uint8_t *block, const float *values) {
 /* ggml's IQ4_XS. */
 
 /* An f16 unit; a factor plus 32 for each 32, as high pairs and low nibbles; then nibbles as in IQ4_NL. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_iq4_xs(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 256 * 136;
-    const uint32_t at = (uint32_t)first % 256;
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_iq4_xs(const uint8_t *block, uint32_t at, int alignment) {
     const uint32_t factor = cubemmi_field_in_layers(block + 2, cubemmi_in_layers(2, 1), at / 32) << 4 |
                             cubemmi_field_in_layers(block + 4, cubemmi_in_layers(4, 1), at / 32);
     return cubemmi_make_byte_run(
@@ -1934,9 +1930,7 @@ CUBEMMI_OUTLINED void cubemmi_fit_e2m1(const float *values, int count, cubemm_ty
 }
 
 /* An exponent, then the nibbles. As in ggml, no exponent is NaN. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_mxfp4(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 32 * 17;
-    const uint32_t at = (uint32_t)first % 32;
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_mxfp4(const uint8_t *block, uint32_t at, int alignment) {
     const uint32_t exponent = *block;
     return cubemmi_make_byte_run(
         cubemmi_doubled_e2m1(cubemmi_read_fields(block + 1, cubemmi_in_layers(4, 16), at, alignment)), 128,
@@ -1958,9 +1952,7 @@ CUBEMMI_HOST void cubemmi_encode_mxfp4(uint8_t *block, const float *values) {
 /* ggml's NVFP4. */
 
 /* A ue4m3 scale for each 16, then the nibbles. As in ggml, the byte that would be NaN is 0. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_nvfp4(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 64 * 36;
-    const uint32_t at = (uint32_t)first % 64;
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_nvfp4(const uint8_t *block, uint32_t at, int alignment) {
     const uint32_t scale = block[at / 16];
     return cubemmi_make_byte_run(
         cubemmi_doubled_e2m1(cubemmi_read_fields(block + 4, cubemmi_in_layers(4, 8), at, alignment)), 128,
@@ -1984,9 +1976,7 @@ CUBEMMI_HOST void cubemmi_encode_nvfp4(uint8_t *block, const float *values) {
 /* ggml's Q2_K. */
 
 /* A byte for each 16, with the factors of its scale and its depth; the codes; an f16 unit for each kind of factor. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q2_k(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 256 * 84;
-    const uint32_t at = (uint32_t)first % 256;
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q2_k(const uint8_t *block, uint32_t at, int alignment) {
     const int factors = block[at / 16];
     return cubemmi_make_byte_run(cubemmi_read_fields(block + 16, cubemmi_in_layers(2, 32), at, alignment), 0,
                                  cubemmi_read_f16(block + 80) * (float)(factors & 15),
@@ -2008,9 +1998,7 @@ CUBEMMI_HOST void cubemmi_encode_q2_k(uint8_t *block, const float *values) {
 
 /* The codes plus 4, as high bits and low pairs; a factor plus 32 for each 16, as low nibbles and high pairs; an f16
  * unit. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q3_k(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 256 * 110;
-    const uint32_t at = (uint32_t)first % 256;
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q3_k(const uint8_t *block, uint32_t at, int alignment) {
     const uint64_t high = cubemmi_read_fields(block, cubemmi_in_layers(1, 32), at, alignment),
                    low = cubemmi_read_fields(block + 32, cubemmi_in_layers(2, 32), at, alignment);
     const uint32_t factor = cubemmi_field_in_layers(block + 96, cubemmi_in_layers(4, 8), at / 16) |
@@ -2033,9 +2021,7 @@ CUBEMMI_HOST void cubemmi_encode_q3_k(uint8_t *block, const float *values) {
 /* ggml's Q4_0. */
 
 /* An f16 scale, then the codes plus 8. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q4_0(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 32 * 18;
-    const uint32_t at = (uint32_t)first % 32;
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q4_0(const uint8_t *block, uint32_t at, int alignment) {
     return cubemmi_make_byte_run(cubemmi_read_fields(block + 2, cubemmi_in_layers(4, 16), at, alignment), 8,
                                  cubemmi_read_f16(block), 0);
 }
@@ -2052,9 +2038,7 @@ CUBEMMI_HOST void cubemmi_encode_q4_0(uint8_t *block, const float *values) {
 /* ggml's Q4_1. */
 
 /* An f16 scale, an f16 offset, then the codes. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q4_1(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 32 * 20;
-    const uint32_t at = (uint32_t)first % 32;
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q4_1(const uint8_t *block, uint32_t at, int alignment) {
     return cubemmi_make_byte_run(cubemmi_read_fields(block + 4, cubemmi_in_layers(4, 16), at, alignment), 0,
                                  cubemmi_read_f16(block), cubemmi_read_f16(block + 2));
 }
@@ -2100,9 +2084,7 @@ CUBEMMI_HOST void cubemmi_write_k_head(uint8_t *block, const cubemmi_fitted *fit
 }
 
 /* That head, then the codes. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q4_k(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 256 * 144;
-    const uint32_t at = (uint32_t)first % 256;
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q4_k(const uint8_t *block, uint32_t at, int alignment) {
     return cubemmi_run_under_k_head(cubemmi_read_fields(block + 16, cubemmi_in_layers(4, 32), at, alignment), block,
                                     at / 32, alignment);
 }
@@ -2119,9 +2101,7 @@ CUBEMMI_HOST void cubemmi_encode_q4_k(uint8_t *block, const float *values) {
 /* ggml's Q5_0. */
 
 /* An f16 scale, then the codes plus 16, as high bits and low nibbles. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q5_0(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 32 * 22;
-    const uint32_t at = (uint32_t)first % 32;
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q5_0(const uint8_t *block, uint32_t at, int alignment) {
     const uint64_t low = cubemmi_read_fields(block + 6, cubemmi_in_layers(4, 16), at, alignment);
     return cubemmi_make_byte_run(low | cubemmi_spread_bits(block[2 + at / 8]) << 4, 16, cubemmi_read_f16(block), 0);
 }
@@ -2139,9 +2119,7 @@ CUBEMMI_HOST void cubemmi_encode_q5_0(uint8_t *block, const float *values) {
 /* ggml's Q5_1. */
 
 /* An f16 scale, an f16 offset, then the codes, as high bits and low nibbles. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q5_1(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 32 * 24;
-    const uint32_t at = (uint32_t)first % 32;
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q5_1(const uint8_t *block, uint32_t at, int alignment) {
     const uint64_t low = cubemmi_read_fields(block + 8, cubemmi_in_layers(4, 16), at, alignment);
     return cubemmi_make_byte_run(low | cubemmi_spread_bits(block[4 + at / 8]) << 4, 0, cubemmi_read_f16(block),
                                  cubemmi_read_f16(block + 2));
@@ -2162,9 +2140,7 @@ CUBEMMI_HOST void cubemmi_encode_q5_1(uint8_t *block, const float *values) {
 /* ggml's Q5_K. */
 
 /* The head of Q4_K, then the codes, as high bits and low nibbles. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q5_k(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 256 * 176;
-    const uint32_t at = (uint32_t)first % 256;
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q5_k(const uint8_t *block, uint32_t at, int alignment) {
     const uint64_t high = cubemmi_read_fields(block + 16, cubemmi_in_layers(1, 32), at, alignment),
                    low = cubemmi_read_fields(block + 48, cubemmi_in_layers(4, 32), at, alignment);
     return cubemmi_run_under_k_head(low | high << 4, block, at / 32, alignment);
@@ -2183,9 +2159,7 @@ CUBEMMI_HOST void cubemmi_encode_q5_k(uint8_t *block, const float *values) {
 /* ggml's Q6_K. */
 
 /* The codes plus 32, as low nibbles and high pairs; a signed factor for each 16; an f16 unit. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q6_k(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 256 * 210;
-    const uint32_t at = (uint32_t)first % 256;
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q6_k(const uint8_t *block, uint32_t at, int alignment) {
     const uint64_t low = cubemmi_read_fields(block, cubemmi_in_layers(4, 64), at, alignment),
                    high = cubemmi_read_fields(block + 128, cubemmi_in_layers(2, 32), at, alignment);
     return cubemmi_make_byte_run(low | high << 4, 32,
@@ -2206,9 +2180,8 @@ CUBEMMI_HOST void cubemmi_encode_q6_k(uint8_t *block, const float *values) {
 /* ggml's Q8_0. */
 
 /* An f16 scale, then 32 signed bytes. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q8_0(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 32 * 34;
-    return cubemmi_make_byte_run(cubemmi_read_64(block + 2 + first % 32, alignment) ^ CUBEMMI_EACH_BYTE(128), 128,
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q8_0(const uint8_t *block, uint32_t at, int alignment) {
+    return cubemmi_make_byte_run(cubemmi_read_64(block + 2 + at, alignment) ^ CUBEMMI_EACH_BYTE(128), 128,
                                  cubemmi_read_f16(block), 0);
 }
 
@@ -2224,9 +2197,7 @@ CUBEMMI_HOST void cubemmi_encode_q8_0(uint8_t *block, const float *values) {
 /* ggml's TQ2_0. */
 
 /* The codes plus 1, then an f16 scale. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_tq2_0(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 256 * 66;
-    const uint32_t at = (uint32_t)first % 256;
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_tq2_0(const uint8_t *block, uint32_t at, int alignment) {
     return cubemmi_make_byte_run(cubemmi_read_fields(block, cubemmi_in_layers(2, 32), at, alignment), 1,
                                  cubemmi_read_f16(block + 64), 0);
 }
@@ -2242,9 +2213,11 @@ CUBEMMI_HOST void cubemmi_encode_tq2_0(uint8_t *block, const float *values) {
 
 /* Decoding any type. With a constant type, nothing but its own decoder remains. */
 
-CUBEMMI_SHARED_CHOICE cubemmi_byte_run cubemmi_decode_block_run(cubemm_type type, const uint8_t *line, int64_t first) {
+/* `index` may count from the start of the block's line. */
+CUBEMMI_SHARED_CHOICE cubemmi_byte_run cubemmi_decode_block_run(cubemm_type type, const uint8_t *block,
+                                                                uint32_t index) {
 #define CUBEMMI_DECODE_CASE(id, name, values, bytes, natural, ...) \
-    case id: return cubemmi_run_of_##name(line, (uint64_t)first, natural);
+    case id: return cubemmi_run_of_##name(block, index % (values), natural);
     switch (type) {
         CUBEMMI_BLOCK_FORMATS(CUBEMMI_DECODE_CASE)
     default: return cubemmi_make_byte_run(0, 0, 0, 0);
@@ -2350,6 +2323,7 @@ typedef struct cubemmi_coded_matrix {
     int64_t batch_strides[CUBEMMI_MAX_BATCH_RANK], scale_batch_strides[CUBEMMI_MAX_BATCH_RANK];
     cubemmi_zero_points zero_points; /* on the blocks of the scales */
     int width;                       /* the bits of an element, or 0 if the type has blocks */
+    int block_shift, block_bytes;    /* the logarithm of the values in a block of the type, and its size */
     bool has_runs; /* neighbours in a line are neighbours in memory; otherwise a packed axis runs across the lines */
     int alignment; /* of every line that has runs, up to 16 */
 } cubemmi_coded_matrix;
@@ -2367,6 +2341,8 @@ CUBEMMI_HOST cubemmi_coded_matrix cubemmi_make_coded_matrix(const cubemmi_operan
     matrix.scales = layout->type && scales ? (const uint8_t *)scales + first_scale * scale_size : NULL;
     matrix.zero_points = cubemmi_find_zero_points(operand, zero_points, first_scale);
     matrix.width = cubemmi_has_blocks(operand->type) ? 0 : 8 * bytes / values;
+    while (1 << matrix.block_shift < values) matrix.block_shift++;
+    matrix.block_bytes = bytes;
     matrix.type = operand->type;
     matrix.scale_type = layout->type;
     matrix.line_stride = operand->row_stride / values * bytes;
@@ -2412,13 +2388,20 @@ CUBEMMI_SHARED float cubemmi_zero_point_at(const cubemmi_coded_matrix *matrix, i
     return cubemmi_decode_zero_point(&matrix->zero_points, cubemmi_place_of_zero_point(matrix, line, index));
 }
 
+/* The block that holds a value. */
+CUBEMMI_SHARED const uint8_t *cubemmi_block_in_line(const cubemmi_coded_matrix *matrix, const uint8_t *line,
+                                                    int64_t index) {
+    return line + (index >> matrix->block_shift) * matrix->block_bytes;
+}
+
 /* One element, before its zero point and scale. Nothing outside the element's own block is read. */
 CUBEMMI_SHARED_CHOICE float cubemmi_decode_unscaled(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
     const uint8_t *const start = matrix->data + line * matrix->line_stride + index * matrix->index_stride;
     const int64_t along = matrix->has_runs ? index : line;
     if (matrix->width)
         return cubemmi_decode_bits(matrix->type, cubemmi_bits_at(start, along * (matrix->width % 8), matrix->width));
-    const cubemmi_byte_run run = cubemmi_decode_block_run(matrix->type, start, along & -CUBEMMI_RUN);
+    const cubemmi_byte_run run = cubemmi_decode_block_run(matrix->type, cubemmi_block_in_line(matrix, start, along),
+                                                          (uint32_t)along / CUBEMMI_RUN * CUBEMMI_RUN);
     const float term = (float)((int)(run.bytes >> 8 * (along & (CUBEMMI_RUN - 1)) & 255) - run.bias) * run.affine.scale;
     return cubemmi_has_offsets(matrix->type) ? term + run.affine.offset : term;
 }

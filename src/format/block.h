@@ -1,6 +1,6 @@
-/* What the decoder of a block format, cubemmi_run_of_<name>, does on every back end. It reads a run, as run.h says, of
- * blocks that are each aligned to `alignment`, and gives every code as a byte. The rest is the same for all formats,
- * and so is compiled once. */
+/* What the decoder of a block format, cubemmi_run_of_<name>, does on every back end. It reads the run of 8 neighbours
+ * that starts at value `at`, a multiple of 8, of a block that is aligned to `alignment` bytes, and gives every code as
+ * a byte. The rest is the same for all formats, and so is compiled once. */
 #pragma once
 
 #include "format/floats.h"

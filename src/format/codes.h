@@ -21,9 +21,11 @@
 #include "format/tq2_0.h"
 #include "format/types.h"
 
-CUBEMMI_SHARED_CHOICE cubemmi_byte_run cubemmi_decode_block_run(cubemm_type type, const uint8_t *line, int64_t first) {
+/* `index` may count from the start of the block's line. */
+CUBEMMI_SHARED_CHOICE cubemmi_byte_run cubemmi_decode_block_run(cubemm_type type, const uint8_t *block,
+                                                                uint32_t index) {
 #define CUBEMMI_DECODE_CASE(id, name, values, bytes, natural, ...) \
-    case id: return cubemmi_run_of_##name(line, (uint64_t)first, natural);
+    case id: return cubemmi_run_of_##name(block, index % (values), natural);
     switch (type) {
         CUBEMMI_BLOCK_FORMATS(CUBEMMI_DECODE_CASE)
     default: return cubemmi_make_byte_run(0, 0, 0, 0);

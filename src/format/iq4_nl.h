@@ -13,9 +13,7 @@ CUBEMMI_SHARED uint64_t cubemmi_iq4_codes(uint64_t nibbles) {
 }
 
 /* An f16 scale, then the nibbles. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_iq4_nl(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 32 * 18;
-    const uint32_t at = (uint32_t)first % 32;
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_iq4_nl(const uint8_t *block, uint32_t at, int alignment) {
     return cubemmi_make_byte_run(
         cubemmi_iq4_codes(cubemmi_read_fields(block + 2, cubemmi_in_layers(4, 16), at, alignment)), 128,
         cubemmi_read_f16(block), 0);

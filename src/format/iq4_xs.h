@@ -4,9 +4,7 @@
 #include "format/iq4_nl.h"
 
 /* An f16 unit; a factor plus 32 for each 32, as high pairs and low nibbles; then nibbles as in IQ4_NL. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_iq4_xs(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 256 * 136;
-    const uint32_t at = (uint32_t)first % 256;
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_iq4_xs(const uint8_t *block, uint32_t at, int alignment) {
     const uint32_t factor = cubemmi_field_in_layers(block + 2, cubemmi_in_layers(2, 1), at / 32) << 4 |
                             cubemmi_field_in_layers(block + 4, cubemmi_in_layers(4, 1), at / 32);
     return cubemmi_make_byte_run(

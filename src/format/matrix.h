@@ -14,6 +14,7 @@ typedef struct cubemmi_coded_matrix {
     int64_t batch_strides[CUBEMMI_MAX_BATCH_RANK], scale_batch_strides[CUBEMMI_MAX_BATCH_RANK];
     cubemmi_zero_points zero_points; /* on the blocks of the scales */
     int width;                       /* the bits of an element, or 0 if the type has blocks */
+    int block_shift, block_bytes;    /* the logarithm of the values in a block of the type, and its size */
     bool has_runs; /* neighbours in a line are neighbours in memory; otherwise a packed axis runs across the lines */
     int alignment; /* of every line that has runs, up to 16 */
 } cubemmi_coded_matrix;
@@ -31,6 +32,8 @@ CUBEMMI_HOST cubemmi_coded_matrix cubemmi_make_coded_matrix(const cubemmi_operan
     matrix.scales = layout->type && scales ? (const uint8_t *)scales + first_scale * scale_size : NULL;
     matrix.zero_points = cubemmi_find_zero_points(operand, zero_points, first_scale);
     matrix.width = cubemmi_has_blocks(operand->type) ? 0 : 8 * bytes / values;
+    while (1 << matrix.block_shift < values) matrix.block_shift++;
+    matrix.block_bytes = bytes;
     matrix.type = operand->type;
     matrix.scale_type = layout->type;
     matrix.line_stride = operand->row_stride / values * bytes;
@@ -76,13 +79,20 @@ CUBEMMI_SHARED float cubemmi_zero_point_at(const cubemmi_coded_matrix *matrix, i
     return cubemmi_decode_zero_point(&matrix->zero_points, cubemmi_place_of_zero_point(matrix, line, index));
 }
 
+/* The block that holds a value. */
+CUBEMMI_SHARED const uint8_t *cubemmi_block_in_line(const cubemmi_coded_matrix *matrix, const uint8_t *line,
+                                                    int64_t index) {
+    return line + (index >> matrix->block_shift) * matrix->block_bytes;
+}
+
 /* One element, before its zero point and scale. Nothing outside the element's own block is read. */
 CUBEMMI_SHARED_CHOICE float cubemmi_decode_unscaled(const cubemmi_coded_matrix *matrix, int64_t line, int64_t index) {
     const uint8_t *const start = matrix->data + line * matrix->line_stride + index * matrix->index_stride;
     const int64_t along = matrix->has_runs ? index : line;
     if (matrix->width)
         return cubemmi_decode_bits(matrix->type, cubemmi_bits_at(start, along * (matrix->width % 8), matrix->width));
-    const cubemmi_byte_run run = cubemmi_decode_block_run(matrix->type, start, along & -CUBEMMI_RUN);
+    const cubemmi_byte_run run = cubemmi_decode_block_run(matrix->type, cubemmi_block_in_line(matrix, start, along),
+                                                          (uint32_t)along / CUBEMMI_RUN * CUBEMMI_RUN);
     const float term = (float)((int)(run.bytes >> 8 * (along & (CUBEMMI_RUN - 1)) & 255) - run.bias) * run.affine.scale;
     return cubemmi_has_offsets(matrix->type) ? term + run.affine.offset : term;
 }

@@ -31,9 +31,7 @@ CUBEMMI_OUTLINED void cubemmi_fit_e2m1(const float *values, int count, cubemm_ty
 }
 
 /* An exponent, then the nibbles. As in ggml, no exponent is NaN. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_mxfp4(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 32 * 17;
-    const uint32_t at = (uint32_t)first % 32;
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_mxfp4(const uint8_t *block, uint32_t at, int alignment) {
     const uint32_t exponent = *block;
     return cubemmi_make_byte_run(
         cubemmi_doubled_e2m1(cubemmi_read_fields(block + 1, cubemmi_in_layers(4, 16), at, alignment)), 128,

@@ -4,9 +4,7 @@
 #include "format/mxfp4.h"
 
 /* A ue4m3 scale for each 16, then the nibbles. As in ggml, the byte that would be NaN is 0. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_nvfp4(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 64 * 36;
-    const uint32_t at = (uint32_t)first % 64;
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_nvfp4(const uint8_t *block, uint32_t at, int alignment) {
     const uint32_t scale = block[at / 16];
     return cubemmi_make_byte_run(
         cubemmi_doubled_e2m1(cubemmi_read_fields(block + 4, cubemmi_in_layers(4, 8), at, alignment)), 128,

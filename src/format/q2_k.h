@@ -4,9 +4,7 @@
 #include "format/search.h"
 
 /* A byte for each 16, with the factors of its scale and its depth; the codes; an f16 unit for each kind of factor. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q2_k(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 256 * 84;
-    const uint32_t at = (uint32_t)first % 256;
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q2_k(const uint8_t *block, uint32_t at, int alignment) {
     const int factors = block[at / 16];
     return cubemmi_make_byte_run(cubemmi_read_fields(block + 16, cubemmi_in_layers(2, 32), at, alignment), 0,
                                  cubemmi_read_f16(block + 80) * (float)(factors & 15),

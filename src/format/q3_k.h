@@ -5,9 +5,7 @@
 
 /* The codes plus 4, as high bits and low pairs; a factor plus 32 for each 16, as low nibbles and high pairs; an f16
  * unit. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q3_k(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 256 * 110;
-    const uint32_t at = (uint32_t)first % 256;
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q3_k(const uint8_t *block, uint32_t at, int alignment) {
     const uint64_t high = cubemmi_read_fields(block, cubemmi_in_layers(1, 32), at, alignment),
                    low = cubemmi_read_fields(block + 32, cubemmi_in_layers(2, 32), at, alignment);
     const uint32_t factor = cubemmi_field_in_layers(block + 96, cubemmi_in_layers(4, 8), at / 16) |

@@ -31,9 +31,7 @@ CUBEMMI_HOST void cubemmi_write_k_head(uint8_t *block, const cubemmi_fitted *fit
 }
 
 /* That head, then the codes. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q4_k(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 256 * 144;
-    const uint32_t at = (uint32_t)first % 256;
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q4_k(const uint8_t *block, uint32_t at, int alignment) {
     return cubemmi_run_under_k_head(cubemmi_read_fields(block + 16, cubemmi_in_layers(4, 32), at, alignment), block,
                                     at / 32, alignment);
 }

@@ -4,9 +4,7 @@
 #include "format/search.h"
 
 /* An f16 scale, then the codes plus 16, as high bits and low nibbles. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q5_0(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 32 * 22;
-    const uint32_t at = (uint32_t)first % 32;
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q5_0(const uint8_t *block, uint32_t at, int alignment) {
     const uint64_t low = cubemmi_read_fields(block + 6, cubemmi_in_layers(4, 16), at, alignment);
     return cubemmi_make_byte_run(low | cubemmi_spread_bits(block[2 + at / 8]) << 4, 16, cubemmi_read_f16(block), 0);
 }

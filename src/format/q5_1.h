@@ -4,9 +4,7 @@
 #include "format/search.h"
 
 /* An f16 scale, an f16 offset, then the codes, as high bits and low nibbles. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q5_1(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 32 * 24;
-    const uint32_t at = (uint32_t)first % 32;
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q5_1(const uint8_t *block, uint32_t at, int alignment) {
     const uint64_t low = cubemmi_read_fields(block + 8, cubemmi_in_layers(4, 16), at, alignment);
     return cubemmi_make_byte_run(low | cubemmi_spread_bits(block[4 + at / 8]) << 4, 0, cubemmi_read_f16(block),
                                  cubemmi_read_f16(block + 2));

@@ -4,9 +4,7 @@
 #include "format/q4_k.h"
 
 /* The head of Q4_K, then the codes, as high bits and low nibbles. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q5_k(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 256 * 176;
-    const uint32_t at = (uint32_t)first % 256;
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q5_k(const uint8_t *block, uint32_t at, int alignment) {
     const uint64_t high = cubemmi_read_fields(block + 16, cubemmi_in_layers(1, 32), at, alignment),
                    low = cubemmi_read_fields(block + 48, cubemmi_in_layers(4, 32), at, alignment);
     return cubemmi_run_under_k_head(low | high << 4, block, at / 32, alignment);

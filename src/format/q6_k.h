@@ -4,9 +4,7 @@
 #include "format/search.h"
 
 /* The codes plus 32, as low nibbles and high pairs; a signed factor for each 16; an f16 unit. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q6_k(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 256 * 210;
-    const uint32_t at = (uint32_t)first % 256;
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q6_k(const uint8_t *block, uint32_t at, int alignment) {
     const uint64_t low = cubemmi_read_fields(block, cubemmi_in_layers(4, 64), at, alignment),
                    high = cubemmi_read_fields(block + 128, cubemmi_in_layers(2, 32), at, alignment);
     return cubemmi_make_byte_run(low | high << 4, 32,

@@ -5,9 +5,8 @@
 #include "format/rounding.h"
 
 /* An f16 scale, then 32 signed bytes. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q8_0(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 32 * 34;
-    return cubemmi_make_byte_run(cubemmi_read_64(block + 2 + first % 32, alignment) ^ CUBEMMI_EACH_BYTE(128), 128,
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_q8_0(const uint8_t *block, uint32_t at, int alignment) {
+    return cubemmi_make_byte_run(cubemmi_read_64(block + 2 + at, alignment) ^ CUBEMMI_EACH_BYTE(128), 128,
                                  cubemmi_read_f16(block), 0);
 }
 

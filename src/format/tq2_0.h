@@ -4,9 +4,7 @@
 #include "format/search.h"
 
 /* The codes plus 1, then an f16 scale. */
-CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_tq2_0(const uint8_t *line, uint64_t first, int alignment) {
-    const uint8_t *const block = line + first / 256 * 66;
-    const uint32_t at = (uint32_t)first % 256;
+CUBEMMI_SHARED cubemmi_byte_run cubemmi_run_of_tq2_0(const uint8_t *block, uint32_t at, int alignment) {
     return cubemmi_make_byte_run(cubemmi_read_fields(block, cubemmi_in_layers(2, 32), at, alignment), 1,
                                  cubemmi_read_f16(block + 64), 0);
 }

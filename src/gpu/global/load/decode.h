@@ -62,15 +62,15 @@ typedef struct cubemmi_group {
 enum { CUBEMMI_GROUP_RUNS = CUBEMMI_GROUP / CUBEMMI_RUN, CUBEMMI_GROUP_ALIGNMENT = 8 };
 
 /* A format with offsets gives finished values, as a sum of offsets could cancel the rest and leave only its error. */
-CUBEMMI_DEVICE void cubemmi_decode_block_group(cubemmi_group *group, cubemm_type type, const uint8_t *line,
-                                               uint64_t first) {
+CUBEMMI_DEVICE void cubemmi_decode_block_group(cubemmi_group *group, cubemm_type type, const uint8_t *block,
+                                               uint32_t first) {
     cubemmi_byte_run runs[CUBEMMI_GROUP_RUNS] = {CUBEMM_ZERO};
     switch (type) {
 #define CUBEMMI_DECODE_CASE(id, name, values, bytes, natural, ...)                                                    \
     case id:                                                                                                          \
         CUBEMMI_UNROLL                                                                                                \
         for (int i = 0; i < CUBEMMI_GROUP_RUNS; i++)                                                                  \
-            runs[i] = cubemmi_run_of_##name(line, first | (uint64_t)i * CUBEMMI_RUN,                                  \
+            runs[i] = cubemmi_run_of_##name(block, first % (values) | (uint32_t)i * CUBEMMI_RUN,                      \
                                             (bytes) % CUBEMMI_GROUP_ALIGNMENT ? (natural) : CUBEMMI_GROUP_ALIGNMENT); \
         break;
         CUBEMMI_BLOCK_FORMATS(CUBEMMI_DECODE_CASE)
@@ -127,7 +127,9 @@ CUBEMMI_DEVICE void cubemmi_decode_group(cubemmi_group *group, cubemmi_coded cod
     if (matrix->width)
         cubemmi_decode_element_group(group, coded, line, first);
     else
-        cubemmi_decode_block_group(group, matrix->type, coded.data + line * matrix->line_stride, first);
+        cubemmi_decode_block_group(
+            group, matrix->type, cubemmi_block_in_line(matrix, coded.data + line * matrix->line_stride, (int64_t)first),
+            (uint32_t)first);
 }
 
 CUBEMMI_DEVICE float cubemmi_value_in(const cubemmi_group *group, int index) {

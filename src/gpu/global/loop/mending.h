@@ -86,17 +86,22 @@ CUBEMMI_DEVICE bool cubemmi_weights_are_rhs(cubemmi_global_config global, cubemm
     return cubemmi_opaque_index(summed.arguments->coded_lhs.matrix.type == global.stage.lhs.global_type) != 0;
 }
 
-typedef float cubemmi_coded_reader(cubemmi_coded coded, int64_t line, int64_t index);
-
-/* The code, zero point or scale of a term's weight. The other sums fill most registers meanwhile, so each part of a
- * term works out all that it needs afresh. */
-CUBEMMI_DEVICE float cubemmi_coded_factor(cubemmi_global_config global, cubemmi_summed summed, int element, int64_t k,
-                                          cubemmi_coded_reader *read) {
-    const bool is_rhs = cubemmi_weights_are_rhs(global, summed), k_major = cubemmi_narrowing_of(global, is_rhs).k_major;
-    const cubemmi_coded coded = cubemmi_coded_side(summed, is_rhs);
-    const int64_t line = cubemmi_line_of_element(global, summed, element, is_rhs), outer = k_major ? line : k,
-                  inner = k_major ? k : line;
-    return read(coded, outer, inner);
+/* A term's weight. The other sums fill most registers meanwhile, so its code, its zero point and its scale take a turn
+ * each, and work out all that they need afresh. */
+CUBEMMI_DEVICE float cubemmi_coded_factor(cubemmi_global_config global, cubemmi_summed summed, int element, int64_t k) {
+    float weight = 0;
+    CUBEMMI_ROLLED
+    for (int turn = 0; turn < 3; turn++) {
+        const bool is_rhs = cubemmi_weights_are_rhs(global, summed),
+                   k_major = cubemmi_narrowing_of(global, is_rhs).k_major;
+        const cubemmi_coded coded = cubemmi_coded_side(summed, is_rhs);
+        const int64_t line = cubemmi_line_of_element(global, summed, element, is_rhs), outer = k_major ? line : k,
+                      inner = k_major ? k : line;
+        weight = turn == 0   ? cubemmi_unscaled_of(coded, outer, inner)
+                 : turn == 1 ? weight - cubemmi_zero_point_of(coded, outer, inner)
+                             : cubemmi_mul_f32(weight, cubemmi_scale_of(coded, outer, inner));
+    }
+    return weight;
 }
 
 CUBEMMI_DEVICE float cubemmi_plain_factor(cubemmi_global_config global, cubemmi_summed summed, int element, int64_t k) {
@@ -123,9 +128,7 @@ CUBEMMI_DEVICE float cubemmi_mended(cubemmi_global_config global, cubemmi_summed
     CUBEMMI_ROLLED
     for (int64_t k = work->first_k + cubemmi_depth_of(global.stage, summed.arguments, work) - 1;
          k >= work->first_k && !cubemmi_is_nan(total.f32[0]); k--) {
-        const float code = cubemmi_coded_factor(global, summed, element, k, cubemmi_unscaled_of) -
-                           cubemmi_coded_factor(global, summed, element, k, cubemmi_zero_point_of);
-        const float weight = cubemmi_mul_f32(code, cubemmi_coded_factor(global, summed, element, k, cubemmi_scale_of));
+        const float weight = cubemmi_coded_factor(global, summed, element, k);
         total.f32[0] = cubemmi_fma_f32(cubemmi_plain_factor(global, summed, element, k), weight, total.f32[0]);
     }
     return total.f32[0];

@@ -1257,9 +1257,9 @@ CUBEMMI_HOST uint16_t cubemmi_round_to_bf16(float value) {
  *   own, under             the type of a block's own scale, and the values that share one after any factors: 16 or 32
  *   offsets                whether a block adds one to code * scale, or an element has a zero point
  *   tiny                   no code but zero has a smaller magnitude
- *   top                    the code that an outer scale gives to the peak, counted from the middle if codes are
- * unsigned nan                    whether the data alone can hold a value that is not finite least, most what still
- * rounds to a value, in units of the scale
+ *   top                    the code that an outer scale gives to the peak; unsigned ones count from the middle
+ *   nan                    whether the data alone can hold a value that is not finite
+ *   least, most            what still rounds to a value, in units of the scale
  */
 
 enum { CUBEMMI_GROUP = 32, CUBEMMI_HALF_GROUP = 16 }; /* values that are decoded together */
@@ -4547,7 +4547,7 @@ typedef struct cubemmi_tile_shape {
     int rows, vectors, live_rows, live_lanes;
 } cubemmi_tile_shape;
 
-CUBEMMI_FOLDED cubemmi_tile_shape cubemmi_shape_of(int rows, int vectors, int live_rows, int live_lanes) {
+CUBEMMI_FOLDED cubemmi_tile_shape cubemmi_tile_shape_of(int rows, int vectors, int live_rows, int live_lanes) {
     const cubemmi_tile_shape shape = {rows, vectors, live_rows, live_lanes};
     return shape;
 }
@@ -4932,7 +4932,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
             CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_tile_shape_of(1, 1, 1, count), first + row, col + i * lanes);
         }
     }
 }
@@ -5075,7 +5075,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
             if (k < depth)
                 sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
         }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_shape_of(1, 1, 1, cols), row, 0);
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), row, 0);
     }
 }
 
@@ -5679,7 +5679,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
             for (int i = 0; i < rows; i++) {
                 sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
                 if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
-                (word, &args->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+                (word, &args->epilogue, &sums[i], cubemmi_tile_shape_of(1, 1, 1, cols), row + i, col);
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type))
                 CUBEMMI_PLANE_VEC(finish_spilled)(word, &args->epilogue, sums, row, rows, col, cols);
@@ -6004,22 +6004,17 @@ typedef struct cubemmi_line {
     const uint8_t *data, *scales;
     cubemm_type type, scale_type;
     int64_t block_length, scale_stride;
-    int64_t ahead; /* bytes from what is being read to what is worth prefetching */
     const cubemmi_zero_points *zero_points;
     int64_t first_zero_point;
 } cubemmi_line;
 
-/* Decodes whole groups of a line that has runs. */
-typedef void cubemmi_line_decoder(const cubemmi_line *line, int64_t first, int count, float *values);
-
-static inline cubemmi_line cubemmi_line_of(const cubemmi_coded_matrix *matrix, int64_t index, int64_t ahead) {
+static inline cubemmi_line cubemmi_line_of(const cubemmi_coded_matrix *matrix, int64_t index) {
     cubemmi_line line = {matrix->data + index * matrix->line_stride,
                          matrix->scales,
                          matrix->type,
                          matrix->scale_type,
                          matrix->block_length,
                          matrix->scale_index_stride,
-                         ahead,
                          &matrix->zero_points,
                          cubemmi_place_of_zero_point(matrix, index, 0)};
     if (matrix->scale_line_stride) line.scales += index / matrix->block_lines * matrix->scale_line_stride;
@@ -6036,8 +6031,10 @@ static void cubemmi_apply_scales(const cubemmi_line *line, int64_t first, int co
         const float scale = cubemmi_decode_scale(line->scale_type, at),
                     zero_point = cubemmi_decode_zero_point(zero_points, bit);
         float *const next = values + cubemmi_min64(left, end - values);
-        for (; next - values >= CUBEMMI_HALF_GROUP; values += CUBEMMI_HALF_GROUP) CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < CUBEMMI_HALF_GROUP; i++) values[i] = (values[i] - zero_point) * scale;
+        for (; next - values >= CUBEMMI_HALF_GROUP; values += CUBEMMI_HALF_GROUP) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < CUBEMMI_HALF_GROUP; i++) values[i] = (values[i] - zero_point) * scale;
+        }
         for (; values < next; values++) *values = (*values - zero_point) * scale;
         if (next == end) return;
         left = line->block_length;
@@ -6129,7 +6126,8 @@ static void cubemmi_decode_elements(cubemm_type type, const uint8_t *line, int64
     }
 }
 
-static void cubemmi_portable_decode_line(const cubemmi_line *line, int64_t first, int count, float *values) {
+/* Whole groups of a line that has runs. */
+static void cubemmi_decode_groups(const cubemmi_line *line, int64_t first, int count, float *values) {
     for (int at = 0; cubemmi_has_blocks(line->type) && at < count; at += CUBEMMI_CHUNK)
         cubemmi_decode_blocks(line->type, line->data, (uint64_t)(first + at) / CUBEMMI_GROUP,
                               cubemmi_min(count - at, CUBEMMI_CHUNK), values + at);
@@ -6138,11 +6136,11 @@ static void cubemmi_portable_decode_line(const cubemmi_line *line, int64_t first
 }
 
 /* Any part of any line, from a group's start. */
-CUBEMMI_OUTLINED void cubemmi_decode_line(cubemmi_line_decoder *decode, const cubemmi_coded_matrix *matrix,
-                                          int64_t index, int64_t ahead, int64_t first, int count, float *values) {
-    const cubemmi_line line = cubemmi_line_of(matrix, index, ahead);
+CUBEMMI_OUTLINED void cubemmi_decode_line(const cubemmi_coded_matrix *matrix, int64_t index, int64_t first, int count,
+                                          float *values) {
+    const cubemmi_line line = cubemmi_line_of(matrix, index);
     const int whole = matrix->has_runs ? count - count % CUBEMMI_GROUP : 0;
-    if (whole) decode(&line, first, whole, values);
+    if (whole) cubemmi_decode_groups(&line, first, whole, values);
     for (int i = whole; i < count; i++) values[i] = cubemmi_decode_element(matrix, index, first + i);
 }
 
@@ -6254,27 +6252,26 @@ static inline bool cubemmi_holds_byte_groups(cubemm_type type, int64_t scale_str
 }
 
 /* One input of one batch, for loaders that decode it. Its lines run along K. */
-typedef struct cubemmi_source {
+typedef struct cubemmi_line_source {
     cubemmi_coded_matrix lines, across; /* the second is the transpose, if the first has no runs */
     const int32_t *gather;              /* which lines the product's are, or NULL */
     int64_t first;                      /* the place of the product's first, in `gather` or else among the lines */
     int64_t panel_bytes;                /* if not 0, the codes lie in panels that are this far apart */
-} cubemmi_source;
+} cubemmi_line_source;
 
-static inline int64_t cubemmi_source_line(const cubemmi_source *source, int64_t index) {
+static inline int64_t cubemmi_source_line(const cubemmi_line_source *source, int64_t index) {
     return source->gather ? source->gather[source->first + index] : source->first + index;
 }
 
 /* Any part of one of the product's lines, from a group's start. */
-static inline void cubemmi_decode_source(const cubemmi_source *source, int64_t index, int64_t first, int count,
+static inline void cubemmi_decode_source(const cubemmi_line_source *source, int64_t index, int64_t first, int count,
                                          float *values) {
-    cubemmi_decode_line(cubemmi_portable_decode_line, &source->lines, cubemmi_source_line(source, index), 0, first,
-                        count, values);
+    cubemmi_decode_line(&source->lines, cubemmi_source_line(source, index), first, count, values);
 }
 
 /* What such a tile needs beyond a block's codes: the scales that lie apart, and the activations as they were. */
 typedef struct cubemmi_coded_block {
-    const cubemmi_source *lhs, *rhs;
+    const cubemmi_line_source *lhs, *rhs;
     int64_t row, col, k; /* of its corner */
     bool in_panels;      /* or else in lines */
 } cubemmi_coded_block;
@@ -7392,7 +7389,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
             CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_tile_shape_of(1, 1, 1, count), first + row, col + i * lanes);
         }
     }
 }
@@ -7535,7 +7532,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
             if (k < depth)
                 sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
         }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_shape_of(1, 1, 1, cols), row, 0);
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), row, 0);
     }
 }
 
@@ -8139,7 +8136,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
             for (int i = 0; i < rows; i++) {
                 sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
                 if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
-                (word, &args->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+                (word, &args->epilogue, &sums[i], cubemmi_tile_shape_of(1, 1, 1, cols), row + i, col);
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type))
                 CUBEMMI_PLANE_VEC(finish_spilled)(word, &args->epilogue, sums, row, rows, col, cols);
@@ -8283,7 +8280,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
             CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_tile_shape_of(1, 1, 1, count), first + row, col + i * lanes);
         }
     }
 }
@@ -8426,7 +8423,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
             if (k < depth)
                 sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
         }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_shape_of(1, 1, 1, cols), row, 0);
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), row, 0);
     }
 }
 
@@ -9030,7 +9027,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
             for (int i = 0; i < rows; i++) {
                 sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
                 if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
-                (word, &args->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+                (word, &args->epilogue, &sums[i], cubemmi_tile_shape_of(1, 1, 1, cols), row + i, col);
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type))
                 CUBEMMI_PLANE_VEC(finish_spilled)(word, &args->epilogue, sums, row, rows, col, cols);
@@ -9181,7 +9178,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
             CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_tile_shape_of(1, 1, 1, count), first + row, col + i * lanes);
         }
     }
 }
@@ -9324,7 +9321,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
             if (k < depth)
                 sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
         }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_shape_of(1, 1, 1, cols), row, 0);
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), row, 0);
     }
 }
 
@@ -9928,7 +9925,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
             for (int i = 0; i < rows; i++) {
                 sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
                 if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
-                (word, &args->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+                (word, &args->epilogue, &sums[i], cubemmi_tile_shape_of(1, 1, 1, cols), row + i, col);
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type))
                 CUBEMMI_PLANE_VEC(finish_spilled)(word, &args->epilogue, sums, row, rows, col, cols);
@@ -10078,7 +10075,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
             CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_tile_shape_of(1, 1, 1, count), first + row, col + i * lanes);
         }
     }
 }
@@ -10221,7 +10218,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
             if (k < depth)
                 sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
         }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_shape_of(1, 1, 1, cols), row, 0);
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), row, 0);
     }
 }
 
@@ -10825,7 +10822,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
             for (int i = 0; i < rows; i++) {
                 sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
                 if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
-                (word, &args->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+                (word, &args->epilogue, &sums[i], cubemmi_tile_shape_of(1, 1, 1, cols), row + i, col);
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type))
                 CUBEMMI_PLANE_VEC(finish_spilled)(word, &args->epilogue, sums, row, rows, col, cols);
@@ -12104,7 +12101,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
             CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_tile_shape_of(1, 1, 1, count), first + row, col + i * lanes);
         }
     }
 }
@@ -12247,7 +12244,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
             if (k < depth)
                 sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
         }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_shape_of(1, 1, 1, cols), row, 0);
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), row, 0);
     }
 }
 
@@ -12851,7 +12848,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
             for (int i = 0; i < rows; i++) {
                 sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
                 if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
-                (word, &args->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+                (word, &args->epilogue, &sums[i], cubemmi_tile_shape_of(1, 1, 1, cols), row + i, col);
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type))
                 CUBEMMI_PLANE_VEC(finish_spilled)(word, &args->epilogue, sums, row, rows, col, cols);
@@ -13012,7 +13009,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
             CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_tile_shape_of(1, 1, 1, count), first + row, col + i * lanes);
         }
     }
 }
@@ -13155,7 +13152,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
             if (k < depth)
                 sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
         }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_shape_of(1, 1, 1, cols), row, 0);
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), row, 0);
     }
 }
 
@@ -13759,7 +13756,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
             for (int i = 0; i < rows; i++) {
                 sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
                 if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
-                (word, &args->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+                (word, &args->epilogue, &sums[i], cubemmi_tile_shape_of(1, 1, 1, cols), row + i, col);
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type))
                 CUBEMMI_PLANE_VEC(finish_spilled)(word, &args->epilogue, sums, row, rows, col, cols);
@@ -14206,7 +14203,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
             CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_tile_shape_of(1, 1, 1, count), first + row, col + i * lanes);
         }
     }
 }
@@ -14349,7 +14346,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_
             if (k < depth)
                 sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
         }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_shape_of(1, 1, 1, cols), row, 0);
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), row, 0);
     }
 }
 
@@ -14953,7 +14950,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
             for (int i = 0; i < rows; i++) {
                 sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
                 if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
-                (word, &args->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+                (word, &args->epilogue, &sums[i], cubemmi_tile_shape_of(1, 1, 1, cols), row + i, col);
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type))
                 CUBEMMI_PLANE_VEC(finish_spilled)(word, &args->epilogue, sums, row, rows, col, cols);
@@ -16159,7 +16156,7 @@ typedef struct cubemmi_worker {
     char *scratch;
     cubemmi_matrices matrices;
     int64_t decoded_batch; /* which the sources are of */
-    cubemmi_source lhs_source, rhs_source;
+    cubemmi_line_source lhs_source, rhs_source;
     cubemmi_shared_panels shared; /* the part of rhs at hand, with no panels unless it is packed already */
     char *shared_lhs;             /* all of it, if it is loaded already */
     int64_t shared_lhs_stride;
@@ -16187,7 +16184,7 @@ static inline void cubemmi_start_worker(cubemmi_worker *worker, const cubemmi_pr
     cubemmi_forget_blocks(worker);
 }
 
-CUBEMMI_OUTLINED void cubemmi_find_source(cubemmi_source *source, const cubemmi_problem *problem,
+CUBEMMI_OUTLINED void cubemmi_find_source(cubemmi_line_source *source, const cubemmi_problem *problem,
                                           const cubemmi_data *data, bool is_lhs, int64_t batch) {
     cubemmi_operand operand = is_lhs ? problem->lhs : cubemmi_transposed_operand(problem->rhs);
     const char *const scales = is_lhs ? data->lhs_scales : data->rhs_scales;
@@ -16357,20 +16354,19 @@ CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cu
 
 /* Decodes a piece of a block, whose lines are the rows of the result. Where runs cross the lines it follows those, from
  * the start of a group. */
-static cubemmi_matrix cubemmi_decode_piece(const cubemmi_source *source, bool across, int64_t line, int lines,
+static cubemmi_matrix cubemmi_decode_piece(const cubemmi_line_source *source, bool across, int64_t line, int lines,
                                            int64_t k, int depth, float *room) {
     const int early = (int)((source->first + line) % CUBEMMI_GROUP), length = early + lines;
     const cubemmi_matrix piece = {(char *)(across ? room + early : room), CUBEMM_F32, across ? 4 : depth * 4,
                                   across ? length * 4 : 4};
     for (int i = 0; across && i < depth; i++)
-        cubemmi_decode_line(cubemmi_portable_decode_line, &source->across, k + i, 0, source->first + line - early,
-                            length, room + i * length);
+        cubemmi_decode_line(&source->across, k + i, source->first + line - early, length, room + i * length);
     for (int i = 0; !across && i < lines; i++) cubemmi_decode_source(source, line + i, k, depth, room + i * depth);
     return piece;
 }
 
 /* To panels of f32; or if those have no `cols`, to rows that are their `stride` apart. */
-static void cubemmi_decode_block(const cubemmi_cpu_kernel *kernel, const cubemmi_source *source, int64_t line,
+static void cubemmi_decode_block(const cubemmi_cpu_kernel *kernel, const cubemmi_line_source *source, int64_t line,
                                  int lines, int64_t k, int depth, const cubemmi_panels *to, char *room) {
     const bool across = !source->lines.has_runs && source->across.has_runs && !source->gather;
     const int high = across ? 64 : 16, deep = across ? 64 : 256;
@@ -16398,7 +16394,7 @@ static void cubemmi_decode_block(const cubemmi_cpu_kernel *kernel, const cubemmi
 }
 
 /* One line, to byte groups for weights with this bias. */
-static void cubemmi_quantize_line(const cubemmi_code_loaders *loaders, const cubemmi_source *source, int64_t index,
+static void cubemmi_quantize_line(const cubemmi_code_loaders *loaders, const cubemmi_line_source *source, int64_t index,
                                   int64_t k, int depth, int bias, cubemmi_byte_group *groups) {
     const cubemmi_coded_matrix *const lines = &source->lines;
     const int64_t line = cubemmi_source_line(source, index);
@@ -16427,7 +16423,7 @@ static void cubemmi_quantize_line(const cubemmi_code_loaders *loaders, const cub
 }
 
 /* Points a tile at a block of codes whose runs follow K, in the caller's lines or in panels. */
-static inline void cubemmi_find_codes(const cubemmi_source *source, int lanes, int64_t line, int64_t k,
+static inline void cubemmi_find_codes(const cubemmi_line_source *source, int lanes, int64_t line, int64_t k,
                                       cubemmi_tile_args *args) {
     const int64_t offset = cubemmi_bytes_of_values(source->lines.type, k);
     args->rhs_stride = source->lines.line_stride;
@@ -16496,7 +16492,7 @@ CUBEMMI_OUTLINED void cubemmi_decode_rhs(const cubemmi_worker *worker, int64_t k
                                          cubemmi_panels to) {
     const cubemmi_cpu_global_config *const global = worker->global;
     const cubemmi_cpu_kernel *const kernel = global->kernel;
-    const cubemmi_source *const source = &worker->rhs_source;
+    const cubemmi_line_source *const source = &worker->rhs_source;
     const cubemmi_coded_block coded = {NULL, source, 0, col, k, source->panel_bytes != 0};
     cubemmi_tile_args args;
     args.cols = cols;
@@ -17703,14 +17699,14 @@ typedef struct cubemmi_starts {
 } cubemmi_starts;
 
 /* Without the high bits, which only tags use, sums of addresses and spans cannot overflow. */
-static inline int64_t cubemmi_address_of(const void *pointer) {
+static inline int64_t cubemmi_host_address_of(const void *pointer) {
     return (int64_t)((uint64_t)(uintptr_t)pointer % (uint64_t)CUBEMMI_MAX_EXTENT);
 }
 
 static inline int64_t cubemmi_start_at(const cubemmi_starts *starts, int64_t index) {
     const void *pointer;
     memcpy(&pointer, starts->first + index * starts->step, sizeof pointer);
-    return cubemmi_address_of(pointer);
+    return cubemmi_host_address_of(pointer);
 }
 
 /* Merges to and fro between two arrays of `count`, since qsort may allocate. */
@@ -17720,7 +17716,7 @@ static cubemmi_starts cubemmi_sort_starts(const void **from, const void **to, in
             const int64_t middle = cubemmi_min64(first + run, count), end = cubemmi_min64(middle + run, count);
             int64_t left = first, right = middle, next = first;
             while (left < middle && right < end) {
-                const bool rises = cubemmi_address_of(from[left]) <= cubemmi_address_of(from[right]);
+                const bool rises = cubemmi_host_address_of(from[left]) <= cubemmi_host_address_of(from[right]);
                 to[next++] = from[rises ? left : right];
                 left += rises;
                 right += !rises;
@@ -17853,7 +17849,7 @@ static cubemm_status cubemmi_survey_pointees(cubemmi_pointees *all, cubemm_error
     for (int64_t batch = 0; batch < all->problem->batches; batch++) {
         if (!cubemmi_is_followed(all, batch)) continue;
         const char *const matrix = cubemmi_pointee_of(all, batch);
-        const int64_t address = cubemmi_address_of(matrix);
+        const int64_t address = cubemmi_host_address_of(matrix);
         if (!matrix)
             return CUBEMMI_REFUSE(error, "pointer %lld of %s is NULL", (long long)cubemmi_pointer_index(all, batch),
                                   all->matrix.name);
@@ -17899,7 +17895,7 @@ static cubemm_status cubemmi_check_against_footprint(const cubemmi_pointees *all
     const bool written = all->whole == &all->problem->out;
     for (int i = 0; i < (written ? footprint->count : footprint->written); i++) {
         const cubemmi_region *const region = &footprint->regions[i];
-        const int64_t address = cubemmi_address_of(region->data);
+        const int64_t address = cubemmi_host_address_of(region->data);
         cubemmi_region matrix = all->matrix;
         if (!cubemmi_may_meet(all, region->operand, address, address) || (written && cubemmi_is_all_outs(all, region)))
             continue;
@@ -17915,7 +17911,7 @@ static cubemm_status cubemmi_check_against_footprint(const cubemmi_pointees *all
 }
 
 static int64_t cubemmi_batch_at(const cubemmi_pointees *all, int64_t batch, int64_t address) {
-    while (cubemmi_address_of(cubemmi_pointee_of(all, batch)) != address) batch++;
+    while (cubemmi_host_address_of(cubemmi_pointee_of(all, batch)) != address) batch++;
     return batch;
 }
 
@@ -17945,7 +17941,7 @@ static cubemm_status cubemmi_check_against_starts(const cubemmi_pointees *outs, 
     cubemmi_make_probe(&probe, outs->problem, &outs->matrix, &others->matrix);
     for (; batch < outs->problem->batches; batch++) {
         const int64_t found =
-            cubemmi_find_overlap(&probe, starts, 0, cubemmi_address_of(cubemmi_pointee_of(others, batch)));
+            cubemmi_find_overlap(&probe, starts, 0, cubemmi_host_address_of(cubemmi_pointee_of(others, batch)));
         if (found < 0) continue;
         const long long own = (long long)cubemmi_batch_at(outs, 0, cubemmi_start_at(starts, found));
         return others == outs
@@ -18431,7 +18427,7 @@ typedef struct cubemmi_call {
 } cubemmi_call;
 
 /* NULL if the worker is to use its stack. */
-static inline char *cubemmi_scratch_of(const cubemmi_call *call, int worker) {
+static inline char *cubemmi_scratch_of_worker(const cubemmi_call *call, int worker) {
     const cubemmi_cpu_batch_config *const batch_config = &call->config.batch;
     return batch_config->scratch_bytes
                ? call->workspace + batch_config->scratch_offset + worker * batch_config->scratch_bytes
@@ -18786,7 +18782,7 @@ static void cubemmi_multiply_slice(cubemmi_worker *worker, const cubemmi_call *c
     const bool swapped = global->kernel->kernel.blueprint.swapped;
     const int64_t width = problem->scatters ? (int64_t)CUBEMMI_SCATTERED_COLS : all.end - all.first;
     const cubemmi_interval rows = {0, slice->rows}, depth = {0, problem->k};
-    cubemmi_source *const source = swapped ? &worker->rhs_source : &worker->lhs_source;
+    cubemmi_line_source *const source = swapped ? &worker->rhs_source : &worker->lhs_source;
     cubemmi_start_worker(worker, problem, global, worker->scratch, call->panels);
     cubemmi_enter_batch(worker, &call->data, call->plan->packed.code_lanes, slice->group);
     source->gather = call->data.groups.gather;
@@ -19015,7 +19011,7 @@ static int64_t cubemmi_find_shared_panels(cubemmi_shared_panels *shared, const c
     return index / down / across;
 }
 
-static void cubemmi_load_shared(const cubemmi_call *call, cubemmi_worker *worker, int64_t task, int64_t tasks) {
+static void cubemmi_load_shared_inputs(const cubemmi_call *call, cubemmi_worker *worker, int64_t task, int64_t tasks) {
     const cubemmi_cpu_batch_config *const batch_config = &call->config.batch;
     const cubemmi_cpu_global_config *const global = &call->config.global;
     const cubemmi_shared_panels *const shared = &worker->shared;
@@ -19082,7 +19078,7 @@ static void cubemmi_multiply_task(const cubemmi_call *call, cubemmi_worker *work
 }
 
 /* One worker's part of the call's phase. The short tasks that load come last, where they even out the finish. */
-static void cubemmi_work(const cubemmi_call *call, int index) {
+static void cubemmi_do_tasks(const cubemmi_call *call, int index) {
     const cubemmi_cpu_batch_config *const batch_config = &call->config.batch;
     const bool grouped = call->plan->problem.grouped;
     const int64_t all =
@@ -19091,7 +19087,7 @@ static void cubemmi_work(const cubemmi_call *call, int index) {
     const int64_t loading =
         call->phase + 1 < batch_config->phases ? batch_config->workers * CUBEMMI_PACKING_TASKS_PER_WORKER : 0;
     char stack[(int)CUBEMMI_STACK_SCRATCH_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const scratch =
-                                                                                 cubemmi_scratch_of(call, index);
+                                                                                 cubemmi_scratch_of_worker(call, index);
     cubemmi_worker worker;
     cubemmi_start_worker(&worker, &call->plan->problem, &call->config.global,
                          scratch ? scratch : cubemmi_align_to_line(stack), call->panels);
@@ -19101,7 +19097,7 @@ static void cubemmi_work(const cubemmi_call *call, int index) {
         if (call->task_counter) task = cubemmi_add_to_counter(call->task_counter, 1);
         if (task >= multiplying + loading) return;
         if (task >= multiplying)
-            cubemmi_load_shared(call, &worker, task - multiplying, loading);
+            cubemmi_load_shared_inputs(call, &worker, task - multiplying, loading);
         else if (grouped)
             cubemmi_multiply_groups(call, &worker, task, multiplying);
         else
@@ -19250,7 +19246,7 @@ static void cubemmi_work_for_caller(void *argument, int index) {
     cubemmi_float_state own;
     cubemmi_get_float_state(&own);
     cubemmi_set_float_state(&shared->floats);
-    for (; index < shared->call->config.batch.workers; index += shared->threads) cubemmi_work(shared->call, index);
+    for (; index < shared->call->config.batch.workers; index += shared->threads) cubemmi_do_tasks(shared->call, index);
     const int32_t raised = cubemmi_raised_exceptions() & ~shared->raised_before;
     cubemmi_set_float_state(&own);
     if (raised) cubemmi_set_bits_of_counter(&shared->raised, raised);
@@ -19296,7 +19292,7 @@ static void cubemmi_start_threads_and_run(cubemmi_call *call, int threads) {
 
 static void cubemmi_run_call(cubemmi_call *call, const cubemm_options *options) {
     if (call->config.batch.workers == 1) {
-        for (call->phase = 0; call->phase < call->config.batch.phases; call->phase++) cubemmi_work(call, 0);
+        for (call->phase = 0; call->phase < call->config.batch.phases; call->phase++) cubemmi_do_tasks(call, 0);
         return;
     }
     /* A run may be allowed fewer threads than its plan was. */
@@ -19339,7 +19335,7 @@ static cubemm_status cubemmi_check_scattered_once(const cubemmi_call *call, int 
     const cubemm_groups *const groups = &call->data.groups;
     int64_t places = 0;
     const cubemmi_problem *const problem = &call->plan->problem;
-    uint8_t *const marks = problem->scatters ? (uint8_t *)cubemmi_scratch_of(call, worker) : NULL;
+    uint8_t *const marks = problem->scatters ? (uint8_t *)cubemmi_scratch_of_worker(call, worker) : NULL;
     if (!marks) return CUBEMM_OK;
     for (int64_t group = 0; group < problem->batches; group++) places += groups->counts[group];
     for (int64_t first = 0; first < problem->m; first += CUBEMMI_MARKED_ROWS) {
@@ -19823,7 +19819,7 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
     call.workspace = plan->workspace_size ? cubemmi_align_to_line(options->workspace) : NULL;
     CUBEMMI_TRY(cubemmi_check_scattered_once(&call, worker, options->error));
     call.phase = phase;
-    for (int64_t index = worker; index < plan->threads; index += workers) cubemmi_work(&call, (int)index);
+    for (int64_t index = worker; index < plan->threads; index += workers) cubemmi_do_tasks(&call, (int)index);
     return CUBEMM_OK;
 }
 
@@ -19849,10 +19845,10 @@ CUBEMM_API const cubemm_kernel *cubemm_cpu_kernel(int index) {
 
 /* Sharing numbered pieces of work among the threads that a call's options give it. */
 
-typedef void cubemmi_piece(void *argument, int64_t number);
+typedef void cubemmi_piece_function(void *argument, int64_t number);
 
 typedef struct cubemmi_pieces {
-    cubemmi_piece *work;
+    cubemmi_piece_function *work;
     void *argument;
     int64_t count;
     int threads;
@@ -19872,7 +19868,7 @@ static void cubemmi_work_on_pieces(void *argument, int thread) {
 }
 
 /* Calls work(argument, number) for each number below count, on at most so many threads. */
-static void cubemmi_share_pieces(cubemmi_piece *work, void *argument, int64_t count, int64_t most_threads,
+static void cubemmi_share_pieces(cubemmi_piece_function *work, void *argument, int64_t count, int64_t most_threads,
                                  const cubemm_options *options) {
     const int given = options->pool ? options->pool->face.threads : options->workers;
     cubemmi_pieces pieces = CUBEMM_ZERO;
@@ -20175,8 +20171,7 @@ static void cubemmi_decode_chunk(cubemmi_conversion *conversion, const cubemmi_i
     const int size = cubemmi_size_of(plain->type);
     uint8_t *const target = cubemmi_block_of_index(plain, corner);
     float values[CUBEMMI_CHUNK];
-    cubemmi_decode_line(cubemmi_portable_decode_line, &matrix, corner->on[last - 1], 0, corner->on[last], count,
-                        values);
+    cubemmi_decode_line(&matrix, corner->on[last - 1], corner->on[last], count, values);
     for (int i = 0; i < count; i++) {
         const uint32_t bits = cubemmi_encode_number(plain->type, values[i]);
         uint8_t *const element = target + i * plain->strides[last] * size;

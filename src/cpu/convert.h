@@ -203,8 +203,7 @@ static void cubemmi_decode_chunk(cubemmi_conversion *conversion, const cubemmi_i
     const int size = cubemmi_size_of(plain->type);
     uint8_t *const target = cubemmi_block_of_index(plain, corner);
     float values[CUBEMMI_CHUNK];
-    cubemmi_decode_line(cubemmi_portable_decode_line, &matrix, corner->on[last - 1], 0, corner->on[last], count,
-                        values);
+    cubemmi_decode_line(&matrix, corner->on[last - 1], corner->on[last], count, values);
     for (int i = 0; i < count; i++) {
         const uint32_t bits = cubemmi_encode_number(plain->type, values[i]);
         uint8_t *const element = target + i * plain->strides[last] * size;

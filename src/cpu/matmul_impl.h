@@ -233,7 +233,7 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
     call.workspace = plan->workspace_size ? cubemmi_align_to_line(options->workspace) : NULL;
     CUBEMMI_TRY(cubemmi_check_scattered_once(&call, worker, options->error));
     call.phase = phase;
-    for (int64_t index = worker; index < plan->threads; index += workers) cubemmi_work(&call, (int)index);
+    for (int64_t index = worker; index < plan->threads; index += workers) cubemmi_do_tasks(&call, (int)index);
     return CUBEMM_OK;
 }
 

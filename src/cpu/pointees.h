@@ -55,7 +55,7 @@ static cubemm_status cubemmi_survey_pointees(cubemmi_pointees *all, cubemm_error
     for (int64_t batch = 0; batch < all->problem->batches; batch++) {
         if (!cubemmi_is_followed(all, batch)) continue;
         const char *const matrix = cubemmi_pointee_of(all, batch);
-        const int64_t address = cubemmi_address_of(matrix);
+        const int64_t address = cubemmi_host_address_of(matrix);
         if (!matrix)
             return CUBEMMI_REFUSE(error, "pointer %lld of %s is NULL", (long long)cubemmi_pointer_index(all, batch),
                                   all->matrix.name);
@@ -101,7 +101,7 @@ static cubemm_status cubemmi_check_against_footprint(const cubemmi_pointees *all
     const bool written = all->whole == &all->problem->out;
     for (int i = 0; i < (written ? footprint->count : footprint->written); i++) {
         const cubemmi_region *const region = &footprint->regions[i];
-        const int64_t address = cubemmi_address_of(region->data);
+        const int64_t address = cubemmi_host_address_of(region->data);
         cubemmi_region matrix = all->matrix;
         if (!cubemmi_may_meet(all, region->operand, address, address) || (written && cubemmi_is_all_outs(all, region)))
             continue;
@@ -117,7 +117,7 @@ static cubemm_status cubemmi_check_against_footprint(const cubemmi_pointees *all
 }
 
 static int64_t cubemmi_batch_at(const cubemmi_pointees *all, int64_t batch, int64_t address) {
-    while (cubemmi_address_of(cubemmi_pointee_of(all, batch)) != address) batch++;
+    while (cubemmi_host_address_of(cubemmi_pointee_of(all, batch)) != address) batch++;
     return batch;
 }
 
@@ -147,7 +147,7 @@ static cubemm_status cubemmi_check_against_starts(const cubemmi_pointees *outs, 
     cubemmi_make_probe(&probe, outs->problem, &outs->matrix, &others->matrix);
     for (; batch < outs->problem->batches; batch++) {
         const int64_t found =
-            cubemmi_find_overlap(&probe, starts, 0, cubemmi_address_of(cubemmi_pointee_of(others, batch)));
+            cubemmi_find_overlap(&probe, starts, 0, cubemmi_host_address_of(cubemmi_pointee_of(others, batch)));
         if (found < 0) continue;
         const long long own = (long long)cubemmi_batch_at(outs, 0, cubemmi_start_at(starts, found));
         return others == outs

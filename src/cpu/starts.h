@@ -14,14 +14,14 @@ typedef struct cubemmi_starts {
 } cubemmi_starts;
 
 /* Without the high bits, which only tags use, sums of addresses and spans cannot overflow. */
-static inline int64_t cubemmi_address_of(const void *pointer) {
+static inline int64_t cubemmi_host_address_of(const void *pointer) {
     return (int64_t)((uint64_t)(uintptr_t)pointer % (uint64_t)CUBEMMI_MAX_EXTENT);
 }
 
 static inline int64_t cubemmi_start_at(const cubemmi_starts *starts, int64_t index) {
     const void *pointer;
     memcpy(&pointer, starts->first + index * starts->step, sizeof pointer);
-    return cubemmi_address_of(pointer);
+    return cubemmi_host_address_of(pointer);
 }
 
 /* Merges to and fro between two arrays of `count`, since qsort may allocate. */
@@ -31,7 +31,7 @@ static cubemmi_starts cubemmi_sort_starts(const void **from, const void **to, in
             const int64_t middle = cubemmi_min64(first + run, count), end = cubemmi_min64(middle + run, count);
             int64_t left = first, right = middle, next = first;
             while (left < middle && right < end) {
-                const bool rises = cubemmi_address_of(from[left]) <= cubemmi_address_of(from[right]);
+                const bool rises = cubemmi_host_address_of(from[left]) <= cubemmi_host_address_of(from[right]);
                 to[next++] = from[rises ? left : right];
                 left += rises;
                 right += !rises;

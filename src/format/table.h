@@ -6,9 +6,9 @@
  *   own, under             the type of a block's own scale, and the values that share one after any factors: 16 or 32
  *   offsets                whether a block adds one to code * scale, or an element has a zero point
  *   tiny                   no code but zero has a smaller magnitude
- *   top                    the code that an outer scale gives to the peak, counted from the middle if codes are
- * unsigned nan                    whether the data alone can hold a value that is not finite least, most what still
- * rounds to a value, in units of the scale
+ *   top                    the code that an outer scale gives to the peak; unsigned ones count from the middle
+ *   nan                    whether the data alone can hold a value that is not finite
+ *   least, most            what still rounds to a value, in units of the scale
  */
 #pragma once
 

@@ -24,7 +24,7 @@ static int64_t cubemmi_find_shared_panels(cubemmi_shared_panels *shared, const c
     return index / down / across;
 }
 
-static void cubemmi_load_shared(const cubemmi_call *call, cubemmi_worker *worker, int64_t task, int64_t tasks) {
+static void cubemmi_load_shared_inputs(const cubemmi_call *call, cubemmi_worker *worker, int64_t task, int64_t tasks) {
     const cubemmi_cpu_batch_config *const batch_config = &call->config.batch;
     const cubemmi_cpu_global_config *const global = &call->config.global;
     const cubemmi_shared_panels *const shared = &worker->shared;
@@ -91,7 +91,7 @@ static void cubemmi_multiply_task(const cubemmi_call *call, cubemmi_worker *work
 }
 
 /* One worker's part of the call's phase. The short tasks that load come last, where they even out the finish. */
-static void cubemmi_work(const cubemmi_call *call, int index) {
+static void cubemmi_do_tasks(const cubemmi_call *call, int index) {
     const cubemmi_cpu_batch_config *const batch_config = &call->config.batch;
     const bool grouped = call->plan->problem.grouped;
     const int64_t all =
@@ -100,7 +100,7 @@ static void cubemmi_work(const cubemmi_call *call, int index) {
     const int64_t loading =
         call->phase + 1 < batch_config->phases ? batch_config->workers * CUBEMMI_PACKING_TASKS_PER_WORKER : 0;
     char stack[(int)CUBEMMI_STACK_SCRATCH_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const scratch =
-                                                                                 cubemmi_scratch_of(call, index);
+                                                                                 cubemmi_scratch_of_worker(call, index);
     cubemmi_worker worker;
     cubemmi_start_worker(&worker, &call->plan->problem, &call->config.global,
                          scratch ? scratch : cubemmi_align_to_line(stack), call->panels);
@@ -110,7 +110,7 @@ static void cubemmi_work(const cubemmi_call *call, int index) {
         if (call->task_counter) task = cubemmi_add_to_counter(call->task_counter, 1);
         if (task >= multiplying + loading) return;
         if (task >= multiplying)
-            cubemmi_load_shared(call, &worker, task - multiplying, loading);
+            cubemmi_load_shared_inputs(call, &worker, task - multiplying, loading);
         else if (grouped)
             cubemmi_multiply_groups(call, &worker, task, multiplying);
         else

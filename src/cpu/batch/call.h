@@ -24,7 +24,7 @@ typedef struct cubemmi_call {
 } cubemmi_call;
 
 /* NULL if the worker is to use its stack. */
-static inline char *cubemmi_scratch_of(const cubemmi_call *call, int worker) {
+static inline char *cubemmi_scratch_of_worker(const cubemmi_call *call, int worker) {
     const cubemmi_cpu_batch_config *const batch_config = &call->config.batch;
     return batch_config->scratch_bytes
                ? call->workspace + batch_config->scratch_offset + worker * batch_config->scratch_bytes

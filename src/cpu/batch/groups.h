@@ -72,7 +72,7 @@ static void cubemmi_multiply_slice(cubemmi_worker *worker, const cubemmi_call *c
     const bool swapped = global->kernel->kernel.blueprint.swapped;
     const int64_t width = problem->scatters ? (int64_t)CUBEMMI_SCATTERED_COLS : all.end - all.first;
     const cubemmi_interval rows = {0, slice->rows}, depth = {0, problem->k};
-    cubemmi_source *const source = swapped ? &worker->rhs_source : &worker->lhs_source;
+    cubemmi_line_source *const source = swapped ? &worker->rhs_source : &worker->lhs_source;
     cubemmi_start_worker(worker, problem, global, worker->scratch, call->panels);
     cubemmi_enter_batch(worker, &call->data, call->plan->packed.code_lanes, slice->group);
     source->gather = call->data.groups.gather;

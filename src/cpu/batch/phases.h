@@ -37,7 +37,7 @@ static void cubemmi_work_for_caller(void *argument, int index) {
     cubemmi_float_state own;
     cubemmi_get_float_state(&own);
     cubemmi_set_float_state(&shared->floats);
-    for (; index < shared->call->config.batch.workers; index += shared->threads) cubemmi_work(shared->call, index);
+    for (; index < shared->call->config.batch.workers; index += shared->threads) cubemmi_do_tasks(shared->call, index);
     const int32_t raised = cubemmi_raised_exceptions() & ~shared->raised_before;
     cubemmi_set_float_state(&own);
     if (raised) cubemmi_set_bits_of_counter(&shared->raised, raised);
@@ -83,7 +83,7 @@ static void cubemmi_start_threads_and_run(cubemmi_call *call, int threads) {
 
 static void cubemmi_run_call(cubemmi_call *call, const cubemm_options *options) {
     if (call->config.batch.workers == 1) {
-        for (call->phase = 0; call->phase < call->config.batch.phases; call->phase++) cubemmi_work(call, 0);
+        for (call->phase = 0; call->phase < call->config.batch.phases; call->phase++) cubemmi_do_tasks(call, 0);
         return;
     }
     /* A run may be allowed fewer threads than its plan was. */

@@ -25,7 +25,7 @@ static cubemm_status cubemmi_check_scattered_once(const cubemmi_call *call, int 
     const cubemm_groups *const groups = &call->data.groups;
     int64_t places = 0;
     const cubemmi_problem *const problem = &call->plan->problem;
-    uint8_t *const marks = problem->scatters ? (uint8_t *)cubemmi_scratch_of(call, worker) : NULL;
+    uint8_t *const marks = problem->scatters ? (uint8_t *)cubemmi_scratch_of_worker(call, worker) : NULL;
     if (!marks) return CUBEMM_OK;
     for (int64_t group = 0; group < problem->batches; group++) places += groups->counts[group];
     for (int64_t first = 0; first < problem->m; first += CUBEMMI_MARKED_ROWS) {

@@ -60,7 +60,7 @@ CUBEMMI_OUTLINED void cubemmi_decode_rhs(const cubemmi_worker *worker, int64_t k
                                          cubemmi_panels to) {
     const cubemmi_cpu_global_config *const global = worker->global;
     const cubemmi_cpu_kernel *const kernel = global->kernel;
-    const cubemmi_source *const source = &worker->rhs_source;
+    const cubemmi_line_source *const source = &worker->rhs_source;
     const cubemmi_coded_block coded = {NULL, source, 0, col, k, source->panel_bytes != 0};
     cubemmi_tile_args args;
     args.cols = cols;

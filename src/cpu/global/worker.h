@@ -23,7 +23,7 @@ typedef struct cubemmi_worker {
     char *scratch;
     cubemmi_matrices matrices;
     int64_t decoded_batch; /* which the sources are of */
-    cubemmi_source lhs_source, rhs_source;
+    cubemmi_line_source lhs_source, rhs_source;
     cubemmi_shared_panels shared; /* the part of rhs at hand, with no panels unless it is packed already */
     char *shared_lhs;             /* all of it, if it is loaded already */
     int64_t shared_lhs_stride;
@@ -51,7 +51,7 @@ static inline void cubemmi_start_worker(cubemmi_worker *worker, const cubemmi_pr
     cubemmi_forget_blocks(worker);
 }
 
-CUBEMMI_OUTLINED void cubemmi_find_source(cubemmi_source *source, const cubemmi_problem *problem,
+CUBEMMI_OUTLINED void cubemmi_find_source(cubemmi_line_source *source, const cubemmi_problem *problem,
                                           const cubemmi_data *data, bool is_lhs, int64_t batch) {
     cubemmi_operand operand = is_lhs ? problem->lhs : cubemmi_transposed_operand(problem->rhs);
     const char *const scales = is_lhs ? data->lhs_scales : data->rhs_scales;

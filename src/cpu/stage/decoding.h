@@ -6,20 +6,19 @@
 
 /* Decodes a piece of a block, whose lines are the rows of the result. Where runs cross the lines it follows those, from
  * the start of a group. */
-static cubemmi_matrix cubemmi_decode_piece(const cubemmi_source *source, bool across, int64_t line, int lines,
+static cubemmi_matrix cubemmi_decode_piece(const cubemmi_line_source *source, bool across, int64_t line, int lines,
                                            int64_t k, int depth, float *room) {
     const int early = (int)((source->first + line) % CUBEMMI_GROUP), length = early + lines;
     const cubemmi_matrix piece = {(char *)(across ? room + early : room), CUBEMM_F32, across ? 4 : depth * 4,
                                   across ? length * 4 : 4};
     for (int i = 0; across && i < depth; i++)
-        cubemmi_decode_line(cubemmi_portable_decode_line, &source->across, k + i, 0, source->first + line - early,
-                            length, room + i * length);
+        cubemmi_decode_line(&source->across, k + i, source->first + line - early, length, room + i * length);
     for (int i = 0; !across && i < lines; i++) cubemmi_decode_source(source, line + i, k, depth, room + i * depth);
     return piece;
 }
 
 /* To panels of f32; or if those have no `cols`, to rows that are their `stride` apart. */
-static void cubemmi_decode_block(const cubemmi_cpu_kernel *kernel, const cubemmi_source *source, int64_t line,
+static void cubemmi_decode_block(const cubemmi_cpu_kernel *kernel, const cubemmi_line_source *source, int64_t line,
                                  int lines, int64_t k, int depth, const cubemmi_panels *to, char *room) {
     const bool across = !source->lines.has_runs && source->across.has_runs && !source->gather;
     const int high = across ? 64 : 16, deep = across ? 64 : 256;
@@ -47,7 +46,7 @@ static void cubemmi_decode_block(const cubemmi_cpu_kernel *kernel, const cubemmi
 }
 
 /* One line, to byte groups for weights with this bias. */
-static void cubemmi_quantize_line(const cubemmi_code_loaders *loaders, const cubemmi_source *source, int64_t index,
+static void cubemmi_quantize_line(const cubemmi_code_loaders *loaders, const cubemmi_line_source *source, int64_t index,
                                   int64_t k, int depth, int bias, cubemmi_byte_group *groups) {
     const cubemmi_coded_matrix *const lines = &source->lines;
     const int64_t line = cubemmi_source_line(source, index);
@@ -76,7 +75,7 @@ static void cubemmi_quantize_line(const cubemmi_code_loaders *loaders, const cub
 }
 
 /* Points a tile at a block of codes whose runs follow K, in the caller's lines or in panels. */
-static inline void cubemmi_find_codes(const cubemmi_source *source, int lanes, int64_t line, int64_t k,
+static inline void cubemmi_find_codes(const cubemmi_line_source *source, int lanes, int64_t line, int64_t k,
                                       cubemmi_tile_args *args) {
     const int64_t offset = cubemmi_bytes_of_values(source->lines.type, k);
     args->rhs_stride = source->lines.line_stride;

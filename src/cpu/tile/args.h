@@ -65,7 +65,7 @@ typedef struct cubemmi_tile_shape {
     int rows, vectors, live_rows, live_lanes;
 } cubemmi_tile_shape;
 
-CUBEMMI_FOLDED cubemmi_tile_shape cubemmi_shape_of(int rows, int vectors, int live_rows, int live_lanes) {
+CUBEMMI_FOLDED cubemmi_tile_shape cubemmi_tile_shape_of(int rows, int vectors, int live_rows, int live_lanes) {
     const cubemmi_tile_shape shape = {rows, vectors, live_rows, live_lanes};
     return shape;
 }

@@ -108,27 +108,26 @@ static inline bool cubemmi_holds_byte_groups(cubemm_type type, int64_t scale_str
 }
 
 /* One input of one batch, for loaders that decode it. Its lines run along K. */
-typedef struct cubemmi_source {
+typedef struct cubemmi_line_source {
     cubemmi_coded_matrix lines, across; /* the second is the transpose, if the first has no runs */
     const int32_t *gather;              /* which lines the product's are, or NULL */
     int64_t first;                      /* the place of the product's first, in `gather` or else among the lines */
     int64_t panel_bytes;                /* if not 0, the codes lie in panels that are this far apart */
-} cubemmi_source;
+} cubemmi_line_source;
 
-static inline int64_t cubemmi_source_line(const cubemmi_source *source, int64_t index) {
+static inline int64_t cubemmi_source_line(const cubemmi_line_source *source, int64_t index) {
     return source->gather ? source->gather[source->first + index] : source->first + index;
 }
 
 /* Any part of one of the product's lines, from a group's start. */
-static inline void cubemmi_decode_source(const cubemmi_source *source, int64_t index, int64_t first, int count,
+static inline void cubemmi_decode_source(const cubemmi_line_source *source, int64_t index, int64_t first, int count,
                                          float *values) {
-    cubemmi_decode_line(cubemmi_portable_decode_line, &source->lines, cubemmi_source_line(source, index), 0, first,
-                        count, values);
+    cubemmi_decode_line(&source->lines, cubemmi_source_line(source, index), first, count, values);
 }
 
 /* What such a tile needs beyond a block's codes: the scales that lie apart, and the activations as they were. */
 typedef struct cubemmi_coded_block {
-    const cubemmi_source *lhs, *rhs;
+    const cubemmi_line_source *lhs, *rhs;
     int64_t row, col, k; /* of its corner */
     bool in_panels;      /* or else in lines */
 } cubemmi_coded_block;

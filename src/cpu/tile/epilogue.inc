@@ -70,7 +70,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_
         const int count = cubemmi_min(cols - i * lanes, lanes);
         for (int row = 0; row < rows; row++) {
             CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_shape_of(1, 1, 1, count), first + row, col + i * lanes);
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_tile_shape_of(1, 1, 1, count), first + row, col + i * lanes);
         }
     }
 }

@@ -12,22 +12,17 @@ typedef struct cubemmi_line {
     const uint8_t *data, *scales;
     cubemm_type type, scale_type;
     int64_t block_length, scale_stride;
-    int64_t ahead; /* bytes from what is being read to what is worth prefetching */
     const cubemmi_zero_points *zero_points;
     int64_t first_zero_point;
 } cubemmi_line;
 
-/* Decodes whole groups of a line that has runs. */
-typedef void cubemmi_line_decoder(const cubemmi_line *line, int64_t first, int count, float *values);
-
-static inline cubemmi_line cubemmi_line_of(const cubemmi_coded_matrix *matrix, int64_t index, int64_t ahead) {
+static inline cubemmi_line cubemmi_line_of(const cubemmi_coded_matrix *matrix, int64_t index) {
     cubemmi_line line = {matrix->data + index * matrix->line_stride,
                          matrix->scales,
                          matrix->type,
                          matrix->scale_type,
                          matrix->block_length,
                          matrix->scale_index_stride,
-                         ahead,
                          &matrix->zero_points,
                          cubemmi_place_of_zero_point(matrix, index, 0)};
     if (matrix->scale_line_stride) line.scales += index / matrix->block_lines * matrix->scale_line_stride;
@@ -44,8 +39,10 @@ static void cubemmi_apply_scales(const cubemmi_line *line, int64_t first, int co
         const float scale = cubemmi_decode_scale(line->scale_type, at),
                     zero_point = cubemmi_decode_zero_point(zero_points, bit);
         float *const next = values + cubemmi_min64(left, end - values);
-        for (; next - values >= CUBEMMI_HALF_GROUP; values += CUBEMMI_HALF_GROUP) CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < CUBEMMI_HALF_GROUP; i++) values[i] = (values[i] - zero_point) * scale;
+        for (; next - values >= CUBEMMI_HALF_GROUP; values += CUBEMMI_HALF_GROUP) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < CUBEMMI_HALF_GROUP; i++) values[i] = (values[i] - zero_point) * scale;
+        }
         for (; values < next; values++) *values = (*values - zero_point) * scale;
         if (next == end) return;
         left = line->block_length;
@@ -137,7 +134,8 @@ static void cubemmi_decode_elements(cubemm_type type, const uint8_t *line, int64
     }
 }
 
-static void cubemmi_portable_decode_line(const cubemmi_line *line, int64_t first, int count, float *values) {
+/* Whole groups of a line that has runs. */
+static void cubemmi_decode_groups(const cubemmi_line *line, int64_t first, int count, float *values) {
     for (int at = 0; cubemmi_has_blocks(line->type) && at < count; at += CUBEMMI_CHUNK)
         cubemmi_decode_blocks(line->type, line->data, (uint64_t)(first + at) / CUBEMMI_GROUP,
                               cubemmi_min(count - at, CUBEMMI_CHUNK), values + at);
@@ -146,10 +144,10 @@ static void cubemmi_portable_decode_line(const cubemmi_line *line, int64_t first
 }
 
 /* Any part of any line, from a group's start. */
-CUBEMMI_OUTLINED void cubemmi_decode_line(cubemmi_line_decoder *decode, const cubemmi_coded_matrix *matrix,
-                                          int64_t index, int64_t ahead, int64_t first, int count, float *values) {
-    const cubemmi_line line = cubemmi_line_of(matrix, index, ahead);
+CUBEMMI_OUTLINED void cubemmi_decode_line(const cubemmi_coded_matrix *matrix, int64_t index, int64_t first, int count,
+                                          float *values) {
+    const cubemmi_line line = cubemmi_line_of(matrix, index);
     const int whole = matrix->has_runs ? count - count % CUBEMMI_GROUP : 0;
-    if (whole) decode(&line, first, whole, values);
+    if (whole) cubemmi_decode_groups(&line, first, whole, values);
     for (int i = whole; i < count; i++) values[i] = cubemmi_decode_element(matrix, index, first + i);
 }

@@ -129,7 +129,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type 
             for (int i = 0; i < rows; i++) {
                 sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
                 if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
-                (word, &args->epilogue, &sums[i], cubemmi_shape_of(1, 1, 1, cols), row + i, col);
+                (word, &args->epilogue, &sums[i], cubemmi_tile_shape_of(1, 1, 1, cols), row + i, col);
             }
             if (!CUBEMMI_ISA_TILE(masks_tail)(type))
                 CUBEMMI_PLANE_VEC(finish_spilled)(word, &args->epilogue, sums, row, rows, col, cols);

@@ -6,10 +6,10 @@
 #include "cpu/batch/threads/pool.h"
 #include "cpu/batch/threads/process.h"
 
-typedef void cubemmi_piece(void *argument, int64_t number);
+typedef void cubemmi_piece_function(void *argument, int64_t number);
 
 typedef struct cubemmi_pieces {
-    cubemmi_piece *work;
+    cubemmi_piece_function *work;
     void *argument;
     int64_t count;
     int threads;
@@ -29,7 +29,7 @@ static void cubemmi_work_on_pieces(void *argument, int thread) {
 }
 
 /* Calls work(argument, number) for each number below count, on at most so many threads. */
-static void cubemmi_share_pieces(cubemmi_piece *work, void *argument, int64_t count, int64_t most_threads,
+static void cubemmi_share_pieces(cubemmi_piece_function *work, void *argument, int64_t count, int64_t most_threads,
                                  const cubemm_options *options) {
     const int given = options->pool ? options->pool->face.threads : options->workers;
     cubemmi_pieces pieces = CUBEMM_ZERO;

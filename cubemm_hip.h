@@ -5440,7 +5440,7 @@ CUBEMMI_DEVICE float cubemmi_least_of(const float *codes, int count) {
 }
 
 /* Gives `parts` runs of `count` codes, which start on this line, the scales that they are staged with. Bare codes, and
- * multiples of an f16, are exact even as subnormals; so are multiples of a power of two, down to the least of those. */
+ * multiples of an f16, are exact even as subnormals; so are MXFP4's two bits, down to twice the least of those. */
 CUBEMMI_DEVICE void cubemmi_stage_scales(cubemmi_narrowing narrowing, cubemmi_coded coded, int64_t line, float *scales,
                                          const float *codes, int parts, int count) {
     const cubemm_type type = coded.input->matrix.type;
@@ -5453,8 +5453,9 @@ CUBEMMI_DEVICE void cubemmi_stage_scales(cubemmi_narrowing narrowing, cubemmi_co
     if (are_bare && !have_fractions) return;
     const float floor = narrowing.type == CUBEMM_BF16 ? cubemmi_f32_of_word(1U << 23)
                         : coded.scales                ? 1.0F / (1 << 14)
-                                                      : 1.0F / (1 << 24);
-    const float least_code = have_fractions ? 0 : cubemmi_tiniest_code(type);
+                                                      : 1.0F / (1 << 23);
+    /* A lone element's code has its block's own scale in it already. */
+    const float least_code = have_fractions || count == 1 ? 0 : cubemmi_tiniest_code(type);
     float unit = 1;
     CUBEMMI_UNROLL
     for (int part = 0; part < parts; part++) {
@@ -7780,7 +7781,7 @@ CUBEMMI_HOST cubemm_status cubemmi_launch(cubemmi_function kernel, void *argumen
 
 /* What every vendor's runtime.h ends with. It remembers what each device offers. */
 
-#define CUBEMMI_CALL(call, doing, error) cubemmi_check(CUBEMMI_RUNTIME(call), doing, error)
+#define CUBEMMI_CALL_RUNTIME(call, doing, error) cubemmi_check(CUBEMMI_RUNTIME(call), doing, error)
 
 /* A race between threads only repeats the query: the first to finish writes the slot, once. */
 #if defined(_MSC_VER)
@@ -7797,7 +7798,7 @@ CUBEMMI_HOST cubemm_status cubemmi_current_gpu(cubemmi_gpu *gpu, cubemm_error *e
     static cubemmi_gpu known[SLOTS];
     static long states[SLOTS];
     memset(gpu, 0, sizeof *gpu);
-    CUBEMMI_TRY(CUBEMMI_CALL(GetDevice(&gpu->ordinal), "to find a device", error));
+    CUBEMMI_TRY(CUBEMMI_CALL_RUNTIME(GetDevice(&gpu->ordinal), "to find a device", error));
     const int slot = gpu->ordinal;
     if (slot < SLOTS && CUBEMMI_READ_STATE(&states[slot]) == READY) {
         *gpu = known[slot];
@@ -7846,49 +7847,50 @@ CUBEMMI_HOST cubemm_status cubemmi_is_captured(bool *captured, const cubemm_opti
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_synchronize(void *stream, cubemm_error *error) {
-    return CUBEMMI_CALL(StreamSynchronize((cubemmi_stream)stream), "to finish the stream's work", error);
+    return CUBEMMI_CALL_RUNTIME(StreamSynchronize((cubemmi_stream)stream), "to finish the stream's work", error);
 }
 
 /* Even after a failure, there may be memory to release. */
 CUBEMMI_HOST cubemm_status cubemmi_allocate_zeros(char **memory, size_t bytes, const cubemm_options *options) {
     void *allocated = NULL;
-    CUBEMMI_TRY(CUBEMMI_CALL(Malloc(&allocated, bytes), "to allocate memory to tune in", options->error));
+    CUBEMMI_TRY(CUBEMMI_CALL_RUNTIME(Malloc(&allocated, bytes), "to allocate memory to tune in", options->error));
     *memory = (char *)allocated;
-    return CUBEMMI_CALL(MemsetAsync(allocated, 0, bytes, (cubemmi_stream)options->stream), "to clear memory",
-                        options->error);
+    return CUBEMMI_CALL_RUNTIME(MemsetAsync(allocated, 0, bytes, (cubemmi_stream)options->stream), "to clear memory",
+                                options->error);
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_release_memory(void *memory, cubemm_error *error) {
-    return CUBEMMI_CALL(Free(memory), "to free memory", error);
+    return CUBEMMI_CALL_RUNTIME(Free(memory), "to free memory", error);
 }
 
 /* Returns once the host's memory has been read. */
 CUBEMMI_HOST cubemm_status cubemmi_upload(void *to, const void *from, size_t bytes, const cubemm_options *options) {
-    CUBEMMI_TRY(
-        CUBEMMI_CALL(MemcpyAsync(to, from, bytes, CUBEMMI_RUNTIME(MemcpyHostToDevice), (cubemmi_stream)options->stream),
-                     "to copy to the device", options->error));
+    CUBEMMI_TRY(CUBEMMI_CALL_RUNTIME(
+        MemcpyAsync(to, from, bytes, CUBEMMI_RUNTIME(MemcpyHostToDevice), (cubemmi_stream)options->stream),
+        "to copy to the device", options->error));
     return cubemmi_synchronize(options->stream, options->error);
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_create_event(cubemmi_event *event, cubemm_error *error) {
     cubemmi_event created = NULL;
-    CUBEMMI_TRY(CUBEMMI_CALL(EventCreate(&created), "to create an event", error));
+    CUBEMMI_TRY(CUBEMMI_CALL_RUNTIME(EventCreate(&created), "to create an event", error));
     *event = created;
     return CUBEMM_OK;
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_destroy_event(cubemmi_event event, cubemm_error *error) {
-    return CUBEMMI_CALL(EventDestroy(event), "to destroy an event", error);
+    return CUBEMMI_CALL_RUNTIME(EventDestroy(event), "to destroy an event", error);
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_record_event(cubemmi_event event, const cubemm_options *options) {
-    return CUBEMMI_CALL(EventRecord(event, (cubemmi_stream)options->stream), "to record an event", options->error);
+    return CUBEMMI_CALL_RUNTIME(EventRecord(event, (cubemmi_stream)options->stream), "to record an event",
+                                options->error);
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_seconds_between(double *seconds, cubemmi_event first, cubemmi_event last,
                                                    cubemm_error *error) {
     float milliseconds = 0;
-    CUBEMMI_TRY(CUBEMMI_CALL(EventElapsedTime(&milliseconds, first, last), "to time two events", error));
+    CUBEMMI_TRY(CUBEMMI_CALL_RUNTIME(EventElapsedTime(&milliseconds, first, last), "to time two events", error));
     *seconds = 1e-3 * (double)milliseconds;
     return CUBEMM_OK;
 }
@@ -8980,7 +8982,7 @@ CUBEMM_API cubemm_status CUBEMMI_PUBLIC(gemm_batched_ex)(int trans_a, int trans_
 #undef CUBEMMI_ROW_ENTRY
 #undef CUBEMMI_KERNEL_LINKAGE
 #undef CUBEMMI_TARGETS
-#undef CUBEMMI_CALL
+#undef CUBEMMI_CALL_RUNTIME
 #undef CUBEMMI_READ_STATE
 #undef CUBEMMI_CHANGE_STATE
 #endif

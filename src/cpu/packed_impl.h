@@ -6,6 +6,7 @@
 #include "cpu/packed.h"
 #include "cpu/stage/memory.h"
 #include "problem/footprint.h"
+#include "problem/operands.h"
 
 enum { CUBEMMI_FEWEST_ROWS_FOR_PANELS = 9, CUBEMMI_FEWEST_ROWS_FOR_WIDENING = 33 };
 

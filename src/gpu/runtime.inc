@@ -1,6 +1,6 @@
 /* What every vendor's runtime.h ends with. It remembers what each device offers. */
 
-#define CUBEMMI_CALL(call, doing, error) cubemmi_check(CUBEMMI_RUNTIME(call), doing, error)
+#define CUBEMMI_CALL_RUNTIME(call, doing, error) cubemmi_check(CUBEMMI_RUNTIME(call), doing, error)
 
 /* A race between threads only repeats the query: the first to finish writes the slot, once. */
 #if defined(_MSC_VER)
@@ -17,7 +17,7 @@ CUBEMMI_HOST cubemm_status cubemmi_current_gpu(cubemmi_gpu *gpu, cubemm_error *e
     static cubemmi_gpu known[SLOTS];
     static long states[SLOTS];
     memset(gpu, 0, sizeof *gpu);
-    CUBEMMI_TRY(CUBEMMI_CALL(GetDevice(&gpu->ordinal), "to find a device", error));
+    CUBEMMI_TRY(CUBEMMI_CALL_RUNTIME(GetDevice(&gpu->ordinal), "to find a device", error));
     const int slot = gpu->ordinal;
     if (slot < SLOTS && CUBEMMI_READ_STATE(&states[slot]) == READY) {
         *gpu = known[slot];

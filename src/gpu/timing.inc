@@ -14,49 +14,50 @@ CUBEMMI_HOST cubemm_status cubemmi_is_captured(bool *captured, const cubemm_opti
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_synchronize(void *stream, cubemm_error *error) {
-    return CUBEMMI_CALL(StreamSynchronize((cubemmi_stream)stream), "to finish the stream's work", error);
+    return CUBEMMI_CALL_RUNTIME(StreamSynchronize((cubemmi_stream)stream), "to finish the stream's work", error);
 }
 
 /* Even after a failure, there may be memory to release. */
 CUBEMMI_HOST cubemm_status cubemmi_allocate_zeros(char **memory, size_t bytes, const cubemm_options *options) {
     void *allocated = NULL;
-    CUBEMMI_TRY(CUBEMMI_CALL(Malloc(&allocated, bytes), "to allocate memory to tune in", options->error));
+    CUBEMMI_TRY(CUBEMMI_CALL_RUNTIME(Malloc(&allocated, bytes), "to allocate memory to tune in", options->error));
     *memory = (char *)allocated;
-    return CUBEMMI_CALL(MemsetAsync(allocated, 0, bytes, (cubemmi_stream)options->stream), "to clear memory",
-                        options->error);
+    return CUBEMMI_CALL_RUNTIME(MemsetAsync(allocated, 0, bytes, (cubemmi_stream)options->stream), "to clear memory",
+                                options->error);
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_release_memory(void *memory, cubemm_error *error) {
-    return CUBEMMI_CALL(Free(memory), "to free memory", error);
+    return CUBEMMI_CALL_RUNTIME(Free(memory), "to free memory", error);
 }
 
 /* Returns once the host's memory has been read. */
 CUBEMMI_HOST cubemm_status cubemmi_upload(void *to, const void *from, size_t bytes, const cubemm_options *options) {
-    CUBEMMI_TRY(
-        CUBEMMI_CALL(MemcpyAsync(to, from, bytes, CUBEMMI_RUNTIME(MemcpyHostToDevice), (cubemmi_stream)options->stream),
-                     "to copy to the device", options->error));
+    CUBEMMI_TRY(CUBEMMI_CALL_RUNTIME(
+        MemcpyAsync(to, from, bytes, CUBEMMI_RUNTIME(MemcpyHostToDevice), (cubemmi_stream)options->stream),
+        "to copy to the device", options->error));
     return cubemmi_synchronize(options->stream, options->error);
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_create_event(cubemmi_event *event, cubemm_error *error) {
     cubemmi_event created = NULL;
-    CUBEMMI_TRY(CUBEMMI_CALL(EventCreate(&created), "to create an event", error));
+    CUBEMMI_TRY(CUBEMMI_CALL_RUNTIME(EventCreate(&created), "to create an event", error));
     *event = created;
     return CUBEMM_OK;
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_destroy_event(cubemmi_event event, cubemm_error *error) {
-    return CUBEMMI_CALL(EventDestroy(event), "to destroy an event", error);
+    return CUBEMMI_CALL_RUNTIME(EventDestroy(event), "to destroy an event", error);
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_record_event(cubemmi_event event, const cubemm_options *options) {
-    return CUBEMMI_CALL(EventRecord(event, (cubemmi_stream)options->stream), "to record an event", options->error);
+    return CUBEMMI_CALL_RUNTIME(EventRecord(event, (cubemmi_stream)options->stream), "to record an event",
+                                options->error);
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_seconds_between(double *seconds, cubemmi_event first, cubemmi_event last,
                                                    cubemm_error *error) {
     float milliseconds = 0;
-    CUBEMMI_TRY(CUBEMMI_CALL(EventElapsedTime(&milliseconds, first, last), "to time two events", error));
+    CUBEMMI_TRY(CUBEMMI_CALL_RUNTIME(EventElapsedTime(&milliseconds, first, last), "to time two events", error));
     *seconds = 1e-3 * (double)milliseconds;
     return CUBEMM_OK;
 }

@@ -452,6 +452,17 @@ static void visit_ranges(const visitor *to) {
         if (i % 10 == 6 && !test.transposed && !test.lhs.column_major) pick_groups(&test, test.m, &state);
         emit(to, test);
     }
+    for (int i = 0; i < 8; i++) { /* around the least f16, in whole groups and element by element */
+        test_case edge = {
+            .name = "f16-subnormal", .m = 3, .n = i % 2 ? 64 : 7, .k = i % 2 ? 3 : 32, .data = DATA_RANDOM};
+        set_lhs(&edge, coding_of(CUBEMM_F16, CUBEMM_NO_TYPE, 0, 0));
+        set_rhs(&edge, coding_of(CUBEMM_MXFP4, CUBEMM_NO_TYPE, 0, 0));
+        edge.rhs_coding.exponent = -18 - i;
+        edge.rhs.column_major = i % 2 == 0;
+        edge.transposed = i % 4 == 3;
+        edge.out_type = CUBEMM_F32;
+        emit(to, edge);
+    }
     test_case test = {.name = "bf16-range", .m = 3, .n = 7, .k = 64};
     set_lhs(&test, coding_of(CUBEMM_BF16, CUBEMM_NO_TYPE, 0, 0));
     set_rhs(&test, coding_of(CUBEMM_I4, CUBEMM_F32, 1, 32));

@@ -5,6 +5,7 @@
 #include "cpu/batch/threads/cpu_count.h"
 #include "cpu/batch/threads/float_state.h"
 #include "cpu/batch/threads/placement.h"
+#include "cpu/batch/threads/pool.h"
 #include "cpu/batch/threads/process.h"
 
 /* As many workers as the work repays. A small call does not even ask how many CPUs there are. */

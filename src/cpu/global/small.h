@@ -2,7 +2,7 @@
  * gets the same tiles in the same order. */
 #pragma once
 
-#include "cpu/config/small.h"
+#include "cpu/config/global.h"
 #include "cpu/global/activation.h"
 #include "cpu/stage/tail_columns.h"
 

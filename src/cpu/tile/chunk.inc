@@ -145,7 +145,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(begin_passes)(const cubemmi_t
     pass->type = weights->type;
     pass->format = cubemmi_find_unpacker(weights->type);
     pass->chunk_bytes = (int)cubemmi_bytes_of_values(weights->type, CUBEMMI_PANEL_CHUNK);
-    pass->line_bytes = args->depth / CUBEMMI_GROUP * pass->chunk_bytes / (CUBEMMI_PANEL_CHUNK / CUBEMMI_GROUP);
+    pass->line_bytes = args->depth / CUBEMMI_GROUP * pass->chunk_bytes / (CUBEMMI_CHUNK_HALVES / 2);
     pass->has_halves = weights->scale_index_stride && weights->block_length % CUBEMMI_GROUP;
     for (int half = 0; half < CUBEMMI_CHUNK_HALVES; half++) {
         chunk->zeros[half] = CUBEMMI_ISA(splat)((float)pass->format.bias + weights->zero_points.fallback);

@@ -52,7 +52,7 @@ static void cubemmi_apply_scales(const cubemmi_line *line, int64_t first, int co
 /* Up to a chunk of a block format, as bytes. */
 typedef struct cubemmi_unpacked_chunk {
     uint8_t bytes[CUBEMMI_CHUNK];
-    cubemmi_affine halves[CUBEMMI_CHUNK / CUBEMMI_HALF_GROUP];
+    cubemmi_affine halves[(int)CUBEMMI_CHUNK / CUBEMMI_HALF_GROUP];
     int bias;
 } cubemmi_unpacked_chunk;
 

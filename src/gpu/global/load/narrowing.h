@@ -56,7 +56,7 @@ CUBEMMI_DEVICE float cubemmi_least_of(const float *codes, int count) {
 }
 
 /* Gives `parts` runs of `count` codes, which start on this line, the scales that they are staged with. Bare codes, and
- * multiples of an f16, are exact even as subnormals; so are multiples of a power of two, down to the least of those. */
+ * multiples of an f16, are exact even as subnormals; so are MXFP4's two bits, down to twice the least of those. */
 CUBEMMI_DEVICE void cubemmi_stage_scales(cubemmi_narrowing narrowing, cubemmi_coded coded, int64_t line, float *scales,
                                          const float *codes, int parts, int count) {
     const cubemm_type type = coded.input->matrix.type;
@@ -69,8 +69,9 @@ CUBEMMI_DEVICE void cubemmi_stage_scales(cubemmi_narrowing narrowing, cubemmi_co
     if (are_bare && !have_fractions) return;
     const float floor = narrowing.type == CUBEMM_BF16 ? cubemmi_f32_of_word(1U << 23)
                         : coded.scales                ? 1.0F / (1 << 14)
-                                                      : 1.0F / (1 << 24);
-    const float least_code = have_fractions ? 0 : cubemmi_tiniest_code(type);
+                                                      : 1.0F / (1 << 23);
+    /* A lone element's code has its block's own scale in it already. */
+    const float least_code = have_fractions || count == 1 ? 0 : cubemmi_tiniest_code(type);
     float unit = 1;
     CUBEMMI_UNROLL
     for (int part = 0; part < parts; part++) {

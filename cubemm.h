@@ -16757,21 +16757,27 @@ struct cubemm_packed {
     void *allocator_context;
 };
 
+/* An empty matrix stores nothing, and its other side may be any number. */
+static inline int64_t cubemmi_stored_side(const cubemmi_packing *packing, int64_t side) {
+    return packing->k && packing->n ? side : 0;
+}
+
 /* What a call takes for rhs. Tiles find panels by themselves, and those cover at least this much memory. The scales of
  * a column follow one another. */
 static cubemm_tensor cubemmi_tensor_of_packed(const cubemm_packed *packed, const cubemm_tensor *rhs) {
     const cubemmi_packing *const packing = &packed->packing;
     const int rows = rhs->rank - 2, cols = rows + 1;
     int64_t strides[CUBEMM_MAX_RANK] = {0};
+    const int64_t k = cubemmi_stored_side(packing, packing->k), n = cubemmi_stored_side(packing, packing->n);
     strides[packing->by_rows ? cols : rows] = 1;
     strides[packing->by_rows ? rows : cols] =
-        cubemmi_round_up(packing->by_rows ? packing->n : packing->k, cubemmi_block_values(packing->rhs));
+        cubemmi_round_up(packing->by_rows ? n : k, cubemmi_block_values(packing->rhs));
     cubemm_tensor tensor = cubemm_strided(packed->data, rhs->type, rhs->rank, rhs->shape, strides);
     if (!packing->scale_type) return tensor;
     const cubemm_scales scales = {packed->scales, packing->scale_type, packing->block_rows, packing->block_cols, {0}};
     tensor.scales = scales;
     tensor.scales.strides[rows] = 1;
-    tensor.scales.strides[cols] = cubemmi_ceil_div(packing->k, packing->block_rows);
+    tensor.scales.strides[cols] = cubemmi_ceil_div(k, packing->block_rows);
     return cubemm_with_zero_points(tensor, packed->zero_points, packing->zero_point_type, 0);
 }
 
@@ -17005,8 +17011,8 @@ static void cubemmi_destroy_packed(cubemm_packed *packed) {
 /* With room for so many bytes of data, and for the scales and zero points. */
 static cubemm_packed *cubemmi_allocate_packed(const cubemmi_packing *packing, int64_t bytes,
                                               const cubemm_options *options) {
-    const int64_t count =
-        cubemmi_ceil_div(packing->k, packing->block_rows) * cubemmi_ceil_div(packing->n, packing->block_cols);
+    const int64_t count = cubemmi_ceil_div(cubemmi_stored_side(packing, packing->k), packing->block_rows) *
+                          cubemmi_ceil_div(cubemmi_stored_side(packing, packing->n), packing->block_cols);
     const int64_t scales = cubemmi_round_up(bytes, 4),
                   zero_points = scales + cubemmi_round_up(
                                              cubemmi_bounded_product(count, cubemmi_size_of(packing->scale_type)), 4),
@@ -17040,8 +17046,9 @@ CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs
     const cubemmi_cpu_kernel *const kernel = cubemmi_kernel_for_panels(&problem);
     const cubemmi_packing packing = cubemmi_packing_for(&problem, rhs.shape[0], kernel);
     cubemmi_interval panels = {0, 0};
-    int64_t bytes = packing.by_rows ? problem.k * cubemmi_bytes_of_values(rhs.type, problem.n)
-                                    : problem.n * cubemmi_bytes_of_values(rhs.type, problem.k);
+    int64_t bytes = packing.by_rows
+                        ? problem.k * cubemmi_bytes_of_values(rhs.type, cubemmi_stored_side(&packing, problem.n))
+                        : problem.n * cubemmi_bytes_of_values(rhs.type, problem.k);
     if (packing.code_lanes)
         bytes = cubemmi_bounded_product(cubemmi_ceil_div(problem.n, packing.code_lanes),
                                         cubemmi_code_panel_bytes(rhs.type, problem.k, packing.code_lanes));
@@ -19657,9 +19664,11 @@ static void cubemmi_configure(cubemmi_cpu_config *config, cubemm_plan *plan, con
             cubemmi_configure_global(&config->global, kernel, problem, cubemmi_cpu_caches(), plan->packed.has_panels);
             cubemmi_configure_batch(&config->batch, &config->global, problem, plan->threads);
         }
-        if (cubemmi_count_tasks(&config->batch.grid) >= plan->threads) break;
-        plan->threads =
-            (int)cubemmi_count_tasks(&config->batch.grid); /* an output with few tiles cannot occupy them all */
+        /* An output with few tiles cannot occupy them all, and 32-bit addresses may not reach their memory. */
+        const bool fits = (uint64_t)config->batch.workspace_bytes <= SIZE_MAX / 2 || plan->threads == 1;
+        const int64_t most = fits ? cubemmi_count_tasks(&config->batch.grid) : plan->threads / 2;
+        if (most >= plan->threads) break;
+        plan->threads = (int)most;
     }
     plan->phases = config->batch.phases;
     plan->workspace_size = (size_t)config->batch.workspace_bytes;

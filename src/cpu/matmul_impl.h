@@ -71,9 +71,11 @@ static void cubemmi_configure(cubemmi_cpu_config *config, cubemm_plan *plan, con
             cubemmi_configure_global(&config->global, kernel, problem, cubemmi_cpu_caches(), plan->packed.has_panels);
             cubemmi_configure_batch(&config->batch, &config->global, problem, plan->threads);
         }
-        if (cubemmi_count_tasks(&config->batch.grid) >= plan->threads) break;
-        plan->threads =
-            (int)cubemmi_count_tasks(&config->batch.grid); /* an output with few tiles cannot occupy them all */
+        /* An output with few tiles cannot occupy them all, and 32-bit addresses may not reach their memory. */
+        const bool fits = (uint64_t)config->batch.workspace_bytes <= SIZE_MAX / 2 || plan->threads == 1;
+        const int64_t most = fits ? cubemmi_count_tasks(&config->batch.grid) : plan->threads / 2;
+        if (most >= plan->threads) break;
+        plan->threads = (int)most;
     }
     plan->phases = config->batch.phases;
     plan->workspace_size = (size_t)config->batch.workspace_bytes;

@@ -18,21 +18,27 @@ struct cubemm_packed {
     void *allocator_context;
 };
 
+/* An empty matrix stores nothing, and its other side may be any number. */
+static inline int64_t cubemmi_stored_side(const cubemmi_packing *packing, int64_t side) {
+    return packing->k && packing->n ? side : 0;
+}
+
 /* What a call takes for rhs. Tiles find panels by themselves, and those cover at least this much memory. The scales of
  * a column follow one another. */
 static cubemm_tensor cubemmi_tensor_of_packed(const cubemm_packed *packed, const cubemm_tensor *rhs) {
     const cubemmi_packing *const packing = &packed->packing;
     const int rows = rhs->rank - 2, cols = rows + 1;
     int64_t strides[CUBEMM_MAX_RANK] = {0};
+    const int64_t k = cubemmi_stored_side(packing, packing->k), n = cubemmi_stored_side(packing, packing->n);
     strides[packing->by_rows ? cols : rows] = 1;
     strides[packing->by_rows ? rows : cols] =
-        cubemmi_round_up(packing->by_rows ? packing->n : packing->k, cubemmi_block_values(packing->rhs));
+        cubemmi_round_up(packing->by_rows ? n : k, cubemmi_block_values(packing->rhs));
     cubemm_tensor tensor = cubemm_strided(packed->data, rhs->type, rhs->rank, rhs->shape, strides);
     if (!packing->scale_type) return tensor;
     const cubemm_scales scales = {packed->scales, packing->scale_type, packing->block_rows, packing->block_cols, {0}};
     tensor.scales = scales;
     tensor.scales.strides[rows] = 1;
-    tensor.scales.strides[cols] = cubemmi_ceil_div(packing->k, packing->block_rows);
+    tensor.scales.strides[cols] = cubemmi_ceil_div(k, packing->block_rows);
     return cubemm_with_zero_points(tensor, packed->zero_points, packing->zero_point_type, 0);
 }
 

@@ -135,8 +135,8 @@ static void cubemmi_destroy_packed(cubemm_packed *packed) {
 /* With room for so many bytes of data, and for the scales and zero points. */
 static cubemm_packed *cubemmi_allocate_packed(const cubemmi_packing *packing, int64_t bytes,
                                               const cubemm_options *options) {
-    const int64_t count =
-        cubemmi_ceil_div(packing->k, packing->block_rows) * cubemmi_ceil_div(packing->n, packing->block_cols);
+    const int64_t count = cubemmi_ceil_div(cubemmi_stored_side(packing, packing->k), packing->block_rows) *
+                          cubemmi_ceil_div(cubemmi_stored_side(packing, packing->n), packing->block_cols);
     const int64_t scales = cubemmi_round_up(bytes, 4),
                   zero_points = scales + cubemmi_round_up(
                                              cubemmi_bounded_product(count, cubemmi_size_of(packing->scale_type)), 4),
@@ -170,8 +170,9 @@ CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs
     const cubemmi_cpu_kernel *const kernel = cubemmi_kernel_for_panels(&problem);
     const cubemmi_packing packing = cubemmi_packing_for(&problem, rhs.shape[0], kernel);
     cubemmi_interval panels = {0, 0};
-    int64_t bytes = packing.by_rows ? problem.k * cubemmi_bytes_of_values(rhs.type, problem.n)
-                                    : problem.n * cubemmi_bytes_of_values(rhs.type, problem.k);
+    int64_t bytes = packing.by_rows
+                        ? problem.k * cubemmi_bytes_of_values(rhs.type, cubemmi_stored_side(&packing, problem.n))
+                        : problem.n * cubemmi_bytes_of_values(rhs.type, problem.k);
     if (packing.code_lanes)
         bytes = cubemmi_bounded_product(cubemmi_ceil_div(problem.n, packing.code_lanes),
                                         cubemmi_code_panel_bytes(rhs.type, problem.k, packing.code_lanes));

@@ -57,8 +57,8 @@ void quantised_rhs_in_place_and_packed(void) {
             (type < CUBEMM_E4M3 && type != CUBEMM_I8 && type != CUBEMM_U8))
             continue;
         test_case test = plain_case(CUBEMM_F32, m, m > 11 ? 18 : 37, m > 3 ? 2304 : 1280);
-        coding form = {.type = type,
-                       .data = {.pitch = ROLL(2) ? PITCH_DENSE : PITCH_ODD, .column_major = values < 32 && !ROLL(4)}};
+        coding form = {.type = type, .data.pitch = ROLL(2) ? PITCH_DENSE : PITCH_ODD};
+        form.data.column_major = values < 32 && !ROLL(4);
         if (values <= 32) test.k -= ROLL(8) || values == 32 ? 32 * (int64_t)ROLL(4) : 5;
         if (values < 32) {
             form.scale_type = scales[ROLL(COUNT_OF(scales))];

@@ -55,10 +55,16 @@
 #define CUBEMM_VERSION_PATCH 0
 #define CUBEMM_VERSION (CUBEMM_VERSION_MAJOR * 10000 + CUBEMM_VERSION_MINOR * 100 + CUBEMM_VERSION_PATCH)
 
-#if defined(__GNUC__)
+#if defined(__GNUC__) || defined(__clang__) /* which has gcc's extensions even when it poses as MSVC */
+#define CUBEMMI_GNU 1
 #define CUBEMMI_MAYBE_UNUSED __attribute__((unused))
 #define CUBEMMI_FORCE_INLINE static inline __attribute__((always_inline, unused))
+#elif defined(_MSC_VER)
+#define CUBEMMI_GNU 0
+#define CUBEMMI_MAYBE_UNUSED
+#define CUBEMMI_FORCE_INLINE static __forceinline
 #else
+#define CUBEMMI_GNU 0
 #define CUBEMMI_MAYBE_UNUSED
 #define CUBEMMI_FORCE_INLINE static inline
 #endif
@@ -296,7 +302,12 @@ typedef enum cubemm_instruction_set {
     CUBEMM_ISA_AVX512_VNNI = 3,
     CUBEMM_ISA_AVX512_BF16 = 4,
     CUBEMM_ISA_NEON = 5,
-    CUBEMM_ISA_NEON_DOT = 6
+    CUBEMM_ISA_NEON_DOT = 6,
+    CUBEMM_ISA_AVX_VNNI = 7,
+    CUBEMM_ISA_AMX = 8, /* for bf16 and 8-bit integers */
+    CUBEMM_ISA_NEON_I8MM = 9,
+    CUBEMM_ISA_NEON_BF16 = 10,
+    CUBEMM_ISA_SIMD128 = 11 /* WebAssembly's */
 } cubemm_instruction_set;
 
 /* ======== src/api/kernel.h ======== */
@@ -758,9 +769,12 @@ CUBEMMI_END_C
 
 /* A folded function is inlined so that its constant arguments choose its instructions. Without an optimiser nothing
  * would fold, and every copy would hold every choice. */
-#if defined(__GNUC__) && defined(__OPTIMIZE__)
+#if CUBEMMI_GNU && defined(__OPTIMIZE__)
 #define CUBEMMI_FOLDED CUBEMMI_FORCE_INLINE
 #define CUBEMMI_OUTLINED static __attribute__((noinline, unused))
+#elif !CUBEMMI_GNU && defined(_MSC_VER) /* which inlines nothing unless it optimises */
+#define CUBEMMI_FOLDED CUBEMMI_FORCE_INLINE
+#define CUBEMMI_OUTLINED static __declspec(noinline)
 #else
 #define CUBEMMI_FOLDED static inline CUBEMMI_MAYBE_UNUSED
 #define CUBEMMI_OUTLINED static CUBEMMI_MAYBE_UNUSED
@@ -4056,6 +4070,7 @@ CUBEMMI_HOST cubemm_status cubemmi_check_plan(const cubemm_plan *plan, cubemm_ba
     return constants || choices ? cubemmi_check_agreement(plan, options) : CUBEMM_OK;
 }
 #elif defined(CUBEMM_H_CONFIG)
+#pragma pop_macro("CUBEMMI_GNU")
 #pragma pop_macro("CUBEMMI_MAYBE_UNUSED")
 #pragma pop_macro("CUBEMMI_FORCE_INLINE")
 #pragma pop_macro("CUBEMM_API")
@@ -4106,6 +4121,7 @@ CUBEMMI_HOST cubemm_status cubemmi_check_plan(const cubemm_plan *plan, cubemm_ba
 
 /* A GPU header may follow this one, and need these macros again. */
 #if defined(CUBEMM_H_CONFIG)
+#pragma push_macro("CUBEMMI_GNU")
 #pragma push_macro("CUBEMMI_MAYBE_UNUSED")
 #pragma push_macro("CUBEMMI_FORCE_INLINE")
 #pragma push_macro("CUBEMM_API")
@@ -4269,25 +4285,89 @@ CUBEMM_API cubemm_status cubemm_dgemm(int layout, int trans_a, int trans_b, int6
 
 /* What the CPU back end asks of the compiler. Any C99 compiler builds the portable kernels. */
 
+#if defined(_MSVC_TRADITIONAL) && _MSVC_TRADITIONAL && !defined(__clang__)
+#error "cubemm needs a standard preprocessor: build with /std:c11 or /Zc:preprocessor"
+#endif
+
+#if (defined(__x86_64__) || defined(_M_X64)) && !defined(_M_ARM64EC) && !defined(__CUDA_ARCH__)
+#define CUBEMMI_ON_X86 1
+#else
+#define CUBEMMI_ON_X86 0
+#endif
+
+/* MSVC has every intrinsic in every function, but no assembly. */
+#if CUBEMMI_ON_X86 && !CUBEMMI_GNU && defined(_MSC_VER) && _MSC_VER >= 1930
+#define CUBEMMI_MSVC 1
+#else
+#define CUBEMMI_MSVC 0
+#endif
+
 /* gcc misaligns the vectors that it keeps on a Windows stack, as an unoptimised build does with all of them. */
-#if defined(__x86_64__) && defined(__GNUC__) && !defined(__CUDA_ARCH__) && \
-    (!defined(_WIN32) || defined(__clang__) || defined(__OPTIMIZE__))
+#if CUBEMMI_MSVC || (CUBEMMI_ON_X86 && CUBEMMI_GNU && (!defined(_WIN32) || defined(__clang__) || defined(__OPTIMIZE__)))
 #define CUBEMMI_HAS_AVX2 1
 #else
 #define CUBEMMI_HAS_AVX2 0
 #endif
 
-#if CUBEMMI_HAS_AVX2 && !defined(CUBEMM_NO_AVX512) && \
-    ((defined(__clang__) && __clang_major__ >= 12) || (__GNUC__ >= 10 && !defined(_WIN32)))
+#if CUBEMMI_HAS_AVX2 && !defined(CUBEMM_NO_AVX512) &&                 \
+    (CUBEMMI_MSVC || (defined(__clang__) && __clang_major__ >= 12) || \
+     (defined(__GNUC__) && __GNUC__ >= 10 && !defined(_WIN32)))
 #define CUBEMMI_HAS_AVX512 1
 #else
 #define CUBEMMI_HAS_AVX512 0
 #endif
 
-#if defined(__aarch64__) && defined(__ARM_NEON) && !defined(__ARM_BIG_ENDIAN) && defined(__GNUC__) && !defined(__NVCC__)
+#if CUBEMMI_HAS_AVX512 && defined(__linux__) && !defined(CUBEMM_NO_AMX)
+#define CUBEMMI_HAS_AMX 1
+#else
+#define CUBEMMI_HAS_AMX 0
+#endif
+
+#if defined(__aarch64__) && defined(__ARM_NEON) && !defined(__ARM_BIG_ENDIAN) && CUBEMMI_GNU && !defined(__NVCC__)
 #define CUBEMMI_HAS_NEON 1
 #else
 #define CUBEMMI_HAS_NEON 0
+#endif
+
+/* A module cannot ask its engine for vectors: one that lacks them refuses to load it. */
+#if defined(__wasm_simd128__)
+#define CUBEMMI_HAS_SIMD128 1
+#else
+#define CUBEMMI_HAS_SIMD128 0
+#endif
+
+#if defined(CUBEMM_NO_THREADS) || (defined(__wasm__) && !defined(__EMSCRIPTEN_PTHREADS__))
+#define CUBEMMI_HAS_THREADS 0
+#else
+#define CUBEMMI_HAS_THREADS 1
+#endif
+
+/* clang in MSVC's mode brings in only the intrinsics that the whole file is built for. */
+#if CUBEMMI_HAS_AVX2
+#include <immintrin.h>
+#if CUBEMMI_MSVC
+#include <intrin.h>
+#elif defined(_MSC_VER)
+#include <smmintrin.h>
+#include <avxintrin.h>
+#include <avx2intrin.h>
+#include <f16cintrin.h>
+#include <fmaintrin.h>
+#include <avx512fintrin.h>
+#include <avx512bwintrin.h>
+#include <avx512dqintrin.h>
+#include <avx512vnniintrin.h>
+#include <avx512bf16intrin.h>
+#endif
+#endif
+
+/* An optimised build still spills some, so there the assembler is told to take each aligned move for a plain one. */
+#if CUBEMMI_HAS_AVX2 && defined(_WIN32) && defined(__GNUC__) && !defined(__clang__)
+__asm__(".ifndef .Lcubemmi_moves; .set .Lcubemmi_moves, 1\n"
+        ".macro vmovaps operands:vararg; vmovups \\operands; .endm\n"
+        ".macro vmovapd operands:vararg; vmovupd \\operands; .endm\n"
+        ".macro vmovdqa operands:vararg; vmovdqu \\operands; .endm\n"
+        ".endif");
 #endif
 
 #if defined(__clang__) && defined(__OPTIMIZE__)
@@ -4298,11 +4378,16 @@ CUBEMM_API cubemm_status cubemm_dgemm(int layout, int trans_a, int trans_b, int6
 #define CUBEMMI_CPU_UNROLL
 #endif
 
-/* After many checks that might each fail, gcc would take what follows for cold code. */
-#if defined(__GNUC__)
+/* After many checks that might each fail, gcc would take what follows for cold code. A test that is worth making only
+ * at build time must also be right at run time. */
+#if CUBEMMI_GNU
 #define CUBEMMI_RARELY(condition) __builtin_expect(!!(condition), 0)
+#define CUBEMMI_IS_CONSTANT(value) __builtin_constant_p(value)
+#define CUBEMMI_TARGET(features) __attribute__((target(features)))
 #else
 #define CUBEMMI_RARELY(condition) (condition)
+#define CUBEMMI_IS_CONSTANT(value) true
+#define CUBEMMI_TARGET(features)
 #endif
 
 /* Calls in code that is compiled for each instruction set. clang-format can wrap these, unlike CUBEMMI_ISA(name)(...).
@@ -4314,8 +4399,10 @@ enum { CUBEMMI_CACHE_LINE_BYTES = 64 };
 
 /* A hint, which never faults. The address is an integer because it may lie beyond an operand. */
 CUBEMMI_FOLDED void cubemmi_prefetch_line(uintptr_t address) {
-#if defined(__GNUC__)
+#if CUBEMMI_GNU
     __builtin_prefetch((const void *)address);
+#elif CUBEMMI_MSVC
+    _mm_prefetch((const char *)address, _MM_HINT_T0);
 #else
     (void)address;
 #endif
@@ -4324,7 +4411,7 @@ CUBEMMI_FOLDED void cubemmi_prefetch_line(uintptr_t address) {
 /* The same value, with its origin hidden. Compilers that see how a tile's addresses are related derive each from the
  * last, inside the loop, where the processor could have added them for free. */
 CUBEMMI_FOLDED uintptr_t cubemmi_opaque(uintptr_t value) {
-#if defined(__GNUC__)
+#if CUBEMMI_GNU && !defined(__wasm__)
     __asm__("" : "+r"(value));
 #endif
     return value;
@@ -4332,7 +4419,7 @@ CUBEMMI_FOLDED uintptr_t cubemmi_opaque(uintptr_t value) {
 
 /* The same, and nothing that follows from it is worked out ahead, for branches that may never be taken. */
 CUBEMMI_FOLDED uintptr_t cubemmi_unhoisted(uintptr_t value) {
-#if defined(__GNUC__)
+#if CUBEMMI_GNU && !defined(__wasm__)
     __asm__ volatile("" : "+r"(value));
 #endif
     return value;
@@ -4342,6 +4429,370 @@ CUBEMMI_FOLDED uintptr_t cubemmi_unhoisted(uintptr_t value) {
 CUBEMMI_FOLDED const char *cubemmi_advance(const char *pointer, int64_t bytes) {
     return (const char *)cubemmi_opaque((uintptr_t)pointer + (uintptr_t)bytes);
 }
+
+/* ======== src/cpu/isa/system.h ======== */
+
+/* Asking the operating system about the machine. An answer is 0 if it has none. */
+
+#include <stdlib.h>
+
+#if defined(__APPLE__)
+/* <sys/sysctl.h> does not compile as strict C. */
+CUBEMMI_BEGIN_C
+extern int sysctlbyname(const char *, void *, size_t *, void *, size_t);
+CUBEMMI_END_C
+
+static CUBEMMI_MAYBE_UNUSED int64_t cubemmi_ask_system(const char *name) {
+    int64_t number = 0; /* some have only 32 bits, which are the low ones */
+    size_t size = sizeof number;
+    return sysctlbyname(name, &number, &size, NULL, 0) == 0 ? number : 0;
+}
+
+#elif defined(__linux__)
+enum { CUBEMMI_PATH_BYTES = 1024 };
+
+/* Reads the first two numbers of a file. With "c" in its mode, glibc does not cancel a thread that is reading it. */
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_PRINTF(2) void cubemmi_read_numbers(int64_t numbers[2], const char *path, ...) {
+    char text[CUBEMMI_PATH_BYTES], *rest = text;
+    va_list arguments;
+    va_start(arguments, path);
+    const int length = vsnprintf(text, sizeof text, path, arguments);
+    va_end(arguments);
+    FILE *const file = length < CUBEMMI_PATH_BYTES ? fopen(text, "rce") : NULL;
+    if (!file || !fgets(text, sizeof text, file)) text[0] = '\0';
+    if (file) (void)fclose(file);
+    for (int i = 0; i < 2; i++) numbers[i] = strtoll(rest, &rest, 10);
+}
+
+/* How fast a core is, up to 1024. */
+static CUBEMMI_MAYBE_UNUSED int64_t cubemmi_capacity_of(int cpu) {
+    int64_t numbers[2];
+    cubemmi_read_numbers(numbers, "/sys/devices/system/cpu/cpu%d/cpu_capacity", cpu);
+    return numbers[0];
+}
+#endif
+
+/* ======== src/cpu/isa/arm_features.h ======== */
+
+/* What a 64-bit Arm CPU offers. Its cores may differ, and the caches that count are those of the fastest. */
+
+#if CUBEMMI_HAS_NEON
+static inline uint32_t cubemmi_arm_features(bool has_dot, bool has_i8mm, bool has_bf16) {
+    return cubemmi_feature_of(CUBEMM_ISA_NEON) | (has_dot ? cubemmi_feature_of(CUBEMM_ISA_NEON_DOT) : 0) |
+           (has_i8mm ? cubemmi_feature_of(CUBEMM_ISA_NEON_I8MM) : 0) |
+           (has_bf16 ? cubemmi_feature_of(CUBEMM_ISA_NEON_BF16) : 0);
+}
+
+#if defined(__APPLE__)
+static uint32_t cubemmi_detect_features(void) {
+    return cubemmi_arm_features(cubemmi_ask_system("hw.optional.arm.FEAT_DotProd"),
+                                cubemmi_ask_system("hw.optional.arm.FEAT_I8MM"),
+                                cubemmi_ask_system("hw.optional.arm.FEAT_BF16"));
+}
+
+/* A cluster shares its level-2 cache, which is also its last. */
+static uint32_t cubemmi_detect_cache_kib(uint32_t level) {
+    const int64_t sharers = level == 2 ? cubemmi_ask_system("hw.perflevel0.cpusperl2") : 1;
+    return (uint32_t)(cubemmi_ask_system("hw.perflevel0.l2cachesize") / cubemmi_max64(sharers, 1) / 1024);
+}
+
+#elif defined(__linux__) /* Android too */
+#include <sys/auxv.h>
+
+static uint32_t cubemmi_detect_features(void) {
+    const unsigned long first = getauxval(AT_HWCAP), second = getauxval(AT_HWCAP2);
+    return cubemmi_arm_features(first >> 20 & 1, second >> 13 & 1, second >> 14 & 1);
+}
+
+/* Level 1 has two entries, so each of the others has the index of its level. */
+static uint32_t cubemmi_detect_cache_kib(uint32_t level) {
+    int64_t most = 0, capacity, kibibytes[2];
+    int fastest = 0;
+    for (int cpu = 0; most < 1024 && (capacity = cubemmi_capacity_of(cpu)) > 0; cpu++) {
+        if (capacity > most) fastest = cpu;
+        most = cubemmi_max64(most, capacity);
+    }
+    cubemmi_read_numbers(kibibytes, "/sys/devices/system/cpu/cpu%d/cache/index%d/size", fastest, (int)level);
+    return (uint32_t)kibibytes[0];
+}
+
+#else /* only what the build takes for granted */
+static uint32_t cubemmi_detect_features(void) {
+#if defined(__ARM_FEATURE_DOTPROD)
+    return cubemmi_arm_features(true, false, false);
+#else
+    return cubemmi_arm_features(false, false, false);
+#endif
+}
+
+static uint32_t cubemmi_detect_cache_kib(uint32_t level) {
+    (void)level;
+    return 0;
+}
+#endif
+#endif
+
+/* ======== src/cpu/isa/x86_features.h ======== */
+
+/* What an x86-64 CPU offers. */
+
+#if CUBEMMI_HAS_AVX2
+typedef struct cubemmi_cpuid_leaf {
+    uint32_t eax, ebx, ecx, edx;
+} cubemmi_cpuid_leaf;
+
+static cubemmi_cpuid_leaf cubemmi_run_cpuid(uint32_t number, uint32_t index) {
+    cubemmi_cpuid_leaf leaf;
+#if CUBEMMI_MSVC
+    int registers[4];
+    __cpuidex(registers, (int)number, (int)index);
+    memcpy(&leaf, registers, sizeof leaf);
+#else
+    __asm__("cpuid" : "=a"(leaf.eax), "=b"(leaf.ebx), "=c"(leaf.ecx), "=d"(leaf.edx) : "a"(number), "c"(index));
+#endif
+#if defined(CUBEMMI_PRETENDED_CPUID) /* a test's, which has twins of the instructions that it adds */
+    CUBEMMI_PRETENDED_CPUID(number, index, &leaf);
+#endif
+    return leaf;
+}
+
+/* Zeros for a leaf that the CPU lacks. */
+static cubemmi_cpuid_leaf cubemmi_cpuid(uint32_t number, uint32_t index) {
+    const cubemmi_cpuid_leaf none = {0, 0, 0, 0};
+    return number <= cubemmi_run_cpuid(number & 0x80000000, 0).eax ? cubemmi_run_cpuid(number, index) : none;
+}
+
+enum { CUBEMMI_AVX_STATE = 0x06, CUBEMMI_AVX512_STATE = 0xE0, CUBEMMI_AMX_STATE = 0x60000 };
+
+/* The registers that the system saves. macOS adds AVX-512's when a thread first uses them, and until 12.2, whose
+ * kernel is 21.3, lost its masks in signal handlers. */
+static uint32_t cubemmi_saved_state(void) {
+#if CUBEMMI_MSVC
+    uint32_t saved = (uint32_t)_xgetbv(0);
+#else
+    uint32_t saved;
+    __asm__ volatile("xgetbv" : "=a"(saved) : "c"(0) : "edx");
+#endif
+#if defined(__APPLE__)
+    char release[32] = "", *minor;
+    size_t size = sizeof release - 1;
+    (void)sysctlbyname("kern.osrelease", release, &size, NULL, 0);
+    const long major = strtol(release, &minor, 10);
+    saved &= ~(uint32_t)CUBEMMI_AVX512_STATE;
+    if (cubemmi_ask_system("hw.optional.avx512f") && (major > 21 || (major == 21 && strtol(minor + 1, NULL, 10) >= 3)))
+        saved |= CUBEMMI_AVX512_STATE;
+#endif
+#if defined(CUBEMMI_PRETENDED_CPUID)
+    saved |= CUBEMMI_AVX512_STATE | CUBEMMI_AMX_STATE;
+#endif
+    return saved;
+}
+
+static inline bool cubemmi_has_bits(uint32_t word, uint32_t bits) {
+    return (word & bits) == bits;
+}
+
+static uint32_t cubemmi_detect_features(void) {
+    const uint32_t fma_xsave_avx_f16c = 1U << 12 | 7U << 27, avx2 = 1U << 5, avx_vnni = 1U << 4;
+    const uint32_t avx512_f_dq_bw = 3U << 16 | 1U << 30, avx512_vnni = 1U << 11, avx512_bf16 = 1U << 5;
+    const uint32_t amx_bf16_tile_int8 = 1U << 22 | 3U << 24;
+    const cubemmi_cpuid_leaf none = {0, 0, 0, 0}, newer = cubemmi_cpuid(7, 0);
+    const cubemmi_cpuid_leaf newest = newer.eax >= 1 ? cubemmi_cpuid(7, 1) : none;
+    if (!cubemmi_has_bits(cubemmi_cpuid(1, 0).ecx, fma_xsave_avx_f16c) || !(newer.ebx & avx2)) return 0;
+    const uint32_t saved = cubemmi_saved_state();
+    if (!cubemmi_has_bits(saved, CUBEMMI_AVX_STATE)) return 0;
+    uint32_t features = cubemmi_feature_of(CUBEMM_ISA_AVX2);
+    if (newest.eax & avx_vnni) features |= cubemmi_feature_of(CUBEMM_ISA_AVX_VNNI);
+    if (!CUBEMMI_HAS_AVX512 || !cubemmi_has_bits(saved, CUBEMMI_AVX512_STATE) ||
+        !cubemmi_has_bits(newer.ebx, avx512_f_dq_bw))
+        return features;
+    features |= cubemmi_feature_of(CUBEMM_ISA_AVX512);
+    if (newer.ecx & avx512_vnni) features |= cubemmi_feature_of(CUBEMM_ISA_AVX512_VNNI);
+    if (newest.eax & avx512_bf16) features |= cubemmi_feature_of(CUBEMM_ISA_AVX512_BF16);
+    if (CUBEMMI_HAS_AMX && cubemmi_has_bits(saved, CUBEMMI_AMX_STATE) &&
+        cubemmi_has_bits(newer.edx, amx_bf16_tile_int8))
+        features |= cubemmi_feature_of(CUBEMM_ISA_AMX);
+    return features;
+}
+
+/* Intel's cores widen bf16 and multiply it in half the time that their instruction for it takes. */
+static uint32_t cubemmi_detect_slow_features(void) {
+    const cubemmi_cpuid_leaf vendor = cubemmi_cpuid(0, 0);
+    return memcmp(&vendor.ebx, "Genu", 4) == 0 ? cubemmi_feature_of(CUBEMM_ISA_AVX512_BF16) : 0;
+}
+
+/* Intel and AMD list their caches in one format, under different leaves. */
+static uint32_t cubemmi_detect_cache_kib(uint32_t level) {
+    const uint32_t numbers[] = {4, 0x8000001D};
+    for (int i = 0; i < 2; i++) {
+        for (uint32_t index = 0; index < 8; index++) {
+            const cubemmi_cpuid_leaf cache = cubemmi_cpuid(numbers[i], index);
+            const uint32_t ways = (cache.ebx >> 22) + 1, parts = (cache.ebx >> 12 & 0x3FF) + 1;
+            if (!(cache.eax & 31)) break;
+            if ((cache.eax >> 5 & 7) == level) return ways * parts * ((cache.ebx & 0xFFF) + 1) * (cache.ecx + 1) / 1024;
+        }
+    }
+    return 0;
+}
+#endif
+
+/* ======== src/cpu/isa/features.h ======== */
+
+/* What this CPU offers: instruction sets and caches. */
+
+typedef struct cubemmi_caches {
+    int64_t level_2, level_3; /* bytes */
+} cubemmi_caches;
+
+typedef enum cubemmi_cpu_fact {
+    CUBEMMI_FACT_FEATURES = 0,
+    CUBEMMI_FACT_FAST_FEATURES = 1, /* those that selection may use */
+    CUBEMMI_FACT_LEVEL_2 = 2,
+    CUBEMMI_FACT_LEVEL_3 = 3
+} cubemmi_cpu_fact;
+
+#if CUBEMMI_HAS_AVX2 || CUBEMMI_HAS_NEON
+CUBEMMI_OUTLINED uint32_t cubemmi_detect(cubemmi_cpu_fact fact) {
+    if (fact >= CUBEMMI_FACT_LEVEL_2) return cubemmi_detect_cache_kib(fact);
+#if CUBEMMI_HAS_AVX2
+    if (fact == CUBEMMI_FACT_FAST_FEATURES) return cubemmi_detect_features() & ~cubemmi_detect_slow_features();
+#endif
+    return cubemmi_detect_features();
+}
+
+/* An answer plus 1, or 0 if there is none yet. Cores may differ, and the first one's stands. */
+typedef volatile long cubemmi_kept_answer;
+
+CUBEMMI_FOLDED uint32_t cubemmi_recall_answer(const cubemmi_kept_answer *kept) {
+#if CUBEMMI_MSVC
+    return (uint32_t)*kept;
+#else
+    return (uint32_t)__atomic_load_n(kept, __ATOMIC_RELAXED);
+#endif
+}
+
+CUBEMMI_OUTLINED uint32_t cubemmi_keep_answer(cubemmi_kept_answer *kept, uint32_t answer) {
+#if CUBEMMI_MSVC
+    (void)_InterlockedCompareExchange(kept, (long)answer + 1, 0);
+#else
+    (void)__sync_val_compare_and_swap(kept, 0, (long)answer + 1);
+#endif
+    return cubemmi_recall_answer(kept);
+}
+
+/* Asking takes microseconds in a virtual machine, so answers are kept. */
+CUBEMMI_FOLDED uint32_t cubemmi_cpu_info(cubemmi_cpu_fact fact) {
+    static cubemmi_kept_answer kept[CUBEMMI_FACT_LEVEL_3 + 1];
+    const uint32_t answer = cubemmi_recall_answer(&kept[fact]);
+    return (answer ? answer : cubemmi_keep_answer(&kept[fact], cubemmi_detect(fact))) - 1;
+}
+#else
+CUBEMMI_FOLDED uint32_t cubemmi_cpu_info(cubemmi_cpu_fact fact) {
+    return CUBEMMI_HAS_SIMD128 && fact < CUBEMMI_FACT_LEVEL_2 ? cubemmi_feature_of(CUBEMM_ISA_SIMD128) : 0;
+}
+#endif
+
+/* A size is 0 if the CPU does not say. */
+static inline cubemmi_caches cubemmi_cpu_caches(void) {
+#if defined(CUBEMMI_PRETENDED_CACHES) /* a test's, so that it plans alike on every machine */
+    const cubemmi_caches caches = {CUBEMMI_PRETENDED_CACHES};
+#else
+    const cubemmi_caches caches = {(int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_2) * 1024,
+                                   (int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_3) * 1024};
+#endif
+    return caches;
+}
+
+#if CUBEMMI_HAS_AVX2
+#define CUBEMMI_WHY_PORTABLE "this CPU or its system lacks AVX2, FMA or F16C"
+#elif CUBEMMI_ON_X86 && CUBEMMI_GNU
+#define CUBEMMI_WHY_PORTABLE "gcc cannot build the vector kernels for Windows without -O1 or above"
+#elif CUBEMMI_ON_X86
+#define CUBEMMI_WHY_PORTABLE "the vector kernels need gcc, clang or Visual Studio 2022"
+#elif defined(__wasm__)
+#define CUBEMMI_WHY_PORTABLE "the vector kernels need -msimd128"
+#elif defined(__NVCC__) && defined(__aarch64__)
+#define CUBEMMI_WHY_PORTABLE "nvcc cannot build NEON, so put CUBEMM_IMPLEMENTATION in a C file"
+#elif defined(__aarch64__) || defined(_M_ARM64) || defined(_M_ARM64EC)
+#define CUBEMMI_WHY_PORTABLE "the vector kernels need gcc or clang, and little-endian NEON"
+#else
+#define CUBEMMI_WHY_PORTABLE "the vector kernels are for x86-64, 64-bit Arm and WebAssembly"
+#endif
+
+/* NULL if there are vector kernels. */
+static inline const char *cubemmi_portable_advice(void) {
+    return cubemmi_cpu_info(CUBEMMI_FACT_FEATURES) ? NULL
+                                                   : "this runs in portable C, which is slow: " CUBEMMI_WHY_PORTABLE;
+}
+
+/* ======== src/cpu/isa/amx_instructions.h ======== */
+
+/* AMX's instructions, on tiles of 16 rows by 64 bytes. They are written as bytes: older assemblers lack their names,
+ * and gcc 12's intrinsics do not say which memory they read. */
+
+#if CUBEMMI_HAS_AMX
+/* Each has a VEX prefix, whose third byte holds a third tile and a choice of instruction. */
+#define CUBEMMI_AMX(choice, third, opcode, operands) \
+    ".byte 0xC4, 0xE2, ((15 - " #third ") << 3) + " #choice ", " #opcode ", " operands
+
+/* Rows start at rax, and are rcx apart. */
+#define CUBEMMI_AMX_MOVE(choice, tile, address, stride)                      \
+    __asm__ volatile(CUBEMMI_AMX(choice, 0, 0x4B, "(" #tile " << 3) + 4, 8") \
+                     :                                                       \
+                     : "a"(address), "c"((int64_t)(stride))                  \
+                     : "memory")
+#define CUBEMMI_AMX_LOAD(tile, address, stride) CUBEMMI_AMX_MOVE(3, tile, address, stride)
+#define CUBEMMI_AMX_LOAD_ONCE(tile, address, stride) CUBEMMI_AMX_MOVE(1, tile, address, stride) /* spares level 1 */
+#define CUBEMMI_AMX_STORE(tile, address, stride) CUBEMMI_AMX_MOVE(2, tile, address, stride)
+#define CUBEMMI_AMX_ZERO(tile) __asm__ volatile(CUBEMMI_AMX(3, 0, 0x49, "0xC0 + (" #tile " << 3)"))
+
+#define CUBEMMI_AMX_DOT(choice, opcode, c, a, b) \
+    __asm__ volatile(CUBEMMI_AMX(choice, b, opcode, "0xC0 + (" #c " << 3) + " #a))
+
+/* c += a b, for the types of a form. */
+#define CUBEMMI_AMX_MULTIPLY(lhs, rhs, c, a, b)        \
+    do {                                               \
+        if ((lhs) != CUBEMM_I8 && (lhs) != CUBEMM_U8)  \
+            CUBEMMI_AMX_DOT(2, 0x5C, c, a, b);         \
+        else if ((lhs) == CUBEMM_I8 && (rhs) == (lhs)) \
+            CUBEMMI_AMX_DOT(3, 0x5E, c, a, b);         \
+        else if ((lhs) == CUBEMM_I8)                   \
+            CUBEMMI_AMX_DOT(2, 0x5E, c, a, b);         \
+        else if ((rhs) == CUBEMM_I8)                   \
+            CUBEMMI_AMX_DOT(1, 0x5E, c, a, b);         \
+        else                                           \
+            CUBEMMI_AMX_DOT(0, 0x5E, c, a, b);         \
+    } while (0)
+
+static CUBEMMI_MAYBE_UNUSED void cubemmi_amx_configure(void) {
+    static const struct {
+        uint8_t palette[16];
+        uint16_t bytes[16];
+        uint8_t rows[16];
+    } config = {{1}, {64, 64, 64, 64, 64, 64, 64, 64}, {16, 16, 16, 16, 16, 16, 16, 16}};
+    __asm__ volatile(CUBEMMI_AMX(0, 0, 0x49, "0") : : "a"(&config) : "memory");
+}
+
+/* A thread that holds no tiles is quicker to switch, and may sleep more deeply. */
+static CUBEMMI_MAYBE_UNUSED void cubemmi_amx_release(void) {
+    __asm__ volatile(CUBEMMI_AMX(0, 0, 0x49, "0xC0"));
+}
+
+/* <unistd.h> hides this from strict C. */
+CUBEMMI_BEGIN_C
+extern long cubemmi_system_call(long number, ...) __asm__("syscall");
+CUBEMMI_END_C
+
+/* Linux grants the tiles to the whole process, unless it has a small signal stack. Once it has, it refuses to set up
+ * such a stack, so this waits for a product that wants them. */
+static CUBEMMI_MAYBE_UNUSED bool cubemmi_amx_is_granted(void) {
+    const long arch_prctl = 158, request_state = 0x1023, tile_data = 18;
+    static cubemmi_kept_answer kept;
+    const uint32_t answer = cubemmi_recall_answer(&kept);
+    return (answer ? answer : cubemmi_keep_answer(&kept, !cubemmi_system_call(arch_prctl, request_state, tile_data))) >
+           1;
+}
+#endif
 
 /* ======== src/cpu/tile/built.h ======== */
 
@@ -4652,9 +5103,7 @@ typedef struct cubemmi_panels {
  * saturate. This file also packs for AVX-512, which is why it can stage more than it can multiply. */
 
 #if CUBEMMI_HAS_AVX2
-#include <immintrin.h>
-
-#define CUBEMMI_TARGET_AVX2 __attribute__((target("avx2,fma,f16c")))
+#define CUBEMMI_TARGET_AVX2 CUBEMMI_TARGET("avx2,fma,f16c")
 #define CUBEMMI_AVX2 CUBEMMI_FOLDED CUBEMMI_TARGET_AVX2
 
 typedef __m256 cubemmi_avx2_vector; /* whatever its words are */
@@ -4665,9 +5114,13 @@ CUBEMMI_FOLDED int cubemmi_avx2_lanes(cubemm_type type) {
 
 /* Made afresh each time: a shared zero would occupy a register all through a tile. */
 CUBEMMI_AVX2 __m256 cubemmi_avx2_zero(void) {
+#if CUBEMMI_GNU
     __m256 zero;
     __asm__ volatile("vxorps %x0, %x0, %x0" : "=x"(zero));
     return zero;
+#else
+    return _mm256_setzero_ps();
+#endif
 }
 
 CUBEMMI_AVX2 __m256i cubemmi_avx2_mask(int bytes) {
@@ -4677,13 +5130,13 @@ CUBEMMI_AVX2 __m256i cubemmi_avx2_mask(int bytes) {
 CUBEMMI_AVX2 __m256 cubemmi_avx2_load(cubemm_type type, const char *source, int count) {
     const int bytes = count * cubemmi_word_size(type);
     const float *const words = (const float *)(const void *)source;
-    const bool is_whole = __builtin_constant_p(bytes) && bytes == 32; /* a mask costs less than a branch */
+    const bool is_whole = CUBEMMI_IS_CONSTANT(bytes) && bytes == 32; /* a mask costs less than a branch */
     return is_whole ? _mm256_loadu_ps(words) : _mm256_maskload_ps(words, cubemmi_avx2_mask(bytes));
 }
 
 CUBEMMI_AVX2 __m256 cubemmi_avx2_idle_from(cubemm_type type, __m256 vector, int count) {
     const int bytes = count * cubemmi_word_size(type);
-    if (!cubemmi_is_float_word(type) || (__builtin_constant_p(bytes) && bytes == 32)) return vector;
+    if (!cubemmi_is_float_word(type) || (CUBEMMI_IS_CONSTANT(bytes) && bytes == 32)) return vector;
     const __m256i idle = _mm256_xor_si256(cubemmi_avx2_mask(bytes), _mm256_set1_epi32(-1));
     return _mm256_or_ps(vector, _mm256_castsi256_ps(idle));
 }
@@ -4784,12 +5237,14 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_multiply_add(cubemm_type type, __m256 a, __m256
     if (type == CUBEMM_F32) return _mm256_fmadd_ps(a, b, c);
     if (type == CUBEMM_F64)
         return _mm256_castpd_ps(_mm256_fmadd_pd(_mm256_castps_pd(a), _mm256_castps_pd(b), _mm256_castps_pd(c)));
-    const __m256i product = _mm256_mullo_epi32(_mm256_castps_si256(a), _mm256_castps_si256(b));
-    return cubemmi_avx2_add(type, _mm256_castsi256_ps(product), c);
+    const __m256i x = _mm256_castps_si256(a), y = _mm256_castps_si256(b);
+    const __m256i products = type == CUBEMM_I16 ? _mm256_madd_epi16(x, y) : _mm256_mullo_epi32(x, y);
+    return cubemmi_avx2_add(type, _mm256_castsi256_ps(products), c);
 }
 
 /* A tile leaves no register spare. Given intrinsics, compilers reorder it and move its sums about until they spill. */
 CUBEMMI_AVX2 __m256 cubemmi_avx2_accumulate(cubemm_type staged, __m256 a, __m256 b, __m256 c) {
+#if CUBEMMI_GNU
     __m256 products;
     if (staged == CUBEMM_F32)
         __asm__ volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+x"(c) : "x"(a), "x"(b));
@@ -4804,6 +5259,9 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_accumulate(cubemm_type staged, __m256 a, __m256
                          : "+x"(c), "=x"(products)
                          : "x"(a), "x"(b));
     return c;
+#else
+    return cubemmi_avx2_multiply_add(staged, a, b, c);
+#endif
 }
 
 /* Transposes the four quarters of the square, each within one half of its vectors, then swaps two of them. */
@@ -4851,6 +5309,7 @@ CUBEMMI_AVX2 void cubemmi_avx2_transpose(cubemm_type type, __m256 *square) {
  *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
  *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
+ *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -5283,13 +5742,64 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_args *args) 
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
+#if defined(CUBEMMI_BY_LANE)
+
+/* ======== src/cpu/tile/lanes.inc ======== */
+
+/* Two parts of register.inc, for a set that multiplies by one lane of a vector and so need not broadcast. */
+
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
+                                            CUBEMMI_VECTOR *sums, int vectors) {
+    const CUBEMMI_VECTOR factor = CUBEMMI_ISA(load_lane)(staged, lhs);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_ISA_TILE(accumulate_lane)(staged, factor, 0, row[j], sums[j]);
+}
+
+/* A vector of each row of lhs serves several steps. With 24 sums and two vectors of rhs, that fills 32 registers. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = (int)sizeof *sums;
+    CUBEMMI_VECTOR factors[CUBEMMI_MAX_TILE_ROWS], pair[2];
+    CUBEMMI_CPU_UNROLL
+    for (int index = 0; index < 4 * vectors; index++) {
+        const int lane = index / vectors % lanes, j = index % vectors;
+        if (lane == 0 && j == 0) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < rows; i++) factors[i] = CUBEMMI_ISA(load_here)(at->lhs + at->row_offsets[i]);
+            at->lhs = cubemmi_advance(at->lhs, size);
+        }
+        if (j % 2 == 0) {
+            pair[0] = CUBEMMI_ISA(load_here)(at->rhs + index * size);
+            pair[1] = CUBEMMI_ISA(load_here)(at->rhs + (index + 1) * size);
+        }
+        if (j == 0)
+            cubemmi_prefetch_line((uintptr_t)at->rhs + (uintptr_t)(index * size + CUBEMMI_PANEL_PREFETCH_BYTES));
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i * vectors + j] =
+                CUBEMMI_ISA_TILE(accumulate_lane)(staged, factors[i], lane, pair[j % 2], sums[i * vectors + j]);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * vectors * size);
+}
+#else
+/* Adds one word of lhs times a row of rhs to a row of sums. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
+                                            CUBEMMI_VECTOR *sums, int vectors) {
+    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
+    const bool is_used_once = vectors == 1 && sizeof *sums == 64 && cubemmi_is_float_word(staged);
+    const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(cubemmi_word_type(staged), lhs);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++)
+        sums[j] = is_used_once ? CUBEMMI_ISA(multiply_add)(staged, factor, row[j], sums[j])
+                               : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
+}
+#endif
+
 /* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
                                                   int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
-    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
@@ -5299,15 +5809,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) {
-            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
-            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
-                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
-        }
-    }
+    for (int i = 0; i < rows; i++)
+        CUBEMMI_ISA_TILE(add_row)(staged, at->lhs + at->row_offsets[i], row, sums + i * vectors, vectors);
     at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
@@ -5322,6 +5825,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_til
                       lanes > 1 && shape.rows <= 4, ahead);
 }
 
+#if !defined(CUBEMMI_BY_LANE)
 /* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
  */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
@@ -5337,6 +5841,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     }
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
+#endif
 
 /* All of a block's K, for one tile. A full one has the most sums that its registers hold. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_args *args,
@@ -5711,6 +6216,1992 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_BY_LANE
+#undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_FLOAT_VECTORS
+#undef CUBEMMI_CONVERSIONS
+#undef CUBEMMI_WITH_ISA
+#undef CUBEMMI_ISA
+#endif
+
+/* ======== src/cpu/isa/avx512.h ======== */
+
+/* AVX-512: the operations of portable.h that its tiles need, on 64 bytes. AVX2 does the packing, and adds up
+ * the lanes of dot products. */
+
+#if CUBEMMI_HAS_AVX512
+#if defined(CUBEMMI_EMULATED_AVX512) /* a test has supplied the intrinsics, for a CPU that lacks them */
+#define CUBEMMI_WITH_AVX512(extension) CUBEMMI_TARGET_AVX2
+#define CUBEMMI_AVX512_ASSEMBLY 0
+#else
+#define CUBEMMI_WITH_AVX512(extension) CUBEMMI_TARGET("avx2,fma,f16c,avx512f,avx512bw,avx512dq" extension)
+#define CUBEMMI_AVX512_ASSEMBLY CUBEMMI_GNU
+#endif
+#define CUBEMMI_TARGET_AVX512 CUBEMMI_WITH_AVX512("")
+#define CUBEMMI_TARGET_AVX512_VNNI CUBEMMI_WITH_AVX512(",avx512vnni")
+#define CUBEMMI_AVX512 CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512
+
+typedef __m512 cubemmi_avx512_vector; /* whatever its words are */
+
+CUBEMMI_FOLDED int cubemmi_avx512_lanes(cubemm_type type) {
+    return 64 / cubemmi_word_size(type);
+}
+
+CUBEMMI_AVX512 __m512 cubemmi_avx512_zero(void) {
+    return _mm512_setzero_ps();
+}
+
+CUBEMMI_FOLDED uint16_t cubemmi_avx512_mask(cubemm_type type, int count) {
+    return (uint16_t)((1U << count * cubemmi_word_size(type) / 4) - 1);
+}
+
+/* If gcc knew where the vector came from, it would load it again for a second use. */
+CUBEMMI_AVX512 __m512 cubemmi_avx512_load(cubemm_type type, const char *source, int count) {
+#if CUBEMMI_AVX512_ASSEMBLY && !defined(__clang__)
+    if (CUBEMMI_IS_CONSTANT(count) && count == cubemmi_avx512_lanes(type)) {
+        __m512 vector;
+        __asm__("vmovups {%1, %0|%0, %1}" : "=v"(vector) : "m"(*(const __m512_u *)(const void *)source));
+        return vector;
+    }
+#endif
+    return _mm512_maskz_loadu_ps(cubemmi_avx512_mask(type, count), source);
+}
+
+CUBEMMI_AVX512 __m512 cubemmi_avx512_idle_from(cubemm_type type, __m512 vector, int count) {
+    if (!cubemmi_is_float_word(type) || (CUBEMMI_IS_CONSTANT(count) && count == cubemmi_avx512_lanes(type)))
+        return vector;
+    return _mm512_mask_mov_ps(_mm512_castsi512_ps(_mm512_set1_epi32(-1)), cubemmi_avx512_mask(type, count), vector);
+}
+
+/* Its plane-vec tiles take words, and 16-bit floats. g++ 12 warns of its own header for many forms that have no mask,
+ * so here and elsewhere they have a full one. */
+CUBEMMI_AVX512 __m512 cubemmi_avx512_load_along(cubemm_type type, cubemm_type staged, const char *source, int count) {
+    if (type == staged) return cubemmi_avx512_load(type, source, count);
+    const __m256i halves = _mm256_castps_si256(cubemmi_avx2_load_along(CUBEMM_I16, CUBEMM_I16, source, count));
+    if (type == CUBEMM_F16) return _mm512_maskz_cvtph_ps(UINT16_MAX, halves);
+    return _mm512_castsi512_ps(
+        _mm512_maskz_slli_epi32(UINT16_MAX, _mm512_maskz_cvtepu16_epi32(UINT16_MAX, halves), 16));
+}
+
+CUBEMMI_AVX512 __m512 cubemmi_avx512_broadcast(cubemm_type type, const void *word) {
+    cubemmi_word bits;
+    memcpy(&bits, word, (size_t)cubemmi_word_size(type));
+    if (type == CUBEMM_F32) return _mm512_set1_ps(bits.f32); /* which a multiply-add can take from memory */
+    if (type == CUBEMM_F64) return _mm512_castpd_ps(_mm512_set1_pd(bits.f64));
+    return _mm512_castsi512_ps(cubemmi_word_size(type) == 8 ? _mm512_set1_epi64(bits.i64)
+                                                            : _mm512_set1_epi32(bits.i32));
+}
+
+CUBEMMI_AVX512 void cubemmi_avx512_store(cubemm_type type, char *target, __m512 vector, int count) {
+    _mm512_mask_storeu_ps(target, cubemmi_avx512_mask(type, count), vector);
+}
+
+CUBEMMI_AVX512 __m512 cubemmi_avx512_add(cubemm_type type, __m512 a, __m512 b) {
+    if (type == CUBEMM_F32) return _mm512_add_ps(a, b);
+    if (type == CUBEMM_F64) return _mm512_castpd_ps(_mm512_add_pd(_mm512_castps_pd(a), _mm512_castps_pd(b)));
+    const __m512i x = _mm512_castps_si512(a), y = _mm512_castps_si512(b);
+    return _mm512_castsi512_ps(type == CUBEMM_I64 ? _mm512_add_epi64(x, y) : _mm512_add_epi32(x, y));
+}
+
+CUBEMMI_AVX512 __m256 cubemmi_avx512_add_halves(cubemm_type type, __m512 vector) {
+    return cubemmi_avx2_add(cubemmi_word_type(type), _mm512_extractf32x8_ps(vector, 0),
+                            _mm512_extractf32x8_ps(vector, 1));
+}
+
+CUBEMMI_AVX512 __m512 cubemmi_avx512_multiply_add(cubemm_type type, __m512 a, __m512 b, __m512 c) {
+    if (type == CUBEMM_F32) return _mm512_fmadd_ps(a, b, c);
+    if (type == CUBEMM_F64)
+        return _mm512_castpd_ps(_mm512_fmadd_pd(_mm512_castps_pd(a), _mm512_castps_pd(b), _mm512_castps_pd(c)));
+    const __m512i x = _mm512_castps_si512(a), y = _mm512_castps_si512(b);
+    const __m512i products = type == CUBEMM_I16   ? _mm512_madd_epi16(x, y)
+                             : type == CUBEMM_I64 ? _mm512_mullo_epi64(x, y)
+                                                  : _mm512_mullo_epi32(x, y);
+    return cubemmi_avx512_add(type, _mm512_castsi512_ps(products), c);
+}
+
+/* Holds a sum in a register at this point, so that compilers keep the tile's order and do not spill. */
+CUBEMMI_AVX512 __m512 cubemmi_avx512_pin(__m512 sum) {
+#if CUBEMMI_AVX512_ASSEMBLY
+    __asm__ volatile("" : "+v"(sum));
+#endif
+    return sum;
+}
+
+/* Given an intrinsic for floats, gcc would copy sums from register to register. */
+CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate(cubemm_type staged, __m512 a, __m512 b, __m512 c) {
+#if CUBEMMI_AVX512_ASSEMBLY
+    if (staged == CUBEMM_F32) __asm__ volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));
+    if (staged == CUBEMM_F64) __asm__ volatile("vfmadd231pd {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));
+    if (cubemmi_is_float_word(staged)) return c;
+#endif
+    return cubemmi_avx512_pin(cubemmi_avx512_multiply_add(staged, a, b, c));
+}
+
+#define CUBEMMI_ISA(name) cubemmi_avx512_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512
+#define CUBEMMI_FLOAT_VECTORS 4
+#define CUBEMMI_PLANE_VEC(name) cubemmi_avx2_##name
+#define CUBEMMI_FOLD cubemmi_avx512_add_halves
+
+/* ======== src/cpu/tile/instance.inc ======== */
+
+/* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
+ * The including file defines:
+ *
+ *     CUBEMMI_ISA(name)         that set's cubemmi_portable_name or cubemmi_avx2_name
+ *     CUBEMMI_WITH_ISA          its attribute
+ *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
+ *                               set packs for it
+ *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
+ *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
+ *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
+ *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
+ *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+
+#if !defined(CUBEMMI_ISA_TILE)
+#define CUBEMMI_ISA_TILE CUBEMMI_ISA
+
+/* ======== src/cpu/tile/epilogue.inc ======== */
+
+/* Readies a factor of `count` live lanes for sums whose other lanes are idle. Zero times infinity plus a quiet NaN is
+ * invalid on Arm alone, so the loops of x86 pay nothing. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(as_factor)(cubemm_type word, CUBEMMI_VECTOR vector, int count) {
+    return CUBEMMI_HAS_NEON ? CUBEMMI_ISA(idle_from)(word, vector, count) : vector;
+}
+
+/* The address of the next of a tile's vectors, which come row by row. */
+CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
+                                            cubemmi_tile_shape shape) {
+    if (index > 0 && index % shape.vectors == 0)
+        *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
+    return (char *)(uintptr_t)*row +
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+}
+
+CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
+    return index % shape.vectors + 1 < shape.vectors ? CUBEMMI_ISA(lanes)(word) : shape.live_lanes;
+}
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
+                                                   cubemmi_tile_shape shape) {
+    const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
+    const int count = CUBEMMI_ISA(live_lanes)(word, index, shape);
+    return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
+}
+
+/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
+ * that are not live must be idle. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      cubemmi_tile_shape shape, int row, int col) {
+    const cubemmi_coefficients *const coefficients = epilogue->coefficients;
+    const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
+    const int count = shape.rows * shape.vectors;
+    const char *out = epilogue->out + row * stride + offset;
+    if (coefficients->has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
+    }
+    if (coefficients->has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
+        const char *old = out;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(multiply_add, word, beta, CUBEMMI_CALL(load_next, word, &old, stride, i, shape), sums[i]);
+    }
+    if (epilogue->bias) {
+        const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
+                     CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                           const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *epilogue->coefficients;
+    cubemmi_tile_epilogue own = *epilogue;
+    own.coefficients = &coefficients;
+    for (int i = 0; i < vectors; i++) {
+        const int count = cubemmi_min(cols - i * lanes, lanes);
+        for (int row = 0; row < rows; row++) {
+            CUBEMMI_VECTOR sum = sums[row * vectors + i];
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_tile_shape_of(1, 1, 1, count), first + row, col + i * lanes);
+        }
+    }
+}
+
+/* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
+                                                                   const cubemmi_tile_epilogue *epilogue,
+                                                                   const CUBEMMI_VECTOR *sums, int row, int rows,
+                                                                   int col, int cols) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_F64 && word == CUBEMM_F64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I64 && word == CUBEMM_I64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
+}
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stream.inc ======== */
+
+/* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
+ *
+ * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
+ * one whole line of every part. The sums wait in scratch memory, vector by vector: long runs gain more than it
+ * costs if they outgrow the level-1 cache. */
+
+/* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_args *args,
+                                           int word, int parts, int spacing) {
+    for (int row = 0; row < at->rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++)
+            memcpy(&at->factors[row][i], args->lhs + row * args->lhs_stride + (word + i * spacing) * args->lhs_step,
+                   (size_t)cubemmi_word_size(staged));
+    }
+}
+
+/* Adds those words' products to the sums of some vectors of columns. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
+                                           const char *rhs, CUBEMMI_VECTOR *sums, int parts, int vectors, int count,
+                                           int lines) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
+    CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < parts * vectors; i++) {
+        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
+        if (i % vectors == 0)
+            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
+                                   cubemmi_k_group(staged));
+    }
+    for (int row = 0; row < rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++) {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, &at->factors[row][i]);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sums[j * rows + row] = sum[j];
+    }
+}
+
+/* All of K. Every column takes its terms in the same order. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
+                                              CUBEMMI_VECTOR *sums) {
+    const int cols = args->cols, parts = cubemmi_count_streams(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
+    const char *const rhs = args->rhs;
+    /* From this column, what lies ahead is in the next line. */
+    const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
+    cubemmi_stream_cursor at;
+    at.prefetch = 0;
+    at.rows = rows;
+    at.rhs_stride = args->rhs_stride;
+    at.rhs_spacing = spacing * rhs_step;
+    for (int pass = 0; pass < spacing; pass++) {
+        CUBEMMI_VECTOR *sum = sums;
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
+        at.prefetch = ahead * size;
+        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
+            if (col == turn) at.prefetch += rhs_step - whole * size;
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts,
+                         CUBEMMI_STREAM_VECTORS, lanes, group);
+        }
+        for (int col = whole; col < cols; col += lanes, sum += rows)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
+                         cubemmi_min(cols - col, lanes), group);
+    }
+    for (int word = spacing * parts; word * group < args->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, word, 1, 0);
+        for (int col = 0; col < cols; col += lanes)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
+                         1, 1, cubemmi_min(cols - col, lanes), args->depth - word * group);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                      const cubemmi_tile_args *args) {
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)args->scratch;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = args->rows, vectors = (args->cols + lanes - 1) / lanes;
+    const cubemm_type word = cubemmi_word_type(type);
+    (void)tile;
+    memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+    for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
+    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
+    for (int i = 0; i < vectors; i++)
+        CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
+                     cubemmi_min(args->cols - i * lanes, lanes));
+}
+
+/* ======== src/cpu/tile/square.inc ======== */
+
+/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
+ * rows of lhs pass it. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_args *args,
+                                           const CUBEMMI_VECTOR *square, int depth, int cols, int64_t step) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *args->epilogue.coefficients;
+    cubemmi_tile_epilogue epilogue = args->epilogue;
+    const char *lhs = args->lhs;
+    const int64_t stride = args->lhs_stride;
+    const int rows = args->rows;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
+    epilogue.coefficients = &coefficients;
+    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
+        CUBEMMI_VECTOR sum = start;
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
+            if (k < depth)
+                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), row, 0);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
+    const int lines = by_columns ? args->cols : args->depth, length = by_columns ? args->depth : args->cols;
+    const char *rhs = args->rhs;
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    /* A square that overhangs repeats the last line. */
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, rhs += i < lines ? args->rhs_stride : 0)
+        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
+    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
+    if (lines == lanes && length == lanes && args->lhs_step == size)
+        CUBEMMI_ISA(pass_square)(word, args, square, lanes, lanes, size);
+    else
+        CUBEMMI_ISA(pass_square)(word, args, square, args->depth, args->cols, args->lhs_step);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_args *args,
+                                                          bool by_columns) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(square_tile)(CUBEMM_F32, args, by_columns);
+    else if (CUBEMMI_BUILDS_F64)
+        CUBEMMI_ISA(square_tile)(CUBEMM_F64, args, by_columns);
+}
+
+/* ======== src/cpu/tile/pack.inc ======== */
+
+/* Packing converts the caller's elements into a stage, one square of words at a time. */
+
+/* Where in the stage the square lies that starts at this line and word of the caller's. */
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_args *args, int line, int word) {
+    const int row = args->transposes ? word : line,
+              vector = (args->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
+    const int64_t within = vector & (args->panel_vectors - 1);
+    return args->words + row * args->row_stride + (vector - within) * args->vector_stride +
+           within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
+}
+
+/* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args,
+                                                 const char *source, int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * args->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, args->line_stride, height)
+                               : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
+    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * args->row_stride, square[i], lanes);
+}
+
+/* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_args *args, const char *source, int count,
+                                                int lines) {
+    const int size = cubemmi_element_size(args->type);
+    CUBEMMI_VECTOR gathered;
+    if (args->element_stride != size) {
+        cubemmi_move_elements((char *)&gathered, size, source, args->element_stride, count, size);
+        source = (const char *)&gathered;
+    }
+    return args->across_k ? CUBEMMI_ISA(load_across)(args->type, args->staged, source, count, args->line_stride, lines)
+                          : CUBEMMI_ISA(load_along)(args->type, args->staged, source, count);
+}
+
+/* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
+                                               int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int lines = cubemmi_min(args->lines - line * height, lanes * height);
+    const int count = cubemmi_min(args->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    int rows = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
+    for (int i = 0; i < lines; i += height)
+        square[rows++] = CUBEMMI_ISA(gather)(args, source + i * args->line_stride, count, lines - i);
+    if (args->transposes) {
+        CUBEMMI_ISA(transpose)(type, square);
+        rows = (count + width - 1) / width;
+    }
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
+}
+
+/* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
+                                                  int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(args->lines - line, lanes);
+    const int count = cubemmi_min(args->length - word, lanes), rows = args->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source += i < lines ? args->line_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(type, source, count);
+    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
+}
+
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_args *args, const char *source,
+                                                              int height, int width, int line, int word) {
+    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, args, source, height, width, line, word);
+    else if (CUBEMMI_COPIES_I32)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, args, source, height, width, line, word);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *given,
+                                            int height, int width) {
+    const cubemmi_copy_args args = *given; /* which the stores cannot be taken to change */
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t word_stride = args.element_stride * width;
+    const bool contiguous = lanes * width == 1 || args.element_stride == cubemmi_element_size(type);
+    for (int line = 0; line * height < args.lines; line += lanes) {
+        const char *const source = args.elements + line * args.line_stride * height;
+        int word = 0;
+        if (contiguous && (line + lanes) * height <= args.lines)
+            for (; (word + lanes) * width <= args.length; word += lanes)
+                CUBEMMI_CALL(pack_whole_square, type, staged, &args, source + word * word_stride, height, width, line,
+                             word);
+        for (; lanes > 1 && contiguous && cubemmi_k_group(type) == 1 && word < args.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &args, source + word * word_stride, line, word);
+        for (; lanes > 1 && word * width < args.length; word += lanes)
+            CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args) {
+    const int group = cubemmi_k_group(staged);
+    if (group > 1 && args->across_k)
+        CUBEMMI_ISA(pack_squares)(type, staged, args, group, 1);
+    else
+        CUBEMMI_ISA(pack_squares)(type, staged, args, 1, group);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_args *args) {
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                            \
+    if (CUBEMMI_COPIES_##TYPE && args->type == CUBEMM_##TYPE && args->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, args);
+    CUBEMMI_PACK_IF(I32, I32)
+    CUBEMMI_PACK_IF(I64, I64)
+    CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
+#undef CUBEMMI_PACK_IF
+}
+
+/* ======== src/cpu/tile/unpack.inc ======== */
+
+/* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_args *args, char *target,
+                                       CUBEMMI_VECTOR vector, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
+    CUBEMMI_VECTOR narrowed;
+    const bool whole = args->element_stride == size && (size > 2 || count == lanes);
+    if (size == 2 && count < lanes)
+        vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
+    if (size == 2)
+        CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
+    else
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
+    if (!whole) cubemmi_move_elements(target, args->element_stride, (const char *)&narrowed, size, count, size);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_args args) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    for (int line = 0; line < args.lines; line += lanes) {
+        for (int word = 0; word < args.length; word += lanes) {
+            const int lines = cubemmi_min(args.lines - line, lanes), count = cubemmi_min(args.length - word, lanes);
+            const int rows = args.transposes ? count : lines;
+            const char *const source = CUBEMMI_ISA(locate)(type, &args, line, word);
+            char *const target = args.elements + line * args.line_stride + word * args.element_stride;
+            CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < lanes; i++)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * args.row_stride, lanes)
+                                     : CUBEMMI_ISA(zero)();
+            if (args.transposes) CUBEMMI_ISA(transpose)(type, square);
+            for (int i = 0; i < lines; i++)
+                CUBEMMI_ISA(deliver)(type, &args, target + i * args.line_stride, square[i], count);
+        }
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_args *args) {
+    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *args);
+    else if (CUBEMMI_COPIES_F16 && args->type == CUBEMM_F16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *args);
+    else if (CUBEMMI_COPIES_BF16 && args->type == CUBEMM_BF16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *args);
+    else if (CUBEMMI_COPIES_I32)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *args);
+}
+#endif
+#endif
+
+/* ======== src/cpu/tile/register.inc ======== */
+
+/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
+ * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
+
+#if defined(CUBEMMI_BY_LANE)
+
+/* ======== src/cpu/tile/lanes.inc ======== */
+
+/* Two parts of register.inc, for a set that multiplies by one lane of a vector and so need not broadcast. */
+
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
+                                            CUBEMMI_VECTOR *sums, int vectors) {
+    const CUBEMMI_VECTOR factor = CUBEMMI_ISA(load_lane)(staged, lhs);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_ISA_TILE(accumulate_lane)(staged, factor, 0, row[j], sums[j]);
+}
+
+/* A vector of each row of lhs serves several steps. With 24 sums and two vectors of rhs, that fills 32 registers. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = (int)sizeof *sums;
+    CUBEMMI_VECTOR factors[CUBEMMI_MAX_TILE_ROWS], pair[2];
+    CUBEMMI_CPU_UNROLL
+    for (int index = 0; index < 4 * vectors; index++) {
+        const int lane = index / vectors % lanes, j = index % vectors;
+        if (lane == 0 && j == 0) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < rows; i++) factors[i] = CUBEMMI_ISA(load_here)(at->lhs + at->row_offsets[i]);
+            at->lhs = cubemmi_advance(at->lhs, size);
+        }
+        if (j % 2 == 0) {
+            pair[0] = CUBEMMI_ISA(load_here)(at->rhs + index * size);
+            pair[1] = CUBEMMI_ISA(load_here)(at->rhs + (index + 1) * size);
+        }
+        if (j == 0)
+            cubemmi_prefetch_line((uintptr_t)at->rhs + (uintptr_t)(index * size + CUBEMMI_PANEL_PREFETCH_BYTES));
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i * vectors + j] =
+                CUBEMMI_ISA_TILE(accumulate_lane)(staged, factors[i], lane, pair[j % 2], sums[i * vectors + j]);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * vectors * size);
+}
+#else
+/* Adds one word of lhs times a row of rhs to a row of sums. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
+                                            CUBEMMI_VECTOR *sums, int vectors) {
+    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
+    const bool is_used_once = vectors == 1 && sizeof *sums == 64 && cubemmi_is_float_word(staged);
+    const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(cubemmi_word_type(staged), lhs);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++)
+        sums[j] = is_used_once ? CUBEMMI_ISA(multiply_add)(staged, factor, row[j], sums[j])
+                               : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
+}
+#endif
+
+/* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                  int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) {
+        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
+        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
+        if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+            cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++)
+        CUBEMMI_ISA_TILE(add_row)(staged, at->lhs + at->row_offsets[i], row, sums + i * vectors, vectors);
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
+    at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
+}
+
+/* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                 cubemmi_tile_shape shape) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), row_bytes = shape.vectors * lanes * cubemmi_word_size(staged);
+    uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    if (row_bytes > CUBEMMI_CACHE_LINE_BYTES) ahead = cubemmi_opaque(ahead); /* one sum serves all its lines */
+    CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
+                      lanes > 1 && shape.rows <= 4, ahead);
+}
+
+#if !defined(CUBEMMI_BY_LANE)
+/* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
+ */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged), row_bytes = vectors * lanes * size;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        cubemmi_tile_cursor step = *at;
+        step.rhs += i * row_bytes;
+        CUBEMMI_CALL_TILE(register_step, staged, &step, sums, rows, vectors, lanes, true,
+                          (uintptr_t)step.rhs + CUBEMMI_PANEL_PREFETCH_BYTES);
+        at->lhs = cubemmi_advance(at->lhs, size);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
+}
+#endif
+
+/* All of a block's K, for one tile. A full one has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_args *args,
+                                                  cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
+                                                  cubemmi_tile_shape shape, bool is_full) {
+    const int rows = shape.rows, vectors = shape.vectors;
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    const bool is_narrow = lanes > 1 && lanes * size < 64;
+    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    /* A wide tile uses rhs up faster, so it looks ahead more often. */
+    const int prefetch_interval =
+        (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
+    const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
+    for (int steps = (args->depth + cubemmi_k_group(staged) - 1) / cubemmi_k_group(staged); steps > 0;) {
+        int run = lanes > 1 && cubemmi_look_ahead(args->ahead) ? cubemmi_min(steps, prefetch_interval) : steps;
+        steps -= run;
+        for (; is_full && in_panel && run >= 4; run -= 4)
+            CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
+        for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < unrolled; i++) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
+        }
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
+    }
+}
+
+/* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_args *args,
+                                                  cubemmi_tile_cursor at, const cubemmi_word *starts,
+                                                  cubemmi_tile_shape shape, bool is_full, int row, int col) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
+    const cubemmi_tile_epilogue *const epilogue = &args->epilogue;
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = cubemmi_k_group(staged) == 4
+                      ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                      : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
+    if (is_full && args->prefetches_out) { /* each line that the next tile will write */
+        const uintptr_t next =
+            (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
+        CUBEMMI_CPU_UNROLL
+        for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+            cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
+    }
+    CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
+    if (is_full || (lanes > 1 && cubemmi_is_float_word(staged))) {
+        CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
+    } else {
+        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++) spilled[i] = sums[i];
+        CUBEMMI_CALL(finish_spilled, word, epilogue, spilled, row, shape.live_rows, col,
+                     (shape.vectors - 1) * lanes + shape.live_lanes);
+    }
+}
+
+/* ======== src/cpu/tile/run.inc ======== */
+
+/* Covering a block with register tiles: first the whole ones, then the strip of columns at the edge. */
+
+/* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
+ * that far below zero. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_args *args, int first, int rows,
+                                                cubemmi_word *starts) {
+    const uint32_t flipped_zeros = 0x80808080;
+    const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (args->depth + 3) / 4;
+    for (int row = 0; row < rows; row++) {
+        const char *const lhs = args->lhs + (first + row) * args->lhs_stride;
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
+        for (int i = 0; i < words; i += lanes) {
+            const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
+            sum = CUBEMMI_ISA_TILE(accumulate)(staged, factors, column, sum);
+        }
+        CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
+        for (int i = 0; i < lanes; i++) start -= shares[i];
+        memcpy(&starts[row], &start, sizeof start);
+    }
+}
+
+/* A run of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubemmi_tile_args *args,
+                                                 const cubemmi_tile_run *run, int rows, int vectors, bool at_edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
+    const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
+                                      at_edge ? run->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? args->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
+    }
+    for (int row = run->row; row < run->row + run->rows; row += shape.live_rows) {
+        if (cubemmi_k_group(staged) == 4 && args->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, args, row, shape.live_rows, starts);
+        at.lhs = args->lhs + row * args->lhs_stride;
+        at.rhs = run->rhs;
+        int col = run->col;
+        do {
+            CUBEMMI_ISA_TILE(register_tile)(staged, args, at, starts, shape, is_full, row, col);
+            at.rhs = cubemmi_advance(at.rhs, args->rhs_tile_stride);
+        } while (!at_edge && (col += width) < run->cols);
+    }
+}
+
+#if defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/float_runs.inc ======== */
+
+/* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
+ * all in one, gcc spills the registers of their loops. */
+
+/* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
+/* clang-format off */
+#if CUBEMMI_FLOAT_VECTORS == 2
+#define CUBEMMI_WIDER_RUNS(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
+#else
+#define CUBEMMI_WIDER_RUNS(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
+    X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
+#endif
+#define CUBEMMI_RUNS(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_RUNS(X)
+/* clang-format on */
+
+#define CUBEMMI_DEFINE_RUN(rows, vectors, at_edge)                                          \
+    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(run_##rows##_##vectors##_##at_edge)( \
+        cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run) {     \
+        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                       \
+            CUBEMMI_CALL(register_run, CUBEMM_F32, args, run, rows, vectors, at_edge);      \
+        else if (CUBEMMI_BUILDS_F64)                                                        \
+            CUBEMMI_CALL(register_run, CUBEMM_F64, args, run, rows, vectors, at_edge);      \
+    }
+CUBEMMI_RUNS(CUBEMMI_DEFINE_RUN)
+
+#define CUBEMMI_LIST_RUN(rows, vectors, at_edge) \
+    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(run_##rows##_##vectors##_##at_edge, word, args, run); break;
+
+/* `edge_vectors` is 0 for whole tiles. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_run)(cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run,
+                                         int rows, int edge_vectors) {
+    switch (edge_vectors * 8 + rows) {
+        CUBEMMI_RUNS(CUBEMMI_LIST_RUN)
+    default: break;
+    }
+}
+
+/* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_runs)(cubemm_type word, const cubemmi_tile_args *args, cubemmi_tile_run *whole,
+                                          const char *edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), left = args->cols - whole->cols;
+    const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
+    cubemmi_tile_run strip = {0, 0, 0, whole->cols, left, edge};
+    while (whole->cols && cubemmi_next_run(whole, args->rows, CUBEMMI_MAX_TILE_ROWS))
+        CUBEMMI_ISA(float_run)(word, args, whole, whole->height, 0);
+    while (left &&
+           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_run(&strip, args->rows, CUBEMMI_NARROW_TILE_ROWS)
+                                                 : cubemmi_next_run(&strip, args->rows, CUBEMMI_MAX_TILE_ROWS)))
+        CUBEMMI_ISA(float_run)(word, args, &strip, (strip.height + 1) & ~1, vectors);
+}
+
+#undef CUBEMMI_LIST_RUN
+#undef CUBEMMI_DEFINE_RUN
+#undef CUBEMMI_RUNS
+#undef CUBEMMI_WIDER_RUNS
+#endif
+
+/* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                             const cubemmi_tile_args *args) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
+    const int tiles = (int)((unsigned)args->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = args->rhs + tiles * args->rhs_tile_stride;
+    cubemmi_tile_run run = {0, 0, 0, 0, whole, args->rhs};
+    (void)type; /* it is the staged one */
+#if defined(CUBEMMI_FLOAT_VECTORS)
+    if (cubemmi_is_float_word(staged)) {
+        CUBEMMI_ISA(float_runs)(staged, args, &run, edge);
+        return;
+    }
+#endif
+    while (whole && cubemmi_next_run(&run, args->rows, tile.m)) {
+        if (run.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, tile.m, vectors, false);
+        else if (lanes == 1)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 1, vectors, false);
+        else if (run.height <= 2)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 2, vectors, false);
+        else if (run.height <= 4)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 4, vectors, false);
+        else
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 5, vectors, false);
+    }
+    for (int col = whole; col < args->cols; col += lanes) {
+        cubemmi_tile_run strip = {
+            0, 0, 0, col, cubemmi_min(args->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_run(&strip, args->rows, tile.m))
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+    }
+}
+#if defined(CUBEMMI_PLANE_VEC)
+
+/* ======== src/cpu/tile/plane_vec.inc ======== */
+
+/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
+ * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
+
+/* What is left of a sum's vector, for the set that adds up its lanes. */
+#define CUBEMMI_SHARE CUBEMMI_PLANE_VEC(vector)
+#if !defined(CUBEMMI_FOLD)
+#define CUBEMMI_FOLD(type, sum) (sum)
+#endif
+
+/* One vector along K, of which `count` elements are live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
+                                                   int64_t lhs_stride, const char *const *columns, int64_t offset,
+                                                   CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    const int group = cubemmi_k_group(staged);
+    CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR row =
+            CUBEMMI_CALL(load, cubemmi_word_type(type), lhs + i * lhs_stride, (count + group - 1) / group);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
+    }
+}
+
+/* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
+CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
+    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_k_group(type) == 1;
+}
+
+/* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
+ * that are `width` long. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int col,
+                                                   int spacing, CUBEMMI_SHARE *shares, int slot) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
+    const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
+    const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
+    const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
+    const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
+    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
+    const char *columns[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    /* A tile that overhangs repeats the last column. */
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++)
+        columns[j] = args->rhs + cubemmi_min(col + j * spacing, args->cols - 1) * args->rhs_stride;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+    /* Given offsets that it can see through, gcc keeps two pointers for each column. */
+    for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + prefetch_distance);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
+        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
+    }
+    if (CUBEMMI_ISA_TILE(masks_tail)(type) && tail)
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, end, sums, rows, cols, tail);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = CUBEMMI_FOLD(type, sums[i]);
+}
+
+/* Adds what is left of K after its whole vectors, where the tile did not. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int first,
+                                                   int cols, CUBEMMI_SHARE *shares, int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int group = cubemmi_k_group(staged), count = args->depth % tile.k;
+    const int64_t k = args->depth - count;
+    lhs += k / group * cubemmi_word_size(type);
+    for (int j = 0; j < cols; j++) {
+        const char *const rhs = args->rhs + (first + j) * args->rhs_stride + k * cubemmi_element_size(type);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * args->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
+            shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
+        }
+    }
+}
+
+/* One vector of the sums of the lanes of as many vectors. */
+CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_SHARE *shares) {
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(word);
+    CUBEMMI_SHARE square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = shares[i];
+    CUBEMMI_PLANE_VEC(transpose)(word, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = lanes - 1; i > 0; i--)
+        square[i & (i - 1)] = CUBEMMI_PLANE_VEC(add)(word, square[i & (i - 1)], square[i]);
+    return square[0];
+}
+
+/* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
+ *
+ * Each column of a tile lies in its own part of the block and goes on with its neighbour, so that memory is read in a
+ * few long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                  const cubemmi_tile_args *args, int row, int rows) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
+    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
+    const int part = args->cols / width * lanes;
+    const char *const lhs = args->lhs + row * args->lhs_stride;
+    CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
+    CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
+    for (int done = 0; done * wide < args->cols; done += lanes) {
+        const bool left_over = done == part;
+        const int first = left_over ? part * wide : done;
+        const int tiles = left_over ? (args->cols - first + wide - 1) / wide : lanes,
+                  spacing = left_over ? tiles : part;
+        for (int i = 0; i < tiles; i++)
+            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, args, lhs, rows, first + i, spacing, shares + i,
+                              tiles);
+        for (int at = 0, col = first; at < width && col < args->cols; at += lanes, col += left_over ? lanes : part) {
+            const int cols = cubemmi_min(args->cols - col, lanes);
+            const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
+            for (int i = cols; i < lanes; i++) {
+                CUBEMMI_CPU_UNROLL
+                for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && args->depth % tile.k)
+                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, args, lhs, rows, col, cols, shares + at, width);
+            for (int i = 0; i < rows; i++) {
+                sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
+                if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
+                (word, &args->epilogue, &sums[i], cubemmi_tile_shape_of(1, 1, 1, cols), row + i, col);
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type))
+                CUBEMMI_PLANE_VEC(finish_spilled)(word, &args->epilogue, sums, row, rows, col, cols);
+        }
+    }
+}
+
+/* `type` is that of rhs. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                              const cubemmi_tile_args *args) {
+    for (int row = 0, rows; row < args->rows; row += rows) {
+        const int left = args->rows - row;
+        rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
+        if (tile.m == 1 || rows == 1)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 1);
+        else if (rows == 2)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 2);
+        else if (rows == 3)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 3);
+        else
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 4);
+    }
+}
+
+#undef CUBEMMI_FOLD
+#undef CUBEMMI_SHARE
+#endif
+
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_BY_LANE
+#undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_FLOAT_VECTORS
+#undef CUBEMMI_CONVERSIONS
+#undef CUBEMMI_WITH_ISA
+#undef CUBEMMI_ISA
+
+/* Groups of four bytes. `staged` is the type of lhs, and rhs has the other signedness. */
+CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_VNNI __m512 cubemmi_avx512_vnni_accumulate(cubemm_type staged, __m512 a, __m512 b,
+                                                                                __m512 c) {
+    const __m512i unsigned_bytes = _mm512_castps_si512(staged == CUBEMM_U8 ? a : b);
+    const __m512i signed_bytes = _mm512_castps_si512(staged == CUBEMM_U8 ? b : a);
+    return cubemmi_avx512_pin(
+        _mm512_castsi512_ps(_mm512_dpbusd_epi32(_mm512_castps_si512(c), unsigned_bytes, signed_bytes)));
+}
+
+#define CUBEMMI_ISA(name) cubemmi_avx512_##name
+#define CUBEMMI_ISA_TILE(name) cubemmi_avx512_vnni_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512_VNNI
+
+/* ======== src/cpu/tile/instance.inc ======== */
+
+/* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
+ * The including file defines:
+ *
+ *     CUBEMMI_ISA(name)         that set's cubemmi_portable_name or cubemmi_avx2_name
+ *     CUBEMMI_WITH_ISA          its attribute
+ *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
+ *                               set packs for it
+ *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
+ *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
+ *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
+ *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
+ *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+
+#if !defined(CUBEMMI_ISA_TILE)
+#define CUBEMMI_ISA_TILE CUBEMMI_ISA
+
+/* ======== src/cpu/tile/epilogue.inc ======== */
+
+/* Readies a factor of `count` live lanes for sums whose other lanes are idle. Zero times infinity plus a quiet NaN is
+ * invalid on Arm alone, so the loops of x86 pay nothing. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(as_factor)(cubemm_type word, CUBEMMI_VECTOR vector, int count) {
+    return CUBEMMI_HAS_NEON ? CUBEMMI_ISA(idle_from)(word, vector, count) : vector;
+}
+
+/* The address of the next of a tile's vectors, which come row by row. */
+CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
+                                            cubemmi_tile_shape shape) {
+    if (index > 0 && index % shape.vectors == 0)
+        *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
+    return (char *)(uintptr_t)*row +
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+}
+
+CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
+    return index % shape.vectors + 1 < shape.vectors ? CUBEMMI_ISA(lanes)(word) : shape.live_lanes;
+}
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
+                                                   cubemmi_tile_shape shape) {
+    const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
+    const int count = CUBEMMI_ISA(live_lanes)(word, index, shape);
+    return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
+}
+
+/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
+ * that are not live must be idle. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      cubemmi_tile_shape shape, int row, int col) {
+    const cubemmi_coefficients *const coefficients = epilogue->coefficients;
+    const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
+    const int count = shape.rows * shape.vectors;
+    const char *out = epilogue->out + row * stride + offset;
+    if (coefficients->has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
+    }
+    if (coefficients->has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
+        const char *old = out;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(multiply_add, word, beta, CUBEMMI_CALL(load_next, word, &old, stride, i, shape), sums[i]);
+    }
+    if (epilogue->bias) {
+        const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
+                     CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                           const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *epilogue->coefficients;
+    cubemmi_tile_epilogue own = *epilogue;
+    own.coefficients = &coefficients;
+    for (int i = 0; i < vectors; i++) {
+        const int count = cubemmi_min(cols - i * lanes, lanes);
+        for (int row = 0; row < rows; row++) {
+            CUBEMMI_VECTOR sum = sums[row * vectors + i];
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_tile_shape_of(1, 1, 1, count), first + row, col + i * lanes);
+        }
+    }
+}
+
+/* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
+                                                                   const cubemmi_tile_epilogue *epilogue,
+                                                                   const CUBEMMI_VECTOR *sums, int row, int rows,
+                                                                   int col, int cols) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_F64 && word == CUBEMM_F64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I64 && word == CUBEMM_I64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
+}
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stream.inc ======== */
+
+/* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
+ *
+ * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
+ * one whole line of every part. The sums wait in scratch memory, vector by vector: long runs gain more than it
+ * costs if they outgrow the level-1 cache. */
+
+/* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_args *args,
+                                           int word, int parts, int spacing) {
+    for (int row = 0; row < at->rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++)
+            memcpy(&at->factors[row][i], args->lhs + row * args->lhs_stride + (word + i * spacing) * args->lhs_step,
+                   (size_t)cubemmi_word_size(staged));
+    }
+}
+
+/* Adds those words' products to the sums of some vectors of columns. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
+                                           const char *rhs, CUBEMMI_VECTOR *sums, int parts, int vectors, int count,
+                                           int lines) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
+    CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < parts * vectors; i++) {
+        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
+        if (i % vectors == 0)
+            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
+                                   cubemmi_k_group(staged));
+    }
+    for (int row = 0; row < rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++) {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, &at->factors[row][i]);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sums[j * rows + row] = sum[j];
+    }
+}
+
+/* All of K. Every column takes its terms in the same order. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
+                                              CUBEMMI_VECTOR *sums) {
+    const int cols = args->cols, parts = cubemmi_count_streams(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
+    const char *const rhs = args->rhs;
+    /* From this column, what lies ahead is in the next line. */
+    const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
+    cubemmi_stream_cursor at;
+    at.prefetch = 0;
+    at.rows = rows;
+    at.rhs_stride = args->rhs_stride;
+    at.rhs_spacing = spacing * rhs_step;
+    for (int pass = 0; pass < spacing; pass++) {
+        CUBEMMI_VECTOR *sum = sums;
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
+        at.prefetch = ahead * size;
+        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
+            if (col == turn) at.prefetch += rhs_step - whole * size;
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts,
+                         CUBEMMI_STREAM_VECTORS, lanes, group);
+        }
+        for (int col = whole; col < cols; col += lanes, sum += rows)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
+                         cubemmi_min(cols - col, lanes), group);
+    }
+    for (int word = spacing * parts; word * group < args->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, word, 1, 0);
+        for (int col = 0; col < cols; col += lanes)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
+                         1, 1, cubemmi_min(cols - col, lanes), args->depth - word * group);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                      const cubemmi_tile_args *args) {
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)args->scratch;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = args->rows, vectors = (args->cols + lanes - 1) / lanes;
+    const cubemm_type word = cubemmi_word_type(type);
+    (void)tile;
+    memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+    for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
+    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
+    for (int i = 0; i < vectors; i++)
+        CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
+                     cubemmi_min(args->cols - i * lanes, lanes));
+}
+
+/* ======== src/cpu/tile/square.inc ======== */
+
+/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
+ * rows of lhs pass it. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_args *args,
+                                           const CUBEMMI_VECTOR *square, int depth, int cols, int64_t step) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *args->epilogue.coefficients;
+    cubemmi_tile_epilogue epilogue = args->epilogue;
+    const char *lhs = args->lhs;
+    const int64_t stride = args->lhs_stride;
+    const int rows = args->rows;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
+    epilogue.coefficients = &coefficients;
+    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
+        CUBEMMI_VECTOR sum = start;
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
+            if (k < depth)
+                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), row, 0);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
+    const int lines = by_columns ? args->cols : args->depth, length = by_columns ? args->depth : args->cols;
+    const char *rhs = args->rhs;
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    /* A square that overhangs repeats the last line. */
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, rhs += i < lines ? args->rhs_stride : 0)
+        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
+    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
+    if (lines == lanes && length == lanes && args->lhs_step == size)
+        CUBEMMI_ISA(pass_square)(word, args, square, lanes, lanes, size);
+    else
+        CUBEMMI_ISA(pass_square)(word, args, square, args->depth, args->cols, args->lhs_step);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_args *args,
+                                                          bool by_columns) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(square_tile)(CUBEMM_F32, args, by_columns);
+    else if (CUBEMMI_BUILDS_F64)
+        CUBEMMI_ISA(square_tile)(CUBEMM_F64, args, by_columns);
+}
+
+/* ======== src/cpu/tile/pack.inc ======== */
+
+/* Packing converts the caller's elements into a stage, one square of words at a time. */
+
+/* Where in the stage the square lies that starts at this line and word of the caller's. */
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_args *args, int line, int word) {
+    const int row = args->transposes ? word : line,
+              vector = (args->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
+    const int64_t within = vector & (args->panel_vectors - 1);
+    return args->words + row * args->row_stride + (vector - within) * args->vector_stride +
+           within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
+}
+
+/* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args,
+                                                 const char *source, int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * args->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, args->line_stride, height)
+                               : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
+    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * args->row_stride, square[i], lanes);
+}
+
+/* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_args *args, const char *source, int count,
+                                                int lines) {
+    const int size = cubemmi_element_size(args->type);
+    CUBEMMI_VECTOR gathered;
+    if (args->element_stride != size) {
+        cubemmi_move_elements((char *)&gathered, size, source, args->element_stride, count, size);
+        source = (const char *)&gathered;
+    }
+    return args->across_k ? CUBEMMI_ISA(load_across)(args->type, args->staged, source, count, args->line_stride, lines)
+                          : CUBEMMI_ISA(load_along)(args->type, args->staged, source, count);
+}
+
+/* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
+                                               int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int lines = cubemmi_min(args->lines - line * height, lanes * height);
+    const int count = cubemmi_min(args->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    int rows = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
+    for (int i = 0; i < lines; i += height)
+        square[rows++] = CUBEMMI_ISA(gather)(args, source + i * args->line_stride, count, lines - i);
+    if (args->transposes) {
+        CUBEMMI_ISA(transpose)(type, square);
+        rows = (count + width - 1) / width;
+    }
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
+}
+
+/* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
+                                                  int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(args->lines - line, lanes);
+    const int count = cubemmi_min(args->length - word, lanes), rows = args->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source += i < lines ? args->line_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(type, source, count);
+    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
+}
+
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_args *args, const char *source,
+                                                              int height, int width, int line, int word) {
+    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, args, source, height, width, line, word);
+    else if (CUBEMMI_COPIES_I32)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, args, source, height, width, line, word);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *given,
+                                            int height, int width) {
+    const cubemmi_copy_args args = *given; /* which the stores cannot be taken to change */
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t word_stride = args.element_stride * width;
+    const bool contiguous = lanes * width == 1 || args.element_stride == cubemmi_element_size(type);
+    for (int line = 0; line * height < args.lines; line += lanes) {
+        const char *const source = args.elements + line * args.line_stride * height;
+        int word = 0;
+        if (contiguous && (line + lanes) * height <= args.lines)
+            for (; (word + lanes) * width <= args.length; word += lanes)
+                CUBEMMI_CALL(pack_whole_square, type, staged, &args, source + word * word_stride, height, width, line,
+                             word);
+        for (; lanes > 1 && contiguous && cubemmi_k_group(type) == 1 && word < args.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &args, source + word * word_stride, line, word);
+        for (; lanes > 1 && word * width < args.length; word += lanes)
+            CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args) {
+    const int group = cubemmi_k_group(staged);
+    if (group > 1 && args->across_k)
+        CUBEMMI_ISA(pack_squares)(type, staged, args, group, 1);
+    else
+        CUBEMMI_ISA(pack_squares)(type, staged, args, 1, group);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_args *args) {
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                            \
+    if (CUBEMMI_COPIES_##TYPE && args->type == CUBEMM_##TYPE && args->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, args);
+    CUBEMMI_PACK_IF(I32, I32)
+    CUBEMMI_PACK_IF(I64, I64)
+    CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
+#undef CUBEMMI_PACK_IF
+}
+
+/* ======== src/cpu/tile/unpack.inc ======== */
+
+/* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_args *args, char *target,
+                                       CUBEMMI_VECTOR vector, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
+    CUBEMMI_VECTOR narrowed;
+    const bool whole = args->element_stride == size && (size > 2 || count == lanes);
+    if (size == 2 && count < lanes)
+        vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
+    if (size == 2)
+        CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
+    else
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
+    if (!whole) cubemmi_move_elements(target, args->element_stride, (const char *)&narrowed, size, count, size);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_args args) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    for (int line = 0; line < args.lines; line += lanes) {
+        for (int word = 0; word < args.length; word += lanes) {
+            const int lines = cubemmi_min(args.lines - line, lanes), count = cubemmi_min(args.length - word, lanes);
+            const int rows = args.transposes ? count : lines;
+            const char *const source = CUBEMMI_ISA(locate)(type, &args, line, word);
+            char *const target = args.elements + line * args.line_stride + word * args.element_stride;
+            CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < lanes; i++)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * args.row_stride, lanes)
+                                     : CUBEMMI_ISA(zero)();
+            if (args.transposes) CUBEMMI_ISA(transpose)(type, square);
+            for (int i = 0; i < lines; i++)
+                CUBEMMI_ISA(deliver)(type, &args, target + i * args.line_stride, square[i], count);
+        }
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_args *args) {
+    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *args);
+    else if (CUBEMMI_COPIES_F16 && args->type == CUBEMM_F16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *args);
+    else if (CUBEMMI_COPIES_BF16 && args->type == CUBEMM_BF16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *args);
+    else if (CUBEMMI_COPIES_I32)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *args);
+}
+#endif
+#endif
+
+/* ======== src/cpu/tile/register.inc ======== */
+
+/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
+ * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
+
+#if defined(CUBEMMI_BY_LANE)
+
+/* ======== src/cpu/tile/lanes.inc ======== */
+
+/* Two parts of register.inc, for a set that multiplies by one lane of a vector and so need not broadcast. */
+
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
+                                            CUBEMMI_VECTOR *sums, int vectors) {
+    const CUBEMMI_VECTOR factor = CUBEMMI_ISA(load_lane)(staged, lhs);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_ISA_TILE(accumulate_lane)(staged, factor, 0, row[j], sums[j]);
+}
+
+/* A vector of each row of lhs serves several steps. With 24 sums and two vectors of rhs, that fills 32 registers. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = (int)sizeof *sums;
+    CUBEMMI_VECTOR factors[CUBEMMI_MAX_TILE_ROWS], pair[2];
+    CUBEMMI_CPU_UNROLL
+    for (int index = 0; index < 4 * vectors; index++) {
+        const int lane = index / vectors % lanes, j = index % vectors;
+        if (lane == 0 && j == 0) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < rows; i++) factors[i] = CUBEMMI_ISA(load_here)(at->lhs + at->row_offsets[i]);
+            at->lhs = cubemmi_advance(at->lhs, size);
+        }
+        if (j % 2 == 0) {
+            pair[0] = CUBEMMI_ISA(load_here)(at->rhs + index * size);
+            pair[1] = CUBEMMI_ISA(load_here)(at->rhs + (index + 1) * size);
+        }
+        if (j == 0)
+            cubemmi_prefetch_line((uintptr_t)at->rhs + (uintptr_t)(index * size + CUBEMMI_PANEL_PREFETCH_BYTES));
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i * vectors + j] =
+                CUBEMMI_ISA_TILE(accumulate_lane)(staged, factors[i], lane, pair[j % 2], sums[i * vectors + j]);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * vectors * size);
+}
+#else
+/* Adds one word of lhs times a row of rhs to a row of sums. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
+                                            CUBEMMI_VECTOR *sums, int vectors) {
+    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
+    const bool is_used_once = vectors == 1 && sizeof *sums == 64 && cubemmi_is_float_word(staged);
+    const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(cubemmi_word_type(staged), lhs);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++)
+        sums[j] = is_used_once ? CUBEMMI_ISA(multiply_add)(staged, factor, row[j], sums[j])
+                               : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
+}
+#endif
+
+/* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                  int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) {
+        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
+        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
+        if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+            cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++)
+        CUBEMMI_ISA_TILE(add_row)(staged, at->lhs + at->row_offsets[i], row, sums + i * vectors, vectors);
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
+    at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
+}
+
+/* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                 cubemmi_tile_shape shape) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), row_bytes = shape.vectors * lanes * cubemmi_word_size(staged);
+    uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    if (row_bytes > CUBEMMI_CACHE_LINE_BYTES) ahead = cubemmi_opaque(ahead); /* one sum serves all its lines */
+    CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
+                      lanes > 1 && shape.rows <= 4, ahead);
+}
+
+#if !defined(CUBEMMI_BY_LANE)
+/* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
+ */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged), row_bytes = vectors * lanes * size;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        cubemmi_tile_cursor step = *at;
+        step.rhs += i * row_bytes;
+        CUBEMMI_CALL_TILE(register_step, staged, &step, sums, rows, vectors, lanes, true,
+                          (uintptr_t)step.rhs + CUBEMMI_PANEL_PREFETCH_BYTES);
+        at->lhs = cubemmi_advance(at->lhs, size);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
+}
+#endif
+
+/* All of a block's K, for one tile. A full one has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_args *args,
+                                                  cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
+                                                  cubemmi_tile_shape shape, bool is_full) {
+    const int rows = shape.rows, vectors = shape.vectors;
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    const bool is_narrow = lanes > 1 && lanes * size < 64;
+    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    /* A wide tile uses rhs up faster, so it looks ahead more often. */
+    const int prefetch_interval =
+        (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
+    const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
+    for (int steps = (args->depth + cubemmi_k_group(staged) - 1) / cubemmi_k_group(staged); steps > 0;) {
+        int run = lanes > 1 && cubemmi_look_ahead(args->ahead) ? cubemmi_min(steps, prefetch_interval) : steps;
+        steps -= run;
+        for (; is_full && in_panel && run >= 4; run -= 4)
+            CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
+        for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < unrolled; i++) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
+        }
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
+    }
+}
+
+/* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_args *args,
+                                                  cubemmi_tile_cursor at, const cubemmi_word *starts,
+                                                  cubemmi_tile_shape shape, bool is_full, int row, int col) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
+    const cubemmi_tile_epilogue *const epilogue = &args->epilogue;
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = cubemmi_k_group(staged) == 4
+                      ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                      : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
+    if (is_full && args->prefetches_out) { /* each line that the next tile will write */
+        const uintptr_t next =
+            (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
+        CUBEMMI_CPU_UNROLL
+        for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+            cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
+    }
+    CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
+    if (is_full || (lanes > 1 && cubemmi_is_float_word(staged))) {
+        CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
+    } else {
+        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++) spilled[i] = sums[i];
+        CUBEMMI_CALL(finish_spilled, word, epilogue, spilled, row, shape.live_rows, col,
+                     (shape.vectors - 1) * lanes + shape.live_lanes);
+    }
+}
+
+/* ======== src/cpu/tile/run.inc ======== */
+
+/* Covering a block with register tiles: first the whole ones, then the strip of columns at the edge. */
+
+/* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
+ * that far below zero. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_args *args, int first, int rows,
+                                                cubemmi_word *starts) {
+    const uint32_t flipped_zeros = 0x80808080;
+    const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (args->depth + 3) / 4;
+    for (int row = 0; row < rows; row++) {
+        const char *const lhs = args->lhs + (first + row) * args->lhs_stride;
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
+        for (int i = 0; i < words; i += lanes) {
+            const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
+            sum = CUBEMMI_ISA_TILE(accumulate)(staged, factors, column, sum);
+        }
+        CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
+        for (int i = 0; i < lanes; i++) start -= shares[i];
+        memcpy(&starts[row], &start, sizeof start);
+    }
+}
+
+/* A run of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubemmi_tile_args *args,
+                                                 const cubemmi_tile_run *run, int rows, int vectors, bool at_edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
+    const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
+                                      at_edge ? run->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? args->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
+    }
+    for (int row = run->row; row < run->row + run->rows; row += shape.live_rows) {
+        if (cubemmi_k_group(staged) == 4 && args->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, args, row, shape.live_rows, starts);
+        at.lhs = args->lhs + row * args->lhs_stride;
+        at.rhs = run->rhs;
+        int col = run->col;
+        do {
+            CUBEMMI_ISA_TILE(register_tile)(staged, args, at, starts, shape, is_full, row, col);
+            at.rhs = cubemmi_advance(at.rhs, args->rhs_tile_stride);
+        } while (!at_edge && (col += width) < run->cols);
+    }
+}
+
+#if defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/float_runs.inc ======== */
+
+/* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
+ * all in one, gcc spills the registers of their loops. */
+
+/* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
+/* clang-format off */
+#if CUBEMMI_FLOAT_VECTORS == 2
+#define CUBEMMI_WIDER_RUNS(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
+#else
+#define CUBEMMI_WIDER_RUNS(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
+    X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
+#endif
+#define CUBEMMI_RUNS(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_RUNS(X)
+/* clang-format on */
+
+#define CUBEMMI_DEFINE_RUN(rows, vectors, at_edge)                                          \
+    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(run_##rows##_##vectors##_##at_edge)( \
+        cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run) {     \
+        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                       \
+            CUBEMMI_CALL(register_run, CUBEMM_F32, args, run, rows, vectors, at_edge);      \
+        else if (CUBEMMI_BUILDS_F64)                                                        \
+            CUBEMMI_CALL(register_run, CUBEMM_F64, args, run, rows, vectors, at_edge);      \
+    }
+CUBEMMI_RUNS(CUBEMMI_DEFINE_RUN)
+
+#define CUBEMMI_LIST_RUN(rows, vectors, at_edge) \
+    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(run_##rows##_##vectors##_##at_edge, word, args, run); break;
+
+/* `edge_vectors` is 0 for whole tiles. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_run)(cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run,
+                                         int rows, int edge_vectors) {
+    switch (edge_vectors * 8 + rows) {
+        CUBEMMI_RUNS(CUBEMMI_LIST_RUN)
+    default: break;
+    }
+}
+
+/* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_runs)(cubemm_type word, const cubemmi_tile_args *args, cubemmi_tile_run *whole,
+                                          const char *edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), left = args->cols - whole->cols;
+    const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
+    cubemmi_tile_run strip = {0, 0, 0, whole->cols, left, edge};
+    while (whole->cols && cubemmi_next_run(whole, args->rows, CUBEMMI_MAX_TILE_ROWS))
+        CUBEMMI_ISA(float_run)(word, args, whole, whole->height, 0);
+    while (left &&
+           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_run(&strip, args->rows, CUBEMMI_NARROW_TILE_ROWS)
+                                                 : cubemmi_next_run(&strip, args->rows, CUBEMMI_MAX_TILE_ROWS)))
+        CUBEMMI_ISA(float_run)(word, args, &strip, (strip.height + 1) & ~1, vectors);
+}
+
+#undef CUBEMMI_LIST_RUN
+#undef CUBEMMI_DEFINE_RUN
+#undef CUBEMMI_RUNS
+#undef CUBEMMI_WIDER_RUNS
+#endif
+
+/* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                             const cubemmi_tile_args *args) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
+    const int tiles = (int)((unsigned)args->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = args->rhs + tiles * args->rhs_tile_stride;
+    cubemmi_tile_run run = {0, 0, 0, 0, whole, args->rhs};
+    (void)type; /* it is the staged one */
+#if defined(CUBEMMI_FLOAT_VECTORS)
+    if (cubemmi_is_float_word(staged)) {
+        CUBEMMI_ISA(float_runs)(staged, args, &run, edge);
+        return;
+    }
+#endif
+    while (whole && cubemmi_next_run(&run, args->rows, tile.m)) {
+        if (run.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, tile.m, vectors, false);
+        else if (lanes == 1)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 1, vectors, false);
+        else if (run.height <= 2)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 2, vectors, false);
+        else if (run.height <= 4)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 4, vectors, false);
+        else
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 5, vectors, false);
+    }
+    for (int col = whole; col < args->cols; col += lanes) {
+        cubemmi_tile_run strip = {
+            0, 0, 0, col, cubemmi_min(args->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_run(&strip, args->rows, tile.m))
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+    }
+}
+#if defined(CUBEMMI_PLANE_VEC)
+
+/* ======== src/cpu/tile/plane_vec.inc ======== */
+
+/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
+ * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
+
+/* What is left of a sum's vector, for the set that adds up its lanes. */
+#define CUBEMMI_SHARE CUBEMMI_PLANE_VEC(vector)
+#if !defined(CUBEMMI_FOLD)
+#define CUBEMMI_FOLD(type, sum) (sum)
+#endif
+
+/* One vector along K, of which `count` elements are live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
+                                                   int64_t lhs_stride, const char *const *columns, int64_t offset,
+                                                   CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    const int group = cubemmi_k_group(staged);
+    CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR row =
+            CUBEMMI_CALL(load, cubemmi_word_type(type), lhs + i * lhs_stride, (count + group - 1) / group);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
+    }
+}
+
+/* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
+CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
+    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_k_group(type) == 1;
+}
+
+/* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
+ * that are `width` long. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int col,
+                                                   int spacing, CUBEMMI_SHARE *shares, int slot) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
+    const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
+    const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
+    const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
+    const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
+    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
+    const char *columns[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    /* A tile that overhangs repeats the last column. */
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++)
+        columns[j] = args->rhs + cubemmi_min(col + j * spacing, args->cols - 1) * args->rhs_stride;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+    /* Given offsets that it can see through, gcc keeps two pointers for each column. */
+    for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + prefetch_distance);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
+        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
+    }
+    if (CUBEMMI_ISA_TILE(masks_tail)(type) && tail)
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, end, sums, rows, cols, tail);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = CUBEMMI_FOLD(type, sums[i]);
+}
+
+/* Adds what is left of K after its whole vectors, where the tile did not. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int first,
+                                                   int cols, CUBEMMI_SHARE *shares, int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int group = cubemmi_k_group(staged), count = args->depth % tile.k;
+    const int64_t k = args->depth - count;
+    lhs += k / group * cubemmi_word_size(type);
+    for (int j = 0; j < cols; j++) {
+        const char *const rhs = args->rhs + (first + j) * args->rhs_stride + k * cubemmi_element_size(type);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * args->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
+            shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
+        }
+    }
+}
+
+/* One vector of the sums of the lanes of as many vectors. */
+CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_SHARE *shares) {
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(word);
+    CUBEMMI_SHARE square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = shares[i];
+    CUBEMMI_PLANE_VEC(transpose)(word, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = lanes - 1; i > 0; i--)
+        square[i & (i - 1)] = CUBEMMI_PLANE_VEC(add)(word, square[i & (i - 1)], square[i]);
+    return square[0];
+}
+
+/* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
+ *
+ * Each column of a tile lies in its own part of the block and goes on with its neighbour, so that memory is read in a
+ * few long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                  const cubemmi_tile_args *args, int row, int rows) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
+    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
+    const int part = args->cols / width * lanes;
+    const char *const lhs = args->lhs + row * args->lhs_stride;
+    CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
+    CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
+    for (int done = 0; done * wide < args->cols; done += lanes) {
+        const bool left_over = done == part;
+        const int first = left_over ? part * wide : done;
+        const int tiles = left_over ? (args->cols - first + wide - 1) / wide : lanes,
+                  spacing = left_over ? tiles : part;
+        for (int i = 0; i < tiles; i++)
+            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, args, lhs, rows, first + i, spacing, shares + i,
+                              tiles);
+        for (int at = 0, col = first; at < width && col < args->cols; at += lanes, col += left_over ? lanes : part) {
+            const int cols = cubemmi_min(args->cols - col, lanes);
+            const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
+            for (int i = cols; i < lanes; i++) {
+                CUBEMMI_CPU_UNROLL
+                for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && args->depth % tile.k)
+                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, args, lhs, rows, col, cols, shares + at, width);
+            for (int i = 0; i < rows; i++) {
+                sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
+                if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
+                (word, &args->epilogue, &sums[i], cubemmi_tile_shape_of(1, 1, 1, cols), row + i, col);
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type))
+                CUBEMMI_PLANE_VEC(finish_spilled)(word, &args->epilogue, sums, row, rows, col, cols);
+        }
+    }
+}
+
+/* `type` is that of rhs. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                              const cubemmi_tile_args *args) {
+    for (int row = 0, rows; row < args->rows; row += rows) {
+        const int left = args->rows - row;
+        rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
+        if (tile.m == 1 || rows == 1)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 1);
+        else if (rows == 2)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 2);
+        else if (rows == 3)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 3);
+        else
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 4);
+    }
+}
+
+#undef CUBEMMI_FOLD
+#undef CUBEMMI_SHARE
+#endif
+
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_BY_LANE
 #undef CUBEMMI_PLANE_VEC
 #undef CUBEMMI_FLOAT_VECTORS
 #undef CUBEMMI_CONVERSIONS
@@ -5781,6 +8272,474 @@ static inline void cubemmi_set_prefetch(cubemmi_lookahead *ahead, cubemmi_matrix
     ahead->offset = 0;
 }
 
+/* ======== src/cpu/tile/mma.h ======== */
+
+/* What the tiles of matrix instructions work on.
+ *
+ * rhs is packed as for a register tile, and then arranged: each panel gets whole steps along K, in the instruction's
+ * order, and a grade. The tile stages lhs itself, one strip at a time, which then meets every panel.
+ *
+ * These instructions flush subnormals and ignore the rounding mode. A grade is the least exponent among some values,
+ * and two grades say whether their product is safe from that. Sums that are not are made again with ordinary
+ * multiply-adds. That depends only on their own row and column, so it does not matter how work is divided. */
+
+/* The bf16 terms that each staged f32 is split into; or zeros, if the instruction takes the staged type. */
+typedef struct cubemmi_split {
+    int lhs, rhs;
+} cubemmi_split;
+
+typedef struct cubemmi_mma_form {
+    cubemm_type lhs, rhs; /* as they are staged */
+    cubemmi_split terms;
+    cubemm_size tile;
+} cubemmi_mma_form;
+
+/* What a set with such tiles has. */
+typedef struct cubemmi_mma_unit {
+    int fewest_rows; /* that it multiplies faster than dot products do */
+    void (*arrange)(const cubemmi_mma_form *form, char *panel, int depth, int cols);
+    bool (*is_granted)(void); /* NULL if there is no one to ask */
+} cubemmi_mma_unit;
+
+typedef struct cubemmi_strip {
+    const char *data;
+    int64_t stride, step; /* from row to row, and along K */
+    int rows, steps;
+} cubemmi_strip;
+
+static inline int cubemmi_count_steps(const cubemmi_mma_form *form, int depth) {
+    return (depth + form->tile.k - 1) / form->tile.k;
+}
+
+/* One step of a panel, as it was packed. Two terms take its place. */
+static inline int64_t cubemmi_step_bytes(const cubemmi_mma_form *form) {
+    return (int64_t)form->tile.k * form->tile.n * cubemmi_element_size(form->rhs);
+}
+
+/* Third terms come after all the steps, and the grade after them. */
+static inline int64_t cubemmi_place_of_grade(const cubemmi_mma_form *form, int depth) {
+    return cubemmi_count_steps(form, depth) * cubemmi_step_bytes(form) * cubemmi_max(form->terms.rhs, 2) / 2;
+}
+
+/* A tile's scratch memory holds its sums, and then a strip with a step to spare. */
+static inline int64_t cubemmi_mma_sum_bytes(const cubemmi_mma_form *form) {
+    return (int64_t)form->tile.m * form->tile.n * 4;
+}
+
+static inline int64_t cubemmi_strip_bytes(const cubemmi_mma_form *form, int depth) {
+    const int size = form->terms.lhs ? 2 * form->terms.lhs : cubemmi_element_size(form->lhs);
+    return (int64_t)(cubemmi_count_steps(form, depth) + 1) * form->tile.k * form->tile.m * size;
+}
+
+/* Exponent fields. Between the first two, every term of an f32 is normal and no sum of products overflows. */
+enum { CUBEMMI_LEAST_SPLIT = 25, CUBEMMI_MOST_SPLIT = 127 + 55, CUBEMMI_UNSAFE_GRADE = -1000 };
+
+/* Of values with these least and greatest exponents, zeros aside. Rounding may add 1 to the second. */
+static inline int cubemmi_grade_of(const cubemmi_mma_form *form, int least, int greatest) {
+    const bool is_safe = form->terms.lhs ? least >= CUBEMMI_LEAST_SPLIT && greatest < CUBEMMI_MOST_SPLIT : least > 0;
+    return is_safe ? least : CUBEMMI_UNSAFE_GRADE;
+}
+
+/* If every product is a multiple of the least normal number, so is every sum. */
+static inline bool cubemmi_are_safe(const cubemmi_mma_form *form, int lhs_grade, int rhs_grade) {
+    const int last_bit = 127 + (form->terms.lhs ? 23 : 7), least_normal = -126;
+    return lhs_grade + rhs_grade - 2 * last_bit >= least_normal;
+}
+
+/* A rank is a float's bits doubled, which drops the sign, less 1, which makes zeros the greatest. */
+static inline int cubemmi_exponent_of_rank(uint32_t rank) {
+    return (int)(((uint64_t)rank + 1) >> 24);
+}
+
+/* ======== src/cpu/isa/amx.h ======== */
+
+/* AMX: the operations of neon_mma.h. Four tiles hold 32 by 32 sums, and two more each hold a step of lhs and of rhs.
+ *
+ * An f32 is the sum of three bf16, and an f16 of two. A product takes the pairs of terms that can reach its last bit.
+ * A word then pairs an element with the one 16 further along K, in both inputs, so that splitting shuffles nothing. */
+
+#if CUBEMMI_HAS_AMX
+enum {
+    CUBEMMI_AMX_ROWS = 16,
+    CUBEMMI_AMX_ROW_BYTES = 64,
+    CUBEMMI_AMX_TERM_BYTES = 2 * CUBEMMI_AMX_ROWS * CUBEMMI_AMX_ROW_BYTES, /* in a step of either input */
+    CUBEMMI_AMX_UNSTAGED_COLS = 128                                        /* do not repay a copy of lhs */
+};
+
+CUBEMMI_AVX512 __m512 cubemmi_avx512_load_bytes(const char *source, int bytes) {
+    const uint64_t mask = bytes >= 64 ? UINT64_MAX : ((uint64_t)1 << cubemmi_max(bytes, 0)) - 1;
+    return _mm512_castsi512_ps(_mm512_maskz_loadu_epi8(mask, source));
+}
+
+CUBEMMI_AVX512 __m512 cubemmi_amx_least_ranks(cubemm_type type, __m512 least, __m512 floats) {
+    const __m512i bits = _mm512_castps_si512(floats), ones = _mm512_set1_epi32(-1), old = _mm512_castps_si512(least);
+    return _mm512_castsi512_ps(
+        type == CUBEMM_F32
+            ? _mm512_maskz_min_epu32(UINT16_MAX, old, _mm512_add_epi32(_mm512_add_epi32(bits, bits), ones))
+            : _mm512_min_epu16(old, _mm512_add_epi16(_mm512_add_epi16(bits, bits), ones)));
+}
+
+CUBEMMI_AVX512 __m512 cubemmi_amx_greatest_doubled(__m512 greatest, __m512 floats) {
+    const __m512i bits = _mm512_castps_si512(floats);
+    return _mm512_castsi512_ps(
+        _mm512_maskz_max_epu32(UINT16_MAX, _mm512_castps_si512(greatest), _mm512_add_epi32(bits, bits)));
+}
+
+CUBEMMI_AVX512 bool cubemmi_amx_rounds_to_nearest(void) {
+    return _MM_GET_ROUNDING_MODE() == _MM_ROUND_NEAREST;
+}
+
+CUBEMMI_AVX512 __m512i cubemmi_amx_high_halves(__m512i words) {
+    return _mm512_and_si512(words, _mm512_set1_epi32(-65536));
+}
+
+CUBEMMI_AVX512 __m512i cubemmi_amx_nearest_term(__m512i floats) {
+    return cubemmi_amx_high_halves(_mm512_add_epi32(floats, _mm512_set1_epi32(0x8000)));
+}
+
+/* The lanes whose first term shows that they can be split. */
+CUBEMMI_AVX512 __mmask16 cubemmi_amx_can_split(__m512i first) {
+    const __m512i above =
+        _mm512_sub_epi32(_mm512_add_epi32(first, first), _mm512_set1_epi32(CUBEMMI_LEAST_SPLIT << 24));
+    return _mm512_cmple_epu32_mask(
+        above, _mm512_set1_epi32((int)((uint32_t)(CUBEMMI_MOST_SPLIT - CUBEMMI_LEAST_SPLIT) << 24)));
+}
+
+/* A value that is not split has, in place of a second term, what its first lacks of its bits. */
+CUBEMMI_AVX512 void cubemmi_amx_split(__m512 floats, int count, __m512i *terms) {
+    const __m512i bits = _mm512_castps_si512(floats), first = cubemmi_amx_nearest_term(bits);
+    terms[0] = first;
+    terms[1] = terms[2] = _mm512_maskz_slli_epi32(UINT16_MAX, bits, 16);
+    if (count == 1) return;
+    const __mmask16 splits = cubemmi_amx_can_split(first);
+    const __m512 rest = _mm512_sub_ps(_mm512_castsi512_ps(_mm512_maskz_mov_epi32(splits, bits)),
+                                      _mm512_castsi512_ps(_mm512_maskz_mov_epi32(splits, first)));
+    const __m512i second = cubemmi_amx_nearest_term(_mm512_castps_si512(rest));
+    terms[1] = _mm512_mask_mov_epi32(terms[1], splits, second);
+    terms[2] = _mm512_castps_si512(_mm512_sub_ps(rest, _mm512_castsi512_ps(second)));
+}
+
+/* Stores `kept` terms of two vectors, as pairs. */
+CUBEMMI_AVX512 void cubemmi_amx_store_terms(__m512 low, __m512 high, int count, int kept, char *first, char *third) {
+    __m512i lows[3], highs[3];
+    cubemmi_amx_split(low, count, lows);
+    cubemmi_amx_split(high, count, highs);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 3; i++)
+        if (i < kept)
+            _mm512_storeu_si512(i == 2 ? third : first + i * CUBEMMI_AMX_TERM_BYTES,
+                                _mm512_or_si512(_mm512_maskz_srli_epi32(UINT16_MAX, lows[i], 16), highs[i]));
+}
+
+CUBEMMI_FOLDED int64_t cubemmi_amx_place_of_term(const cubemmi_mma_form *form, int steps, int step, int term) {
+    const int64_t step_bytes = cubemmi_step_bytes(form);
+    return term == 2 ? steps * step_bytes + step * CUBEMMI_AMX_TERM_BYTES
+                     : step * step_bytes + term * CUBEMMI_AMX_TERM_BYTES;
+}
+
+CUBEMMI_AVX512 void cubemmi_amx_arrange_steps(const cubemmi_mma_form *form, char *panel, int steps) {
+    const int count = form->terms.rhs;
+    for (int step = 0; count && step < steps; step++) {
+        char *const first = panel + cubemmi_amx_place_of_term(form, steps, step, 0);
+        char *const third = count == 3 ? panel + cubemmi_amx_place_of_term(form, steps, step, 2) : first;
+        for (int at = 0; at < CUBEMMI_AMX_TERM_BYTES; at += CUBEMMI_AMX_ROW_BYTES)
+            cubemmi_amx_store_terms(cubemmi_avx512_load(CUBEMM_F32, first + at, 16),
+                                    cubemmi_avx512_load(CUBEMM_F32, first + at + CUBEMMI_AMX_TERM_BYTES, 16), count,
+                                    cubemmi_max(count, 2), first + at, third + at);
+    }
+}
+
+CUBEMMI_AVX512 __m512i cubemmi_amx_load_term(const cubemmi_mma_form *form, const char *panel, int steps, int k, int col,
+                                             int term) {
+    const int within = k % 32, word = form->terms.rhs ? within % 16 : within / 2;
+    const __m512i pairs = _mm512_loadu_si512(panel + cubemmi_amx_place_of_term(form, steps, k / 32, term) +
+                                             word * 2 * CUBEMMI_AMX_ROW_BYTES + col * 4);
+    return (form->terms.rhs ? within / 16 : within % 2) ? cubemmi_amx_high_halves(pairs)
+                                                        : _mm512_maskz_slli_epi32(UINT16_MAX, pairs, 16);
+}
+
+CUBEMMI_AVX512 __m512 cubemmi_amx_restore(const cubemmi_mma_form *form, const char *panel, int steps, int k, int col) {
+    const __m512i first = cubemmi_amx_load_term(form, panel, steps, k, col, 0);
+    if (!form->terms.rhs) return _mm512_castsi512_ps(first);
+    const __m512i second = cubemmi_amx_load_term(form, panel, steps, k, col, 1);
+    const __m512 unsplit =
+        _mm512_castsi512_ps(_mm512_add_epi32(first, _mm512_maskz_srai_epi32(UINT16_MAX, second, 16)));
+    if (form->terms.rhs == 1) return unsplit;
+    const __mmask16 splits = cubemmi_amx_can_split(first);
+    __m512 sum = _mm512_add_ps(_mm512_castsi512_ps(_mm512_maskz_mov_epi32(splits, first)),
+                               _mm512_castsi512_ps(_mm512_maskz_mov_epi32(splits, second)));
+    if (form->terms.rhs == 3)
+        sum = _mm512_add_ps(sum, _mm512_castsi512_ps(cubemmi_amx_load_term(form, panel, steps, k, col, 2)));
+    return _mm512_mask_mov_ps(unsplit, splits, sum);
+}
+
+CUBEMMI_AVX512 void cubemmi_amx_stage_strip(const cubemmi_mma_form *form, cubemmi_strip *strip, int bytes, int cols,
+                                            char *room) {
+    const int count = form->terms.lhs, each = (count ? 2 : 1) * CUBEMMI_AMX_ROW_BYTES;
+    strip->step = CUBEMMI_AMX_ROW_BYTES;
+    if (!count && cols <= CUBEMMI_AMX_UNSTAGED_COLS && strip->rows % CUBEMMI_AMX_ROWS == 0 && bytes % each == 0) return;
+    const int64_t step = cubemmi_max(count, 1) * CUBEMMI_AMX_TERM_BYTES;
+    for (int row = 0; row < strip->rows; row++) {
+        const char *source = strip->data + row * strip->stride;
+        char *target = room + row * CUBEMMI_AMX_ROW_BYTES;
+        for (int left = bytes; left > 0; left -= each, source = cubemmi_advance(source, each), target += step) {
+            const __m512 low = cubemmi_avx512_load_bytes(source, left);
+            if (count)
+                cubemmi_amx_store_terms(low, cubemmi_avx512_load_bytes(cubemmi_advance(source, 64), left - 64), count,
+                                        count, target, target + (count - 1) * CUBEMMI_AMX_TERM_BYTES);
+            else
+                cubemmi_avx512_store(CUBEMM_I32, target, low, 16);
+        }
+    }
+    strip->data = room;
+    strip->stride = CUBEMMI_AMX_ROW_BYTES;
+    strip->step = step;
+}
+
+/* One term of lhs by one of rhs, which it may have to load. It leaves out the tiles that an edge lacks. */
+CUBEMMI_FOLDED void cubemmi_amx_step(cubemm_type lhs_type, cubemm_type rhs_type, const char *lhs, int64_t stride,
+                                     const char *rhs, bool is_high, bool is_wide) {
+    CUBEMMI_AMX_LOAD(4, lhs, stride);
+    if (rhs) CUBEMMI_AMX_LOAD_ONCE(6, rhs, 2 * CUBEMMI_AMX_ROW_BYTES);
+    CUBEMMI_AMX_MULTIPLY(lhs_type, rhs_type, 0, 4, 6);
+    if (is_wide && rhs) CUBEMMI_AMX_LOAD_ONCE(7, rhs + CUBEMMI_AMX_ROW_BYTES, 2 * CUBEMMI_AMX_ROW_BYTES);
+    if (is_wide) CUBEMMI_AMX_MULTIPLY(lhs_type, rhs_type, 1, 4, 7);
+    if (!is_high) return;
+    CUBEMMI_AMX_LOAD(5, lhs + CUBEMMI_AMX_ROWS * stride, stride);
+    CUBEMMI_AMX_MULTIPLY(lhs_type, rhs_type, 2, 5, 6);
+    if (is_wide) CUBEMMI_AMX_MULTIPLY(lhs_type, rhs_type, 3, 5, 7);
+}
+
+static void cubemmi_amx_multiply(const cubemmi_mma_form *given, const cubemmi_strip *staged, const char *panel,
+                                 int vectors, cubemmi_lookahead *ahead, char *sums, int64_t stride) {
+    const cubemmi_mma_form form = *given; /* which the instructions cannot be taken to change */
+    const cubemmi_strip strip = *staged;
+    const bool is_high = strip.rows > CUBEMMI_AMX_ROWS, is_wide = vectors > 1;
+    CUBEMMI_AMX_ZERO(0);
+    CUBEMMI_AMX_ZERO(1);
+    CUBEMMI_AMX_ZERO(2);
+    CUBEMMI_AMX_ZERO(3);
+    for (int step = 0; step < strip.steps; step++) {
+        for (int j = 0; j < cubemmi_max(form.terms.rhs, 1); j++) {
+            const char *const rhs = panel + cubemmi_amx_place_of_term(&form, strip.steps, step, j);
+            for (int i = 0; i < cubemmi_min(cubemmi_max(form.terms.lhs, 1), 3 - j); i++) {
+                cubemmi_amx_step(form.lhs, form.rhs, strip.data + step * strip.step + i * CUBEMMI_AMX_TERM_BYTES,
+                                 strip.stride, i ? NULL : rhs, is_high, is_wide);
+                (void)cubemmi_look_ahead(&ahead[0]);
+                (void)cubemmi_look_ahead(&ahead[1]);
+            }
+        }
+    }
+    CUBEMMI_AMX_STORE(0, sums, stride);
+    if (is_wide) CUBEMMI_AMX_STORE(1, sums + CUBEMMI_AMX_ROW_BYTES, stride);
+    if (is_high) CUBEMMI_AMX_STORE(2, sums + CUBEMMI_AMX_ROWS * stride, stride);
+    if (is_high && is_wide) CUBEMMI_AMX_STORE(3, sums + CUBEMMI_AMX_ROWS * stride + CUBEMMI_AMX_ROW_BYTES, stride);
+}
+
+#define CUBEMMI_TARGET_AMX CUBEMMI_TARGET_AVX512
+#define CUBEMMI_ISA(name) cubemmi_avx512_##name
+#define CUBEMMI_UNIT(name) cubemmi_amx_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AMX
+
+/* ======== src/cpu/tile/mma.inc ======== */
+
+/* The tile of a matrix instruction, which mma.h explains. The including file defines CUBEMMI_ISA and CUBEMMI_WITH_ISA
+ * as for instance.inc, and CUBEMMI_UNIT(name) for the operations that neon_mma.h has. */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+#define CUBEMMI_LANES ((int)sizeof(CUBEMMI_VECTOR) / 4)
+
+/* The least and the greatest rank in each lane. */
+typedef struct CUBEMMI_UNIT(ranks) {
+    CUBEMMI_VECTOR least, greatest;
+} CUBEMMI_UNIT(ranks);
+
+CUBEMMI_BODY CUBEMMI_UNIT(ranks) CUBEMMI_UNIT(no_ranks)(void) {
+    const uint32_t ones = UINT32_MAX;
+    const CUBEMMI_UNIT(ranks) none = {CUBEMMI_ISA(broadcast)(CUBEMM_I32, &ones), CUBEMMI_ISA(zero)()};
+    return none;
+}
+
+CUBEMMI_BODY void CUBEMMI_UNIT(add_ranks)(cubemm_type type, CUBEMMI_UNIT(ranks) * ranks, CUBEMMI_VECTOR floats) {
+    ranks->least = CUBEMMI_UNIT(least_ranks)(type, ranks->least, floats);
+    if (type == CUBEMM_F32) ranks->greatest = CUBEMMI_UNIT(greatest_doubled)(ranks->greatest, floats);
+}
+
+CUBEMMI_BODY void CUBEMMI_UNIT(rank_lines)(cubemm_type type, CUBEMMI_UNIT(ranks) * ranks, const char *line,
+                                           int64_t stride, int lines, int bytes) {
+    const int size = (int)sizeof(CUBEMMI_VECTOR);
+    for (; lines > 0; lines--, line = cubemmi_advance(line, stride)) {
+        int at = 0;
+        for (; at + size <= bytes; at += size)
+            CUBEMMI_UNIT(add_ranks)(type, ranks, CUBEMMI_ISA(load)(CUBEMM_I32, line + at, CUBEMMI_LANES));
+        if (at < bytes) CUBEMMI_UNIT(add_ranks)(type, ranks, CUBEMMI_ISA(load_bytes)(line + at, bytes - at));
+    }
+}
+
+/* Of lines of the staged type. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA int CUBEMMI_UNIT(grade)(const cubemmi_mma_form *form, const char *line,
+                                                          int64_t stride, int lines, int bytes) {
+    CUBEMMI_UNIT(ranks) ranks = CUBEMMI_UNIT(no_ranks)();
+    uint32_t lanes[2][CUBEMMI_LANES], least = UINT32_MAX, greatest = 0;
+    if (cubemmi_word_type(form->lhs) != CUBEMM_F32) return 256;
+    if (!CUBEMMI_UNIT(rounds_to_nearest)()) return CUBEMMI_UNSAFE_GRADE;
+    if (form->terms.lhs)
+        CUBEMMI_UNIT(rank_lines)(CUBEMM_F32, &ranks, line, stride, lines, bytes);
+    else
+        CUBEMMI_UNIT(rank_lines)(CUBEMM_BF16, &ranks, line, stride, lines, bytes);
+    memcpy(lanes, &ranks, sizeof lanes);
+    for (int i = 0; i < CUBEMMI_LANES; i++) {
+        const uint32_t low = lanes[0][i] << 16 | 0xFFFF, high = lanes[0][i] | 0xFFFF;
+        const uint32_t own = form->terms.lhs ? lanes[0][i] : low < high ? low : high;
+        least = own < least ? own : least;
+        greatest = lanes[1][i] > greatest ? lanes[1][i] : greatest;
+    }
+    return cubemmi_grade_of(form, cubemmi_exponent_of_rank(least), (int)(greatest >> 24));
+}
+
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(arrange)(const cubemmi_mma_form *form, char *panel,
+                                                                        int depth, int cols) {
+    const int width = 4 * form->tile.n, steps = cubemmi_count_steps(form, depth);
+    const int rows = (depth * cubemmi_element_size(form->rhs) + 3) / 4;
+    const int grade = cols == form->tile.n ? CUBEMMI_UNIT(grade)(form, panel, 0, 1, rows * width)
+                                           : CUBEMMI_UNIT(grade)(form, panel, width, rows, 4 * cols);
+    memset(panel + rows * width, 0, (size_t)(steps * cubemmi_step_bytes(form) - rows * width));
+    CUBEMMI_UNIT(arrange_steps)(form, panel, steps);
+    memcpy(panel + cubemmi_place_of_grade(form, depth), &grade, sizeof grade);
+}
+
+/* Makes again those sums of `cols` columns of a panel, from `col` on, that are not safe. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(mend)(const cubemmi_mma_form *form, const cubemmi_tile_args *args,
+                                                          const char *lhs, int rows, const char *panel, int col,
+                                                          int cols, CUBEMMI_VECTOR *sums, int spacing) {
+    enum { TOGETHER = 8 };
+    const int size = cubemmi_element_size(form->lhs), steps = cubemmi_count_steps(form, args->depth);
+    CUBEMMI_UNIT(ranks) ranks = CUBEMMI_UNIT(no_ranks)();
+    uint32_t lanes[2][CUBEMMI_LANES];
+    for (int k = 0; k < args->depth; k++)
+        CUBEMMI_UNIT(add_ranks)(CUBEMM_F32, &ranks, CUBEMMI_UNIT(restore)(form, panel, steps, k, col));
+    memcpy(lanes, &ranks, sizeof lanes);
+    for (int first = 0; first < rows; first += TOGETHER) {
+        const char *line[TOGETHER];
+        CUBEMMI_VECTOR mended[TOGETHER];
+        uint32_t unsafe[TOGETHER], any = 0;
+        for (int i = 0; i < TOGETHER; i++) {
+            line[i] = lhs + cubemmi_min(first + i, rows - 1) * args->lhs_stride;
+            mended[i] = CUBEMMI_ISA(idle_from)(CUBEMM_F32, CUBEMMI_ISA(zero)(), cols);
+            const int grade = CUBEMMI_UNIT(grade)(form, line[i], 0, 1, args->depth * size);
+            unsafe[i] = 0;
+            for (int j = 0; j < cols; j++) {
+                const int own = cubemmi_grade_of(form, cubemmi_exponent_of_rank(lanes[0][j]), (int)(lanes[1][j] >> 24));
+                unsafe[i] |= (uint32_t)!cubemmi_are_safe(form, grade, own) << j;
+            }
+            any |= unsafe[i];
+        }
+        for (int k = 0; any && k < args->depth; k++) {
+            const CUBEMMI_VECTOR weights =
+                CUBEMMI_ISA(idle_from)(CUBEMM_F32, CUBEMMI_UNIT(restore)(form, panel, steps, k, col), cols);
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < TOGETHER; i++) {
+                const uint8_t *const value = (const uint8_t *)line[i] + k * size;
+                const uint32_t bits = size == 2 ? cubemmi_read_16(value, 2) << 16 : cubemmi_read_32(value, 4);
+                mended[i] = CUBEMMI_CALL(multiply_add, CUBEMM_F32, CUBEMMI_ISA(broadcast)(CUBEMM_I32, &bits), weights,
+                                         mended[i]);
+            }
+        }
+        for (int i = 0; any && i < cubemmi_min(rows - first, TOGETHER); i++)
+            for (int j = 0; j < cols; j++)
+                if (unsafe[i] >> j & 1)
+                    memcpy((char *)&sums[(first + i) * spacing] + 4 * j, (const char *)&mended[i] + 4 * j, 4);
+    }
+}
+
+/* A tile's sums, which are two vectors wide unless its columns need only one. */
+CUBEMMI_BODY void CUBEMMI_UNIT(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                       int row, int rows, int col, int cols) {
+    const int vectors = cols > CUBEMMI_LANES ? 2 : 1;
+    int done = 0;
+    for (; cols == 2 * CUBEMMI_LANES && done + 4 <= rows; done += 4) {
+        CUBEMMI_VECTOR some[8];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i++) some[i] = sums[2 * done + i];
+        CUBEMMI_ISA(finish)(word, epilogue, some, cubemmi_tile_shape_of(4, 2, 4, CUBEMMI_LANES), row + done, col);
+    }
+    if (done == rows) return;
+    for (int i = (done + 1) * vectors - 1; i < rows * vectors; i += vectors)
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], cols - (vectors - 1) * CUBEMMI_LANES);
+    CUBEMMI_ISA(finish_spilled)(word, epilogue, sums + done * vectors, row + done, rows - done, col, cols);
+}
+
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(multiply_strips)(const cubemmi_mma_form *form,
+                                                                     const cubemmi_tile_args *args) {
+    const cubemmi_tile_epilogue *const epilogue = &args->epilogue;
+    const bool is_plain = !epilogue->coefficients->has_alpha && !epilogue->coefficients->has_beta && !epilogue->bias;
+    const int bytes = args->depth * cubemmi_element_size(form->lhs);
+    const int64_t place_of_grade = cubemmi_place_of_grade(form, args->depth);
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)args->scratch;
+    for (int row = 0; row < args->rows; row += form->tile.m) {
+        const char *const lhs = args->lhs + row * args->lhs_stride;
+        cubemmi_strip strip = {lhs, args->lhs_stride, 0, cubemmi_min(args->rows - row, form->tile.m),
+                               cubemmi_count_steps(form, args->depth)};
+        CUBEMMI_UNIT(stage_strip)(form, &strip, bytes, args->cols, args->scratch + cubemmi_mma_sum_bytes(form));
+        const int lhs_grade = CUBEMMI_UNIT(grade)(form, lhs, args->lhs_stride, strip.rows, bytes);
+        const char *panel = args->rhs;
+        for (int col = 0; col < args->cols;
+             col += form->tile.n, panel = cubemmi_advance(panel, args->rhs_tile_stride)) {
+            const int cols = cubemmi_min(args->cols - col, form->tile.n), vectors = cols > CUBEMMI_LANES ? 2 : 1;
+            const cubemmi_matrix out = {epilogue->out + row * epilogue->out_stride + col * 4, CUBEMM_I32,
+                                        epilogue->out_stride, 4};
+            cubemmi_lookahead ahead[2] = {*args->ahead, *args->ahead};
+            int rhs_grade;
+            memcpy(&rhs_grade, panel + place_of_grade, sizeof rhs_grade);
+            cubemmi_set_prefetch(&ahead[1], out, strip.rows, cols);
+            const bool is_safe = cubemmi_are_safe(form, lhs_grade, rhs_grade);
+            const bool is_direct = is_plain && is_safe && strip.rows == form->tile.m && cols == form->tile.n;
+            CUBEMMI_UNIT(multiply)
+            (form, &strip, panel, vectors, ahead, is_direct ? out.data : (char *)sums,
+             is_direct ? out.row_stride : vectors * (int64_t)sizeof *sums);
+            *args->ahead = ahead[0];
+            for (int i = 0; !is_safe && i < vectors; i++) CUBEMMI_UNIT(mend)
+            (form, args, lhs, strip.rows, panel, i * CUBEMMI_LANES,
+             cubemmi_min(cols - i * CUBEMMI_LANES, CUBEMMI_LANES), sums + i, vectors);
+            if (is_direct) continue;
+            if (cubemmi_word_type(form->lhs) == CUBEMM_F32)
+                CUBEMMI_UNIT(finish)(CUBEMM_F32, epilogue, sums, row, strip.rows, col, cols);
+            else if (CUBEMMI_BUILDS_I8)
+                CUBEMMI_UNIT(finish)(CUBEMM_I32, epilogue, sums, row, strip.rows, col, cols);
+        }
+    }
+}
+
+/* `type` is that of rhs, and `staged` that of lhs. */
+CUBEMMI_BODY void CUBEMMI_UNIT(mma)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                    const cubemmi_tile_args *args) {
+    const cubemmi_mma_form form = {staged, type, {0, 0}, tile};
+    CUBEMMI_UNIT(multiply_strips)(&form, args);
+}
+
+#undef CUBEMMI_LANES
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_UNIT
+#undef CUBEMMI_WITH_ISA
+#undef CUBEMMI_ISA
+
+#define CUBEMMI_DEFINE_SPLIT(lhs, rhs)                                                                      \
+    CUBEMMI_AVX512 void cubemmi_amx_split##lhs##rhs(cubemm_type type, cubemm_type staged, cubemm_size tile, \
+                                                    const cubemmi_tile_args *args) {                        \
+        const cubemmi_mma_form form = {staged, type, {lhs, rhs}, tile};                                     \
+        cubemmi_amx_multiply_strips(&form, args);                                                           \
+    }
+CUBEMMI_DEFINE_SPLIT(1, 1)
+CUBEMMI_DEFINE_SPLIT(2, 2)
+CUBEMMI_DEFINE_SPLIT(3, 1)
+CUBEMMI_DEFINE_SPLIT(3, 2)
+CUBEMMI_DEFINE_SPLIT(3, 3)
+#undef CUBEMMI_DEFINE_SPLIT
+
+static CUBEMMI_MAYBE_UNUSED const cubemmi_mma_unit cubemmi_amx_unit = {2, cubemmi_amx_arrange, cubemmi_amx_is_granted};
+#endif
+
 /* ======== src/cpu/tile/activation.h ======== */
 
 /* What the activation code for one instruction set is asked to do. Its matrices are rows of words. */
@@ -5821,8 +8780,12 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_multiply(__m256 a, __m256 b) {
 
 /* With -ffast-math the intrinsic becomes an estimate, by which a gate would never reach 1. */
 CUBEMMI_AVX2 __m256 cubemmi_avx2_divide(__m256 a, __m256 b) {
+#if CUBEMMI_GNU
     __asm__("vdivps {%1, %0, %0|%0, %0, %1}" : "+x"(a) : "x"(b));
     return a;
+#else
+    return _mm256_div_ps(a, b);
+#endif
 }
 
 CUBEMMI_AVX2 __m256 cubemmi_avx2_at_most(__m256 a, __m256 bound) {
@@ -5839,8 +8802,12 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_within(__m256 a, float bound) {
 }
 
 CUBEMMI_AVX2 __m256 cubemmi_avx2_if_above(__m256 a, __m256 b, __m256 then, __m256 otherwise) {
+#if CUBEMMI_GNU
     __m256 above; /* given the intrinsic, clang compares in the way that is invalid for a quiet NaN */
     __asm__("vcmpgt_oqps {%2, %1, %0|%0, %1, %2}" : "=x"(above) : "x"(a), "x"(b));
+#else
+    const __m256 above = _mm256_cmp_ps(a, b, _CMP_GT_OQ);
+#endif
     return _mm256_or_ps(_mm256_and_ps(above, then), _mm256_andnot_ps(above, otherwise));
 }
 
@@ -5988,6 +8955,969 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cu
 #undef CUBEMMI_SPLAT
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
+#undef CUBEMMI_WITH_ISA
+#undef CUBEMMI_ISA
+#endif
+
+/* ======== src/cpu/isa/avx_vnni.h ======== */
+
+/* AVX-VNNI: AVX2 with the product of bytes that AVX-512 has. */
+
+#if CUBEMMI_HAS_AVX2
+#if CUBEMMI_MSVC
+#define CUBEMMI_DOT_BYTES(sum, a, b) \
+    (sum) = _mm256_castsi256_ps(     \
+        _mm256_dpbusd_avx_epi32(_mm256_castps_si256(sum), _mm256_castps_si256(a), _mm256_castps_si256(b)))
+#else
+/* vpdpbusd, as bytes, since the assemblers of some current systems lack its VEX form. The loop finds the numbers of its
+ * registers. */
+#define CUBEMMI_DOT_BYTES(sum, a, b)                                                                          \
+    __asm__ volatile(".irp i,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n"                                         \
+                     ".ifc %0,{%%|}ymm\\i; .set .Lcubemmi_sum, \\i; .endif\n"                                 \
+                     ".ifc %1,{%%|}ymm\\i; .set .Lcubemmi_a, \\i; .endif\n"                                   \
+                     ".ifc %2,{%%|}ymm\\i; .set .Lcubemmi_b, \\i; .endif\n"                                   \
+                     ".endr\n"                                                                                \
+                     ".byte 0xC4, 0xE2 - (.Lcubemmi_sum / 8) * 128 - (.Lcubemmi_b / 8) * 32\n"                \
+                     ".byte 0x7D - .Lcubemmi_a * 8, 0x50, 0xC0 + (.Lcubemmi_sum & 7) * 8 + (.Lcubemmi_b & 7)" \
+                     : "+x"(sum)                                                                              \
+                     : "x"(a), "x"(b))
+#endif
+
+/* Groups of four bytes. `staged` is the type of lhs, and rhs has the other signedness. */
+CUBEMMI_AVX2 __m256 cubemmi_avx_vnni_accumulate(cubemm_type staged, __m256 a, __m256 b, __m256 c) {
+    CUBEMMI_DOT_BYTES(c, staged == CUBEMM_U8 ? a : b, staged == CUBEMM_U8 ? b : a);
+    return c;
+}
+#undef CUBEMMI_DOT_BYTES
+
+#define CUBEMMI_TARGET_AVX_VNNI CUBEMMI_TARGET_AVX2
+#define CUBEMMI_ISA(name) cubemmi_avx2_##name
+#define CUBEMMI_ISA_TILE(name) cubemmi_avx_vnni_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX_VNNI
+
+/* ======== src/cpu/tile/instance.inc ======== */
+
+/* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
+ * The including file defines:
+ *
+ *     CUBEMMI_ISA(name)         that set's cubemmi_portable_name or cubemmi_avx2_name
+ *     CUBEMMI_WITH_ISA          its attribute
+ *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
+ *                               set packs for it
+ *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
+ *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
+ *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
+ *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
+ *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+
+#if !defined(CUBEMMI_ISA_TILE)
+#define CUBEMMI_ISA_TILE CUBEMMI_ISA
+
+/* ======== src/cpu/tile/epilogue.inc ======== */
+
+/* Readies a factor of `count` live lanes for sums whose other lanes are idle. Zero times infinity plus a quiet NaN is
+ * invalid on Arm alone, so the loops of x86 pay nothing. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(as_factor)(cubemm_type word, CUBEMMI_VECTOR vector, int count) {
+    return CUBEMMI_HAS_NEON ? CUBEMMI_ISA(idle_from)(word, vector, count) : vector;
+}
+
+/* The address of the next of a tile's vectors, which come row by row. */
+CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
+                                            cubemmi_tile_shape shape) {
+    if (index > 0 && index % shape.vectors == 0)
+        *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
+    return (char *)(uintptr_t)*row +
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+}
+
+CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
+    return index % shape.vectors + 1 < shape.vectors ? CUBEMMI_ISA(lanes)(word) : shape.live_lanes;
+}
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
+                                                   cubemmi_tile_shape shape) {
+    const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
+    const int count = CUBEMMI_ISA(live_lanes)(word, index, shape);
+    return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
+}
+
+/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
+ * that are not live must be idle. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      cubemmi_tile_shape shape, int row, int col) {
+    const cubemmi_coefficients *const coefficients = epilogue->coefficients;
+    const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
+    const int count = shape.rows * shape.vectors;
+    const char *out = epilogue->out + row * stride + offset;
+    if (coefficients->has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
+    }
+    if (coefficients->has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
+        const char *old = out;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(multiply_add, word, beta, CUBEMMI_CALL(load_next, word, &old, stride, i, shape), sums[i]);
+    }
+    if (epilogue->bias) {
+        const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
+                     CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                           const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *epilogue->coefficients;
+    cubemmi_tile_epilogue own = *epilogue;
+    own.coefficients = &coefficients;
+    for (int i = 0; i < vectors; i++) {
+        const int count = cubemmi_min(cols - i * lanes, lanes);
+        for (int row = 0; row < rows; row++) {
+            CUBEMMI_VECTOR sum = sums[row * vectors + i];
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_tile_shape_of(1, 1, 1, count), first + row, col + i * lanes);
+        }
+    }
+}
+
+/* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
+                                                                   const cubemmi_tile_epilogue *epilogue,
+                                                                   const CUBEMMI_VECTOR *sums, int row, int rows,
+                                                                   int col, int cols) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_F64 && word == CUBEMM_F64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I64 && word == CUBEMM_I64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
+}
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stream.inc ======== */
+
+/* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
+ *
+ * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
+ * one whole line of every part. The sums wait in scratch memory, vector by vector: long runs gain more than it
+ * costs if they outgrow the level-1 cache. */
+
+/* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_args *args,
+                                           int word, int parts, int spacing) {
+    for (int row = 0; row < at->rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++)
+            memcpy(&at->factors[row][i], args->lhs + row * args->lhs_stride + (word + i * spacing) * args->lhs_step,
+                   (size_t)cubemmi_word_size(staged));
+    }
+}
+
+/* Adds those words' products to the sums of some vectors of columns. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
+                                           const char *rhs, CUBEMMI_VECTOR *sums, int parts, int vectors, int count,
+                                           int lines) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
+    CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < parts * vectors; i++) {
+        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
+        if (i % vectors == 0)
+            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
+                                   cubemmi_k_group(staged));
+    }
+    for (int row = 0; row < rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++) {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, &at->factors[row][i]);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sums[j * rows + row] = sum[j];
+    }
+}
+
+/* All of K. Every column takes its terms in the same order. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
+                                              CUBEMMI_VECTOR *sums) {
+    const int cols = args->cols, parts = cubemmi_count_streams(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
+    const char *const rhs = args->rhs;
+    /* From this column, what lies ahead is in the next line. */
+    const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
+    cubemmi_stream_cursor at;
+    at.prefetch = 0;
+    at.rows = rows;
+    at.rhs_stride = args->rhs_stride;
+    at.rhs_spacing = spacing * rhs_step;
+    for (int pass = 0; pass < spacing; pass++) {
+        CUBEMMI_VECTOR *sum = sums;
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
+        at.prefetch = ahead * size;
+        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
+            if (col == turn) at.prefetch += rhs_step - whole * size;
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts,
+                         CUBEMMI_STREAM_VECTORS, lanes, group);
+        }
+        for (int col = whole; col < cols; col += lanes, sum += rows)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
+                         cubemmi_min(cols - col, lanes), group);
+    }
+    for (int word = spacing * parts; word * group < args->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, word, 1, 0);
+        for (int col = 0; col < cols; col += lanes)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
+                         1, 1, cubemmi_min(cols - col, lanes), args->depth - word * group);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                      const cubemmi_tile_args *args) {
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)args->scratch;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = args->rows, vectors = (args->cols + lanes - 1) / lanes;
+    const cubemm_type word = cubemmi_word_type(type);
+    (void)tile;
+    memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+    for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
+    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
+    for (int i = 0; i < vectors; i++)
+        CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
+                     cubemmi_min(args->cols - i * lanes, lanes));
+}
+
+/* ======== src/cpu/tile/square.inc ======== */
+
+/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
+ * rows of lhs pass it. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_args *args,
+                                           const CUBEMMI_VECTOR *square, int depth, int cols, int64_t step) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *args->epilogue.coefficients;
+    cubemmi_tile_epilogue epilogue = args->epilogue;
+    const char *lhs = args->lhs;
+    const int64_t stride = args->lhs_stride;
+    const int rows = args->rows;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
+    epilogue.coefficients = &coefficients;
+    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
+        CUBEMMI_VECTOR sum = start;
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
+            if (k < depth)
+                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), row, 0);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
+    const int lines = by_columns ? args->cols : args->depth, length = by_columns ? args->depth : args->cols;
+    const char *rhs = args->rhs;
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    /* A square that overhangs repeats the last line. */
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, rhs += i < lines ? args->rhs_stride : 0)
+        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
+    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
+    if (lines == lanes && length == lanes && args->lhs_step == size)
+        CUBEMMI_ISA(pass_square)(word, args, square, lanes, lanes, size);
+    else
+        CUBEMMI_ISA(pass_square)(word, args, square, args->depth, args->cols, args->lhs_step);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_args *args,
+                                                          bool by_columns) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(square_tile)(CUBEMM_F32, args, by_columns);
+    else if (CUBEMMI_BUILDS_F64)
+        CUBEMMI_ISA(square_tile)(CUBEMM_F64, args, by_columns);
+}
+
+/* ======== src/cpu/tile/pack.inc ======== */
+
+/* Packing converts the caller's elements into a stage, one square of words at a time. */
+
+/* Where in the stage the square lies that starts at this line and word of the caller's. */
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_args *args, int line, int word) {
+    const int row = args->transposes ? word : line,
+              vector = (args->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
+    const int64_t within = vector & (args->panel_vectors - 1);
+    return args->words + row * args->row_stride + (vector - within) * args->vector_stride +
+           within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
+}
+
+/* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args,
+                                                 const char *source, int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * args->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, args->line_stride, height)
+                               : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
+    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * args->row_stride, square[i], lanes);
+}
+
+/* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_args *args, const char *source, int count,
+                                                int lines) {
+    const int size = cubemmi_element_size(args->type);
+    CUBEMMI_VECTOR gathered;
+    if (args->element_stride != size) {
+        cubemmi_move_elements((char *)&gathered, size, source, args->element_stride, count, size);
+        source = (const char *)&gathered;
+    }
+    return args->across_k ? CUBEMMI_ISA(load_across)(args->type, args->staged, source, count, args->line_stride, lines)
+                          : CUBEMMI_ISA(load_along)(args->type, args->staged, source, count);
+}
+
+/* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
+                                               int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int lines = cubemmi_min(args->lines - line * height, lanes * height);
+    const int count = cubemmi_min(args->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    int rows = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
+    for (int i = 0; i < lines; i += height)
+        square[rows++] = CUBEMMI_ISA(gather)(args, source + i * args->line_stride, count, lines - i);
+    if (args->transposes) {
+        CUBEMMI_ISA(transpose)(type, square);
+        rows = (count + width - 1) / width;
+    }
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
+}
+
+/* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
+                                                  int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(args->lines - line, lanes);
+    const int count = cubemmi_min(args->length - word, lanes), rows = args->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source += i < lines ? args->line_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(type, source, count);
+    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
+}
+
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_args *args, const char *source,
+                                                              int height, int width, int line, int word) {
+    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, args, source, height, width, line, word);
+    else if (CUBEMMI_COPIES_I32)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, args, source, height, width, line, word);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *given,
+                                            int height, int width) {
+    const cubemmi_copy_args args = *given; /* which the stores cannot be taken to change */
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t word_stride = args.element_stride * width;
+    const bool contiguous = lanes * width == 1 || args.element_stride == cubemmi_element_size(type);
+    for (int line = 0; line * height < args.lines; line += lanes) {
+        const char *const source = args.elements + line * args.line_stride * height;
+        int word = 0;
+        if (contiguous && (line + lanes) * height <= args.lines)
+            for (; (word + lanes) * width <= args.length; word += lanes)
+                CUBEMMI_CALL(pack_whole_square, type, staged, &args, source + word * word_stride, height, width, line,
+                             word);
+        for (; lanes > 1 && contiguous && cubemmi_k_group(type) == 1 && word < args.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &args, source + word * word_stride, line, word);
+        for (; lanes > 1 && word * width < args.length; word += lanes)
+            CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args) {
+    const int group = cubemmi_k_group(staged);
+    if (group > 1 && args->across_k)
+        CUBEMMI_ISA(pack_squares)(type, staged, args, group, 1);
+    else
+        CUBEMMI_ISA(pack_squares)(type, staged, args, 1, group);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_args *args) {
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                            \
+    if (CUBEMMI_COPIES_##TYPE && args->type == CUBEMM_##TYPE && args->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, args);
+    CUBEMMI_PACK_IF(I32, I32)
+    CUBEMMI_PACK_IF(I64, I64)
+    CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
+#undef CUBEMMI_PACK_IF
+}
+
+/* ======== src/cpu/tile/unpack.inc ======== */
+
+/* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_args *args, char *target,
+                                       CUBEMMI_VECTOR vector, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
+    CUBEMMI_VECTOR narrowed;
+    const bool whole = args->element_stride == size && (size > 2 || count == lanes);
+    if (size == 2 && count < lanes)
+        vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
+    if (size == 2)
+        CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
+    else
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
+    if (!whole) cubemmi_move_elements(target, args->element_stride, (const char *)&narrowed, size, count, size);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_args args) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    for (int line = 0; line < args.lines; line += lanes) {
+        for (int word = 0; word < args.length; word += lanes) {
+            const int lines = cubemmi_min(args.lines - line, lanes), count = cubemmi_min(args.length - word, lanes);
+            const int rows = args.transposes ? count : lines;
+            const char *const source = CUBEMMI_ISA(locate)(type, &args, line, word);
+            char *const target = args.elements + line * args.line_stride + word * args.element_stride;
+            CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < lanes; i++)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * args.row_stride, lanes)
+                                     : CUBEMMI_ISA(zero)();
+            if (args.transposes) CUBEMMI_ISA(transpose)(type, square);
+            for (int i = 0; i < lines; i++)
+                CUBEMMI_ISA(deliver)(type, &args, target + i * args.line_stride, square[i], count);
+        }
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_args *args) {
+    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *args);
+    else if (CUBEMMI_COPIES_F16 && args->type == CUBEMM_F16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *args);
+    else if (CUBEMMI_COPIES_BF16 && args->type == CUBEMM_BF16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *args);
+    else if (CUBEMMI_COPIES_I32)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *args);
+}
+#endif
+#endif
+
+/* ======== src/cpu/tile/register.inc ======== */
+
+/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
+ * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
+
+#if defined(CUBEMMI_BY_LANE)
+
+/* ======== src/cpu/tile/lanes.inc ======== */
+
+/* Two parts of register.inc, for a set that multiplies by one lane of a vector and so need not broadcast. */
+
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
+                                            CUBEMMI_VECTOR *sums, int vectors) {
+    const CUBEMMI_VECTOR factor = CUBEMMI_ISA(load_lane)(staged, lhs);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_ISA_TILE(accumulate_lane)(staged, factor, 0, row[j], sums[j]);
+}
+
+/* A vector of each row of lhs serves several steps. With 24 sums and two vectors of rhs, that fills 32 registers. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = (int)sizeof *sums;
+    CUBEMMI_VECTOR factors[CUBEMMI_MAX_TILE_ROWS], pair[2];
+    CUBEMMI_CPU_UNROLL
+    for (int index = 0; index < 4 * vectors; index++) {
+        const int lane = index / vectors % lanes, j = index % vectors;
+        if (lane == 0 && j == 0) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < rows; i++) factors[i] = CUBEMMI_ISA(load_here)(at->lhs + at->row_offsets[i]);
+            at->lhs = cubemmi_advance(at->lhs, size);
+        }
+        if (j % 2 == 0) {
+            pair[0] = CUBEMMI_ISA(load_here)(at->rhs + index * size);
+            pair[1] = CUBEMMI_ISA(load_here)(at->rhs + (index + 1) * size);
+        }
+        if (j == 0)
+            cubemmi_prefetch_line((uintptr_t)at->rhs + (uintptr_t)(index * size + CUBEMMI_PANEL_PREFETCH_BYTES));
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i * vectors + j] =
+                CUBEMMI_ISA_TILE(accumulate_lane)(staged, factors[i], lane, pair[j % 2], sums[i * vectors + j]);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * vectors * size);
+}
+#else
+/* Adds one word of lhs times a row of rhs to a row of sums. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
+                                            CUBEMMI_VECTOR *sums, int vectors) {
+    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
+    const bool is_used_once = vectors == 1 && sizeof *sums == 64 && cubemmi_is_float_word(staged);
+    const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(cubemmi_word_type(staged), lhs);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++)
+        sums[j] = is_used_once ? CUBEMMI_ISA(multiply_add)(staged, factor, row[j], sums[j])
+                               : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
+}
+#endif
+
+/* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                  int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) {
+        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
+        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
+        if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+            cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++)
+        CUBEMMI_ISA_TILE(add_row)(staged, at->lhs + at->row_offsets[i], row, sums + i * vectors, vectors);
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
+    at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
+}
+
+/* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                 cubemmi_tile_shape shape) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), row_bytes = shape.vectors * lanes * cubemmi_word_size(staged);
+    uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    if (row_bytes > CUBEMMI_CACHE_LINE_BYTES) ahead = cubemmi_opaque(ahead); /* one sum serves all its lines */
+    CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
+                      lanes > 1 && shape.rows <= 4, ahead);
+}
+
+#if !defined(CUBEMMI_BY_LANE)
+/* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
+ */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged), row_bytes = vectors * lanes * size;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        cubemmi_tile_cursor step = *at;
+        step.rhs += i * row_bytes;
+        CUBEMMI_CALL_TILE(register_step, staged, &step, sums, rows, vectors, lanes, true,
+                          (uintptr_t)step.rhs + CUBEMMI_PANEL_PREFETCH_BYTES);
+        at->lhs = cubemmi_advance(at->lhs, size);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
+}
+#endif
+
+/* All of a block's K, for one tile. A full one has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_args *args,
+                                                  cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
+                                                  cubemmi_tile_shape shape, bool is_full) {
+    const int rows = shape.rows, vectors = shape.vectors;
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    const bool is_narrow = lanes > 1 && lanes * size < 64;
+    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    /* A wide tile uses rhs up faster, so it looks ahead more often. */
+    const int prefetch_interval =
+        (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
+    const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
+    for (int steps = (args->depth + cubemmi_k_group(staged) - 1) / cubemmi_k_group(staged); steps > 0;) {
+        int run = lanes > 1 && cubemmi_look_ahead(args->ahead) ? cubemmi_min(steps, prefetch_interval) : steps;
+        steps -= run;
+        for (; is_full && in_panel && run >= 4; run -= 4)
+            CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
+        for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < unrolled; i++) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
+        }
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
+    }
+}
+
+/* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_args *args,
+                                                  cubemmi_tile_cursor at, const cubemmi_word *starts,
+                                                  cubemmi_tile_shape shape, bool is_full, int row, int col) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
+    const cubemmi_tile_epilogue *const epilogue = &args->epilogue;
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = cubemmi_k_group(staged) == 4
+                      ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                      : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
+    if (is_full && args->prefetches_out) { /* each line that the next tile will write */
+        const uintptr_t next =
+            (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
+        CUBEMMI_CPU_UNROLL
+        for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+            cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
+    }
+    CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
+    if (is_full || (lanes > 1 && cubemmi_is_float_word(staged))) {
+        CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
+    } else {
+        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++) spilled[i] = sums[i];
+        CUBEMMI_CALL(finish_spilled, word, epilogue, spilled, row, shape.live_rows, col,
+                     (shape.vectors - 1) * lanes + shape.live_lanes);
+    }
+}
+
+/* ======== src/cpu/tile/run.inc ======== */
+
+/* Covering a block with register tiles: first the whole ones, then the strip of columns at the edge. */
+
+/* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
+ * that far below zero. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_args *args, int first, int rows,
+                                                cubemmi_word *starts) {
+    const uint32_t flipped_zeros = 0x80808080;
+    const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (args->depth + 3) / 4;
+    for (int row = 0; row < rows; row++) {
+        const char *const lhs = args->lhs + (first + row) * args->lhs_stride;
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
+        for (int i = 0; i < words; i += lanes) {
+            const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
+            sum = CUBEMMI_ISA_TILE(accumulate)(staged, factors, column, sum);
+        }
+        CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
+        for (int i = 0; i < lanes; i++) start -= shares[i];
+        memcpy(&starts[row], &start, sizeof start);
+    }
+}
+
+/* A run of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubemmi_tile_args *args,
+                                                 const cubemmi_tile_run *run, int rows, int vectors, bool at_edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
+    const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
+                                      at_edge ? run->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? args->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
+    }
+    for (int row = run->row; row < run->row + run->rows; row += shape.live_rows) {
+        if (cubemmi_k_group(staged) == 4 && args->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, args, row, shape.live_rows, starts);
+        at.lhs = args->lhs + row * args->lhs_stride;
+        at.rhs = run->rhs;
+        int col = run->col;
+        do {
+            CUBEMMI_ISA_TILE(register_tile)(staged, args, at, starts, shape, is_full, row, col);
+            at.rhs = cubemmi_advance(at.rhs, args->rhs_tile_stride);
+        } while (!at_edge && (col += width) < run->cols);
+    }
+}
+
+#if defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/float_runs.inc ======== */
+
+/* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
+ * all in one, gcc spills the registers of their loops. */
+
+/* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
+/* clang-format off */
+#if CUBEMMI_FLOAT_VECTORS == 2
+#define CUBEMMI_WIDER_RUNS(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
+#else
+#define CUBEMMI_WIDER_RUNS(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
+    X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
+#endif
+#define CUBEMMI_RUNS(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_RUNS(X)
+/* clang-format on */
+
+#define CUBEMMI_DEFINE_RUN(rows, vectors, at_edge)                                          \
+    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(run_##rows##_##vectors##_##at_edge)( \
+        cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run) {     \
+        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                       \
+            CUBEMMI_CALL(register_run, CUBEMM_F32, args, run, rows, vectors, at_edge);      \
+        else if (CUBEMMI_BUILDS_F64)                                                        \
+            CUBEMMI_CALL(register_run, CUBEMM_F64, args, run, rows, vectors, at_edge);      \
+    }
+CUBEMMI_RUNS(CUBEMMI_DEFINE_RUN)
+
+#define CUBEMMI_LIST_RUN(rows, vectors, at_edge) \
+    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(run_##rows##_##vectors##_##at_edge, word, args, run); break;
+
+/* `edge_vectors` is 0 for whole tiles. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_run)(cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run,
+                                         int rows, int edge_vectors) {
+    switch (edge_vectors * 8 + rows) {
+        CUBEMMI_RUNS(CUBEMMI_LIST_RUN)
+    default: break;
+    }
+}
+
+/* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_runs)(cubemm_type word, const cubemmi_tile_args *args, cubemmi_tile_run *whole,
+                                          const char *edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), left = args->cols - whole->cols;
+    const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
+    cubemmi_tile_run strip = {0, 0, 0, whole->cols, left, edge};
+    while (whole->cols && cubemmi_next_run(whole, args->rows, CUBEMMI_MAX_TILE_ROWS))
+        CUBEMMI_ISA(float_run)(word, args, whole, whole->height, 0);
+    while (left &&
+           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_run(&strip, args->rows, CUBEMMI_NARROW_TILE_ROWS)
+                                                 : cubemmi_next_run(&strip, args->rows, CUBEMMI_MAX_TILE_ROWS)))
+        CUBEMMI_ISA(float_run)(word, args, &strip, (strip.height + 1) & ~1, vectors);
+}
+
+#undef CUBEMMI_LIST_RUN
+#undef CUBEMMI_DEFINE_RUN
+#undef CUBEMMI_RUNS
+#undef CUBEMMI_WIDER_RUNS
+#endif
+
+/* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                             const cubemmi_tile_args *args) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
+    const int tiles = (int)((unsigned)args->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = args->rhs + tiles * args->rhs_tile_stride;
+    cubemmi_tile_run run = {0, 0, 0, 0, whole, args->rhs};
+    (void)type; /* it is the staged one */
+#if defined(CUBEMMI_FLOAT_VECTORS)
+    if (cubemmi_is_float_word(staged)) {
+        CUBEMMI_ISA(float_runs)(staged, args, &run, edge);
+        return;
+    }
+#endif
+    while (whole && cubemmi_next_run(&run, args->rows, tile.m)) {
+        if (run.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, tile.m, vectors, false);
+        else if (lanes == 1)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 1, vectors, false);
+        else if (run.height <= 2)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 2, vectors, false);
+        else if (run.height <= 4)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 4, vectors, false);
+        else
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 5, vectors, false);
+    }
+    for (int col = whole; col < args->cols; col += lanes) {
+        cubemmi_tile_run strip = {
+            0, 0, 0, col, cubemmi_min(args->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_run(&strip, args->rows, tile.m))
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+    }
+}
+#if defined(CUBEMMI_PLANE_VEC)
+
+/* ======== src/cpu/tile/plane_vec.inc ======== */
+
+/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
+ * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
+
+/* What is left of a sum's vector, for the set that adds up its lanes. */
+#define CUBEMMI_SHARE CUBEMMI_PLANE_VEC(vector)
+#if !defined(CUBEMMI_FOLD)
+#define CUBEMMI_FOLD(type, sum) (sum)
+#endif
+
+/* One vector along K, of which `count` elements are live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
+                                                   int64_t lhs_stride, const char *const *columns, int64_t offset,
+                                                   CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    const int group = cubemmi_k_group(staged);
+    CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR row =
+            CUBEMMI_CALL(load, cubemmi_word_type(type), lhs + i * lhs_stride, (count + group - 1) / group);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
+    }
+}
+
+/* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
+CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
+    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_k_group(type) == 1;
+}
+
+/* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
+ * that are `width` long. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int col,
+                                                   int spacing, CUBEMMI_SHARE *shares, int slot) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
+    const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
+    const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
+    const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
+    const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
+    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
+    const char *columns[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    /* A tile that overhangs repeats the last column. */
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++)
+        columns[j] = args->rhs + cubemmi_min(col + j * spacing, args->cols - 1) * args->rhs_stride;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+    /* Given offsets that it can see through, gcc keeps two pointers for each column. */
+    for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + prefetch_distance);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
+        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
+    }
+    if (CUBEMMI_ISA_TILE(masks_tail)(type) && tail)
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, end, sums, rows, cols, tail);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = CUBEMMI_FOLD(type, sums[i]);
+}
+
+/* Adds what is left of K after its whole vectors, where the tile did not. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int first,
+                                                   int cols, CUBEMMI_SHARE *shares, int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int group = cubemmi_k_group(staged), count = args->depth % tile.k;
+    const int64_t k = args->depth - count;
+    lhs += k / group * cubemmi_word_size(type);
+    for (int j = 0; j < cols; j++) {
+        const char *const rhs = args->rhs + (first + j) * args->rhs_stride + k * cubemmi_element_size(type);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * args->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
+            shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
+        }
+    }
+}
+
+/* One vector of the sums of the lanes of as many vectors. */
+CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_SHARE *shares) {
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(word);
+    CUBEMMI_SHARE square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = shares[i];
+    CUBEMMI_PLANE_VEC(transpose)(word, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = lanes - 1; i > 0; i--)
+        square[i & (i - 1)] = CUBEMMI_PLANE_VEC(add)(word, square[i & (i - 1)], square[i]);
+    return square[0];
+}
+
+/* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
+ *
+ * Each column of a tile lies in its own part of the block and goes on with its neighbour, so that memory is read in a
+ * few long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                  const cubemmi_tile_args *args, int row, int rows) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
+    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
+    const int part = args->cols / width * lanes;
+    const char *const lhs = args->lhs + row * args->lhs_stride;
+    CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
+    CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
+    for (int done = 0; done * wide < args->cols; done += lanes) {
+        const bool left_over = done == part;
+        const int first = left_over ? part * wide : done;
+        const int tiles = left_over ? (args->cols - first + wide - 1) / wide : lanes,
+                  spacing = left_over ? tiles : part;
+        for (int i = 0; i < tiles; i++)
+            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, args, lhs, rows, first + i, spacing, shares + i,
+                              tiles);
+        for (int at = 0, col = first; at < width && col < args->cols; at += lanes, col += left_over ? lanes : part) {
+            const int cols = cubemmi_min(args->cols - col, lanes);
+            const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
+            for (int i = cols; i < lanes; i++) {
+                CUBEMMI_CPU_UNROLL
+                for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && args->depth % tile.k)
+                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, args, lhs, rows, col, cols, shares + at, width);
+            for (int i = 0; i < rows; i++) {
+                sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
+                if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
+                (word, &args->epilogue, &sums[i], cubemmi_tile_shape_of(1, 1, 1, cols), row + i, col);
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type))
+                CUBEMMI_PLANE_VEC(finish_spilled)(word, &args->epilogue, sums, row, rows, col, cols);
+        }
+    }
+}
+
+/* `type` is that of rhs. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                              const cubemmi_tile_args *args) {
+    for (int row = 0, rows; row < args->rows; row += rows) {
+        const int left = args->rows - row;
+        rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
+        if (tile.m == 1 || rows == 1)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 1);
+        else if (rows == 2)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 2);
+        else if (rows == 3)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 3);
+        else
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 4);
+    }
+}
+
+#undef CUBEMMI_FOLD
+#undef CUBEMMI_SHARE
+#endif
+
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_BY_LANE
+#undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_FLOAT_VECTORS
+#undef CUBEMMI_CONVERSIONS
 #undef CUBEMMI_WITH_ISA
 #undef CUBEMMI_ISA
 #endif
@@ -6246,6 +10176,9 @@ typedef struct cubemmi_byte_group {
     uint32_t sums[3];
 } cubemmi_byte_group;
 
+/* The bits of floats. Below the first, a group's scale would lose precision. */
+enum { CUBEMMI_LEAST_PEAK = (127 - 100) << 23, CUBEMMI_LARGEST_PEAK = 0x7F7FFFFF };
+
 /* Whether an input's codes and scales can be taken for such groups as they are. */
 static inline bool cubemmi_holds_byte_groups(cubemm_type type, int64_t scale_stride, int64_t block_length) {
     return type == CUBEMM_I8 && (!scale_stride || block_length % CUBEMMI_GROUP == 0);
@@ -6290,6 +10223,7 @@ typedef struct cubemmi_code_pass {
     cubemmi_unpacked_format format;
     int chunk_bytes, line_bytes; /* of one line, in a whole chunk and in the block */
     bool has_halves;             /* those of a group differ in the scales that lie apart */
+    bool has_dot;                /* the set's extension for products of bytes may be used */
     const char *words;
     int lines, groups, rows;
     const char *lhs; /* floats or byte groups */
@@ -6314,7 +10248,7 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_shift_left(__m256 a, int bits) {
 }
 
 CUBEMMI_AVX2 __m256 cubemmi_avx2_shift_right(__m256 a, int bits) {
-    if (__builtin_constant_p(bits)) return CUBEMMI_AVX2_WORDS(srli_epi32, a, bits);
+    if (CUBEMMI_IS_CONSTANT(bits)) return CUBEMMI_AVX2_WORDS(srli_epi32, a, bits);
     return CUBEMMI_AVX2_WORDS(srlv_epi32, a, _mm256_set1_epi32(bits));
 }
 
@@ -6382,10 +10316,18 @@ CUBEMMI_AVX2 void cubemmi_avx2_widen_fp8(cubemm_type type, __m256 words, __m256 
 }
 
 /* Adds to `sum` the products of `steps` words of unsigned codes and the signed bytes that follow one another from
- * `bytes`. The instruction saturates pairs of products at 16 bits, and sums that stay there are cheaper. So they are
- * widened as late as the largest code allows, and codes above 7 bits go in two layers of 4. */
-CUBEMMI_AVX2 __m256 cubemmi_avx2_dot_bytes(int largest, const __m256 *codes, const int8_t *bytes, int steps,
-                                           __m256 sum) {
+ * `bytes`. Without VNNI, the instruction saturates pairs of products at 16 bits, and sums that stay there are cheaper.
+ * So they are widened as late as the largest code allows, and codes above 7 bits go in two layers of 4. */
+CUBEMMI_AVX2 __m256 cubemmi_avx2_dot_bytes(cubemmi_unpacking format, bool has_dot, const __m256 *codes,
+                                           const int8_t *bytes, int steps, __m256 sum) {
+    if (has_dot) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < steps; i++)
+            sum = cubemmi_avx_vnni_accumulate(CUBEMM_U8, codes[i], cubemmi_avx2_broadcast(CUBEMM_I32, bytes + 4 * i),
+                                              sum);
+        return sum;
+    }
+    const int largest = format.largest;
     const int layers = largest > 127 ? 2 : 1, run = cubemmi_min(layers == 2 || largest < 16 ? 8
                                                                 : largest < 32              ? 4
                                                                 : largest < 64              ? 2
@@ -6400,21 +10342,59 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_dot_bytes(int largest, const __m256 *codes, con
         const __m256i products =
             _mm256_maddubs_epi16(factors, _mm256_castps_si256(cubemmi_avx2_broadcast(CUBEMM_I32, bytes + 4 * step)));
         shorts[layer] = step % run ? _mm256_add_epi16(shorts[layer], products) : products;
+#if CUBEMMI_GNU
         __asm__("" : "+x"(shorts[layer])); /* or compilers reorder the additions, and spill every product */
+#endif
         if (step % run == run - 1)
             total = _mm256_add_epi32(total, _mm256_madd_epi16(shorts[layer], _mm256_set1_epi16(layer ? 16 : 1)));
     }
     return _mm256_castsi256_ps(total);
 }
+
+/* Only bytes.inc needs the rest. These two take words below 2^31. */
+CUBEMMI_AVX2 __m256 cubemmi_avx2_greater_words(__m256 a, __m256 b) {
+    return CUBEMMI_AVX2_WORDS(max_epi32, a, _mm256_castps_si256(b));
+}
+
+/* In every lane. */
+CUBEMMI_AVX2 __m256 cubemmi_avx2_greatest_word(__m256 a) {
+    a = cubemmi_avx2_greater_words(a, _mm256_permute2f128_ps(a, a, 1));
+    a = cubemmi_avx2_greater_words(a, _mm256_shuffle_ps(a, a, 0x4E));
+    return cubemmi_avx2_greater_words(a, _mm256_shuffle_ps(a, a, 0xB1));
+}
+
+/* Rounds a group of floats to bytes. */
+CUBEMMI_AVX2 void cubemmi_avx2_store_codes(int8_t *codes, const __m256 *floats) {
+    const __m256i mixed =
+        _mm256_packs_epi16(_mm256_packs_epi32(_mm256_cvtps_epi32(floats[0]), _mm256_cvtps_epi32(floats[1])),
+                           _mm256_packs_epi32(_mm256_cvtps_epi32(floats[2]), _mm256_cvtps_epi32(floats[3])));
+    _mm256_storeu_si256((__m256i *)(void *)codes,
+                        _mm256_permutevar8x32_epi32(mixed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+}
+
+/* Of the codes in each half of a group. */
+CUBEMMI_AVX2 void cubemmi_avx2_sum_halves(const int8_t *codes, int *sums) {
+    const __m256i bytes =
+        _mm256_xor_si256(_mm256_loadu_si256((const __m256i *)(const void *)codes), _mm256_set1_epi8(-128));
+    const __m256i eights = _mm256_sad_epu8(bytes, _mm256_setzero_si256());
+    const __m256i halves = _mm256_add_epi32(eights, _mm256_shuffle_epi32(eights, 0x4E));
+    sums[0] = _mm256_extract_epi32(halves, 0) - 128 * CUBEMMI_HALF_GROUP;
+    sums[1] = _mm256_extract_epi32(halves, 4) - 128 * CUBEMMI_HALF_GROUP;
+}
 #undef CUBEMMI_AVX2_WORDS
 
 #define CUBEMMI_ISA(name) cubemmi_avx2_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX2
+#define CUBEMMI_LOADS_BYTES
+#define CUBEMMI_OPTIONAL_DOT
 
 /* ======== src/cpu/tile/codes.inc ======== */
 
 /* The tiles for quantised weights, which codes.h explains. They are compiled once for each instruction set, whose file
- * defines CUBEMMI_ISA and CUBEMMI_WITH_ISA as for instance.inc, and the operations of avx2_codes.h. */
+ * defines CUBEMMI_ISA and CUBEMMI_WITH_ISA as for instance.inc, and the operations of avx2_codes.h. It may define:
+ *
+ *     CUBEMMI_LOADS_BYTES     unless another set does that for it
+ *     CUBEMMI_OPTIONAL_DOT    if it multiplies bytes either with an extension or without */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
 #define CUBEMMI_LANES ((int)sizeof(CUBEMMI_VECTOR) / 4)
@@ -6857,10 +10837,84 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(begin_passes)(const cubemmi_t
         chunk->offsets[half] = CUBEMMI_ISA(splat)(-0.0F);
     }
 }
+#if defined(CUBEMMI_LOADS_BYTES)
+
+/* ======== src/cpu/tile/bytes.inc ======== */
+
+/* Loading the inputs of the tiles in codes.h. */
+
+/* The bits of the largest magnitude in a group, in every lane. As integers, a NaN wins. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(find_peak)(const CUBEMMI_VECTOR *group) {
+    CUBEMMI_VECTOR bits = CUBEMMI_ISA(masked)(group[0], INT32_MAX);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < CUBEMMI_GROUP / CUBEMMI_LANES; i++)
+        bits = CUBEMMI_ISA(greater_words)(bits, CUBEMMI_ISA(masked)(group[i], INT32_MAX));
+    return CUBEMMI_ISA(greatest_word)(bits);
+}
+
+/* Gives a group that has its codes the sums that weights with this bias need. */
+CUBEMMI_BODY void CUBEMMI_ISA(sum_codes)(cubemmi_byte_group *group, uint32_t scale, int bias) {
+    int sums[3];
+    CUBEMMI_ISA(sum_halves)(group->codes, sums + 1);
+    sums[0] = sums[1] + sums[2];
+    memcpy(&group->scale, &scale, sizeof scale); /* -ffast-math could drop a float's NaN */
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 3; i++) group->sums[i] = bias ? (uint32_t)(-bias * sums[i]) : cubemmi_bits_of((float)sums[i]);
+}
+
+/* A group that is too small or not finite gets zeros, and a scale of NaN that marks every sum it is in. With no
+ * `values`, the groups have their codes and scales already. */
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(quantize)(const float *values, int count, int bias,
+                                                   cubemmi_byte_group *groups) {
+    for (int i = 0; !values && i < count; i++)
+        CUBEMMI_ISA(sum_codes)(&groups[i], cubemmi_bits_of(groups[i].scale), bias);
+    for (; values && count > 0; count--, groups++, values += CUBEMMI_GROUP) {
+        CUBEMMI_VECTOR group[CUBEMMI_GROUP / CUBEMMI_LANES];
+        uint32_t bits;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < CUBEMMI_GROUP / CUBEMMI_LANES; i++)
+            group[i] = CUBEMMI_ISA(load)(CUBEMM_F32, (const char *)(values + i * CUBEMMI_LANES), CUBEMMI_LANES);
+        const CUBEMMI_VECTOR peak = CUBEMMI_ISA(find_peak)(group);
+        memcpy(&bits, &peak, sizeof bits);
+        if (bits < CUBEMMI_LEAST_PEAK || bits > CUBEMMI_LARGEST_PEAK) {
+            memset(groups->codes, 0, sizeof groups->codes);
+            CUBEMMI_ISA(sum_codes)(groups, bits ? 0x7FC00000 : 0, bias);
+            continue;
+        }
+        const CUBEMMI_VECTOR scale = CUBEMMI_ISA(divide)(peak, CUBEMMI_ISA(splat)(127));
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < CUBEMMI_GROUP / CUBEMMI_LANES; i++) group[i] = CUBEMMI_ISA(divide)(group[i], scale);
+        CUBEMMI_ISA(store_codes)(groups->codes, group);
+        memcpy(&bits, &scale, sizeof bits);
+        CUBEMMI_ISA(sum_codes)(groups, bits, bias);
+    }
+}
+
+/* Makes panels of codes from rows of bytes that cross the lines, four whole rows at a time. */
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(interleave_rows)(const char *row, int64_t stride, int depth, int cols,
+                                                          const cubemmi_panels *panels) {
+    const cubemmi_panels own = *panels; /* which the stores cannot be taken to change */
+    for (int k = 0; k < depth; k += 4, row = cubemmi_advance(row, 4 * stride)) {
+        char *panel = own.words + k / 4 * own.width;
+        for (int col = 0; col < cols; col += own.cols, panel += own.stride) {
+            cubemmi_prefetch_lines((uintptr_t)row + (uintptr_t)(8 * stride + col), (uintptr_t)stride, 4);
+            for (int i = 0; i < own.cols; i += CUBEMMI_LANES) {
+                const int count = cubemmi_min(cols - col - i, CUBEMMI_LANES);
+                const CUBEMMI_VECTOR words =
+                    count == CUBEMMI_LANES
+                        ? CUBEMMI_CALL(load_across, CUBEMM_I8, CUBEMM_I8, row + col + i, CUBEMMI_LANES, stride, 4)
+                    : count > 0 ? CUBEMMI_CALL(load_across, CUBEMM_I8, CUBEMM_I8, row + col + i, count, stride, 4)
+                                : CUBEMMI_ISA(constant)(0);
+                CUBEMMI_ISA(store)(CUBEMM_I32, panel + 4 * i, words, CUBEMMI_LANES);
+            }
+        }
+    }
+}
+#endif
 
 /* One group of weights stays in registers while all the rows of byte groups pass it. It has one scale, or two. */
-CUBEMMI_BODY void CUBEMMI_ISA(pass_rows)(int bias, int largest, int parts, const CUBEMMI_CODES *codes, const char *lhs,
-                                         int64_t stride, int rows, CUBEMMI_VECTOR *sums) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_rows)(cubemmi_unpacking format, bool has_dot, int parts, const CUBEMMI_CODES *codes,
+                                         const char *lhs, int64_t stride, int rows, CUBEMMI_VECTOR *sums) {
     const int steps = CUBEMMI_GROUP_WORDS / parts;
     const CUBEMMI_VECTOR *const end = sums + rows;
     do {
@@ -6870,15 +10924,27 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_rows)(int bias, int largest, int parts, const
         for (int i = 0; i < parts; i++) {
             const CUBEMMI_VECTOR sum = CUBEMMI_ISA(broadcast)(CUBEMM_F32, &bytes->sums[parts - 1 + i]);
             const CUBEMMI_VECTOR products = CUBEMMI_ISA(to_floats)(
-                CUBEMMI_CALL(dot_bytes, largest, codes->codes + i * steps, bytes->codes + 4 * i * steps, steps,
-                             bias ? sum : CUBEMMI_ISA(constant)(0)));
+                CUBEMMI_CALL(dot_bytes, format, has_dot, codes->codes + i * steps, bytes->codes + 4 * i * steps, steps,
+                             format.bias ? sum : CUBEMMI_ISA(constant)(0)));
             total = i ? CUBEMMI_ISA(multiply_add)(CUBEMM_F32, products, codes->scales[i], total)
                       : CUBEMMI_ISA(multiply)(products, codes->scales[i]);
-            if (!bias) total = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, sum, codes->offsets[i], total);
+            if (!format.bias) total = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, sum, codes->offsets[i], total);
         }
         *sums = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, total, CUBEMMI_ISA(broadcast)(CUBEMM_F32, &bytes->scale), *sums);
         lhs = cubemmi_advance(lhs, stride);
     } while (++sums < end);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_group)(cubemmi_unpacking format, int parts, const CUBEMMI_CODES *codes,
+                                          const cubemmi_code_pass *pass, int group, CUBEMMI_VECTOR *sums) {
+    const char *const lhs = pass->lhs + group * (int)sizeof(cubemmi_byte_group);
+#if defined(CUBEMMI_OPTIONAL_DOT)
+    if (!pass->has_dot) {
+        CUBEMMI_ISA(pass_rows)(format, false, parts, codes, lhs, pass->lhs_stride, pass->rows, sums);
+        return;
+    }
+#endif
+    CUBEMMI_ISA(pass_rows)(format, true, parts, codes, lhs, pass->lhs_stride, pass->rows, sums);
 }
 
 typedef void CUBEMMI_ISA(unpacker)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int group);
@@ -6918,11 +10984,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_groups)(cubemmi_unpacking format, CUBEMMI_ISA
             }
             cubemmi_prefetch_lines(pass.ahead + (uintptr_t)(group * panel_bytes), CUBEMMI_CACHE_LINE_BYTES,
                                    (panel_bytes + CUBEMMI_CACHE_LINE_BYTES - 1) / CUBEMMI_CACHE_LINE_BYTES);
-            const char *const lhs = pass.lhs + group * (int)sizeof(cubemmi_byte_group);
             if (format.has_halves || (format.is_scaled_apart && pass.has_halves))
-                CUBEMMI_ISA(pass_rows)(format.bias, format.largest, 2, &codes, lhs, pass.lhs_stride, pass.rows, sums);
+                CUBEMMI_ISA(pass_group)(format, 2, &codes, &pass, group, sums);
             else
-                CUBEMMI_ISA(pass_rows)(format.bias, format.largest, 1, &codes, lhs, pass.lhs_stride, pass.rows, sums);
+                CUBEMMI_ISA(pass_group)(format, 1, &codes, &pass, group, sums);
         }
     }
 }
@@ -7041,11 +11106,13 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(mend)(const cubemmi_tile_args
         if (lanes >> i & 1) memcpy((char *)sum + 4 * i, (const char *)&mended + 4 * i, 4);
 }
 
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_panels)(const cubemmi_tile_args *args, bool in_bytes) {
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_panels)(const cubemmi_tile_args *args, bool in_bytes,
+                                                                    bool has_dot) {
     CUBEMMI_SCRATCH *const chunk = (CUBEMMI_SCRATCH *)(void *)args->scratch;
     CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)(chunk + 1);
     cubemmi_code_pass pass;
     CUBEMMI_ISA(begin_passes)(args, &pass);
+    pass.has_dot = has_dot;
     pass.rows = args->rows;
     pass.lhs_stride = args->lhs_stride;
     for (int col = 0; col < args->cols; col += CUBEMMI_LANES) {
@@ -7071,7 +11138,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_panels)(const cubemm
 CUBEMMI_BODY void CUBEMMI_ISA(codes)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                      const cubemmi_tile_args *args) {
     (void)staged, (void)tile;
-    CUBEMMI_ISA(multiply_panels)(args, type == CUBEMM_I8);
+    CUBEMMI_ISA(multiply_panels)(args, type == CUBEMM_I8, false);
 }
 
 /* Decodes a block to panels of f32, for a register tile. */
@@ -7090,6 +11157,8 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(decode_panels)(con
     }
 }
 
+#undef CUBEMMI_OPTIONAL_DOT
+#undef CUBEMMI_LOADS_BYTES
 #undef CUBEMMI_SCRATCH
 #undef CUBEMMI_CODES
 #undef CUBEMMI_BLOCK
@@ -7098,1972 +11167,12 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(decode_panels)(con
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_WITH_ISA
 #undef CUBEMMI_ISA
-#endif
 
-/* ======== src/cpu/isa/avx2_bytes.h ======== */
-
-/* Loading the inputs of the tiles in codes.h, in AVX2, which serves AVX-512 too. */
-
-#if CUBEMMI_HAS_AVX2 && CUBEMMI_HAS_QUANTIZED
-/* The bits of floats. Below the first, a group's scale would lose precision. */
-enum { CUBEMMI_LEAST_PEAK = (127 - 100) << 23, CUBEMMI_LARGEST_PEAK = 0x7F7FFFFF };
-
-/* The bits of the largest magnitude in a group, in every lane. As integers, a NaN wins. */
-CUBEMMI_AVX2 __m256i cubemmi_avx2_find_peak(const float *group) {
-    __m256i bits = _mm256_setzero_si256();
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < CUBEMMI_GROUP; i += 8)
-        bits = _mm256_max_epi32(bits, _mm256_castps_si256(cubemmi_avx2_masked(_mm256_loadu_ps(group + i), INT32_MAX)));
-    bits = _mm256_max_epi32(bits, _mm256_permute2x128_si256(bits, bits, 1));
-    bits = _mm256_max_epi32(bits, _mm256_shuffle_epi32(bits, 0x4E));
-    return _mm256_max_epi32(bits, _mm256_shuffle_epi32(bits, 0xB1));
-}
-
-/* Gives a group that has its codes the sums that weights with this bias need. */
-CUBEMMI_AVX2 void cubemmi_avx2_sum_codes(cubemmi_byte_group *group, __m256i codes, uint32_t scale, int bias) {
-    const __m256i eights = _mm256_sad_epu8(_mm256_xor_si256(codes, _mm256_set1_epi8(-128)), _mm256_setzero_si256());
-    const __m256i halves = _mm256_add_epi32(eights, _mm256_shuffle_epi32(eights, 0x4E));
-    const int first = _mm256_extract_epi32(halves, 0) - 128 * CUBEMMI_HALF_GROUP,
-              second = _mm256_extract_epi32(halves, 4) - 128 * CUBEMMI_HALF_GROUP;
-    const int sums[3] = {first + second, first, second};
-    memcpy(group->codes, &codes, sizeof codes);
-    memcpy(&group->scale, &scale, sizeof scale); /* -ffast-math could drop a float's NaN */
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < 3; i++) group->sums[i] = bias ? (uint32_t)(-bias * sums[i]) : cubemmi_bits_of((float)sums[i]);
-}
-
-/* A group that is too small or not finite gets zeros, and a scale of NaN that marks every sum it is in. With no
- * `values`, the groups have their codes and scales already. */
-static CUBEMMI_TARGET_AVX2 void cubemmi_avx2_quantize(const float *values, int count, int bias,
-                                                      cubemmi_byte_group *groups) {
-    for (int i = 0; !values && i < count; i++)
-        cubemmi_avx2_sum_codes(&groups[i], _mm256_loadu_si256((const __m256i *)(const void *)groups[i].codes),
-                               cubemmi_bits_of(groups[i].scale), bias);
-    for (; values && count > 0; count--, groups++, values += CUBEMMI_GROUP) {
-        const __m256i peaks = cubemmi_avx2_find_peak(values);
-        const int peak = _mm256_extract_epi32(peaks, 0);
-        if (peak < CUBEMMI_LEAST_PEAK || peak > CUBEMMI_LARGEST_PEAK) {
-            cubemmi_avx2_sum_codes(groups, _mm256_setzero_si256(), peak ? 0x7FC00000 : 0, bias);
-            continue;
-        }
-        const __m256 scale = cubemmi_avx2_divide(_mm256_castsi256_ps(peaks), _mm256_set1_ps(127));
-        __m256i words[4];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < 4; i++)
-            words[i] = _mm256_cvtps_epi32(cubemmi_avx2_divide(_mm256_loadu_ps(values + 8 * i), scale));
-        const __m256i mixed =
-            _mm256_packs_epi16(_mm256_packs_epi32(words[0], words[1]), _mm256_packs_epi32(words[2], words[3]));
-        cubemmi_avx2_sum_codes(groups, _mm256_permutevar8x32_epi32(mixed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)),
-                               cubemmi_bits_of(_mm256_cvtss_f32(scale)), bias);
-    }
-}
-
-/* Makes panels of codes from rows of bytes that cross the lines, four whole rows at a time. */
-static CUBEMMI_TARGET_AVX2 void cubemmi_avx2_interleave_rows(const char *row, int64_t stride, int depth, int cols,
-                                                             const cubemmi_panels *panels) {
-    const cubemmi_panels own = *panels; /* which the stores cannot be taken to change */
-    for (int k = 0; k < depth; k += 4, row = cubemmi_advance(row, 4 * stride)) {
-        char *panel = own.words + k / 4 * own.width;
-        for (int col = 0; col < cols; col += own.cols, panel += own.stride) {
-            cubemmi_prefetch_lines((uintptr_t)row + (uintptr_t)(8 * stride + col), (uintptr_t)stride, 4);
-            for (int i = 0; i < own.cols; i += 8) {
-                const int count = cubemmi_min(cols - col - i, 8);
-                const __m256 words =
-                    count == 8  ? cubemmi_avx2_load_across(CUBEMM_I8, CUBEMM_I8, row + col + i, 8, stride, 4)
-                    : count > 0 ? cubemmi_avx2_load_across(CUBEMM_I8, CUBEMM_I8, row + col + i, count, stride, 4)
-                                : _mm256_setzero_ps();
-                cubemmi_avx2_store(CUBEMM_I32, panel + 4 * i, words, 8);
-            }
-        }
-    }
-}
-#endif
-
-/* ======== src/cpu/isa/avx512.h ======== */
-
-/* AVX-512: the operations of portable.h that its tiles need, on 64 bytes. AVX2 does the packing, and adds up
- * the lanes of dot products. */
-
-#if CUBEMMI_HAS_AVX512
-#if defined(CUBEMMI_EMULATED_AVX512) /* a test has supplied the intrinsics, for a CPU that lacks them */
-#define CUBEMMI_WITH_AVX512(extension) CUBEMMI_TARGET_AVX2
-#else
-#define CUBEMMI_WITH_AVX512(extension) __attribute__((target("avx2,fma,f16c,avx512f,avx512bw,avx512dq" extension)))
-#endif
-#define CUBEMMI_TARGET_AVX512 CUBEMMI_WITH_AVX512("")
-#define CUBEMMI_TARGET_AVX512_VNNI CUBEMMI_WITH_AVX512(",avx512vnni")
-#define CUBEMMI_AVX512 CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512
-
-typedef __m512 cubemmi_avx512_vector; /* whatever its words are */
-
-CUBEMMI_FOLDED int cubemmi_avx512_lanes(cubemm_type type) {
-    return 64 / cubemmi_word_size(type);
-}
-
-CUBEMMI_AVX512 __m512 cubemmi_avx512_zero(void) {
-    return _mm512_setzero_ps();
-}
-
-CUBEMMI_FOLDED uint16_t cubemmi_avx512_mask(cubemm_type type, int count) {
-    return (uint16_t)((1U << count * cubemmi_word_size(type) / 4) - 1);
-}
-
-/* If gcc knew where the vector came from, it would load it again for a second use. */
-CUBEMMI_AVX512 __m512 cubemmi_avx512_load(cubemm_type type, const char *source, int count) {
-#if !defined(CUBEMMI_EMULATED_AVX512) && !defined(__clang__)
-    if (__builtin_constant_p(count) && count == cubemmi_avx512_lanes(type)) {
-        __m512 vector;
-        __asm__("vmovups {%1, %0|%0, %1}" : "=v"(vector) : "m"(*(const __m512_u *)(const void *)source));
-        return vector;
-    }
-#endif
-    return _mm512_maskz_loadu_ps(cubemmi_avx512_mask(type, count), source);
-}
-
-CUBEMMI_AVX512 __m512 cubemmi_avx512_idle_from(cubemm_type type, __m512 vector, int count) {
-    if (!cubemmi_is_float_word(type) || (__builtin_constant_p(count) && count == cubemmi_avx512_lanes(type)))
-        return vector;
-    return _mm512_mask_mov_ps(_mm512_castsi512_ps(_mm512_set1_epi32(-1)), cubemmi_avx512_mask(type, count), vector);
-}
-
-/* Its plane-vec tiles take words, and 16-bit floats. g++ 12 warns of its own header for many forms that have no mask,
- * so here and elsewhere they have a full one. */
-CUBEMMI_AVX512 __m512 cubemmi_avx512_load_along(cubemm_type type, cubemm_type staged, const char *source, int count) {
-    if (type == staged) return cubemmi_avx512_load(type, source, count);
-    const __m256i halves = _mm256_castps_si256(cubemmi_avx2_load_along(CUBEMM_I16, CUBEMM_I16, source, count));
-    if (type == CUBEMM_F16) return _mm512_maskz_cvtph_ps(UINT16_MAX, halves);
-    return _mm512_castsi512_ps(
-        _mm512_maskz_slli_epi32(UINT16_MAX, _mm512_maskz_cvtepu16_epi32(UINT16_MAX, halves), 16));
-}
-
-CUBEMMI_AVX512 __m512 cubemmi_avx512_broadcast(cubemm_type type, const void *word) {
-    cubemmi_word bits;
-    memcpy(&bits, word, (size_t)cubemmi_word_size(type));
-    if (type == CUBEMM_F32) return _mm512_set1_ps(bits.f32); /* which a multiply-add can take from memory */
-    if (type == CUBEMM_F64) return _mm512_castpd_ps(_mm512_set1_pd(bits.f64));
-    return _mm512_castsi512_ps(cubemmi_word_size(type) == 8 ? _mm512_set1_epi64(bits.i64)
-                                                            : _mm512_set1_epi32(bits.i32));
-}
-
-CUBEMMI_AVX512 void cubemmi_avx512_store(cubemm_type type, char *target, __m512 vector, int count) {
-    _mm512_mask_storeu_ps(target, cubemmi_avx512_mask(type, count), vector);
-}
-
-CUBEMMI_AVX512 __m512 cubemmi_avx512_add(cubemm_type type, __m512 a, __m512 b) {
-    if (type == CUBEMM_F32) return _mm512_add_ps(a, b);
-    if (type == CUBEMM_F64) return _mm512_castpd_ps(_mm512_add_pd(_mm512_castps_pd(a), _mm512_castps_pd(b)));
-    const __m512i x = _mm512_castps_si512(a), y = _mm512_castps_si512(b);
-    return _mm512_castsi512_ps(type == CUBEMM_I64 ? _mm512_add_epi64(x, y) : _mm512_add_epi32(x, y));
-}
-
-CUBEMMI_AVX512 __m256 cubemmi_avx512_add_halves(cubemm_type type, __m512 vector) {
-    return cubemmi_avx2_add(cubemmi_word_type(type), _mm512_extractf32x8_ps(vector, 0),
-                            _mm512_extractf32x8_ps(vector, 1));
-}
-
-CUBEMMI_AVX512 __m512 cubemmi_avx512_multiply_add(cubemm_type type, __m512 a, __m512 b, __m512 c) {
-    if (type == CUBEMM_F32) return _mm512_fmadd_ps(a, b, c);
-    if (type == CUBEMM_F64)
-        return _mm512_castpd_ps(_mm512_fmadd_pd(_mm512_castps_pd(a), _mm512_castps_pd(b), _mm512_castps_pd(c)));
-    const __m512i x = _mm512_castps_si512(a), y = _mm512_castps_si512(b);
-    const __m512i products = type == CUBEMM_I16   ? _mm512_madd_epi16(x, y)
-                             : type == CUBEMM_I64 ? _mm512_mullo_epi64(x, y)
-                                                  : _mm512_mullo_epi32(x, y);
-    return cubemmi_avx512_add(type, _mm512_castsi512_ps(products), c);
-}
-
-/* Holds a sum in a register at this point, so that compilers keep the tile's order and do not spill. */
-CUBEMMI_AVX512 __m512 cubemmi_avx512_pin(__m512 sum) {
-#if !defined(CUBEMMI_EMULATED_AVX512)
-    __asm__ volatile("" : "+v"(sum));
-#endif
-    return sum;
-}
-
-/* Given an intrinsic for floats, gcc would copy sums from register to register. */
-CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate(cubemm_type staged, __m512 a, __m512 b, __m512 c) {
-#if !defined(CUBEMMI_EMULATED_AVX512)
-    if (staged == CUBEMM_F32) __asm__ volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));
-    if (staged == CUBEMM_F64) __asm__ volatile("vfmadd231pd {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));
-    if (cubemmi_is_float_word(staged)) return c;
-#endif
-    return cubemmi_avx512_pin(cubemmi_avx512_multiply_add(staged, a, b, c));
-}
-
-#define CUBEMMI_ISA(name) cubemmi_avx512_##name
-#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512
-#define CUBEMMI_FLOAT_VECTORS 4
-#define CUBEMMI_PLANE_VEC(name) cubemmi_avx2_##name
-#define CUBEMMI_FOLD cubemmi_avx512_add_halves
-
-/* ======== src/cpu/tile/instance.inc ======== */
-
-/* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
- * The including file defines:
- *
- *     CUBEMMI_ISA(name)         that set's cubemmi_portable_name or cubemmi_avx2_name
- *     CUBEMMI_WITH_ISA          its attribute
- *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
- *                               set packs for it
- *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
- *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
- *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
- *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
-#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
-#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
-
-#if !defined(CUBEMMI_ISA_TILE)
-#define CUBEMMI_ISA_TILE CUBEMMI_ISA
-
-/* ======== src/cpu/tile/epilogue.inc ======== */
-
-/* Readies a factor of `count` live lanes for sums whose other lanes are idle. Zero times infinity plus a quiet NaN is
- * invalid on Arm alone, so the loops of x86 pay nothing. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(as_factor)(cubemm_type word, CUBEMMI_VECTOR vector, int count) {
-    return CUBEMMI_HAS_NEON ? CUBEMMI_ISA(idle_from)(word, vector, count) : vector;
-}
-
-/* The address of the next of a tile's vectors, which come row by row. */
-CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
-                                            cubemmi_tile_shape shape) {
-    if (index > 0 && index % shape.vectors == 0)
-        *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
-    return (char *)(uintptr_t)*row +
-           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
-}
-
-CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
-    return index % shape.vectors + 1 < shape.vectors ? CUBEMMI_ISA(lanes)(word) : shape.live_lanes;
-}
-
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
-                                                   cubemmi_tile_shape shape) {
-    const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
-    const int count = CUBEMMI_ISA(live_lanes)(word, index, shape);
-    return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
-}
-
-/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
- * that are not live must be idle. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      cubemmi_tile_shape shape, int row, int col) {
-    const cubemmi_coefficients *const coefficients = epilogue->coefficients;
-    const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
-    const int count = shape.rows * shape.vectors;
-    const char *out = epilogue->out + row * stride + offset;
-    if (coefficients->has_alpha) {
-        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
-    }
-    if (coefficients->has_beta) {
-        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
-        const char *old = out;
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++)
-            sums[i] =
-                CUBEMMI_CALL(multiply_add, word, beta, CUBEMMI_CALL(load_next, word, &old, stride, i, shape), sums[i]);
-    }
-    if (epilogue->bias) {
-        const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++)
-            sums[i] =
-                CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
-    }
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
-        CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
-                     CUBEMMI_CALL(live_lanes, word, i, shape));
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                           const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *epilogue->coefficients;
-    cubemmi_tile_epilogue own = *epilogue;
-    own.coefficients = &coefficients;
-    for (int i = 0; i < vectors; i++) {
-        const int count = cubemmi_min(cols - i * lanes, lanes);
-        for (int row = 0; row < rows; row++) {
-            CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_tile_shape_of(1, 1, 1, count), first + row, col + i * lanes);
-        }
-    }
-}
-
-/* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
-                                                                   const cubemmi_tile_epilogue *epilogue,
-                                                                   const CUBEMMI_VECTOR *sums, int row, int rows,
-                                                                   int col, int cols) {
-    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols);
-    else if (CUBEMMI_BUILDS_F64 && word == CUBEMM_F64)
-        CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols);
-    else if (CUBEMMI_BUILDS_I64 && word == CUBEMM_I64)
-        CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols);
-    else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
-        CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
-}
-#if defined(CUBEMMI_CONVERSIONS)
-
-/* ======== src/cpu/tile/stream.inc ======== */
-
-/* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
- *
- * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
- * one whole line of every part. The sums wait in scratch memory, vector by vector: long runs gain more than it
- * costs if they outgrow the level-1 cache. */
-
-/* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_args *args,
-                                           int word, int parts, int spacing) {
-    for (int row = 0; row < at->rows; row++) {
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < parts; i++)
-            memcpy(&at->factors[row][i], args->lhs + row * args->lhs_stride + (word + i * spacing) * args->lhs_step,
-                   (size_t)cubemmi_word_size(staged));
-    }
-}
-
-/* Adds those words' products to the sums of some vectors of columns. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
-                                           const char *rhs, CUBEMMI_VECTOR *sums, int parts, int vectors, int count,
-                                           int lines) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
-    CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < parts * vectors; i++) {
-        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
-        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
-        block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
-        if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_k_group(staged));
-    }
-    for (int row = 0; row < rows; row++) {
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < parts; i++) {
-            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, &at->factors[row][i]);
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
-        }
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) sums[j * rows + row] = sum[j];
-    }
-}
-
-/* All of K. Every column takes its terms in the same order. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
-                                              CUBEMMI_VECTOR *sums) {
-    const int cols = args->cols, parts = cubemmi_count_streams(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
-    const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
-    const char *const rhs = args->rhs;
-    /* From this column, what lies ahead is in the next line. */
-    const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
-    cubemmi_stream_cursor at;
-    at.prefetch = 0;
-    at.rows = rows;
-    at.rhs_stride = args->rhs_stride;
-    at.rhs_spacing = spacing * rhs_step;
-    for (int pass = 0; pass < spacing; pass++) {
-        CUBEMMI_VECTOR *sum = sums;
-        CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
-        at.prefetch = ahead * size;
-        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
-            if (col == turn) at.prefetch += rhs_step - whole * size;
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts,
-                         CUBEMMI_STREAM_VECTORS, lanes, group);
-        }
-        for (int col = whole; col < cols; col += lanes, sum += rows)
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
-                         cubemmi_min(cols - col, lanes), group);
-    }
-    for (int word = spacing * parts; word * group < args->depth; word++) {
-        CUBEMMI_ISA(stream_seek)(staged, &at, args, word, 1, 0);
-        for (int col = 0; col < cols; col += lanes)
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
-                         1, 1, cubemmi_min(cols - col, lanes), args->depth - word * group);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                      const cubemmi_tile_args *args) {
-    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)args->scratch;
-    const int lanes = CUBEMMI_ISA(lanes)(type), rows = args->rows, vectors = (args->cols + lanes - 1) / lanes;
-    const cubemm_type word = cubemmi_word_type(type);
-    (void)tile;
-    memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
-    for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
-        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
-    for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(args->cols - i * lanes, lanes));
-}
-
-/* ======== src/cpu/tile/square.inc ======== */
-
-/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
- * rows of lhs pass it. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_args *args,
-                                           const CUBEMMI_VECTOR *square, int depth, int cols, int64_t step) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *args->epilogue.coefficients;
-    cubemmi_tile_epilogue epilogue = args->epilogue;
-    const char *lhs = args->lhs;
-    const int64_t stride = args->lhs_stride;
-    const int rows = args->rows;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
-            if (k < depth)
-                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), row, 0);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
-    const int lines = by_columns ? args->cols : args->depth, length = by_columns ? args->depth : args->cols;
-    const char *rhs = args->rhs;
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    /* A square that overhangs repeats the last line. */
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, rhs += i < lines ? args->rhs_stride : 0)
-        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
-    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
-    if (lines == lanes && length == lanes && args->lhs_step == size)
-        CUBEMMI_ISA(pass_square)(word, args, square, lanes, lanes, size);
-    else
-        CUBEMMI_ISA(pass_square)(word, args, square, args->depth, args->cols, args->lhs_step);
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_args *args,
-                                                          bool by_columns) {
-    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F32, args, by_columns);
-    else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F64, args, by_columns);
-}
-
-/* ======== src/cpu/tile/pack.inc ======== */
-
-/* Packing converts the caller's elements into a stage, one square of words at a time. */
-
-/* Where in the stage the square lies that starts at this line and word of the caller's. */
-CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_args *args, int line, int word) {
-    const int row = args->transposes ? word : line,
-              vector = (args->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
-    const int64_t within = vector & (args->panel_vectors - 1);
-    return args->words + row * args->row_stride + (vector - within) * args->vector_stride +
-           within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
-}
-
-/* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args,
-                                                 const char *source, int height, int width, int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * args->line_stride))
-        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, args->line_stride, height)
-                               : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
-    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
-    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++)
-        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * args->row_stride, square[i], lanes);
-}
-
-/* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_args *args, const char *source, int count,
-                                                int lines) {
-    const int size = cubemmi_element_size(args->type);
-    CUBEMMI_VECTOR gathered;
-    if (args->element_stride != size) {
-        cubemmi_move_elements((char *)&gathered, size, source, args->element_stride, count, size);
-        source = (const char *)&gathered;
-    }
-    return args->across_k ? CUBEMMI_ISA(load_across)(args->type, args->staged, source, count, args->line_stride, lines)
-                          : CUBEMMI_ISA(load_along)(args->type, args->staged, source, count);
-}
-
-/* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
-                                               int height, int width, int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int lines = cubemmi_min(args->lines - line * height, lanes * height);
-    const int count = cubemmi_min(args->length - word * width, lanes * width);
-    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    int rows = 0;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
-    for (int i = 0; i < lines; i += height)
-        square[rows++] = CUBEMMI_ISA(gather)(args, source + i * args->line_stride, count, lines - i);
-    if (args->transposes) {
-        CUBEMMI_ISA(transpose)(type, square);
-        rows = (count + width - 1) / width;
-    }
-    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
-}
-
-/* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
-                                                  int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(args->lines - line, lanes);
-    const int count = cubemmi_min(args->length - word, lanes), rows = args->transposes ? count : lines;
-    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source += i < lines ? args->line_stride : 0)
-        square[i] = CUBEMMI_ISA(load)(type, source, count);
-    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++)
-        if (i < rows) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
-}
-
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_args *args, const char *source,
-                                                              int height, int width, int line, int word) {
-    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, args, source, height, width, line, word);
-    else if (CUBEMMI_COPIES_I32)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, args, source, height, width, line, word);
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *given,
-                                            int height, int width) {
-    const cubemmi_copy_args args = *given; /* which the stores cannot be taken to change */
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int64_t word_stride = args.element_stride * width;
-    const bool contiguous = lanes * width == 1 || args.element_stride == cubemmi_element_size(type);
-    for (int line = 0; line * height < args.lines; line += lanes) {
-        const char *const source = args.elements + line * args.line_stride * height;
-        int word = 0;
-        if (contiguous && (line + lanes) * height <= args.lines)
-            for (; (word + lanes) * width <= args.length; word += lanes)
-                CUBEMMI_CALL(pack_whole_square, type, staged, &args, source + word * word_stride, height, width, line,
-                             word);
-        for (; lanes > 1 && contiguous && cubemmi_k_group(type) == 1 && word < args.length; word += lanes)
-            CUBEMMI_ISA(pack_words_at_edge)(type, &args, source + word * word_stride, line, word);
-        for (; lanes > 1 && word * width < args.length; word += lanes)
-            CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args) {
-    const int group = cubemmi_k_group(staged);
-    if (group > 1 && args->across_k)
-        CUBEMMI_ISA(pack_squares)(type, staged, args, group, 1);
-    else
-        CUBEMMI_ISA(pack_squares)(type, staged, args, 1, group);
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_args *args) {
-#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                            \
-    if (CUBEMMI_COPIES_##TYPE && args->type == CUBEMM_##TYPE && args->staged == CUBEMM_##STAGED) \
-        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, args);
-    CUBEMMI_PACK_IF(I32, I32)
-    CUBEMMI_PACK_IF(I64, I64)
-    CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
-#undef CUBEMMI_PACK_IF
-}
-
-/* ======== src/cpu/tile/unpack.inc ======== */
-
-/* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_args *args, char *target,
-                                       CUBEMMI_VECTOR vector, int count) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
-    CUBEMMI_VECTOR narrowed;
-    const bool whole = args->element_stride == size && (size > 2 || count == lanes);
-    if (size == 2 && count < lanes)
-        vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
-    if (size == 2)
-        CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
-    else
-        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
-    if (!whole) cubemmi_move_elements(target, args->element_stride, (const char *)&narrowed, size, count, size);
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_args args) {
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    for (int line = 0; line < args.lines; line += lanes) {
-        for (int word = 0; word < args.length; word += lanes) {
-            const int lines = cubemmi_min(args.lines - line, lanes), count = cubemmi_min(args.length - word, lanes);
-            const int rows = args.transposes ? count : lines;
-            const char *const source = CUBEMMI_ISA(locate)(type, &args, line, word);
-            char *const target = args.elements + line * args.line_stride + word * args.element_stride;
-            CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < lanes; i++)
-                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * args.row_stride, lanes)
-                                     : CUBEMMI_ISA(zero)();
-            if (args.transposes) CUBEMMI_ISA(transpose)(type, square);
-            for (int i = 0; i < lines; i++)
-                CUBEMMI_ISA(deliver)(type, &args, target + i * args.line_stride, square[i], count);
-        }
-    }
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_args *args) {
-    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *args);
-    else if (CUBEMMI_COPIES_F16 && args->type == CUBEMM_F16)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *args);
-    else if (CUBEMMI_COPIES_BF16 && args->type == CUBEMM_BF16)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *args);
-    else if (CUBEMMI_COPIES_I32)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *args);
-}
-#endif
-#endif
-
-/* ======== src/cpu/tile/register.inc ======== */
-
-/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
- * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
-
-/* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                  int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
-    const cubemm_type word = cubemmi_word_type(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
-    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
-    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
-    CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < vectors; j++) {
-        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
-        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
-        if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-            cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
-    }
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) {
-            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
-            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
-                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
-        }
-    }
-    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
-    at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
-}
-
-/* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                 cubemmi_tile_shape shape) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), row_bytes = shape.vectors * lanes * cubemmi_word_size(staged);
-    uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
-    if (row_bytes > CUBEMMI_CACHE_LINE_BYTES) ahead = cubemmi_opaque(ahead); /* one sum serves all its lines */
-    CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
-                      lanes > 1 && shape.rows <= 4, ahead);
-}
-
-/* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
- */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                int rows, int vectors) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged), row_bytes = vectors * lanes * size;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < 4; i++) {
-        cubemmi_tile_cursor step = *at;
-        step.rhs += i * row_bytes;
-        CUBEMMI_CALL_TILE(register_step, staged, &step, sums, rows, vectors, lanes, true,
-                          (uintptr_t)step.rhs + CUBEMMI_PANEL_PREFETCH_BYTES);
-        at->lhs = cubemmi_advance(at->lhs, size);
-    }
-    at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
-}
-
-/* All of a block's K, for one tile. A full one has the most sums that its registers hold. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_args *args,
-                                                  cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
-                                                  cubemmi_tile_shape shape, bool is_full) {
-    const int rows = shape.rows, vectors = shape.vectors;
-    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
-    /* A narrow tile's step is so short that the loop's own instructions would show. */
-    const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
-    /* A wide tile uses rhs up faster, so it looks ahead more often. */
-    const int prefetch_interval =
-        (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
-    const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
-    for (int steps = (args->depth + cubemmi_k_group(staged) - 1) / cubemmi_k_group(staged); steps > 0;) {
-        int run = lanes > 1 && cubemmi_look_ahead(args->ahead) ? cubemmi_min(steps, prefetch_interval) : steps;
-        steps -= run;
-        for (; is_full && in_panel && run >= 4; run -= 4)
-            CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
-        for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < unrolled; i++) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
-        }
-        for (; run > 0; run--) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
-    }
-}
-
-/* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_args *args,
-                                                  cubemmi_tile_cursor at, const cubemmi_word *starts,
-                                                  cubemmi_tile_shape shape, bool is_full, int row, int col) {
-    const cubemm_type word = cubemmi_word_type(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
-    const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
-    const cubemmi_tile_epilogue *const epilogue = &args->epilogue;
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_k_group(staged) == 4
-                      ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
-                      : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
-    if (is_full && args->prefetches_out) { /* each line that the next tile will write */
-        const uintptr_t next =
-            (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
-        CUBEMMI_CPU_UNROLL
-        for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
-            cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
-    }
-    CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
-    if (is_full || (lanes > 1 && cubemmi_is_float_word(staged))) {
-        CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
-    } else {
-        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++) spilled[i] = sums[i];
-        CUBEMMI_CALL(finish_spilled, word, epilogue, spilled, row, shape.live_rows, col,
-                     (shape.vectors - 1) * lanes + shape.live_lanes);
-    }
-}
-
-/* ======== src/cpu/tile/run.inc ======== */
-
-/* Covering a block with register tiles: first the whole ones, then the strip of columns at the edge. */
-
-/* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
- * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_args *args, int first, int rows,
-                                                cubemmi_word *starts) {
-    const uint32_t flipped_zeros = 0x80808080;
-    const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
-    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (args->depth + 3) / 4;
-    for (int row = 0; row < rows; row++) {
-        const char *const lhs = args->lhs + (first + row) * args->lhs_stride;
-        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
-        uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
-        for (int i = 0; i < words; i += lanes) {
-            const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
-            sum = CUBEMMI_ISA_TILE(accumulate)(staged, factors, column, sum);
-        }
-        CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
-        for (int i = 0; i < lanes; i++) start -= shares[i];
-        memcpy(&starts[row], &start, sizeof start);
-    }
-}
-
-/* A run of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubemmi_tile_args *args,
-                                                 const cubemmi_tile_run *run, int rows, int vectors, bool at_edge) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
-    const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
-    const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
-    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
-                                      at_edge ? run->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
-    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
-    CUBEMMI_CPU_UNROLL
-    for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? args->lhs_stride : 0);
-        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
-    }
-    for (int row = run->row; row < run->row + run->rows; row += shape.live_rows) {
-        if (cubemmi_k_group(staged) == 4 && args->rhs_flipped)
-            CUBEMMI_ISA_TILE(find_starts)(staged, args, row, shape.live_rows, starts);
-        at.lhs = args->lhs + row * args->lhs_stride;
-        at.rhs = run->rhs;
-        int col = run->col;
-        do {
-            CUBEMMI_ISA_TILE(register_tile)(staged, args, at, starts, shape, is_full, row, col);
-            at.rhs = cubemmi_advance(at.rhs, args->rhs_tile_stride);
-        } while (!at_edge && (col += width) < run->cols);
-    }
-}
-
-#if defined(CUBEMMI_FLOAT_VECTORS)
-
-/* ======== src/cpu/tile/float_runs.inc ======== */
-
-/* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
- * all in one, gcc spills the registers of their loops. */
-
-/* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
-/* clang-format off */
-#if CUBEMMI_FLOAT_VECTORS == 2
-#define CUBEMMI_WIDER_RUNS(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
-#else
-#define CUBEMMI_WIDER_RUNS(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
-    X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
-#endif
-#define CUBEMMI_RUNS(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_RUNS(X)
-/* clang-format on */
-
-#define CUBEMMI_DEFINE_RUN(rows, vectors, at_edge)                                          \
-    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(run_##rows##_##vectors##_##at_edge)( \
-        cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run) {     \
-        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                       \
-            CUBEMMI_CALL(register_run, CUBEMM_F32, args, run, rows, vectors, at_edge);      \
-        else if (CUBEMMI_BUILDS_F64)                                                        \
-            CUBEMMI_CALL(register_run, CUBEMM_F64, args, run, rows, vectors, at_edge);      \
-    }
-CUBEMMI_RUNS(CUBEMMI_DEFINE_RUN)
-
-#define CUBEMMI_LIST_RUN(rows, vectors, at_edge) \
-    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(run_##rows##_##vectors##_##at_edge, word, args, run); break;
-
-/* `edge_vectors` is 0 for whole tiles. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_run)(cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run,
-                                         int rows, int edge_vectors) {
-    switch (edge_vectors * 8 + rows) {
-        CUBEMMI_RUNS(CUBEMMI_LIST_RUN)
-    default: break;
-    }
-}
-
-/* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_runs)(cubemm_type word, const cubemmi_tile_args *args, cubemmi_tile_run *whole,
-                                          const char *edge) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), left = args->cols - whole->cols;
-    const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
-    cubemmi_tile_run strip = {0, 0, 0, whole->cols, left, edge};
-    while (whole->cols && cubemmi_next_run(whole, args->rows, CUBEMMI_MAX_TILE_ROWS))
-        CUBEMMI_ISA(float_run)(word, args, whole, whole->height, 0);
-    while (left &&
-           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_run(&strip, args->rows, CUBEMMI_NARROW_TILE_ROWS)
-                                                 : cubemmi_next_run(&strip, args->rows, CUBEMMI_MAX_TILE_ROWS)))
-        CUBEMMI_ISA(float_run)(word, args, &strip, (strip.height + 1) & ~1, vectors);
-}
-
-#undef CUBEMMI_LIST_RUN
-#undef CUBEMMI_DEFINE_RUN
-#undef CUBEMMI_RUNS
-#undef CUBEMMI_WIDER_RUNS
-#endif
-
-/* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                             const cubemmi_tile_args *args) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
-    const int tiles = (int)((unsigned)args->cols / (unsigned)tile.n), whole = tiles * tile.n;
-    const char *const edge = args->rhs + tiles * args->rhs_tile_stride;
-    cubemmi_tile_run run = {0, 0, 0, 0, whole, args->rhs};
-    (void)type; /* it is the staged one */
-#if defined(CUBEMMI_FLOAT_VECTORS)
-    if (cubemmi_is_float_word(staged)) {
-        CUBEMMI_ISA(float_runs)(staged, args, &run, edge);
-        return;
-    }
-#endif
-    while (whole && cubemmi_next_run(&run, args->rows, tile.m)) {
-        if (run.height > (lanes > 1 ? tile.m - 1 : 1))
-            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, tile.m, vectors, false);
-        else if (lanes == 1)
-            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 1, vectors, false);
-        else if (run.height <= 2)
-            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 2, vectors, false);
-        else if (run.height <= 4)
-            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 4, vectors, false);
-        else
-            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 5, vectors, false);
-    }
-    for (int col = whole; col < args->cols; col += lanes) {
-        cubemmi_tile_run strip = {
-            0, 0, 0, col, cubemmi_min(args->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
-        while (cubemmi_next_run(&strip, args->rows, tile.m))
-            CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
-    }
+CUBEMMI_AVX2 void cubemmi_avx_vnni_codes(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                         const cubemmi_tile_args *args) {
+    (void)type, (void)staged, (void)tile;
+    cubemmi_avx2_multiply_panels(args, true, true);
 }
-#if defined(CUBEMMI_PLANE_VEC)
-
-/* ======== src/cpu/tile/plane_vec.inc ======== */
-
-/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
- * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
-
-/* What is left of a sum's vector, for the set that adds up its lanes. */
-#define CUBEMMI_SHARE CUBEMMI_PLANE_VEC(vector)
-#if !defined(CUBEMMI_FOLD)
-#define CUBEMMI_FOLD(type, sum) (sum)
-#endif
-
-/* One vector along K, of which `count` elements are live. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
-                                                   int64_t lhs_stride, const char *const *columns, int64_t offset,
-                                                   CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
-    const int group = cubemmi_k_group(staged);
-    CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
-    CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR row =
-            CUBEMMI_CALL(load, cubemmi_word_type(type), lhs + i * lhs_stride, (count + group - 1) / group);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < cols; j++)
-            sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
-    }
-}
-
-/* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
-CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
-    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_k_group(type) == 1;
-}
-
-/* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
- * that are `width` long. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int col,
-                                                   int spacing, CUBEMMI_SHARE *shares, int slot) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
-    const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
-    const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
-    const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
-    const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
-    const char *columns[CUBEMMI_MAX_DOT_COLS];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    /* A tile that overhangs repeats the last column. */
-    CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < cols; j++)
-        columns[j] = args->rhs + cubemmi_min(col + j * spacing, args->cols - 1) * args->rhs_stride;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-    /* Given offsets that it can see through, gcc keeps two pointers for each column. */
-    for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
-        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + prefetch_distance);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < cols; j++)
-            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
-        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
-        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
-    }
-    if (CUBEMMI_ISA_TILE(masks_tail)(type) && tail)
-        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, end, sums, rows, cols, tail);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = CUBEMMI_FOLD(type, sums[i]);
-}
-
-/* Adds what is left of K after its whole vectors, where the tile did not. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int first,
-                                                   int cols, CUBEMMI_SHARE *shares, int width) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int group = cubemmi_k_group(staged), count = args->depth % tile.k;
-    const int64_t k = args->depth - count;
-    lhs += k / group * cubemmi_word_size(type);
-    for (int j = 0; j < cols; j++) {
-        const char *const rhs = args->rhs + (first + j) * args->rhs_stride + k * cubemmi_element_size(type);
-        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
-        for (int i = 0; i < rows; i++) {
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * args->lhs_stride, (count + group - 1) / group);
-            const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
-            shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
-        }
-    }
-}
-
-/* One vector of the sums of the lanes of as many vectors. */
-CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_SHARE *shares) {
-    const int lanes = CUBEMMI_PLANE_VEC(lanes)(word);
-    CUBEMMI_SHARE square[CUBEMMI_MAX_LANES];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) square[i] = shares[i];
-    CUBEMMI_PLANE_VEC(transpose)(word, square);
-    CUBEMMI_CPU_UNROLL
-    for (int i = lanes - 1; i > 0; i--)
-        square[i & (i - 1)] = CUBEMMI_PLANE_VEC(add)(word, square[i & (i - 1)], square[i]);
-    return square[0];
-}
-
-/* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
- *
- * Each column of a tile lies in its own part of the block and goes on with its neighbour, so that memory is read in a
- * few long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                  const cubemmi_tile_args *args, int row, int rows) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
-    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
-    const int part = args->cols / width * lanes;
-    const char *const lhs = args->lhs + row * args->lhs_stride;
-    CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
-    CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
-    for (int done = 0; done * wide < args->cols; done += lanes) {
-        const bool left_over = done == part;
-        const int first = left_over ? part * wide : done;
-        const int tiles = left_over ? (args->cols - first + wide - 1) / wide : lanes,
-                  spacing = left_over ? tiles : part;
-        for (int i = 0; i < tiles; i++)
-            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, args, lhs, rows, first + i, spacing, shares + i,
-                              tiles);
-        for (int at = 0, col = first; at < width && col < args->cols; at += lanes, col += left_over ? lanes : part) {
-            const int cols = cubemmi_min(args->cols - col, lanes);
-            const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
-            for (int i = cols; i < lanes; i++) {
-                CUBEMMI_CPU_UNROLL
-                for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
-            }
-            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && args->depth % tile.k)
-                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, args, lhs, rows, col, cols, shares + at, width);
-            for (int i = 0; i < rows; i++) {
-                sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
-                if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
-                (word, &args->epilogue, &sums[i], cubemmi_tile_shape_of(1, 1, 1, cols), row + i, col);
-            }
-            if (!CUBEMMI_ISA_TILE(masks_tail)(type))
-                CUBEMMI_PLANE_VEC(finish_spilled)(word, &args->epilogue, sums, row, rows, col, cols);
-        }
-    }
-}
-
-/* `type` is that of rhs. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                              const cubemmi_tile_args *args) {
-    for (int row = 0, rows; row < args->rows; row += rows) {
-        const int left = args->rows - row;
-        rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
-        if (tile.m == 1 || rows == 1)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 1);
-        else if (rows == 2)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 2);
-        else if (rows == 3)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 3);
-        else
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 4);
-    }
-}
-
-#undef CUBEMMI_FOLD
-#undef CUBEMMI_SHARE
-#endif
-
-#undef CUBEMMI_BODY
-#undef CUBEMMI_VECTOR
-#undef CUBEMMI_ISA_TILE
-#undef CUBEMMI_PLANE_VEC
-#undef CUBEMMI_FLOAT_VECTORS
-#undef CUBEMMI_CONVERSIONS
-#undef CUBEMMI_WITH_ISA
-#undef CUBEMMI_ISA
-
-/* Groups of four bytes. `staged` is the type of lhs, and rhs has the other signedness. */
-CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_VNNI __m512 cubemmi_avx512_vnni_accumulate(cubemm_type staged, __m512 a, __m512 b,
-                                                                                __m512 c) {
-    const __m512i unsigned_bytes = _mm512_castps_si512(staged == CUBEMM_U8 ? a : b);
-    const __m512i signed_bytes = _mm512_castps_si512(staged == CUBEMM_U8 ? b : a);
-    return cubemmi_avx512_pin(
-        _mm512_castsi512_ps(_mm512_dpbusd_epi32(_mm512_castps_si512(c), unsigned_bytes, signed_bytes)));
-}
-
-#define CUBEMMI_ISA(name) cubemmi_avx512_##name
-#define CUBEMMI_ISA_TILE(name) cubemmi_avx512_vnni_##name
-#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512_VNNI
-
-/* ======== src/cpu/tile/instance.inc ======== */
-
-/* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
- * The including file defines:
- *
- *     CUBEMMI_ISA(name)         that set's cubemmi_portable_name or cubemmi_avx2_name
- *     CUBEMMI_WITH_ISA          its attribute
- *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
- *                               set packs for it
- *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
- *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
- *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
- *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
-#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
-#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
-
-#if !defined(CUBEMMI_ISA_TILE)
-#define CUBEMMI_ISA_TILE CUBEMMI_ISA
-
-/* ======== src/cpu/tile/epilogue.inc ======== */
-
-/* Readies a factor of `count` live lanes for sums whose other lanes are idle. Zero times infinity plus a quiet NaN is
- * invalid on Arm alone, so the loops of x86 pay nothing. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(as_factor)(cubemm_type word, CUBEMMI_VECTOR vector, int count) {
-    return CUBEMMI_HAS_NEON ? CUBEMMI_ISA(idle_from)(word, vector, count) : vector;
-}
-
-/* The address of the next of a tile's vectors, which come row by row. */
-CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
-                                            cubemmi_tile_shape shape) {
-    if (index > 0 && index % shape.vectors == 0)
-        *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
-    return (char *)(uintptr_t)*row +
-           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
-}
-
-CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
-    return index % shape.vectors + 1 < shape.vectors ? CUBEMMI_ISA(lanes)(word) : shape.live_lanes;
-}
-
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
-                                                   cubemmi_tile_shape shape) {
-    const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
-    const int count = CUBEMMI_ISA(live_lanes)(word, index, shape);
-    return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
-}
-
-/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
- * that are not live must be idle. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      cubemmi_tile_shape shape, int row, int col) {
-    const cubemmi_coefficients *const coefficients = epilogue->coefficients;
-    const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
-    const int count = shape.rows * shape.vectors;
-    const char *out = epilogue->out + row * stride + offset;
-    if (coefficients->has_alpha) {
-        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
-    }
-    if (coefficients->has_beta) {
-        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
-        const char *old = out;
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++)
-            sums[i] =
-                CUBEMMI_CALL(multiply_add, word, beta, CUBEMMI_CALL(load_next, word, &old, stride, i, shape), sums[i]);
-    }
-    if (epilogue->bias) {
-        const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++)
-            sums[i] =
-                CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
-    }
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
-        CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
-                     CUBEMMI_CALL(live_lanes, word, i, shape));
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                           const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *epilogue->coefficients;
-    cubemmi_tile_epilogue own = *epilogue;
-    own.coefficients = &coefficients;
-    for (int i = 0; i < vectors; i++) {
-        const int count = cubemmi_min(cols - i * lanes, lanes);
-        for (int row = 0; row < rows; row++) {
-            CUBEMMI_VECTOR sum = sums[row * vectors + i];
-            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_tile_shape_of(1, 1, 1, count), first + row, col + i * lanes);
-        }
-    }
-}
-
-/* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
-                                                                   const cubemmi_tile_epilogue *epilogue,
-                                                                   const CUBEMMI_VECTOR *sums, int row, int rows,
-                                                                   int col, int cols) {
-    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols);
-    else if (CUBEMMI_BUILDS_F64 && word == CUBEMM_F64)
-        CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols);
-    else if (CUBEMMI_BUILDS_I64 && word == CUBEMM_I64)
-        CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols);
-    else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
-        CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
-}
-#if defined(CUBEMMI_CONVERSIONS)
-
-/* ======== src/cpu/tile/stream.inc ======== */
-
-/* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
- *
- * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
- * one whole line of every part. The sums wait in scratch memory, vector by vector: long runs gain more than it
- * costs if they outgrow the level-1 cache. */
-
-/* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_args *args,
-                                           int word, int parts, int spacing) {
-    for (int row = 0; row < at->rows; row++) {
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < parts; i++)
-            memcpy(&at->factors[row][i], args->lhs + row * args->lhs_stride + (word + i * spacing) * args->lhs_step,
-                   (size_t)cubemmi_word_size(staged));
-    }
-}
-
-/* Adds those words' products to the sums of some vectors of columns. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
-                                           const char *rhs, CUBEMMI_VECTOR *sums, int parts, int vectors, int count,
-                                           int lines) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
-    CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < parts * vectors; i++) {
-        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
-        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
-        block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
-        if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_k_group(staged));
-    }
-    for (int row = 0; row < rows; row++) {
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < parts; i++) {
-            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, &at->factors[row][i]);
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
-        }
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) sums[j * rows + row] = sum[j];
-    }
-}
-
-/* All of K. Every column takes its terms in the same order. */
-CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
-                                              CUBEMMI_VECTOR *sums) {
-    const int cols = args->cols, parts = cubemmi_count_streams(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
-    const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
-    const char *const rhs = args->rhs;
-    /* From this column, what lies ahead is in the next line. */
-    const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
-    cubemmi_stream_cursor at;
-    at.prefetch = 0;
-    at.rows = rows;
-    at.rhs_stride = args->rhs_stride;
-    at.rhs_spacing = spacing * rhs_step;
-    for (int pass = 0; pass < spacing; pass++) {
-        CUBEMMI_VECTOR *sum = sums;
-        CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
-        at.prefetch = ahead * size;
-        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
-            if (col == turn) at.prefetch += rhs_step - whole * size;
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts,
-                         CUBEMMI_STREAM_VECTORS, lanes, group);
-        }
-        for (int col = whole; col < cols; col += lanes, sum += rows)
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
-                         cubemmi_min(cols - col, lanes), group);
-    }
-    for (int word = spacing * parts; word * group < args->depth; word++) {
-        CUBEMMI_ISA(stream_seek)(staged, &at, args, word, 1, 0);
-        for (int col = 0; col < cols; col += lanes)
-            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
-                         1, 1, cubemmi_min(cols - col, lanes), args->depth - word * group);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                      const cubemmi_tile_args *args) {
-    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)args->scratch;
-    const int lanes = CUBEMMI_ISA(lanes)(type), rows = args->rows, vectors = (args->cols + lanes - 1) / lanes;
-    const cubemm_type word = cubemmi_word_type(type);
-    (void)tile;
-    memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
-    for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
-        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
-    for (int i = 0; i < vectors; i++)
-        CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(args->cols - i * lanes, lanes));
-}
-
-/* ======== src/cpu/tile/square.inc ======== */
-
-/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
- * rows of lhs pass it. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_args *args,
-                                           const CUBEMMI_VECTOR *square, int depth, int cols, int64_t step) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *args->epilogue.coefficients;
-    cubemmi_tile_epilogue epilogue = args->epilogue;
-    const char *lhs = args->lhs;
-    const int64_t stride = args->lhs_stride;
-    const int rows = args->rows;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
-            if (k < depth)
-                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), row, 0);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
-    const int lines = by_columns ? args->cols : args->depth, length = by_columns ? args->depth : args->cols;
-    const char *rhs = args->rhs;
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    /* A square that overhangs repeats the last line. */
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, rhs += i < lines ? args->rhs_stride : 0)
-        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
-    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
-    if (lines == lanes && length == lanes && args->lhs_step == size)
-        CUBEMMI_ISA(pass_square)(word, args, square, lanes, lanes, size);
-    else
-        CUBEMMI_ISA(pass_square)(word, args, square, args->depth, args->cols, args->lhs_step);
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_args *args,
-                                                          bool by_columns) {
-    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F32, args, by_columns);
-    else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F64, args, by_columns);
-}
-
-/* ======== src/cpu/tile/pack.inc ======== */
-
-/* Packing converts the caller's elements into a stage, one square of words at a time. */
-
-/* Where in the stage the square lies that starts at this line and word of the caller's. */
-CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_args *args, int line, int word) {
-    const int row = args->transposes ? word : line,
-              vector = (args->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
-    const int64_t within = vector & (args->panel_vectors - 1);
-    return args->words + row * args->row_stride + (vector - within) * args->vector_stride +
-           within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
-}
-
-/* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args,
-                                                 const char *source, int height, int width, int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * args->line_stride))
-        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, args->line_stride, height)
-                               : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
-    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
-    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++)
-        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * args->row_stride, square[i], lanes);
-}
-
-/* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_args *args, const char *source, int count,
-                                                int lines) {
-    const int size = cubemmi_element_size(args->type);
-    CUBEMMI_VECTOR gathered;
-    if (args->element_stride != size) {
-        cubemmi_move_elements((char *)&gathered, size, source, args->element_stride, count, size);
-        source = (const char *)&gathered;
-    }
-    return args->across_k ? CUBEMMI_ISA(load_across)(args->type, args->staged, source, count, args->line_stride, lines)
-                          : CUBEMMI_ISA(load_along)(args->type, args->staged, source, count);
-}
-
-/* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
-                                               int height, int width, int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int lines = cubemmi_min(args->lines - line * height, lanes * height);
-    const int count = cubemmi_min(args->length - word * width, lanes * width);
-    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    int rows = 0;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
-    for (int i = 0; i < lines; i += height)
-        square[rows++] = CUBEMMI_ISA(gather)(args, source + i * args->line_stride, count, lines - i);
-    if (args->transposes) {
-        CUBEMMI_ISA(transpose)(type, square);
-        rows = (count + width - 1) / width;
-    }
-    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
-}
-
-/* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
-CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
-                                                  int line, int word) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(args->lines - line, lanes);
-    const int count = cubemmi_min(args->length - word, lanes), rows = args->transposes ? count : lines;
-    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, source += i < lines ? args->line_stride : 0)
-        square[i] = CUBEMMI_ISA(load)(type, source, count);
-    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++)
-        if (i < rows) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
-}
-
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_args *args, const char *source,
-                                                              int height, int width, int line, int word) {
-    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, args, source, height, width, line, word);
-    else if (CUBEMMI_COPIES_I32)
-        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, args, source, height, width, line, word);
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *given,
-                                            int height, int width) {
-    const cubemmi_copy_args args = *given; /* which the stores cannot be taken to change */
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    const int64_t word_stride = args.element_stride * width;
-    const bool contiguous = lanes * width == 1 || args.element_stride == cubemmi_element_size(type);
-    for (int line = 0; line * height < args.lines; line += lanes) {
-        const char *const source = args.elements + line * args.line_stride * height;
-        int word = 0;
-        if (contiguous && (line + lanes) * height <= args.lines)
-            for (; (word + lanes) * width <= args.length; word += lanes)
-                CUBEMMI_CALL(pack_whole_square, type, staged, &args, source + word * word_stride, height, width, line,
-                             word);
-        for (; lanes > 1 && contiguous && cubemmi_k_group(type) == 1 && word < args.length; word += lanes)
-            CUBEMMI_ISA(pack_words_at_edge)(type, &args, source + word * word_stride, line, word);
-        for (; lanes > 1 && word * width < args.length; word += lanes)
-            CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args) {
-    const int group = cubemmi_k_group(staged);
-    if (group > 1 && args->across_k)
-        CUBEMMI_ISA(pack_squares)(type, staged, args, group, 1);
-    else
-        CUBEMMI_ISA(pack_squares)(type, staged, args, 1, group);
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_args *args) {
-#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                            \
-    if (CUBEMMI_COPIES_##TYPE && args->type == CUBEMM_##TYPE && args->staged == CUBEMM_##STAGED) \
-        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, args);
-    CUBEMMI_PACK_IF(I32, I32)
-    CUBEMMI_PACK_IF(I64, I64)
-    CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
-#undef CUBEMMI_PACK_IF
-}
-
-/* ======== src/cpu/tile/unpack.inc ======== */
-
-/* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_args *args, char *target,
-                                       CUBEMMI_VECTOR vector, int count) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
-    CUBEMMI_VECTOR narrowed;
-    const bool whole = args->element_stride == size && (size > 2 || count == lanes);
-    if (size == 2 && count < lanes)
-        vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
-    if (size == 2)
-        CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
-    else
-        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
-    if (!whole) cubemmi_move_elements(target, args->element_stride, (const char *)&narrowed, size, count, size);
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_args args) {
-    const int lanes = CUBEMMI_ISA(lanes)(type);
-    for (int line = 0; line < args.lines; line += lanes) {
-        for (int word = 0; word < args.length; word += lanes) {
-            const int lines = cubemmi_min(args.lines - line, lanes), count = cubemmi_min(args.length - word, lanes);
-            const int rows = args.transposes ? count : lines;
-            const char *const source = CUBEMMI_ISA(locate)(type, &args, line, word);
-            char *const target = args.elements + line * args.line_stride + word * args.element_stride;
-            CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < lanes; i++)
-                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * args.row_stride, lanes)
-                                     : CUBEMMI_ISA(zero)();
-            if (args.transposes) CUBEMMI_ISA(transpose)(type, square);
-            for (int i = 0; i < lines; i++)
-                CUBEMMI_ISA(deliver)(type, &args, target + i * args.line_stride, square[i], count);
-        }
-    }
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_args *args) {
-    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *args);
-    else if (CUBEMMI_COPIES_F16 && args->type == CUBEMM_F16)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *args);
-    else if (CUBEMMI_COPIES_BF16 && args->type == CUBEMM_BF16)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *args);
-    else if (CUBEMMI_COPIES_I32)
-        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *args);
-}
-#endif
-#endif
-
-/* ======== src/cpu/tile/register.inc ======== */
-
-/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
- * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
-
-/* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                  int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
-    const cubemm_type word = cubemmi_word_type(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
-    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
-    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
-    CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < vectors; j++) {
-        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
-        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
-        if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-            cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
-    }
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) {
-            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
-            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
-                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
-        }
-    }
-    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
-    at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
-}
-
-/* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                 cubemmi_tile_shape shape) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), row_bytes = shape.vectors * lanes * cubemmi_word_size(staged);
-    uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
-    if (row_bytes > CUBEMMI_CACHE_LINE_BYTES) ahead = cubemmi_opaque(ahead); /* one sum serves all its lines */
-    CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
-                      lanes > 1 && shape.rows <= 4, ahead);
-}
-
-/* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
- */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
-                                                int rows, int vectors) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged), row_bytes = vectors * lanes * size;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < 4; i++) {
-        cubemmi_tile_cursor step = *at;
-        step.rhs += i * row_bytes;
-        CUBEMMI_CALL_TILE(register_step, staged, &step, sums, rows, vectors, lanes, true,
-                          (uintptr_t)step.rhs + CUBEMMI_PANEL_PREFETCH_BYTES);
-        at->lhs = cubemmi_advance(at->lhs, size);
-    }
-    at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
-}
-
-/* All of a block's K, for one tile. A full one has the most sums that its registers hold. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_args *args,
-                                                  cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
-                                                  cubemmi_tile_shape shape, bool is_full) {
-    const int rows = shape.rows, vectors = shape.vectors;
-    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
-    /* A narrow tile's step is so short that the loop's own instructions would show. */
-    const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
-    /* A wide tile uses rhs up faster, so it looks ahead more often. */
-    const int prefetch_interval =
-        (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
-    const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
-    for (int steps = (args->depth + cubemmi_k_group(staged) - 1) / cubemmi_k_group(staged); steps > 0;) {
-        int run = lanes > 1 && cubemmi_look_ahead(args->ahead) ? cubemmi_min(steps, prefetch_interval) : steps;
-        steps -= run;
-        for (; is_full && in_panel && run >= 4; run -= 4)
-            CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
-        for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < unrolled; i++) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
-        }
-        for (; run > 0; run--) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
-    }
-}
-
-/* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_args *args,
-                                                  cubemmi_tile_cursor at, const cubemmi_word *starts,
-                                                  cubemmi_tile_shape shape, bool is_full, int row, int col) {
-    const cubemm_type word = cubemmi_word_type(staged);
-    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
-    const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
-    const cubemmi_tile_epilogue *const epilogue = &args->epilogue;
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_k_group(staged) == 4
-                      ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
-                      : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
-    if (is_full && args->prefetches_out) { /* each line that the next tile will write */
-        const uintptr_t next =
-            (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
-        CUBEMMI_CPU_UNROLL
-        for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
-            cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
-    }
-    CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
-    if (is_full || (lanes > 1 && cubemmi_is_float_word(staged))) {
-        CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
-    } else {
-        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < count; i++) spilled[i] = sums[i];
-        CUBEMMI_CALL(finish_spilled, word, epilogue, spilled, row, shape.live_rows, col,
-                     (shape.vectors - 1) * lanes + shape.live_lanes);
-    }
-}
-
-/* ======== src/cpu/tile/run.inc ======== */
-
-/* Covering a block with register tiles: first the whole ones, then the strip of columns at the edge. */
-
-/* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
- * that far below zero. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_args *args, int first, int rows,
-                                                cubemmi_word *starts) {
-    const uint32_t flipped_zeros = 0x80808080;
-    const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
-    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (args->depth + 3) / 4;
-    for (int row = 0; row < rows; row++) {
-        const char *const lhs = args->lhs + (first + row) * args->lhs_stride;
-        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
-        uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
-        for (int i = 0; i < words; i += lanes) {
-            const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
-            sum = CUBEMMI_ISA_TILE(accumulate)(staged, factors, column, sum);
-        }
-        CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
-        for (int i = 0; i < lanes; i++) start -= shares[i];
-        memcpy(&starts[row], &start, sizeof start);
-    }
-}
-
-/* A run of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubemmi_tile_args *args,
-                                                 const cubemmi_tile_run *run, int rows, int vectors, bool at_edge) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
-    const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
-    const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
-    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
-                                      at_edge ? run->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
-    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
-    CUBEMMI_CPU_UNROLL
-    for (int i = 1; i < rows; i++) {
-        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? args->lhs_stride : 0);
-        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
-    }
-    for (int row = run->row; row < run->row + run->rows; row += shape.live_rows) {
-        if (cubemmi_k_group(staged) == 4 && args->rhs_flipped)
-            CUBEMMI_ISA_TILE(find_starts)(staged, args, row, shape.live_rows, starts);
-        at.lhs = args->lhs + row * args->lhs_stride;
-        at.rhs = run->rhs;
-        int col = run->col;
-        do {
-            CUBEMMI_ISA_TILE(register_tile)(staged, args, at, starts, shape, is_full, row, col);
-            at.rhs = cubemmi_advance(at.rhs, args->rhs_tile_stride);
-        } while (!at_edge && (col += width) < run->cols);
-    }
-}
-
-#if defined(CUBEMMI_FLOAT_VECTORS)
-
-/* ======== src/cpu/tile/float_runs.inc ======== */
-
-/* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
- * all in one, gcc spills the registers of their loops. */
-
-/* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
-/* clang-format off */
-#if CUBEMMI_FLOAT_VECTORS == 2
-#define CUBEMMI_WIDER_RUNS(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
-#else
-#define CUBEMMI_WIDER_RUNS(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
-    X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
-#endif
-#define CUBEMMI_RUNS(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_RUNS(X)
-/* clang-format on */
-
-#define CUBEMMI_DEFINE_RUN(rows, vectors, at_edge)                                          \
-    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(run_##rows##_##vectors##_##at_edge)( \
-        cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run) {     \
-        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                       \
-            CUBEMMI_CALL(register_run, CUBEMM_F32, args, run, rows, vectors, at_edge);      \
-        else if (CUBEMMI_BUILDS_F64)                                                        \
-            CUBEMMI_CALL(register_run, CUBEMM_F64, args, run, rows, vectors, at_edge);      \
-    }
-CUBEMMI_RUNS(CUBEMMI_DEFINE_RUN)
-
-#define CUBEMMI_LIST_RUN(rows, vectors, at_edge) \
-    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(run_##rows##_##vectors##_##at_edge, word, args, run); break;
-
-/* `edge_vectors` is 0 for whole tiles. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_run)(cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run,
-                                         int rows, int edge_vectors) {
-    switch (edge_vectors * 8 + rows) {
-        CUBEMMI_RUNS(CUBEMMI_LIST_RUN)
-    default: break;
-    }
-}
-
-/* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
-CUBEMMI_BODY void CUBEMMI_ISA(float_runs)(cubemm_type word, const cubemmi_tile_args *args, cubemmi_tile_run *whole,
-                                          const char *edge) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), left = args->cols - whole->cols;
-    const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
-    cubemmi_tile_run strip = {0, 0, 0, whole->cols, left, edge};
-    while (whole->cols && cubemmi_next_run(whole, args->rows, CUBEMMI_MAX_TILE_ROWS))
-        CUBEMMI_ISA(float_run)(word, args, whole, whole->height, 0);
-    while (left &&
-           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_run(&strip, args->rows, CUBEMMI_NARROW_TILE_ROWS)
-                                                 : cubemmi_next_run(&strip, args->rows, CUBEMMI_MAX_TILE_ROWS)))
-        CUBEMMI_ISA(float_run)(word, args, &strip, (strip.height + 1) & ~1, vectors);
-}
-
-#undef CUBEMMI_LIST_RUN
-#undef CUBEMMI_DEFINE_RUN
-#undef CUBEMMI_RUNS
-#undef CUBEMMI_WIDER_RUNS
-#endif
-
-/* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                             const cubemmi_tile_args *args) {
-    const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
-    const int tiles = (int)((unsigned)args->cols / (unsigned)tile.n), whole = tiles * tile.n;
-    const char *const edge = args->rhs + tiles * args->rhs_tile_stride;
-    cubemmi_tile_run run = {0, 0, 0, 0, whole, args->rhs};
-    (void)type; /* it is the staged one */
-#if defined(CUBEMMI_FLOAT_VECTORS)
-    if (cubemmi_is_float_word(staged)) {
-        CUBEMMI_ISA(float_runs)(staged, args, &run, edge);
-        return;
-    }
-#endif
-    while (whole && cubemmi_next_run(&run, args->rows, tile.m)) {
-        if (run.height > (lanes > 1 ? tile.m - 1 : 1))
-            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, tile.m, vectors, false);
-        else if (lanes == 1)
-            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 1, vectors, false);
-        else if (run.height <= 2)
-            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 2, vectors, false);
-        else if (run.height <= 4)
-            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 4, vectors, false);
-        else
-            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 5, vectors, false);
-    }
-    for (int col = whole; col < args->cols; col += lanes) {
-        cubemmi_tile_run strip = {
-            0, 0, 0, col, cubemmi_min(args->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
-        while (cubemmi_next_run(&strip, args->rows, tile.m))
-            CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
-    }
-}
-#if defined(CUBEMMI_PLANE_VEC)
-
-/* ======== src/cpu/tile/plane_vec.inc ======== */
-
-/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
- * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
-
-/* What is left of a sum's vector, for the set that adds up its lanes. */
-#define CUBEMMI_SHARE CUBEMMI_PLANE_VEC(vector)
-#if !defined(CUBEMMI_FOLD)
-#define CUBEMMI_FOLD(type, sum) (sum)
-#endif
-
-/* One vector along K, of which `count` elements are live. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
-                                                   int64_t lhs_stride, const char *const *columns, int64_t offset,
-                                                   CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
-    const int group = cubemmi_k_group(staged);
-    CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
-    CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR row =
-            CUBEMMI_CALL(load, cubemmi_word_type(type), lhs + i * lhs_stride, (count + group - 1) / group);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < cols; j++)
-            sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
-    }
-}
-
-/* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
-CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
-    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_k_group(type) == 1;
-}
-
-/* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
- * that are `width` long. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int col,
-                                                   int spacing, CUBEMMI_SHARE *shares, int slot) {
-    const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
-    const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
-    const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
-    const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
-    const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
-    const char *columns[CUBEMMI_MAX_DOT_COLS];
-    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
-    /* A tile that overhangs repeats the last column. */
-    CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < cols; j++)
-        columns[j] = args->rhs + cubemmi_min(col + j * spacing, args->cols - 1) * args->rhs_stride;
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-    /* Given offsets that it can see through, gcc keeps two pointers for each column. */
-    for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
-        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + prefetch_distance);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < cols; j++)
-            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
-        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
-        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
-    }
-    if (CUBEMMI_ISA_TILE(masks_tail)(type) && tail)
-        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, end, sums, rows, cols, tail);
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = CUBEMMI_FOLD(type, sums[i]);
-}
-
-/* Adds what is left of K after its whole vectors, where the tile did not. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int first,
-                                                   int cols, CUBEMMI_SHARE *shares, int width) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int group = cubemmi_k_group(staged), count = args->depth % tile.k;
-    const int64_t k = args->depth - count;
-    lhs += k / group * cubemmi_word_size(type);
-    for (int j = 0; j < cols; j++) {
-        const char *const rhs = args->rhs + (first + j) * args->rhs_stride + k * cubemmi_element_size(type);
-        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
-        for (int i = 0; i < rows; i++) {
-            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * args->lhs_stride, (count + group - 1) / group);
-            const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
-            shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
-        }
-    }
-}
-
-/* One vector of the sums of the lanes of as many vectors. */
-CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_SHARE *shares) {
-    const int lanes = CUBEMMI_PLANE_VEC(lanes)(word);
-    CUBEMMI_SHARE square[CUBEMMI_MAX_LANES];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) square[i] = shares[i];
-    CUBEMMI_PLANE_VEC(transpose)(word, square);
-    CUBEMMI_CPU_UNROLL
-    for (int i = lanes - 1; i > 0; i--)
-        square[i & (i - 1)] = CUBEMMI_PLANE_VEC(add)(word, square[i & (i - 1)], square[i]);
-    return square[0];
-}
-
-/* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
- *
- * Each column of a tile lies in its own part of the block and goes on with its neighbour, so that memory is read in a
- * few long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                                  const cubemmi_tile_args *args, int row, int rows) {
-    const cubemm_type word = cubemmi_word_type(type);
-    const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
-    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
-    const int part = args->cols / width * lanes;
-    const char *const lhs = args->lhs + row * args->lhs_stride;
-    CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
-    CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
-    for (int done = 0; done * wide < args->cols; done += lanes) {
-        const bool left_over = done == part;
-        const int first = left_over ? part * wide : done;
-        const int tiles = left_over ? (args->cols - first + wide - 1) / wide : lanes,
-                  spacing = left_over ? tiles : part;
-        for (int i = 0; i < tiles; i++)
-            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, args, lhs, rows, first + i, spacing, shares + i,
-                              tiles);
-        for (int at = 0, col = first; at < width && col < args->cols; at += lanes, col += left_over ? lanes : part) {
-            const int cols = cubemmi_min(args->cols - col, lanes);
-            const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
-            for (int i = cols; i < lanes; i++) {
-                CUBEMMI_CPU_UNROLL
-                for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
-            }
-            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && args->depth % tile.k)
-                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, args, lhs, rows, col, cols, shares + at, width);
-            for (int i = 0; i < rows; i++) {
-                sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
-                if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
-                (word, &args->epilogue, &sums[i], cubemmi_tile_shape_of(1, 1, 1, cols), row + i, col);
-            }
-            if (!CUBEMMI_ISA_TILE(masks_tail)(type))
-                CUBEMMI_PLANE_VEC(finish_spilled)(word, &args->epilogue, sums, row, rows, col, cols);
-        }
-    }
-}
-
-/* `type` is that of rhs. */
-CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
-                                              const cubemmi_tile_args *args) {
-    for (int row = 0, rows; row < args->rows; row += rows) {
-        const int left = args->rows - row;
-        rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
-        if (tile.m == 1 || rows == 1)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 1);
-        else if (rows == 2)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 2);
-        else if (rows == 3)
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 3);
-        else
-            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 4);
-    }
-}
-
-#undef CUBEMMI_FOLD
-#undef CUBEMMI_SHARE
-#endif
-
-#undef CUBEMMI_BODY
-#undef CUBEMMI_VECTOR
-#undef CUBEMMI_ISA_TILE
-#undef CUBEMMI_PLANE_VEC
-#undef CUBEMMI_FLOAT_VECTORS
-#undef CUBEMMI_CONVERSIONS
-#undef CUBEMMI_WITH_ISA
-#undef CUBEMMI_ISA
 #endif
 
 /* ======== src/cpu/isa/avx512_bf16.h ======== */
@@ -9077,8 +11186,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 
 CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_BF16 __m512 cubemmi_avx512_bf16_accumulate(cubemm_type staged, __m512 a, __m512 b,
                                                                                 __m512 c) {
+    __m512bh x, y; /* MSVC casts no vectors */
     (void)staged;
-    return cubemmi_avx512_pin(_mm512_dpbf16_ps(c, (__m512bh)a, (__m512bh)b));
+    memcpy(&x, &a, sizeof x);
+    memcpy(&y, &b, sizeof y);
+    return cubemmi_avx512_pin(_mm512_dpbf16_ps(c, x, y));
 }
 
 #define CUBEMMI_ISA(name) cubemmi_avx512_##name
@@ -9097,6 +11209,7 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_BF16 __m512 cubemmi_avx512_bf16_accumulate(
  *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
  *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
+ *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -9529,13 +11642,64 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_args *args) 
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
+#if defined(CUBEMMI_BY_LANE)
+
+/* ======== src/cpu/tile/lanes.inc ======== */
+
+/* Two parts of register.inc, for a set that multiplies by one lane of a vector and so need not broadcast. */
+
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
+                                            CUBEMMI_VECTOR *sums, int vectors) {
+    const CUBEMMI_VECTOR factor = CUBEMMI_ISA(load_lane)(staged, lhs);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_ISA_TILE(accumulate_lane)(staged, factor, 0, row[j], sums[j]);
+}
+
+/* A vector of each row of lhs serves several steps. With 24 sums and two vectors of rhs, that fills 32 registers. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = (int)sizeof *sums;
+    CUBEMMI_VECTOR factors[CUBEMMI_MAX_TILE_ROWS], pair[2];
+    CUBEMMI_CPU_UNROLL
+    for (int index = 0; index < 4 * vectors; index++) {
+        const int lane = index / vectors % lanes, j = index % vectors;
+        if (lane == 0 && j == 0) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < rows; i++) factors[i] = CUBEMMI_ISA(load_here)(at->lhs + at->row_offsets[i]);
+            at->lhs = cubemmi_advance(at->lhs, size);
+        }
+        if (j % 2 == 0) {
+            pair[0] = CUBEMMI_ISA(load_here)(at->rhs + index * size);
+            pair[1] = CUBEMMI_ISA(load_here)(at->rhs + (index + 1) * size);
+        }
+        if (j == 0)
+            cubemmi_prefetch_line((uintptr_t)at->rhs + (uintptr_t)(index * size + CUBEMMI_PANEL_PREFETCH_BYTES));
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i * vectors + j] =
+                CUBEMMI_ISA_TILE(accumulate_lane)(staged, factors[i], lane, pair[j % 2], sums[i * vectors + j]);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * vectors * size);
+}
+#else
+/* Adds one word of lhs times a row of rhs to a row of sums. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
+                                            CUBEMMI_VECTOR *sums, int vectors) {
+    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
+    const bool is_used_once = vectors == 1 && sizeof *sums == 64 && cubemmi_is_float_word(staged);
+    const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(cubemmi_word_type(staged), lhs);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++)
+        sums[j] = is_used_once ? CUBEMMI_ISA(multiply_add)(staged, factor, row[j], sums[j])
+                               : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
+}
+#endif
+
 /* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
                                                   int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
-    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
@@ -9545,15 +11709,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) {
-            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
-            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
-                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
-        }
-    }
+    for (int i = 0; i < rows; i++)
+        CUBEMMI_ISA_TILE(add_row)(staged, at->lhs + at->row_offsets[i], row, sums + i * vectors, vectors);
     at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
@@ -9568,6 +11725,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_til
                       lanes > 1 && shape.rows <= 4, ahead);
 }
 
+#if !defined(CUBEMMI_BY_LANE)
 /* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
  */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
@@ -9583,6 +11741,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     }
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
+#endif
 
 /* All of a block's K, for one tile. A full one has the most sums that its registers hold. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_args *args,
@@ -9957,6 +12116,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_BY_LANE
 #undef CUBEMMI_PLANE_VEC
 #undef CUBEMMI_FLOAT_VECTORS
 #undef CUBEMMI_CONVERSIONS
@@ -9994,6 +12154,7 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_unflushed_accumulate(cubemm_type staged, __
  *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
  *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
+ *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -10426,13 +12587,64 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_args *args) 
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
+#if defined(CUBEMMI_BY_LANE)
+
+/* ======== src/cpu/tile/lanes.inc ======== */
+
+/* Two parts of register.inc, for a set that multiplies by one lane of a vector and so need not broadcast. */
+
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
+                                            CUBEMMI_VECTOR *sums, int vectors) {
+    const CUBEMMI_VECTOR factor = CUBEMMI_ISA(load_lane)(staged, lhs);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_ISA_TILE(accumulate_lane)(staged, factor, 0, row[j], sums[j]);
+}
+
+/* A vector of each row of lhs serves several steps. With 24 sums and two vectors of rhs, that fills 32 registers. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = (int)sizeof *sums;
+    CUBEMMI_VECTOR factors[CUBEMMI_MAX_TILE_ROWS], pair[2];
+    CUBEMMI_CPU_UNROLL
+    for (int index = 0; index < 4 * vectors; index++) {
+        const int lane = index / vectors % lanes, j = index % vectors;
+        if (lane == 0 && j == 0) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < rows; i++) factors[i] = CUBEMMI_ISA(load_here)(at->lhs + at->row_offsets[i]);
+            at->lhs = cubemmi_advance(at->lhs, size);
+        }
+        if (j % 2 == 0) {
+            pair[0] = CUBEMMI_ISA(load_here)(at->rhs + index * size);
+            pair[1] = CUBEMMI_ISA(load_here)(at->rhs + (index + 1) * size);
+        }
+        if (j == 0)
+            cubemmi_prefetch_line((uintptr_t)at->rhs + (uintptr_t)(index * size + CUBEMMI_PANEL_PREFETCH_BYTES));
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i * vectors + j] =
+                CUBEMMI_ISA_TILE(accumulate_lane)(staged, factors[i], lane, pair[j % 2], sums[i * vectors + j]);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * vectors * size);
+}
+#else
+/* Adds one word of lhs times a row of rhs to a row of sums. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
+                                            CUBEMMI_VECTOR *sums, int vectors) {
+    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
+    const bool is_used_once = vectors == 1 && sizeof *sums == 64 && cubemmi_is_float_word(staged);
+    const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(cubemmi_word_type(staged), lhs);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++)
+        sums[j] = is_used_once ? CUBEMMI_ISA(multiply_add)(staged, factor, row[j], sums[j])
+                               : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
+}
+#endif
+
 /* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
                                                   int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
-    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
@@ -10442,15 +12654,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) {
-            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
-            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
-                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
-        }
-    }
+    for (int i = 0; i < rows; i++)
+        CUBEMMI_ISA_TILE(add_row)(staged, at->lhs + at->row_offsets[i], row, sums + i * vectors, vectors);
     at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
@@ -10465,6 +12670,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_til
                       lanes > 1 && shape.rows <= 4, ahead);
 }
 
+#if !defined(CUBEMMI_BY_LANE)
 /* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
  */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
@@ -10480,6 +12686,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     }
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
+#endif
 
 /* All of a block's K, for one tile. A full one has the most sums that its registers hold. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_args *args,
@@ -10854,6 +13061,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_BY_LANE
 #undef CUBEMMI_PLANE_VEC
 #undef CUBEMMI_FLOAT_VECTORS
 #undef CUBEMMI_CONVERSIONS
@@ -10944,7 +13152,7 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_shift_left(__m512 a, int bits) {
 }
 
 CUBEMMI_AVX512 __m512 cubemmi_avx512_shift_right(__m512 a, int bits) {
-    if (__builtin_constant_p(bits) && bits == 0) return a;
+    if (CUBEMMI_IS_CONSTANT(bits) && bits == 0) return a;
     return CUBEMMI_AVX512_WORDS(srlv_epi32, a, _mm512_set1_epi32(bits));
 }
 
@@ -11029,25 +13237,24 @@ CUBEMMI_AVX512 void cubemmi_avx512_transpose(cubemm_type type, __m512 *square) {
     }
 }
 
-typedef int32_t cubemmi_any_word __attribute__((may_alias));
-
 /* As assembly, the instruction needs no target of its own, and takes its bytes straight from memory. */
 CUBEMMI_AVX512 __m512 cubemmi_avx512_dot_word(__m512 codes, const int8_t *bytes, __m512 sum) {
-#if defined(CUBEMMI_EMULATED_AVX512)
-    return cubemmi_avx512_vnni_accumulate(CUBEMM_U8, codes, cubemmi_avx512_broadcast(CUBEMM_I32, bytes), sum);
-#else
+#if CUBEMMI_AVX512_ASSEMBLY
+    typedef int32_t any_word __attribute__((may_alias));
     __asm__("vpdpbusd {%2%{1to16%}, %1, %0|%0, %1, %2%{1to16%}}"
             : "+v"(sum)
-            : "v"(codes), "m"(*(const cubemmi_any_word *)(const void *)bytes));
+            : "v"(codes), "m"(*(const any_word *)(const void *)bytes));
     return sum;
+#else
+    return cubemmi_avx512_vnni_accumulate(CUBEMM_U8, codes, cubemmi_avx512_broadcast(CUBEMM_I32, bytes), sum);
 #endif
 }
 
 /* Each product waits for the last, so a whole group goes in two chains. */
-CUBEMMI_AVX512 __m512 cubemmi_avx512_dot_bytes(int largest, const __m512 *codes, const int8_t *bytes, int steps,
-                                               __m512 sum) {
+CUBEMMI_AVX512 __m512 cubemmi_avx512_dot_bytes(cubemmi_unpacking format, bool has_dot, const __m512 *codes,
+                                               const int8_t *bytes, int steps, __m512 sum) {
     __m512 sums[2] = {sum, cubemmi_avx512_zero()};
-    (void)largest;
+    (void)format, (void)has_dot;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < steps; i++) sums[i / 4] = cubemmi_avx512_dot_word(codes[i], bytes + 4 * i, sums[i / 4]);
     return steps > 4 ? cubemmi_avx512_add(CUBEMM_I32, sums[0], sums[1]) : sums[0];
@@ -11061,7 +13268,10 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_dot_bytes(int largest, const __m512 *codes,
 /* ======== src/cpu/tile/codes.inc ======== */
 
 /* The tiles for quantised weights, which codes.h explains. They are compiled once for each instruction set, whose file
- * defines CUBEMMI_ISA and CUBEMMI_WITH_ISA as for instance.inc, and the operations of avx2_codes.h. */
+ * defines CUBEMMI_ISA and CUBEMMI_WITH_ISA as for instance.inc, and the operations of avx2_codes.h. It may define:
+ *
+ *     CUBEMMI_LOADS_BYTES     unless another set does that for it
+ *     CUBEMMI_OPTIONAL_DOT    if it multiplies bytes either with an extension or without */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
 #define CUBEMMI_LANES ((int)sizeof(CUBEMMI_VECTOR) / 4)
@@ -11504,10 +13714,84 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(begin_passes)(const cubemmi_t
         chunk->offsets[half] = CUBEMMI_ISA(splat)(-0.0F);
     }
 }
+#if defined(CUBEMMI_LOADS_BYTES)
+
+/* ======== src/cpu/tile/bytes.inc ======== */
+
+/* Loading the inputs of the tiles in codes.h. */
+
+/* The bits of the largest magnitude in a group, in every lane. As integers, a NaN wins. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(find_peak)(const CUBEMMI_VECTOR *group) {
+    CUBEMMI_VECTOR bits = CUBEMMI_ISA(masked)(group[0], INT32_MAX);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < CUBEMMI_GROUP / CUBEMMI_LANES; i++)
+        bits = CUBEMMI_ISA(greater_words)(bits, CUBEMMI_ISA(masked)(group[i], INT32_MAX));
+    return CUBEMMI_ISA(greatest_word)(bits);
+}
+
+/* Gives a group that has its codes the sums that weights with this bias need. */
+CUBEMMI_BODY void CUBEMMI_ISA(sum_codes)(cubemmi_byte_group *group, uint32_t scale, int bias) {
+    int sums[3];
+    CUBEMMI_ISA(sum_halves)(group->codes, sums + 1);
+    sums[0] = sums[1] + sums[2];
+    memcpy(&group->scale, &scale, sizeof scale); /* -ffast-math could drop a float's NaN */
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 3; i++) group->sums[i] = bias ? (uint32_t)(-bias * sums[i]) : cubemmi_bits_of((float)sums[i]);
+}
+
+/* A group that is too small or not finite gets zeros, and a scale of NaN that marks every sum it is in. With no
+ * `values`, the groups have their codes and scales already. */
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(quantize)(const float *values, int count, int bias,
+                                                   cubemmi_byte_group *groups) {
+    for (int i = 0; !values && i < count; i++)
+        CUBEMMI_ISA(sum_codes)(&groups[i], cubemmi_bits_of(groups[i].scale), bias);
+    for (; values && count > 0; count--, groups++, values += CUBEMMI_GROUP) {
+        CUBEMMI_VECTOR group[CUBEMMI_GROUP / CUBEMMI_LANES];
+        uint32_t bits;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < CUBEMMI_GROUP / CUBEMMI_LANES; i++)
+            group[i] = CUBEMMI_ISA(load)(CUBEMM_F32, (const char *)(values + i * CUBEMMI_LANES), CUBEMMI_LANES);
+        const CUBEMMI_VECTOR peak = CUBEMMI_ISA(find_peak)(group);
+        memcpy(&bits, &peak, sizeof bits);
+        if (bits < CUBEMMI_LEAST_PEAK || bits > CUBEMMI_LARGEST_PEAK) {
+            memset(groups->codes, 0, sizeof groups->codes);
+            CUBEMMI_ISA(sum_codes)(groups, bits ? 0x7FC00000 : 0, bias);
+            continue;
+        }
+        const CUBEMMI_VECTOR scale = CUBEMMI_ISA(divide)(peak, CUBEMMI_ISA(splat)(127));
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < CUBEMMI_GROUP / CUBEMMI_LANES; i++) group[i] = CUBEMMI_ISA(divide)(group[i], scale);
+        CUBEMMI_ISA(store_codes)(groups->codes, group);
+        memcpy(&bits, &scale, sizeof bits);
+        CUBEMMI_ISA(sum_codes)(groups, bits, bias);
+    }
+}
+
+/* Makes panels of codes from rows of bytes that cross the lines, four whole rows at a time. */
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(interleave_rows)(const char *row, int64_t stride, int depth, int cols,
+                                                          const cubemmi_panels *panels) {
+    const cubemmi_panels own = *panels; /* which the stores cannot be taken to change */
+    for (int k = 0; k < depth; k += 4, row = cubemmi_advance(row, 4 * stride)) {
+        char *panel = own.words + k / 4 * own.width;
+        for (int col = 0; col < cols; col += own.cols, panel += own.stride) {
+            cubemmi_prefetch_lines((uintptr_t)row + (uintptr_t)(8 * stride + col), (uintptr_t)stride, 4);
+            for (int i = 0; i < own.cols; i += CUBEMMI_LANES) {
+                const int count = cubemmi_min(cols - col - i, CUBEMMI_LANES);
+                const CUBEMMI_VECTOR words =
+                    count == CUBEMMI_LANES
+                        ? CUBEMMI_CALL(load_across, CUBEMM_I8, CUBEMM_I8, row + col + i, CUBEMMI_LANES, stride, 4)
+                    : count > 0 ? CUBEMMI_CALL(load_across, CUBEMM_I8, CUBEMM_I8, row + col + i, count, stride, 4)
+                                : CUBEMMI_ISA(constant)(0);
+                CUBEMMI_ISA(store)(CUBEMM_I32, panel + 4 * i, words, CUBEMMI_LANES);
+            }
+        }
+    }
+}
+#endif
 
 /* One group of weights stays in registers while all the rows of byte groups pass it. It has one scale, or two. */
-CUBEMMI_BODY void CUBEMMI_ISA(pass_rows)(int bias, int largest, int parts, const CUBEMMI_CODES *codes, const char *lhs,
-                                         int64_t stride, int rows, CUBEMMI_VECTOR *sums) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_rows)(cubemmi_unpacking format, bool has_dot, int parts, const CUBEMMI_CODES *codes,
+                                         const char *lhs, int64_t stride, int rows, CUBEMMI_VECTOR *sums) {
     const int steps = CUBEMMI_GROUP_WORDS / parts;
     const CUBEMMI_VECTOR *const end = sums + rows;
     do {
@@ -11517,15 +13801,27 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_rows)(int bias, int largest, int parts, const
         for (int i = 0; i < parts; i++) {
             const CUBEMMI_VECTOR sum = CUBEMMI_ISA(broadcast)(CUBEMM_F32, &bytes->sums[parts - 1 + i]);
             const CUBEMMI_VECTOR products = CUBEMMI_ISA(to_floats)(
-                CUBEMMI_CALL(dot_bytes, largest, codes->codes + i * steps, bytes->codes + 4 * i * steps, steps,
-                             bias ? sum : CUBEMMI_ISA(constant)(0)));
+                CUBEMMI_CALL(dot_bytes, format, has_dot, codes->codes + i * steps, bytes->codes + 4 * i * steps, steps,
+                             format.bias ? sum : CUBEMMI_ISA(constant)(0)));
             total = i ? CUBEMMI_ISA(multiply_add)(CUBEMM_F32, products, codes->scales[i], total)
                       : CUBEMMI_ISA(multiply)(products, codes->scales[i]);
-            if (!bias) total = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, sum, codes->offsets[i], total);
+            if (!format.bias) total = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, sum, codes->offsets[i], total);
         }
         *sums = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, total, CUBEMMI_ISA(broadcast)(CUBEMM_F32, &bytes->scale), *sums);
         lhs = cubemmi_advance(lhs, stride);
     } while (++sums < end);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_group)(cubemmi_unpacking format, int parts, const CUBEMMI_CODES *codes,
+                                          const cubemmi_code_pass *pass, int group, CUBEMMI_VECTOR *sums) {
+    const char *const lhs = pass->lhs + group * (int)sizeof(cubemmi_byte_group);
+#if defined(CUBEMMI_OPTIONAL_DOT)
+    if (!pass->has_dot) {
+        CUBEMMI_ISA(pass_rows)(format, false, parts, codes, lhs, pass->lhs_stride, pass->rows, sums);
+        return;
+    }
+#endif
+    CUBEMMI_ISA(pass_rows)(format, true, parts, codes, lhs, pass->lhs_stride, pass->rows, sums);
 }
 
 typedef void CUBEMMI_ISA(unpacker)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int group);
@@ -11565,11 +13861,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_groups)(cubemmi_unpacking format, CUBEMMI_ISA
             }
             cubemmi_prefetch_lines(pass.ahead + (uintptr_t)(group * panel_bytes), CUBEMMI_CACHE_LINE_BYTES,
                                    (panel_bytes + CUBEMMI_CACHE_LINE_BYTES - 1) / CUBEMMI_CACHE_LINE_BYTES);
-            const char *const lhs = pass.lhs + group * (int)sizeof(cubemmi_byte_group);
             if (format.has_halves || (format.is_scaled_apart && pass.has_halves))
-                CUBEMMI_ISA(pass_rows)(format.bias, format.largest, 2, &codes, lhs, pass.lhs_stride, pass.rows, sums);
+                CUBEMMI_ISA(pass_group)(format, 2, &codes, &pass, group, sums);
             else
-                CUBEMMI_ISA(pass_rows)(format.bias, format.largest, 1, &codes, lhs, pass.lhs_stride, pass.rows, sums);
+                CUBEMMI_ISA(pass_group)(format, 1, &codes, &pass, group, sums);
         }
     }
 }
@@ -11688,11 +13983,13 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(mend)(const cubemmi_tile_args
         if (lanes >> i & 1) memcpy((char *)sum + 4 * i, (const char *)&mended + 4 * i, 4);
 }
 
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_panels)(const cubemmi_tile_args *args, bool in_bytes) {
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_panels)(const cubemmi_tile_args *args, bool in_bytes,
+                                                                    bool has_dot) {
     CUBEMMI_SCRATCH *const chunk = (CUBEMMI_SCRATCH *)(void *)args->scratch;
     CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)(chunk + 1);
     cubemmi_code_pass pass;
     CUBEMMI_ISA(begin_passes)(args, &pass);
+    pass.has_dot = has_dot;
     pass.rows = args->rows;
     pass.lhs_stride = args->lhs_stride;
     for (int col = 0; col < args->cols; col += CUBEMMI_LANES) {
@@ -11718,7 +14015,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_panels)(const cubemm
 CUBEMMI_BODY void CUBEMMI_ISA(codes)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                      const cubemmi_tile_args *args) {
     (void)staged, (void)tile;
-    CUBEMMI_ISA(multiply_panels)(args, type == CUBEMM_I8);
+    CUBEMMI_ISA(multiply_panels)(args, type == CUBEMM_I8, false);
 }
 
 /* Decodes a block to panels of f32, for a register tile. */
@@ -11737,6 +14034,8 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(decode_panels)(con
     }
 }
 
+#undef CUBEMMI_OPTIONAL_DOT
+#undef CUBEMMI_LOADS_BYTES
 #undef CUBEMMI_SCRATCH
 #undef CUBEMMI_CODES
 #undef CUBEMMI_BLOCK
@@ -11747,122 +14046,6 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(decode_panels)(con
 #undef CUBEMMI_ISA
 #define cubemmi_avx512_vnni_codes cubemmi_avx512_codes
 #endif
-
-/* ======== src/cpu/isa/features.h ======== */
-
-/* What this CPU offers: instruction sets and caches. */
-
-typedef struct cubemmi_caches {
-    int64_t level_2, level_3; /* bytes */
-} cubemmi_caches;
-
-#if CUBEMMI_HAS_AVX2
-#include <cpuid.h>
-
-static uint32_t cubemmi_detect_features(void) {
-    const uint32_t basics = bit_AVX | bit_FMA | bit_F16C | bit_OSXSAVE, avx2_state = 0x06;
-    uint32_t eax, ebx, ecx, edx, saved; /* the registers that the system saves */
-    if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || (ecx & basics) != basics) return 0;
-    __asm__ volatile("xgetbv" : "=a"(saved), "=d"(edx) : "c"(0));
-    if ((saved & avx2_state) != avx2_state || !__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) || !(ebx & bit_AVX2))
-        return 0;
-    uint32_t features = cubemmi_feature_of(CUBEMM_ISA_AVX2);
-#if defined(CUBEMMI_EMULATED_AVX512)
-    features |= cubemmi_feature_of(CUBEMM_ISA_AVX512) | cubemmi_feature_of(CUBEMM_ISA_AVX512_VNNI) |
-                cubemmi_feature_of(CUBEMM_ISA_AVX512_BF16);
-#elif CUBEMMI_HAS_AVX512
-    const uint32_t avx512 = bit_AVX512F | bit_AVX512BW | bit_AVX512DQ, avx512_state = 0xE6;
-    if ((saved & avx512_state) != avx512_state || (ebx & avx512) != avx512) return features;
-    features |= cubemmi_feature_of(CUBEMM_ISA_AVX512);
-    if (ecx & bit_AVX512VNNI) features |= cubemmi_feature_of(CUBEMM_ISA_AVX512_VNNI);
-    if (eax >= 1 && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & bit_AVX512BF16))
-        features |= cubemmi_feature_of(CUBEMM_ISA_AVX512_BF16);
-#endif
-    return features;
-}
-
-/* Intel and AMD list their caches in one format, under different leaves. */
-static uint32_t cubemmi_detect_cache_kib(uint32_t level) {
-    const uint32_t leaves[] = {4, 0x8000001D};
-    uint32_t eax, ebx, ecx, edx;
-    for (int i = 0; i < 2; i++)
-        for (uint32_t index = 0; index < 8 && __get_cpuid_count(leaves[i], index, &eax, &ebx, &ecx, &edx) && eax & 31;
-             index++)
-            if ((eax >> 5 & 7) == level)
-                return ((ebx >> 22) + 1) * ((ebx >> 12 & 0x3FF) + 1) * ((ebx & 0xFFF) + 1) * (ecx + 1) / 1024;
-    return 0;
-}
-
-#elif CUBEMMI_HAS_NEON && defined(__linux__)
-#include <stdlib.h>
-#include <sys/auxv.h>
-
-static uint32_t cubemmi_detect_features(void) {
-    const bool has_dot = getauxval(AT_HWCAP) >> 20 & 1;
-    return cubemmi_feature_of(CUBEMM_ISA_NEON) | (has_dot ? cubemmi_feature_of(CUBEMM_ISA_NEON_DOT) : 0);
-}
-
-/* Level 1 has two entries, so each of the others has the index of its level. */
-static uint32_t cubemmi_detect_cache_kib(uint32_t level) {
-    char text[64];
-    (void)snprintf(text, sizeof text, "/sys/devices/system/cpu/cpu0/cache/index%d/size", (int)level);
-    FILE *const file = fopen(text, "rce");
-    if (!file || !fgets(text, sizeof text, file)) text[0] = '\0';
-    if (file) (void)fclose(file);
-    return (uint32_t)strtoul(text, NULL, 10);
-}
-
-#else
-static uint32_t cubemmi_detect_features(void) {
-#if CUBEMMI_HAS_NEON && defined(__ARM_FEATURE_DOTPROD)
-    return cubemmi_feature_of(CUBEMM_ISA_NEON) | cubemmi_feature_of(CUBEMM_ISA_NEON_DOT);
-#else
-    return CUBEMMI_HAS_NEON ? cubemmi_feature_of(CUBEMM_ISA_NEON) : 0;
-#endif
-}
-
-static uint32_t cubemmi_detect_cache_kib(uint32_t level) {
-    (void)level;
-    return 0;
-}
-#endif
-
-typedef enum cubemmi_cpu_fact {
-    CUBEMMI_FACT_FEATURES = 0,
-    CUBEMMI_FACT_LEVEL_2 = 2,
-    CUBEMMI_FACT_LEVEL_3 = 3
-} cubemmi_cpu_fact;
-
-CUBEMMI_OUTLINED uint32_t cubemmi_detect(cubemmi_cpu_fact fact) {
-    return fact == CUBEMMI_FACT_FEATURES ? cubemmi_detect_features() : cubemmi_detect_cache_kib(fact);
-}
-
-/* Asking takes microseconds in a virtual machine, so answers are kept. Cores may differ, and the first one's stands. */
-CUBEMMI_FOLDED uint32_t cubemmi_cpu_info(cubemmi_cpu_fact fact) {
-#if CUBEMMI_HAS_AVX2 || CUBEMMI_HAS_NEON
-    static uint32_t kept[CUBEMMI_FACT_LEVEL_3 + 1]; /* the answer plus 1 */
-    uint32_t answer = __atomic_load_n(&kept[fact], __ATOMIC_RELAXED);
-    if (!answer) {
-        const uint32_t own = cubemmi_detect(fact) + 1;
-        if (__atomic_compare_exchange_n(&kept[fact], &answer, own, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
-            answer = own;
-    }
-    return answer - 1;
-#else
-    return cubemmi_detect(fact);
-#endif
-}
-
-/* A size is 0 if the CPU does not say. */
-static inline cubemmi_caches cubemmi_cpu_caches(void) {
-#if defined(CUBEMMI_PRETENDED_CACHES) /* a test's, so that it plans alike on every machine */
-    const cubemmi_caches caches = {CUBEMMI_PRETENDED_CACHES};
-#else
-    const cubemmi_caches caches = {(int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_2) * 1024,
-                                   (int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_3) * 1024};
-#endif
-    return caches;
-}
 
 /* ======== src/cpu/isa/neon.h ======== */
 
@@ -11877,8 +14060,11 @@ CUBEMMI_FOLDED int cubemmi_neon_lanes(cubemm_type type) {
     return 16 / cubemmi_word_size(type);
 }
 
+/* Made afresh each time: a shared zero would occupy a register all through a tile. */
 CUBEMMI_FOLDED uint32x4_t cubemmi_neon_zero(void) {
-    return vdupq_n_u32(0);
+    uint32x4_t zero;
+    __asm__ volatile("movi %0.2d, #0" : "=w"(zero));
+    return zero;
 }
 
 CUBEMMI_FOLDED uint32_t cubemmi_neon_read_lane(const char *source) {
@@ -11890,14 +14076,14 @@ CUBEMMI_FOLDED uint32_t cubemmi_neon_read_lane(const char *source) {
 CUBEMMI_FOLDED uint32x4_t cubemmi_neon_load(cubemm_type type, const char *source, int count) {
     const int bytes = count * cubemmi_word_size(type);
     if (bytes == 16) return vreinterpretq_u32_u8(vld1q_u8((const uint8_t *)source));
-    if (bytes == 4) return vsetq_lane_u32(cubemmi_neon_read_lane(source), cubemmi_neon_zero(), 0);
+    if (bytes == 4) return vsetq_lane_u32(cubemmi_neon_read_lane(source), vdupq_n_u32(0), 0);
     const uint32x4_t pair = vcombine_u32(vreinterpret_u32_u8(vld1_u8((const uint8_t *)source)), vdup_n_u32(0));
     return bytes == 8 ? pair : vsetq_lane_u32(cubemmi_neon_read_lane(source + 8), pair, 2);
 }
 
 CUBEMMI_FOLDED uint32x4_t cubemmi_neon_idle_from(cubemm_type type, uint32x4_t vector, int count) {
     const uint32_t offsets[] = {0, 4, 8, 12}, bytes = (uint32_t)(count * cubemmi_word_size(type));
-    if (!cubemmi_is_float_word(type) || (__builtin_constant_p(bytes) && bytes == 16)) return vector;
+    if (!cubemmi_is_float_word(type) || (CUBEMMI_IS_CONSTANT(bytes) && bytes == 16)) return vector;
     return vorrq_u32(vector, vcgeq_u32(vld1q_u32(offsets), vdupq_n_u32(bytes)));
 }
 
@@ -11921,7 +14107,6 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_load_along(cubemm_type type, cubemm_type 
     }
 }
 
-/* Its only groups are of four bytes. */
 CUBEMMI_FOLDED uint32x4_t cubemmi_neon_load_across(cubemm_type type, cubemm_type staged, const char *source, int count,
                                                    int64_t stride, int lines) {
     uint8x16_t line[4];
@@ -11929,7 +14114,10 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_load_across(cubemm_type type, cubemm_type
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < 4; i++)
         line[i] =
-            vreinterpretq_u8_u32(i < lines ? cubemmi_neon_load_bytes(source + i * stride, count) : cubemmi_neon_zero());
+            vreinterpretq_u8_u32(i < cubemmi_min(lines, cubemmi_k_group(staged))
+                                     ? cubemmi_neon_load_bytes(source + i * stride, count * cubemmi_element_size(type))
+                                     : vdupq_n_u32(0));
+    if (cubemmi_k_group(staged) == 2) return (uint32x4_t)vzip1q_u16((uint16x8_t)line[0], (uint16x8_t)line[1]);
     return vreinterpretq_u32_u8(vzip1q_u8(vzip1q_u8(line[0], line[2]), vzip1q_u8(line[1], line[3])));
 }
 
@@ -11985,6 +14173,57 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_accumulate(cubemm_type staged, uint32x4_t
     return c;
 }
 
+/* What assembly may read, at any address and of any type. */
+typedef uint32x4_t cubemmi_bytes_16 __attribute__((aligned(1), may_alias));
+typedef uint64_t cubemmi_bytes_8 __attribute__((aligned(1), may_alias));
+typedef uint32_t cubemmi_bytes_4 __attribute__((aligned(1), may_alias));
+
+/* These two keep their place among the multiply-adds. */
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_load_here(const char *source) {
+    uint32x4_t vector;
+    __asm__ volatile("ldr %q0, %1" : "=w"(vector) : "m"(*(const cubemmi_bytes_16 *)(const void *)source));
+    return vector;
+}
+
+/* One word, in the first lane. A broadcast would take a turn from the multiply-adds. */
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_load_lane(cubemm_type type, const char *source) {
+    uint32x4_t vector;
+    if (cubemmi_word_size(type) == 8)
+        __asm__ volatile("ldr %d0, %1" : "=w"(vector) : "m"(*(const cubemmi_bytes_8 *)(const void *)source));
+    else
+        __asm__ volatile("ldr %s0, %1" : "=w"(vector) : "m"(*(const cubemmi_bytes_4 *)(const void *)source));
+    return vector;
+}
+
+/* An instruction needs its lane as text. */
+#define CUBEMMI_FOR_LANE(lane, DO, ...) \
+    do {                                \
+        if ((lane) == 0)                \
+            DO(0, __VA_ARGS__);         \
+        else if ((lane) == 1)           \
+            DO(1, __VA_ARGS__);         \
+        else if ((lane) == 2)           \
+            DO(2, __VA_ARGS__);         \
+        else                            \
+            DO(3, __VA_ARGS__);         \
+    } while (0)
+
+/* As `accumulate`, with one lane of `a` for all. */
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_accumulate_lane(cubemm_type staged, uint32x4_t a, int lane, uint32x4_t b,
+                                                       uint32x4_t c) {
+#define CUBEMMI_BY_WORD(index, name) __asm__ volatile(name " %0.4s, %1.4s, %2.s[" #index "]" : "+w"(c) : "w"(b), "w"(a))
+    if (staged == CUBEMM_F32)
+        CUBEMMI_FOR_LANE(lane, CUBEMMI_BY_WORD, "fmla");
+    else if (staged != CUBEMM_F64)
+        CUBEMMI_FOR_LANE(lane, CUBEMMI_BY_WORD, "mla");
+    else if (lane == 0)
+        __asm__ volatile("fmla %0.2d, %1.2d, %2.d[0]" : "+w"(c) : "w"(b), "w"(a));
+    else
+        __asm__ volatile("fmla %0.2d, %1.2d, %2.d[1]" : "+w"(c) : "w"(b), "w"(a));
+#undef CUBEMMI_BY_WORD
+    return c;
+}
+
 /* Each round of interleaving the halves of the square moves one bit of the row's index into the column's. */
 CUBEMMI_FOLDED void cubemmi_neon_transpose(cubemm_type type, uint32x4_t *square) {
     const uint32x4_t a = square[0], b = square[1];
@@ -12005,8 +14244,10 @@ CUBEMMI_FOLDED void cubemmi_neon_transpose(cubemm_type type, uint32x4_t *square)
 #define CUBEMMI_ISA(name) cubemmi_neon_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_NEON
 #define CUBEMMI_FLOAT_VECTORS 4
-#define CUBEMMI_CONVERSIONS(X) X(F16, F32) X(BF16, F32) X(I8, I32) X(U8, I32) X(I16, I32) X(U16, I32) X(I8, I8)
+#define CUBEMMI_CONVERSIONS(X) \
+    X(F16, F32) X(BF16, F32) X(I8, I32) X(U8, I32) X(I16, I32) X(U16, I32) X(I16, I16) X(I8, I8)
 #define CUBEMMI_PLANE_VEC(name) cubemmi_neon_##name
+#define CUBEMMI_BY_LANE
 
 /* ======== src/cpu/tile/instance.inc ======== */
 
@@ -12020,6 +14261,7 @@ CUBEMMI_FOLDED void cubemmi_neon_transpose(cubemm_type type, uint32x4_t *square)
  *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
  *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
+ *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -12452,13 +14694,64 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_args *args) 
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
+#if defined(CUBEMMI_BY_LANE)
+
+/* ======== src/cpu/tile/lanes.inc ======== */
+
+/* Two parts of register.inc, for a set that multiplies by one lane of a vector and so need not broadcast. */
+
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
+                                            CUBEMMI_VECTOR *sums, int vectors) {
+    const CUBEMMI_VECTOR factor = CUBEMMI_ISA(load_lane)(staged, lhs);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_ISA_TILE(accumulate_lane)(staged, factor, 0, row[j], sums[j]);
+}
+
+/* A vector of each row of lhs serves several steps. With 24 sums and two vectors of rhs, that fills 32 registers. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = (int)sizeof *sums;
+    CUBEMMI_VECTOR factors[CUBEMMI_MAX_TILE_ROWS], pair[2];
+    CUBEMMI_CPU_UNROLL
+    for (int index = 0; index < 4 * vectors; index++) {
+        const int lane = index / vectors % lanes, j = index % vectors;
+        if (lane == 0 && j == 0) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < rows; i++) factors[i] = CUBEMMI_ISA(load_here)(at->lhs + at->row_offsets[i]);
+            at->lhs = cubemmi_advance(at->lhs, size);
+        }
+        if (j % 2 == 0) {
+            pair[0] = CUBEMMI_ISA(load_here)(at->rhs + index * size);
+            pair[1] = CUBEMMI_ISA(load_here)(at->rhs + (index + 1) * size);
+        }
+        if (j == 0)
+            cubemmi_prefetch_line((uintptr_t)at->rhs + (uintptr_t)(index * size + CUBEMMI_PANEL_PREFETCH_BYTES));
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i * vectors + j] =
+                CUBEMMI_ISA_TILE(accumulate_lane)(staged, factors[i], lane, pair[j % 2], sums[i * vectors + j]);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * vectors * size);
+}
+#else
+/* Adds one word of lhs times a row of rhs to a row of sums. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
+                                            CUBEMMI_VECTOR *sums, int vectors) {
+    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
+    const bool is_used_once = vectors == 1 && sizeof *sums == 64 && cubemmi_is_float_word(staged);
+    const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(cubemmi_word_type(staged), lhs);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++)
+        sums[j] = is_used_once ? CUBEMMI_ISA(multiply_add)(staged, factor, row[j], sums[j])
+                               : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
+}
+#endif
+
 /* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
                                                   int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
-    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
@@ -12468,15 +14761,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) {
-            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
-            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
-                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
-        }
-    }
+    for (int i = 0; i < rows; i++)
+        CUBEMMI_ISA_TILE(add_row)(staged, at->lhs + at->row_offsets[i], row, sums + i * vectors, vectors);
     at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
@@ -12491,6 +14777,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_til
                       lanes > 1 && shape.rows <= 4, ahead);
 }
 
+#if !defined(CUBEMMI_BY_LANE)
 /* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
  */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
@@ -12506,6 +14793,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     }
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
+#endif
 
 /* All of a block's K, for one tile. A full one has the most sums that its registers hold. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_args *args,
@@ -12880,41 +15168,50 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_BY_LANE
 #undef CUBEMMI_PLANE_VEC
 #undef CUBEMMI_FLOAT_VECTORS
 #undef CUBEMMI_CONVERSIONS
 #undef CUBEMMI_WITH_ISA
 #undef CUBEMMI_ISA
 
-/* gcc cannot inline into a function for another architecture than the user chose, and its assembler knows the extension
- * only from Armv8.2 on. So there the instructions are written as numbers, after naming each register's. */
-#if defined(__clang__) || defined(__ARM_FEATURE_DOTPROD)
-#define CUBEMMI_DOT(name, opcode) name " %0.4s, %1.16b, %2.16b"
-#else
-#define CUBEMMI_DOT(name, opcode)                                                                    \
-    ".irp i,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31; " \
-    ".set .Lcubemmi_v\\i, \\i; .endr; .inst " opcode " | .Lcubemmi_%0 | (.Lcubemmi_%1 << 5) | (.Lcubemmi_%2 << 16)"
-#endif
-#if defined(__clang__) && !defined(__ARM_FEATURE_DOTPROD)
-#define CUBEMMI_TARGET_NEON_DOT __attribute__((target("dotprod")))
-#else
-#define CUBEMMI_TARGET_NEON_DOT
-#endif
+/* gcc cannot inline into a function for another architecture than the user chose, and its assembler knows extensions
+ * only from Armv8.2 on. So their instructions are written as numbers, after naming each register's once. */
+#define CUBEMMI_NEON_ACCUMULATE(opcode, c, a, b)                                                                      \
+    __asm__ volatile(".ifndef .Lcubemmi_v0\n"                                                                         \
+                     ".irp i,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n" \
+                     ".set .Lcubemmi_v\\i, \\i\n.endr\n.endif\n"                                                      \
+                     ".inst " opcode " + .Lcubemmi_%0 + (.Lcubemmi_%1 << 5) + (.Lcubemmi_%2 << 16)"                   \
+                     : "+w"(c)                                                                                        \
+                     : "w"(a), "w"(b))
 
-/* Groups of four bytes. `staged` is the type of both lhs and rhs. */
-CUBEMMI_FOLDED CUBEMMI_TARGET_NEON_DOT uint32x4_t cubemmi_neon_dot_accumulate(cubemm_type staged, uint32x4_t a,
-                                                                              uint32x4_t b, uint32x4_t c) {
+/* Groups of four bytes, by sdot and udot. `staged` is the type of both lhs and rhs. */
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_dot_accumulate(cubemm_type staged, uint32x4_t a, uint32x4_t b, uint32x4_t c) {
     if (staged == CUBEMM_I8)
-        __asm__ volatile(CUBEMMI_DOT("sdot", "0x4E809400") : "+w"(c) : "w"(a), "w"(b));
+        CUBEMMI_NEON_ACCUMULATE("0x4E809400", c, a, b);
     else
-        __asm__ volatile(CUBEMMI_DOT("udot", "0x6E809400") : "+w"(c) : "w"(a), "w"(b));
+        CUBEMMI_NEON_ACCUMULATE("0x6E809400", c, a, b);
     return c;
 }
 
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_dot_accumulate_lane(cubemm_type staged, uint32x4_t a, int lane, uint32x4_t b,
+                                                           uint32x4_t c) {
+#define CUBEMMI_BY_GROUP(index, opcode) \
+    CUBEMMI_NEON_ACCUMULATE(opcode " + ((" #index " & 1) << 21) + ((" #index " & 2) << 10)", c, b, a)
+    if (staged == CUBEMM_I8)
+        CUBEMMI_FOR_LANE(lane, CUBEMMI_BY_GROUP, "0x4F80E000");
+    else
+        CUBEMMI_FOR_LANE(lane, CUBEMMI_BY_GROUP, "0x6F80E000");
+#undef CUBEMMI_BY_GROUP
+    return c;
+}
+
+#define CUBEMMI_TARGET_NEON_DOT
 #define CUBEMMI_ISA(name) cubemmi_neon_##name
 #define CUBEMMI_ISA_TILE(name) cubemmi_neon_dot_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_NEON_DOT
 #define CUBEMMI_PLANE_VEC(name) cubemmi_neon_##name
+#define CUBEMMI_BY_LANE
 
 /* ======== src/cpu/tile/instance.inc ======== */
 
@@ -12928,6 +15225,7 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_NEON_DOT uint32x4_t cubemmi_neon_dot_accumulate(cu
  *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
  *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
+ *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -13360,13 +15658,64 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_args *args) 
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
+#if defined(CUBEMMI_BY_LANE)
+
+/* ======== src/cpu/tile/lanes.inc ======== */
+
+/* Two parts of register.inc, for a set that multiplies by one lane of a vector and so need not broadcast. */
+
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
+                                            CUBEMMI_VECTOR *sums, int vectors) {
+    const CUBEMMI_VECTOR factor = CUBEMMI_ISA(load_lane)(staged, lhs);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_ISA_TILE(accumulate_lane)(staged, factor, 0, row[j], sums[j]);
+}
+
+/* A vector of each row of lhs serves several steps. With 24 sums and two vectors of rhs, that fills 32 registers. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = (int)sizeof *sums;
+    CUBEMMI_VECTOR factors[CUBEMMI_MAX_TILE_ROWS], pair[2];
+    CUBEMMI_CPU_UNROLL
+    for (int index = 0; index < 4 * vectors; index++) {
+        const int lane = index / vectors % lanes, j = index % vectors;
+        if (lane == 0 && j == 0) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < rows; i++) factors[i] = CUBEMMI_ISA(load_here)(at->lhs + at->row_offsets[i]);
+            at->lhs = cubemmi_advance(at->lhs, size);
+        }
+        if (j % 2 == 0) {
+            pair[0] = CUBEMMI_ISA(load_here)(at->rhs + index * size);
+            pair[1] = CUBEMMI_ISA(load_here)(at->rhs + (index + 1) * size);
+        }
+        if (j == 0)
+            cubemmi_prefetch_line((uintptr_t)at->rhs + (uintptr_t)(index * size + CUBEMMI_PANEL_PREFETCH_BYTES));
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i * vectors + j] =
+                CUBEMMI_ISA_TILE(accumulate_lane)(staged, factors[i], lane, pair[j % 2], sums[i * vectors + j]);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * vectors * size);
+}
+#else
+/* Adds one word of lhs times a row of rhs to a row of sums. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
+                                            CUBEMMI_VECTOR *sums, int vectors) {
+    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
+    const bool is_used_once = vectors == 1 && sizeof *sums == 64 && cubemmi_is_float_word(staged);
+    const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(cubemmi_word_type(staged), lhs);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++)
+        sums[j] = is_used_once ? CUBEMMI_ISA(multiply_add)(staged, factor, row[j], sums[j])
+                               : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
+}
+#endif
+
 /* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
                                                   int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
-    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
@@ -13376,15 +15725,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) {
-            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
-            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
-                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
-        }
-    }
+    for (int i = 0; i < rows; i++)
+        CUBEMMI_ISA_TILE(add_row)(staged, at->lhs + at->row_offsets[i], row, sums + i * vectors, vectors);
     at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
@@ -13399,6 +15741,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_til
                       lanes > 1 && shape.rows <= 4, ahead);
 }
 
+#if !defined(CUBEMMI_BY_LANE)
 /* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
  */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
@@ -13414,6 +15757,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     }
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
+#endif
 
 /* All of a block's K, for one tile. A full one has the most sums that its registers hold. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_args *args,
@@ -13788,6 +16132,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_BY_LANE
 #undef CUBEMMI_PLANE_VEC
 #undef CUBEMMI_FLOAT_VECTORS
 #undef CUBEMMI_CONVERSIONS
@@ -13981,6 +16326,1236 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cu
 #undef CUBEMMI_ISA
 #endif
 
+/* ======== src/cpu/isa/neon_codes.h ======== */
+
+/* The operations of avx2_codes.h in NEON. Only its products of bytes need the dot-product extension, and only their
+ * kernel reaches them. */
+
+#if CUBEMMI_HAS_NEON && CUBEMMI_HAS_QUANTIZED
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_constant(uint32_t word) {
+    return vdupq_n_u32(word);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_shift_left(uint32x4_t a, int bits) {
+    if (CUBEMMI_IS_CONSTANT(bits) && bits < 32) return a << bits;
+    return vshlq_u32(a, vdupq_n_s32(bits));
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_shift_right(uint32x4_t a, int bits) {
+    if (CUBEMMI_IS_CONSTANT(bits) && bits < 32) return a >> bits;
+    return vshlq_u32(a, vdupq_n_s32(-bits));
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_bit_and(uint32x4_t a, uint32x4_t b) {
+    return vandq_u32(a, b);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_bit_or(uint32x4_t a, uint32x4_t b) {
+    return vorrq_u32(a, b);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_bit_xor(uint32x4_t a, uint32x4_t b) {
+    return veorq_u32(a, b);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_multiply_words(uint32x4_t a, uint32x4_t b) {
+    return vmulq_u32(a, b);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_pick_bytes(uint32x4_t a, uint32_t pattern) {
+    const uint32x4_t order = {pattern, pattern + 0x04040404, pattern + 0x08080808, pattern + 0x0C0C0C0C};
+    return (uint32x4_t)vqtbl1q_u8((uint8x16_t)a, (uint8x16_t)order);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_look_up(const uint8_t *table, uint32x4_t indices) {
+    return (uint32x4_t)vqtbl1q_u8(vld1q_u8(table), (uint8x16_t)indices);
+}
+
+CUBEMMI_FOLDED uint32_t cubemmi_neon_signs(uint32x4_t a) {
+    const int32x4_t places = {0, 1, 2, 3};
+    return vaddvq_u32(vshlq_u32(vshrq_n_u32(a, 31), places));
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_to_floats(uint32x4_t integers) {
+    return (uint32x4_t)vcvtq_f32_s32((int32x4_t)integers);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_from_f16(uint32x4_t words) {
+    return (uint32x4_t)vcvt_f32_f16(vreinterpret_f16_u16(vmovn_u32(words)));
+}
+
+CUBEMMI_FOLDED void cubemmi_neon_widen_fp8(cubemm_type type, uint32x4_t words, uint32x4_t *values) {
+    const uint8x16_t order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    const int8x16_t bytes = (int8x16_t)vqtbl1q_u8((uint8x16_t)words, order);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i += 2) {
+        uint16x8_t halves = (uint16x8_t)vshll_n_s8(i ? vget_high_s8(bytes) : vget_low_s8(bytes), 7);
+        if (type == CUBEMM_E4M3)
+            halves = veorq_u16(halves, vandq_u16(vaddq_u16(halves, vdupq_n_u16(0x80)), vdupq_n_u16(0x4000)));
+        else
+            halves = vaddq_u16(halves, halves);
+        values[i] = (uint32x4_t)vcvt_f32_f16(vreinterpret_f16_u16(vget_low_u16(halves)));
+        values[i + 1] = (uint32x4_t)vcvt_high_f32_f16(vreinterpretq_f16_u16(halves));
+    }
+}
+
+/* The instruction takes signed codes. Those above 7 bits lose 128, which is either their bias or else added back. */
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_dot_bytes(cubemmi_unpacking format, bool has_dot, const uint32x4_t *codes,
+                                                 const int8_t *bytes, int steps, uint32x4_t sum) {
+    const uint32x4_t flip = vdupq_n_u32(format.largest > 127 ? 0x80808080 : 0);
+    uint32x4_t factors = flip, lost = vdupq_n_u32(0);
+    (void)has_dot;
+    if (format.bias == 128) sum = lost;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < steps; i++) {
+        if (i % 4 == 0) factors = (uint32x4_t)vld1q_s8(bytes + 4 * i);
+        sum = cubemmi_neon_dot_accumulate_lane(CUBEMM_I8, factors, i % 4, veorq_u32(codes[i], flip), sum);
+        if (format.largest > 127 && format.bias != 128)
+            lost = cubemmi_neon_dot_accumulate_lane(CUBEMM_I8, factors, i % 4, flip, lost);
+    }
+    return vsubq_u32(sum, lost);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_greater_words(uint32x4_t a, uint32x4_t b) {
+    return vmaxq_u32(a, b);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_greatest_word(uint32x4_t a) {
+    return vdupq_n_u32(vmaxvq_u32(a));
+}
+
+CUBEMMI_FOLDED int16x8_t cubemmi_neon_round_to_shorts(const uint32x4_t *floats) {
+    return vuzp1q_s16((int16x8_t)vcvtnq_s32_f32((float32x4_t)floats[0]),
+                      (int16x8_t)vcvtnq_s32_f32((float32x4_t)floats[1]));
+}
+
+CUBEMMI_FOLDED void cubemmi_neon_store_codes(int8_t *codes, const uint32x4_t *floats) {
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 2; i++)
+        vst1q_s8(codes + 16 * i, vuzp1q_s8((int8x16_t)cubemmi_neon_round_to_shorts(floats + 4 * i),
+                                           (int8x16_t)cubemmi_neon_round_to_shorts(floats + 4 * i + 2)));
+}
+
+CUBEMMI_FOLDED void cubemmi_neon_sum_halves(const int8_t *codes, int *sums) {
+    sums[0] = vaddlvq_s8(vld1q_s8(codes));
+    sums[1] = vaddlvq_s8(vld1q_s8(codes + CUBEMMI_HALF_GROUP));
+}
+
+#define CUBEMMI_ISA(name) cubemmi_neon_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_NEON
+#define CUBEMMI_LOADS_BYTES
+
+/* ======== src/cpu/tile/codes.inc ======== */
+
+/* The tiles for quantised weights, which codes.h explains. They are compiled once for each instruction set, whose file
+ * defines CUBEMMI_ISA and CUBEMMI_WITH_ISA as for instance.inc, and the operations of avx2_codes.h. It may define:
+ *
+ *     CUBEMMI_LOADS_BYTES     unless another set does that for it
+ *     CUBEMMI_OPTIONAL_DOT    if it multiplies bytes either with an extension or without */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+#define CUBEMMI_LANES ((int)sizeof(CUBEMMI_VECTOR) / 4)
+#define CUBEMMI_BLOCK CUBEMMI_ISA(block)
+#define CUBEMMI_CODES CUBEMMI_ISA(group)
+#define CUBEMMI_SCRATCH CUBEMMI_ISA(chunk)
+
+/* ======== src/cpu/tile/unpackers.inc ======== */
+
+/* Each format's unpacker, which reads one group of 32 values from every line of a panel. It gives the codes as unsigned
+ * bytes in the order of K, and the scale of each half. format/ explains the layouts. */
+
+typedef struct CUBEMMI_ISA(block) {
+    const char *words;
+    int start;       /* the block's first byte in each line */
+    bool is_aligned; /* a constant: every block of the format starts a word */
+    CUBEMMI_VECTOR unit, offset_unit;
+} CUBEMMI_BLOCK;
+
+/* value = (code - bias) * scale + offset. Scales start as the block's unit, and offsets likewise. */
+typedef struct CUBEMMI_ISA(group) {
+    CUBEMMI_VECTOR codes[CUBEMMI_GROUP_WORDS], scales[2], offsets[2];
+} CUBEMMI_CODES;
+
+#define CUBEMMI_UNPACKER(name) \
+    CUBEMMI_BODY void CUBEMMI_ISA(unpack_##name)(CUBEMMI_CODES * codes, const CUBEMMI_BLOCK *block, int group)
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(masked)(CUBEMMI_VECTOR words, uint32_t mask) {
+    return CUBEMMI_ISA(bit_and)(words, CUBEMMI_ISA(constant)(mask));
+}
+
+/* `low`, with `high` above it from bit `to`. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(beneath)(CUBEMMI_VECTOR low, CUBEMMI_VECTOR high, int to) {
+    return CUBEMMI_ISA(bit_or)(low, CUBEMMI_ISA(shift_left)(high, to));
+}
+
+/* A field that lies within one word of each line, from bit `from` of byte `at`. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(field)(const CUBEMMI_BLOCK *block, int at, int from, int width) {
+    const unsigned byte = (unsigned)((block->is_aligned ? block->start & ~3 : block->start) + at);
+    const CUBEMMI_VECTOR word = ((const CUBEMMI_VECTOR *)(const void *)block->words)[byte / 4];
+    return CUBEMMI_ISA(masked)(CUBEMMI_ISA(shift_right)(word, (int)(byte % 4 * 8) + from), UINT32_MAX >> (32 - width));
+}
+
+/* Word `index` of the array at byte `at`, shifted down by `from` bits. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(word)(const CUBEMMI_BLOCK *block, int at, int index, int from) {
+    const unsigned byte = (unsigned)(block->start + at);
+    const CUBEMMI_VECTOR *const words = (const CUBEMMI_VECTOR *)(const void *)block->words + byte / 4 + index;
+    const int shift = (int)(byte % 4 * 8) + from;
+    if (block->is_aligned) return CUBEMMI_ISA(shift_right)(words[0], from);
+    return CUBEMMI_ISA(beneath)(CUBEMMI_ISA(shift_right)(words[0], shift), words[1], 32 - shift);
+}
+
+/* From each of 32 bytes, `width` bits become those of a code from bit `to` up. */
+CUBEMMI_BODY void CUBEMMI_ISA(plane)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int at, int from, int width,
+                                     int to) {
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++) {
+        const CUBEMMI_VECTOR bits =
+            CUBEMMI_ISA(masked)(CUBEMMI_ISA(word)(block, at, i, from), 0x01010101 * ((1U << width) - 1));
+        codes->codes[i] = to ? CUBEMMI_ISA(beneath)(codes->codes[i], bits, to) : bits;
+    }
+}
+
+/* In runs of `span` words, whose low nibbles all come before their high ones. */
+CUBEMMI_BODY void CUBEMMI_ISA(nibbles)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int at, int span) {
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP_WORDS / 2; i++) {
+        const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, i, 0);
+        codes->codes[i + i / span * span] = CUBEMMI_ISA(masked)(word, 0x0F0F0F0F);
+        codes->codes[i + i / span * span + span] = CUBEMMI_ISA(masked)(CUBEMMI_ISA(shift_right)(word, 4), 0x0F0F0F0F);
+    }
+}
+
+/* Bit i of a word is the fifth of code i. The product copies each of four bits into a byte of its own. */
+CUBEMMI_BODY void CUBEMMI_ISA(fifth_bits)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int at) {
+    const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, 0, 0);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++) {
+        const CUBEMMI_VECTOR four = CUBEMMI_ISA(masked)(CUBEMMI_ISA(shift_right)(word, 4 * i), 15);
+        const CUBEMMI_VECTOR copies = CUBEMMI_ISA(multiply_words)(four, CUBEMMI_ISA(constant)(0x02040810));
+        codes->codes[i] = CUBEMMI_ISA(bit_or)(codes->codes[i], CUBEMMI_ISA(masked)(copies, 0x10101010));
+    }
+}
+
+/* Codes of `width` bits that follow one another, of which the bits in `flip` are flipped. */
+CUBEMMI_BODY void CUBEMMI_ISA(in_order)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int width, uint32_t flip) {
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++) {
+        const uint32_t byte = (uint32_t)(i * width / 2 % 4);
+        CUBEMMI_VECTOR bits =
+            CUBEMMI_ISA(bit_xor)(CUBEMMI_ISA(word)(block, 0, i * width / 8, 0), CUBEMMI_ISA(constant)(flip));
+        if (width < 8)
+            bits = CUBEMMI_ISA(pick_bytes)(bits, width == 4 ? 0x80018000 + byte * 0x10001 : 0x80808000 + byte);
+        if (width == 2) bits = CUBEMMI_ISA(beneath)(bits, bits, 12);
+        if (width < 8)
+            bits = CUBEMMI_ISA(masked)(CUBEMMI_ISA(beneath)(bits, bits, 8 - width), 0x01010101 * ((1U << width) - 1));
+        codes->codes[i] = bits;
+    }
+}
+
+/* Replaces nibbles by e2m1's values, doubled, or by IQ4's; each plus its bias. */
+CUBEMMI_BODY void CUBEMMI_ISA(translate)(CUBEMMI_CODES *codes, bool is_e2m1) {
+    static const uint8_t e2m1[16] = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0},
+                         iq4[16] = {1, 24, 45, 63, 79, 93, 106, 118, 129, 141, 153, 166, 181, 197, 217, 241};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++)
+        codes->codes[i] = CUBEMMI_ISA(look_up)(is_e2m1 ? e2m1 : iq4, codes->codes[i]);
+}
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(plus)(CUBEMMI_VECTOR words, int addend) {
+    return CUBEMMI_ISA(add)(CUBEMM_I32, words, CUBEMMI_ISA(constant)((uint32_t)addend));
+}
+
+/* unit * (factor - bias) */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(in_units)(CUBEMMI_VECTOR unit, CUBEMMI_VECTOR factor, int bias) {
+    return CUBEMMI_ISA(multiply)(unit, CUBEMMI_ISA(to_floats)(CUBEMMI_ISA(plus)(factor, -bias)));
+}
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(negated)(CUBEMMI_VECTOR floats) {
+    return CUBEMMI_ISA(bit_xor)(floats, CUBEMMI_ISA(constant)(0x80000000));
+}
+
+/* 2 to the power of `exponents - bias`, as a product of two normal numbers, since it may be subnormal. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(power_of_two)(CUBEMMI_VECTOR exponents, int bias) {
+    const CUBEMMI_VECTOR lower = CUBEMMI_ISA(shift_right)(CUBEMMI_ISA(plus)(exponents, 254 - bias), 1),
+                         upper = CUBEMMI_ISA(shift_right)(CUBEMMI_ISA(plus)(exponents, 255 - bias), 1);
+    return CUBEMMI_ISA(multiply)(CUBEMMI_ISA(shift_left)(lower, 23), CUBEMMI_ISA(shift_left)(upper, 23));
+}
+
+/* 1 where all of `width` bits are set, and 0 elsewhere. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(is_all_ones)(CUBEMMI_VECTOR fields, int width) {
+    return CUBEMMI_ISA(shift_right)(CUBEMMI_ISA(plus)(fields, 1), width);
+}
+
+/* The value of e4m3's 7 bits of magnitude, times `factor` / 256. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(from_e4m3)(CUBEMMI_VECTOR magnitudes, float factor) {
+    return CUBEMMI_ISA(multiply)(CUBEMMI_ISA(from_f16)(CUBEMMI_ISA(shift_left)(magnitudes, 7)),
+                                 CUBEMMI_ISA(splat)(factor));
+}
+
+/* For these, a "block" is a group. */
+#define CUBEMMI_INTEGER_UNPACKER(name, width, flip)       \
+    CUBEMMI_UNPACKER(name) {                              \
+        (void)group;                                      \
+        CUBEMMI_ISA(in_order)(codes, block, width, flip); \
+    }
+CUBEMMI_INTEGER_UNPACKER(i8, 8, 0x80808080)
+CUBEMMI_INTEGER_UNPACKER(u8, 8, 0)
+CUBEMMI_INTEGER_UNPACKER(i4, 4, 0x88888888)
+CUBEMMI_INTEGER_UNPACKER(u4, 4, 0)
+CUBEMMI_INTEGER_UNPACKER(i2, 2, 0xAAAAAAAA)
+CUBEMMI_INTEGER_UNPACKER(u2, 2, 0)
+#undef CUBEMMI_INTEGER_UNPACKER
+
+CUBEMMI_UNPACKER(e2m1) {
+    CUBEMMI_ISA(unpack_u4)(codes, block, group);
+    CUBEMMI_ISA(translate)(codes, true);
+    codes->scales[0] = CUBEMMI_ISA(multiply)(codes->scales[0], CUBEMMI_ISA(splat)(0.5F));
+    codes->scales[1] = CUBEMMI_ISA(multiply)(codes->scales[1], CUBEMMI_ISA(splat)(0.5F));
+}
+
+CUBEMMI_UNPACKER(q8_0) {
+    (void)group;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++)
+        codes->codes[i] = CUBEMMI_ISA(bit_xor)(CUBEMMI_ISA(word)(block, 2, i, 0), CUBEMMI_ISA(constant)(0x80808080));
+}
+
+CUBEMMI_UNPACKER(q4_0) {
+    (void)group;
+    CUBEMMI_ISA(nibbles)(codes, block, 2, 4);
+}
+
+CUBEMMI_UNPACKER(q4_1) {
+    (void)group;
+    CUBEMMI_ISA(nibbles)(codes, block, 4, 4);
+}
+
+CUBEMMI_UNPACKER(q5_0) {
+    (void)group;
+    CUBEMMI_ISA(nibbles)(codes, block, 6, 4);
+    CUBEMMI_ISA(fifth_bits)(codes, block, 2);
+}
+
+CUBEMMI_UNPACKER(q5_1) {
+    (void)group;
+    CUBEMMI_ISA(nibbles)(codes, block, 8, 4);
+    CUBEMMI_ISA(fifth_bits)(codes, block, 4);
+}
+
+CUBEMMI_UNPACKER(q2_k) {
+    CUBEMMI_ISA(plane)(codes, block, 16 + (group & 4) * 8, (group & 3) * 2, 2, 0);
+    CUBEMMI_CPU_UNROLL
+    for (int half = 0; half < 2; half++) {
+        codes->scales[half] = CUBEMMI_ISA(in_units)(block->unit, CUBEMMI_ISA(field)(block, 2 * group, 8 * half, 4), 0);
+        codes->offsets[half] = CUBEMMI_CALL(in_units, CUBEMMI_ISA(negated)(block->offset_unit),
+                                            CUBEMMI_ISA(field)(block, 2 * group, 8 * half + 4, 4), 0);
+    }
+}
+
+CUBEMMI_UNPACKER(q3_k) {
+    CUBEMMI_ISA(plane)(codes, block, 32 + (group & 4) * 8, (group & 3) * 2, 2, 0);
+    CUBEMMI_ISA(plane)(codes, block, 0, group, 1, 2);
+    CUBEMMI_CPU_UNROLL
+    for (int half = 0; half < 2; half++) {
+        const CUBEMMI_VECTOR low = CUBEMMI_ISA(field)(block, 96 + (group & 3) * 2, 8 * half + (group & 4), 4),
+                             high = CUBEMMI_ISA(field)(block, 104 + (group & 1) * 2, 8 * half + (group & 6), 2);
+        codes->scales[half] = CUBEMMI_ISA(in_units)(block->unit, CUBEMMI_ISA(beneath)(low, high, 4), 32);
+    }
+}
+
+/* A scale of Q4_K or Q5_K, or with `at` = 8 a minimum. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(six_bits)(const CUBEMMI_BLOCK *block, int at, int group) {
+    if (group < 4) return CUBEMMI_ISA(field)(block, at, 8 * group, 6);
+    return CUBEMMI_CALL(beneath, CUBEMMI_ISA(field)(block, 12, 8 * (group - 4) + at - 4, 4),
+                        CUBEMMI_ISA(field)(block, at, 8 * (group - 4) + 6, 2), 4);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(k_nibbles)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int at, int group) {
+    CUBEMMI_ISA(plane)(codes, block, at + (group & 6) * 16, (group & 1) * 4, 4, 0);
+    codes->scales[0] = CUBEMMI_ISA(in_units)(block->unit, CUBEMMI_ISA(six_bits)(block, 4, group), 0);
+    codes->offsets[0] =
+        CUBEMMI_CALL(in_units, CUBEMMI_ISA(negated)(block->offset_unit), CUBEMMI_ISA(six_bits)(block, 8, group), 0);
+}
+
+CUBEMMI_UNPACKER(q4_k) {
+    CUBEMMI_ISA(k_nibbles)(codes, block, 16, group);
+}
+
+CUBEMMI_UNPACKER(q5_k) {
+    CUBEMMI_ISA(k_nibbles)(codes, block, 48, group);
+    CUBEMMI_ISA(plane)(codes, block, 16, group, 1, 4);
+}
+
+CUBEMMI_UNPACKER(q6_k) {
+    CUBEMMI_ISA(plane)(codes, block, (group & 4) * 16 + (group & 1) * 32, (group & 2) * 2, 4, 0);
+    CUBEMMI_ISA(plane)(codes, block, 128 + (group & 4) * 8, (group & 3) * 2, 2, 4);
+    CUBEMMI_CPU_UNROLL
+    for (int half = 0; half < 2; half++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(field)(block, 192 + 2 * group, 8 * half, 8);
+        codes->scales[half] =
+            CUBEMMI_ISA(in_units)(block->unit, CUBEMMI_ISA(bit_xor)(factor, CUBEMMI_ISA(constant)(128)), 128);
+    }
+}
+
+CUBEMMI_UNPACKER(iq4_nl) {
+    (void)group;
+    CUBEMMI_ISA(nibbles)(codes, block, 2, 4);
+    CUBEMMI_ISA(translate)(codes, false);
+}
+
+CUBEMMI_UNPACKER(iq4_xs) {
+    const CUBEMMI_VECTOR low = CUBEMMI_ISA(field)(block, 4, 4 * group, 4),
+                         high = CUBEMMI_ISA(field)(block, 2, 2 * group, 2);
+    CUBEMMI_ISA(nibbles)(codes, block, 8 + 16 * group, 4);
+    CUBEMMI_ISA(translate)(codes, false);
+    codes->scales[0] = CUBEMMI_ISA(in_units)(block->unit, CUBEMMI_ISA(beneath)(low, high, 4), 32);
+}
+
+CUBEMMI_UNPACKER(mxfp4) {
+    (void)group;
+    CUBEMMI_ISA(nibbles)(codes, block, 1, 4);
+    CUBEMMI_ISA(translate)(codes, true);
+    codes->scales[0] = CUBEMMI_ISA(power_of_two)(CUBEMMI_ISA(field)(block, 0, 0, 8), 128);
+}
+
+CUBEMMI_UNPACKER(nvfp4) {
+    CUBEMMI_ISA(nibbles)(codes, block, 4 + 16 * group, 2);
+    CUBEMMI_ISA(translate)(codes, true);
+    CUBEMMI_CPU_UNROLL
+    for (int half = 0; half < 2; half++) { /* as in ggml, what would be NaN is zero */
+        const CUBEMMI_VECTOR byte = CUBEMMI_ISA(field)(block, 0, 16 * group + 8 * half, 8);
+        const CUBEMMI_VECTOR is_zero =
+            CUBEMMI_ISA(is_all_ones)(CUBEMMI_ISA(bit_xor)(byte, CUBEMMI_ISA(constant)(128)), 8);
+        codes->scales[half] =
+            CUBEMMI_ISA(from_e4m3)(CUBEMMI_ISA(masked)(CUBEMMI_ISA(add)(CUBEMM_I32, byte, is_zero), 127), 128);
+    }
+}
+
+CUBEMMI_UNPACKER(tq2_0) {
+    CUBEMMI_ISA(plane)(codes, block, (group & 4) * 8, (group & 3) * 2, 2, 0);
+}
+
+#undef CUBEMMI_UNPACKER
+
+/* ======== src/cpu/tile/chunk.inc ======== */
+
+/* Bringing one chunk of a panel of codes into a tile's scratch memory, with the scales that lie apart from it. */
+
+typedef struct CUBEMMI_ISA(chunk) {
+    CUBEMMI_VECTOR words[CUBEMMI_CHUNK_WORDS]; /* interleaved */
+    CUBEMMI_VECTOR codes[CUBEMMI_CHUNK_WORDS]; /* unpacked, for floats; before that, a copy of awkward lines */
+    CUBEMMI_VECTOR fields[CUBEMMI_CHUNK_HALVES];
+    CUBEMMI_VECTOR scales[CUBEMMI_CHUNK_HALVES]; /* those that lie apart, for each half of a group */
+    /* For each half, once it is unpacked, value = (code - zero) * factor + offset. */
+    CUBEMMI_VECTOR zeros[CUBEMMI_CHUNK_HALVES], factors[CUBEMMI_CHUNK_HALVES], offsets[CUBEMMI_CHUNK_HALVES];
+} CUBEMMI_SCRATCH;
+
+CUBEMMI_BODY void CUBEMMI_ISA(interleave_square)(const char *line, int64_t stride, int count, int64_t ahead,
+                                                 CUBEMMI_VECTOR *words) {
+    CUBEMMI_VECTOR square[CUBEMMI_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_LANES; i++, line = cubemmi_advance(line, stride)) {
+        square[i] = CUBEMMI_ISA(load)(CUBEMM_I32, line, count);
+        if (ahead) cubemmi_prefetch_line((uintptr_t)line + (uintptr_t)ahead);
+    }
+    CUBEMMI_ISA(transpose)(CUBEMM_I32, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_LANES; i++) words[i] = square[i];
+}
+
+/* Lines that are too few for a panel, or do not end with a word, are copied to `room` first, and the last repeated. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(interleave)(const char *line, int64_t stride, int lines, int bytes,
+                                                               int64_t ahead, CUBEMMI_VECTOR *words,
+                                                               CUBEMMI_VECTOR *room) {
+    const int count = (bytes + 3) / 4;
+    if (lines < CUBEMMI_LANES || bytes % 4) {
+        for (int i = 0; i < CUBEMMI_LANES; i++) {
+            memset((char *)room + (i + 1) * count * 4 - 4, 0, 4);
+            memcpy((char *)room + i * count * 4, line + cubemmi_min(i, lines - 1) * stride, (size_t)bytes);
+        }
+        line = (const char *)room;
+        stride = count * 4;
+    }
+    int word = 0;
+    for (; !ahead && word + CUBEMMI_LANES <= count; word += CUBEMMI_LANES)
+        CUBEMMI_ISA(interleave_square)(line + word * 4, stride, CUBEMMI_LANES, 0, words + word);
+    for (; word < count; word += CUBEMMI_LANES)
+        CUBEMMI_CALL(interleave_square, line + word * 4, stride, cubemmi_min(count - word, CUBEMMI_LANES), ahead | 1,
+                     words + word);
+}
+
+/* Scales or zero points, from the low bits of words. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(numbers)(cubemm_type type, CUBEMMI_VECTOR bits) {
+    if (type == CUBEMM_F32) return bits;
+    if (type == CUBEMM_F16) return CUBEMMI_ISA(from_f16)(bits);
+    if (type == CUBEMM_BF16) return CUBEMMI_ISA(shift_left)(bits, 16);
+    if (type == CUBEMM_UE4M3) {
+        bits = CUBEMMI_ISA(masked)(bits, 127);
+        return CUBEMMI_ISA(from_e4m3)(CUBEMMI_ISA(beneath)(bits, CUBEMMI_ISA(is_all_ones)(bits, 7), 7), 256);
+    }
+    if (type != CUBEMM_UE8M0) return CUBEMMI_ISA(to_floats)(bits);
+    /* The least and the greatest exponent get a fraction, which makes them 2^-127 and NaN. */
+    const CUBEMMI_VECTOR is_end = CUBEMMI_CALL(bit_or, CUBEMMI_ISA(is_all_ones)(bits, 8),
+                                               CUBEMMI_ISA(shift_right)(CUBEMMI_ISA(plus)(bits, -1), 31));
+    return CUBEMMI_ISA(beneath)(CUBEMMI_ISA(shift_left)(bits, 23), is_end, 22);
+}
+
+/* Gives each of `count` blocks along K a vector of the lines' fields. */
+CUBEMMI_BODY void CUBEMMI_ISA(gather_fields)(const cubemmi_field_grid *grid, int64_t block_lines, int64_t line,
+                                             int lines, int64_t first, int count, CUBEMMI_VECTOR *fields) {
+    int64_t start = grid->first_bit + line / block_lines * grid->line_bits + first * grid->index_bits,
+            left = block_lines - line % block_lines;
+    for (int lane = 0; lane < CUBEMMI_LANES; lane++) {
+        for (int i = 0; i < count; i++) {
+            const uint32_t field = cubemmi_bits_at(grid->data, start + i * grid->index_bits, grid->width);
+            memcpy((char *)&fields[i] + 4 * lane, &field, sizeof field);
+        }
+        if (lane + 1 >= lines || --left) continue;
+        start += grid->line_bits;
+        left = block_lines;
+    }
+}
+
+/* The scale or the zero point of each half of a group, from `k` on. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(load_factors)(const cubemmi_coded_matrix *weights,
+                                                                 const cubemmi_field_grid *grid, int64_t line,
+                                                                 int lines, int64_t k, int depth,
+                                                                 CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR *factors) {
+    const int64_t length = grid->index_bits ? weights->block_length : k + depth, first = k / length;
+    const int count = (int)((k + depth - 1) / length - first) + 1, width = grid->width;
+    const bool interleaves = grid->index_bits == width && weights->block_lines == 1 && count * width % 32 == 0 &&
+                             ((grid->first_bit + first * width) | grid->line_bits) % 8 == 0;
+    const int64_t stride = grid->line_bits / 8;
+    if (interleaves)
+        CUBEMMI_CALL(interleave, (const char *)grid->data + line * stride + (grid->first_bit + first * width) / 8,
+                     stride, lines, count * width / 8, CUBEMMI_LANES * stride, chunk->fields, chunk->codes);
+    else
+        CUBEMMI_ISA(gather_fields)(grid, weights->block_lines, line, lines, first, count, chunk->fields);
+    for (int i = 0, half = 0; i < count; i++) {
+        const unsigned bit = (unsigned)(i * (interleaves ? width : 32));
+        const CUBEMMI_VECTOR bits = CUBEMMI_ISA(shift_right)(chunk->fields[bit / 32], (int)(bit % 32));
+        const CUBEMMI_VECTOR numbers =
+            CUBEMMI_ISA(numbers)(grid->type, CUBEMMI_ISA(masked)(bits, UINT32_MAX >> (32 - width)));
+        const int end = (int)cubemmi_min64((first + i + 1) * length - k, depth) / CUBEMMI_HALF_GROUP;
+        for (; half < end; half++) factors[half] = numbers;
+    }
+}
+
+/* For the panel at column `col` of the block, and the chunk that starts `k` into it. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(load_chunk)(const cubemmi_tile_args *args, int col, int k,
+                                                               cubemmi_code_pass *pass) {
+    const cubemmi_coded_block *const coded = args->coded;
+    const cubemmi_coded_matrix *const weights = &coded->rhs->lines;
+    CUBEMMI_SCRATCH *const chunk = (CUBEMMI_SCRATCH *)(void *)args->scratch;
+    const int lines = cubemmi_min(args->cols - col, CUBEMMI_LANES),
+              depth = cubemmi_min(args->depth - k, CUBEMMI_PANEL_CHUNK);
+    const int offset = k / CUBEMMI_PANEL_CHUNK * pass->chunk_bytes;
+    const char *const panel = args->rhs + col / CUBEMMI_LANES * args->rhs_tile_stride;
+    pass->groups = depth / CUBEMMI_GROUP;
+    pass->words = coded->in_panels ? panel + offset * CUBEMMI_LANES : (const char *)chunk->words;
+    pass->ahead = (uintptr_t)pass->words + (coded->in_panels ? CUBEMMI_CODE_PREFETCH_BYTES : 0);
+    if (!coded->in_panels) {
+        /* Memory is fastest when read in order, and whole lines of the next panel can be. */
+        const bool is_dense = (uint64_t)(args->rhs_stride - pass->line_bytes) <= (uint64_t)pass->line_bytes / 8;
+        if (is_dense) pass->ahead = (uintptr_t)panel + (uintptr_t)(args->rhs_tile_stride + offset * CUBEMMI_LANES);
+        CUBEMMI_CALL(interleave, panel + offset, args->rhs_stride, lines,
+                     cubemmi_min(pass->line_bytes - offset, pass->chunk_bytes), is_dense ? 0 : args->rhs_tile_stride,
+                     chunk->words, chunk->codes);
+    }
+    if (!weights->scale_type || (k && !weights->scale_index_stride)) return;
+    const cubemmi_field_grid scales = {weights->scales,
+                                       weights->scale_type,
+                                       8 * cubemmi_size_of(weights->scale_type),
+                                       0,
+                                       8 * weights->scale_line_stride,
+                                       8 * weights->scale_index_stride};
+    CUBEMMI_CALL(load_factors, weights, &scales, coded->col + col, lines, coded->k + k, depth, chunk, chunk->scales);
+    const cubemmi_zero_points *const own = &weights->zero_points;
+    const cubemmi_field_grid zeros = {own->data,  own->type,        own->width,
+                                      own->first, own->line_stride, own->index_stride};
+    if (own->type)
+        CUBEMMI_CALL(load_factors, weights, &zeros, coded->col + col, lines, coded->k + k, depth, chunk, chunk->zeros);
+}
+
+/* Readies the passes over a block. What no chunk will set has its default. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(begin_passes)(const cubemmi_tile_args *args,
+                                                                 cubemmi_code_pass *pass) {
+    CUBEMMI_SCRATCH *const chunk = (CUBEMMI_SCRATCH *)(void *)args->scratch;
+    const cubemmi_coded_matrix *const weights = &args->coded->rhs->lines;
+    memset(pass, 0, sizeof *pass);
+    pass->type = weights->type;
+    pass->format = cubemmi_find_unpacker(weights->type);
+    pass->chunk_bytes = (int)cubemmi_bytes_of_values(weights->type, CUBEMMI_PANEL_CHUNK);
+    pass->line_bytes = args->depth / CUBEMMI_GROUP * pass->chunk_bytes / (CUBEMMI_CHUNK_HALVES / 2);
+    pass->has_halves = weights->scale_index_stride && weights->block_length % CUBEMMI_GROUP;
+    for (int half = 0; half < CUBEMMI_CHUNK_HALVES; half++) {
+        chunk->zeros[half] = CUBEMMI_ISA(splat)((float)pass->format.bias + weights->zero_points.fallback);
+        chunk->scales[half] = CUBEMMI_ISA(splat)(1);
+        chunk->offsets[half] = CUBEMMI_ISA(splat)(-0.0F);
+    }
+}
+#if defined(CUBEMMI_LOADS_BYTES)
+
+/* ======== src/cpu/tile/bytes.inc ======== */
+
+/* Loading the inputs of the tiles in codes.h. */
+
+/* The bits of the largest magnitude in a group, in every lane. As integers, a NaN wins. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(find_peak)(const CUBEMMI_VECTOR *group) {
+    CUBEMMI_VECTOR bits = CUBEMMI_ISA(masked)(group[0], INT32_MAX);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < CUBEMMI_GROUP / CUBEMMI_LANES; i++)
+        bits = CUBEMMI_ISA(greater_words)(bits, CUBEMMI_ISA(masked)(group[i], INT32_MAX));
+    return CUBEMMI_ISA(greatest_word)(bits);
+}
+
+/* Gives a group that has its codes the sums that weights with this bias need. */
+CUBEMMI_BODY void CUBEMMI_ISA(sum_codes)(cubemmi_byte_group *group, uint32_t scale, int bias) {
+    int sums[3];
+    CUBEMMI_ISA(sum_halves)(group->codes, sums + 1);
+    sums[0] = sums[1] + sums[2];
+    memcpy(&group->scale, &scale, sizeof scale); /* -ffast-math could drop a float's NaN */
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 3; i++) group->sums[i] = bias ? (uint32_t)(-bias * sums[i]) : cubemmi_bits_of((float)sums[i]);
+}
+
+/* A group that is too small or not finite gets zeros, and a scale of NaN that marks every sum it is in. With no
+ * `values`, the groups have their codes and scales already. */
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(quantize)(const float *values, int count, int bias,
+                                                   cubemmi_byte_group *groups) {
+    for (int i = 0; !values && i < count; i++)
+        CUBEMMI_ISA(sum_codes)(&groups[i], cubemmi_bits_of(groups[i].scale), bias);
+    for (; values && count > 0; count--, groups++, values += CUBEMMI_GROUP) {
+        CUBEMMI_VECTOR group[CUBEMMI_GROUP / CUBEMMI_LANES];
+        uint32_t bits;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < CUBEMMI_GROUP / CUBEMMI_LANES; i++)
+            group[i] = CUBEMMI_ISA(load)(CUBEMM_F32, (const char *)(values + i * CUBEMMI_LANES), CUBEMMI_LANES);
+        const CUBEMMI_VECTOR peak = CUBEMMI_ISA(find_peak)(group);
+        memcpy(&bits, &peak, sizeof bits);
+        if (bits < CUBEMMI_LEAST_PEAK || bits > CUBEMMI_LARGEST_PEAK) {
+            memset(groups->codes, 0, sizeof groups->codes);
+            CUBEMMI_ISA(sum_codes)(groups, bits ? 0x7FC00000 : 0, bias);
+            continue;
+        }
+        const CUBEMMI_VECTOR scale = CUBEMMI_ISA(divide)(peak, CUBEMMI_ISA(splat)(127));
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < CUBEMMI_GROUP / CUBEMMI_LANES; i++) group[i] = CUBEMMI_ISA(divide)(group[i], scale);
+        CUBEMMI_ISA(store_codes)(groups->codes, group);
+        memcpy(&bits, &scale, sizeof bits);
+        CUBEMMI_ISA(sum_codes)(groups, bits, bias);
+    }
+}
+
+/* Makes panels of codes from rows of bytes that cross the lines, four whole rows at a time. */
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(interleave_rows)(const char *row, int64_t stride, int depth, int cols,
+                                                          const cubemmi_panels *panels) {
+    const cubemmi_panels own = *panels; /* which the stores cannot be taken to change */
+    for (int k = 0; k < depth; k += 4, row = cubemmi_advance(row, 4 * stride)) {
+        char *panel = own.words + k / 4 * own.width;
+        for (int col = 0; col < cols; col += own.cols, panel += own.stride) {
+            cubemmi_prefetch_lines((uintptr_t)row + (uintptr_t)(8 * stride + col), (uintptr_t)stride, 4);
+            for (int i = 0; i < own.cols; i += CUBEMMI_LANES) {
+                const int count = cubemmi_min(cols - col - i, CUBEMMI_LANES);
+                const CUBEMMI_VECTOR words =
+                    count == CUBEMMI_LANES
+                        ? CUBEMMI_CALL(load_across, CUBEMM_I8, CUBEMM_I8, row + col + i, CUBEMMI_LANES, stride, 4)
+                    : count > 0 ? CUBEMMI_CALL(load_across, CUBEMM_I8, CUBEMM_I8, row + col + i, count, stride, 4)
+                                : CUBEMMI_ISA(constant)(0);
+                CUBEMMI_ISA(store)(CUBEMM_I32, panel + 4 * i, words, CUBEMMI_LANES);
+            }
+        }
+    }
+}
+#endif
+
+/* One group of weights stays in registers while all the rows of byte groups pass it. It has one scale, or two. */
+CUBEMMI_BODY void CUBEMMI_ISA(pass_rows)(cubemmi_unpacking format, bool has_dot, int parts, const CUBEMMI_CODES *codes,
+                                         const char *lhs, int64_t stride, int rows, CUBEMMI_VECTOR *sums) {
+    const int steps = CUBEMMI_GROUP_WORDS / parts;
+    const CUBEMMI_VECTOR *const end = sums + rows;
+    do {
+        const cubemmi_byte_group *const bytes = (const cubemmi_byte_group *)(const void *)lhs;
+        CUBEMMI_VECTOR total = CUBEMMI_ISA(constant)(0);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++) {
+            const CUBEMMI_VECTOR sum = CUBEMMI_ISA(broadcast)(CUBEMM_F32, &bytes->sums[parts - 1 + i]);
+            const CUBEMMI_VECTOR products = CUBEMMI_ISA(to_floats)(
+                CUBEMMI_CALL(dot_bytes, format, has_dot, codes->codes + i * steps, bytes->codes + 4 * i * steps, steps,
+                             format.bias ? sum : CUBEMMI_ISA(constant)(0)));
+            total = i ? CUBEMMI_ISA(multiply_add)(CUBEMM_F32, products, codes->scales[i], total)
+                      : CUBEMMI_ISA(multiply)(products, codes->scales[i]);
+            if (!format.bias) total = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, sum, codes->offsets[i], total);
+        }
+        *sums = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, total, CUBEMMI_ISA(broadcast)(CUBEMM_F32, &bytes->scale), *sums);
+        lhs = cubemmi_advance(lhs, stride);
+    } while (++sums < end);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_group)(cubemmi_unpacking format, int parts, const CUBEMMI_CODES *codes,
+                                          const cubemmi_code_pass *pass, int group, CUBEMMI_VECTOR *sums) {
+    const char *const lhs = pass->lhs + group * (int)sizeof(cubemmi_byte_group);
+#if defined(CUBEMMI_OPTIONAL_DOT)
+    if (!pass->has_dot) {
+        CUBEMMI_ISA(pass_rows)(format, false, parts, codes, lhs, pass->lhs_stride, pass->rows, sums);
+        return;
+    }
+#endif
+    CUBEMMI_ISA(pass_rows)(format, true, parts, codes, lhs, pass->lhs_stride, pass->rows, sums);
+}
+
+typedef void CUBEMMI_ISA(unpacker)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int group);
+
+/* Unpacks a chunk. With `sums`, it multiplies each group by the rows; without, it leaves them all in scratch memory. */
+CUBEMMI_BODY void CUBEMMI_ISA(pass_groups)(cubemmi_unpacking format, CUBEMMI_ISA(unpacker) * unpack,
+                                           const cubemmi_code_pass *given, CUBEMMI_SCRATCH *chunk,
+                                           CUBEMMI_VECTOR *sums) {
+    const cubemmi_code_pass pass = *given; /* which the stores cannot be taken to change */
+    const int panel_bytes = format.bytes * CUBEMMI_LANES / format.groups;
+    CUBEMMI_BLOCK block = {pass.words, 0, format.bytes % 4 == 0, CUBEMMI_ISA(constant)(0), CUBEMMI_ISA(constant)(0)};
+    for (int first = 0; first < pass.groups; first += format.groups, block.start += format.bytes) {
+        if (format.unit >= 0) block.unit = CUBEMMI_ISA(from_f16)(CUBEMMI_ISA(field)(&block, format.unit, 0, 16));
+        if (format.offset_unit >= 0)
+            block.offset_unit = CUBEMMI_ISA(from_f16)(CUBEMMI_ISA(field)(&block, format.offset_unit, 0, 16));
+        for (int group = first; group < first + format.groups; group++) {
+            const int at = 2 * group, halves = format.is_scaled_apart || format.has_halves;
+            CUBEMMI_CODES codes;
+            codes.scales[0] = format.is_scaled_apart ? chunk->scales[at] : block.unit;
+            codes.scales[1] = format.is_scaled_apart ? chunk->scales[at + 1] : block.unit;
+            codes.offsets[0] = codes.offsets[1] = block.offset_unit;
+            unpack(&codes, &block, group - first);
+            if (!sums) {
+                CUBEMMI_CPU_UNROLL
+                for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++)
+                    chunk->codes[group * CUBEMMI_GROUP_WORDS + i] = codes.codes[i];
+                chunk->factors[at] = codes.scales[0];
+                chunk->factors[at + 1] = codes.scales[halves];
+                if (format.offset_unit < 0) continue;
+                chunk->offsets[at] = codes.offsets[0];
+                chunk->offsets[at + 1] = codes.offsets[halves];
+                continue;
+            }
+            if (format.is_scaled_apart && !format.bias) {
+                codes.offsets[0] = CUBEMMI_ISA(multiply)(CUBEMMI_ISA(negated)(chunk->zeros[at]), codes.scales[0]);
+                codes.offsets[1] = CUBEMMI_ISA(multiply)(CUBEMMI_ISA(negated)(chunk->zeros[at + 1]), codes.scales[1]);
+            }
+            cubemmi_prefetch_lines(pass.ahead + (uintptr_t)(group * panel_bytes), CUBEMMI_CACHE_LINE_BYTES,
+                                   (panel_bytes + CUBEMMI_CACHE_LINE_BYTES - 1) / CUBEMMI_CACHE_LINE_BYTES);
+            if (format.has_halves || (format.is_scaled_apart && pass.has_halves))
+                CUBEMMI_ISA(pass_group)(format, 2, &codes, &pass, group, sums);
+            else
+                CUBEMMI_ISA(pass_group)(format, 1, &codes, &pass, group, sums);
+        }
+    }
+}
+
+#define CUBEMMI_DEFINE_PASS(TYPE, name, ...)                                                                          \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pass_##name)(const cubemmi_code_pass *pass, CUBEMMI_SCRATCH *chunk,      \
+                                                          CUBEMMI_VECTOR *sums) {                                     \
+        CUBEMMI_CALL(pass_groups, cubemmi_unpacking_of(CUBEMM_##TYPE, __VA_ARGS__), CUBEMMI_ISA(unpack_##name), pass, \
+                     chunk, sums);                                                                                    \
+    }
+CUBEMMI_UNPACKED_FORMATS(CUBEMMI_DEFINE_PASS)
+#undef CUBEMMI_DEFINE_PASS
+
+CUBEMMI_OUTLINED void CUBEMMI_ISA(pass)(const cubemmi_code_pass *pass, CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR *sums) {
+#define CUBEMMI_LIST_PASS(TYPE, name, ...) CUBEMMI_ISA(pass_##name),
+    static void (*const passes[])(const cubemmi_code_pass *, CUBEMMI_SCRATCH *,
+                                  CUBEMMI_VECTOR *) = {CUBEMMI_UNPACKED_FORMATS(CUBEMMI_LIST_PASS)};
+#undef CUBEMMI_LIST_PASS
+    passes[pass->format.index](pass, chunk, sums);
+}
+
+/* The values of one word of each line of an unpacked chunk. */
+CUBEMMI_BODY void CUBEMMI_ISA(widen_word)(cubemm_type type, const CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR word, int half,
+                                          CUBEMMI_VECTOR *values) {
+    if (cubemmi_is_fp8(type)) {
+        CUBEMMI_ISA(widen_fp8)(type, word, values);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) {
+            if (type == CUBEMM_E4M3) values[i] = CUBEMMI_ISA(multiply)(values[i], CUBEMMI_ISA(splat)(256));
+            values[i] = CUBEMMI_ISA(multiply)(values[i], chunk->scales[half]);
+        }
+        return;
+    }
+    CUBEMMI_CPU_UNROLL
+    for (uint32_t i = 0; i < 4; i++) {
+        const CUBEMMI_VECTOR codes = CUBEMMI_ISA(to_floats)(CUBEMMI_ISA(pick_bytes)(word, 0x80808000 + i));
+        values[i] = CUBEMMI_CALL(multiply_add, CUBEMM_F32, CUBEMMI_ISA(subtract)(codes, chunk->zeros[half]),
+                                 chunk->factors[half], chunk->offsets[half]);
+    }
+}
+
+/* Multiplies an unpacked chunk by up to `rows` rows of floats. Few rows have several sums each, to hide their latency.
+ * With no rows it stores the values, for which `sums` has rows that are `lhs_stride` apart. */
+CUBEMMI_BODY void CUBEMMI_ISA(pass_floats)(int rows, const cubemmi_code_pass *given, const CUBEMMI_SCRATCH *chunk,
+                                           CUBEMMI_VECTOR *sums) {
+    const cubemmi_code_pass pass = *given;
+    const CUBEMMI_VECTOR *const words =
+        pass.format.bias < 0 ? (const CUBEMMI_VECTOR *)(const void *)pass.words : chunk->codes;
+    const int ways = rows > 4 ? 1 : rows > 2 ? 2 : 4;
+    const uintptr_t step = (uintptr_t)pass.chunk_bytes * CUBEMMI_LANES / (CUBEMMI_PANEL_CHUNK / 4);
+    const char *lhs[CUBEMMI_CODE_TILE_ROWS];
+    CUBEMMI_VECTOR held[CUBEMMI_CODE_TILE_ROWS], values[4];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * ways; i++) {
+        lhs[i / ways] = pass.lhs + cubemmi_min(i / ways, pass.rows - 1) * pass.lhs_stride;
+        held[i] = CUBEMMI_ISA(idle_from)(CUBEMM_F32, CUBEMMI_ISA(constant)(0), pass.lines);
+    }
+    for (int word = 0; word < pass.groups * CUBEMMI_GROUP_WORDS; word++) {
+        cubemmi_prefetch_line(pass.ahead + (uintptr_t)word * step);
+        CUBEMMI_ISA(widen_word)(pass.type, chunk, words[word], word >> 2, values);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4 * rows; i++) {
+            CUBEMMI_VECTOR *const sum = &held[i % rows * ways + i / rows % ways];
+            *sum = CUBEMMI_CALL(multiply_add, CUBEMM_F32,
+                                CUBEMMI_ISA(broadcast)(CUBEMM_F32, lhs[i % rows] + 16 * (int64_t)word + i / rows * 4),
+                                values[i / rows], *sum);
+        }
+        if (rows) continue;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++)
+            CUBEMMI_ISA(store)(CUBEMM_F32, (char *)sums + (4 * word + i) * pass.lhs_stride, values[i], CUBEMMI_LANES);
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * ways; i++)
+        if (i / ways < pass.rows) sums[i / ways] = CUBEMMI_ISA(add)(CUBEMM_F32, sums[i / ways], held[i]);
+}
+
+/* All of the pass's rows of floats, or none, by its chunk. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_floats)(cubemmi_code_pass pass, CUBEMMI_SCRATCH *chunk,
+                                                                    CUBEMMI_VECTOR *sums) {
+    if (pass.format.bias >= 0) CUBEMMI_ISA(pass)(&pass, chunk, NULL);
+    if (!pass.rows) CUBEMMI_ISA(pass_floats)(0, &pass, chunk, sums);
+    for (; pass.rows > 4; pass.rows -= CUBEMMI_CODE_TILE_ROWS, sums += CUBEMMI_CODE_TILE_ROWS) {
+        CUBEMMI_ISA(pass_floats)(CUBEMMI_CODE_TILE_ROWS, &pass, chunk, sums);
+        pass.lhs = cubemmi_advance(pass.lhs, CUBEMMI_CODE_TILE_ROWS * pass.lhs_stride);
+    }
+    if (pass.rows > 2)
+        CUBEMMI_ISA(pass_floats)(4, &pass, chunk, sums);
+    else if (pass.rows == 2)
+        CUBEMMI_ISA(pass_floats)(2, &pass, chunk, sums);
+    else if (pass.rows == 1)
+        CUBEMMI_ISA(pass_floats)(1, &pass, chunk, sums);
+}
+
+/* A bit for each lane that is not finite. */
+CUBEMMI_BODY uint32_t CUBEMMI_ISA(find_unfinite)(CUBEMMI_VECTOR floats) {
+    return CUBEMMI_ISA(signs)(CUBEMMI_ISA(plus)(CUBEMMI_ISA(masked)(floats, 0x7F800000), 0x00800000));
+}
+
+/* Activations that could not be quantised have a scale of NaN, and products of codes and scales may overflow where
+ * those of values do not. So a sum that is not finite is made again from floats, whatever its neighbours are. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(mend)(const cubemmi_tile_args *args, cubemmi_code_pass pass, int row,
+                                                         int col, CUBEMMI_VECTOR *sum) {
+    const cubemmi_coded_block *const coded = args->coded;
+    const uint32_t lanes = CUBEMMI_ISA(find_unfinite)(*sum);
+    CUBEMMI_VECTOR mended = CUBEMMI_ISA(constant)(0);
+    float values[CUBEMMI_PANEL_CHUNK];
+    pass.rows = 1;
+    pass.lhs = (const char *)values;
+    for (int k = 0; k < args->depth; k += CUBEMMI_PANEL_CHUNK) {
+        CUBEMMI_ISA(load_chunk)(args, col, k, &pass);
+        cubemmi_decode_source(coded->lhs, coded->row + row, coded->k + k, pass.groups * CUBEMMI_GROUP, values);
+        CUBEMMI_ISA(multiply_floats)(pass, (CUBEMMI_SCRATCH *)(void *)args->scratch, &mended);
+    }
+    for (int i = 0; i < CUBEMMI_LANES; i++)
+        if (lanes >> i & 1) memcpy((char *)sum + 4 * i, (const char *)&mended + 4 * i, 4);
+}
+
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_panels)(const cubemmi_tile_args *args, bool in_bytes,
+                                                                    bool has_dot) {
+    CUBEMMI_SCRATCH *const chunk = (CUBEMMI_SCRATCH *)(void *)args->scratch;
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)(chunk + 1);
+    cubemmi_code_pass pass;
+    CUBEMMI_ISA(begin_passes)(args, &pass);
+    pass.has_dot = has_dot;
+    pass.rows = args->rows;
+    pass.lhs_stride = args->lhs_stride;
+    for (int col = 0; col < args->cols; col += CUBEMMI_LANES) {
+        pass.lines = cubemmi_min(args->cols - col, CUBEMMI_LANES);
+        for (int row = 0; row < args->rows; row++)
+            sums[row] = CUBEMMI_ISA(idle_from)(CUBEMM_F32, CUBEMMI_ISA(zero)(), pass.lines);
+        for (int k = 0; k < args->depth; k += CUBEMMI_PANEL_CHUNK) {
+            CUBEMMI_ISA(load_chunk)(args, col, k, &pass);
+            pass.lhs = args->lhs + (in_bytes ? k / CUBEMMI_GROUP * (int)sizeof(cubemmi_byte_group) : k * 4);
+            if (in_bytes)
+                CUBEMMI_ISA(pass)(&pass, chunk, sums);
+            else
+                CUBEMMI_ISA(multiply_floats)(pass, chunk, sums);
+        }
+        for (int row = 0; in_bytes && row < args->rows; row++)
+            if (CUBEMMI_ISA(find_unfinite)(sums[row]) & ((1U << pass.lines) - 1))
+                CUBEMMI_ISA(mend)(args, pass, row, col, &sums[row]);
+        CUBEMMI_ISA(finish_spilled)(CUBEMM_F32, &args->epilogue, sums, 0, args->rows, col, pass.lines);
+    }
+}
+
+/* The two tiles. Here `type` is that of lhs: f32, or i8 for byte groups. */
+CUBEMMI_BODY void CUBEMMI_ISA(codes)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                     const cubemmi_tile_args *args) {
+    (void)staged, (void)tile;
+    CUBEMMI_ISA(multiply_panels)(args, type == CUBEMM_I8, false);
+}
+
+/* Decodes a block to panels of f32, for a register tile. */
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(decode_panels)(const cubemmi_tile_args *args,
+                                                                             const cubemmi_panels *panels) {
+    cubemmi_code_pass pass;
+    CUBEMMI_ISA(begin_passes)(args, &pass);
+    pass.lhs_stride = panels->width;
+    for (int col = 0; col < args->cols; col += CUBEMMI_LANES) {
+        char *const target = panels->words + col / panels->cols * panels->stride + col % panels->cols * 4;
+        for (int k = 0; k < args->depth; k += CUBEMMI_PANEL_CHUNK) {
+            CUBEMMI_ISA(load_chunk)(args, col, k, &pass);
+            CUBEMMI_CALL(multiply_floats, pass, (CUBEMMI_SCRATCH *)(void *)args->scratch,
+                         (CUBEMMI_VECTOR *)(void *)(target + k * panels->width));
+        }
+    }
+}
+
+#undef CUBEMMI_OPTIONAL_DOT
+#undef CUBEMMI_LOADS_BYTES
+#undef CUBEMMI_SCRATCH
+#undef CUBEMMI_CODES
+#undef CUBEMMI_BLOCK
+#undef CUBEMMI_LANES
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_WITH_ISA
+#undef CUBEMMI_ISA
+#define cubemmi_neon_dot_codes cubemmi_neon_codes
+#endif
+
+/* ======== src/cpu/isa/neon_mma.h ======== */
+
+/* Arm's matrix instructions for bytes and bf16: what mma.inc needs of a unit.
+ *
+ * Each multiplies two rows by two columns, over 8 bytes of K, and a vector holds either pair. 24 of them make a step of
+ * 12 rows by 8 columns. */
+
+#if CUBEMMI_HAS_NEON
+enum { CUBEMMI_ROW_PAIRS = 6, CUBEMMI_COLUMN_PAIRS = 4, CUBEMMI_STEPS_PER_LOOK = 16 };
+
+/* The lesser of each lane and the rank of a float, or with bf16 of each half. */
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_mma_least_ranks(cubemm_type type, uint32x4_t least, uint32x4_t floats) {
+    const uint16x8_t halves = (uint16x8_t)floats;
+    if (type == CUBEMM_F32) return vminq_u32(least, vsubq_u32(vaddq_u32(floats, floats), vdupq_n_u32(1)));
+    return (uint32x4_t)vminq_u16((uint16x8_t)least, vsubq_u16(vaddq_u16(halves, halves), vdupq_n_u16(1)));
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_mma_greatest_doubled(uint32x4_t greatest, uint32x4_t floats) {
+    return vmaxq_u32(greatest, vaddq_u32(floats, floats));
+}
+
+CUBEMMI_FOLDED bool cubemmi_neon_mma_rounds_to_nearest(void) {
+    uint64_t control;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(control));
+    return (control >> 22 & 3) == 0;
+}
+
+/* Puts a panel's rows of words, which fill whole steps, in the instruction's order. */
+CUBEMMI_FOLDED void cubemmi_neon_mma_arrange_steps(const cubemmi_mma_form *form, char *panel, int steps) {
+    (void)form;
+    for (uint32x4_t *words = (uint32x4_t *)(void *)panel; steps > 0; steps--, words += CUBEMMI_COLUMN_PAIRS) {
+        const uint32x4_t a = words[0], b = words[1], c = words[2], d = words[3];
+        words[0] = vzip1q_u32(a, c);
+        words[1] = vzip2q_u32(a, c);
+        words[2] = vzip1q_u32(b, d);
+        words[3] = vzip2q_u32(b, d);
+    }
+}
+
+/* The floats that an arranged panel was packed from, at `k` and from column `col` on. */
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_mma_restore(const cubemmi_mma_form *form, const char *panel, int steps, int k,
+                                                   int col) {
+    const uint32x4_t *const words = (const uint32x4_t *)(const void *)panel + k / 4 * CUBEMMI_COLUMN_PAIRS + col / 2;
+    const uint32x4_t pairs = k & 2 ? vuzp2q_u32(words[0], words[1]) : vuzp1q_u32(words[0], words[1]);
+    (void)form, (void)steps;
+    return k & 1 ? vandq_u32(pairs, vdupq_n_u32(0xFFFF0000)) : vshlq_n_u32(pairs, 16);
+}
+
+/* Readies a strip whose rows are `bytes` long, for so many columns. Rows that are missing repeat the last. */
+CUBEMMI_FOLDED void cubemmi_neon_mma_stage_strip(const cubemmi_mma_form *form, cubemmi_strip *strip, int bytes,
+                                                 int cols, char *room) {
+    (void)form, (void)cols;
+    for (int pair = 0; pair < CUBEMMI_ROW_PAIRS; pair++) {
+        const char *const upper = strip->data + cubemmi_min(2 * pair, strip->rows - 1) * strip->stride;
+        const char *const lower = strip->data + cubemmi_min(2 * pair + 1, strip->rows - 1) * strip->stride;
+        uint64x2_t *target = (uint64x2_t *)(void *)room + pair;
+        for (int at = 0; at < bytes; at += 16, target += 2 * CUBEMMI_ROW_PAIRS) {
+            const uint64x2_t a = (uint64x2_t)cubemmi_neon_load_bytes(upper + at, cubemmi_min(bytes - at, 16)),
+                             b = (uint64x2_t)cubemmi_neon_load_bytes(lower + at, cubemmi_min(bytes - at, 16));
+            target[0] = vzip1q_u64(a, b);
+            target[CUBEMMI_ROW_PAIRS] = vzip2q_u64(a, b);
+        }
+    }
+    strip->data = room;
+}
+
+/* Only unsigned bytes can multiply signed ones, so for the reverse the sums come out transposed. */
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_mma_accumulate(cubemm_type lhs, cubemm_type rhs, uint32x4_t a, uint32x4_t b,
+                                                      uint32x4_t c) {
+    if (lhs == CUBEMM_BF16)
+        CUBEMMI_NEON_ACCUMULATE("0x6E40EC00", c, a, b); /* bfmmla */
+    else if (lhs == rhs && lhs == CUBEMM_I8)
+        CUBEMMI_NEON_ACCUMULATE("0x4E80A400", c, a, b); /* smmla */
+    else if (lhs == rhs)
+        CUBEMMI_NEON_ACCUMULATE("0x6E80A400", c, a, b); /* ummla */
+    else
+        CUBEMMI_NEON_ACCUMULATE("0x4E80AC00", c, lhs == CUBEMM_U8 ? a : b, lhs == CUBEMM_U8 ? b : a); /* usmmla */
+    return c;
+}
+
+CUBEMMI_FOLDED void cubemmi_neon_mma_tile(cubemm_type lhs, cubemm_type rhs, int pairs, const cubemmi_strip *strip,
+                                          const char *panel, int vectors, cubemmi_lookahead *ahead, char *target,
+                                          int64_t stride) {
+    const char *rows = strip->data;
+    uint32x4_t sums[CUBEMMI_ROW_PAIRS][CUBEMMI_COLUMN_PAIRS], columns[CUBEMMI_COLUMN_PAIRS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < pairs * CUBEMMI_COLUMN_PAIRS; i++) sums[i / 4][i % 4] = cubemmi_neon_zero();
+    for (int left = strip->steps; left > 0; left -= CUBEMMI_STEPS_PER_LOOK) {
+        (void)cubemmi_look_ahead(&ahead[0]);
+        (void)cubemmi_look_ahead(&ahead[1]);
+        for (int run = cubemmi_min(left, CUBEMMI_STEPS_PER_LOOK); run > 0; run--) {
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < CUBEMMI_COLUMN_PAIRS; j++) columns[j] = cubemmi_neon_load_here(panel + 16 * j);
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < pairs; i++) {
+                const uint32x4_t pair = cubemmi_neon_load_here(rows + 16 * i);
+                CUBEMMI_CPU_UNROLL
+                for (int j = 0; j < CUBEMMI_COLUMN_PAIRS; j++)
+                    sums[i][j] = cubemmi_neon_mma_accumulate(lhs, rhs, pair, columns[j], sums[i][j]);
+            }
+            rows = cubemmi_advance(rows, 16 * CUBEMMI_ROW_PAIRS);
+            panel = cubemmi_advance(panel, 16 * CUBEMMI_COLUMN_PAIRS);
+        }
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4 * pairs; i++) {
+        const int row = i / 2, vector = i % 2;
+        const uint32x4_t a = sums[row / 2][2 * vector], b = sums[row / 2][2 * vector + 1];
+        const uint64x2_t x = (uint64x2_t)a, y = (uint64x2_t)b;
+        const uint32x4_t words = lhs == CUBEMM_I8 && rhs == CUBEMM_U8
+                                     ? (row % 2 ? vuzp2q_u32(a, b) : vuzp1q_u32(a, b))
+                                     : (uint32x4_t)(row % 2 ? vzip2q_u64(x, y) : vzip1q_u64(x, y));
+        if (vector < vectors) cubemmi_neon_store(CUBEMM_I32, target + row * stride + 16 * vector, words, 4);
+    }
+}
+
+/* Stores the sums of a strip by a panel, as rows of so many vectors, and meanwhile follows two lookaheads. */
+static void cubemmi_neon_mma_multiply(const cubemmi_mma_form *form, const cubemmi_strip *strip, const char *panel,
+                                      int vectors, cubemmi_lookahead *ahead, char *sums, int64_t stride) {
+#define CUBEMMI_MULTIPLY_IF(L, R)                                                                                \
+    if (CUBEMMI_BUILDS_##L && form->lhs == CUBEMM_##L && form->rhs == CUBEMM_##R) {                              \
+        if (strip->rows > 8)                                                                                     \
+            cubemmi_neon_mma_tile(CUBEMM_##L, CUBEMM_##R, CUBEMMI_ROW_PAIRS, strip, panel, vectors, ahead, sums, \
+                                  stride);                                                                       \
+        else                                                                                                     \
+            cubemmi_neon_mma_tile(CUBEMM_##L, CUBEMM_##R, 4, strip, panel, vectors, ahead, sums, stride);        \
+    }
+    CUBEMMI_MULTIPLY_IF(BF16, BF16)
+    CUBEMMI_MULTIPLY_IF(I8, I8)
+    CUBEMMI_MULTIPLY_IF(U8, U8)
+    CUBEMMI_MULTIPLY_IF(I8, U8)
+    CUBEMMI_MULTIPLY_IF(U8, I8)
+#undef CUBEMMI_MULTIPLY_IF
+}
+
+#define CUBEMMI_TARGET_NEON_I8MM
+#define CUBEMMI_TARGET_NEON_BF16
+#define CUBEMMI_ISA(name) cubemmi_neon_##name
+#define CUBEMMI_UNIT(name) cubemmi_neon_mma_##name
+#define CUBEMMI_WITH_ISA
+
+/* ======== src/cpu/tile/mma.inc ======== */
+
+/* The tile of a matrix instruction, which mma.h explains. The including file defines CUBEMMI_ISA and CUBEMMI_WITH_ISA
+ * as for instance.inc, and CUBEMMI_UNIT(name) for the operations that neon_mma.h has. */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+#define CUBEMMI_LANES ((int)sizeof(CUBEMMI_VECTOR) / 4)
+
+/* The least and the greatest rank in each lane. */
+typedef struct CUBEMMI_UNIT(ranks) {
+    CUBEMMI_VECTOR least, greatest;
+} CUBEMMI_UNIT(ranks);
+
+CUBEMMI_BODY CUBEMMI_UNIT(ranks) CUBEMMI_UNIT(no_ranks)(void) {
+    const uint32_t ones = UINT32_MAX;
+    const CUBEMMI_UNIT(ranks) none = {CUBEMMI_ISA(broadcast)(CUBEMM_I32, &ones), CUBEMMI_ISA(zero)()};
+    return none;
+}
+
+CUBEMMI_BODY void CUBEMMI_UNIT(add_ranks)(cubemm_type type, CUBEMMI_UNIT(ranks) * ranks, CUBEMMI_VECTOR floats) {
+    ranks->least = CUBEMMI_UNIT(least_ranks)(type, ranks->least, floats);
+    if (type == CUBEMM_F32) ranks->greatest = CUBEMMI_UNIT(greatest_doubled)(ranks->greatest, floats);
+}
+
+CUBEMMI_BODY void CUBEMMI_UNIT(rank_lines)(cubemm_type type, CUBEMMI_UNIT(ranks) * ranks, const char *line,
+                                           int64_t stride, int lines, int bytes) {
+    const int size = (int)sizeof(CUBEMMI_VECTOR);
+    for (; lines > 0; lines--, line = cubemmi_advance(line, stride)) {
+        int at = 0;
+        for (; at + size <= bytes; at += size)
+            CUBEMMI_UNIT(add_ranks)(type, ranks, CUBEMMI_ISA(load)(CUBEMM_I32, line + at, CUBEMMI_LANES));
+        if (at < bytes) CUBEMMI_UNIT(add_ranks)(type, ranks, CUBEMMI_ISA(load_bytes)(line + at, bytes - at));
+    }
+}
+
+/* Of lines of the staged type. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA int CUBEMMI_UNIT(grade)(const cubemmi_mma_form *form, const char *line,
+                                                          int64_t stride, int lines, int bytes) {
+    CUBEMMI_UNIT(ranks) ranks = CUBEMMI_UNIT(no_ranks)();
+    uint32_t lanes[2][CUBEMMI_LANES], least = UINT32_MAX, greatest = 0;
+    if (cubemmi_word_type(form->lhs) != CUBEMM_F32) return 256;
+    if (!CUBEMMI_UNIT(rounds_to_nearest)()) return CUBEMMI_UNSAFE_GRADE;
+    if (form->terms.lhs)
+        CUBEMMI_UNIT(rank_lines)(CUBEMM_F32, &ranks, line, stride, lines, bytes);
+    else
+        CUBEMMI_UNIT(rank_lines)(CUBEMM_BF16, &ranks, line, stride, lines, bytes);
+    memcpy(lanes, &ranks, sizeof lanes);
+    for (int i = 0; i < CUBEMMI_LANES; i++) {
+        const uint32_t low = lanes[0][i] << 16 | 0xFFFF, high = lanes[0][i] | 0xFFFF;
+        const uint32_t own = form->terms.lhs ? lanes[0][i] : low < high ? low : high;
+        least = own < least ? own : least;
+        greatest = lanes[1][i] > greatest ? lanes[1][i] : greatest;
+    }
+    return cubemmi_grade_of(form, cubemmi_exponent_of_rank(least), (int)(greatest >> 24));
+}
+
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(arrange)(const cubemmi_mma_form *form, char *panel,
+                                                                        int depth, int cols) {
+    const int width = 4 * form->tile.n, steps = cubemmi_count_steps(form, depth);
+    const int rows = (depth * cubemmi_element_size(form->rhs) + 3) / 4;
+    const int grade = cols == form->tile.n ? CUBEMMI_UNIT(grade)(form, panel, 0, 1, rows * width)
+                                           : CUBEMMI_UNIT(grade)(form, panel, width, rows, 4 * cols);
+    memset(panel + rows * width, 0, (size_t)(steps * cubemmi_step_bytes(form) - rows * width));
+    CUBEMMI_UNIT(arrange_steps)(form, panel, steps);
+    memcpy(panel + cubemmi_place_of_grade(form, depth), &grade, sizeof grade);
+}
+
+/* Makes again those sums of `cols` columns of a panel, from `col` on, that are not safe. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(mend)(const cubemmi_mma_form *form, const cubemmi_tile_args *args,
+                                                          const char *lhs, int rows, const char *panel, int col,
+                                                          int cols, CUBEMMI_VECTOR *sums, int spacing) {
+    enum { TOGETHER = 8 };
+    const int size = cubemmi_element_size(form->lhs), steps = cubemmi_count_steps(form, args->depth);
+    CUBEMMI_UNIT(ranks) ranks = CUBEMMI_UNIT(no_ranks)();
+    uint32_t lanes[2][CUBEMMI_LANES];
+    for (int k = 0; k < args->depth; k++)
+        CUBEMMI_UNIT(add_ranks)(CUBEMM_F32, &ranks, CUBEMMI_UNIT(restore)(form, panel, steps, k, col));
+    memcpy(lanes, &ranks, sizeof lanes);
+    for (int first = 0; first < rows; first += TOGETHER) {
+        const char *line[TOGETHER];
+        CUBEMMI_VECTOR mended[TOGETHER];
+        uint32_t unsafe[TOGETHER], any = 0;
+        for (int i = 0; i < TOGETHER; i++) {
+            line[i] = lhs + cubemmi_min(first + i, rows - 1) * args->lhs_stride;
+            mended[i] = CUBEMMI_ISA(idle_from)(CUBEMM_F32, CUBEMMI_ISA(zero)(), cols);
+            const int grade = CUBEMMI_UNIT(grade)(form, line[i], 0, 1, args->depth * size);
+            unsafe[i] = 0;
+            for (int j = 0; j < cols; j++) {
+                const int own = cubemmi_grade_of(form, cubemmi_exponent_of_rank(lanes[0][j]), (int)(lanes[1][j] >> 24));
+                unsafe[i] |= (uint32_t)!cubemmi_are_safe(form, grade, own) << j;
+            }
+            any |= unsafe[i];
+        }
+        for (int k = 0; any && k < args->depth; k++) {
+            const CUBEMMI_VECTOR weights =
+                CUBEMMI_ISA(idle_from)(CUBEMM_F32, CUBEMMI_UNIT(restore)(form, panel, steps, k, col), cols);
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < TOGETHER; i++) {
+                const uint8_t *const value = (const uint8_t *)line[i] + k * size;
+                const uint32_t bits = size == 2 ? cubemmi_read_16(value, 2) << 16 : cubemmi_read_32(value, 4);
+                mended[i] = CUBEMMI_CALL(multiply_add, CUBEMM_F32, CUBEMMI_ISA(broadcast)(CUBEMM_I32, &bits), weights,
+                                         mended[i]);
+            }
+        }
+        for (int i = 0; any && i < cubemmi_min(rows - first, TOGETHER); i++)
+            for (int j = 0; j < cols; j++)
+                if (unsafe[i] >> j & 1)
+                    memcpy((char *)&sums[(first + i) * spacing] + 4 * j, (const char *)&mended[i] + 4 * j, 4);
+    }
+}
+
+/* A tile's sums, which are two vectors wide unless its columns need only one. */
+CUBEMMI_BODY void CUBEMMI_UNIT(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                       int row, int rows, int col, int cols) {
+    const int vectors = cols > CUBEMMI_LANES ? 2 : 1;
+    int done = 0;
+    for (; cols == 2 * CUBEMMI_LANES && done + 4 <= rows; done += 4) {
+        CUBEMMI_VECTOR some[8];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i++) some[i] = sums[2 * done + i];
+        CUBEMMI_ISA(finish)(word, epilogue, some, cubemmi_tile_shape_of(4, 2, 4, CUBEMMI_LANES), row + done, col);
+    }
+    if (done == rows) return;
+    for (int i = (done + 1) * vectors - 1; i < rows * vectors; i += vectors)
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], cols - (vectors - 1) * CUBEMMI_LANES);
+    CUBEMMI_ISA(finish_spilled)(word, epilogue, sums + done * vectors, row + done, rows - done, col, cols);
+}
+
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(multiply_strips)(const cubemmi_mma_form *form,
+                                                                     const cubemmi_tile_args *args) {
+    const cubemmi_tile_epilogue *const epilogue = &args->epilogue;
+    const bool is_plain = !epilogue->coefficients->has_alpha && !epilogue->coefficients->has_beta && !epilogue->bias;
+    const int bytes = args->depth * cubemmi_element_size(form->lhs);
+    const int64_t place_of_grade = cubemmi_place_of_grade(form, args->depth);
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)args->scratch;
+    for (int row = 0; row < args->rows; row += form->tile.m) {
+        const char *const lhs = args->lhs + row * args->lhs_stride;
+        cubemmi_strip strip = {lhs, args->lhs_stride, 0, cubemmi_min(args->rows - row, form->tile.m),
+                               cubemmi_count_steps(form, args->depth)};
+        CUBEMMI_UNIT(stage_strip)(form, &strip, bytes, args->cols, args->scratch + cubemmi_mma_sum_bytes(form));
+        const int lhs_grade = CUBEMMI_UNIT(grade)(form, lhs, args->lhs_stride, strip.rows, bytes);
+        const char *panel = args->rhs;
+        for (int col = 0; col < args->cols;
+             col += form->tile.n, panel = cubemmi_advance(panel, args->rhs_tile_stride)) {
+            const int cols = cubemmi_min(args->cols - col, form->tile.n), vectors = cols > CUBEMMI_LANES ? 2 : 1;
+            const cubemmi_matrix out = {epilogue->out + row * epilogue->out_stride + col * 4, CUBEMM_I32,
+                                        epilogue->out_stride, 4};
+            cubemmi_lookahead ahead[2] = {*args->ahead, *args->ahead};
+            int rhs_grade;
+            memcpy(&rhs_grade, panel + place_of_grade, sizeof rhs_grade);
+            cubemmi_set_prefetch(&ahead[1], out, strip.rows, cols);
+            const bool is_safe = cubemmi_are_safe(form, lhs_grade, rhs_grade);
+            const bool is_direct = is_plain && is_safe && strip.rows == form->tile.m && cols == form->tile.n;
+            CUBEMMI_UNIT(multiply)
+            (form, &strip, panel, vectors, ahead, is_direct ? out.data : (char *)sums,
+             is_direct ? out.row_stride : vectors * (int64_t)sizeof *sums);
+            *args->ahead = ahead[0];
+            for (int i = 0; !is_safe && i < vectors; i++) CUBEMMI_UNIT(mend)
+            (form, args, lhs, strip.rows, panel, i * CUBEMMI_LANES,
+             cubemmi_min(cols - i * CUBEMMI_LANES, CUBEMMI_LANES), sums + i, vectors);
+            if (is_direct) continue;
+            if (cubemmi_word_type(form->lhs) == CUBEMM_F32)
+                CUBEMMI_UNIT(finish)(CUBEMM_F32, epilogue, sums, row, strip.rows, col, cols);
+            else if (CUBEMMI_BUILDS_I8)
+                CUBEMMI_UNIT(finish)(CUBEMM_I32, epilogue, sums, row, strip.rows, col, cols);
+        }
+    }
+}
+
+/* `type` is that of rhs, and `staged` that of lhs. */
+CUBEMMI_BODY void CUBEMMI_UNIT(mma)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                    const cubemmi_tile_args *args) {
+    const cubemmi_mma_form form = {staged, type, {0, 0}, tile};
+    CUBEMMI_UNIT(multiply_strips)(&form, args);
+}
+
+#undef CUBEMMI_LANES
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_UNIT
+#undef CUBEMMI_WITH_ISA
+#undef CUBEMMI_ISA
+#define cubemmi_neon_i8mm_mma cubemmi_neon_mma_mma
+#define cubemmi_neon_bf16_mma cubemmi_neon_mma_mma
+
+static CUBEMMI_MAYBE_UNUSED const cubemmi_mma_unit cubemmi_neon_unit = {5, cubemmi_neon_mma_arrange, NULL};
+#endif
+
 /* ======== src/cpu/isa/portable.h ======== */
 
 /* The portable twin: a vector of one lane, in plain C. Every instruction set defines these same operations, and
@@ -14122,6 +17697,7 @@ CUBEMMI_FOLDED void cubemmi_portable_transpose(cubemm_type type, cubemmi_portabl
  *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
  *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
+ *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -14554,13 +18130,64 @@ static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_args *args) 
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
+#if defined(CUBEMMI_BY_LANE)
+
+/* ======== src/cpu/tile/lanes.inc ======== */
+
+/* Two parts of register.inc, for a set that multiplies by one lane of a vector and so need not broadcast. */
+
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
+                                            CUBEMMI_VECTOR *sums, int vectors) {
+    const CUBEMMI_VECTOR factor = CUBEMMI_ISA(load_lane)(staged, lhs);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_ISA_TILE(accumulate_lane)(staged, factor, 0, row[j], sums[j]);
+}
+
+/* A vector of each row of lhs serves several steps. With 24 sums and two vectors of rhs, that fills 32 registers. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = (int)sizeof *sums;
+    CUBEMMI_VECTOR factors[CUBEMMI_MAX_TILE_ROWS], pair[2];
+    CUBEMMI_CPU_UNROLL
+    for (int index = 0; index < 4 * vectors; index++) {
+        const int lane = index / vectors % lanes, j = index % vectors;
+        if (lane == 0 && j == 0) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < rows; i++) factors[i] = CUBEMMI_ISA(load_here)(at->lhs + at->row_offsets[i]);
+            at->lhs = cubemmi_advance(at->lhs, size);
+        }
+        if (j % 2 == 0) {
+            pair[0] = CUBEMMI_ISA(load_here)(at->rhs + index * size);
+            pair[1] = CUBEMMI_ISA(load_here)(at->rhs + (index + 1) * size);
+        }
+        if (j == 0)
+            cubemmi_prefetch_line((uintptr_t)at->rhs + (uintptr_t)(index * size + CUBEMMI_PANEL_PREFETCH_BYTES));
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i * vectors + j] =
+                CUBEMMI_ISA_TILE(accumulate_lane)(staged, factors[i], lane, pair[j % 2], sums[i * vectors + j]);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * vectors * size);
+}
+#else
+/* Adds one word of lhs times a row of rhs to a row of sums. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
+                                            CUBEMMI_VECTOR *sums, int vectors) {
+    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
+    const bool is_used_once = vectors == 1 && sizeof *sums == 64 && cubemmi_is_float_word(staged);
+    const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(cubemmi_word_type(staged), lhs);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++)
+        sums[j] = is_used_once ? CUBEMMI_ISA(multiply_add)(staged, factor, row[j], sums[j])
+                               : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
+}
+#endif
+
 /* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
                                                   int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
-    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
@@ -14570,15 +18197,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) {
-            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
-            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
-                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
-        }
-    }
+    for (int i = 0; i < rows; i++)
+        CUBEMMI_ISA_TILE(add_row)(staged, at->lhs + at->row_offsets[i], row, sums + i * vectors, vectors);
     at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
@@ -14593,6 +18213,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_til
                       lanes > 1 && shape.rows <= 4, ahead);
 }
 
+#if !defined(CUBEMMI_BY_LANE)
 /* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
  */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
@@ -14608,6 +18229,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     }
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
+#endif
 
 /* All of a block's K, for one tile. A full one has the most sums that its registers hold. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_args *args,
@@ -14982,6 +18604,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_BY_LANE
 #undef CUBEMMI_PLANE_VEC
 #undef CUBEMMI_FLOAT_VECTORS
 #undef CUBEMMI_CONVERSIONS
@@ -15189,6 +18812,2174 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cu
 #undef CUBEMMI_WITH_ISA
 #undef CUBEMMI_ISA
 
+/* ======== src/cpu/isa/simd128.h ======== */
+
+/* WebAssembly's SIMD: the operations of portable.h on 16 bytes. It has no floating-point exceptions, and so needs no
+ * idle lanes. Bytes are staged as pairs of 16 bits. */
+
+#if CUBEMMI_HAS_SIMD128
+#include <wasm_simd128.h>
+
+/* Older compilers give these instructions the numbers of a draft. */
+#if defined(__wasm_relaxed_simd__) && __clang_major__ >= 17
+#define CUBEMMI_HAS_RELAXED_SIMD 1
+#else
+#define CUBEMMI_HAS_RELAXED_SIMD 0
+#endif
+
+typedef v128_t cubemmi_simd128_vector;
+
+CUBEMMI_FOLDED int cubemmi_simd128_lanes(cubemm_type type) {
+    return 16 / cubemmi_word_size(type);
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_zero(void) {
+    return wasm_i32x4_splat(0);
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_load(cubemm_type type, const char *source, int count) {
+    const int bytes = count * cubemmi_word_size(type);
+    if (bytes == 16) return wasm_v128_load(source);
+    if (bytes == 4) return wasm_v128_load32_zero(source);
+    const v128_t pair = wasm_v128_load64_zero(source);
+    return bytes == 8 ? pair : wasm_v128_load32_lane(source + 8, pair, 2);
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_idle_from(cubemm_type type, v128_t vector, int count) {
+    (void)type, (void)count;
+    return vector;
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_load_bytes(const char *source, int bytes) {
+    if (bytes % 4 == 0) return cubemmi_simd128_load(CUBEMM_I32, source, bytes / 4);
+    const cubemmi_few_bytes few = cubemmi_load_few_bytes(source, bytes);
+    return wasm_u64x2_make(few.low, few.high);
+}
+
+/* From words whose high halves are zero. A subnormal gets a leading 1, which is then taken off as a float. */
+CUBEMMI_FOLDED v128_t cubemmi_simd128_from_f16(v128_t words) {
+    const v128_t magnitude = wasm_v128_and(words, wasm_i32x4_splat(0x7FFF)), bias = wasm_i32x4_splat(112 << 23);
+    const v128_t one = wasm_v128_and(wasm_i32x4_lt(magnitude, wasm_i32x4_splat(0x400)), wasm_i32x4_splat(113 << 23));
+    const v128_t more = wasm_v128_and(wasm_i32x4_gt(magnitude, wasm_i32x4_splat(0x7BFF)), bias);
+    const v128_t bits = wasm_i32x4_add(wasm_i32x4_add(wasm_i32x4_shl(magnitude, 13), more), wasm_i32x4_max(bias, one));
+    return wasm_v128_or(wasm_f32x4_sub(bits, one), wasm_i32x4_shl(wasm_v128_xor(words, magnitude), 16));
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_widen(cubemm_type type, v128_t narrow) {
+    switch (type) {
+    case CUBEMM_F16: return cubemmi_simd128_from_f16(wasm_u32x4_extend_low_u16x8(narrow));
+    case CUBEMM_BF16: return wasm_i32x4_shl(wasm_u32x4_extend_low_u16x8(narrow), 16);
+    case CUBEMM_U16: return wasm_u32x4_extend_low_u16x8(narrow);
+    case CUBEMM_I8: return wasm_i16x8_extend_low_i8x16(narrow);
+    default: return wasm_u16x8_extend_low_u8x16(narrow);
+    }
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_load_along(cubemm_type type, cubemm_type staged, const char *source, int count) {
+    const v128_t bits = cubemmi_simd128_load_bytes(source, count * cubemmi_element_size(type));
+    return type == staged ? bits : cubemmi_simd128_widen(type, bits);
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_zip_bytes(v128_t a, v128_t b) {
+    return wasm_i8x16_shuffle(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_load_across(cubemm_type type, cubemm_type staged, const char *source, int count,
+                                                  int64_t stride, int lines) {
+    v128_t line[4];
+    if (cubemmi_k_group(staged) == 1) return cubemmi_simd128_load_along(type, staged, source, count);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++)
+        line[i] = i < cubemmi_min(lines, cubemmi_k_group(staged))
+                      ? cubemmi_simd128_load_bytes(source + i * stride, count * cubemmi_element_size(type))
+                      : cubemmi_simd128_zero();
+    if (type != staged) return cubemmi_simd128_widen(type, cubemmi_simd128_zip_bytes(line[0], line[1]));
+    if (cubemmi_k_group(staged) == 2) return wasm_i16x8_shuffle(line[0], line[1], 0, 8, 1, 9, 2, 10, 3, 11);
+    return cubemmi_simd128_zip_bytes(cubemmi_simd128_zip_bytes(line[0], line[2]),
+                                     cubemmi_simd128_zip_bytes(line[1], line[3]));
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_broadcast(cubemm_type type, const void *word) {
+    return cubemmi_word_size(type) == 8 ? wasm_v128_load64_splat(word) : wasm_v128_load32_splat(word);
+}
+
+CUBEMMI_FOLDED void cubemmi_simd128_store(cubemm_type type, char *target, v128_t vector, int count) {
+    const int bytes = count * cubemmi_word_size(type);
+    if (bytes == 16) wasm_v128_store(target, vector);
+    if (bytes & 8) wasm_v128_store64_lane(target, vector, 0);
+    if (bytes == 4) wasm_v128_store32_lane(target, vector, 0);
+    if (bytes == 12) wasm_v128_store32_lane(target + 8, vector, 2);
+}
+
+CUBEMMI_FOLDED void cubemmi_simd128_store_halves(cubemm_type type, char *target, v128_t vector) {
+    float floats[4];
+    uint16_t halves[4];
+    wasm_v128_store(floats, vector);
+    for (int i = 0; i < 4; i++)
+        halves[i] = type == CUBEMM_F16 ? cubemmi_round_to_f16(floats[i]) : cubemmi_round_to_bf16(floats[i]);
+    memcpy(target, halves, sizeof halves);
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_add(cubemm_type type, v128_t a, v128_t b) {
+    return type == CUBEMM_F32 ? wasm_f32x4_add(a, b) : type == CUBEMM_F64 ? wasm_f64x2_add(a, b) : wasm_i32x4_add(a, b);
+}
+
+/* A relaxed one is fused if the engine's CPU can do that. */
+CUBEMMI_FOLDED v128_t cubemmi_simd128_multiply_add(cubemm_type type, v128_t a, v128_t b, v128_t c) {
+#if CUBEMMI_HAS_RELAXED_SIMD
+    if (type == CUBEMM_F32) return wasm_f32x4_relaxed_madd(a, b, c);
+    if (type == CUBEMM_F64) return wasm_f64x2_relaxed_madd(a, b, c);
+#endif
+    const v128_t products = type == CUBEMM_F32   ? wasm_f32x4_mul(a, b)
+                            : type == CUBEMM_F64 ? wasm_f64x2_mul(a, b)
+                            : type == CUBEMM_I16 ? wasm_i32x4_dot_i16x8(a, b)
+                                                 : wasm_i32x4_mul(a, b);
+    return cubemmi_simd128_add(type, c, products);
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_accumulate(cubemm_type staged, v128_t a, v128_t b, v128_t c) {
+    return cubemmi_simd128_multiply_add(staged, a, b, c);
+}
+
+CUBEMMI_FOLDED void cubemmi_simd128_transpose(cubemm_type type, v128_t *square) {
+    v128_t next[4];
+    if (cubemmi_word_size(type) == 8) {
+        next[0] = wasm_i64x2_shuffle(square[0], square[1], 0, 2);
+        square[1] = wasm_i64x2_shuffle(square[0], square[1], 1, 3);
+        square[0] = next[0];
+        return;
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int round = 0; round < 2; round++) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 2; i++) {
+            next[2 * i] = wasm_i32x4_shuffle(square[i], square[2 + i], 0, 4, 1, 5);
+            next[2 * i + 1] = wasm_i32x4_shuffle(square[i], square[2 + i], 2, 6, 3, 7);
+        }
+        memcpy(square, next, sizeof next);
+    }
+}
+
+#define CUBEMMI_TARGET_SIMD128
+#define CUBEMMI_ISA(name) cubemmi_simd128_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_SIMD128
+#define CUBEMMI_CONVERSIONS(X) X(F16, F32) X(BF16, F32) X(I8, I16) X(U8, I16) X(U16, I32) X(I16, I16)
+#define CUBEMMI_FLOAT_VECTORS 2
+#define CUBEMMI_PLANE_VEC(name) cubemmi_simd128_##name
+
+/* ======== src/cpu/tile/instance.inc ======== */
+
+/* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
+ * The including file defines:
+ *
+ *     CUBEMMI_ISA(name)         that set's cubemmi_portable_name or cubemmi_avx2_name
+ *     CUBEMMI_WITH_ISA          its attribute
+ *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
+ *                               set packs for it
+ *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
+ *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
+ *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
+ *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
+ *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+
+#if !defined(CUBEMMI_ISA_TILE)
+#define CUBEMMI_ISA_TILE CUBEMMI_ISA
+
+/* ======== src/cpu/tile/epilogue.inc ======== */
+
+/* Readies a factor of `count` live lanes for sums whose other lanes are idle. Zero times infinity plus a quiet NaN is
+ * invalid on Arm alone, so the loops of x86 pay nothing. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(as_factor)(cubemm_type word, CUBEMMI_VECTOR vector, int count) {
+    return CUBEMMI_HAS_NEON ? CUBEMMI_ISA(idle_from)(word, vector, count) : vector;
+}
+
+/* The address of the next of a tile's vectors, which come row by row. */
+CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
+                                            cubemmi_tile_shape shape) {
+    if (index > 0 && index % shape.vectors == 0)
+        *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
+    return (char *)(uintptr_t)*row +
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+}
+
+CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
+    return index % shape.vectors + 1 < shape.vectors ? CUBEMMI_ISA(lanes)(word) : shape.live_lanes;
+}
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
+                                                   cubemmi_tile_shape shape) {
+    const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
+    const int count = CUBEMMI_ISA(live_lanes)(word, index, shape);
+    return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
+}
+
+/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
+ * that are not live must be idle. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      cubemmi_tile_shape shape, int row, int col) {
+    const cubemmi_coefficients *const coefficients = epilogue->coefficients;
+    const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
+    const int count = shape.rows * shape.vectors;
+    const char *out = epilogue->out + row * stride + offset;
+    if (coefficients->has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
+    }
+    if (coefficients->has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
+        const char *old = out;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(multiply_add, word, beta, CUBEMMI_CALL(load_next, word, &old, stride, i, shape), sums[i]);
+    }
+    if (epilogue->bias) {
+        const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
+                     CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                           const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *epilogue->coefficients;
+    cubemmi_tile_epilogue own = *epilogue;
+    own.coefficients = &coefficients;
+    for (int i = 0; i < vectors; i++) {
+        const int count = cubemmi_min(cols - i * lanes, lanes);
+        for (int row = 0; row < rows; row++) {
+            CUBEMMI_VECTOR sum = sums[row * vectors + i];
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_tile_shape_of(1, 1, 1, count), first + row, col + i * lanes);
+        }
+    }
+}
+
+/* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
+                                                                   const cubemmi_tile_epilogue *epilogue,
+                                                                   const CUBEMMI_VECTOR *sums, int row, int rows,
+                                                                   int col, int cols) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_F64 && word == CUBEMM_F64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I64 && word == CUBEMM_I64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
+}
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stream.inc ======== */
+
+/* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
+ *
+ * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
+ * one whole line of every part. The sums wait in scratch memory, vector by vector: long runs gain more than it
+ * costs if they outgrow the level-1 cache. */
+
+/* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_args *args,
+                                           int word, int parts, int spacing) {
+    for (int row = 0; row < at->rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++)
+            memcpy(&at->factors[row][i], args->lhs + row * args->lhs_stride + (word + i * spacing) * args->lhs_step,
+                   (size_t)cubemmi_word_size(staged));
+    }
+}
+
+/* Adds those words' products to the sums of some vectors of columns. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
+                                           const char *rhs, CUBEMMI_VECTOR *sums, int parts, int vectors, int count,
+                                           int lines) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
+    CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < parts * vectors; i++) {
+        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
+        if (i % vectors == 0)
+            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
+                                   cubemmi_k_group(staged));
+    }
+    for (int row = 0; row < rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++) {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, &at->factors[row][i]);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sums[j * rows + row] = sum[j];
+    }
+}
+
+/* All of K. Every column takes its terms in the same order. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
+                                              CUBEMMI_VECTOR *sums) {
+    const int cols = args->cols, parts = cubemmi_count_streams(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
+    const char *const rhs = args->rhs;
+    /* From this column, what lies ahead is in the next line. */
+    const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
+    cubemmi_stream_cursor at;
+    at.prefetch = 0;
+    at.rows = rows;
+    at.rhs_stride = args->rhs_stride;
+    at.rhs_spacing = spacing * rhs_step;
+    for (int pass = 0; pass < spacing; pass++) {
+        CUBEMMI_VECTOR *sum = sums;
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
+        at.prefetch = ahead * size;
+        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
+            if (col == turn) at.prefetch += rhs_step - whole * size;
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts,
+                         CUBEMMI_STREAM_VECTORS, lanes, group);
+        }
+        for (int col = whole; col < cols; col += lanes, sum += rows)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
+                         cubemmi_min(cols - col, lanes), group);
+    }
+    for (int word = spacing * parts; word * group < args->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, word, 1, 0);
+        for (int col = 0; col < cols; col += lanes)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
+                         1, 1, cubemmi_min(cols - col, lanes), args->depth - word * group);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                      const cubemmi_tile_args *args) {
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)args->scratch;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = args->rows, vectors = (args->cols + lanes - 1) / lanes;
+    const cubemm_type word = cubemmi_word_type(type);
+    (void)tile;
+    memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+    for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
+    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
+    for (int i = 0; i < vectors; i++)
+        CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
+                     cubemmi_min(args->cols - i * lanes, lanes));
+}
+
+/* ======== src/cpu/tile/square.inc ======== */
+
+/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
+ * rows of lhs pass it. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_args *args,
+                                           const CUBEMMI_VECTOR *square, int depth, int cols, int64_t step) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *args->epilogue.coefficients;
+    cubemmi_tile_epilogue epilogue = args->epilogue;
+    const char *lhs = args->lhs;
+    const int64_t stride = args->lhs_stride;
+    const int rows = args->rows;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
+    epilogue.coefficients = &coefficients;
+    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
+        CUBEMMI_VECTOR sum = start;
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
+            if (k < depth)
+                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), row, 0);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
+    const int lines = by_columns ? args->cols : args->depth, length = by_columns ? args->depth : args->cols;
+    const char *rhs = args->rhs;
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    /* A square that overhangs repeats the last line. */
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, rhs += i < lines ? args->rhs_stride : 0)
+        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
+    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
+    if (lines == lanes && length == lanes && args->lhs_step == size)
+        CUBEMMI_ISA(pass_square)(word, args, square, lanes, lanes, size);
+    else
+        CUBEMMI_ISA(pass_square)(word, args, square, args->depth, args->cols, args->lhs_step);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_args *args,
+                                                          bool by_columns) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(square_tile)(CUBEMM_F32, args, by_columns);
+    else if (CUBEMMI_BUILDS_F64)
+        CUBEMMI_ISA(square_tile)(CUBEMM_F64, args, by_columns);
+}
+
+/* ======== src/cpu/tile/pack.inc ======== */
+
+/* Packing converts the caller's elements into a stage, one square of words at a time. */
+
+/* Where in the stage the square lies that starts at this line and word of the caller's. */
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_args *args, int line, int word) {
+    const int row = args->transposes ? word : line,
+              vector = (args->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
+    const int64_t within = vector & (args->panel_vectors - 1);
+    return args->words + row * args->row_stride + (vector - within) * args->vector_stride +
+           within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
+}
+
+/* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args,
+                                                 const char *source, int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * args->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, args->line_stride, height)
+                               : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
+    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * args->row_stride, square[i], lanes);
+}
+
+/* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_args *args, const char *source, int count,
+                                                int lines) {
+    const int size = cubemmi_element_size(args->type);
+    CUBEMMI_VECTOR gathered;
+    if (args->element_stride != size) {
+        cubemmi_move_elements((char *)&gathered, size, source, args->element_stride, count, size);
+        source = (const char *)&gathered;
+    }
+    return args->across_k ? CUBEMMI_ISA(load_across)(args->type, args->staged, source, count, args->line_stride, lines)
+                          : CUBEMMI_ISA(load_along)(args->type, args->staged, source, count);
+}
+
+/* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
+                                               int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int lines = cubemmi_min(args->lines - line * height, lanes * height);
+    const int count = cubemmi_min(args->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    int rows = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
+    for (int i = 0; i < lines; i += height)
+        square[rows++] = CUBEMMI_ISA(gather)(args, source + i * args->line_stride, count, lines - i);
+    if (args->transposes) {
+        CUBEMMI_ISA(transpose)(type, square);
+        rows = (count + width - 1) / width;
+    }
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
+}
+
+/* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
+                                                  int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(args->lines - line, lanes);
+    const int count = cubemmi_min(args->length - word, lanes), rows = args->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source += i < lines ? args->line_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(type, source, count);
+    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
+}
+
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_args *args, const char *source,
+                                                              int height, int width, int line, int word) {
+    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, args, source, height, width, line, word);
+    else if (CUBEMMI_COPIES_I32)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, args, source, height, width, line, word);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *given,
+                                            int height, int width) {
+    const cubemmi_copy_args args = *given; /* which the stores cannot be taken to change */
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t word_stride = args.element_stride * width;
+    const bool contiguous = lanes * width == 1 || args.element_stride == cubemmi_element_size(type);
+    for (int line = 0; line * height < args.lines; line += lanes) {
+        const char *const source = args.elements + line * args.line_stride * height;
+        int word = 0;
+        if (contiguous && (line + lanes) * height <= args.lines)
+            for (; (word + lanes) * width <= args.length; word += lanes)
+                CUBEMMI_CALL(pack_whole_square, type, staged, &args, source + word * word_stride, height, width, line,
+                             word);
+        for (; lanes > 1 && contiguous && cubemmi_k_group(type) == 1 && word < args.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &args, source + word * word_stride, line, word);
+        for (; lanes > 1 && word * width < args.length; word += lanes)
+            CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args) {
+    const int group = cubemmi_k_group(staged);
+    if (group > 1 && args->across_k)
+        CUBEMMI_ISA(pack_squares)(type, staged, args, group, 1);
+    else
+        CUBEMMI_ISA(pack_squares)(type, staged, args, 1, group);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_args *args) {
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                            \
+    if (CUBEMMI_COPIES_##TYPE && args->type == CUBEMM_##TYPE && args->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, args);
+    CUBEMMI_PACK_IF(I32, I32)
+    CUBEMMI_PACK_IF(I64, I64)
+    CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
+#undef CUBEMMI_PACK_IF
+}
+
+/* ======== src/cpu/tile/unpack.inc ======== */
+
+/* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_args *args, char *target,
+                                       CUBEMMI_VECTOR vector, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
+    CUBEMMI_VECTOR narrowed;
+    const bool whole = args->element_stride == size && (size > 2 || count == lanes);
+    if (size == 2 && count < lanes)
+        vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
+    if (size == 2)
+        CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
+    else
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
+    if (!whole) cubemmi_move_elements(target, args->element_stride, (const char *)&narrowed, size, count, size);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_args args) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    for (int line = 0; line < args.lines; line += lanes) {
+        for (int word = 0; word < args.length; word += lanes) {
+            const int lines = cubemmi_min(args.lines - line, lanes), count = cubemmi_min(args.length - word, lanes);
+            const int rows = args.transposes ? count : lines;
+            const char *const source = CUBEMMI_ISA(locate)(type, &args, line, word);
+            char *const target = args.elements + line * args.line_stride + word * args.element_stride;
+            CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < lanes; i++)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * args.row_stride, lanes)
+                                     : CUBEMMI_ISA(zero)();
+            if (args.transposes) CUBEMMI_ISA(transpose)(type, square);
+            for (int i = 0; i < lines; i++)
+                CUBEMMI_ISA(deliver)(type, &args, target + i * args.line_stride, square[i], count);
+        }
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_args *args) {
+    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *args);
+    else if (CUBEMMI_COPIES_F16 && args->type == CUBEMM_F16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *args);
+    else if (CUBEMMI_COPIES_BF16 && args->type == CUBEMM_BF16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *args);
+    else if (CUBEMMI_COPIES_I32)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *args);
+}
+#endif
+#endif
+
+/* ======== src/cpu/tile/register.inc ======== */
+
+/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
+ * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
+
+#if defined(CUBEMMI_BY_LANE)
+
+/* ======== src/cpu/tile/lanes.inc ======== */
+
+/* Two parts of register.inc, for a set that multiplies by one lane of a vector and so need not broadcast. */
+
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
+                                            CUBEMMI_VECTOR *sums, int vectors) {
+    const CUBEMMI_VECTOR factor = CUBEMMI_ISA(load_lane)(staged, lhs);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_ISA_TILE(accumulate_lane)(staged, factor, 0, row[j], sums[j]);
+}
+
+/* A vector of each row of lhs serves several steps. With 24 sums and two vectors of rhs, that fills 32 registers. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = (int)sizeof *sums;
+    CUBEMMI_VECTOR factors[CUBEMMI_MAX_TILE_ROWS], pair[2];
+    CUBEMMI_CPU_UNROLL
+    for (int index = 0; index < 4 * vectors; index++) {
+        const int lane = index / vectors % lanes, j = index % vectors;
+        if (lane == 0 && j == 0) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < rows; i++) factors[i] = CUBEMMI_ISA(load_here)(at->lhs + at->row_offsets[i]);
+            at->lhs = cubemmi_advance(at->lhs, size);
+        }
+        if (j % 2 == 0) {
+            pair[0] = CUBEMMI_ISA(load_here)(at->rhs + index * size);
+            pair[1] = CUBEMMI_ISA(load_here)(at->rhs + (index + 1) * size);
+        }
+        if (j == 0)
+            cubemmi_prefetch_line((uintptr_t)at->rhs + (uintptr_t)(index * size + CUBEMMI_PANEL_PREFETCH_BYTES));
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i * vectors + j] =
+                CUBEMMI_ISA_TILE(accumulate_lane)(staged, factors[i], lane, pair[j % 2], sums[i * vectors + j]);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * vectors * size);
+}
+#else
+/* Adds one word of lhs times a row of rhs to a row of sums. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
+                                            CUBEMMI_VECTOR *sums, int vectors) {
+    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
+    const bool is_used_once = vectors == 1 && sizeof *sums == 64 && cubemmi_is_float_word(staged);
+    const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(cubemmi_word_type(staged), lhs);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++)
+        sums[j] = is_used_once ? CUBEMMI_ISA(multiply_add)(staged, factor, row[j], sums[j])
+                               : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
+}
+#endif
+
+/* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                  int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) {
+        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
+        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
+        if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+            cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++)
+        CUBEMMI_ISA_TILE(add_row)(staged, at->lhs + at->row_offsets[i], row, sums + i * vectors, vectors);
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
+    at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
+}
+
+/* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                 cubemmi_tile_shape shape) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), row_bytes = shape.vectors * lanes * cubemmi_word_size(staged);
+    uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    if (row_bytes > CUBEMMI_CACHE_LINE_BYTES) ahead = cubemmi_opaque(ahead); /* one sum serves all its lines */
+    CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
+                      lanes > 1 && shape.rows <= 4, ahead);
+}
+
+#if !defined(CUBEMMI_BY_LANE)
+/* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
+ */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged), row_bytes = vectors * lanes * size;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        cubemmi_tile_cursor step = *at;
+        step.rhs += i * row_bytes;
+        CUBEMMI_CALL_TILE(register_step, staged, &step, sums, rows, vectors, lanes, true,
+                          (uintptr_t)step.rhs + CUBEMMI_PANEL_PREFETCH_BYTES);
+        at->lhs = cubemmi_advance(at->lhs, size);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
+}
+#endif
+
+/* All of a block's K, for one tile. A full one has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_args *args,
+                                                  cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
+                                                  cubemmi_tile_shape shape, bool is_full) {
+    const int rows = shape.rows, vectors = shape.vectors;
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    const bool is_narrow = lanes > 1 && lanes * size < 64;
+    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    /* A wide tile uses rhs up faster, so it looks ahead more often. */
+    const int prefetch_interval =
+        (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
+    const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
+    for (int steps = (args->depth + cubemmi_k_group(staged) - 1) / cubemmi_k_group(staged); steps > 0;) {
+        int run = lanes > 1 && cubemmi_look_ahead(args->ahead) ? cubemmi_min(steps, prefetch_interval) : steps;
+        steps -= run;
+        for (; is_full && in_panel && run >= 4; run -= 4)
+            CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
+        for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < unrolled; i++) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
+        }
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
+    }
+}
+
+/* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_args *args,
+                                                  cubemmi_tile_cursor at, const cubemmi_word *starts,
+                                                  cubemmi_tile_shape shape, bool is_full, int row, int col) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
+    const cubemmi_tile_epilogue *const epilogue = &args->epilogue;
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = cubemmi_k_group(staged) == 4
+                      ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                      : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
+    if (is_full && args->prefetches_out) { /* each line that the next tile will write */
+        const uintptr_t next =
+            (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
+        CUBEMMI_CPU_UNROLL
+        for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+            cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
+    }
+    CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
+    if (is_full || (lanes > 1 && cubemmi_is_float_word(staged))) {
+        CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
+    } else {
+        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++) spilled[i] = sums[i];
+        CUBEMMI_CALL(finish_spilled, word, epilogue, spilled, row, shape.live_rows, col,
+                     (shape.vectors - 1) * lanes + shape.live_lanes);
+    }
+}
+
+/* ======== src/cpu/tile/run.inc ======== */
+
+/* Covering a block with register tiles: first the whole ones, then the strip of columns at the edge. */
+
+/* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
+ * that far below zero. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_args *args, int first, int rows,
+                                                cubemmi_word *starts) {
+    const uint32_t flipped_zeros = 0x80808080;
+    const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (args->depth + 3) / 4;
+    for (int row = 0; row < rows; row++) {
+        const char *const lhs = args->lhs + (first + row) * args->lhs_stride;
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
+        for (int i = 0; i < words; i += lanes) {
+            const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
+            sum = CUBEMMI_ISA_TILE(accumulate)(staged, factors, column, sum);
+        }
+        CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
+        for (int i = 0; i < lanes; i++) start -= shares[i];
+        memcpy(&starts[row], &start, sizeof start);
+    }
+}
+
+/* A run of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubemmi_tile_args *args,
+                                                 const cubemmi_tile_run *run, int rows, int vectors, bool at_edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
+    const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
+                                      at_edge ? run->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? args->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
+    }
+    for (int row = run->row; row < run->row + run->rows; row += shape.live_rows) {
+        if (cubemmi_k_group(staged) == 4 && args->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, args, row, shape.live_rows, starts);
+        at.lhs = args->lhs + row * args->lhs_stride;
+        at.rhs = run->rhs;
+        int col = run->col;
+        do {
+            CUBEMMI_ISA_TILE(register_tile)(staged, args, at, starts, shape, is_full, row, col);
+            at.rhs = cubemmi_advance(at.rhs, args->rhs_tile_stride);
+        } while (!at_edge && (col += width) < run->cols);
+    }
+}
+
+#if defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/float_runs.inc ======== */
+
+/* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
+ * all in one, gcc spills the registers of their loops. */
+
+/* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
+/* clang-format off */
+#if CUBEMMI_FLOAT_VECTORS == 2
+#define CUBEMMI_WIDER_RUNS(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
+#else
+#define CUBEMMI_WIDER_RUNS(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
+    X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
+#endif
+#define CUBEMMI_RUNS(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_RUNS(X)
+/* clang-format on */
+
+#define CUBEMMI_DEFINE_RUN(rows, vectors, at_edge)                                          \
+    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(run_##rows##_##vectors##_##at_edge)( \
+        cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run) {     \
+        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                       \
+            CUBEMMI_CALL(register_run, CUBEMM_F32, args, run, rows, vectors, at_edge);      \
+        else if (CUBEMMI_BUILDS_F64)                                                        \
+            CUBEMMI_CALL(register_run, CUBEMM_F64, args, run, rows, vectors, at_edge);      \
+    }
+CUBEMMI_RUNS(CUBEMMI_DEFINE_RUN)
+
+#define CUBEMMI_LIST_RUN(rows, vectors, at_edge) \
+    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(run_##rows##_##vectors##_##at_edge, word, args, run); break;
+
+/* `edge_vectors` is 0 for whole tiles. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_run)(cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run,
+                                         int rows, int edge_vectors) {
+    switch (edge_vectors * 8 + rows) {
+        CUBEMMI_RUNS(CUBEMMI_LIST_RUN)
+    default: break;
+    }
+}
+
+/* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_runs)(cubemm_type word, const cubemmi_tile_args *args, cubemmi_tile_run *whole,
+                                          const char *edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), left = args->cols - whole->cols;
+    const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
+    cubemmi_tile_run strip = {0, 0, 0, whole->cols, left, edge};
+    while (whole->cols && cubemmi_next_run(whole, args->rows, CUBEMMI_MAX_TILE_ROWS))
+        CUBEMMI_ISA(float_run)(word, args, whole, whole->height, 0);
+    while (left &&
+           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_run(&strip, args->rows, CUBEMMI_NARROW_TILE_ROWS)
+                                                 : cubemmi_next_run(&strip, args->rows, CUBEMMI_MAX_TILE_ROWS)))
+        CUBEMMI_ISA(float_run)(word, args, &strip, (strip.height + 1) & ~1, vectors);
+}
+
+#undef CUBEMMI_LIST_RUN
+#undef CUBEMMI_DEFINE_RUN
+#undef CUBEMMI_RUNS
+#undef CUBEMMI_WIDER_RUNS
+#endif
+
+/* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                             const cubemmi_tile_args *args) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
+    const int tiles = (int)((unsigned)args->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = args->rhs + tiles * args->rhs_tile_stride;
+    cubemmi_tile_run run = {0, 0, 0, 0, whole, args->rhs};
+    (void)type; /* it is the staged one */
+#if defined(CUBEMMI_FLOAT_VECTORS)
+    if (cubemmi_is_float_word(staged)) {
+        CUBEMMI_ISA(float_runs)(staged, args, &run, edge);
+        return;
+    }
+#endif
+    while (whole && cubemmi_next_run(&run, args->rows, tile.m)) {
+        if (run.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, tile.m, vectors, false);
+        else if (lanes == 1)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 1, vectors, false);
+        else if (run.height <= 2)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 2, vectors, false);
+        else if (run.height <= 4)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 4, vectors, false);
+        else
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 5, vectors, false);
+    }
+    for (int col = whole; col < args->cols; col += lanes) {
+        cubemmi_tile_run strip = {
+            0, 0, 0, col, cubemmi_min(args->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_run(&strip, args->rows, tile.m))
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+    }
+}
+#if defined(CUBEMMI_PLANE_VEC)
+
+/* ======== src/cpu/tile/plane_vec.inc ======== */
+
+/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
+ * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
+
+/* What is left of a sum's vector, for the set that adds up its lanes. */
+#define CUBEMMI_SHARE CUBEMMI_PLANE_VEC(vector)
+#if !defined(CUBEMMI_FOLD)
+#define CUBEMMI_FOLD(type, sum) (sum)
+#endif
+
+/* One vector along K, of which `count` elements are live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
+                                                   int64_t lhs_stride, const char *const *columns, int64_t offset,
+                                                   CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    const int group = cubemmi_k_group(staged);
+    CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR row =
+            CUBEMMI_CALL(load, cubemmi_word_type(type), lhs + i * lhs_stride, (count + group - 1) / group);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
+    }
+}
+
+/* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
+CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
+    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_k_group(type) == 1;
+}
+
+/* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
+ * that are `width` long. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int col,
+                                                   int spacing, CUBEMMI_SHARE *shares, int slot) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
+    const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
+    const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
+    const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
+    const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
+    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
+    const char *columns[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    /* A tile that overhangs repeats the last column. */
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++)
+        columns[j] = args->rhs + cubemmi_min(col + j * spacing, args->cols - 1) * args->rhs_stride;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+    /* Given offsets that it can see through, gcc keeps two pointers for each column. */
+    for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + prefetch_distance);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
+        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
+    }
+    if (CUBEMMI_ISA_TILE(masks_tail)(type) && tail)
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, end, sums, rows, cols, tail);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = CUBEMMI_FOLD(type, sums[i]);
+}
+
+/* Adds what is left of K after its whole vectors, where the tile did not. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int first,
+                                                   int cols, CUBEMMI_SHARE *shares, int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int group = cubemmi_k_group(staged), count = args->depth % tile.k;
+    const int64_t k = args->depth - count;
+    lhs += k / group * cubemmi_word_size(type);
+    for (int j = 0; j < cols; j++) {
+        const char *const rhs = args->rhs + (first + j) * args->rhs_stride + k * cubemmi_element_size(type);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * args->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
+            shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
+        }
+    }
+}
+
+/* One vector of the sums of the lanes of as many vectors. */
+CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_SHARE *shares) {
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(word);
+    CUBEMMI_SHARE square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = shares[i];
+    CUBEMMI_PLANE_VEC(transpose)(word, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = lanes - 1; i > 0; i--)
+        square[i & (i - 1)] = CUBEMMI_PLANE_VEC(add)(word, square[i & (i - 1)], square[i]);
+    return square[0];
+}
+
+/* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
+ *
+ * Each column of a tile lies in its own part of the block and goes on with its neighbour, so that memory is read in a
+ * few long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                  const cubemmi_tile_args *args, int row, int rows) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
+    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
+    const int part = args->cols / width * lanes;
+    const char *const lhs = args->lhs + row * args->lhs_stride;
+    CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
+    CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
+    for (int done = 0; done * wide < args->cols; done += lanes) {
+        const bool left_over = done == part;
+        const int first = left_over ? part * wide : done;
+        const int tiles = left_over ? (args->cols - first + wide - 1) / wide : lanes,
+                  spacing = left_over ? tiles : part;
+        for (int i = 0; i < tiles; i++)
+            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, args, lhs, rows, first + i, spacing, shares + i,
+                              tiles);
+        for (int at = 0, col = first; at < width && col < args->cols; at += lanes, col += left_over ? lanes : part) {
+            const int cols = cubemmi_min(args->cols - col, lanes);
+            const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
+            for (int i = cols; i < lanes; i++) {
+                CUBEMMI_CPU_UNROLL
+                for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && args->depth % tile.k)
+                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, args, lhs, rows, col, cols, shares + at, width);
+            for (int i = 0; i < rows; i++) {
+                sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
+                if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
+                (word, &args->epilogue, &sums[i], cubemmi_tile_shape_of(1, 1, 1, cols), row + i, col);
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type))
+                CUBEMMI_PLANE_VEC(finish_spilled)(word, &args->epilogue, sums, row, rows, col, cols);
+        }
+    }
+}
+
+/* `type` is that of rhs. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                              const cubemmi_tile_args *args) {
+    for (int row = 0, rows; row < args->rows; row += rows) {
+        const int left = args->rows - row;
+        rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
+        if (tile.m == 1 || rows == 1)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 1);
+        else if (rows == 2)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 2);
+        else if (rows == 3)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 3);
+        else
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 4);
+    }
+}
+
+#undef CUBEMMI_FOLD
+#undef CUBEMMI_SHARE
+#endif
+
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_BY_LANE
+#undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_FLOAT_VECTORS
+#undef CUBEMMI_CONVERSIONS
+#undef CUBEMMI_WITH_ISA
+#undef CUBEMMI_ISA
+#endif
+
+/* ======== src/cpu/isa/simd128_activation.h ======== */
+
+/* The operations of portable_activation.h in WebAssembly's SIMD. */
+
+#if CUBEMMI_HAS_SIMD128
+CUBEMMI_FOLDED v128_t cubemmi_simd128_splat(float value) {
+    return wasm_f32x4_splat(value);
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_subtract(v128_t a, v128_t b) {
+    return wasm_f32x4_sub(a, b);
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_multiply(v128_t a, v128_t b) {
+    return wasm_f32x4_mul(a, b);
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_divide(v128_t a, v128_t b) {
+    return wasm_f32x4_div(a, b);
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_at_most(v128_t a, v128_t bound) {
+    return wasm_f32x4_pmin(bound, a);
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_at_least(v128_t a, v128_t bound) {
+    return wasm_f32x4_pmax(bound, a);
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_within(v128_t a, float bound) {
+    return wasm_u32x4_min(wasm_i32x4_min(a, wasm_f32x4_splat(bound)), wasm_f32x4_splat(-bound));
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_if_above(v128_t a, v128_t b, v128_t then, v128_t otherwise) {
+    return wasm_v128_bitselect(then, otherwise, wasm_f32x4_gt(a, b));
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_nearest(v128_t a) {
+    return wasm_f32x4_nearest(a);
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_two_to(v128_t whole) {
+    return wasm_i32x4_shl(wasm_i32x4_add(wasm_i32x4_trunc_sat_f32x4(whole), wasm_i32x4_splat(127)), 23);
+}
+
+#define CUBEMMI_ISA(name) cubemmi_simd128_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_SIMD128
+
+/* ======== src/cpu/tile/curve.inc ======== */
+
+/* The built-in activations in f32, as problem/activation.h defines them. It is compiled once for each instruction set,
+ * whose file defines CUBEMMI_ISA and CUBEMMI_WITH_ISA as for instance.inc. Every element goes through the same
+ * instructions, wherever it lies, so none of them may overflow or be invalid for a value that has no use for it. */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+#define CUBEMMI_SPLAT CUBEMMI_ISA(splat)
+#define CUBEMMI_FOR_VECTORS(i) \
+    CUBEMMI_CPU_UNROLL         \
+    for (int i = 0; i < CUBEMMI_CURVE_VECTORS; i++)
+
+CUBEMMI_BODY void CUBEMMI_ISA(horner_step)(CUBEMMI_VECTOR *y, float term, const CUBEMMI_VECTOR *x) {
+    CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, y[i], x[i], CUBEMMI_SPLAT(term));
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(polynomial)(CUBEMMI_VECTOR *y, const float *terms, int count, const CUBEMMI_VECTOR *x) {
+    CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_SPLAT(terms[count - 1]);
+    for (int term = count - 2; term >= 0; term--) CUBEMMI_ISA(horner_step)(y, terms[term], x);
+}
+
+/* Multiplies y by the gate of x, and gives the curve's q. */
+CUBEMMI_BODY void CUBEMMI_ISA(apply_gate)(CUBEMMI_VECTOR *y, CUBEMMI_VECTOR *q, const cubemmi_curve *curve,
+                                          const CUBEMMI_VECTOR *x) {
+    /* A minimax fit of 2^t from -1/2 to 1/2, within 1e-7 of it. */
+    static const float terms[CUBEMMI_POWER_TERMS] = {
+        1, 0.693146978F, 0.240222421F, 0.0555073377F, 0.00967151478F, 0.00132647256F};
+    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), largest = CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER);
+    CUBEMMI_VECTOR bounded[CUBEMMI_CURVE_VECTORS], t[CUBEMMI_CURVE_VECTORS];
+    CUBEMMI_VECTOR whole[CUBEMMI_CURVE_VECTORS], power[CUBEMMI_CURVE_VECTORS];
+    CUBEMMI_FOR_VECTORS (i) {
+        bounded[i] = CUBEMMI_ISA(within)(x[i], CUBEMMI_FLAT_GATE);
+        q[i] = CUBEMMI_ISA(at_most)(CUBEMMI_ISA(multiply)(bounded[i], bounded[i]), CUBEMMI_SPLAT(CUBEMMI_CURVE_REACH));
+    }
+    CUBEMMI_ISA(polynomial)(t, curve->exponent, curve->terms, q);
+    CUBEMMI_FOR_VECTORS (i) {
+        t[i] = CUBEMMI_ISA(multiply)(t[i], bounded[i]);
+        /* A NaN is not below zero, whichever bound it was given. */
+        y[i] = CUBEMMI_ISA(if_above)(CUBEMMI_ISA(if_above)(zero, x[i], t[i], zero), largest, zero, y[i]);
+        t[i] = CUBEMMI_ISA(at_least)(CUBEMMI_ISA(at_most)(t[i], largest), CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER));
+        whole[i] = CUBEMMI_ISA(nearest)(t[i]);
+        t[i] = CUBEMMI_ISA(subtract)(t[i], whole[i]);
+    }
+    CUBEMMI_FOR_VECTORS (i) power[i] = CUBEMMI_SPLAT(terms[CUBEMMI_POWER_TERMS - 1]);
+    CUBEMMI_CPU_UNROLL
+    for (int term = CUBEMMI_POWER_TERMS - 2; term >= 0; term--) CUBEMMI_ISA(horner_step)(power, terms[term], t);
+    CUBEMMI_FOR_VECTORS (i)
+        y[i] = CUBEMMI_ISA(divide)(
+            y[i], CUBEMMI_ISA(multiply_add)(CUBEMM_F32, power[i], CUBEMMI_ISA(two_to)(whole[i]), CUBEMMI_SPLAT(1)));
+}
+
+/* y = f(x), or f'(x). */
+CUBEMMI_BODY void CUBEMMI_ISA(smooth)(CUBEMMI_VECTOR *y, const cubemmi_curve *curve, const CUBEMMI_VECTOR *x,
+                                      bool derivative) {
+    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1);
+    CUBEMMI_VECTOR q[CUBEMMI_CURVE_VECTORS], steepness[CUBEMMI_CURVE_VECTORS];
+    CUBEMMI_FOR_VECTORS (i) y[i] = derivative ? one : x[i];
+    CUBEMMI_ISA(apply_gate)(y, q, curve, x);
+    if (!derivative) return;
+    CUBEMMI_ISA(polynomial)(steepness, curve->steepness, curve->terms, q);
+    CUBEMMI_FOR_VECTORS (i) {
+        /* So far out the gate is flat, and x may be infinite. */
+        const CUBEMMI_VECTOR bounded =
+            CUBEMMI_CALL(if_above, x[i], CUBEMMI_SPLAT(CUBEMMI_LARGEST_POWER), zero,
+                         CUBEMMI_CALL(if_above, CUBEMMI_SPLAT(-CUBEMMI_LARGEST_POWER), x[i], zero, x[i]));
+        const CUBEMMI_VECTOR bell = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(subtract)(one, y[i]));
+        y[i] = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, CUBEMMI_ISA(multiply)(bounded, steepness[i]), bell, y[i]);
+    }
+}
+
+/* The same for a step. A NaN is above nothing, and so comes through. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(step)(float slope, CUBEMMI_VECTOR x, bool derivative) {
+    const CUBEMMI_VECTOR zero = CUBEMMI_SPLAT(0), one = CUBEMMI_SPLAT(1), below = CUBEMMI_SPLAT(slope);
+    if (derivative) return CUBEMMI_ISA(if_above)(x, zero, one, CUBEMMI_ISA(if_above)(one, x, below, x));
+    if (slope == 0) return CUBEMMI_ISA(if_above)(zero, x, zero, x);
+    return CUBEMMI_ISA(multiply)(x, CUBEMMI_ISA(if_above)(zero, x, below, one));
+}
+
+/* Vector i of a row that has `left` words. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_part)(const char *row, int i, int left) {
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_F32), count = cubemmi_min(left - i * lanes, lanes);
+    return count > 0 ? CUBEMMI_ISA(load)(CUBEMM_F32, row + i * lanes * 4, count) : CUBEMMI_SPLAT(0);
+}
+
+/* Either input may be out. */
+CUBEMMI_BODY void CUBEMMI_ISA(activate_vectors)(const cubemmi_curve *curve, bool derivative, char *out,
+                                                const char *argument, const char *factor, int left) {
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_F32);
+    CUBEMMI_VECTOR x[CUBEMMI_CURVE_VECTORS], y[CUBEMMI_CURVE_VECTORS];
+    /* Adding 0 clears the sign of a saved z that rounded to -0, as adding it as a bias does. */
+    CUBEMMI_FOR_VECTORS (i)
+        x[i] = CUBEMMI_ISA(add)(CUBEMM_F32, CUBEMMI_ISA(load_part)(argument, i, left), CUBEMMI_SPLAT(0));
+    if (curve->terms)
+        CUBEMMI_ISA(smooth)(y, curve, x, derivative);
+    else
+        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(step)(curve->floor, x[i], derivative);
+    if (factor)
+        CUBEMMI_FOR_VECTORS (i) y[i] = CUBEMMI_ISA(multiply)(y[i], CUBEMMI_ISA(load_part)(factor, i, left));
+    CUBEMMI_FOR_VECTORS (i) {
+        const int count = cubemmi_min(left - i * lanes, lanes);
+        if (count > 0) CUBEMMI_ISA(store)(CUBEMM_F32, out + i * lanes * 4, y[i], count);
+    }
+}
+
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(activate)(const cubemmi_activation_args *args) {
+    const bool derivative = args->role == CUBEMM_AUX_DERIVATIVE, multiplies = cubemmi_reads_aux(args->role);
+    const cubemmi_matrix *const arguments = derivative ? &args->aux : &args->z;
+    const cubemmi_matrix *const factors = derivative || !multiplies ? &args->z : &args->aux;
+    const int width = CUBEMMI_CURVE_VECTORS * CUBEMMI_ISA(lanes)(CUBEMM_F32), cols = args->cols;
+    /* The commonest curves get a copy with nothing to decide. SiLU's second term is 0, so its bits are the same. */
+    const bool is_common = width > CUBEMMI_CURVE_VECTORS && !multiplies && args->curve.terms && args->curve.terms <= 2;
+    cubemmi_curve common = args->curve;
+    common.terms = 2;
+    for (int row = 0; row < args->rows; row++) {
+        char *const out = cubemmi_block_at(&args->out, row, 0).data;
+        const char *const argument = cubemmi_block_at(arguments, row, 0).data;
+        const char *const factor = cubemmi_block_at(factors, row, 0).data;
+        int col = 0;
+        for (; is_common && col + width <= cols; col += width)
+            CUBEMMI_CALL(activate_vectors, &common, false, out + col * 4, argument + col * 4, NULL, width);
+        for (; col < cols; col += width) {
+            const int at = col * 4;
+            CUBEMMI_CALL(activate_vectors, &args->curve, derivative, out + at, argument + at,
+                         multiplies ? factor + at : NULL, cols - col);
+        }
+    }
+}
+
+#undef CUBEMMI_FOR_VECTORS
+#undef CUBEMMI_SPLAT
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_WITH_ISA
+#undef CUBEMMI_ISA
+#endif
+
+/* ======== src/cpu/isa/simd128_codes.h ======== */
+
+/* The operations of avx2_codes.h in WebAssembly's SIMD. */
+
+#if CUBEMMI_HAS_SIMD128 && CUBEMMI_HAS_QUANTIZED
+CUBEMMI_FOLDED v128_t cubemmi_simd128_constant(uint32_t word) {
+    return wasm_u32x4_splat(word);
+}
+
+/* The instruction takes 32 for 0. */
+CUBEMMI_FOLDED v128_t cubemmi_simd128_shift_left(v128_t a, int bits) {
+    return bits < 32 ? wasm_i32x4_shl(a, (uint32_t)bits) : cubemmi_simd128_zero();
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_shift_right(v128_t a, int bits) {
+    return wasm_u32x4_shr(a, (uint32_t)bits);
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_bit_and(v128_t a, v128_t b) {
+    return wasm_v128_and(a, b);
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_bit_or(v128_t a, v128_t b) {
+    return wasm_v128_or(a, b);
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_bit_xor(v128_t a, v128_t b) {
+    return wasm_v128_xor(a, b);
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_multiply_words(v128_t a, v128_t b) {
+    return wasm_i32x4_mul(a, b);
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_pick_bytes(v128_t a, uint32_t pattern) {
+    return wasm_i8x16_swizzle(
+        a, wasm_u32x4_make(pattern, pattern + 0x04040404, pattern + 0x08080808, pattern + 0x0C0C0C0C));
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_look_up(const uint8_t *table, v128_t indices) {
+    return wasm_i8x16_swizzle(wasm_v128_load(table), indices);
+}
+
+CUBEMMI_FOLDED uint32_t cubemmi_simd128_signs(v128_t a) {
+    return (uint32_t)wasm_i32x4_bitmask(a);
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_to_floats(v128_t integers) {
+    return wasm_f32x4_convert_i32x4(integers);
+}
+
+CUBEMMI_FOLDED void cubemmi_simd128_widen_fp8(cubemm_type type, v128_t words, v128_t *values) {
+    CUBEMMI_CPU_UNROLL
+    for (uint32_t i = 0; i < 4; i++) {
+        v128_t halves = cubemmi_simd128_pick_bytes(words, 0x80800080 + (i << 8));
+        if (type == CUBEMM_E4M3) {
+            halves = wasm_i16x8_shr(halves, 1);
+            halves = wasm_v128_xor(
+                halves, wasm_v128_and(wasm_i16x8_add(halves, wasm_i32x4_splat(0x80)), wasm_i32x4_splat(0x4000)));
+        }
+        values[i] = cubemmi_simd128_from_f16(halves);
+    }
+}
+
+/* The relaxed product is defined only for codes of 7 bits, and node 20 miscompiles its form that also adds. Otherwise
+ * the even and the odd bytes are widened apart. */
+CUBEMMI_FOLDED v128_t cubemmi_simd128_dot_bytes(cubemmi_unpacking format, bool has_dot, const v128_t *codes,
+                                                const int8_t *bytes, int steps, v128_t sum) {
+    (void)format, (void)has_dot;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < steps; i++) {
+        const v128_t factors = wasm_v128_load32_splat(bytes + 4 * i);
+#if CUBEMMI_HAS_RELAXED_SIMD
+        if (format.largest <= 127) {
+            sum = wasm_i32x4_add(
+                sum, wasm_i32x4_extadd_pairwise_i16x8(wasm_i16x8_relaxed_dot_i8x16_i7x16(factors, codes[i])));
+            continue;
+        }
+#endif
+        const v128_t even = wasm_i32x4_dot_i16x8(wasm_v128_and(codes[i], wasm_i16x8_splat(255)),
+                                                 wasm_i16x8_shr(wasm_i16x8_shl(factors, 8), 8));
+        const v128_t odd = wasm_i32x4_dot_i16x8(wasm_u16x8_shr(codes[i], 8), wasm_i16x8_shr(factors, 8));
+        sum = wasm_i32x4_add(sum, wasm_i32x4_add(even, odd));
+    }
+    return sum;
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_greater_words(v128_t a, v128_t b) {
+    return wasm_i32x4_max(a, b);
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_greatest_word(v128_t a) {
+    a = wasm_i32x4_max(a, wasm_i32x4_shuffle(a, a, 2, 3, 0, 1));
+    return wasm_i32x4_max(a, wasm_i32x4_shuffle(a, a, 1, 0, 3, 2));
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_round_to_shorts(const v128_t *floats) {
+    return wasm_i16x8_narrow_i32x4(wasm_i32x4_trunc_sat_f32x4(wasm_f32x4_nearest(floats[0])),
+                                   wasm_i32x4_trunc_sat_f32x4(wasm_f32x4_nearest(floats[1])));
+}
+
+CUBEMMI_FOLDED void cubemmi_simd128_store_codes(int8_t *codes, const v128_t *floats) {
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 2; i++)
+        wasm_v128_store(codes + 16 * i, wasm_i8x16_narrow_i16x8(cubemmi_simd128_round_to_shorts(floats + 4 * i),
+                                                                cubemmi_simd128_round_to_shorts(floats + 4 * i + 2)));
+}
+
+CUBEMMI_FOLDED void cubemmi_simd128_sum_halves(const int8_t *codes, int *sums) {
+    for (int i = 0; i < 2; i++) {
+        int32_t fours[4];
+        wasm_v128_store(
+            fours, wasm_i32x4_extadd_pairwise_i16x8(wasm_i16x8_extadd_pairwise_i8x16(wasm_v128_load(codes + 16 * i))));
+        sums[i] = fours[0] + fours[1] + fours[2] + fours[3];
+    }
+}
+
+#define CUBEMMI_ISA(name) cubemmi_simd128_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_SIMD128
+#define CUBEMMI_LOADS_BYTES
+
+/* ======== src/cpu/tile/codes.inc ======== */
+
+/* The tiles for quantised weights, which codes.h explains. They are compiled once for each instruction set, whose file
+ * defines CUBEMMI_ISA and CUBEMMI_WITH_ISA as for instance.inc, and the operations of avx2_codes.h. It may define:
+ *
+ *     CUBEMMI_LOADS_BYTES     unless another set does that for it
+ *     CUBEMMI_OPTIONAL_DOT    if it multiplies bytes either with an extension or without */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+#define CUBEMMI_LANES ((int)sizeof(CUBEMMI_VECTOR) / 4)
+#define CUBEMMI_BLOCK CUBEMMI_ISA(block)
+#define CUBEMMI_CODES CUBEMMI_ISA(group)
+#define CUBEMMI_SCRATCH CUBEMMI_ISA(chunk)
+
+/* ======== src/cpu/tile/unpackers.inc ======== */
+
+/* Each format's unpacker, which reads one group of 32 values from every line of a panel. It gives the codes as unsigned
+ * bytes in the order of K, and the scale of each half. format/ explains the layouts. */
+
+typedef struct CUBEMMI_ISA(block) {
+    const char *words;
+    int start;       /* the block's first byte in each line */
+    bool is_aligned; /* a constant: every block of the format starts a word */
+    CUBEMMI_VECTOR unit, offset_unit;
+} CUBEMMI_BLOCK;
+
+/* value = (code - bias) * scale + offset. Scales start as the block's unit, and offsets likewise. */
+typedef struct CUBEMMI_ISA(group) {
+    CUBEMMI_VECTOR codes[CUBEMMI_GROUP_WORDS], scales[2], offsets[2];
+} CUBEMMI_CODES;
+
+#define CUBEMMI_UNPACKER(name) \
+    CUBEMMI_BODY void CUBEMMI_ISA(unpack_##name)(CUBEMMI_CODES * codes, const CUBEMMI_BLOCK *block, int group)
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(masked)(CUBEMMI_VECTOR words, uint32_t mask) {
+    return CUBEMMI_ISA(bit_and)(words, CUBEMMI_ISA(constant)(mask));
+}
+
+/* `low`, with `high` above it from bit `to`. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(beneath)(CUBEMMI_VECTOR low, CUBEMMI_VECTOR high, int to) {
+    return CUBEMMI_ISA(bit_or)(low, CUBEMMI_ISA(shift_left)(high, to));
+}
+
+/* A field that lies within one word of each line, from bit `from` of byte `at`. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(field)(const CUBEMMI_BLOCK *block, int at, int from, int width) {
+    const unsigned byte = (unsigned)((block->is_aligned ? block->start & ~3 : block->start) + at);
+    const CUBEMMI_VECTOR word = ((const CUBEMMI_VECTOR *)(const void *)block->words)[byte / 4];
+    return CUBEMMI_ISA(masked)(CUBEMMI_ISA(shift_right)(word, (int)(byte % 4 * 8) + from), UINT32_MAX >> (32 - width));
+}
+
+/* Word `index` of the array at byte `at`, shifted down by `from` bits. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(word)(const CUBEMMI_BLOCK *block, int at, int index, int from) {
+    const unsigned byte = (unsigned)(block->start + at);
+    const CUBEMMI_VECTOR *const words = (const CUBEMMI_VECTOR *)(const void *)block->words + byte / 4 + index;
+    const int shift = (int)(byte % 4 * 8) + from;
+    if (block->is_aligned) return CUBEMMI_ISA(shift_right)(words[0], from);
+    return CUBEMMI_ISA(beneath)(CUBEMMI_ISA(shift_right)(words[0], shift), words[1], 32 - shift);
+}
+
+/* From each of 32 bytes, `width` bits become those of a code from bit `to` up. */
+CUBEMMI_BODY void CUBEMMI_ISA(plane)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int at, int from, int width,
+                                     int to) {
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++) {
+        const CUBEMMI_VECTOR bits =
+            CUBEMMI_ISA(masked)(CUBEMMI_ISA(word)(block, at, i, from), 0x01010101 * ((1U << width) - 1));
+        codes->codes[i] = to ? CUBEMMI_ISA(beneath)(codes->codes[i], bits, to) : bits;
+    }
+}
+
+/* In runs of `span` words, whose low nibbles all come before their high ones. */
+CUBEMMI_BODY void CUBEMMI_ISA(nibbles)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int at, int span) {
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP_WORDS / 2; i++) {
+        const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, i, 0);
+        codes->codes[i + i / span * span] = CUBEMMI_ISA(masked)(word, 0x0F0F0F0F);
+        codes->codes[i + i / span * span + span] = CUBEMMI_ISA(masked)(CUBEMMI_ISA(shift_right)(word, 4), 0x0F0F0F0F);
+    }
+}
+
+/* Bit i of a word is the fifth of code i. The product copies each of four bits into a byte of its own. */
+CUBEMMI_BODY void CUBEMMI_ISA(fifth_bits)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int at) {
+    const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, 0, 0);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++) {
+        const CUBEMMI_VECTOR four = CUBEMMI_ISA(masked)(CUBEMMI_ISA(shift_right)(word, 4 * i), 15);
+        const CUBEMMI_VECTOR copies = CUBEMMI_ISA(multiply_words)(four, CUBEMMI_ISA(constant)(0x02040810));
+        codes->codes[i] = CUBEMMI_ISA(bit_or)(codes->codes[i], CUBEMMI_ISA(masked)(copies, 0x10101010));
+    }
+}
+
+/* Codes of `width` bits that follow one another, of which the bits in `flip` are flipped. */
+CUBEMMI_BODY void CUBEMMI_ISA(in_order)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int width, uint32_t flip) {
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++) {
+        const uint32_t byte = (uint32_t)(i * width / 2 % 4);
+        CUBEMMI_VECTOR bits =
+            CUBEMMI_ISA(bit_xor)(CUBEMMI_ISA(word)(block, 0, i * width / 8, 0), CUBEMMI_ISA(constant)(flip));
+        if (width < 8)
+            bits = CUBEMMI_ISA(pick_bytes)(bits, width == 4 ? 0x80018000 + byte * 0x10001 : 0x80808000 + byte);
+        if (width == 2) bits = CUBEMMI_ISA(beneath)(bits, bits, 12);
+        if (width < 8)
+            bits = CUBEMMI_ISA(masked)(CUBEMMI_ISA(beneath)(bits, bits, 8 - width), 0x01010101 * ((1U << width) - 1));
+        codes->codes[i] = bits;
+    }
+}
+
+/* Replaces nibbles by e2m1's values, doubled, or by IQ4's; each plus its bias. */
+CUBEMMI_BODY void CUBEMMI_ISA(translate)(CUBEMMI_CODES *codes, bool is_e2m1) {
+    static const uint8_t e2m1[16] = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0},
+                         iq4[16] = {1, 24, 45, 63, 79, 93, 106, 118, 129, 141, 153, 166, 181, 197, 217, 241};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++)
+        codes->codes[i] = CUBEMMI_ISA(look_up)(is_e2m1 ? e2m1 : iq4, codes->codes[i]);
+}
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(plus)(CUBEMMI_VECTOR words, int addend) {
+    return CUBEMMI_ISA(add)(CUBEMM_I32, words, CUBEMMI_ISA(constant)((uint32_t)addend));
+}
+
+/* unit * (factor - bias) */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(in_units)(CUBEMMI_VECTOR unit, CUBEMMI_VECTOR factor, int bias) {
+    return CUBEMMI_ISA(multiply)(unit, CUBEMMI_ISA(to_floats)(CUBEMMI_ISA(plus)(factor, -bias)));
+}
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(negated)(CUBEMMI_VECTOR floats) {
+    return CUBEMMI_ISA(bit_xor)(floats, CUBEMMI_ISA(constant)(0x80000000));
+}
+
+/* 2 to the power of `exponents - bias`, as a product of two normal numbers, since it may be subnormal. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(power_of_two)(CUBEMMI_VECTOR exponents, int bias) {
+    const CUBEMMI_VECTOR lower = CUBEMMI_ISA(shift_right)(CUBEMMI_ISA(plus)(exponents, 254 - bias), 1),
+                         upper = CUBEMMI_ISA(shift_right)(CUBEMMI_ISA(plus)(exponents, 255 - bias), 1);
+    return CUBEMMI_ISA(multiply)(CUBEMMI_ISA(shift_left)(lower, 23), CUBEMMI_ISA(shift_left)(upper, 23));
+}
+
+/* 1 where all of `width` bits are set, and 0 elsewhere. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(is_all_ones)(CUBEMMI_VECTOR fields, int width) {
+    return CUBEMMI_ISA(shift_right)(CUBEMMI_ISA(plus)(fields, 1), width);
+}
+
+/* The value of e4m3's 7 bits of magnitude, times `factor` / 256. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(from_e4m3)(CUBEMMI_VECTOR magnitudes, float factor) {
+    return CUBEMMI_ISA(multiply)(CUBEMMI_ISA(from_f16)(CUBEMMI_ISA(shift_left)(magnitudes, 7)),
+                                 CUBEMMI_ISA(splat)(factor));
+}
+
+/* For these, a "block" is a group. */
+#define CUBEMMI_INTEGER_UNPACKER(name, width, flip)       \
+    CUBEMMI_UNPACKER(name) {                              \
+        (void)group;                                      \
+        CUBEMMI_ISA(in_order)(codes, block, width, flip); \
+    }
+CUBEMMI_INTEGER_UNPACKER(i8, 8, 0x80808080)
+CUBEMMI_INTEGER_UNPACKER(u8, 8, 0)
+CUBEMMI_INTEGER_UNPACKER(i4, 4, 0x88888888)
+CUBEMMI_INTEGER_UNPACKER(u4, 4, 0)
+CUBEMMI_INTEGER_UNPACKER(i2, 2, 0xAAAAAAAA)
+CUBEMMI_INTEGER_UNPACKER(u2, 2, 0)
+#undef CUBEMMI_INTEGER_UNPACKER
+
+CUBEMMI_UNPACKER(e2m1) {
+    CUBEMMI_ISA(unpack_u4)(codes, block, group);
+    CUBEMMI_ISA(translate)(codes, true);
+    codes->scales[0] = CUBEMMI_ISA(multiply)(codes->scales[0], CUBEMMI_ISA(splat)(0.5F));
+    codes->scales[1] = CUBEMMI_ISA(multiply)(codes->scales[1], CUBEMMI_ISA(splat)(0.5F));
+}
+
+CUBEMMI_UNPACKER(q8_0) {
+    (void)group;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++)
+        codes->codes[i] = CUBEMMI_ISA(bit_xor)(CUBEMMI_ISA(word)(block, 2, i, 0), CUBEMMI_ISA(constant)(0x80808080));
+}
+
+CUBEMMI_UNPACKER(q4_0) {
+    (void)group;
+    CUBEMMI_ISA(nibbles)(codes, block, 2, 4);
+}
+
+CUBEMMI_UNPACKER(q4_1) {
+    (void)group;
+    CUBEMMI_ISA(nibbles)(codes, block, 4, 4);
+}
+
+CUBEMMI_UNPACKER(q5_0) {
+    (void)group;
+    CUBEMMI_ISA(nibbles)(codes, block, 6, 4);
+    CUBEMMI_ISA(fifth_bits)(codes, block, 2);
+}
+
+CUBEMMI_UNPACKER(q5_1) {
+    (void)group;
+    CUBEMMI_ISA(nibbles)(codes, block, 8, 4);
+    CUBEMMI_ISA(fifth_bits)(codes, block, 4);
+}
+
+CUBEMMI_UNPACKER(q2_k) {
+    CUBEMMI_ISA(plane)(codes, block, 16 + (group & 4) * 8, (group & 3) * 2, 2, 0);
+    CUBEMMI_CPU_UNROLL
+    for (int half = 0; half < 2; half++) {
+        codes->scales[half] = CUBEMMI_ISA(in_units)(block->unit, CUBEMMI_ISA(field)(block, 2 * group, 8 * half, 4), 0);
+        codes->offsets[half] = CUBEMMI_CALL(in_units, CUBEMMI_ISA(negated)(block->offset_unit),
+                                            CUBEMMI_ISA(field)(block, 2 * group, 8 * half + 4, 4), 0);
+    }
+}
+
+CUBEMMI_UNPACKER(q3_k) {
+    CUBEMMI_ISA(plane)(codes, block, 32 + (group & 4) * 8, (group & 3) * 2, 2, 0);
+    CUBEMMI_ISA(plane)(codes, block, 0, group, 1, 2);
+    CUBEMMI_CPU_UNROLL
+    for (int half = 0; half < 2; half++) {
+        const CUBEMMI_VECTOR low = CUBEMMI_ISA(field)(block, 96 + (group & 3) * 2, 8 * half + (group & 4), 4),
+                             high = CUBEMMI_ISA(field)(block, 104 + (group & 1) * 2, 8 * half + (group & 6), 2);
+        codes->scales[half] = CUBEMMI_ISA(in_units)(block->unit, CUBEMMI_ISA(beneath)(low, high, 4), 32);
+    }
+}
+
+/* A scale of Q4_K or Q5_K, or with `at` = 8 a minimum. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(six_bits)(const CUBEMMI_BLOCK *block, int at, int group) {
+    if (group < 4) return CUBEMMI_ISA(field)(block, at, 8 * group, 6);
+    return CUBEMMI_CALL(beneath, CUBEMMI_ISA(field)(block, 12, 8 * (group - 4) + at - 4, 4),
+                        CUBEMMI_ISA(field)(block, at, 8 * (group - 4) + 6, 2), 4);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(k_nibbles)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int at, int group) {
+    CUBEMMI_ISA(plane)(codes, block, at + (group & 6) * 16, (group & 1) * 4, 4, 0);
+    codes->scales[0] = CUBEMMI_ISA(in_units)(block->unit, CUBEMMI_ISA(six_bits)(block, 4, group), 0);
+    codes->offsets[0] =
+        CUBEMMI_CALL(in_units, CUBEMMI_ISA(negated)(block->offset_unit), CUBEMMI_ISA(six_bits)(block, 8, group), 0);
+}
+
+CUBEMMI_UNPACKER(q4_k) {
+    CUBEMMI_ISA(k_nibbles)(codes, block, 16, group);
+}
+
+CUBEMMI_UNPACKER(q5_k) {
+    CUBEMMI_ISA(k_nibbles)(codes, block, 48, group);
+    CUBEMMI_ISA(plane)(codes, block, 16, group, 1, 4);
+}
+
+CUBEMMI_UNPACKER(q6_k) {
+    CUBEMMI_ISA(plane)(codes, block, (group & 4) * 16 + (group & 1) * 32, (group & 2) * 2, 4, 0);
+    CUBEMMI_ISA(plane)(codes, block, 128 + (group & 4) * 8, (group & 3) * 2, 2, 4);
+    CUBEMMI_CPU_UNROLL
+    for (int half = 0; half < 2; half++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(field)(block, 192 + 2 * group, 8 * half, 8);
+        codes->scales[half] =
+            CUBEMMI_ISA(in_units)(block->unit, CUBEMMI_ISA(bit_xor)(factor, CUBEMMI_ISA(constant)(128)), 128);
+    }
+}
+
+CUBEMMI_UNPACKER(iq4_nl) {
+    (void)group;
+    CUBEMMI_ISA(nibbles)(codes, block, 2, 4);
+    CUBEMMI_ISA(translate)(codes, false);
+}
+
+CUBEMMI_UNPACKER(iq4_xs) {
+    const CUBEMMI_VECTOR low = CUBEMMI_ISA(field)(block, 4, 4 * group, 4),
+                         high = CUBEMMI_ISA(field)(block, 2, 2 * group, 2);
+    CUBEMMI_ISA(nibbles)(codes, block, 8 + 16 * group, 4);
+    CUBEMMI_ISA(translate)(codes, false);
+    codes->scales[0] = CUBEMMI_ISA(in_units)(block->unit, CUBEMMI_ISA(beneath)(low, high, 4), 32);
+}
+
+CUBEMMI_UNPACKER(mxfp4) {
+    (void)group;
+    CUBEMMI_ISA(nibbles)(codes, block, 1, 4);
+    CUBEMMI_ISA(translate)(codes, true);
+    codes->scales[0] = CUBEMMI_ISA(power_of_two)(CUBEMMI_ISA(field)(block, 0, 0, 8), 128);
+}
+
+CUBEMMI_UNPACKER(nvfp4) {
+    CUBEMMI_ISA(nibbles)(codes, block, 4 + 16 * group, 2);
+    CUBEMMI_ISA(translate)(codes, true);
+    CUBEMMI_CPU_UNROLL
+    for (int half = 0; half < 2; half++) { /* as in ggml, what would be NaN is zero */
+        const CUBEMMI_VECTOR byte = CUBEMMI_ISA(field)(block, 0, 16 * group + 8 * half, 8);
+        const CUBEMMI_VECTOR is_zero =
+            CUBEMMI_ISA(is_all_ones)(CUBEMMI_ISA(bit_xor)(byte, CUBEMMI_ISA(constant)(128)), 8);
+        codes->scales[half] =
+            CUBEMMI_ISA(from_e4m3)(CUBEMMI_ISA(masked)(CUBEMMI_ISA(add)(CUBEMM_I32, byte, is_zero), 127), 128);
+    }
+}
+
+CUBEMMI_UNPACKER(tq2_0) {
+    CUBEMMI_ISA(plane)(codes, block, (group & 4) * 8, (group & 3) * 2, 2, 0);
+}
+
+#undef CUBEMMI_UNPACKER
+
+/* ======== src/cpu/tile/chunk.inc ======== */
+
+/* Bringing one chunk of a panel of codes into a tile's scratch memory, with the scales that lie apart from it. */
+
+typedef struct CUBEMMI_ISA(chunk) {
+    CUBEMMI_VECTOR words[CUBEMMI_CHUNK_WORDS]; /* interleaved */
+    CUBEMMI_VECTOR codes[CUBEMMI_CHUNK_WORDS]; /* unpacked, for floats; before that, a copy of awkward lines */
+    CUBEMMI_VECTOR fields[CUBEMMI_CHUNK_HALVES];
+    CUBEMMI_VECTOR scales[CUBEMMI_CHUNK_HALVES]; /* those that lie apart, for each half of a group */
+    /* For each half, once it is unpacked, value = (code - zero) * factor + offset. */
+    CUBEMMI_VECTOR zeros[CUBEMMI_CHUNK_HALVES], factors[CUBEMMI_CHUNK_HALVES], offsets[CUBEMMI_CHUNK_HALVES];
+} CUBEMMI_SCRATCH;
+
+CUBEMMI_BODY void CUBEMMI_ISA(interleave_square)(const char *line, int64_t stride, int count, int64_t ahead,
+                                                 CUBEMMI_VECTOR *words) {
+    CUBEMMI_VECTOR square[CUBEMMI_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_LANES; i++, line = cubemmi_advance(line, stride)) {
+        square[i] = CUBEMMI_ISA(load)(CUBEMM_I32, line, count);
+        if (ahead) cubemmi_prefetch_line((uintptr_t)line + (uintptr_t)ahead);
+    }
+    CUBEMMI_ISA(transpose)(CUBEMM_I32, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_LANES; i++) words[i] = square[i];
+}
+
+/* Lines that are too few for a panel, or do not end with a word, are copied to `room` first, and the last repeated. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(interleave)(const char *line, int64_t stride, int lines, int bytes,
+                                                               int64_t ahead, CUBEMMI_VECTOR *words,
+                                                               CUBEMMI_VECTOR *room) {
+    const int count = (bytes + 3) / 4;
+    if (lines < CUBEMMI_LANES || bytes % 4) {
+        for (int i = 0; i < CUBEMMI_LANES; i++) {
+            memset((char *)room + (i + 1) * count * 4 - 4, 0, 4);
+            memcpy((char *)room + i * count * 4, line + cubemmi_min(i, lines - 1) * stride, (size_t)bytes);
+        }
+        line = (const char *)room;
+        stride = count * 4;
+    }
+    int word = 0;
+    for (; !ahead && word + CUBEMMI_LANES <= count; word += CUBEMMI_LANES)
+        CUBEMMI_ISA(interleave_square)(line + word * 4, stride, CUBEMMI_LANES, 0, words + word);
+    for (; word < count; word += CUBEMMI_LANES)
+        CUBEMMI_CALL(interleave_square, line + word * 4, stride, cubemmi_min(count - word, CUBEMMI_LANES), ahead | 1,
+                     words + word);
+}
+
+/* Scales or zero points, from the low bits of words. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(numbers)(cubemm_type type, CUBEMMI_VECTOR bits) {
+    if (type == CUBEMM_F32) return bits;
+    if (type == CUBEMM_F16) return CUBEMMI_ISA(from_f16)(bits);
+    if (type == CUBEMM_BF16) return CUBEMMI_ISA(shift_left)(bits, 16);
+    if (type == CUBEMM_UE4M3) {
+        bits = CUBEMMI_ISA(masked)(bits, 127);
+        return CUBEMMI_ISA(from_e4m3)(CUBEMMI_ISA(beneath)(bits, CUBEMMI_ISA(is_all_ones)(bits, 7), 7), 256);
+    }
+    if (type != CUBEMM_UE8M0) return CUBEMMI_ISA(to_floats)(bits);
+    /* The least and the greatest exponent get a fraction, which makes them 2^-127 and NaN. */
+    const CUBEMMI_VECTOR is_end = CUBEMMI_CALL(bit_or, CUBEMMI_ISA(is_all_ones)(bits, 8),
+                                               CUBEMMI_ISA(shift_right)(CUBEMMI_ISA(plus)(bits, -1), 31));
+    return CUBEMMI_ISA(beneath)(CUBEMMI_ISA(shift_left)(bits, 23), is_end, 22);
+}
+
+/* Gives each of `count` blocks along K a vector of the lines' fields. */
+CUBEMMI_BODY void CUBEMMI_ISA(gather_fields)(const cubemmi_field_grid *grid, int64_t block_lines, int64_t line,
+                                             int lines, int64_t first, int count, CUBEMMI_VECTOR *fields) {
+    int64_t start = grid->first_bit + line / block_lines * grid->line_bits + first * grid->index_bits,
+            left = block_lines - line % block_lines;
+    for (int lane = 0; lane < CUBEMMI_LANES; lane++) {
+        for (int i = 0; i < count; i++) {
+            const uint32_t field = cubemmi_bits_at(grid->data, start + i * grid->index_bits, grid->width);
+            memcpy((char *)&fields[i] + 4 * lane, &field, sizeof field);
+        }
+        if (lane + 1 >= lines || --left) continue;
+        start += grid->line_bits;
+        left = block_lines;
+    }
+}
+
+/* The scale or the zero point of each half of a group, from `k` on. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(load_factors)(const cubemmi_coded_matrix *weights,
+                                                                 const cubemmi_field_grid *grid, int64_t line,
+                                                                 int lines, int64_t k, int depth,
+                                                                 CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR *factors) {
+    const int64_t length = grid->index_bits ? weights->block_length : k + depth, first = k / length;
+    const int count = (int)((k + depth - 1) / length - first) + 1, width = grid->width;
+    const bool interleaves = grid->index_bits == width && weights->block_lines == 1 && count * width % 32 == 0 &&
+                             ((grid->first_bit + first * width) | grid->line_bits) % 8 == 0;
+    const int64_t stride = grid->line_bits / 8;
+    if (interleaves)
+        CUBEMMI_CALL(interleave, (const char *)grid->data + line * stride + (grid->first_bit + first * width) / 8,
+                     stride, lines, count * width / 8, CUBEMMI_LANES * stride, chunk->fields, chunk->codes);
+    else
+        CUBEMMI_ISA(gather_fields)(grid, weights->block_lines, line, lines, first, count, chunk->fields);
+    for (int i = 0, half = 0; i < count; i++) {
+        const unsigned bit = (unsigned)(i * (interleaves ? width : 32));
+        const CUBEMMI_VECTOR bits = CUBEMMI_ISA(shift_right)(chunk->fields[bit / 32], (int)(bit % 32));
+        const CUBEMMI_VECTOR numbers =
+            CUBEMMI_ISA(numbers)(grid->type, CUBEMMI_ISA(masked)(bits, UINT32_MAX >> (32 - width)));
+        const int end = (int)cubemmi_min64((first + i + 1) * length - k, depth) / CUBEMMI_HALF_GROUP;
+        for (; half < end; half++) factors[half] = numbers;
+    }
+}
+
+/* For the panel at column `col` of the block, and the chunk that starts `k` into it. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(load_chunk)(const cubemmi_tile_args *args, int col, int k,
+                                                               cubemmi_code_pass *pass) {
+    const cubemmi_coded_block *const coded = args->coded;
+    const cubemmi_coded_matrix *const weights = &coded->rhs->lines;
+    CUBEMMI_SCRATCH *const chunk = (CUBEMMI_SCRATCH *)(void *)args->scratch;
+    const int lines = cubemmi_min(args->cols - col, CUBEMMI_LANES),
+              depth = cubemmi_min(args->depth - k, CUBEMMI_PANEL_CHUNK);
+    const int offset = k / CUBEMMI_PANEL_CHUNK * pass->chunk_bytes;
+    const char *const panel = args->rhs + col / CUBEMMI_LANES * args->rhs_tile_stride;
+    pass->groups = depth / CUBEMMI_GROUP;
+    pass->words = coded->in_panels ? panel + offset * CUBEMMI_LANES : (const char *)chunk->words;
+    pass->ahead = (uintptr_t)pass->words + (coded->in_panels ? CUBEMMI_CODE_PREFETCH_BYTES : 0);
+    if (!coded->in_panels) {
+        /* Memory is fastest when read in order, and whole lines of the next panel can be. */
+        const bool is_dense = (uint64_t)(args->rhs_stride - pass->line_bytes) <= (uint64_t)pass->line_bytes / 8;
+        if (is_dense) pass->ahead = (uintptr_t)panel + (uintptr_t)(args->rhs_tile_stride + offset * CUBEMMI_LANES);
+        CUBEMMI_CALL(interleave, panel + offset, args->rhs_stride, lines,
+                     cubemmi_min(pass->line_bytes - offset, pass->chunk_bytes), is_dense ? 0 : args->rhs_tile_stride,
+                     chunk->words, chunk->codes);
+    }
+    if (!weights->scale_type || (k && !weights->scale_index_stride)) return;
+    const cubemmi_field_grid scales = {weights->scales,
+                                       weights->scale_type,
+                                       8 * cubemmi_size_of(weights->scale_type),
+                                       0,
+                                       8 * weights->scale_line_stride,
+                                       8 * weights->scale_index_stride};
+    CUBEMMI_CALL(load_factors, weights, &scales, coded->col + col, lines, coded->k + k, depth, chunk, chunk->scales);
+    const cubemmi_zero_points *const own = &weights->zero_points;
+    const cubemmi_field_grid zeros = {own->data,  own->type,        own->width,
+                                      own->first, own->line_stride, own->index_stride};
+    if (own->type)
+        CUBEMMI_CALL(load_factors, weights, &zeros, coded->col + col, lines, coded->k + k, depth, chunk, chunk->zeros);
+}
+
+/* Readies the passes over a block. What no chunk will set has its default. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(begin_passes)(const cubemmi_tile_args *args,
+                                                                 cubemmi_code_pass *pass) {
+    CUBEMMI_SCRATCH *const chunk = (CUBEMMI_SCRATCH *)(void *)args->scratch;
+    const cubemmi_coded_matrix *const weights = &args->coded->rhs->lines;
+    memset(pass, 0, sizeof *pass);
+    pass->type = weights->type;
+    pass->format = cubemmi_find_unpacker(weights->type);
+    pass->chunk_bytes = (int)cubemmi_bytes_of_values(weights->type, CUBEMMI_PANEL_CHUNK);
+    pass->line_bytes = args->depth / CUBEMMI_GROUP * pass->chunk_bytes / (CUBEMMI_CHUNK_HALVES / 2);
+    pass->has_halves = weights->scale_index_stride && weights->block_length % CUBEMMI_GROUP;
+    for (int half = 0; half < CUBEMMI_CHUNK_HALVES; half++) {
+        chunk->zeros[half] = CUBEMMI_ISA(splat)((float)pass->format.bias + weights->zero_points.fallback);
+        chunk->scales[half] = CUBEMMI_ISA(splat)(1);
+        chunk->offsets[half] = CUBEMMI_ISA(splat)(-0.0F);
+    }
+}
+#if defined(CUBEMMI_LOADS_BYTES)
+
+/* ======== src/cpu/tile/bytes.inc ======== */
+
+/* Loading the inputs of the tiles in codes.h. */
+
+/* The bits of the largest magnitude in a group, in every lane. As integers, a NaN wins. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(find_peak)(const CUBEMMI_VECTOR *group) {
+    CUBEMMI_VECTOR bits = CUBEMMI_ISA(masked)(group[0], INT32_MAX);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < CUBEMMI_GROUP / CUBEMMI_LANES; i++)
+        bits = CUBEMMI_ISA(greater_words)(bits, CUBEMMI_ISA(masked)(group[i], INT32_MAX));
+    return CUBEMMI_ISA(greatest_word)(bits);
+}
+
+/* Gives a group that has its codes the sums that weights with this bias need. */
+CUBEMMI_BODY void CUBEMMI_ISA(sum_codes)(cubemmi_byte_group *group, uint32_t scale, int bias) {
+    int sums[3];
+    CUBEMMI_ISA(sum_halves)(group->codes, sums + 1);
+    sums[0] = sums[1] + sums[2];
+    memcpy(&group->scale, &scale, sizeof scale); /* -ffast-math could drop a float's NaN */
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 3; i++) group->sums[i] = bias ? (uint32_t)(-bias * sums[i]) : cubemmi_bits_of((float)sums[i]);
+}
+
+/* A group that is too small or not finite gets zeros, and a scale of NaN that marks every sum it is in. With no
+ * `values`, the groups have their codes and scales already. */
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(quantize)(const float *values, int count, int bias,
+                                                   cubemmi_byte_group *groups) {
+    for (int i = 0; !values && i < count; i++)
+        CUBEMMI_ISA(sum_codes)(&groups[i], cubemmi_bits_of(groups[i].scale), bias);
+    for (; values && count > 0; count--, groups++, values += CUBEMMI_GROUP) {
+        CUBEMMI_VECTOR group[CUBEMMI_GROUP / CUBEMMI_LANES];
+        uint32_t bits;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < CUBEMMI_GROUP / CUBEMMI_LANES; i++)
+            group[i] = CUBEMMI_ISA(load)(CUBEMM_F32, (const char *)(values + i * CUBEMMI_LANES), CUBEMMI_LANES);
+        const CUBEMMI_VECTOR peak = CUBEMMI_ISA(find_peak)(group);
+        memcpy(&bits, &peak, sizeof bits);
+        if (bits < CUBEMMI_LEAST_PEAK || bits > CUBEMMI_LARGEST_PEAK) {
+            memset(groups->codes, 0, sizeof groups->codes);
+            CUBEMMI_ISA(sum_codes)(groups, bits ? 0x7FC00000 : 0, bias);
+            continue;
+        }
+        const CUBEMMI_VECTOR scale = CUBEMMI_ISA(divide)(peak, CUBEMMI_ISA(splat)(127));
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < CUBEMMI_GROUP / CUBEMMI_LANES; i++) group[i] = CUBEMMI_ISA(divide)(group[i], scale);
+        CUBEMMI_ISA(store_codes)(groups->codes, group);
+        memcpy(&bits, &scale, sizeof bits);
+        CUBEMMI_ISA(sum_codes)(groups, bits, bias);
+    }
+}
+
+/* Makes panels of codes from rows of bytes that cross the lines, four whole rows at a time. */
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(interleave_rows)(const char *row, int64_t stride, int depth, int cols,
+                                                          const cubemmi_panels *panels) {
+    const cubemmi_panels own = *panels; /* which the stores cannot be taken to change */
+    for (int k = 0; k < depth; k += 4, row = cubemmi_advance(row, 4 * stride)) {
+        char *panel = own.words + k / 4 * own.width;
+        for (int col = 0; col < cols; col += own.cols, panel += own.stride) {
+            cubemmi_prefetch_lines((uintptr_t)row + (uintptr_t)(8 * stride + col), (uintptr_t)stride, 4);
+            for (int i = 0; i < own.cols; i += CUBEMMI_LANES) {
+                const int count = cubemmi_min(cols - col - i, CUBEMMI_LANES);
+                const CUBEMMI_VECTOR words =
+                    count == CUBEMMI_LANES
+                        ? CUBEMMI_CALL(load_across, CUBEMM_I8, CUBEMM_I8, row + col + i, CUBEMMI_LANES, stride, 4)
+                    : count > 0 ? CUBEMMI_CALL(load_across, CUBEMM_I8, CUBEMM_I8, row + col + i, count, stride, 4)
+                                : CUBEMMI_ISA(constant)(0);
+                CUBEMMI_ISA(store)(CUBEMM_I32, panel + 4 * i, words, CUBEMMI_LANES);
+            }
+        }
+    }
+}
+#endif
+
+/* One group of weights stays in registers while all the rows of byte groups pass it. It has one scale, or two. */
+CUBEMMI_BODY void CUBEMMI_ISA(pass_rows)(cubemmi_unpacking format, bool has_dot, int parts, const CUBEMMI_CODES *codes,
+                                         const char *lhs, int64_t stride, int rows, CUBEMMI_VECTOR *sums) {
+    const int steps = CUBEMMI_GROUP_WORDS / parts;
+    const CUBEMMI_VECTOR *const end = sums + rows;
+    do {
+        const cubemmi_byte_group *const bytes = (const cubemmi_byte_group *)(const void *)lhs;
+        CUBEMMI_VECTOR total = CUBEMMI_ISA(constant)(0);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++) {
+            const CUBEMMI_VECTOR sum = CUBEMMI_ISA(broadcast)(CUBEMM_F32, &bytes->sums[parts - 1 + i]);
+            const CUBEMMI_VECTOR products = CUBEMMI_ISA(to_floats)(
+                CUBEMMI_CALL(dot_bytes, format, has_dot, codes->codes + i * steps, bytes->codes + 4 * i * steps, steps,
+                             format.bias ? sum : CUBEMMI_ISA(constant)(0)));
+            total = i ? CUBEMMI_ISA(multiply_add)(CUBEMM_F32, products, codes->scales[i], total)
+                      : CUBEMMI_ISA(multiply)(products, codes->scales[i]);
+            if (!format.bias) total = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, sum, codes->offsets[i], total);
+        }
+        *sums = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, total, CUBEMMI_ISA(broadcast)(CUBEMM_F32, &bytes->scale), *sums);
+        lhs = cubemmi_advance(lhs, stride);
+    } while (++sums < end);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_group)(cubemmi_unpacking format, int parts, const CUBEMMI_CODES *codes,
+                                          const cubemmi_code_pass *pass, int group, CUBEMMI_VECTOR *sums) {
+    const char *const lhs = pass->lhs + group * (int)sizeof(cubemmi_byte_group);
+#if defined(CUBEMMI_OPTIONAL_DOT)
+    if (!pass->has_dot) {
+        CUBEMMI_ISA(pass_rows)(format, false, parts, codes, lhs, pass->lhs_stride, pass->rows, sums);
+        return;
+    }
+#endif
+    CUBEMMI_ISA(pass_rows)(format, true, parts, codes, lhs, pass->lhs_stride, pass->rows, sums);
+}
+
+typedef void CUBEMMI_ISA(unpacker)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int group);
+
+/* Unpacks a chunk. With `sums`, it multiplies each group by the rows; without, it leaves them all in scratch memory. */
+CUBEMMI_BODY void CUBEMMI_ISA(pass_groups)(cubemmi_unpacking format, CUBEMMI_ISA(unpacker) * unpack,
+                                           const cubemmi_code_pass *given, CUBEMMI_SCRATCH *chunk,
+                                           CUBEMMI_VECTOR *sums) {
+    const cubemmi_code_pass pass = *given; /* which the stores cannot be taken to change */
+    const int panel_bytes = format.bytes * CUBEMMI_LANES / format.groups;
+    CUBEMMI_BLOCK block = {pass.words, 0, format.bytes % 4 == 0, CUBEMMI_ISA(constant)(0), CUBEMMI_ISA(constant)(0)};
+    for (int first = 0; first < pass.groups; first += format.groups, block.start += format.bytes) {
+        if (format.unit >= 0) block.unit = CUBEMMI_ISA(from_f16)(CUBEMMI_ISA(field)(&block, format.unit, 0, 16));
+        if (format.offset_unit >= 0)
+            block.offset_unit = CUBEMMI_ISA(from_f16)(CUBEMMI_ISA(field)(&block, format.offset_unit, 0, 16));
+        for (int group = first; group < first + format.groups; group++) {
+            const int at = 2 * group, halves = format.is_scaled_apart || format.has_halves;
+            CUBEMMI_CODES codes;
+            codes.scales[0] = format.is_scaled_apart ? chunk->scales[at] : block.unit;
+            codes.scales[1] = format.is_scaled_apart ? chunk->scales[at + 1] : block.unit;
+            codes.offsets[0] = codes.offsets[1] = block.offset_unit;
+            unpack(&codes, &block, group - first);
+            if (!sums) {
+                CUBEMMI_CPU_UNROLL
+                for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++)
+                    chunk->codes[group * CUBEMMI_GROUP_WORDS + i] = codes.codes[i];
+                chunk->factors[at] = codes.scales[0];
+                chunk->factors[at + 1] = codes.scales[halves];
+                if (format.offset_unit < 0) continue;
+                chunk->offsets[at] = codes.offsets[0];
+                chunk->offsets[at + 1] = codes.offsets[halves];
+                continue;
+            }
+            if (format.is_scaled_apart && !format.bias) {
+                codes.offsets[0] = CUBEMMI_ISA(multiply)(CUBEMMI_ISA(negated)(chunk->zeros[at]), codes.scales[0]);
+                codes.offsets[1] = CUBEMMI_ISA(multiply)(CUBEMMI_ISA(negated)(chunk->zeros[at + 1]), codes.scales[1]);
+            }
+            cubemmi_prefetch_lines(pass.ahead + (uintptr_t)(group * panel_bytes), CUBEMMI_CACHE_LINE_BYTES,
+                                   (panel_bytes + CUBEMMI_CACHE_LINE_BYTES - 1) / CUBEMMI_CACHE_LINE_BYTES);
+            if (format.has_halves || (format.is_scaled_apart && pass.has_halves))
+                CUBEMMI_ISA(pass_group)(format, 2, &codes, &pass, group, sums);
+            else
+                CUBEMMI_ISA(pass_group)(format, 1, &codes, &pass, group, sums);
+        }
+    }
+}
+
+#define CUBEMMI_DEFINE_PASS(TYPE, name, ...)                                                                          \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pass_##name)(const cubemmi_code_pass *pass, CUBEMMI_SCRATCH *chunk,      \
+                                                          CUBEMMI_VECTOR *sums) {                                     \
+        CUBEMMI_CALL(pass_groups, cubemmi_unpacking_of(CUBEMM_##TYPE, __VA_ARGS__), CUBEMMI_ISA(unpack_##name), pass, \
+                     chunk, sums);                                                                                    \
+    }
+CUBEMMI_UNPACKED_FORMATS(CUBEMMI_DEFINE_PASS)
+#undef CUBEMMI_DEFINE_PASS
+
+CUBEMMI_OUTLINED void CUBEMMI_ISA(pass)(const cubemmi_code_pass *pass, CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR *sums) {
+#define CUBEMMI_LIST_PASS(TYPE, name, ...) CUBEMMI_ISA(pass_##name),
+    static void (*const passes[])(const cubemmi_code_pass *, CUBEMMI_SCRATCH *,
+                                  CUBEMMI_VECTOR *) = {CUBEMMI_UNPACKED_FORMATS(CUBEMMI_LIST_PASS)};
+#undef CUBEMMI_LIST_PASS
+    passes[pass->format.index](pass, chunk, sums);
+}
+
+/* The values of one word of each line of an unpacked chunk. */
+CUBEMMI_BODY void CUBEMMI_ISA(widen_word)(cubemm_type type, const CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR word, int half,
+                                          CUBEMMI_VECTOR *values) {
+    if (cubemmi_is_fp8(type)) {
+        CUBEMMI_ISA(widen_fp8)(type, word, values);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) {
+            if (type == CUBEMM_E4M3) values[i] = CUBEMMI_ISA(multiply)(values[i], CUBEMMI_ISA(splat)(256));
+            values[i] = CUBEMMI_ISA(multiply)(values[i], chunk->scales[half]);
+        }
+        return;
+    }
+    CUBEMMI_CPU_UNROLL
+    for (uint32_t i = 0; i < 4; i++) {
+        const CUBEMMI_VECTOR codes = CUBEMMI_ISA(to_floats)(CUBEMMI_ISA(pick_bytes)(word, 0x80808000 + i));
+        values[i] = CUBEMMI_CALL(multiply_add, CUBEMM_F32, CUBEMMI_ISA(subtract)(codes, chunk->zeros[half]),
+                                 chunk->factors[half], chunk->offsets[half]);
+    }
+}
+
+/* Multiplies an unpacked chunk by up to `rows` rows of floats. Few rows have several sums each, to hide their latency.
+ * With no rows it stores the values, for which `sums` has rows that are `lhs_stride` apart. */
+CUBEMMI_BODY void CUBEMMI_ISA(pass_floats)(int rows, const cubemmi_code_pass *given, const CUBEMMI_SCRATCH *chunk,
+                                           CUBEMMI_VECTOR *sums) {
+    const cubemmi_code_pass pass = *given;
+    const CUBEMMI_VECTOR *const words =
+        pass.format.bias < 0 ? (const CUBEMMI_VECTOR *)(const void *)pass.words : chunk->codes;
+    const int ways = rows > 4 ? 1 : rows > 2 ? 2 : 4;
+    const uintptr_t step = (uintptr_t)pass.chunk_bytes * CUBEMMI_LANES / (CUBEMMI_PANEL_CHUNK / 4);
+    const char *lhs[CUBEMMI_CODE_TILE_ROWS];
+    CUBEMMI_VECTOR held[CUBEMMI_CODE_TILE_ROWS], values[4];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * ways; i++) {
+        lhs[i / ways] = pass.lhs + cubemmi_min(i / ways, pass.rows - 1) * pass.lhs_stride;
+        held[i] = CUBEMMI_ISA(idle_from)(CUBEMM_F32, CUBEMMI_ISA(constant)(0), pass.lines);
+    }
+    for (int word = 0; word < pass.groups * CUBEMMI_GROUP_WORDS; word++) {
+        cubemmi_prefetch_line(pass.ahead + (uintptr_t)word * step);
+        CUBEMMI_ISA(widen_word)(pass.type, chunk, words[word], word >> 2, values);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4 * rows; i++) {
+            CUBEMMI_VECTOR *const sum = &held[i % rows * ways + i / rows % ways];
+            *sum = CUBEMMI_CALL(multiply_add, CUBEMM_F32,
+                                CUBEMMI_ISA(broadcast)(CUBEMM_F32, lhs[i % rows] + 16 * (int64_t)word + i / rows * 4),
+                                values[i / rows], *sum);
+        }
+        if (rows) continue;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++)
+            CUBEMMI_ISA(store)(CUBEMM_F32, (char *)sums + (4 * word + i) * pass.lhs_stride, values[i], CUBEMMI_LANES);
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * ways; i++)
+        if (i / ways < pass.rows) sums[i / ways] = CUBEMMI_ISA(add)(CUBEMM_F32, sums[i / ways], held[i]);
+}
+
+/* All of the pass's rows of floats, or none, by its chunk. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_floats)(cubemmi_code_pass pass, CUBEMMI_SCRATCH *chunk,
+                                                                    CUBEMMI_VECTOR *sums) {
+    if (pass.format.bias >= 0) CUBEMMI_ISA(pass)(&pass, chunk, NULL);
+    if (!pass.rows) CUBEMMI_ISA(pass_floats)(0, &pass, chunk, sums);
+    for (; pass.rows > 4; pass.rows -= CUBEMMI_CODE_TILE_ROWS, sums += CUBEMMI_CODE_TILE_ROWS) {
+        CUBEMMI_ISA(pass_floats)(CUBEMMI_CODE_TILE_ROWS, &pass, chunk, sums);
+        pass.lhs = cubemmi_advance(pass.lhs, CUBEMMI_CODE_TILE_ROWS * pass.lhs_stride);
+    }
+    if (pass.rows > 2)
+        CUBEMMI_ISA(pass_floats)(4, &pass, chunk, sums);
+    else if (pass.rows == 2)
+        CUBEMMI_ISA(pass_floats)(2, &pass, chunk, sums);
+    else if (pass.rows == 1)
+        CUBEMMI_ISA(pass_floats)(1, &pass, chunk, sums);
+}
+
+/* A bit for each lane that is not finite. */
+CUBEMMI_BODY uint32_t CUBEMMI_ISA(find_unfinite)(CUBEMMI_VECTOR floats) {
+    return CUBEMMI_ISA(signs)(CUBEMMI_ISA(plus)(CUBEMMI_ISA(masked)(floats, 0x7F800000), 0x00800000));
+}
+
+/* Activations that could not be quantised have a scale of NaN, and products of codes and scales may overflow where
+ * those of values do not. So a sum that is not finite is made again from floats, whatever its neighbours are. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(mend)(const cubemmi_tile_args *args, cubemmi_code_pass pass, int row,
+                                                         int col, CUBEMMI_VECTOR *sum) {
+    const cubemmi_coded_block *const coded = args->coded;
+    const uint32_t lanes = CUBEMMI_ISA(find_unfinite)(*sum);
+    CUBEMMI_VECTOR mended = CUBEMMI_ISA(constant)(0);
+    float values[CUBEMMI_PANEL_CHUNK];
+    pass.rows = 1;
+    pass.lhs = (const char *)values;
+    for (int k = 0; k < args->depth; k += CUBEMMI_PANEL_CHUNK) {
+        CUBEMMI_ISA(load_chunk)(args, col, k, &pass);
+        cubemmi_decode_source(coded->lhs, coded->row + row, coded->k + k, pass.groups * CUBEMMI_GROUP, values);
+        CUBEMMI_ISA(multiply_floats)(pass, (CUBEMMI_SCRATCH *)(void *)args->scratch, &mended);
+    }
+    for (int i = 0; i < CUBEMMI_LANES; i++)
+        if (lanes >> i & 1) memcpy((char *)sum + 4 * i, (const char *)&mended + 4 * i, 4);
+}
+
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_panels)(const cubemmi_tile_args *args, bool in_bytes,
+                                                                    bool has_dot) {
+    CUBEMMI_SCRATCH *const chunk = (CUBEMMI_SCRATCH *)(void *)args->scratch;
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)(chunk + 1);
+    cubemmi_code_pass pass;
+    CUBEMMI_ISA(begin_passes)(args, &pass);
+    pass.has_dot = has_dot;
+    pass.rows = args->rows;
+    pass.lhs_stride = args->lhs_stride;
+    for (int col = 0; col < args->cols; col += CUBEMMI_LANES) {
+        pass.lines = cubemmi_min(args->cols - col, CUBEMMI_LANES);
+        for (int row = 0; row < args->rows; row++)
+            sums[row] = CUBEMMI_ISA(idle_from)(CUBEMM_F32, CUBEMMI_ISA(zero)(), pass.lines);
+        for (int k = 0; k < args->depth; k += CUBEMMI_PANEL_CHUNK) {
+            CUBEMMI_ISA(load_chunk)(args, col, k, &pass);
+            pass.lhs = args->lhs + (in_bytes ? k / CUBEMMI_GROUP * (int)sizeof(cubemmi_byte_group) : k * 4);
+            if (in_bytes)
+                CUBEMMI_ISA(pass)(&pass, chunk, sums);
+            else
+                CUBEMMI_ISA(multiply_floats)(pass, chunk, sums);
+        }
+        for (int row = 0; in_bytes && row < args->rows; row++)
+            if (CUBEMMI_ISA(find_unfinite)(sums[row]) & ((1U << pass.lines) - 1))
+                CUBEMMI_ISA(mend)(args, pass, row, col, &sums[row]);
+        CUBEMMI_ISA(finish_spilled)(CUBEMM_F32, &args->epilogue, sums, 0, args->rows, col, pass.lines);
+    }
+}
+
+/* The two tiles. Here `type` is that of lhs: f32, or i8 for byte groups. */
+CUBEMMI_BODY void CUBEMMI_ISA(codes)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                     const cubemmi_tile_args *args) {
+    (void)staged, (void)tile;
+    CUBEMMI_ISA(multiply_panels)(args, type == CUBEMM_I8, false);
+}
+
+/* Decodes a block to panels of f32, for a register tile. */
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(decode_panels)(const cubemmi_tile_args *args,
+                                                                             const cubemmi_panels *panels) {
+    cubemmi_code_pass pass;
+    CUBEMMI_ISA(begin_passes)(args, &pass);
+    pass.lhs_stride = panels->width;
+    for (int col = 0; col < args->cols; col += CUBEMMI_LANES) {
+        char *const target = panels->words + col / panels->cols * panels->stride + col % panels->cols * 4;
+        for (int k = 0; k < args->depth; k += CUBEMMI_PANEL_CHUNK) {
+            CUBEMMI_ISA(load_chunk)(args, col, k, &pass);
+            CUBEMMI_CALL(multiply_floats, pass, (CUBEMMI_SCRATCH *)(void *)args->scratch,
+                         (CUBEMMI_VECTOR *)(void *)(target + k * panels->width));
+        }
+    }
+}
+
+#undef CUBEMMI_OPTIONAL_DOT
+#undef CUBEMMI_LOADS_BYTES
+#undef CUBEMMI_SCRATCH
+#undef CUBEMMI_CODES
+#undef CUBEMMI_BLOCK
+#undef CUBEMMI_LANES
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_WITH_ISA
+#undef CUBEMMI_ISA
+#endif
+
 /* ======== src/cpu/tile/set.h ======== */
 
 /* What the kernels of an instruction set share. */
@@ -15212,6 +21003,7 @@ typedef struct cubemmi_isa {
     /* The rest may be NULL. */
     const cubemmi_flush_guard *flush_guard;
     const cubemmi_code_loaders *code_loaders;
+    const cubemmi_mma_unit *unit;
     void (*begin)(void), (*end)(void); /* around a thread's tiles, for a unit that has state of its own */
 } cubemmi_isa;
 
@@ -15223,13 +21015,15 @@ CUBEMMI_FOLDED int cubemmi_lanes_in(int bytes, cubemm_type type) {
 
 /* The table of instruction sets. */
 
-#if CUBEMMI_HAS_AVX2 && CUBEMMI_HAS_QUANTIZED
-static const cubemmi_code_loaders cubemmi_avx2_code_loaders = {cubemmi_avx2_decode_panels, cubemmi_avx2_quantize,
-                                                               cubemmi_avx2_interleave_rows};
-#if CUBEMMI_HAS_AVX512
-static const cubemmi_code_loaders cubemmi_avx512_code_loaders = {cubemmi_avx512_decode_panels, cubemmi_avx2_quantize,
-                                                                 cubemmi_avx2_interleave_rows};
-#endif
+/* clang-format off */
+#if CUBEMMI_HAS_QUANTIZED
+#define CUBEMMI_DEFINE_LOADERS(isa, bytes) \
+    static const cubemmi_code_loaders cubemmi_##isa##_code_loaders = { \
+        cubemmi_##isa##_decode_panels, cubemmi_##bytes##_quantize, cubemmi_##bytes##_interleave_rows};
+CUBEMMI_WHEN(CUBEMMI_HAS_AVX512,  CUBEMMI_DEFINE_LOADERS(avx512,  avx2))
+CUBEMMI_WHEN(CUBEMMI_HAS_AVX2,    CUBEMMI_DEFINE_LOADERS(avx2,    avx2))
+CUBEMMI_WHEN(CUBEMMI_HAS_NEON,    CUBEMMI_DEFINE_LOADERS(neon,    neon))
+CUBEMMI_WHEN(CUBEMMI_HAS_SIMD128, CUBEMMI_DEFINE_LOADERS(simd128, simd128))
 #define CUBEMMI_CODE_LOADERS(isa) &cubemmi_##isa##_code_loaders
 #else
 #define CUBEMMI_CODE_LOADERS(isa) NULL
@@ -15238,25 +21032,42 @@ static const cubemmi_code_loaders cubemmi_avx512_code_loaders = {cubemmi_avx512_
 /* The best first: X(set, in capitals, whether it has tiles for f32 and f64 in vectors, the bytes of a vector, the set
  * that packs and activates for it, that one's bytes, the signs that it multiplies, its flush guard, its code loaders).
  */
-/* clang-format off */
 #define CUBEMMI_SETS(X) \
     CUBEMMI_WHEN(CUBEMMI_HAS_AVX512, \
         X(avx512_bf16, AVX512_BF16, 0, 64, avx2,     32, ANY,      &cubemmi_avx512_bf16_guard, NULL) \
         X(avx512_vnni, AVX512_VNNI, 0, 64, avx2,     32, OPPOSITE, NULL, CUBEMMI_CODE_LOADERS(avx512)) \
         X(avx512,      AVX512,      1, 64, avx2,     32, ANY,      NULL, CUBEMMI_CODE_LOADERS(avx512))) \
     CUBEMMI_WHEN(CUBEMMI_HAS_AVX2, \
+        X(avx_vnni,    AVX_VNNI,    0, 32, avx2,     32, OPPOSITE, NULL, CUBEMMI_CODE_LOADERS(avx2)) \
         X(avx2,        AVX2,        1, 32, avx2,     32, ANY,      NULL, CUBEMMI_CODE_LOADERS(avx2))) \
     CUBEMMI_WHEN(CUBEMMI_HAS_NEON, \
-        X(neon_dot,    NEON_DOT,    0, 16, neon,     16, SAME,     NULL, NULL) \
-        X(neon,        NEON,        1, 16, neon,     16, ANY,      NULL, NULL)) \
+        X(neon_dot,    NEON_DOT,    0, 16, neon,     16, SAME,     NULL, CUBEMMI_CODE_LOADERS(neon)) \
+        X(neon,        NEON,        1, 16, neon,     16, ANY,      NULL, CUBEMMI_CODE_LOADERS(neon))) \
+    CUBEMMI_WHEN(CUBEMMI_HAS_SIMD128, \
+        X(simd128,     SIMD128,     1, 16, simd128,  16, ANY,      NULL, CUBEMMI_CODE_LOADERS(simd128))) \
         X(portable,    PORTABLE,    0,  0, portable,  0, ANY,      NULL, NULL)
 
+/* Sets with matrix instructions, which only some shapes repay: X(set, in capitals, the bytes of its vectors, the set
+ * that packs, that one's bytes, its code loaders, its unit, its begin, its end). */
+#define CUBEMMI_MMA_SETS(X) \
+    CUBEMMI_WHEN(CUBEMMI_HAS_AMX, \
+        X(amx,       AMX,       64, avx2, 32, CUBEMMI_CODE_LOADERS(avx512), amx, cubemmi_amx_configure, cubemmi_amx_release)) \
+    CUBEMMI_WHEN(CUBEMMI_HAS_NEON, \
+        X(neon_i8mm, NEON_I8MM, 16, neon, 16, NULL, neon, NULL, NULL) \
+        X(neon_bf16, NEON_BF16, 16, neon, 16, NULL, neon, NULL, NULL))
+
+#define CUBEMMI_PACKER(packer) \
+    cubemmi_##packer##_pack, cubemmi_##packer##_unpack, cubemmi_##packer##_multiply_square, \
+    CUBEMMI_BUILDS_F32 ? cubemmi_##packer##_activate : NULL
 #define CUBEMMI_DEFINE_SET(isa, ISA, has_floats, bytes, packer, packing_bytes, signs, guard, loaders) \
     static CUBEMMI_MAYBE_UNUSED const cubemmi_isa cubemmi_##isa##_set = { \
-        bytes, packing_bytes, cubemmi_##packer##_pack, cubemmi_##packer##_unpack, cubemmi_##packer##_multiply_square, \
-        CUBEMMI_BUILDS_F32 ? cubemmi_##packer##_activate : NULL, CUBEMMI_##signs##_SIGNS, guard, loaders, NULL, NULL};
+        bytes, packing_bytes, CUBEMMI_PACKER(packer), CUBEMMI_##signs##_SIGNS, guard, loaders, NULL, NULL, NULL};
+#define CUBEMMI_DEFINE_MMA_SET(isa, ISA, bytes, packer, packing_bytes, loaders, name, begin, end) \
+    static CUBEMMI_MAYBE_UNUSED const cubemmi_isa cubemmi_##isa##_set = { \
+        bytes, packing_bytes, CUBEMMI_PACKER(packer), CUBEMMI_ANY_SIGNS, NULL, loaders, &cubemmi_##name##_unit, begin, end};
 /* clang-format on */
 CUBEMMI_SETS(CUBEMMI_DEFINE_SET)
+CUBEMMI_MMA_SETS(CUBEMMI_DEFINE_MMA_SET)
 
 CUBEMMI_FOLDED bool cubemmi_has_set(uint32_t features, cubemm_instruction_set set) {
     return (features & cubemmi_feature_of(set)) == cubemmi_feature_of(set);
@@ -15292,6 +21103,7 @@ typedef enum cubemmi_kernel_kind {
     CUBEMMI_KIND_lines,    /* the same, after decoding a few of its columns */
     CUBEMMI_KIND_floats,   /* unpacks a quantised rhs once, for a few rows of floats */
     CUBEMMI_KIND_bytes,    /* quantises lhs, and multiplies it by such codes as integers */
+    CUBEMMI_KIND_rounded,  /* only finds the packed kernel that rounds both inputs to bf16 */
     CUBEMMI_KIND_COUNT
 } cubemmi_kernel_kind;
 
@@ -15309,6 +21121,7 @@ typedef enum cubemmi_cpu_loader {
 /* clang-format off */
 #define CUBEMMI_REGISTER_RATE(n, k) ((n) > 16 ? (n) * 3 / 8 : (n)) * (k)
 #define CUBEMMI_USES_packed(n, k)   CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_PANELS,  CUBEMMI_REGISTER_RATE(n, k)
+#define CUBEMMI_USES_rounded(n, k)  CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_PANELS,  CUBEMMI_REGISTER_RATE(n, k)
 #define CUBEMMI_USES_shallow(n, k)  CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_PANELS,  CUBEMMI_REGISTER_RATE(n, k)
 #define CUBEMMI_USES_swapped(n, k)  CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_PANELS,  CUBEMMI_REGISTER_RATE(n, k)
 #define CUBEMMI_USES_direct(n, k)   CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_NOTHING, CUBEMMI_REGISTER_RATE(n, k)
@@ -15359,7 +21172,24 @@ typedef enum cubemmi_cpu_loader {
     CUBEMMI_NARROW_TILES(X, avx2, AVX2, plane_vec, 4,  3, 8, I16, 16) \
     CUBEMMI_WHEN(CUBEMMI_HAS_QUANTIZED, \
     X(avx2, AVX2, codes,     F32, F32, 8,  8, 32) \
-    X(avx2, AVX2, codes,     I8,  F32, 8,  8, 32))
+    X(avx2, AVX2, codes,     I8,  F32, 8,  8, 32) \
+    X(avx_vnni, AVX_VNNI, codes, I8, F32, 8, 8, 32)) \
+    X(avx_vnni, AVX_VNNI, register, I8, I8, 6, 16, 4) \
+    X(avx_vnni, AVX_VNNI, register, U8, U8, 6, 16, 4)
+
+#define CUBEMMI_BYTE_MMA_TILES(X, isa, ISA, m, n, k) \
+    X(isa, ISA, mma, I8, I8, m, n, k) X(isa, ISA, mma, U8, U8, m, n, k) \
+    X(isa, ISA, mma, I8, U8, m, n, k) X(isa, ISA, mma, U8, I8, m, n, k)
+
+/* split31 makes three bf16 terms of lhs and one of rhs. */
+#define CUBEMMI_AMX_TILES(X) \
+    CUBEMMI_BYTE_MMA_TILES(X, amx, AMX, 32, 32, 64) \
+    X(amx, AMX, mma,     BF16, BF16, 32, 32, 32) \
+    X(amx, AMX, split11, F32,  F32,  32, 32, 32) \
+    X(amx, AMX, split22, F32,  F32,  32, 32, 32) \
+    X(amx, AMX, split31, F32,  F32,  32, 32, 32) \
+    X(amx, AMX, split32, F32,  F32,  32, 32, 32) \
+    X(amx, AMX, split33, F32,  F32,  32, 32, 32)
 
 #define CUBEMMI_AVX512_TILES(X) \
     X(avx512,      AVX512,      register,  F32,  F32,  6, 64,  1) \
@@ -15392,7 +21222,28 @@ typedef enum cubemmi_cpu_loader {
     X(neon,     NEON,     stream,    F32, F32, 16,  8,  1) \
     X(neon,     NEON,     stream,    F64, F64, 16,  4,  1) \
     CUBEMMI_NARROW_TILES(X, neon, NEON, stream,   16, 8, 1, I32, 1) \
-    CUBEMMI_NARROW_TILES(X, neon, NEON, plane_vec, 4,  4, 4, I32, 4)
+    CUBEMMI_NARROW_TILES(X, neon, NEON, plane_vec, 4,  4, 4, I32, 4) \
+    CUBEMMI_BYTE_MMA_TILES(X, neon_i8mm, NEON_I8MM, 12, 8, 8) \
+    X(neon_bf16, NEON_BF16, mma, BF16, BF16, 12, 8, 4) \
+    CUBEMMI_WHEN(CUBEMMI_HAS_QUANTIZED, \
+    X(neon,     NEON,     codes,     F32, F32, 8,  4, 32) \
+    X(neon_dot, NEON_DOT, codes,     I8,  F32, 8,  4, 32))
+
+#define CUBEMMI_SIMD128_TILES(X) \
+    X(simd128, SIMD128, register,  F32, F32,  6, 8, 1) \
+    X(simd128, SIMD128, register,  F64, F64,  6, 4, 1) \
+    X(simd128, SIMD128, register,  I16, I16,  6, 8, 2) \
+    X(simd128, SIMD128, register,  I32, I32,  6, 8, 1) \
+    X(simd128, SIMD128, plane_vec, F32, F32,  4, 3, 4) \
+    X(simd128, SIMD128, plane_vec, F64, F64,  4, 3, 2) \
+    X(simd128, SIMD128, plane_vec, I32, I32,  1, 3, 4) \
+    X(simd128, SIMD128, stream,    F32, F32, 16, 8, 1) \
+    X(simd128, SIMD128, stream,    F64, F64, 16, 4, 1) \
+    CUBEMMI_NARROW_TILES(X, simd128, SIMD128, stream,   16, 8, 1, I16, 2) \
+    CUBEMMI_NARROW_TILES(X, simd128, SIMD128, plane_vec, 4, 3, 4, I16, 8) \
+    CUBEMMI_WHEN(CUBEMMI_HAS_QUANTIZED, \
+    X(simd128, SIMD128, codes,     F32, F32,  8, 4, 32) \
+    X(simd128, SIMD128, codes,     I8,  F32,  8, 4, 32))
 
 /* Kernels: X(name of the types, lhs, rhs, kind, the eight fields of its tile, partition n and k, stage m and n).
  * A partition is one row of tiles. Its size and the stage's suit a level-2 cache of 512 KiB, and config/global.h scales them.
@@ -15422,13 +21273,23 @@ typedef enum cubemmi_cpu_loader {
 
 #define CUBEMMI_DECODING_KERNEL(X, ...) X("decoded", NO_TYPE, NO_TYPE, __VA_ARGS__)
 
-#define CUBEMMI_NARROW_DECODING_KERNELS(X, isa, ISA, stream_n, dot_n, lanes) \
-    CUBEMMI_DECODING_KERNEL(X, packed,  isa, ISA, register,  F32, F32, 6, 16,    1,      8, 512,          8, 8) \
-    CUBEMMI_DECODING_KERNEL(X, shallow, isa, ISA, register,  F32, F32, 6, 16,    1,     64,  64,          8, 1) \
-    CUBEMMI_DECODING_KERNEL(X, swapped, isa, ISA, register,  F32, F32, 6, 16,    1,      8, 512,          8, 1) \
-    CUBEMMI_DECODING_KERNEL(X, lines,   isa, ISA, plane_vec, F32, F32, 4, dot_n, lanes,  8, 512 / lanes,  3, 1) \
+#define CUBEMMI_NARROW_DECODING_KERNELS(X, isa, ISA, n, stream_n, dot_n, lanes) \
+    CUBEMMI_DECODING_KERNEL(X, packed,  isa, ISA, register,  F32, F32, 6, n,     1,      128 / n,     512,         8, 8) \
+    CUBEMMI_DECODING_KERNEL(X, shallow, isa, ISA, register,  F32, F32, 6, n,     1,      1024 / n,    64,          8, 1) \
+    CUBEMMI_DECODING_KERNEL(X, swapped, isa, ISA, register,  F32, F32, 6, n,     1,      128 / n,     512,         8, 1) \
+    CUBEMMI_DECODING_KERNEL(X, lines,   isa, ISA, plane_vec, F32, F32, 4, dot_n, lanes,  8,           512 / lanes, 3, 1) \
+    CUBEMMI_DECODING_KERNEL(X, floats,  isa, ISA, codes,     F32, F32, 8, lanes, 32,     512 / lanes, 64,          4, 8) \
     CUBEMMI_FOR_FLOATS(CUBEMMI_STREAMED_KERNEL, X, isa, ISA, F32, stream_n, 1) \
     CUBEMMI_FOR_FLOATS(CUBEMMI_DOT_KERNEL, X, isa, ISA, F32, 4, dot_n, lanes)
+
+#define CUBEMMI_BYTES_KERNEL(X, isa, ISA, lanes) \
+    CUBEMMI_DECODING_KERNEL(X, bytes, isa, ISA, codes, I8, F32, 8, lanes, 32, 512 / lanes, 64, 8, 8)
+
+/* A block is 1 KiB deep, so that a strip stays in level 1. */
+#define CUBEMMI_MMA_KERNELS(X, name, L, R, isa, ISA, m, n, k, step_bytes) \
+    X(name, L, R, packed,  isa, ISA, mma, R, L, m, n, k,  256 / n, 1024 / step_bytes, 64 / m, 4) \
+    X(name, L, R, shallow, isa, ISA, mma, R, L, m, n, k, 2048 / n,  256 / step_bytes, 64 / m, 1) \
+    X(name, L, R, swapped, isa, ISA, mma, L, R, m, n, k,  256 / n, 1024 / step_bytes, 64 / m, 1)
 
 #define CUBEMMI_AVX2_NARROW_KERNELS(X, name, L, R, STAGED, k) \
     CUBEMMI_PACKING_KERNELS(X, name, L, R, avx2, AVX2, STAGED, STAGED, 16, k, 8) \
@@ -15436,7 +21297,8 @@ typedef enum cubemmi_cpu_loader {
 
 #define CUBEMMI_AVX2_BYTE_KERNELS(X, name, L, R) \
     CUBEMMI_AVX2_NARROW_KERNELS(X, name, L, R, I16, 2) \
-    CUBEMMI_DOT_KERNEL(X, name, L, R, avx2, AVX2, I16, 4, 3, 16)
+    CUBEMMI_DOT_KERNEL(X, name, L, R, avx2, AVX2, I16, 4, 3, 16) \
+    CUBEMMI_PACKING_KERNELS(X, name, L, R, avx_vnni, AVX_VNNI, L, R, 16, 4, 8)
 
 #define CUBEMMI_AVX2_HALF_KERNELS(X, name, T) \
     CUBEMMI_AVX2_NARROW_KERNELS(X, name, T, T, F32, 1) \
@@ -15462,9 +21324,9 @@ typedef enum cubemmi_cpu_loader {
     CUBEMMI_PACKING_KERNELS(X, "u16", U16, U16, avx2, AVX2, I32, I32, 16, 1, 8) \
     CUBEMMI_DOT_KERNEL(X, "i16", I16, I16, avx2, AVX2, I16, 1, 3, 16) \
     CUBEMMI_DOT_KERNEL(X, "u16", U16, U16, avx2, AVX2, I32, 1, 3,  8) \
-    CUBEMMI_NARROW_DECODING_KERNELS(X, avx2, AVX2, 16, 3, 8) \
-    CUBEMMI_DECODING_KERNEL(X, floats, avx2, AVX2, codes, F32, F32, 8, 8, 32, 64, 64, 4, 8) \
-    CUBEMMI_DECODING_KERNEL(X, bytes,  avx2, AVX2, codes, I8,  F32, 8, 8, 32, 64, 64, 8, 8)
+    CUBEMMI_NARROW_DECODING_KERNELS(X, avx2, AVX2, 16, 16, 3, 8) \
+    CUBEMMI_BYTES_KERNEL(X, avx2, AVX2, 8) \
+    CUBEMMI_BYTES_KERNEL(X, avx_vnni, AVX_VNNI, 8)
 
 /* Floats are faster in narrower and deeper partitions, `across` of which make a block of rhs. */
 #define CUBEMMI_AVX512_FLOAT_KERNELS(X, name, T, STAGED, n, across) \
@@ -15494,7 +21356,20 @@ typedef enum cubemmi_cpu_loader {
     CUBEMMI_DECODING_KERNEL(X, shallow, avx512,      AVX512,      register, F32, F32, 6, 64,  1,  8,   96, 8,  1) \
     CUBEMMI_DECODING_KERNEL(X, swapped, avx512,      AVX512,      register, F32, F32, 6, 64,  1,  1, 1024, 8,  2) \
     CUBEMMI_DECODING_KERNEL(X, floats,  avx512,      AVX512,      codes,    F32, F32, 8, 16, 32, 32,   64, 4,  8) \
-    CUBEMMI_DECODING_KERNEL(X, bytes,   avx512_vnni, AVX512_VNNI, codes,    I8,  F32, 8, 16, 32, 32,   64, 8,  8)
+    CUBEMMI_BYTES_KERNEL(X, avx512_vnni, AVX512_VNNI, 16)
+
+#define CUBEMMI_AMX_BYTE_KERNELS(X, name, L, R) CUBEMMI_MMA_KERNELS(X, name, L, R, amx, AMX, 32, 32, 64, 64)
+
+/* More terms make a shallower block, but codes are unpacked a whole chunk deep. */
+#define CUBEMMI_AMX_KERNELS(X) \
+    CUBEMMI_FOR_BYTES(CUBEMMI_AMX_BYTE_KERNELS, X) \
+    CUBEMMI_MMA_KERNELS(X, "bf16", BF16, BF16, amx, AMX, 32, 32, 32, 64) \
+    X("f32",        F32,     F32,     packed,  amx, AMX, split33, F32, F32, 32, 32, 32, 8,  5, 2, 4) \
+    X("f16",        F16,     F16,     packed,  amx, AMX, split22, F32, F32, 32, 32, 32, 8,  8, 2, 4) \
+    X("mixed_f16",  NO_TYPE, F16,     packed,  amx, AMX, split32, F32, F32, 32, 32, 32, 8,  6, 2, 4) \
+    X("mixed_bf16", NO_TYPE, BF16,    packed,  amx, AMX, split31, F32, F32, 32, 32, 32, 8,  6, 2, 4) \
+    X("decoded",    NO_TYPE, NO_TYPE, packed,  amx, AMX, split33, F32, F32, 32, 32, 32, 2, 16, 2, 4) \
+    X("decoded",    NO_TYPE, NO_TYPE, rounded, amx, AMX, split11, F32, F32, 32, 32, 32, 4, 16, 2, 4)
 
 #define CUBEMMI_NEON_NARROW_KERNELS(X, name, L, R, STAGED) \
     CUBEMMI_PACKING_KERNELS(X, name, L, R, neon, NEON, STAGED, STAGED, 16, 1, 8) \
@@ -15503,7 +21378,8 @@ typedef enum cubemmi_cpu_loader {
 
 #define CUBEMMI_NEON_BYTE_KERNELS(X, name, L, R) \
     CUBEMMI_NEON_NARROW_KERNELS(X, name, L, R, I32) \
-    CUBEMMI_PACKING_KERNELS(X, name, L, R, neon_dot, NEON_DOT, L, R, 16, 4, 8)
+    CUBEMMI_PACKING_KERNELS(X, name, L, R, neon_dot, NEON_DOT, L, R, 16, 4, 8) \
+    CUBEMMI_MMA_KERNELS(X, name, L, R, neon_i8mm, NEON_I8MM, 12, 8, 8, 8)
 
 #define CUBEMMI_NEON_WORD_KERNELS(X, name, T, n, dot_m, lanes) \
     CUBEMMI_WORD_KERNELS(X, name, T, neon, NEON, n, 8) \
@@ -15526,7 +21402,34 @@ typedef enum cubemmi_cpu_loader {
     CUBEMMI_NEON_SHORT_KERNELS(X, "u16", U16) \
     CUBEMMI_DOT_KERNEL(X, "i8", I8, I8, neon_dot, NEON_DOT, I8, 4, 4, 16) \
     CUBEMMI_DOT_KERNEL(X, "u8", U8, U8, neon_dot, NEON_DOT, U8, 4, 4, 16) \
-    CUBEMMI_NARROW_DECODING_KERNELS(X, neon, NEON, 8, 4, 4)
+    CUBEMMI_MMA_KERNELS(X, "bf16", BF16, BF16, neon_bf16, NEON_BF16, 12, 8, 4, 8) \
+    CUBEMMI_NARROW_DECODING_KERNELS(X, neon, NEON, 16, 8, 4, 4) \
+    CUBEMMI_BYTES_KERNEL(X, neon_dot, NEON_DOT, 4)
+
+#define CUBEMMI_SIMD128_NARROW_KERNELS(X, name, L, R, STAGED, k, dot_k) \
+    CUBEMMI_PACKING_KERNELS(X, name, L, R, simd128, SIMD128, STAGED, STAGED, 8, k, 16) \
+    CUBEMMI_STREAMED_KERNEL(X, name, L, R, simd128, SIMD128, STAGED, 8, k) \
+    CUBEMMI_DOT_KERNEL(X, name, L, R, simd128, SIMD128, STAGED, 4, 3, dot_k)
+
+#define CUBEMMI_SIMD128_BYTE_KERNELS(X, name, L, R) CUBEMMI_SIMD128_NARROW_KERNELS(X, name, L, R, I16, 2, 8)
+
+#define CUBEMMI_SIMD128_WORD_KERNELS(X, name, T, n, dot_m, lanes) \
+    CUBEMMI_WORD_KERNELS(X, name, T, simd128, SIMD128, n, 16) \
+    CUBEMMI_DOT_KERNEL(X, name, T, T, simd128, SIMD128, T, dot_m, 3, lanes)
+
+#define CUBEMMI_SIMD128_KERNELS(X) \
+    CUBEMMI_SIMD128_WORD_KERNELS(X, "f32", F32, 8, 4, 4) \
+    CUBEMMI_SIMD128_WORD_KERNELS(X, "f64", F64, 4, 4, 2) \
+    CUBEMMI_SIMD128_WORD_KERNELS(X, "i32", I32, 8, 1, 4) \
+    CUBEMMI_STREAMED_KERNEL(X, "f32", F32, F32, simd128, SIMD128, F32, 8, 1) \
+    CUBEMMI_STREAMED_KERNEL(X, "f64", F64, F64, simd128, SIMD128, F64, 4, 1) \
+    CUBEMMI_SIMD128_NARROW_KERNELS(X, "f16",  F16,  F16,  F32, 1, 4) \
+    CUBEMMI_SIMD128_NARROW_KERNELS(X, "bf16", BF16, BF16, F32, 1, 4) \
+    CUBEMMI_FOR_BYTES(CUBEMMI_SIMD128_BYTE_KERNELS, X) \
+    CUBEMMI_PACKING_KERNELS(X, "i16", I16, I16, simd128, SIMD128, I16, I16, 8, 2, 16) \
+    CUBEMMI_PACKING_KERNELS(X, "u16", U16, U16, simd128, SIMD128, I32, I32, 8, 1, 16) \
+    CUBEMMI_NARROW_DECODING_KERNELS(X, simd128, SIMD128, 8, 8, 3, 4) \
+    CUBEMMI_BYTES_KERNEL(X, simd128, SIMD128, 4)
 
 #define CUBEMMI_PORTABLE_TYPE_KERNELS(X, name, L, R, WORD) \
     X(name, L, R, packed, portable, PORTABLE, register,  WORD, WORD, 4, 4, 1, 32,  256, 12,   8) \
@@ -15549,12 +21452,17 @@ typedef enum cubemmi_cpu_loader {
 /* clang-format on */
 
 /* CUBEMMI_IN_BUILD(TILES, X) or (KERNELS, X) lists the rows of every instruction set that the compiler can build. */
-#if CUBEMMI_HAS_AVX512
+#if CUBEMMI_HAS_AMX
+#define CUBEMMI_IN_BUILD(LIST, X) \
+    CUBEMMI_AVX2_##LIST(X) CUBEMMI_AVX512_##LIST(X) CUBEMMI_AMX_##LIST(X) CUBEMMI_PORTABLE_##LIST(X)
+#elif CUBEMMI_HAS_AVX512
 #define CUBEMMI_IN_BUILD(LIST, X) CUBEMMI_AVX2_##LIST(X) CUBEMMI_AVX512_##LIST(X) CUBEMMI_PORTABLE_##LIST(X)
 #elif CUBEMMI_HAS_AVX2
 #define CUBEMMI_IN_BUILD(LIST, X) CUBEMMI_AVX2_##LIST(X) CUBEMMI_PORTABLE_##LIST(X)
 #elif CUBEMMI_HAS_NEON
 #define CUBEMMI_IN_BUILD(LIST, X) CUBEMMI_NEON_##LIST(X) CUBEMMI_PORTABLE_##LIST(X)
+#elif CUBEMMI_HAS_SIMD128
+#define CUBEMMI_IN_BUILD(LIST, X) CUBEMMI_SIMD128_##LIST(X) CUBEMMI_PORTABLE_##LIST(X)
 #else
 #define CUBEMMI_IN_BUILD(LIST, X) CUBEMMI_PORTABLE_##LIST(X)
 #endif
@@ -15569,6 +21477,7 @@ typedef struct cubemmi_cpu_kernel {
     cubemmi_cpu_loader lhs_loader, rhs_loader;
     int rate; /* multiply-adds in a cycle */
     cubemm_type staged;
+    cubemmi_split terms;
     cubemmi_tile_function *multiply;
     const cubemmi_isa *set;
 } cubemmi_cpu_kernel;
@@ -15580,6 +21489,10 @@ CUBEMMI_FOLDED bool cubemmi_decodes_inputs(const cubemmi_cpu_kernel *kernel) {
 
 CUBEMMI_FOLDED bool cubemmi_reads_codes(const cubemmi_cpu_kernel *kernel) {
     return CUBEMMI_HAS_QUANTIZED && kernel->rhs_loader == CUBEMMI_LOAD_CODES;
+}
+
+CUBEMMI_FOLDED bool cubemmi_is_mma(const cubemmi_cpu_kernel *kernel) {
+    return (CUBEMMI_HAS_AMX || CUBEMMI_HAS_NEON) && kernel->set->unit;
 }
 
 /* The name holds the sizes, so that a kernel whose blueprint has no such tile does not compile. */
@@ -15595,20 +21508,34 @@ CUBEMMI_FOLDED bool cubemmi_reads_codes(const cubemmi_cpu_kernel *kernel) {
     }
 CUBEMMI_IN_BUILD(TILES, CUBEMMI_DEFINE_TILE)
 
-#define CUBEMMI_FLAVOR_register CUBEMM_FLAVOR_REGISTER
-#define CUBEMMI_FLAVOR_stream CUBEMM_FLAVOR_REGISTER
-#define CUBEMMI_FLAVOR_codes CUBEMM_FLAVOR_REGISTER
-#define CUBEMMI_FLAVOR_plane_vec CUBEMM_FLAVOR_PLANE_VEC
+/* Each flavor of the table: X(the blueprint's, the terms of lhs, those of rhs). */
 /* clang-format off */
+#define CUBEMMI_FLAVOR_register(X)  X(REGISTER,  0, 0)
+#define CUBEMMI_FLAVOR_stream(X)    X(REGISTER,  0, 0)
+#define CUBEMMI_FLAVOR_codes(X)     X(REGISTER,  0, 0)
+#define CUBEMMI_FLAVOR_plane_vec(X) X(PLANE_VEC, 0, 0)
+#define CUBEMMI_FLAVOR_mma(X)       X(MMA,       0, 0)
+#define CUBEMMI_FLAVOR_split11(X)   X(MMA,       1, 1)
+#define CUBEMMI_FLAVOR_split22(X)   X(MMA,       2, 2)
+#define CUBEMMI_FLAVOR_split31(X)   X(MMA,       3, 1)
+#define CUBEMMI_FLAVOR_split32(X)   X(MMA,       3, 2)
+#define CUBEMMI_FLAVOR_split33(X)   X(MMA,       3, 3)
+#define CUBEMMI_PICK_FLAVOR(FLAVOR, lhs, rhs) CUBEMM_FLAVOR_##FLAVOR
+#define CUBEMMI_PICK_TERMS(FLAVOR, lhs, rhs) {lhs, rhs}
+#define CUBEMMI_PICK_PASSES(FLAVOR, lhs, rhs) (1 + (lhs) * (rhs) / 2)
+#define CUBEMMI_OWN_KIND(kind) ((kind) == CUBEMMI_KIND_rounded ? CUBEMMI_KIND_packed : (kind))
+
 #define CUBEMMI_CPU_ROW(name, L, R, kind, isa, ISA, flavor, TYPE, STAGED, m, n, k, partition_n, partition_k, stage_m, stage_n) \
     CUBEMMI_WHEN(CUBEMMI_BUILDS_##L, \
     {{name "_" #isa "_" #kind "_" #flavor "_" #m "x" #n "x" #k, \
       {CUBEMM_##L, CUBEMM_##R, \
-       CUBEMMI_KIND_##kind == CUBEMMI_KIND_bytes ? CUBEMM_PRECISION_INT8 : CUBEMM_PRECISION_FULL, CUBEMMI_FLAVOR_##flavor, \
-       CUBEMMI_PACKS(CUBEMMI_KIND_##kind) ? CUBEMM_ALGORITHM_PACKED : CUBEMM_ALGORITHM_DIRECT, \
+       CUBEMMI_KIND_##kind >= CUBEMMI_KIND_bytes ? CUBEMM_PRECISION_INT8 : CUBEMM_PRECISION_FULL, \
+       CUBEMMI_FLAVOR_##flavor(CUBEMMI_PICK_FLAVOR), \
+       CUBEMMI_PACKS(CUBEMMI_OWN_KIND(CUBEMMI_KIND_##kind)) ? CUBEMM_ALGORITHM_PACKED : CUBEMM_ALGORITHM_DIRECT, \
        {{m, n, k}, {1, partition_n, partition_k}, {stage_m, stage_n, 1}}, 1, 1, 1, \
        CUBEMMI_KIND_##kind == CUBEMMI_KIND_swapped, CUBEMM_ISA_##ISA, CUBEMMI_NO_SETTINGS}}, \
-     CUBEMMI_KIND_##kind, CUBEMMI_USES_##kind(n, k), CUBEMM_##STAGED, \
+     CUBEMMI_OWN_KIND(CUBEMMI_KIND_##kind), CUBEMMI_USES_##kind(n, k) / CUBEMMI_FLAVOR_##flavor(CUBEMMI_PICK_PASSES), \
+     CUBEMM_##STAGED, CUBEMMI_FLAVOR_##flavor(CUBEMMI_PICK_TERMS), \
      CUBEMMI_TILE_NAME(isa, flavor, TYPE, STAGED, m, n, k), &cubemmi_##isa##_set},)
 /* clang-format on */
 static const cubemmi_cpu_kernel cubemmi_cpu_kernels[] = {CUBEMMI_IN_BUILD(KERNELS, CUBEMMI_CPU_ROW)};
@@ -15650,6 +21577,19 @@ static const cubemmi_cpu_kernel *cubemmi_newest_kernel(uint32_t features, cubemm
            : !lhs && kind == CUBEMMI_KIND_dot ? CUBEMMI_KIND_lines
                                               : CUBEMMI_KIND_packed;
     return cubemmi_newest_kernel(features, kind, lhs, lhs ? rhs : lhs);
+}
+
+/* NULL if this CPU has no matrix instruction with such a kernel. */
+static inline const cubemmi_cpu_kernel *cubemmi_find_mma_kernel(cubemmi_kernel_kind kind, cubemm_type lhs,
+                                                                cubemm_type rhs) {
+    const cubemmi_cpu_kernel *kernel = NULL;
+    (void)kind, (void)lhs, (void)rhs;
+#define CUBEMMI_SEARCH_SET(isa, ISA, ...)                                                      \
+    if (!kernel && cubemmi_has_set(cubemmi_cpu_info(CUBEMMI_FACT_FEATURES), CUBEMM_ISA_##ISA)) \
+        kernel = cubemmi_find_cpu_kernel(CUBEMM_ISA_##ISA, kind, lhs, rhs);
+    CUBEMMI_MMA_SETS(CUBEMMI_SEARCH_SET)
+#undef CUBEMMI_SEARCH_SET
+    return kernel;
 }
 
 /* The direct kernel for f32 or f64, with no search. NULL if the CPU has no vectors. */
@@ -15696,6 +21636,7 @@ static inline int64_t cubemmi_lhs_bytes(const cubemmi_cpu_kernel *kernel, int64_
  * cache so. */
 static inline int64_t cubemmi_panel_width(const cubemmi_cpu_kernel *kernel, int64_t cols) {
     const int64_t size = cubemmi_word_size(kernel->staged), tile_n = kernel->kernel.blueprint.tiling.tile.n;
+    if (cubemmi_is_mma(kernel)) return tile_n * size;
     return cubemmi_min64(tile_n * size, cubemmi_round_up(cubemmi_min64(cols, tile_n) * size, CUBEMMI_CACHE_LINE_BYTES));
 }
 
@@ -15713,6 +21654,12 @@ static inline bool cubemmi_flips_rhs(const cubemmi_cpu_kernel *kernel) {
 /* At the end of each panel, for stage/subnormals.h. */
 static inline int64_t cubemmi_note_bytes(const cubemmi_cpu_kernel *kernel) {
     return kernel->set->flush_guard ? (int64_t)sizeof(int) : 0;
+}
+
+/* Of the types of bytes, only the size counts here. */
+static inline cubemmi_mma_form cubemmi_form_of(const cubemmi_cpu_kernel *kernel) {
+    const cubemmi_mma_form form = {kernel->staged, kernel->staged, kernel->terms, kernel->kernel.blueprint.tiling.tile};
+    return form;
 }
 
 enum {
@@ -15750,7 +21697,8 @@ CUBEMMI_FOLDED int cubemmi_count_tail_cols(const cubemmi_cpu_kernel *kernel, con
     const bool swapped = kernel->kernel.blueprint.swapped;
     const int64_t rows = swapped ? problem->n : problem->m, cols = swapped ? problem->m : problem->n;
     if (cols % CUBEMMI_MAX_LANES == 0 || problem->batch_invariant || kernel->kind > CUBEMMI_KIND_direct ||
-        cubemmi_k_group(kernel->staged) > 1 || (swapped ? problem->rhs.row_stride : problem->lhs.col_stride) != 1)
+        cubemmi_k_group(kernel->staged) > 1 || cubemmi_is_mma(kernel) ||
+        (swapped ? problem->rhs.row_stride : problem->lhs.col_stride) != 1)
         return 0;
     return cubemmi_weigh_tail_cols(kernel, (int)cubemmi_min64(rows, CUBEMMI_TAIL_ROWS / 2), cols, depth);
 }
@@ -15802,7 +21750,8 @@ CUBEMMI_FOLDED bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cub
 
 /* The same for any problem. */
 static inline bool cubemmi_is_one_block(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
-    return !cubemmi_decodes_inputs(kernel) && !problem->grouped && cubemmi_is_small(kernel, problem);
+    return !cubemmi_decodes_inputs(kernel) && !cubemmi_is_mma(kernel) && !problem->grouped &&
+           cubemmi_is_small(kernel, problem);
 }
 
 /* Whether the square tile takes it. Many rows would rather have a register tile's, unless they fill its vectors. */
@@ -15868,16 +21817,22 @@ CUBEMMI_OUTLINED cubemmi_verdict cubemmi_validate_cpu_kernel(const cubemmi_cpu_k
                         (!blueprint->rhs || blueprint->rhs == cubemmi_kernel_type(problem->rhs.type)) &&
                         !(in_bytes && cubemmi_is_fp8(problem->rhs.type)),
                     PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
-    CUBEMMI_REQUIRE(!in_bytes || problem->precision == CUBEMM_PRECISION_INT8 || cubemmi_has_exact_bytes(problem),
+    if (unpacks) CUBEMMI_VALIDATE(cubemmi_validate_codes(problem));
+    CUBEMMI_REQUIRE(!blueprint->precision ||
+                        (problem->precision == CUBEMM_PRECISION_INT8 && cubemmi_is_quantized(&problem->rhs)) ||
+                        (in_bytes && cubemmi_has_exact_bytes(problem)),
                     PROBLEM_PRECISION, 0, 0);
-    CUBEMMI_REQUIRE(!problem->batch_invariant || CUBEMMI_PACKS(row->kind) || in_bytes, PROBLEM_INVARIANCE, 0, 0);
+    /* Terms are summed in another order when the inputs change places. */
+    CUBEMMI_REQUIRE(!problem->batch_invariant || (CUBEMMI_PACKS(row->kind) && !row->terms.lhs) || in_bytes,
+                    PROBLEM_INVARIANCE, 0, 0);
     CUBEMMI_REQUIRE(cubemmi_can_read_rhs(row->kind, problem), PROBLEM_LAYOUT, problem->rhs.row_stride,
                     problem->rhs.col_stride);
-    if (unpacks) CUBEMMI_VALIDATE(cubemmi_validate_codes(problem));
     CUBEMMI_REQUIRE(!packed->code_lanes || (packed->code_lanes == cubemmi_code_lanes(row->set) &&
                                             (unpacks || row->kind == CUBEMMI_KIND_packed)),
                     PROBLEM_PACKED, packed->code_lanes, 0);
     CUBEMMI_REQUIRE((present & needed) == needed, FEATURE, needed, present);
+    CUBEMMI_REQUIRE(!cubemmi_is_mma(row) || !row->set->unit->is_granted || row->set->unit->is_granted(), FEATURE,
+                    needed, present & ~needed);
     return cubemmi_passes();
 }
 
@@ -16009,8 +21964,9 @@ static inline void cubemmi_choose_blocks(cubemmi_cpu_global_config *global, cons
     global->block.n = (int)cubemmi_even_block(global->n, (int64_t)tiling->tile.n * wide, tiling->tile.n);
     if (blueprint->swapped && !problem->batch_invariant)
         depth *= cubemmi_max(width / cubemmi_max(global->block.n, tiling->tile.n), 1);
-    const int grain =
-        global->decodes_lhs || global->decodes_rhs ? (int)CUBEMMI_PANEL_CHUNK : (int)CUBEMMI_LOOKAHEAD_STEPS;
+    const int grain = global->decodes_lhs || global->decodes_rhs
+                          ? (int)CUBEMMI_PANEL_CHUNK
+                          : cubemmi_max(CUBEMMI_LOOKAHEAD_STEPS, cubemmi_is_mma(global->kernel) ? tiling->tile.k : 0);
     global->block.k = (int)cubemmi_even_block(global->k, depth, cubemmi_min(depth, grain));
     global->partition_tiles = tiles;
     if (global->block.n > tiles * tiling->tile.n && global->k) global->partition_tiles *= depth / global->block.k;
@@ -16022,6 +21978,10 @@ static inline cubemmi_stage cubemmi_stage_rhs(const cubemmi_cpu_global_config *g
     const int tile_n = kernel->kernel.blueprint.tiling.tile.n;
     const int64_t panels = global->k ? cubemmi_ceil_div(global->block.n, tile_n) : 0,
                   line_bytes = cubemmi_lhs_bytes(kernel, global->block.k);
+    if (cubemmi_is_mma(kernel)) {
+        const cubemmi_mma_form form = cubemmi_form_of(kernel);
+        return cubemmi_stage_for(panels, cubemmi_place_of_grade(&form, global->block.k) + (int64_t)sizeof(int));
+    }
     if (kernel->rhs_loader == CUBEMMI_LOAD_PANELS)
         return cubemmi_stage_for(panels, line_bytes / cubemmi_word_size(kernel->staged) * global->panel_width +
                                              cubemmi_note_bytes(kernel));
@@ -16039,7 +21999,8 @@ static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, const
     const int64_t depth_bytes = cubemmi_lhs_bytes(kernel, block.k);
     const bool packs_rhs = global->k && kernel->rhs_loader == CUBEMMI_LOAD_PANELS;
     const bool reads_lhs =
-        kernel->kind == CUBEMMI_KIND_direct
+        cubemmi_is_mma(kernel) ? lhs.type == kernel->staged && lhs.col_stride == size
+        : kernel->kind == CUBEMMI_KIND_direct
             ? cubemmi_holds_words(lhs) || lhs.row_stride == size ||
                   global->m * global->k * size <= CUBEMMI_NOMINAL_LEVEL_2 / 16
             : cubemmi_holds_words(lhs) &&
@@ -16073,6 +22034,10 @@ static inline void cubemmi_stage_outputs(cubemmi_cpu_global_config *global, cons
     global->out = cubemmi_stage_for(keeps_sums ? global->row_block : packs_out ? block.m : 0, row_bytes);
     global->bias = cubemmi_stage_for(!packs_bias ? 0 : bias.row_stride ? block.m : 1, row_bytes);
     global->tile = cubemmi_stage_for(global->kernel->kind == CUBEMMI_KIND_streamed ? block.m : 0, row_bytes);
+    if (cubemmi_is_mma(global->kernel)) {
+        const cubemmi_mma_form form = cubemmi_form_of(global->kernel);
+        global->tile = cubemmi_stage_for(1, cubemmi_mma_sum_bytes(&form) + cubemmi_strip_bytes(&form, block.k));
+    }
     if (global->decodes_lhs || global->decodes_rhs)
         global->tile =
             cubemmi_stage_for(1, global->tile.rows * global->tile.stride +
@@ -16528,6 +22493,10 @@ static void cubemmi_fill_rhs(const cubemmi_worker *worker, int64_t k, int depth,
     } else {
         cubemmi_pack_panels(kernel, block, depth, cols, words, to.width, to.stride);
     }
+    for (; cubemmi_is_mma(kernel) && cols > 0; cols -= to.cols, words += to.stride) {
+        const cubemmi_mma_form form = cubemmi_form_of(kernel);
+        kernel->set->unit->arrange(&form, words, depth, cubemmi_min(cols, to.cols));
+    }
 }
 
 static inline char *cubemmi_find_panel(const cubemmi_worker *worker, int64_t k, int64_t col) {
@@ -16603,6 +22572,50 @@ static void cubemmi_fill_shared_panels(const cubemmi_worker *worker, cubemmi_int
                          shared->panels + panel * global->rhs.stride);
         panel += cubemmi_panels_across(global, cols);
     }
+}
+
+/* ======== src/cpu/config/select_mma.h ======== */
+
+/* Which products repay a matrix instruction, and with which kernel. The thresholds are those of AMX on a Sapphire
+ * Rapids. */
+
+/* The least sides that repay making terms: of a 16-bit or rounded rhs, and of an f32. */
+enum { CUBEMMI_LEAST_SIDE_TO_SPLIT = 32, CUBEMMI_LEAST_SIDE_TO_SPLIT_F32 = 128 };
+
+/* For the types that an instruction takes as they are. With batch invariance only K may decide whether it is used; its
+ * packed and swapped kernels give the same bits. */
+static inline const cubemmi_cpu_kernel *cubemmi_select_unsplit(const cubemmi_cpu_kernel *packed,
+                                                               const cubemmi_problem *problem, bool must_pack) {
+    const int64_t m = problem->m, n = problem->n, k = problem->k;
+    const bool by_columns = problem->rhs.row_stride == 1;
+    const bool repays = m >= (by_columns ? packed->set->unit->fewest_rows : 8) &&
+                        cubemmi_min64(m, 4096) * cubemmi_min64(n, 4096) >= cubemmi_ceil_div(4096, k);
+    if (k <= 16 / cubemmi_element_size(packed->staged) || !(repays || problem->batch_invariant)) return NULL;
+    const bool swaps = by_columns && m <= 256 && 2 * m <= n && 2 * m <= k;
+    const bool is_shallow = problem->rhs.col_stride == 1 && m <= 32 && !problem->batch_invariant;
+    if (must_pack || !(swaps || is_shallow)) return packed;
+    return cubemmi_find_mma_kernel(swaps ? CUBEMMI_KIND_swapped : CUBEMMI_KIND_shallow, packed->kernel.blueprint.lhs,
+                                   packed->kernel.blueprint.rhs);
+}
+
+/* NULL if vectors are faster, or the system keeps the unit from us. Only a kernel that is otherwise fit asks for it. */
+static const cubemmi_cpu_kernel *cubemmi_select_mma(const cubemmi_problem *problem, const cubemmi_packing *packed,
+                                                    bool must_pack) {
+    const bool decodes = CUBEMMI_DECODES(problem), has_codes = decodes && cubemmi_is_quantized(&problem->rhs);
+    const bool rounds = has_codes && problem->precision == CUBEMM_PRECISION_INT8;
+    if (!problem->k || (has_codes && cubemmi_has_exact_bytes(problem))) return NULL;
+    const cubemmi_cpu_kernel *kernel = cubemmi_find_mma_kernel(
+        rounds ? CUBEMMI_KIND_rounded : CUBEMMI_KIND_packed,
+        decodes ? CUBEMM_NO_TYPE : cubemmi_kernel_type(problem->lhs.type),
+        has_codes || (decodes && problem->rhs.type == CUBEMM_F32) ? CUBEMM_NO_TYPE
+                                                                  : cubemmi_kernel_type(problem->rhs.type));
+    if (!kernel) return NULL;
+    const int64_t least_side = cubemmi_min64(cubemmi_min64(problem->m, problem->n), problem->k);
+    if (!kernel->terms.rhs)
+        kernel = cubemmi_select_unsplit(kernel, problem, must_pack);
+    else if (least_side < (kernel->terms.rhs == 3 ? CUBEMMI_LEAST_SIDE_TO_SPLIT_F32 : CUBEMMI_LEAST_SIDE_TO_SPLIT))
+        return NULL;
+    return kernel && !cubemmi_validate_cpu_kernel(kernel, problem, packed).broken ? kernel : NULL;
 }
 
 /* ======== src/cpu/config/select.h ======== */
@@ -16694,7 +22707,7 @@ CUBEMMI_FOLDED bool cubemmi_is_narrow(cubemmi_kernel_kind kind, const cubemmi_pr
 }
 
 CUBEMMI_FOLDED uint32_t cubemmi_usable_features(bool is_narrow) {
-    return cubemmi_cpu_info(CUBEMMI_FACT_FEATURES) & ~(is_narrow ? cubemmi_wide_features() : 0);
+    return cubemmi_cpu_info(CUBEMMI_FACT_FAST_FEATURES) & ~(is_narrow ? cubemmi_wide_features() : 0);
 }
 
 /* For inputs that are not decoded. */
@@ -16733,6 +22746,8 @@ static const cubemmi_cpu_kernel *cubemmi_select_for_codes(const cubemmi_problem 
 }
 
 static const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemmi_problem *problem, const cubemmi_packing *packed) {
+    const cubemmi_cpu_kernel *const mma = cubemmi_select_mma(problem, packed, false);
+    if (mma) return mma;
     if (!CUBEMMI_DECODES(problem)) return cubemmi_select_dense(problem);
     if (problem->k && cubemmi_is_quantized(&problem->rhs)) return cubemmi_select_for_codes(problem, packed);
     const cubemmi_kernel_kind kind = cubemmi_choose_kind(problem);
@@ -16899,12 +22914,14 @@ static const cubemmi_cpu_kernel *cubemmi_kernel_for_panels(const cubemmi_problem
             cubemmi_newest_kernel(cubemmi_usable_features(is_narrow), CUBEMMI_KIND_packed, any, any);
         return kernel->set->code_loaders && !cubemmi_validate_codes(problem).broken ? kernel : NULL;
     }
-    const cubemmi_cpu_kernel *const kernel =
-        cubemmi_newest_kernel(cubemmi_usable_features(false), CUBEMMI_KIND_packed,
-                              cubemmi_kernel_type(problem->lhs.type), cubemmi_kernel_type(problem->rhs.type));
+    const cubemmi_packing unpacked = CUBEMM_ZERO;
+    if (!problem->batch_invariant && problem->m < CUBEMMI_FEWEST_ROWS_FOR_PANELS) return NULL;
+    const cubemmi_cpu_kernel *kernel = cubemmi_select_mma(problem, &unpacked, true);
+    if (!kernel)
+        kernel = cubemmi_newest_kernel(cubemmi_usable_features(false), CUBEMMI_KIND_packed,
+                                       cubemmi_kernel_type(problem->lhs.type), cubemmi_kernel_type(problem->rhs.type));
     const bool widens = cubemmi_element_size(kernel->staged) > cubemmi_element_size(problem->rhs.type);
-    const int64_t fewest_rows = widens ? CUBEMMI_FEWEST_ROWS_FOR_WIDENING : CUBEMMI_FEWEST_ROWS_FOR_PANELS;
-    return problem->batch_invariant || problem->m >= fewest_rows ? kernel : NULL;
+    return problem->batch_invariant || !widens || problem->m >= CUBEMMI_FEWEST_ROWS_FOR_WIDENING ? kernel : NULL;
 }
 
 /* Checks the arguments of cubemm_pack_rhs, and gives them as a problem that has no output. */
@@ -17086,7 +23103,7 @@ CUBEMM_API void cubemm_packed_destroy(cubemm_packed *packed) {
 /* A signal that is sent to a process goes to any thread that does not block it, so ours block them from their start.
  * They leave open those that their own instructions raise, which would otherwise bypass the program's handlers. */
 
-#if !defined(CUBEMM_NO_THREADS) && !defined(_WIN32)
+#if CUBEMMI_HAS_THREADS && !defined(_WIN32)
 #include <pthread.h>
 #include <signal.h>
 
@@ -17148,7 +23165,7 @@ typedef enum cubemmi_monitor_action {
     CUBEMMI_MONITOR_CLOSE
 } cubemmi_monitor_action;
 
-#if defined(CUBEMM_NO_THREADS)
+#if !CUBEMMI_HAS_THREADS
 enum { CUBEMMI_MAX_THREADS = 1 };
 
 struct cubemmi_thread {
@@ -17287,9 +23304,10 @@ static void cubemmi_yield(void) {
 
 /* ======== src/cpu/batch/threads/cpu_count.h ======== */
 
-/* How many CPUs this process may use: those in its affinity mask, within its control group's quota. */
+/* How many CPUs this process may use: those in its affinity mask, within its control group's quota. On Arm it
+ * leaves out efficiency cores, which the others would wait for. */
 
-#if defined(CUBEMM_NO_THREADS)
+#if !CUBEMMI_HAS_THREADS
 static int cubemmi_usable_cpus(void) {
     return 1;
 }
@@ -17303,26 +23321,19 @@ static int cubemmi_usable_cpus(void) {
     return cubemmi_max(count, 1);
 }
 
-#elif defined(__linux__)
-#include <stdlib.h>
+#elif defined(__APPLE__)
+static int cubemmi_usable_cpus(void) {
+    const int64_t fastest = cubemmi_ask_system("hw.perflevel0.logicalcpu");
+    return (int)cubemmi_max64(fastest ? fastest : cubemmi_ask_system("hw.activecpu"), 1);
+}
 
+#elif defined(__linux__)
 /* <sched.h> declares this only under _GNU_SOURCE, which is too late to define here. */
 CUBEMMI_BEGIN_C
 extern int cubemmi_get_affinity(int process, size_t size, void *mask) __asm__("sched_getaffinity");
 CUBEMMI_END_C
 
-enum { CUBEMMI_PATH_BYTES = 1024, CUBEMMI_MASK_BYTES = 1024 /* the kernel's limit is 8192 CPUs */ };
-
-/* Reads the first two numbers of a control group's file. What is missing, or is "max", reads as 0. With "c"
- * in its mode, glibc does not cancel a thread that is reading a file. */
-static void cubemmi_read_numbers(int64_t numbers[2], const char *mount, const char *group, const char *name) {
-    char text[CUBEMMI_PATH_BYTES], *rest = text;
-    const int length = snprintf(text, sizeof text, "%s%s/%s", mount, group, name);
-    FILE *const file = length < CUBEMMI_PATH_BYTES ? fopen(text, "rce") : NULL;
-    if (!file || !fgets(text, sizeof text, file)) text[0] = '\0';
-    if (file) (void)fclose(file);
-    for (int i = 0; i < 2; i++) numbers[i] = strtoll(rest, &rest, 10);
-}
+enum { CUBEMMI_MASK_BYTES = 1024 }; /* the kernel's limit is 8192 CPUs */
 
 /* The tightest quota of a group and its ancestors, in whole CPUs. It walks up by cutting the group's path. */
 static int64_t cubemmi_group_quota(char *group, bool version_2) {
@@ -17331,15 +23342,16 @@ static int64_t cubemmi_group_quota(char *group, bool version_2) {
     for (char *end = group + strcspn(group, "\n"); end; end = strrchr(group, '/')) {
         int64_t quota[2], period[2];
         *end = '\0';
-        cubemmi_read_numbers(quota, mount, group, version_2 ? "cpu.max" : "cpu.cfs_quota_us");
+        cubemmi_read_numbers(quota, "%s%s/%s", mount, group, version_2 ? "cpu.max" : "cpu.cfs_quota_us");
         period[0] = quota[1];
-        if (!version_2) cubemmi_read_numbers(period, mount, group, "cpu.cfs_period_us");
+        if (!version_2) cubemmi_read_numbers(period, "%s%s/cpu.cfs_period_us", mount, group);
         if (quota[0] > 0 && period[0] > 0) cpus = cubemmi_min64(cpus, cubemmi_ceil_div(quota[0], period[0]));
     }
     return cpus;
 }
 
-static int64_t cubemmi_quota_cpus = INT32_MAX; /* written once, by the next function */
+/* Each is written once, by the function that follows it. */
+static int64_t cubemmi_quota_cpus = INT32_MAX;
 
 static void cubemmi_find_quota(void) {
     char line[CUBEMMI_PATH_BYTES]; /* "id:controllers:group" */
@@ -17354,15 +23366,36 @@ static void cubemmi_find_quota(void) {
     (void)fclose(file);
 }
 
+static uint64_t cubemmi_slow_cpus[CUBEMMI_MASK_BYTES / sizeof(uint64_t)];
+
+/* Efficiency cores are the slowest kind, if that has under 60% of the fastest one's capacity. */
+static void cubemmi_find_slow_cpus(void) {
+    int64_t least = INT32_MAX, most = 0, capacity;
+    for (int cpu = 0; cpu < 8 * CUBEMMI_MASK_BYTES && (capacity = cubemmi_capacity_of(cpu)) > 0; cpu++) {
+        if (capacity < least) memset(cubemmi_slow_cpus, 0, sizeof cubemmi_slow_cpus);
+        least = cubemmi_min64(least, capacity);
+        most = cubemmi_max64(most, capacity);
+        if (capacity == least) cubemmi_slow_cpus[cpu / 64] |= (uint64_t)1 << cpu % 64;
+    }
+    if (5 * least >= 3 * most) memset(cubemmi_slow_cpus, 0, sizeof cubemmi_slow_cpus);
+}
+
+static void cubemmi_survey_cpus(void) {
+    cubemmi_find_quota();
+    if (CUBEMMI_HAS_NEON) cubemmi_find_slow_cpus();
+}
+
 static int cubemmi_usable_cpus(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     uint64_t mask[CUBEMMI_MASK_BYTES / sizeof(uint64_t)] = {0};
-    int count = 0;
-    (void)pthread_once(&once, cubemmi_find_quota);
+    int all = 0, fast = 0;
+    (void)pthread_once(&once, cubemmi_survey_cpus);
     (void)cubemmi_get_affinity(0, sizeof mask, mask);
-    for (size_t i = 0; i < sizeof mask / sizeof *mask; i++)
-        for (uint64_t bits = mask[i]; bits; bits &= bits - 1) count++;
-    return (int)cubemmi_min64(cubemmi_max(count, 1), cubemmi_quota_cpus);
+    for (size_t i = 0; i < sizeof mask / sizeof *mask; i++) {
+        for (uint64_t bits = mask[i]; bits; bits &= bits - 1) all++;
+        for (uint64_t bits = mask[i] & ~cubemmi_slow_cpus[i]; bits; bits &= bits - 1) fast++;
+    }
+    return (int)cubemmi_min64(cubemmi_max(fast ? fast : all, 1), cubemmi_quota_cpus);
 }
 
 #else
@@ -17381,7 +23414,7 @@ static int cubemmi_usable_cpus(void) {
 
 /* A number that threads share. All of them see its changes, and those of other counters, in one order. */
 
-#if defined(__GNUC__)
+#if CUBEMMI_GNU
 typedef struct cubemmi_counter {
     int32_t value;
 } cubemmi_counter;
@@ -17450,7 +23483,7 @@ enum { CUBEMMI_COUNTERS_ARE_SHARED = CUBEMMI_MAX_THREADS > 1 };
 /* Tells the processor that this thread is only spinning. */
 static inline void cubemmi_relax(void) {
 #if CUBEMMI_HAS_AVX2
-    __asm__ volatile("pause");
+    _mm_pause();
 #elif CUBEMMI_HAS_NEON
     __asm__ volatile("isb");
 #endif
@@ -17598,7 +23631,7 @@ static void cubemmi_close_pool(cubemm_pool *pool) {
 /* ======== src/cpu/batch/threads/process.h ======== */
 
 /* What a program may do while our threads exist: cancel the thread that they work for, or fork without them. */
-#if !defined(CUBEMM_NO_THREADS) && defined(PTHREAD_CANCEL_DISABLE)
+#if CUBEMMI_HAS_THREADS && defined(PTHREAD_CANCEL_DISABLE)
 /* Helpers use their caller's stack, so a cancellation must wait. This returns what the next function takes. */
 static int cubemmi_defer_cancellation(void) {
     int before = PTHREAD_CANCEL_ENABLE;
@@ -17622,7 +23655,7 @@ static void cubemmi_restore_cancellation(int before) {
 /* The forks that led to this process, since counting began. A process id could come round again. */
 static uint32_t cubemmi_forks;
 
-#if !defined(CUBEMM_NO_THREADS) && !defined(_WIN32)
+#if CUBEMMI_HAS_THREADS && !defined(_WIN32)
 static bool cubemmi_counts_forks;
 
 static void cubemmi_count_fork(void) {
@@ -19117,7 +25150,7 @@ static void cubemmi_do_tasks(const cubemmi_call *call, int index) {
 /* A thread's floating-point state: how it rounds, flushes and traps, and which exceptions it has raised. Where we know
  * the registers we use them, since <fenv.h> saves far more and would show in a small call on a pool. */
 
-#if CUBEMMI_HAS_AVX2
+#if CUBEMMI_HAS_AVX2 && CUBEMMI_GNU
 typedef struct cubemmi_float_state {
     uint32_t sse;
     uint16_t x87; /* which only a custom activation can use */
@@ -19199,7 +25232,7 @@ static inline void cubemmi_record_exceptions(int32_t raised) {
 /* Linux often queues a new thread behind the one that started it, and takes milliseconds to move it to an idle CPU. A
  * call's own threads may not live that long, so they are kept off the caller's CPU. */
 
-#if defined(__linux__) && !defined(__ANDROID__) && !defined(CUBEMM_NO_THREADS)
+#if defined(__linux__) && !defined(__ANDROID__) && CUBEMMI_HAS_THREADS
 CUBEMMI_BEGIN_C
 extern int cubemmi_get_cpu(void) __asm__("sched_getcpu");
 extern int cubemmi_set_affinity(pthread_t thread, size_t size, const void *mask) __asm__("pthread_setaffinity_np");
@@ -19784,6 +25817,7 @@ CUBEMM_API cubemm_status cubemm_plan_gemm(cubemm_plan *plan, double alpha, cubem
     memset(plan, 0, sizeof *plan);
     const cubemm_status status = cubemmi_plan_on_cpu(plan, &config, alpha, &lhs, &rhs, beta, &out, options);
     memcpy(&plan->config, &config, sizeof config);
+    if (plan->kernel) plan->advice = cubemmi_portable_advice();
     if (options->tuning && *options->tuning) plan->advice = "options.tuning is for a GPU, so it was not used";
     if (status != CUBEMM_OK) memset(plan, 0, sizeof *plan);
     return status;
@@ -20362,6 +26396,7 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #endif
 
 #if !defined(CUBEMMI_INTERNALS) && !defined(CUBEMMI_BORROWED)
+#undef CUBEMMI_GNU
 #undef CUBEMMI_MAYBE_UNUSED
 #undef CUBEMMI_FORCE_INLINE
 #undef CUBEMM_API
@@ -20408,13 +26443,29 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_VALIDATE
 #undef CUBEMMI_NO_STAGING
 #undef CUBEMMI_NO_SETTINGS
+#undef CUBEMMI_ON_X86
+#undef CUBEMMI_MSVC
 #undef CUBEMMI_HAS_AVX2
 #undef CUBEMMI_HAS_AVX512
+#undef CUBEMMI_HAS_AMX
 #undef CUBEMMI_HAS_NEON
+#undef CUBEMMI_HAS_SIMD128
+#undef CUBEMMI_HAS_THREADS
 #undef CUBEMMI_CPU_UNROLL
 #undef CUBEMMI_RARELY
+#undef CUBEMMI_IS_CONSTANT
+#undef CUBEMMI_TARGET
 #undef CUBEMMI_CALL
 #undef CUBEMMI_CALL_TILE
+#undef CUBEMMI_WHY_PORTABLE
+#undef CUBEMMI_AMX
+#undef CUBEMMI_AMX_MOVE
+#undef CUBEMMI_AMX_LOAD
+#undef CUBEMMI_AMX_LOAD_ONCE
+#undef CUBEMMI_AMX_STORE
+#undef CUBEMMI_AMX_ZERO
+#undef CUBEMMI_AMX_DOT
+#undef CUBEMMI_AMX_MULTIPLY
 #undef CUBEMMI_BUILDS_F32
 #undef CUBEMMI_BUILDS_I32
 #undef CUBEMMI_BUILDS_NO_TYPE
@@ -20444,22 +26495,38 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_HAS
 #undef CUBEMMI_TARGET_AVX2
 #undef CUBEMMI_AVX2
-#undef CUBEMMI_UNPACKED_FORMATS
 #undef CUBEMMI_WITH_AVX512
+#undef CUBEMMI_AVX512_ASSEMBLY
 #undef CUBEMMI_TARGET_AVX512
 #undef CUBEMMI_TARGET_AVX512_VNNI
 #undef CUBEMMI_AVX512
+#undef CUBEMMI_TARGET_AMX
+#undef CUBEMMI_TARGET_AVX_VNNI
+#undef CUBEMMI_UNPACKED_FORMATS
 #undef CUBEMMI_TARGET_AVX512_BF16
 #undef cubemmi_avx512_vnni_codes
+#undef CUBEMMI_FOR_LANE
 #undef CUBEMMI_TARGET_NEON
-#undef CUBEMMI_DOT
+#undef CUBEMMI_NEON_ACCUMULATE
 #undef CUBEMMI_TARGET_NEON_DOT
+#undef cubemmi_neon_dot_codes
+#undef CUBEMMI_TARGET_NEON_I8MM
+#undef CUBEMMI_TARGET_NEON_BF16
+#undef cubemmi_neon_i8mm_mma
+#undef cubemmi_neon_bf16_mma
 #undef CUBEMMI_TARGET_PORTABLE
+#undef CUBEMMI_HAS_RELAXED_SIMD
+#undef CUBEMMI_TARGET_SIMD128
+#undef CUBEMMI_DEFINE_LOADERS
 #undef CUBEMMI_CODE_LOADERS
 #undef CUBEMMI_SETS
+#undef CUBEMMI_MMA_SETS
+#undef CUBEMMI_PACKER
 #undef CUBEMMI_DEFINE_SET
+#undef CUBEMMI_DEFINE_MMA_SET
 #undef CUBEMMI_REGISTER_RATE
 #undef CUBEMMI_USES_packed
+#undef CUBEMMI_USES_rounded
 #undef CUBEMMI_USES_shallow
 #undef CUBEMMI_USES_swapped
 #undef CUBEMMI_USES_direct
@@ -20472,8 +26539,11 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_NARROW_TILES
 #undef CUBEMMI_PORTABLE_TILES
 #undef CUBEMMI_AVX2_TILES
+#undef CUBEMMI_BYTE_MMA_TILES
+#undef CUBEMMI_AMX_TILES
 #undef CUBEMMI_AVX512_TILES
 #undef CUBEMMI_NEON_TILES
+#undef CUBEMMI_SIMD128_TILES
 #undef CUBEMMI_PACKING_KERNELS
 #undef CUBEMMI_WORD_KERNELS
 #undef CUBEMMI_STREAMED_KERNEL
@@ -20481,6 +26551,8 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_FOR_FLOATS
 #undef CUBEMMI_DECODING_KERNEL
 #undef CUBEMMI_NARROW_DECODING_KERNELS
+#undef CUBEMMI_BYTES_KERNEL
+#undef CUBEMMI_MMA_KERNELS
 #undef CUBEMMI_AVX2_NARROW_KERNELS
 #undef CUBEMMI_AVX2_BYTE_KERNELS
 #undef CUBEMMI_AVX2_HALF_KERNELS
@@ -20491,11 +26563,17 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_AVX512_WORD_KERNELS
 #undef CUBEMMI_AVX512_BYTE_KERNELS
 #undef CUBEMMI_AVX512_KERNELS
+#undef CUBEMMI_AMX_BYTE_KERNELS
+#undef CUBEMMI_AMX_KERNELS
 #undef CUBEMMI_NEON_NARROW_KERNELS
 #undef CUBEMMI_NEON_BYTE_KERNELS
 #undef CUBEMMI_NEON_WORD_KERNELS
 #undef CUBEMMI_NEON_SHORT_KERNELS
 #undef CUBEMMI_NEON_KERNELS
+#undef CUBEMMI_SIMD128_NARROW_KERNELS
+#undef CUBEMMI_SIMD128_BYTE_KERNELS
+#undef CUBEMMI_SIMD128_WORD_KERNELS
+#undef CUBEMMI_SIMD128_KERNELS
 #undef CUBEMMI_PORTABLE_TYPE_KERNELS
 #undef CUBEMMI_PORTABLE_BYTE_KERNELS
 #undef CUBEMMI_PORTABLE_KERNELS
@@ -20506,6 +26584,16 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_FLAVOR_stream
 #undef CUBEMMI_FLAVOR_codes
 #undef CUBEMMI_FLAVOR_plane_vec
+#undef CUBEMMI_FLAVOR_mma
+#undef CUBEMMI_FLAVOR_split11
+#undef CUBEMMI_FLAVOR_split22
+#undef CUBEMMI_FLAVOR_split31
+#undef CUBEMMI_FLAVOR_split32
+#undef CUBEMMI_FLAVOR_split33
+#undef CUBEMMI_PICK_FLAVOR
+#undef CUBEMMI_PICK_TERMS
+#undef CUBEMMI_PICK_PASSES
+#undef CUBEMMI_OWN_KIND
 #undef CUBEMMI_CPU_ROW
 #undef CUBEMMI_CPU_INDEX
 #undef CUBEMMI_CPU_KEY

@@ -7,10 +7,16 @@
 #define CUBEMM_VERSION_PATCH 0
 #define CUBEMM_VERSION (CUBEMM_VERSION_MAJOR * 10000 + CUBEMM_VERSION_MINOR * 100 + CUBEMM_VERSION_PATCH)
 
-#if defined(__GNUC__)
+#if defined(__GNUC__) || defined(__clang__) /* which has gcc's extensions even when it poses as MSVC */
+#define CUBEMMI_GNU 1
 #define CUBEMMI_MAYBE_UNUSED __attribute__((unused))
 #define CUBEMMI_FORCE_INLINE static inline __attribute__((always_inline, unused))
+#elif defined(_MSC_VER)
+#define CUBEMMI_GNU 0
+#define CUBEMMI_MAYBE_UNUSED
+#define CUBEMMI_FORCE_INLINE static __forceinline
 #else
+#define CUBEMMI_GNU 0
 #define CUBEMMI_MAYBE_UNUSED
 #define CUBEMMI_FORCE_INLINE static inline
 #endif

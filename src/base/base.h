@@ -22,9 +22,12 @@
 
 /* A folded function is inlined so that its constant arguments choose its instructions. Without an optimiser nothing
  * would fold, and every copy would hold every choice. */
-#if defined(__GNUC__) && defined(__OPTIMIZE__)
+#if CUBEMMI_GNU && defined(__OPTIMIZE__)
 #define CUBEMMI_FOLDED CUBEMMI_FORCE_INLINE
 #define CUBEMMI_OUTLINED static __attribute__((noinline, unused))
+#elif !CUBEMMI_GNU && defined(_MSC_VER) /* which inlines nothing unless it optimises */
+#define CUBEMMI_FOLDED CUBEMMI_FORCE_INLINE
+#define CUBEMMI_OUTLINED static __declspec(noinline)
 #else
 #define CUBEMMI_FOLDED static inline CUBEMMI_MAYBE_UNUSED
 #define CUBEMMI_OUTLINED static CUBEMMI_MAYBE_UNUSED

@@ -191,6 +191,7 @@ CUBEMM_API cubemm_status cubemm_plan_gemm(cubemm_plan *plan, double alpha, cubem
     memset(plan, 0, sizeof *plan);
     const cubemm_status status = cubemmi_plan_on_cpu(plan, &config, alpha, &lhs, &rhs, beta, &out, options);
     memcpy(&plan->config, &config, sizeof config);
+    if (plan->kernel) plan->advice = cubemmi_portable_advice();
     if (options->tuning && *options->tuning) plan->advice = "options.tuning is for a GPU, so it was not used";
     if (status != CUBEMM_OK) memset(plan, 0, sizeof *plan);
     return status;

@@ -23,12 +23,14 @@ static const cubemmi_cpu_kernel *cubemmi_kernel_for_panels(const cubemmi_problem
             cubemmi_newest_kernel(cubemmi_usable_features(is_narrow), CUBEMMI_KIND_packed, any, any);
         return kernel->set->code_loaders && !cubemmi_validate_codes(problem).broken ? kernel : NULL;
     }
-    const cubemmi_cpu_kernel *const kernel =
-        cubemmi_newest_kernel(cubemmi_usable_features(false), CUBEMMI_KIND_packed,
-                              cubemmi_kernel_type(problem->lhs.type), cubemmi_kernel_type(problem->rhs.type));
+    const cubemmi_packing unpacked = CUBEMM_ZERO;
+    if (!problem->batch_invariant && problem->m < CUBEMMI_FEWEST_ROWS_FOR_PANELS) return NULL;
+    const cubemmi_cpu_kernel *kernel = cubemmi_select_mma(problem, &unpacked, true);
+    if (!kernel)
+        kernel = cubemmi_newest_kernel(cubemmi_usable_features(false), CUBEMMI_KIND_packed,
+                                       cubemmi_kernel_type(problem->lhs.type), cubemmi_kernel_type(problem->rhs.type));
     const bool widens = cubemmi_element_size(kernel->staged) > cubemmi_element_size(problem->rhs.type);
-    const int64_t fewest_rows = widens ? CUBEMMI_FEWEST_ROWS_FOR_WIDENING : CUBEMMI_FEWEST_ROWS_FOR_PANELS;
-    return problem->batch_invariant || problem->m >= fewest_rows ? kernel : NULL;
+    return problem->batch_invariant || !widens || problem->m >= CUBEMMI_FEWEST_ROWS_FOR_WIDENING ? kernel : NULL;
 }
 
 /* Checks the arguments of cubemm_pack_rhs, and gives them as a problem that has no output. */

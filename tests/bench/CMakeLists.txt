@@ -4,7 +4,7 @@ add_library(bench_shared OBJECT catalogue.c check.c common.c field.c main.c repo
                                 work.c)
 target_link_libraries(bench_shared PUBLIC cubemm_cpu m)
 
-add_executable(bench-cpu cpu/backend.c cpu/limit.c cpu/peers.c)
+add_executable(bench-cpu cpu/backend.c cpu/limit.c cpu/narrow_peers.c cpu/peers.c)
 target_link_libraries(bench-cpu PRIVATE bench_shared ${CMAKE_DL_LIBS})
 
 if(TARGET cubemm_cuda)

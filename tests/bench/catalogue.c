@@ -9,6 +9,8 @@
 #define ODD_CUBES "127,511,1023,2047,4095"
 #define UNPADDED_LOGITS "4096x50257x768,16x50257x768"
 #define OTHER_TYPES "e4m3,i8,tf32,f32,f64"
+#define NARROW_CUBES "48,96,200,512,1000,2048"
+#define NARROW_LAYERS "Mx3072x768,Mx768x3072,Mx4096x4096"
 #define HOST_SIZES "16x4096x4096,1024"
 
 static const bench_family cpu_families[] = {
@@ -25,7 +27,10 @@ static const bench_family cpu_families[] = {
     {"attention", "12x1024x64x1024,8x4x128x4096", NULL, "f32", "NN", "cold"},
     {"skinny", "4096x1x4096,4096x16x1024,2048x2048x8", NULL, "f32", "NN", NULL},
     {"batches", "16384x8x8x8,4096x32x32x32", NULL, "f32", "NN,NT", NULL},
-    {"narrow", "1024,1x4096x4096", NULL, "bf16,f16,i8", "NT", NULL},
+    {"narrow", NARROW_CUBES, NULL, "bf16,f16", "NN,NT", "f32-out"},
+    {"narrow", NARROW_CUBES, NULL, "i8,u8:i8", "NN,NT", NULL},
+    {"narrow", NARROW_LAYERS, "1,16,256", "bf16,f16", "NT", "f32-out"},
+    {"narrow", NARROW_LAYERS, "1,16,256", "i8,u8:i8", "NT", NULL},
 };
 
 static const bench_family gpu_families[] = {
@@ -81,7 +86,7 @@ static const bench_family gpu_families[] = {
 
 const bench_catalogue cpu_catalogue = {.families = cpu_families,
                                        .count = COUNT_OF(cpu_families),
-                                       .optional_groups = "huge",
+                                       .optional_groups = "huge,narrow",
                                        .default_type = "f32",
                                        .default_timeout = "0"};
 const bench_catalogue gpu_catalogue = {.families = gpu_families,

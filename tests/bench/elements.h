@@ -96,6 +96,7 @@ ELEMENT_FUNCTION double load_element(const bench_matrix *matrix, int64_t batch, 
     case CUBEMM_F16: return F32_FROM_F16(((const uint16_t *)data)[index]);
     case CUBEMM_BF16: return F32_FROM_BF16(((const uint16_t *)data)[index]);
     case CUBEMM_I32: return ((const int32_t *)data)[index];
+    case CUBEMM_U8: return ((const uint8_t *)data)[index];
     case CUBEMM_E4M3: return load_e4m3(((const uint8_t *)data)[index]);
     case CUBEMM_Q8_0: return load_q8_0((const uint8_t *)data + index / BLOCK_VALUES * Q8_0_BYTES, index % BLOCK_VALUES);
     case CUBEMM_Q4_0: return load_q4_0((const uint8_t *)data + index / BLOCK_VALUES * Q4_0_BYTES, index % BLOCK_VALUES);

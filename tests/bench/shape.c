@@ -20,8 +20,8 @@ static uint32_t parse_traits(const char *list) {
 }
 
 static cubemm_type type_named(const char *name) {
-    static const cubemm_type types[] = {CUBEMM_F32, CUBEMM_F64,  CUBEMM_F16,  CUBEMM_BF16,
-                                        CUBEMM_I8,  CUBEMM_E4M3, CUBEMM_Q8_0, CUBEMM_Q4_0};
+    static const cubemm_type types[] = {CUBEMM_F32, CUBEMM_F64,  CUBEMM_F16,  CUBEMM_BF16, CUBEMM_I8,
+                                        CUBEMM_U8,  CUBEMM_E4M3, CUBEMM_Q8_0, CUBEMM_Q4_0};
     for (int i = 0; i < COUNT_OF(types); i++)
         if (!strcmp(name, cubemm_type_name(types[i]))) return types[i];
     return CUBEMM_NO_TYPE;
@@ -36,7 +36,8 @@ static void parse_type(bench_shape *shape, const char *word) {
     shape->type = tf32 ? CUBEMM_F32 : type_named(name);
     shape->rhs_type = weights ? type_named(weights + 1) : shape->type;
     if (!shape->type || has_blocks(shape->type) ||
-        (weights && !(has_blocks(shape->rhs_type) && has_word("f32,tf32,f16,bf16", name))))
+        (weights && !(has_blocks(shape->rhs_type) && has_word("f32,tf32,f16,bf16", name)) &&
+         strcmp(word, "u8:i8") != 0))
         die("there is no type '%s'", word);
 }
 
@@ -191,13 +192,13 @@ bench_shape_words shape_words(const bench_shape *shape) {
 }
 
 cubemm_type output_type(const bench_shape *shape) {
-    if (shape->type == CUBEMM_I8) return CUBEMM_I32;
+    if (shape->type == CUBEMM_I8 || shape->type == CUBEMM_U8) return CUBEMM_I32;
     if (shape->traits & TRAIT_F32_OUT) return CUBEMM_F32;
     return shape->type == CUBEMM_E4M3 ? CUBEMM_BF16 : shape->type;
 }
 
 cubemm_type sums_type(const bench_shape *shape) {
-    return shape->type == CUBEMM_F64 ? CUBEMM_F64 : shape->type == CUBEMM_I8 ? CUBEMM_I32 : CUBEMM_F32;
+    return shape->type == CUBEMM_F64 ? CUBEMM_F64 : output_type(shape) == CUBEMM_I32 ? CUBEMM_I32 : CUBEMM_F32;
 }
 
 double shape_operations(const bench_shape *shape) {

@@ -1,8 +1,8 @@
 #include "contract.h"
+#include "at_once.h"
 #include "element.h"
 #include "report.h"
 #include "suite.h"
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -272,13 +272,11 @@ static void dependent_calls(void) {
 typedef struct caller {
     job work;
     cubemm_status status;
-    pthread_t thread;
 } caller;
 
-static void *call_repeatedly(void *argument) {
-    caller *const self = argument;
+static void call_repeatedly(void *callers, int index) {
+    caller *const self = (caller *)callers + index;
     for (int i = 0; i < by_level(2, 20) && self->status == CUBEMM_OK; i++) self->status = job_call(&self->work);
-    return NULL;
 }
 
 static void many_callers(void) {
@@ -290,9 +288,7 @@ static void many_callers(void) {
         test.planned = i % 2;
         job_start(&callers[i].work, &test);
     }
-    for (int i = 0; i < CALLERS; i++)
-        if (pthread_create(&callers[i].thread, NULL, call_repeatedly, &callers[i])) report_fatal("no more threads");
-    for (int i = 0; i < CALLERS; i++) pthread_join(callers[i].thread, NULL);
+    run_at_once(NULL, call_repeatedly, callers, CALLERS);
     for (int i = 0; i < CALLERS; i++) {
         job_check(&callers[i].work, callers[i].status);
         job_release(&callers[i].work);

@@ -1,10 +1,10 @@
 #include "activation.h"
+#include "at_once.h"
 #include "backend.h"
 #include "crossing.h"
 #include "element.h"
 #include "report.h"
 #include <math.h>
-#include <pthread.h>
 #include <stdlib.h>
 
 enum { CANARY_BYTES = 256 };
@@ -135,34 +135,6 @@ void crossing_release(crossing_job *self) {
     free(self->old_aux);
 }
 
-typedef struct started_task {
-    cubemm_task *task;
-    void *argument;
-    int index;
-} started_task;
-
-static void *enter_task(void *argument) {
-    const started_task *const started = argument;
-    started->task(started->argument, started->index);
-    return NULL;
-}
-
-/* The even tasks run on threads, and the odd ones backwards on this one. */
-static void run_tasks(void *context, cubemm_task *task, void *argument, int count) {
-    started_task tasks[MOST_CROSSING_THREADS];
-    pthread_t threads[MOST_CROSSING_THREADS];
-    (void)context;
-    if (count > MOST_CROSSING_THREADS) report_fatal("there are more tasks than workers");
-    for (int i = count - 1; i >= 0; i--) {
-        tasks[i] = (started_task){task, argument, i};
-        if (i % 2)
-            task(argument, i);
-        else if (pthread_create(&threads[i], NULL, enter_task, &tasks[i]))
-            report_fatal("no more threads");
-    }
-    for (int i = 0; i < count; i += 2) pthread_join(threads[i], NULL);
-}
-
 typedef struct worker_phase {
     const cubemm_plan *plan;
     const call *call;
@@ -181,7 +153,7 @@ static void run_worker(void *argument, int index) {
 
 static cubemm_status run_workers(const cubemm_plan *plan, const call *c) {
     for (worker_phase all = {plan, c, 0, {CUBEMM_OK}}; all.phase < plan->phases; all.phase++) {
-        run_tasks(NULL, run_worker, &all, c->options.workers);
+        run_at_once(NULL, run_worker, &all, c->options.workers);
         for (int i = 0; i < c->options.workers; i++)
             if (all.statuses[i] != CUBEMM_OK) return all.statuses[i];
     }
@@ -191,7 +163,7 @@ static cubemm_status run_workers(const cubemm_plan *plan, const call *c) {
 static void set_threading(cubemm_options *options, manner how) {
     options->threads = how.threading == OWN_THREADS || how.threading == A_POOL ? how.threads : 0;
     options->workers = how.threads - options->threads;
-    options->parallel_for = how.threading == A_PARALLEL_FOR ? run_tasks : NULL;
+    options->parallel_for = how.threading == A_PARALLEL_FOR ? run_at_once : NULL;
     if (how.threading == A_POOL && cubemm_pool_create(&options->pool, options)) report_fatal(options->error->message);
 }
 

@@ -42,6 +42,11 @@ static double larger(double a, double b) {
     return a > b ? a : b;
 }
 
+static cubemmi_cpu_kernel kernel_of(const cubemm_plan *plan) {
+    if (!plan->kernel) abort(); /* the analyser does not know that cr_assert ends a test */
+    return *(const cubemmi_cpu_kernel *)plan->kernel;
+}
+
 static void replace_kernel(cubemm_plan *plan, const cubemmi_cpu_kernel *kernel) {
     cubemmi_cpu_config config;
     cubemmi_recall_config(&config, plan);
@@ -62,7 +67,7 @@ static load count_grouped_load(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tens
         counts ? &cubemmi_newest_kernel(cubemmi_usable_features(false), CUBEMMI_KIND_packed, lhs.type, rhs.type)->kernel
                : NULL;
     cr_assert(cubemm_plan_gemm(&plan, 1, lhs, rhs, 0, out, &options) == CUBEMM_OK);
-    cubemmi_cpu_kernel kernel = *(const cubemmi_cpu_kernel *)plan.kernel;
+    cubemmi_cpu_kernel kernel = kernel_of(&plan);
     cubemmi_isa set = *kernel.set;
     set.pack = count_packing;
     set.unpack = skip_unpacking;
@@ -183,7 +188,7 @@ Test(cpu_planning, tiles_run_between_the_begin_and_end_of_their_set) {
     const cubemm_tensor square = DENSE(F32, 200, 200);
     cubemm_plan plan;
     cr_assert(!cubemm_plan_gemm(&plan, 1, square, square, 0, square, &options));
-    cubemmi_cpu_kernel kernel = *(const cubemmi_cpu_kernel *)plan.kernel;
+    cubemmi_cpu_kernel kernel = kernel_of(&plan);
     cubemmi_isa set = *kernel.set;
     set.begin = enter_unit;
     set.end = leave_unit;
@@ -201,9 +206,10 @@ Test(cpu_planning, blocks_follow_the_caches_but_keep_their_depth) {
     cubemmi_cpu_global_config configs[COUNT(caches)];
     cubemm_plan plan;
     cr_assert(!cubemm_plan_gemm(&plan, 1, square, square, 0, square, NULL));
+    const cubemmi_cpu_kernel kernel = kernel_of(&plan);
     for (size_t i = 0; i < COUNT(caches); i++) {
         const cubemmi_cpu_global_config *const config = &configs[i];
-        cubemmi_configure_global(&configs[i], (const cubemmi_cpu_kernel *)plan.kernel, &plan.problem, caches[i], false);
+        cubemmi_configure_global(&configs[i], &kernel, &plan.problem, caches[i], false);
         const int64_t held = config->partition_tiles * config->rhs.stride + config->lhs.rows * config->lhs.stride;
         cr_expect(!caches[i].level_2 || (held <= caches[i].level_2 && held > caches[i].level_2 / 4));
         cr_expect(config->block.k == configs[0].block.k);

@@ -89,7 +89,7 @@ Test(quantised_limits, two_scaled_i8_inputs_use_integers_unasked_and_lose_nothin
         cubemm_plan plan;
         if (cubemm_plan_gemm(&plan, 1, x, w, 0, out, &options)) continue;
         cr_expect(i >= 0 || plan.kernel->blueprint.instruction_set == CUBEMM_ISA_PORTABLE ||
-                      plan.kernel->blueprint.instruction_set >= CUBEMM_ISA_NEON ||
+                      plan.kernel->blueprint.instruction_set == CUBEMM_ISA_NEON ||
                       plan.kernel->blueprint.precision == CUBEMM_PRECISION_INT8,
                   "%s was chosen", plan.kernel->name);
         cr_assert(!cubemm_matmul(x, w, out, &options));

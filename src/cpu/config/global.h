@@ -101,8 +101,9 @@ static inline void cubemmi_choose_blocks(cubemmi_cpu_global_config *global, cons
     global->block.n = (int)cubemmi_even_block(global->n, (int64_t)tiling->tile.n * wide, tiling->tile.n);
     if (blueprint->swapped && !problem->batch_invariant)
         depth *= cubemmi_max(width / cubemmi_max(global->block.n, tiling->tile.n), 1);
-    const int grain =
-        global->decodes_lhs || global->decodes_rhs ? (int)CUBEMMI_PANEL_CHUNK : (int)CUBEMMI_LOOKAHEAD_STEPS;
+    const int grain = global->decodes_lhs || global->decodes_rhs
+                          ? (int)CUBEMMI_PANEL_CHUNK
+                          : cubemmi_max(CUBEMMI_LOOKAHEAD_STEPS, cubemmi_is_mma(global->kernel) ? tiling->tile.k : 0);
     global->block.k = (int)cubemmi_even_block(global->k, depth, cubemmi_min(depth, grain));
     global->partition_tiles = tiles;
     if (global->block.n > tiles * tiling->tile.n && global->k) global->partition_tiles *= depth / global->block.k;
@@ -114,6 +115,10 @@ static inline cubemmi_stage cubemmi_stage_rhs(const cubemmi_cpu_global_config *g
     const int tile_n = kernel->kernel.blueprint.tiling.tile.n;
     const int64_t panels = global->k ? cubemmi_ceil_div(global->block.n, tile_n) : 0,
                   line_bytes = cubemmi_lhs_bytes(kernel, global->block.k);
+    if (cubemmi_is_mma(kernel)) {
+        const cubemmi_mma_form form = cubemmi_form_of(kernel);
+        return cubemmi_stage_for(panels, cubemmi_place_of_grade(&form, global->block.k) + (int64_t)sizeof(int));
+    }
     if (kernel->rhs_loader == CUBEMMI_LOAD_PANELS)
         return cubemmi_stage_for(panels, line_bytes / cubemmi_word_size(kernel->staged) * global->panel_width +
                                              cubemmi_note_bytes(kernel));
@@ -131,7 +136,8 @@ static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, const
     const int64_t depth_bytes = cubemmi_lhs_bytes(kernel, block.k);
     const bool packs_rhs = global->k && kernel->rhs_loader == CUBEMMI_LOAD_PANELS;
     const bool reads_lhs =
-        kernel->kind == CUBEMMI_KIND_direct
+        cubemmi_is_mma(kernel) ? lhs.type == kernel->staged && lhs.col_stride == size
+        : kernel->kind == CUBEMMI_KIND_direct
             ? cubemmi_holds_words(lhs) || lhs.row_stride == size ||
                   global->m * global->k * size <= CUBEMMI_NOMINAL_LEVEL_2 / 16
             : cubemmi_holds_words(lhs) &&
@@ -165,6 +171,10 @@ static inline void cubemmi_stage_outputs(cubemmi_cpu_global_config *global, cons
     global->out = cubemmi_stage_for(keeps_sums ? global->row_block : packs_out ? block.m : 0, row_bytes);
     global->bias = cubemmi_stage_for(!packs_bias ? 0 : bias.row_stride ? block.m : 1, row_bytes);
     global->tile = cubemmi_stage_for(global->kernel->kind == CUBEMMI_KIND_streamed ? block.m : 0, row_bytes);
+    if (cubemmi_is_mma(global->kernel)) {
+        const cubemmi_mma_form form = cubemmi_form_of(global->kernel);
+        global->tile = cubemmi_stage_for(1, cubemmi_mma_sum_bytes(&form) + cubemmi_strip_bytes(&form, block.k));
+    }
     if (global->decodes_lhs || global->decodes_rhs)
         global->tile =
             cubemmi_stage_for(1, global->tile.rows * global->tile.stride +

@@ -11,6 +11,7 @@ typedef struct cubemmi_cpu_kernel {
     cubemmi_cpu_loader lhs_loader, rhs_loader;
     int rate; /* multiply-adds in a cycle */
     cubemm_type staged;
+    cubemmi_split terms;
     cubemmi_tile_function *multiply;
     const cubemmi_isa *set;
 } cubemmi_cpu_kernel;
@@ -22,6 +23,10 @@ CUBEMMI_FOLDED bool cubemmi_decodes_inputs(const cubemmi_cpu_kernel *kernel) {
 
 CUBEMMI_FOLDED bool cubemmi_reads_codes(const cubemmi_cpu_kernel *kernel) {
     return CUBEMMI_HAS_QUANTIZED && kernel->rhs_loader == CUBEMMI_LOAD_CODES;
+}
+
+CUBEMMI_FOLDED bool cubemmi_is_mma(const cubemmi_cpu_kernel *kernel) {
+    return (CUBEMMI_HAS_AMX || CUBEMMI_HAS_NEON) && kernel->set->unit;
 }
 
 /* The name holds the sizes, so that a kernel whose blueprint has no such tile does not compile. */
@@ -37,20 +42,34 @@ CUBEMMI_FOLDED bool cubemmi_reads_codes(const cubemmi_cpu_kernel *kernel) {
     }
 CUBEMMI_IN_BUILD(TILES, CUBEMMI_DEFINE_TILE)
 
-#define CUBEMMI_FLAVOR_register CUBEMM_FLAVOR_REGISTER
-#define CUBEMMI_FLAVOR_stream CUBEMM_FLAVOR_REGISTER
-#define CUBEMMI_FLAVOR_codes CUBEMM_FLAVOR_REGISTER
-#define CUBEMMI_FLAVOR_plane_vec CUBEMM_FLAVOR_PLANE_VEC
+/* Each flavor of the table: X(the blueprint's, the terms of lhs, those of rhs). */
 /* clang-format off */
+#define CUBEMMI_FLAVOR_register(X)  X(REGISTER,  0, 0)
+#define CUBEMMI_FLAVOR_stream(X)    X(REGISTER,  0, 0)
+#define CUBEMMI_FLAVOR_codes(X)     X(REGISTER,  0, 0)
+#define CUBEMMI_FLAVOR_plane_vec(X) X(PLANE_VEC, 0, 0)
+#define CUBEMMI_FLAVOR_mma(X)       X(MMA,       0, 0)
+#define CUBEMMI_FLAVOR_split11(X)   X(MMA,       1, 1)
+#define CUBEMMI_FLAVOR_split22(X)   X(MMA,       2, 2)
+#define CUBEMMI_FLAVOR_split31(X)   X(MMA,       3, 1)
+#define CUBEMMI_FLAVOR_split32(X)   X(MMA,       3, 2)
+#define CUBEMMI_FLAVOR_split33(X)   X(MMA,       3, 3)
+#define CUBEMMI_PICK_FLAVOR(FLAVOR, lhs, rhs) CUBEMM_FLAVOR_##FLAVOR
+#define CUBEMMI_PICK_TERMS(FLAVOR, lhs, rhs) {lhs, rhs}
+#define CUBEMMI_PICK_PASSES(FLAVOR, lhs, rhs) (1 + (lhs) * (rhs) / 2)
+#define CUBEMMI_OWN_KIND(kind) ((kind) == CUBEMMI_KIND_rounded ? CUBEMMI_KIND_packed : (kind))
+
 #define CUBEMMI_CPU_ROW(name, L, R, kind, isa, ISA, flavor, TYPE, STAGED, m, n, k, partition_n, partition_k, stage_m, stage_n) \
     CUBEMMI_WHEN(CUBEMMI_BUILDS_##L, \
     {{name "_" #isa "_" #kind "_" #flavor "_" #m "x" #n "x" #k, \
       {CUBEMM_##L, CUBEMM_##R, \
-       CUBEMMI_KIND_##kind == CUBEMMI_KIND_bytes ? CUBEMM_PRECISION_INT8 : CUBEMM_PRECISION_FULL, CUBEMMI_FLAVOR_##flavor, \
-       CUBEMMI_PACKS(CUBEMMI_KIND_##kind) ? CUBEMM_ALGORITHM_PACKED : CUBEMM_ALGORITHM_DIRECT, \
+       CUBEMMI_KIND_##kind >= CUBEMMI_KIND_bytes ? CUBEMM_PRECISION_INT8 : CUBEMM_PRECISION_FULL, \
+       CUBEMMI_FLAVOR_##flavor(CUBEMMI_PICK_FLAVOR), \
+       CUBEMMI_PACKS(CUBEMMI_OWN_KIND(CUBEMMI_KIND_##kind)) ? CUBEMM_ALGORITHM_PACKED : CUBEMM_ALGORITHM_DIRECT, \
        {{m, n, k}, {1, partition_n, partition_k}, {stage_m, stage_n, 1}}, 1, 1, 1, \
        CUBEMMI_KIND_##kind == CUBEMMI_KIND_swapped, CUBEMM_ISA_##ISA, CUBEMMI_NO_SETTINGS}}, \
-     CUBEMMI_KIND_##kind, CUBEMMI_USES_##kind(n, k), CUBEMM_##STAGED, \
+     CUBEMMI_OWN_KIND(CUBEMMI_KIND_##kind), CUBEMMI_USES_##kind(n, k) / CUBEMMI_FLAVOR_##flavor(CUBEMMI_PICK_PASSES), \
+     CUBEMM_##STAGED, CUBEMMI_FLAVOR_##flavor(CUBEMMI_PICK_TERMS), \
      CUBEMMI_TILE_NAME(isa, flavor, TYPE, STAGED, m, n, k), &cubemmi_##isa##_set},)
 /* clang-format on */
 static const cubemmi_cpu_kernel cubemmi_cpu_kernels[] = {CUBEMMI_IN_BUILD(KERNELS, CUBEMMI_CPU_ROW)};
@@ -92,6 +111,19 @@ static const cubemmi_cpu_kernel *cubemmi_newest_kernel(uint32_t features, cubemm
            : !lhs && kind == CUBEMMI_KIND_dot ? CUBEMMI_KIND_lines
                                               : CUBEMMI_KIND_packed;
     return cubemmi_newest_kernel(features, kind, lhs, lhs ? rhs : lhs);
+}
+
+/* NULL if this CPU has no matrix instruction with such a kernel. */
+static inline const cubemmi_cpu_kernel *cubemmi_find_mma_kernel(cubemmi_kernel_kind kind, cubemm_type lhs,
+                                                                cubemm_type rhs) {
+    const cubemmi_cpu_kernel *kernel = NULL;
+    (void)kind, (void)lhs, (void)rhs;
+#define CUBEMMI_SEARCH_SET(isa, ISA, ...)                                                      \
+    if (!kernel && cubemmi_has_set(cubemmi_cpu_info(CUBEMMI_FACT_FEATURES), CUBEMM_ISA_##ISA)) \
+        kernel = cubemmi_find_cpu_kernel(CUBEMM_ISA_##ISA, kind, lhs, rhs);
+    CUBEMMI_MMA_SETS(CUBEMMI_SEARCH_SET)
+#undef CUBEMMI_SEARCH_SET
+    return kernel;
 }
 
 /* The direct kernel for f32 or f64, with no search. NULL if the CPU has no vectors. */

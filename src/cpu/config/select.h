@@ -3,7 +3,7 @@
  * AVX-512. */
 #pragma once
 
-#include "cpu/config/validate.h"
+#include "cpu/config/select_mma.h"
 
 enum { CUBEMMI_MOST_UNPACKING_ROWS = 16 }; /* of floats; more repay decoding the weights to panels */
 
@@ -88,7 +88,7 @@ CUBEMMI_FOLDED bool cubemmi_is_narrow(cubemmi_kernel_kind kind, const cubemmi_pr
 }
 
 CUBEMMI_FOLDED uint32_t cubemmi_usable_features(bool is_narrow) {
-    return cubemmi_cpu_info(CUBEMMI_FACT_FEATURES) & ~(is_narrow ? cubemmi_wide_features() : 0);
+    return cubemmi_cpu_info(CUBEMMI_FACT_FAST_FEATURES) & ~(is_narrow ? cubemmi_wide_features() : 0);
 }
 
 /* For inputs that are not decoded. */
@@ -127,6 +127,8 @@ static const cubemmi_cpu_kernel *cubemmi_select_for_codes(const cubemmi_problem 
 }
 
 static const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemmi_problem *problem, const cubemmi_packing *packed) {
+    const cubemmi_cpu_kernel *const mma = cubemmi_select_mma(problem, packed, false);
+    if (mma) return mma;
     if (!CUBEMMI_DECODES(problem)) return cubemmi_select_dense(problem);
     if (problem->k && cubemmi_is_quantized(&problem->rhs)) return cubemmi_select_for_codes(problem, packed);
     const cubemmi_kernel_kind kind = cubemmi_choose_kind(problem);

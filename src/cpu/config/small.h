@@ -46,7 +46,8 @@ CUBEMMI_FOLDED bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cub
 
 /* The same for any problem. */
 static inline bool cubemmi_is_one_block(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
-    return !cubemmi_decodes_inputs(kernel) && !problem->grouped && cubemmi_is_small(kernel, problem);
+    return !cubemmi_decodes_inputs(kernel) && !cubemmi_is_mma(kernel) && !problem->grouped &&
+           cubemmi_is_small(kernel, problem);
 }
 
 /* Whether the square tile takes it. Many rows would rather have a register tile's, unless they fill its vectors. */

@@ -25,6 +25,7 @@ static inline int64_t cubemmi_lhs_bytes(const cubemmi_cpu_kernel *kernel, int64_
  * cache so. */
 static inline int64_t cubemmi_panel_width(const cubemmi_cpu_kernel *kernel, int64_t cols) {
     const int64_t size = cubemmi_word_size(kernel->staged), tile_n = kernel->kernel.blueprint.tiling.tile.n;
+    if (cubemmi_is_mma(kernel)) return tile_n * size;
     return cubemmi_min64(tile_n * size, cubemmi_round_up(cubemmi_min64(cols, tile_n) * size, CUBEMMI_CACHE_LINE_BYTES));
 }
 
@@ -42,6 +43,12 @@ static inline bool cubemmi_flips_rhs(const cubemmi_cpu_kernel *kernel) {
 /* At the end of each panel, for stage/subnormals.h. */
 static inline int64_t cubemmi_note_bytes(const cubemmi_cpu_kernel *kernel) {
     return kernel->set->flush_guard ? (int64_t)sizeof(int) : 0;
+}
+
+/* Of the types of bytes, only the size counts here. */
+static inline cubemmi_mma_form cubemmi_form_of(const cubemmi_cpu_kernel *kernel) {
+    const cubemmi_mma_form form = {kernel->staged, kernel->staged, kernel->terms, kernel->kernel.blueprint.tiling.tile};
+    return form;
 }
 
 enum {
@@ -79,7 +86,8 @@ CUBEMMI_FOLDED int cubemmi_count_tail_cols(const cubemmi_cpu_kernel *kernel, con
     const bool swapped = kernel->kernel.blueprint.swapped;
     const int64_t rows = swapped ? problem->n : problem->m, cols = swapped ? problem->m : problem->n;
     if (cols % CUBEMMI_MAX_LANES == 0 || problem->batch_invariant || kernel->kind > CUBEMMI_KIND_direct ||
-        cubemmi_k_group(kernel->staged) > 1 || (swapped ? problem->rhs.row_stride : problem->lhs.col_stride) != 1)
+        cubemmi_k_group(kernel->staged) > 1 || cubemmi_is_mma(kernel) ||
+        (swapped ? problem->rhs.row_stride : problem->lhs.col_stride) != 1)
         return 0;
     return cubemmi_weigh_tail_cols(kernel, (int)cubemmi_min64(rows, CUBEMMI_TAIL_ROWS / 2), cols, depth);
 }

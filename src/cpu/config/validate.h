@@ -54,16 +54,22 @@ CUBEMMI_OUTLINED cubemmi_verdict cubemmi_validate_cpu_kernel(const cubemmi_cpu_k
                         (!blueprint->rhs || blueprint->rhs == cubemmi_kernel_type(problem->rhs.type)) &&
                         !(in_bytes && cubemmi_is_fp8(problem->rhs.type)),
                     PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
-    CUBEMMI_REQUIRE(!in_bytes || problem->precision == CUBEMM_PRECISION_INT8 || cubemmi_has_exact_bytes(problem),
+    if (unpacks) CUBEMMI_VALIDATE(cubemmi_validate_codes(problem));
+    CUBEMMI_REQUIRE(!blueprint->precision ||
+                        (problem->precision == CUBEMM_PRECISION_INT8 && cubemmi_is_quantized(&problem->rhs)) ||
+                        (in_bytes && cubemmi_has_exact_bytes(problem)),
                     PROBLEM_PRECISION, 0, 0);
-    CUBEMMI_REQUIRE(!problem->batch_invariant || CUBEMMI_PACKS(row->kind) || in_bytes, PROBLEM_INVARIANCE, 0, 0);
+    /* Terms are summed in another order when the inputs change places. */
+    CUBEMMI_REQUIRE(!problem->batch_invariant || (CUBEMMI_PACKS(row->kind) && !row->terms.lhs) || in_bytes,
+                    PROBLEM_INVARIANCE, 0, 0);
     CUBEMMI_REQUIRE(cubemmi_can_read_rhs(row->kind, problem), PROBLEM_LAYOUT, problem->rhs.row_stride,
                     problem->rhs.col_stride);
-    if (unpacks) CUBEMMI_VALIDATE(cubemmi_validate_codes(problem));
     CUBEMMI_REQUIRE(!packed->code_lanes || (packed->code_lanes == cubemmi_code_lanes(row->set) &&
                                             (unpacks || row->kind == CUBEMMI_KIND_packed)),
                     PROBLEM_PACKED, packed->code_lanes, 0);
     CUBEMMI_REQUIRE((present & needed) == needed, FEATURE, needed, present);
+    CUBEMMI_REQUIRE(!cubemmi_is_mma(row) || !row->set->unit->is_granted || row->set->unit->is_granted(), FEATURE,
+                    needed, present & ~needed);
     return cubemmi_passes();
 }
 

@@ -96,6 +96,10 @@ static void cubemmi_fill_rhs(const cubemmi_worker *worker, int64_t k, int depth,
     } else {
         cubemmi_pack_panels(kernel, block, depth, cols, words, to.width, to.stride);
     }
+    for (; cubemmi_is_mma(kernel) && cols > 0; cols -= to.cols, words += to.stride) {
+        const cubemmi_mma_form form = cubemmi_form_of(kernel);
+        kernel->set->unit->arrange(&form, words, depth, cubemmi_min(cols, to.cols));
+    }
 }
 
 static inline char *cubemmi_find_panel(const cubemmi_worker *worker, int64_t k, int64_t col) {

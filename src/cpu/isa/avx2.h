@@ -8,9 +8,7 @@
 #include "cpu/tile/args.h"
 
 #if CUBEMMI_HAS_AVX2
-#include <immintrin.h>
-
-#define CUBEMMI_TARGET_AVX2 __attribute__((target("avx2,fma,f16c")))
+#define CUBEMMI_TARGET_AVX2 CUBEMMI_TARGET("avx2,fma,f16c")
 #define CUBEMMI_AVX2 CUBEMMI_FOLDED CUBEMMI_TARGET_AVX2
 
 typedef __m256 cubemmi_avx2_vector; /* whatever its words are */
@@ -21,9 +19,13 @@ CUBEMMI_FOLDED int cubemmi_avx2_lanes(cubemm_type type) {
 
 /* Made afresh each time: a shared zero would occupy a register all through a tile. */
 CUBEMMI_AVX2 __m256 cubemmi_avx2_zero(void) {
+#if CUBEMMI_GNU
     __m256 zero;
     __asm__ volatile("vxorps %x0, %x0, %x0" : "=x"(zero));
     return zero;
+#else
+    return _mm256_setzero_ps();
+#endif
 }
 
 CUBEMMI_AVX2 __m256i cubemmi_avx2_mask(int bytes) {
@@ -33,13 +35,13 @@ CUBEMMI_AVX2 __m256i cubemmi_avx2_mask(int bytes) {
 CUBEMMI_AVX2 __m256 cubemmi_avx2_load(cubemm_type type, const char *source, int count) {
     const int bytes = count * cubemmi_word_size(type);
     const float *const words = (const float *)(const void *)source;
-    const bool is_whole = __builtin_constant_p(bytes) && bytes == 32; /* a mask costs less than a branch */
+    const bool is_whole = CUBEMMI_IS_CONSTANT(bytes) && bytes == 32; /* a mask costs less than a branch */
     return is_whole ? _mm256_loadu_ps(words) : _mm256_maskload_ps(words, cubemmi_avx2_mask(bytes));
 }
 
 CUBEMMI_AVX2 __m256 cubemmi_avx2_idle_from(cubemm_type type, __m256 vector, int count) {
     const int bytes = count * cubemmi_word_size(type);
-    if (!cubemmi_is_float_word(type) || (__builtin_constant_p(bytes) && bytes == 32)) return vector;
+    if (!cubemmi_is_float_word(type) || (CUBEMMI_IS_CONSTANT(bytes) && bytes == 32)) return vector;
     const __m256i idle = _mm256_xor_si256(cubemmi_avx2_mask(bytes), _mm256_set1_epi32(-1));
     return _mm256_or_ps(vector, _mm256_castsi256_ps(idle));
 }
@@ -140,12 +142,14 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_multiply_add(cubemm_type type, __m256 a, __m256
     if (type == CUBEMM_F32) return _mm256_fmadd_ps(a, b, c);
     if (type == CUBEMM_F64)
         return _mm256_castpd_ps(_mm256_fmadd_pd(_mm256_castps_pd(a), _mm256_castps_pd(b), _mm256_castps_pd(c)));
-    const __m256i product = _mm256_mullo_epi32(_mm256_castps_si256(a), _mm256_castps_si256(b));
-    return cubemmi_avx2_add(type, _mm256_castsi256_ps(product), c);
+    const __m256i x = _mm256_castps_si256(a), y = _mm256_castps_si256(b);
+    const __m256i products = type == CUBEMM_I16 ? _mm256_madd_epi16(x, y) : _mm256_mullo_epi32(x, y);
+    return cubemmi_avx2_add(type, _mm256_castsi256_ps(products), c);
 }
 
 /* A tile leaves no register spare. Given intrinsics, compilers reorder it and move its sums about until they spill. */
 CUBEMMI_AVX2 __m256 cubemmi_avx2_accumulate(cubemm_type staged, __m256 a, __m256 b, __m256 c) {
+#if CUBEMMI_GNU
     __m256 products;
     if (staged == CUBEMM_F32)
         __asm__ volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+x"(c) : "x"(a), "x"(b));
@@ -160,6 +164,9 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_accumulate(cubemm_type staged, __m256 a, __m256
                          : "+x"(c), "=x"(products)
                          : "x"(a), "x"(b));
     return c;
+#else
+    return cubemmi_avx2_multiply_add(staged, a, b, c);
+#endif
 }
 
 /* Transposes the four quarters of the square, each within one half of its vectors, then swaps two of them. */

@@ -19,8 +19,12 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_multiply(__m256 a, __m256 b) {
 
 /* With -ffast-math the intrinsic becomes an estimate, by which a gate would never reach 1. */
 CUBEMMI_AVX2 __m256 cubemmi_avx2_divide(__m256 a, __m256 b) {
+#if CUBEMMI_GNU
     __asm__("vdivps {%1, %0, %0|%0, %0, %1}" : "+x"(a) : "x"(b));
     return a;
+#else
+    return _mm256_div_ps(a, b);
+#endif
 }
 
 CUBEMMI_AVX2 __m256 cubemmi_avx2_at_most(__m256 a, __m256 bound) {
@@ -37,8 +41,12 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_within(__m256 a, float bound) {
 }
 
 CUBEMMI_AVX2 __m256 cubemmi_avx2_if_above(__m256 a, __m256 b, __m256 then, __m256 otherwise) {
+#if CUBEMMI_GNU
     __m256 above; /* given the intrinsic, clang compares in the way that is invalid for a quiet NaN */
     __asm__("vcmpgt_oqps {%2, %1, %0|%0, %1, %2}" : "=x"(above) : "x"(a), "x"(b));
+#else
+    const __m256 above = _mm256_cmp_ps(a, b, _CMP_GT_OQ);
+#endif
     return _mm256_or_ps(_mm256_and_ps(above, then), _mm256_andnot_ps(above, otherwise));
 }
 

@@ -7,8 +7,10 @@
 #if CUBEMMI_HAS_AVX512
 #if defined(CUBEMMI_EMULATED_AVX512) /* a test has supplied the intrinsics, for a CPU that lacks them */
 #define CUBEMMI_WITH_AVX512(extension) CUBEMMI_TARGET_AVX2
+#define CUBEMMI_AVX512_ASSEMBLY 0
 #else
-#define CUBEMMI_WITH_AVX512(extension) __attribute__((target("avx2,fma,f16c,avx512f,avx512bw,avx512dq" extension)))
+#define CUBEMMI_WITH_AVX512(extension) CUBEMMI_TARGET("avx2,fma,f16c,avx512f,avx512bw,avx512dq" extension)
+#define CUBEMMI_AVX512_ASSEMBLY CUBEMMI_GNU
 #endif
 #define CUBEMMI_TARGET_AVX512 CUBEMMI_WITH_AVX512("")
 #define CUBEMMI_TARGET_AVX512_VNNI CUBEMMI_WITH_AVX512(",avx512vnni")
@@ -30,8 +32,8 @@ CUBEMMI_FOLDED uint16_t cubemmi_avx512_mask(cubemm_type type, int count) {
 
 /* If gcc knew where the vector came from, it would load it again for a second use. */
 CUBEMMI_AVX512 __m512 cubemmi_avx512_load(cubemm_type type, const char *source, int count) {
-#if !defined(CUBEMMI_EMULATED_AVX512) && !defined(__clang__)
-    if (__builtin_constant_p(count) && count == cubemmi_avx512_lanes(type)) {
+#if CUBEMMI_AVX512_ASSEMBLY && !defined(__clang__)
+    if (CUBEMMI_IS_CONSTANT(count) && count == cubemmi_avx512_lanes(type)) {
         __m512 vector;
         __asm__("vmovups {%1, %0|%0, %1}" : "=v"(vector) : "m"(*(const __m512_u *)(const void *)source));
         return vector;
@@ -41,7 +43,7 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_load(cubemm_type type, const char *source, 
 }
 
 CUBEMMI_AVX512 __m512 cubemmi_avx512_idle_from(cubemm_type type, __m512 vector, int count) {
-    if (!cubemmi_is_float_word(type) || (__builtin_constant_p(count) && count == cubemmi_avx512_lanes(type)))
+    if (!cubemmi_is_float_word(type) || (CUBEMMI_IS_CONSTANT(count) && count == cubemmi_avx512_lanes(type)))
         return vector;
     return _mm512_mask_mov_ps(_mm512_castsi512_ps(_mm512_set1_epi32(-1)), cubemmi_avx512_mask(type, count), vector);
 }
@@ -94,7 +96,7 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_multiply_add(cubemm_type type, __m512 a, __
 
 /* Holds a sum in a register at this point, so that compilers keep the tile's order and do not spill. */
 CUBEMMI_AVX512 __m512 cubemmi_avx512_pin(__m512 sum) {
-#if !defined(CUBEMMI_EMULATED_AVX512)
+#if CUBEMMI_AVX512_ASSEMBLY
     __asm__ volatile("" : "+v"(sum));
 #endif
     return sum;
@@ -102,7 +104,7 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_pin(__m512 sum) {
 
 /* Given an intrinsic for floats, gcc would copy sums from register to register. */
 CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate(cubemm_type staged, __m512 a, __m512 b, __m512 c) {
-#if !defined(CUBEMMI_EMULATED_AVX512)
+#if CUBEMMI_AVX512_ASSEMBLY
     if (staged == CUBEMM_F32) __asm__ volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));
     if (staged == CUBEMM_F64) __asm__ volatile("vfmadd231pd {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));
     if (cubemmi_is_float_word(staged)) return c;

@@ -11,8 +11,11 @@
 
 CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_BF16 __m512 cubemmi_avx512_bf16_accumulate(cubemm_type staged, __m512 a, __m512 b,
                                                                                 __m512 c) {
+    __m512bh x, y; /* MSVC casts no vectors */
     (void)staged;
-    return cubemmi_avx512_pin(_mm512_dpbf16_ps(c, (__m512bh)a, (__m512bh)b));
+    memcpy(&x, &a, sizeof x);
+    memcpy(&y, &b, sizeof y);
+    return cubemmi_avx512_pin(_mm512_dpbf16_ps(c, x, y));
 }
 
 #define CUBEMMI_ISA(name) cubemmi_avx512_##name

@@ -32,7 +32,7 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_shift_left(__m512 a, int bits) {
 }
 
 CUBEMMI_AVX512 __m512 cubemmi_avx512_shift_right(__m512 a, int bits) {
-    if (__builtin_constant_p(bits) && bits == 0) return a;
+    if (CUBEMMI_IS_CONSTANT(bits) && bits == 0) return a;
     return CUBEMMI_AVX512_WORDS(srlv_epi32, a, _mm512_set1_epi32(bits));
 }
 
@@ -117,25 +117,24 @@ CUBEMMI_AVX512 void cubemmi_avx512_transpose(cubemm_type type, __m512 *square) {
     }
 }
 
-typedef int32_t cubemmi_any_word __attribute__((may_alias));
-
 /* As assembly, the instruction needs no target of its own, and takes its bytes straight from memory. */
 CUBEMMI_AVX512 __m512 cubemmi_avx512_dot_word(__m512 codes, const int8_t *bytes, __m512 sum) {
-#if defined(CUBEMMI_EMULATED_AVX512)
-    return cubemmi_avx512_vnni_accumulate(CUBEMM_U8, codes, cubemmi_avx512_broadcast(CUBEMM_I32, bytes), sum);
-#else
+#if CUBEMMI_AVX512_ASSEMBLY
+    typedef int32_t any_word __attribute__((may_alias));
     __asm__("vpdpbusd {%2%{1to16%}, %1, %0|%0, %1, %2%{1to16%}}"
             : "+v"(sum)
-            : "v"(codes), "m"(*(const cubemmi_any_word *)(const void *)bytes));
+            : "v"(codes), "m"(*(const any_word *)(const void *)bytes));
     return sum;
+#else
+    return cubemmi_avx512_vnni_accumulate(CUBEMM_U8, codes, cubemmi_avx512_broadcast(CUBEMM_I32, bytes), sum);
 #endif
 }
 
 /* Each product waits for the last, so a whole group goes in two chains. */
-CUBEMMI_AVX512 __m512 cubemmi_avx512_dot_bytes(int largest, const __m512 *codes, const int8_t *bytes, int steps,
-                                               __m512 sum) {
+CUBEMMI_AVX512 __m512 cubemmi_avx512_dot_bytes(cubemmi_unpacking format, bool has_dot, const __m512 *codes,
+                                               const int8_t *bytes, int steps, __m512 sum) {
     __m512 sums[2] = {sum, cubemmi_avx512_zero()};
-    (void)largest;
+    (void)format, (void)has_dot;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < steps; i++) sums[i / 4] = cubemmi_avx512_dot_word(codes[i], bytes + 4 * i, sums[i / 4]);
     return steps > 4 ? cubemmi_avx512_add(CUBEMM_I32, sums[0], sums[1]) : sums[0];

@@ -13,8 +13,11 @@ CUBEMMI_FOLDED int cubemmi_neon_lanes(cubemm_type type) {
     return 16 / cubemmi_word_size(type);
 }
 
+/* Made afresh each time: a shared zero would occupy a register all through a tile. */
 CUBEMMI_FOLDED uint32x4_t cubemmi_neon_zero(void) {
-    return vdupq_n_u32(0);
+    uint32x4_t zero;
+    __asm__ volatile("movi %0.2d, #0" : "=w"(zero));
+    return zero;
 }
 
 CUBEMMI_FOLDED uint32_t cubemmi_neon_read_lane(const char *source) {
@@ -26,14 +29,14 @@ CUBEMMI_FOLDED uint32_t cubemmi_neon_read_lane(const char *source) {
 CUBEMMI_FOLDED uint32x4_t cubemmi_neon_load(cubemm_type type, const char *source, int count) {
     const int bytes = count * cubemmi_word_size(type);
     if (bytes == 16) return vreinterpretq_u32_u8(vld1q_u8((const uint8_t *)source));
-    if (bytes == 4) return vsetq_lane_u32(cubemmi_neon_read_lane(source), cubemmi_neon_zero(), 0);
+    if (bytes == 4) return vsetq_lane_u32(cubemmi_neon_read_lane(source), vdupq_n_u32(0), 0);
     const uint32x4_t pair = vcombine_u32(vreinterpret_u32_u8(vld1_u8((const uint8_t *)source)), vdup_n_u32(0));
     return bytes == 8 ? pair : vsetq_lane_u32(cubemmi_neon_read_lane(source + 8), pair, 2);
 }
 
 CUBEMMI_FOLDED uint32x4_t cubemmi_neon_idle_from(cubemm_type type, uint32x4_t vector, int count) {
     const uint32_t offsets[] = {0, 4, 8, 12}, bytes = (uint32_t)(count * cubemmi_word_size(type));
-    if (!cubemmi_is_float_word(type) || (__builtin_constant_p(bytes) && bytes == 16)) return vector;
+    if (!cubemmi_is_float_word(type) || (CUBEMMI_IS_CONSTANT(bytes) && bytes == 16)) return vector;
     return vorrq_u32(vector, vcgeq_u32(vld1q_u32(offsets), vdupq_n_u32(bytes)));
 }
 
@@ -57,7 +60,6 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_load_along(cubemm_type type, cubemm_type 
     }
 }
 
-/* Its only groups are of four bytes. */
 CUBEMMI_FOLDED uint32x4_t cubemmi_neon_load_across(cubemm_type type, cubemm_type staged, const char *source, int count,
                                                    int64_t stride, int lines) {
     uint8x16_t line[4];
@@ -65,7 +67,10 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_load_across(cubemm_type type, cubemm_type
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < 4; i++)
         line[i] =
-            vreinterpretq_u8_u32(i < lines ? cubemmi_neon_load_bytes(source + i * stride, count) : cubemmi_neon_zero());
+            vreinterpretq_u8_u32(i < cubemmi_min(lines, cubemmi_k_group(staged))
+                                     ? cubemmi_neon_load_bytes(source + i * stride, count * cubemmi_element_size(type))
+                                     : vdupq_n_u32(0));
+    if (cubemmi_k_group(staged) == 2) return (uint32x4_t)vzip1q_u16((uint16x8_t)line[0], (uint16x8_t)line[1]);
     return vreinterpretq_u32_u8(vzip1q_u8(vzip1q_u8(line[0], line[2]), vzip1q_u8(line[1], line[3])));
 }
 
@@ -121,6 +126,57 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_accumulate(cubemm_type staged, uint32x4_t
     return c;
 }
 
+/* What assembly may read, at any address and of any type. */
+typedef uint32x4_t cubemmi_bytes_16 __attribute__((aligned(1), may_alias));
+typedef uint64_t cubemmi_bytes_8 __attribute__((aligned(1), may_alias));
+typedef uint32_t cubemmi_bytes_4 __attribute__((aligned(1), may_alias));
+
+/* These two keep their place among the multiply-adds. */
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_load_here(const char *source) {
+    uint32x4_t vector;
+    __asm__ volatile("ldr %q0, %1" : "=w"(vector) : "m"(*(const cubemmi_bytes_16 *)(const void *)source));
+    return vector;
+}
+
+/* One word, in the first lane. A broadcast would take a turn from the multiply-adds. */
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_load_lane(cubemm_type type, const char *source) {
+    uint32x4_t vector;
+    if (cubemmi_word_size(type) == 8)
+        __asm__ volatile("ldr %d0, %1" : "=w"(vector) : "m"(*(const cubemmi_bytes_8 *)(const void *)source));
+    else
+        __asm__ volatile("ldr %s0, %1" : "=w"(vector) : "m"(*(const cubemmi_bytes_4 *)(const void *)source));
+    return vector;
+}
+
+/* An instruction needs its lane as text. */
+#define CUBEMMI_FOR_LANE(lane, DO, ...) \
+    do {                                \
+        if ((lane) == 0)                \
+            DO(0, __VA_ARGS__);         \
+        else if ((lane) == 1)           \
+            DO(1, __VA_ARGS__);         \
+        else if ((lane) == 2)           \
+            DO(2, __VA_ARGS__);         \
+        else                            \
+            DO(3, __VA_ARGS__);         \
+    } while (0)
+
+/* As `accumulate`, with one lane of `a` for all. */
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_accumulate_lane(cubemm_type staged, uint32x4_t a, int lane, uint32x4_t b,
+                                                       uint32x4_t c) {
+#define CUBEMMI_BY_WORD(index, name) __asm__ volatile(name " %0.4s, %1.4s, %2.s[" #index "]" : "+w"(c) : "w"(b), "w"(a))
+    if (staged == CUBEMM_F32)
+        CUBEMMI_FOR_LANE(lane, CUBEMMI_BY_WORD, "fmla");
+    else if (staged != CUBEMM_F64)
+        CUBEMMI_FOR_LANE(lane, CUBEMMI_BY_WORD, "mla");
+    else if (lane == 0)
+        __asm__ volatile("fmla %0.2d, %1.2d, %2.d[0]" : "+w"(c) : "w"(b), "w"(a));
+    else
+        __asm__ volatile("fmla %0.2d, %1.2d, %2.d[1]" : "+w"(c) : "w"(b), "w"(a));
+#undef CUBEMMI_BY_WORD
+    return c;
+}
+
 /* Each round of interleaving the halves of the square moves one bit of the row's index into the column's. */
 CUBEMMI_FOLDED void cubemmi_neon_transpose(cubemm_type type, uint32x4_t *square) {
     const uint32x4_t a = square[0], b = square[1];
@@ -141,38 +197,48 @@ CUBEMMI_FOLDED void cubemmi_neon_transpose(cubemm_type type, uint32x4_t *square)
 #define CUBEMMI_ISA(name) cubemmi_neon_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_NEON
 #define CUBEMMI_FLOAT_VECTORS 4
-#define CUBEMMI_CONVERSIONS(X) X(F16, F32) X(BF16, F32) X(I8, I32) X(U8, I32) X(I16, I32) X(U16, I32) X(I8, I8)
+#define CUBEMMI_CONVERSIONS(X) \
+    X(F16, F32) X(BF16, F32) X(I8, I32) X(U8, I32) X(I16, I32) X(U16, I32) X(I16, I16) X(I8, I8)
 #define CUBEMMI_PLANE_VEC(name) cubemmi_neon_##name
+#define CUBEMMI_BY_LANE
 #include "cpu/tile/instance.inc"
 
-/* gcc cannot inline into a function for another architecture than the user chose, and its assembler knows the extension
- * only from Armv8.2 on. So there the instructions are written as numbers, after naming each register's. */
-#if defined(__clang__) || defined(__ARM_FEATURE_DOTPROD)
-#define CUBEMMI_DOT(name, opcode) name " %0.4s, %1.16b, %2.16b"
-#else
-#define CUBEMMI_DOT(name, opcode)                                                                    \
-    ".irp i,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31; " \
-    ".set .Lcubemmi_v\\i, \\i; .endr; .inst " opcode " | .Lcubemmi_%0 | (.Lcubemmi_%1 << 5) | (.Lcubemmi_%2 << 16)"
-#endif
-#if defined(__clang__) && !defined(__ARM_FEATURE_DOTPROD)
-#define CUBEMMI_TARGET_NEON_DOT __attribute__((target("dotprod")))
-#else
-#define CUBEMMI_TARGET_NEON_DOT
-#endif
+/* gcc cannot inline into a function for another architecture than the user chose, and its assembler knows extensions
+ * only from Armv8.2 on. So their instructions are written as numbers, after naming each register's once. */
+#define CUBEMMI_NEON_ACCUMULATE(opcode, c, a, b)                                                                      \
+    __asm__ volatile(".ifndef .Lcubemmi_v0\n"                                                                         \
+                     ".irp i,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n" \
+                     ".set .Lcubemmi_v\\i, \\i\n.endr\n.endif\n"                                                      \
+                     ".inst " opcode " + .Lcubemmi_%0 + (.Lcubemmi_%1 << 5) + (.Lcubemmi_%2 << 16)"                   \
+                     : "+w"(c)                                                                                        \
+                     : "w"(a), "w"(b))
 
-/* Groups of four bytes. `staged` is the type of both lhs and rhs. */
-CUBEMMI_FOLDED CUBEMMI_TARGET_NEON_DOT uint32x4_t cubemmi_neon_dot_accumulate(cubemm_type staged, uint32x4_t a,
-                                                                              uint32x4_t b, uint32x4_t c) {
+/* Groups of four bytes, by sdot and udot. `staged` is the type of both lhs and rhs. */
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_dot_accumulate(cubemm_type staged, uint32x4_t a, uint32x4_t b, uint32x4_t c) {
     if (staged == CUBEMM_I8)
-        __asm__ volatile(CUBEMMI_DOT("sdot", "0x4E809400") : "+w"(c) : "w"(a), "w"(b));
+        CUBEMMI_NEON_ACCUMULATE("0x4E809400", c, a, b);
     else
-        __asm__ volatile(CUBEMMI_DOT("udot", "0x6E809400") : "+w"(c) : "w"(a), "w"(b));
+        CUBEMMI_NEON_ACCUMULATE("0x6E809400", c, a, b);
     return c;
 }
 
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_dot_accumulate_lane(cubemm_type staged, uint32x4_t a, int lane, uint32x4_t b,
+                                                           uint32x4_t c) {
+#define CUBEMMI_BY_GROUP(index, opcode) \
+    CUBEMMI_NEON_ACCUMULATE(opcode " + ((" #index " & 1) << 21) + ((" #index " & 2) << 10)", c, b, a)
+    if (staged == CUBEMM_I8)
+        CUBEMMI_FOR_LANE(lane, CUBEMMI_BY_GROUP, "0x4F80E000");
+    else
+        CUBEMMI_FOR_LANE(lane, CUBEMMI_BY_GROUP, "0x6F80E000");
+#undef CUBEMMI_BY_GROUP
+    return c;
+}
+
+#define CUBEMMI_TARGET_NEON_DOT
 #define CUBEMMI_ISA(name) cubemmi_neon_##name
 #define CUBEMMI_ISA_TILE(name) cubemmi_neon_dot_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_NEON_DOT
 #define CUBEMMI_PLANE_VEC(name) cubemmi_neon_##name
+#define CUBEMMI_BY_LANE
 #include "cpu/tile/instance.inc"
 #endif

@@ -14,6 +14,7 @@ typedef enum cubemmi_kernel_kind {
     CUBEMMI_KIND_lines,    /* the same, after decoding a few of its columns */
     CUBEMMI_KIND_floats,   /* unpacks a quantised rhs once, for a few rows of floats */
     CUBEMMI_KIND_bytes,    /* quantises lhs, and multiplies it by such codes as integers */
+    CUBEMMI_KIND_rounded,  /* only finds the packed kernel that rounds both inputs to bf16 */
     CUBEMMI_KIND_COUNT
 } cubemmi_kernel_kind;
 
@@ -31,6 +32,7 @@ typedef enum cubemmi_cpu_loader {
 /* clang-format off */
 #define CUBEMMI_REGISTER_RATE(n, k) ((n) > 16 ? (n) * 3 / 8 : (n)) * (k)
 #define CUBEMMI_USES_packed(n, k)   CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_PANELS,  CUBEMMI_REGISTER_RATE(n, k)
+#define CUBEMMI_USES_rounded(n, k)  CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_PANELS,  CUBEMMI_REGISTER_RATE(n, k)
 #define CUBEMMI_USES_shallow(n, k)  CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_PANELS,  CUBEMMI_REGISTER_RATE(n, k)
 #define CUBEMMI_USES_swapped(n, k)  CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_PANELS,  CUBEMMI_REGISTER_RATE(n, k)
 #define CUBEMMI_USES_direct(n, k)   CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_NOTHING, CUBEMMI_REGISTER_RATE(n, k)
@@ -81,7 +83,24 @@ typedef enum cubemmi_cpu_loader {
     CUBEMMI_NARROW_TILES(X, avx2, AVX2, plane_vec, 4,  3, 8, I16, 16) \
     CUBEMMI_WHEN(CUBEMMI_HAS_QUANTIZED, \
     X(avx2, AVX2, codes,     F32, F32, 8,  8, 32) \
-    X(avx2, AVX2, codes,     I8,  F32, 8,  8, 32))
+    X(avx2, AVX2, codes,     I8,  F32, 8,  8, 32) \
+    X(avx_vnni, AVX_VNNI, codes, I8, F32, 8, 8, 32)) \
+    X(avx_vnni, AVX_VNNI, register, I8, I8, 6, 16, 4) \
+    X(avx_vnni, AVX_VNNI, register, U8, U8, 6, 16, 4)
+
+#define CUBEMMI_BYTE_MMA_TILES(X, isa, ISA, m, n, k) \
+    X(isa, ISA, mma, I8, I8, m, n, k) X(isa, ISA, mma, U8, U8, m, n, k) \
+    X(isa, ISA, mma, I8, U8, m, n, k) X(isa, ISA, mma, U8, I8, m, n, k)
+
+/* split31 makes three bf16 terms of lhs and one of rhs. */
+#define CUBEMMI_AMX_TILES(X) \
+    CUBEMMI_BYTE_MMA_TILES(X, amx, AMX, 32, 32, 64) \
+    X(amx, AMX, mma,     BF16, BF16, 32, 32, 32) \
+    X(amx, AMX, split11, F32,  F32,  32, 32, 32) \
+    X(amx, AMX, split22, F32,  F32,  32, 32, 32) \
+    X(amx, AMX, split31, F32,  F32,  32, 32, 32) \
+    X(amx, AMX, split32, F32,  F32,  32, 32, 32) \
+    X(amx, AMX, split33, F32,  F32,  32, 32, 32)
 
 #define CUBEMMI_AVX512_TILES(X) \
     X(avx512,      AVX512,      register,  F32,  F32,  6, 64,  1) \
@@ -114,7 +133,28 @@ typedef enum cubemmi_cpu_loader {
     X(neon,     NEON,     stream,    F32, F32, 16,  8,  1) \
     X(neon,     NEON,     stream,    F64, F64, 16,  4,  1) \
     CUBEMMI_NARROW_TILES(X, neon, NEON, stream,   16, 8, 1, I32, 1) \
-    CUBEMMI_NARROW_TILES(X, neon, NEON, plane_vec, 4,  4, 4, I32, 4)
+    CUBEMMI_NARROW_TILES(X, neon, NEON, plane_vec, 4,  4, 4, I32, 4) \
+    CUBEMMI_BYTE_MMA_TILES(X, neon_i8mm, NEON_I8MM, 12, 8, 8) \
+    X(neon_bf16, NEON_BF16, mma, BF16, BF16, 12, 8, 4) \
+    CUBEMMI_WHEN(CUBEMMI_HAS_QUANTIZED, \
+    X(neon,     NEON,     codes,     F32, F32, 8,  4, 32) \
+    X(neon_dot, NEON_DOT, codes,     I8,  F32, 8,  4, 32))
+
+#define CUBEMMI_SIMD128_TILES(X) \
+    X(simd128, SIMD128, register,  F32, F32,  6, 8, 1) \
+    X(simd128, SIMD128, register,  F64, F64,  6, 4, 1) \
+    X(simd128, SIMD128, register,  I16, I16,  6, 8, 2) \
+    X(simd128, SIMD128, register,  I32, I32,  6, 8, 1) \
+    X(simd128, SIMD128, plane_vec, F32, F32,  4, 3, 4) \
+    X(simd128, SIMD128, plane_vec, F64, F64,  4, 3, 2) \
+    X(simd128, SIMD128, plane_vec, I32, I32,  1, 3, 4) \
+    X(simd128, SIMD128, stream,    F32, F32, 16, 8, 1) \
+    X(simd128, SIMD128, stream,    F64, F64, 16, 4, 1) \
+    CUBEMMI_NARROW_TILES(X, simd128, SIMD128, stream,   16, 8, 1, I16, 2) \
+    CUBEMMI_NARROW_TILES(X, simd128, SIMD128, plane_vec, 4, 3, 4, I16, 8) \
+    CUBEMMI_WHEN(CUBEMMI_HAS_QUANTIZED, \
+    X(simd128, SIMD128, codes,     F32, F32,  8, 4, 32) \
+    X(simd128, SIMD128, codes,     I8,  F32,  8, 4, 32))
 
 /* Kernels: X(name of the types, lhs, rhs, kind, the eight fields of its tile, partition n and k, stage m and n).
  * A partition is one row of tiles. Its size and the stage's suit a level-2 cache of 512 KiB, and config/global.h scales them.
@@ -144,13 +184,23 @@ typedef enum cubemmi_cpu_loader {
 
 #define CUBEMMI_DECODING_KERNEL(X, ...) X("decoded", NO_TYPE, NO_TYPE, __VA_ARGS__)
 
-#define CUBEMMI_NARROW_DECODING_KERNELS(X, isa, ISA, stream_n, dot_n, lanes) \
-    CUBEMMI_DECODING_KERNEL(X, packed,  isa, ISA, register,  F32, F32, 6, 16,    1,      8, 512,          8, 8) \
-    CUBEMMI_DECODING_KERNEL(X, shallow, isa, ISA, register,  F32, F32, 6, 16,    1,     64,  64,          8, 1) \
-    CUBEMMI_DECODING_KERNEL(X, swapped, isa, ISA, register,  F32, F32, 6, 16,    1,      8, 512,          8, 1) \
-    CUBEMMI_DECODING_KERNEL(X, lines,   isa, ISA, plane_vec, F32, F32, 4, dot_n, lanes,  8, 512 / lanes,  3, 1) \
+#define CUBEMMI_NARROW_DECODING_KERNELS(X, isa, ISA, n, stream_n, dot_n, lanes) \
+    CUBEMMI_DECODING_KERNEL(X, packed,  isa, ISA, register,  F32, F32, 6, n,     1,      128 / n,     512,         8, 8) \
+    CUBEMMI_DECODING_KERNEL(X, shallow, isa, ISA, register,  F32, F32, 6, n,     1,      1024 / n,    64,          8, 1) \
+    CUBEMMI_DECODING_KERNEL(X, swapped, isa, ISA, register,  F32, F32, 6, n,     1,      128 / n,     512,         8, 1) \
+    CUBEMMI_DECODING_KERNEL(X, lines,   isa, ISA, plane_vec, F32, F32, 4, dot_n, lanes,  8,           512 / lanes, 3, 1) \
+    CUBEMMI_DECODING_KERNEL(X, floats,  isa, ISA, codes,     F32, F32, 8, lanes, 32,     512 / lanes, 64,          4, 8) \
     CUBEMMI_FOR_FLOATS(CUBEMMI_STREAMED_KERNEL, X, isa, ISA, F32, stream_n, 1) \
     CUBEMMI_FOR_FLOATS(CUBEMMI_DOT_KERNEL, X, isa, ISA, F32, 4, dot_n, lanes)
+
+#define CUBEMMI_BYTES_KERNEL(X, isa, ISA, lanes) \
+    CUBEMMI_DECODING_KERNEL(X, bytes, isa, ISA, codes, I8, F32, 8, lanes, 32, 512 / lanes, 64, 8, 8)
+
+/* A block is 1 KiB deep, so that a strip stays in level 1. */
+#define CUBEMMI_MMA_KERNELS(X, name, L, R, isa, ISA, m, n, k, step_bytes) \
+    X(name, L, R, packed,  isa, ISA, mma, R, L, m, n, k,  256 / n, 1024 / step_bytes, 64 / m, 4) \
+    X(name, L, R, shallow, isa, ISA, mma, R, L, m, n, k, 2048 / n,  256 / step_bytes, 64 / m, 1) \
+    X(name, L, R, swapped, isa, ISA, mma, L, R, m, n, k,  256 / n, 1024 / step_bytes, 64 / m, 1)
 
 #define CUBEMMI_AVX2_NARROW_KERNELS(X, name, L, R, STAGED, k) \
     CUBEMMI_PACKING_KERNELS(X, name, L, R, avx2, AVX2, STAGED, STAGED, 16, k, 8) \
@@ -158,7 +208,8 @@ typedef enum cubemmi_cpu_loader {
 
 #define CUBEMMI_AVX2_BYTE_KERNELS(X, name, L, R) \
     CUBEMMI_AVX2_NARROW_KERNELS(X, name, L, R, I16, 2) \
-    CUBEMMI_DOT_KERNEL(X, name, L, R, avx2, AVX2, I16, 4, 3, 16)
+    CUBEMMI_DOT_KERNEL(X, name, L, R, avx2, AVX2, I16, 4, 3, 16) \
+    CUBEMMI_PACKING_KERNELS(X, name, L, R, avx_vnni, AVX_VNNI, L, R, 16, 4, 8)
 
 #define CUBEMMI_AVX2_HALF_KERNELS(X, name, T) \
     CUBEMMI_AVX2_NARROW_KERNELS(X, name, T, T, F32, 1) \
@@ -184,9 +235,9 @@ typedef enum cubemmi_cpu_loader {
     CUBEMMI_PACKING_KERNELS(X, "u16", U16, U16, avx2, AVX2, I32, I32, 16, 1, 8) \
     CUBEMMI_DOT_KERNEL(X, "i16", I16, I16, avx2, AVX2, I16, 1, 3, 16) \
     CUBEMMI_DOT_KERNEL(X, "u16", U16, U16, avx2, AVX2, I32, 1, 3,  8) \
-    CUBEMMI_NARROW_DECODING_KERNELS(X, avx2, AVX2, 16, 3, 8) \
-    CUBEMMI_DECODING_KERNEL(X, floats, avx2, AVX2, codes, F32, F32, 8, 8, 32, 64, 64, 4, 8) \
-    CUBEMMI_DECODING_KERNEL(X, bytes,  avx2, AVX2, codes, I8,  F32, 8, 8, 32, 64, 64, 8, 8)
+    CUBEMMI_NARROW_DECODING_KERNELS(X, avx2, AVX2, 16, 16, 3, 8) \
+    CUBEMMI_BYTES_KERNEL(X, avx2, AVX2, 8) \
+    CUBEMMI_BYTES_KERNEL(X, avx_vnni, AVX_VNNI, 8)
 
 /* Floats are faster in narrower and deeper partitions, `across` of which make a block of rhs. */
 #define CUBEMMI_AVX512_FLOAT_KERNELS(X, name, T, STAGED, n, across) \
@@ -216,7 +267,20 @@ typedef enum cubemmi_cpu_loader {
     CUBEMMI_DECODING_KERNEL(X, shallow, avx512,      AVX512,      register, F32, F32, 6, 64,  1,  8,   96, 8,  1) \
     CUBEMMI_DECODING_KERNEL(X, swapped, avx512,      AVX512,      register, F32, F32, 6, 64,  1,  1, 1024, 8,  2) \
     CUBEMMI_DECODING_KERNEL(X, floats,  avx512,      AVX512,      codes,    F32, F32, 8, 16, 32, 32,   64, 4,  8) \
-    CUBEMMI_DECODING_KERNEL(X, bytes,   avx512_vnni, AVX512_VNNI, codes,    I8,  F32, 8, 16, 32, 32,   64, 8,  8)
+    CUBEMMI_BYTES_KERNEL(X, avx512_vnni, AVX512_VNNI, 16)
+
+#define CUBEMMI_AMX_BYTE_KERNELS(X, name, L, R) CUBEMMI_MMA_KERNELS(X, name, L, R, amx, AMX, 32, 32, 64, 64)
+
+/* More terms make a shallower block, but codes are unpacked a whole chunk deep. */
+#define CUBEMMI_AMX_KERNELS(X) \
+    CUBEMMI_FOR_BYTES(CUBEMMI_AMX_BYTE_KERNELS, X) \
+    CUBEMMI_MMA_KERNELS(X, "bf16", BF16, BF16, amx, AMX, 32, 32, 32, 64) \
+    X("f32",        F32,     F32,     packed,  amx, AMX, split33, F32, F32, 32, 32, 32, 8,  5, 2, 4) \
+    X("f16",        F16,     F16,     packed,  amx, AMX, split22, F32, F32, 32, 32, 32, 8,  8, 2, 4) \
+    X("mixed_f16",  NO_TYPE, F16,     packed,  amx, AMX, split32, F32, F32, 32, 32, 32, 8,  6, 2, 4) \
+    X("mixed_bf16", NO_TYPE, BF16,    packed,  amx, AMX, split31, F32, F32, 32, 32, 32, 8,  6, 2, 4) \
+    X("decoded",    NO_TYPE, NO_TYPE, packed,  amx, AMX, split33, F32, F32, 32, 32, 32, 2, 16, 2, 4) \
+    X("decoded",    NO_TYPE, NO_TYPE, rounded, amx, AMX, split11, F32, F32, 32, 32, 32, 4, 16, 2, 4)
 
 #define CUBEMMI_NEON_NARROW_KERNELS(X, name, L, R, STAGED) \
     CUBEMMI_PACKING_KERNELS(X, name, L, R, neon, NEON, STAGED, STAGED, 16, 1, 8) \
@@ -225,7 +289,8 @@ typedef enum cubemmi_cpu_loader {
 
 #define CUBEMMI_NEON_BYTE_KERNELS(X, name, L, R) \
     CUBEMMI_NEON_NARROW_KERNELS(X, name, L, R, I32) \
-    CUBEMMI_PACKING_KERNELS(X, name, L, R, neon_dot, NEON_DOT, L, R, 16, 4, 8)
+    CUBEMMI_PACKING_KERNELS(X, name, L, R, neon_dot, NEON_DOT, L, R, 16, 4, 8) \
+    CUBEMMI_MMA_KERNELS(X, name, L, R, neon_i8mm, NEON_I8MM, 12, 8, 8, 8)
 
 #define CUBEMMI_NEON_WORD_KERNELS(X, name, T, n, dot_m, lanes) \
     CUBEMMI_WORD_KERNELS(X, name, T, neon, NEON, n, 8) \
@@ -248,7 +313,34 @@ typedef enum cubemmi_cpu_loader {
     CUBEMMI_NEON_SHORT_KERNELS(X, "u16", U16) \
     CUBEMMI_DOT_KERNEL(X, "i8", I8, I8, neon_dot, NEON_DOT, I8, 4, 4, 16) \
     CUBEMMI_DOT_KERNEL(X, "u8", U8, U8, neon_dot, NEON_DOT, U8, 4, 4, 16) \
-    CUBEMMI_NARROW_DECODING_KERNELS(X, neon, NEON, 8, 4, 4)
+    CUBEMMI_MMA_KERNELS(X, "bf16", BF16, BF16, neon_bf16, NEON_BF16, 12, 8, 4, 8) \
+    CUBEMMI_NARROW_DECODING_KERNELS(X, neon, NEON, 16, 8, 4, 4) \
+    CUBEMMI_BYTES_KERNEL(X, neon_dot, NEON_DOT, 4)
+
+#define CUBEMMI_SIMD128_NARROW_KERNELS(X, name, L, R, STAGED, k, dot_k) \
+    CUBEMMI_PACKING_KERNELS(X, name, L, R, simd128, SIMD128, STAGED, STAGED, 8, k, 16) \
+    CUBEMMI_STREAMED_KERNEL(X, name, L, R, simd128, SIMD128, STAGED, 8, k) \
+    CUBEMMI_DOT_KERNEL(X, name, L, R, simd128, SIMD128, STAGED, 4, 3, dot_k)
+
+#define CUBEMMI_SIMD128_BYTE_KERNELS(X, name, L, R) CUBEMMI_SIMD128_NARROW_KERNELS(X, name, L, R, I16, 2, 8)
+
+#define CUBEMMI_SIMD128_WORD_KERNELS(X, name, T, n, dot_m, lanes) \
+    CUBEMMI_WORD_KERNELS(X, name, T, simd128, SIMD128, n, 16) \
+    CUBEMMI_DOT_KERNEL(X, name, T, T, simd128, SIMD128, T, dot_m, 3, lanes)
+
+#define CUBEMMI_SIMD128_KERNELS(X) \
+    CUBEMMI_SIMD128_WORD_KERNELS(X, "f32", F32, 8, 4, 4) \
+    CUBEMMI_SIMD128_WORD_KERNELS(X, "f64", F64, 4, 4, 2) \
+    CUBEMMI_SIMD128_WORD_KERNELS(X, "i32", I32, 8, 1, 4) \
+    CUBEMMI_STREAMED_KERNEL(X, "f32", F32, F32, simd128, SIMD128, F32, 8, 1) \
+    CUBEMMI_STREAMED_KERNEL(X, "f64", F64, F64, simd128, SIMD128, F64, 4, 1) \
+    CUBEMMI_SIMD128_NARROW_KERNELS(X, "f16",  F16,  F16,  F32, 1, 4) \
+    CUBEMMI_SIMD128_NARROW_KERNELS(X, "bf16", BF16, BF16, F32, 1, 4) \
+    CUBEMMI_FOR_BYTES(CUBEMMI_SIMD128_BYTE_KERNELS, X) \
+    CUBEMMI_PACKING_KERNELS(X, "i16", I16, I16, simd128, SIMD128, I16, I16, 8, 2, 16) \
+    CUBEMMI_PACKING_KERNELS(X, "u16", U16, U16, simd128, SIMD128, I32, I32, 8, 1, 16) \
+    CUBEMMI_NARROW_DECODING_KERNELS(X, simd128, SIMD128, 8, 8, 3, 4) \
+    CUBEMMI_BYTES_KERNEL(X, simd128, SIMD128, 4)
 
 #define CUBEMMI_PORTABLE_TYPE_KERNELS(X, name, L, R, WORD) \
     X(name, L, R, packed, portable, PORTABLE, register,  WORD, WORD, 4, 4, 1, 32,  256, 12,   8) \
@@ -271,12 +363,17 @@ typedef enum cubemmi_cpu_loader {
 /* clang-format on */
 
 /* CUBEMMI_IN_BUILD(TILES, X) or (KERNELS, X) lists the rows of every instruction set that the compiler can build. */
-#if CUBEMMI_HAS_AVX512
+#if CUBEMMI_HAS_AMX
+#define CUBEMMI_IN_BUILD(LIST, X) \
+    CUBEMMI_AVX2_##LIST(X) CUBEMMI_AVX512_##LIST(X) CUBEMMI_AMX_##LIST(X) CUBEMMI_PORTABLE_##LIST(X)
+#elif CUBEMMI_HAS_AVX512
 #define CUBEMMI_IN_BUILD(LIST, X) CUBEMMI_AVX2_##LIST(X) CUBEMMI_AVX512_##LIST(X) CUBEMMI_PORTABLE_##LIST(X)
 #elif CUBEMMI_HAS_AVX2
 #define CUBEMMI_IN_BUILD(LIST, X) CUBEMMI_AVX2_##LIST(X) CUBEMMI_PORTABLE_##LIST(X)
 #elif CUBEMMI_HAS_NEON
 #define CUBEMMI_IN_BUILD(LIST, X) CUBEMMI_NEON_##LIST(X) CUBEMMI_PORTABLE_##LIST(X)
+#elif CUBEMMI_HAS_SIMD128
+#define CUBEMMI_IN_BUILD(LIST, X) CUBEMMI_SIMD128_##LIST(X) CUBEMMI_PORTABLE_##LIST(X)
 #else
 #define CUBEMMI_IN_BUILD(LIST, X) CUBEMMI_PORTABLE_##LIST(X)
 #endif

@@ -102,6 +102,9 @@ typedef struct cubemmi_byte_group {
     uint32_t sums[3];
 } cubemmi_byte_group;
 
+/* The bits of floats. Below the first, a group's scale would lose precision. */
+enum { CUBEMMI_LEAST_PEAK = (127 - 100) << 23, CUBEMMI_LARGEST_PEAK = 0x7F7FFFFF };
+
 /* Whether an input's codes and scales can be taken for such groups as they are. */
 static inline bool cubemmi_holds_byte_groups(cubemm_type type, int64_t scale_stride, int64_t block_length) {
     return type == CUBEMM_I8 && (!scale_stride || block_length % CUBEMMI_GROUP == 0);
@@ -146,6 +149,7 @@ typedef struct cubemmi_code_pass {
     cubemmi_unpacked_format format;
     int chunk_bytes, line_bytes; /* of one line, in a whole chunk and in the block */
     bool has_halves;             /* those of a group differ in the scales that lie apart */
+    bool has_dot;                /* the set's extension for products of bytes may be used */
     const char *words;
     int lines, groups, rows;
     const char *lhs; /* floats or byte groups */

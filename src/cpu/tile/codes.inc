@@ -1,5 +1,8 @@
 /* The tiles for quantised weights, which codes.h explains. They are compiled once for each instruction set, whose file
- * defines CUBEMMI_ISA and CUBEMMI_WITH_ISA as for instance.inc, and the operations of avx2_codes.h. */
+ * defines CUBEMMI_ISA and CUBEMMI_WITH_ISA as for instance.inc, and the operations of avx2_codes.h. It may define:
+ *
+ *     CUBEMMI_LOADS_BYTES     unless another set does that for it
+ *     CUBEMMI_OPTIONAL_DOT    if it multiplies bytes either with an extension or without */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
 #define CUBEMMI_LANES ((int)sizeof(CUBEMMI_VECTOR) / 4)
@@ -8,10 +11,13 @@
 #define CUBEMMI_SCRATCH CUBEMMI_ISA(chunk)
 #include "cpu/tile/unpackers.inc"
 #include "cpu/tile/chunk.inc"
+#if defined(CUBEMMI_LOADS_BYTES)
+#include "cpu/tile/bytes.inc"
+#endif
 
 /* One group of weights stays in registers while all the rows of byte groups pass it. It has one scale, or two. */
-CUBEMMI_BODY void CUBEMMI_ISA(pass_rows)(int bias, int largest, int parts, const CUBEMMI_CODES *codes, const char *lhs,
-                                         int64_t stride, int rows, CUBEMMI_VECTOR *sums) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_rows)(cubemmi_unpacking format, bool has_dot, int parts, const CUBEMMI_CODES *codes,
+                                         const char *lhs, int64_t stride, int rows, CUBEMMI_VECTOR *sums) {
     const int steps = CUBEMMI_GROUP_WORDS / parts;
     const CUBEMMI_VECTOR *const end = sums + rows;
     do {
@@ -21,15 +27,27 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_rows)(int bias, int largest, int parts, const
         for (int i = 0; i < parts; i++) {
             const CUBEMMI_VECTOR sum = CUBEMMI_ISA(broadcast)(CUBEMM_F32, &bytes->sums[parts - 1 + i]);
             const CUBEMMI_VECTOR products = CUBEMMI_ISA(to_floats)(
-                CUBEMMI_CALL(dot_bytes, largest, codes->codes + i * steps, bytes->codes + 4 * i * steps, steps,
-                             bias ? sum : CUBEMMI_ISA(constant)(0)));
+                CUBEMMI_CALL(dot_bytes, format, has_dot, codes->codes + i * steps, bytes->codes + 4 * i * steps, steps,
+                             format.bias ? sum : CUBEMMI_ISA(constant)(0)));
             total = i ? CUBEMMI_ISA(multiply_add)(CUBEMM_F32, products, codes->scales[i], total)
                       : CUBEMMI_ISA(multiply)(products, codes->scales[i]);
-            if (!bias) total = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, sum, codes->offsets[i], total);
+            if (!format.bias) total = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, sum, codes->offsets[i], total);
         }
         *sums = CUBEMMI_ISA(multiply_add)(CUBEMM_F32, total, CUBEMMI_ISA(broadcast)(CUBEMM_F32, &bytes->scale), *sums);
         lhs = cubemmi_advance(lhs, stride);
     } while (++sums < end);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_group)(cubemmi_unpacking format, int parts, const CUBEMMI_CODES *codes,
+                                          const cubemmi_code_pass *pass, int group, CUBEMMI_VECTOR *sums) {
+    const char *const lhs = pass->lhs + group * (int)sizeof(cubemmi_byte_group);
+#if defined(CUBEMMI_OPTIONAL_DOT)
+    if (!pass->has_dot) {
+        CUBEMMI_ISA(pass_rows)(format, false, parts, codes, lhs, pass->lhs_stride, pass->rows, sums);
+        return;
+    }
+#endif
+    CUBEMMI_ISA(pass_rows)(format, true, parts, codes, lhs, pass->lhs_stride, pass->rows, sums);
 }
 
 typedef void CUBEMMI_ISA(unpacker)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int group);
@@ -69,11 +87,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_groups)(cubemmi_unpacking format, CUBEMMI_ISA
             }
             cubemmi_prefetch_lines(pass.ahead + (uintptr_t)(group * panel_bytes), CUBEMMI_CACHE_LINE_BYTES,
                                    (panel_bytes + CUBEMMI_CACHE_LINE_BYTES - 1) / CUBEMMI_CACHE_LINE_BYTES);
-            const char *const lhs = pass.lhs + group * (int)sizeof(cubemmi_byte_group);
             if (format.has_halves || (format.is_scaled_apart && pass.has_halves))
-                CUBEMMI_ISA(pass_rows)(format.bias, format.largest, 2, &codes, lhs, pass.lhs_stride, pass.rows, sums);
+                CUBEMMI_ISA(pass_group)(format, 2, &codes, &pass, group, sums);
             else
-                CUBEMMI_ISA(pass_rows)(format.bias, format.largest, 1, &codes, lhs, pass.lhs_stride, pass.rows, sums);
+                CUBEMMI_ISA(pass_group)(format, 1, &codes, &pass, group, sums);
         }
     }
 }
@@ -192,11 +209,13 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(mend)(const cubemmi_tile_args
         if (lanes >> i & 1) memcpy((char *)sum + 4 * i, (const char *)&mended + 4 * i, 4);
 }
 
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_panels)(const cubemmi_tile_args *args, bool in_bytes) {
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_panels)(const cubemmi_tile_args *args, bool in_bytes,
+                                                                    bool has_dot) {
     CUBEMMI_SCRATCH *const chunk = (CUBEMMI_SCRATCH *)(void *)args->scratch;
     CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)(chunk + 1);
     cubemmi_code_pass pass;
     CUBEMMI_ISA(begin_passes)(args, &pass);
+    pass.has_dot = has_dot;
     pass.rows = args->rows;
     pass.lhs_stride = args->lhs_stride;
     for (int col = 0; col < args->cols; col += CUBEMMI_LANES) {
@@ -222,7 +241,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_panels)(const cubemm
 CUBEMMI_BODY void CUBEMMI_ISA(codes)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                      const cubemmi_tile_args *args) {
     (void)staged, (void)tile;
-    CUBEMMI_ISA(multiply_panels)(args, type == CUBEMM_I8);
+    CUBEMMI_ISA(multiply_panels)(args, type == CUBEMM_I8, false);
 }
 
 /* Decodes a block to panels of f32, for a register tile. */
@@ -241,6 +260,8 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(decode_panels)(con
     }
 }
 
+#undef CUBEMMI_OPTIONAL_DOT
+#undef CUBEMMI_LOADS_BYTES
 #undef CUBEMMI_SCRATCH
 #undef CUBEMMI_CODES
 #undef CUBEMMI_BLOCK

@@ -8,6 +8,7 @@
  *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
  *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
+ *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -31,6 +32,7 @@
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_BY_LANE
 #undef CUBEMMI_PLANE_VEC
 #undef CUBEMMI_FLOAT_VECTORS
 #undef CUBEMMI_CONVERSIONS

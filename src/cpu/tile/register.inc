@@ -1,13 +1,27 @@
 /* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
  * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
 
+#if defined(CUBEMMI_BY_LANE)
+#include "cpu/tile/lanes.inc"
+#else
+/* Adds one word of lhs times a row of rhs to a row of sums. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
+                                            CUBEMMI_VECTOR *sums, int vectors) {
+    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
+    const bool is_used_once = vectors == 1 && sizeof *sums == 64 && cubemmi_is_float_word(staged);
+    const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(cubemmi_word_type(staged), lhs);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++)
+        sums[j] = is_used_once ? CUBEMMI_ISA(multiply_add)(staged, factor, row[j], sums[j])
+                               : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
+}
+#endif
+
 /* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
                                                   int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
     const cubemm_type word = cubemmi_word_type(staged);
     const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
-    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
-    const bool is_used_once = vectors == 1 && vector_bytes == 64 && cubemmi_is_float_word(staged);
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
@@ -17,15 +31,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < rows; i++) {
-        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at->lhs + at->row_offsets[i]);
-        CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++) {
-            CUBEMMI_VECTOR *const sum = &sums[i * vectors + j];
-            *sum = is_used_once ? CUBEMMI_ISA(multiply_add)(word, factor, row[j], *sum)
-                                : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], *sum);
-        }
-    }
+    for (int i = 0; i < rows; i++)
+        CUBEMMI_ISA_TILE(add_row)(staged, at->lhs + at->row_offsets[i], row, sums + i * vectors, vectors);
     at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
     at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
 }
@@ -40,6 +47,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_til
                       lanes > 1 && shape.rows <= 4, ahead);
 }
 
+#if !defined(CUBEMMI_BY_LANE)
 /* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
  */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
@@ -55,6 +63,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
     }
     at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
 }
+#endif
 
 /* All of a block's K, for one tile. A full one has the most sums that its registers hold. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_args *args,

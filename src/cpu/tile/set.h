@@ -3,6 +3,7 @@
 
 #include "cpu/tile/activation.h"
 #include "cpu/tile/codes.h"
+#include "cpu/tile/mma.h"
 
 /* The loaders of a set that has tiles for codes. */
 typedef struct cubemmi_code_loaders {
@@ -23,6 +24,7 @@ typedef struct cubemmi_isa {
     /* The rest may be NULL. */
     const cubemmi_flush_guard *flush_guard;
     const cubemmi_code_loaders *code_loaders;
+    const cubemmi_mma_unit *unit;
     void (*begin)(void), (*end)(void); /* around a thread's tiles, for a unit that has state of its own */
 } cubemmi_isa;
 

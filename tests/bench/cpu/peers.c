@@ -1,12 +1,12 @@
 #define _POSIX_C_SOURCE 200809L
 #include "peers.h"
+#include "narrow_peers.h"
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
-enum { CBLAS_ROW_MAJOR = 101, CBLAS_PLAIN = 111, CBLAS_TRANSPOSED = 112 };
 enum { VARIANT_GEMM, VARIANT_GEMV };
 
 #define CBLAS_GEMM(name, real) \
@@ -35,7 +35,7 @@ static const struct {
 static bench_library libraries[MAX_PEERS];
 
 /* ISO C has no cast from an object pointer to a function pointer. */
-static void find_function(void *handle, const char *name, void *function) {
+void find_function(void *handle, const char *name, void *function) {
     void *const address = dlsym(handle, name);
     memcpy(function, &address, sizeof address);
 }
@@ -85,6 +85,7 @@ void load_peers(bench_machine *machine, const bench_settings *settings) {
                                           sizeof machine->description);
         if (!handle) continue;
         bench_library *const library = &libraries[machine->peers];
+        load_narrow_peer(machine->peers, handle);
         machine->peer_names[machine->peers++] = known_peers[i].name;
         find_function(handle, "cblas_sgemm", &library->sgemm);
         find_function(handle, "cblas_dgemm", &library->dgemm);
@@ -105,12 +106,9 @@ int count_peer_variants(int peer, const bench_work *work) {
     const cubemm_type type = work->shape.type;
     const bool gemm =
         (type == CUBEMM_F32 && (library->sgemm || library->dnnl_sgemm)) || (type == CUBEMM_F64 && library->dgemm);
-    if (!gemm || work->bias.type || work->shape.traits & TRAIT_GELU) return 0;
+    if (work->bias.type || work->shape.traits & TRAIT_GELU) return 0;
+    if (!gemm) return cubemm_type_size(type) < 4 && prepare_narrow_peer(peer, work);
     return 1 + (work->shape.m == 1 && library->sgemv && library->dgemv ? VARIANT_GEMV : VARIANT_GEMM);
-}
-
-static int cblas_order(bool transposed) {
-    return transposed ? CBLAS_TRANSPOSED : CBLAS_PLAIN;
 }
 
 static void multiply(const bench_library *library, int variant, const bench_work *work, int m, const void *lhs,
@@ -152,7 +150,8 @@ void run_peer(const bench_run *run) {
     }
     for (int64_t launch = 0; launch < run->launches; launch++) {
         const bench_pointers data = launch_pointers(work, launch);
-        for (int64_t batch = 0; batch < work->shape.batch; batch++)
+        if (size < 4) run_narrow_peer(run->contender->peer, work, data);
+        for (int64_t batch = 0; size >= 4 && batch < work->shape.batch; batch++)
             multiply(&libraries[run->contender->peer], run->contender->variant, work, (int)work->shape.m,
                      (char *)data.lhs + batch * work->lhs.batch_stride * size,
                      (char *)data.rhs + batch * work->rhs.batch_stride * size,

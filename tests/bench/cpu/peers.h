@@ -3,6 +3,15 @@
 #define BENCH_PEERS_H
 #include "../backend.h"
 
+enum { CBLAS_ROW_MAJOR = 101, CBLAS_PLAIN = 111, CBLAS_TRANSPOSED = 112 };
+
+static inline int cblas_order(bool transposed) {
+    return transposed ? CBLAS_TRANSPOSED : CBLAS_PLAIN;
+}
+
+/* Sets a pointer to a function, or to NULL. */
+void find_function(void *handle, const char *name, void *function);
+
 /* Adds those that are installed and wanted to the machine's peers and description. */
 void load_peers(bench_machine *machine, const bench_settings *settings);
 

@@ -4,20 +4,14 @@
 #include "scenarios.h"
 #include <fenv.h>
 #include <math.h>
-#include <pthread.h>
 #include <stdlib.h>
 
-enum { SIDE = 150, DEPTH = 1101, ERRORS = FE_INVALID | FE_OVERFLOW | FE_DIVBYZERO };
+enum { SIDE = 150, DEPTH = 1101 };
 
 static uint16_t x[SIDE * DEPTH], w[SIDE * DEPTH];
 static float actual[SIDE * SIDE], wanted[SIDE * SIDE];
 
 enum { ONE_THREAD, WORKERS, PACKED, WAYS };
-
-static void in_turn(void *context, cubemm_task *task, void *argument, int count) {
-    (void)context;
-    for (int i = 0; i < count; i++) task(argument, i);
-}
 
 /* The first rows of x by the first columns of w, which lie in memory as its rows do or else across them. */
 static void multiply(int64_t m, int64_t n, int64_t k, bool by_columns, int way, float *out) {
@@ -26,7 +20,7 @@ static void multiply(int64_t m, int64_t n, int64_t k, bool by_columns, int way, 
     const cubemm_tensor rhs = cubemm_strided(w, CUBEMM_BF16, 2, rhs_shape, by_columns ? down : across);
     cubemm_options options = {.threads = 1};
     cubemm_packed *packed = NULL;
-    if (way == WORKERS) options = (cubemm_options){.workers = 7, .parallel_for = in_turn};
+    if (way == WORKERS) options = (cubemm_options){.workers = 7, .parallel_for = run_in_turn};
     if (way == PACKED && cubemm_pack_rhs(&packed, CUBEMM_BF16, SIDE, rhs, NULL)) report_fatal("packing failed");
     options.packed_rhs = packed;
     if (cubemm_matmul(cubemm_strided(x, CUBEMM_BF16, 2, lhs_shape, along), rhs, cubemm_row_major(out, CUBEMM_F32, m, n),
@@ -87,6 +81,19 @@ void small_elements_change_no_other_bits(void) {
     }
 }
 
+/* WebAssembly has neither modes nor exceptions. */
+#if HAS_THREADS
+#include <pthread.h>
+
+enum { ERRORS = FE_INVALID | FE_OVERFLOW | FE_DIVBYZERO };
+
+static void reset_mode(void) {
+    fesetenv(FE_DFL_ENV);
+#if defined(__MINGW64__) /* whose default leaves this register as it is */
+    __builtin_ia32_ldmxcsr(0x1F80);
+#endif
+}
+
 static void flush_to_zero(void) {
 #if defined(__x86_64__) && defined(__GNUC__)
     __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040);
@@ -105,8 +112,8 @@ typedef struct foreign_task {
 static void *run_in_default_mode(void *argument) {
     foreign_task *const own = argument;
     volatile float tiny = 1e-20F;
-    fesetenv(FE_DFL_ENV);
-    in_turn(NULL, own->task, own->argument, own->count);
+    reset_mode();
+    run_in_turn(NULL, own->task, own->argument, own->count);
     own->was_left_alone = !fetestexcept(FE_ALL_EXCEPT) && fegetround() == FE_TONEAREST && tiny * tiny != 0;
     return NULL;
 }
@@ -131,7 +138,7 @@ static int square_in_mode(int mode, cubemm_tensor input, float *out, const cubem
     const cubemm_status status =
         cubemm_matmul(input, cubemm_transposed(input), cubemm_row_major(out, CUBEMM_F32, WIDE, WIDE), options);
     const int raised = fetestexcept(ERRORS);
-    fesetenv(FE_DFL_ENV);
+    reset_mode();
     if (status) report_fatal("a product was refused");
     return raised;
 }
@@ -158,7 +165,7 @@ void threads_compute_as_the_caller(void) {
     x[0] = w[0] = w[SIDE] = power_of_two(0), x[1] = power_of_two(-40);
     fesetround(FE_UPWARD);
     multiply(40, 70, 64, false, ONE_THREAD, actual);
-    fesetenv(FE_DFL_ENV);
+    reset_mode();
     expect(actual[0] > 1, "bf16 ignored the rounding mode");
 }
 
@@ -198,3 +205,4 @@ void no_needless_exceptions(void) {
     }
     expect(called > samples / 2, "only %d calls were clean", called);
 }
+#endif

@@ -1,8 +1,11 @@
 /* The library is a guest in a program, whose signals, cancellations, forks and small stacks it must live with. */
-#define _DEFAULT_SOURCE /* for MAP_ANONYMOUS */
+#define _GNU_SOURCE /* for MAP_ANONYMOUS and sched_setaffinity */
 #include "sample.h"
 #include "scenarios.h"
+
+#if HAS_PROCESSES
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -47,6 +50,42 @@ static void expect_of_child(bool (*body)(cubemm_pool *), cubemm_pool *pool) {
     }
     const bool ended = child > 0 && waitpid(child, &status, 0) == child;
     expect(ended && status == 0, "the child ended with %#x", status);
+}
+
+void after_fork(void) {
+    const test_case test = threaded_case();
+    job work;
+    int status = 1;
+    job_start(&work, &test);
+    job_check(&work, job_call(&work));
+    (void)fflush(stdout);
+    const pid_t child = fork();
+    if (child == 0) _exit(job_check(&work, job_call(&work)) ? EXIT_SUCCESS : EXIT_FAILURE);
+    expect(child > 0 && waitpid(child, &status, 0) == child && status == 0, "the child ended with %#x", status);
+    job_release(&work);
+}
+
+void threads_follow_affinity(void) {
+#if defined(__linux__)
+    const test_case test = plain_case(CUBEMM_F32, 2048, 2048, 2048);
+    cpu_set_t allowed, one;
+    job work;
+    CPU_ZERO(&one);
+    CPU_SET((size_t)sched_getcpu(), &one);
+    if (sched_getaffinity(0, sizeof allowed, &allowed) || sched_setaffinity(0, sizeof one, &one)) {
+        report_skip("this process may not choose its CPUs");
+        return;
+    }
+    expect(job_plan(&work, &test) == CUBEMM_OK && work.plan.threads == 1, "%d threads on one CPU", work.plan.threads);
+    expect(cubemm_pool_create(&work.call.options.pool, NULL) == CUBEMM_OK &&
+               !cubemm_plan_gemm(&work.plan, 1, work.call.lhs, work.call.rhs, 0, work.call.out, &work.call.options) &&
+               work.plan.threads == 1,
+           "a pool of %d threads on one CPU", work.plan.threads);
+    cubemm_pool_destroy(work.call.options.pool);
+    expect(sched_setaffinity(0, sizeof allowed, &allowed) == 0, "cannot restore the affinity");
+#else
+    report_skip("only Linux has affinity masks");
+#endif
 }
 
 /* Each of these ends the process, if any thread takes it. */
@@ -171,3 +210,4 @@ void calls_fit_a_small_stack(void) {
     pthread_attr_destroy(&attributes);
     munmap(survey.bottom, STACK_BYTES);
 }
+#endif

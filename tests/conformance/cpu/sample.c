@@ -1,5 +1,6 @@
 #include "sample.h"
 #include "../activation.h"
+#include "../at_once.h"
 #include "../element.h"
 #include "../report.h"
 #include <math.h>
@@ -36,11 +37,6 @@ static const cubemm_kernel *draw_kernel(dice *d) {
         const cubemm_type type = kernel->blueprint.lhs;
         if (type >= CUBEMM_F32 && type <= CUBEMM_BF16 && kernel->blueprint.rhs == type) return kernel;
     }
-}
-
-static void one_by_one(void *context, cubemm_task *task, void *argument, int count) {
-    (void)context;
-    for (int i = 0; i < count; i++) task(argument, i);
 }
 
 static cubemm_type draw_output_type(dice *d, cubemm_type input, bool wide) {
@@ -105,7 +101,7 @@ bool sample_draw(sample *self, uint64_t seed, sample_values values, bool wide) {
     if (batches == 1 && roll(d, 4) == 0) draw_groups(d, c, m);
     if (quantized && isfinite(values.lhs) && roll(d, 2)) options->precision = CUBEMM_PRECISION_INT8;
     options->batch_invariant = roll(d, 8) == 0;
-    if (roll(d, 3) == 0) options->threads = options->workers = 2, options->parallel_for = one_by_one;
+    if (roll(d, 3) == 0) options->threads = options->workers = 2, options->parallel_for = run_in_turn;
     if (!quantized && roll(d, 2))
         options->kernel = kernel;
     else if (!quantized && c->rhs.rank == 2 && roll(d, 3) == 0 &&

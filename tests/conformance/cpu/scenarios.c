@@ -1,19 +1,13 @@
-#define _GNU_SOURCE /* for sched_setaffinity */
 #include "scenarios.h"
-#include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 void expect_invalid(cubemm_status status, const cubemm_error *error, const char *words) {
     expect(status == CUBEMM_INVALID_ARGUMENT && strstr(error->message, words), "wanted \"%s\", but got %s: %s", words,
            cubemm_status_name(status), error->message);
 }
 
-/* Enough work for several threads. */
-static test_case threaded_case(void) {
+test_case threaded_case(void) {
     test_case test = plain_case(CUBEMM_F32, 301, 290, 600);
     test.threads = 3;
     test.no_workspace = true;
@@ -54,47 +48,9 @@ static void any_thread_count(void) {
     }
 }
 
-static void after_fork(void) {
-    const test_case test = threaded_case();
-    job work;
-    int status = 1;
-    job_start(&work, &test);
-    job_check(&work, job_call(&work));
-    (void)fflush(stdout);
-    const pid_t child = fork();
-    if (child == 0) _exit(job_check(&work, job_call(&work)) ? EXIT_SUCCESS : EXIT_FAILURE);
-    expect(child > 0 && waitpid(child, &status, 0) == child && status == 0, "the child ended with %#x", status);
-    job_release(&work);
-}
-
-static void threads_follow_affinity(void) {
-#if defined(__linux__)
-    const test_case test = plain_case(CUBEMM_F32, 2048, 2048, 2048);
-    cpu_set_t allowed, one;
-    job work;
-    CPU_ZERO(&one);
-    CPU_SET((size_t)sched_getcpu(), &one);
-    if (sched_getaffinity(0, sizeof allowed, &allowed) || sched_setaffinity(0, sizeof one, &one)) {
-        report_skip("this process may not choose its CPUs");
-        return;
-    }
-    expect(job_plan(&work, &test) == CUBEMM_OK && work.plan.threads == 1, "%d threads on one CPU", work.plan.threads);
-    expect(cubemm_pool_create(&work.call.options.pool, NULL) == CUBEMM_OK &&
-               !cubemm_plan_gemm(&work.plan, 1, work.call.lhs, work.call.rhs, 0, work.call.out, &work.call.options) &&
-               work.plan.threads == 1,
-           "a pool of %d threads on one CPU", work.plan.threads);
-    cubemm_pool_destroy(work.call.options.pool);
-    expect(sched_setaffinity(0, sizeof allowed, &allowed) == 0, "cannot restore the affinity");
-#else
-    report_skip("only Linux has affinity masks");
-#endif
-}
-
 const scenario backend_scenarios[] = {
     {"first-call-accumulates-once", first_call_accumulates_once},
     {"any-thread-count", any_thread_count},
-    {"after-fork", after_fork},
-    {"threads-follow-affinity", threads_follow_affinity},
     {"every-way-to-run", every_way_to_run},
     {"pool-serves-many-callers", pool_serves_many_callers},
     {"bad-thread-options", bad_thread_options},
@@ -107,10 +63,18 @@ const scenario backend_scenarios[] = {
     {"bad-packed-rhs", bad_packed_rhs},
     {"floats-subnormals-count", subnormals_count},
     {"floats-small-elements-change-no-other-bits", small_elements_change_no_other_bits},
+    {"floats-special-values-in-large-products", special_values_in_large_products},
+    {"floats-identity-keeps-every-bit", identity_keeps_every_bit},
+#if HAS_THREADS
     {"floats-threads-compute-as-the-caller", threads_compute_as_the_caller},
     {"floats-no-needless-exceptions", no_needless_exceptions},
+#endif
+#if HAS_PROCESSES
+    {"after-fork", after_fork},
+    {"threads-follow-affinity", threads_follow_affinity},
     {"threads-take-no-signals", threads_take_no_signals},
     {"cancellation-waits", cancellation_waits},
     {"pool-in-forked-child", pool_in_forked_child},
     {"calls-fit-a-small-stack", calls_fit_a_small_stack},
+#endif
     {NULL, NULL}};

@@ -1,6 +1,7 @@
 /* The CPU's scenarios that have files of their own. */
 #ifndef CONFORMANCE_CPU_SCENARIOS_H
 #define CONFORMANCE_CPU_SCENARIOS_H
+#include "../at_once.h"
 #include "../contract.h"
 #include "../report.h"
 
@@ -8,6 +9,15 @@
 
 /* Expects CUBEMM_INVALID_ARGUMENT, and these words in the message. */
 void expect_invalid(cubemm_status status, const cubemm_error *error, const char *words);
+
+/* Enough work for several threads. */
+test_case threaded_case(void);
+
+#if defined(__wasm__) || defined(_WIN32)
+#define HAS_PROCESSES 0
+#else
+#define HAS_PROCESSES 1
+#endif
 
 /* threads.c */
 void every_way_to_run(void);
@@ -29,7 +39,13 @@ void small_elements_change_no_other_bits(void);
 void threads_compute_as_the_caller(void);
 void no_needless_exceptions(void);
 
+/* special.c */
+void special_values_in_large_products(void);
+void identity_keeps_every_bit(void);
+
 /* guests.c */
+void after_fork(void);
+void threads_follow_affinity(void);
 void threads_take_no_signals(void);
 void cancellation_waits(void);
 void pool_in_forked_child(void);

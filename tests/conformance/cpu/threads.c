@@ -1,42 +1,9 @@
 /* The pool, the caller's parallel-for and the caller's workers all give the bits of one thread. */
 #define _POSIX_C_SOURCE 200809L /* for nanosleep */
 #include "scenarios.h"
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-
-enum { MOST_THREADS = 4 };
-
-typedef struct started_task {
-    cubemm_task *task;
-    void *argument;
-    int index;
-    pthread_t thread;
-} started_task;
-
-static void *enter_task(void *argument) {
-    const started_task *const started = argument;
-    started->task(started->argument, started->index);
-    return NULL;
-}
-
-/* Two parallel-fors. Their context counts the phases. */
-static void all_at_once(void *phases, cubemm_task *task, void *argument, int count) {
-    started_task tasks[MOST_THREADS];
-    if (count > MOST_THREADS) report_fatal("there are more tasks than workers");
-    for (int i = 0; i < count; i++) {
-        tasks[i] = (started_task){.task = task, .argument = argument, .index = i};
-        if (pthread_create(&tasks[i].thread, NULL, enter_task, &tasks[i])) report_fatal("no more threads");
-    }
-    for (int i = 0; i < count; i++) pthread_join(tasks[i].thread, NULL);
-    ++*(int64_t *)phases;
-}
-
-static void backwards(void *phases, cubemm_task *task, void *argument, int count) {
-    while (count--) task(argument, count);
-    ++*(int64_t *)phases;
-}
 
 typedef struct crew {
     const job *work;
@@ -101,15 +68,26 @@ static test_case divided_case(int index, int64_t *phases) {
         int64_t phases;
     } rows[] = {
         {CUBEMM_F32, 301, 70, 600, 0, false, false, false, 2}, {CUBEMM_BF16, 130, 90, 530, 0, true, false, false, 2},
-        {CUBEMM_F64, 49, 530, 1030, 2, true, false, true, 2},  {CUBEMM_I8, 49, 70, 300, 5, true, true, false, 2},
+        {CUBEMM_F64, 49, 530, 1030, 2, true, false, true, 2},  {CUBEMM_I8, 49, 70, 300, 9, true, true, false, 2},
         {CUBEMM_F32, 16, 700, 300, 0, false, false, false, 2}, {CUBEMM_F16, 3, 700, 515, 0, true, false, false, 1},
         {CUBEMM_F32, 1, 700, 515, 0, false, false, false, 1},  {CUBEMM_F32, 9, 10, 11, 999, true, false, false, 1},
         {CUBEMM_F32, 116, 67, 70, 0, false, false, false, 1},  {CUBEMM_F32, 60, 19, 70, 16, false, true, false, 1}};
-    if (index >= COUNT_OF(rows)) return (test_case){0};
+    if (index > COUNT_OF(rows)) return (test_case){0};
+    if (index == COUNT_OF(rows)) { /* quantised weights, for which workers quantise lhs together */
+        test_case test = plain_case(CUBEMM_F32, 29, 600, 1024);
+        set_rhs(&test, (coding){.type = CUBEMM_Q4_K});
+        test.lhs_coding.type = CUBEMM_F32;
+        test.precision = CUBEMM_PRECISION_INT8;
+        test.data = DATA_RANDOM;
+        test.threads = 1;
+        *phases = 1;
+        return test;
+    }
     test_case test = plain_case(rows[index].type, rows[index].m, rows[index].n, rows[index].k);
     test.batch[0] = rows[index].batches;
     test.rhs.column_major = !rows[index].rhs_is_row_major;
-    test.lhs.column_major = rows[index].k == 70; /* a small product reads that in place, and others stage it */
+    /* A small product reads that in place, and others stage it. */
+    test.lhs.column_major = rows[index].k == 70 || rows[index].type == CUBEMM_I8;
     test.lhs.broadcast = rows[index].lhs_is_broadcast ? BATCHES : 0;
     test.rhs.broadcast = rows[index].rhs_is_broadcast ? BATCHES : 0;
     test.out.pitch = PITCH_ODD_BATCH; /* so that batches do not fold into rows */
@@ -135,13 +113,13 @@ void every_way_to_run(void) {
         char *const bits = job_snapshot(&work);
         job_check(&work, CUBEMM_OK);
         job_release(&work);
-        expect_from_call(&test, (cubemm_options){.pool = pool}, bits, "a pool");
-        expect_from_call(&test, (cubemm_options){.workers = 4, .parallel_for = all_at_once}, bits, "a parallel-for");
-        expect_from_call(&test, (cubemm_options){.workers = 7, .parallel_for = backwards}, bits, "a serial for");
-        expect_from_workers(&test, 1, 2, backwards, bits);
-        const int64_t phases = expect_from_workers(&test, 3, 4, all_at_once, bits);
+        if (HAS_THREADS) expect_from_call(&test, (cubemm_options){.pool = pool}, bits, "a pool");
+        expect_from_call(&test, (cubemm_options){.workers = 4, .parallel_for = run_at_once}, bits, "a parallel-for");
+        expect_from_call(&test, (cubemm_options){.workers = 7, .parallel_for = run_in_turn}, bits, "a serial for");
+        expect_from_workers(&test, 1, 2, run_in_turn, bits);
+        const int64_t phases = expect_from_workers(&test, 3, 4, run_at_once, bits);
         most_phases = phases > most_phases ? phases : most_phases;
-        expect(expect_from_workers(&test, 64, 5, backwards, bits) >= least_phases, "case %d shares nothing", i);
+        expect(expect_from_workers(&test, 64, 5, run_in_turn, bits) >= least_phases, "case %d shares nothing", i);
         free(bits);
     }
     expect(most_phases >= 3, "no case packed one slab while it multiplied by another");
@@ -159,14 +137,17 @@ static void call_repeatedly(void *jobs, int index) {
 void pool_serves_many_callers(void) {
     static job jobs[3];
     cubemm_pool *pool = NULL;
-    int64_t rounds = 0;
+    if (!HAS_THREADS) {
+        report_skip("this platform has no threads");
+        return;
+    }
     if (cubemm_pool_create(&pool, &(cubemm_options){.threads = 5})) report_fatal("there is no pool");
     for (int i = 0; i < COUNT_OF(jobs); i++) {
         const test_case test = plain_case(CUBEMM_F32, 200 + i, 40, 100);
         start_with(&jobs[i], &test, (cubemm_options){.pool = pool});
         expect(jobs[i].plan.threads > 1, "the pool was not used");
     }
-    all_at_once(&rounds, call_repeatedly, jobs, COUNT_OF(jobs));
+    run_at_once(NULL, call_repeatedly, jobs, COUNT_OF(jobs));
     cubemm_pool_destroy(pool);
     for (int i = 0; i < COUNT_OF(jobs); i++) {
         job_check(&jobs[i], CUBEMM_OK);
@@ -184,7 +165,7 @@ void bad_thread_options(void) {
     options->workers = -1;
     expect_invalid(job_call(&work), &work.error, "options.workers is -1");
     options->workers = 0;
-    options->parallel_for = backwards;
+    options->parallel_for = run_in_turn;
     expect_invalid(job_call(&work), &work.error, "needs options.workers");
     options->threads = -1;
     expect_invalid(cubemm_pool_create(&pool, options), &work.error, "options.threads is negative");

@@ -4,7 +4,7 @@
 #include "cpu/batch/threads/platform.h"
 #include "cpu/tile/compiler.h"
 
-#if defined(__GNUC__)
+#if CUBEMMI_GNU
 typedef struct cubemmi_counter {
     int32_t value;
 } cubemmi_counter;
@@ -73,7 +73,7 @@ enum { CUBEMMI_COUNTERS_ARE_SHARED = CUBEMMI_MAX_THREADS > 1 };
 /* Tells the processor that this thread is only spinning. */
 static inline void cubemmi_relax(void) {
 #if CUBEMMI_HAS_AVX2
-    __asm__ volatile("pause");
+    _mm_pause();
 #elif CUBEMMI_HAS_NEON
     __asm__ volatile("isb");
 #endif

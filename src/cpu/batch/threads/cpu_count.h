@@ -1,10 +1,11 @@
-/* How many CPUs this process may use: those in its affinity mask, within its control group's quota. */
+/* How many CPUs this process may use: those in its affinity mask, within its control group's quota. On Arm it
+ * leaves out efficiency cores, which the others would wait for. */
 #pragma once
 
-#include "base/base.h"
 #include "cpu/batch/threads/platform.h"
+#include "cpu/isa/system.h"
 
-#if defined(CUBEMM_NO_THREADS)
+#if !CUBEMMI_HAS_THREADS
 static int cubemmi_usable_cpus(void) {
     return 1;
 }
@@ -18,26 +19,19 @@ static int cubemmi_usable_cpus(void) {
     return cubemmi_max(count, 1);
 }
 
-#elif defined(__linux__)
-#include <stdlib.h>
+#elif defined(__APPLE__)
+static int cubemmi_usable_cpus(void) {
+    const int64_t fastest = cubemmi_ask_system("hw.perflevel0.logicalcpu");
+    return (int)cubemmi_max64(fastest ? fastest : cubemmi_ask_system("hw.activecpu"), 1);
+}
 
+#elif defined(__linux__)
 /* <sched.h> declares this only under _GNU_SOURCE, which is too late to define here. */
 CUBEMMI_BEGIN_C
 extern int cubemmi_get_affinity(int process, size_t size, void *mask) __asm__("sched_getaffinity");
 CUBEMMI_END_C
 
-enum { CUBEMMI_PATH_BYTES = 1024, CUBEMMI_MASK_BYTES = 1024 /* the kernel's limit is 8192 CPUs */ };
-
-/* Reads the first two numbers of a control group's file. What is missing, or is "max", reads as 0. With "c"
- * in its mode, glibc does not cancel a thread that is reading a file. */
-static void cubemmi_read_numbers(int64_t numbers[2], const char *mount, const char *group, const char *name) {
-    char text[CUBEMMI_PATH_BYTES], *rest = text;
-    const int length = snprintf(text, sizeof text, "%s%s/%s", mount, group, name);
-    FILE *const file = length < CUBEMMI_PATH_BYTES ? fopen(text, "rce") : NULL;
-    if (!file || !fgets(text, sizeof text, file)) text[0] = '\0';
-    if (file) (void)fclose(file);
-    for (int i = 0; i < 2; i++) numbers[i] = strtoll(rest, &rest, 10);
-}
+enum { CUBEMMI_MASK_BYTES = 1024 }; /* the kernel's limit is 8192 CPUs */
 
 /* The tightest quota of a group and its ancestors, in whole CPUs. It walks up by cutting the group's path. */
 static int64_t cubemmi_group_quota(char *group, bool version_2) {
@@ -46,15 +40,16 @@ static int64_t cubemmi_group_quota(char *group, bool version_2) {
     for (char *end = group + strcspn(group, "\n"); end; end = strrchr(group, '/')) {
         int64_t quota[2], period[2];
         *end = '\0';
-        cubemmi_read_numbers(quota, mount, group, version_2 ? "cpu.max" : "cpu.cfs_quota_us");
+        cubemmi_read_numbers(quota, "%s%s/%s", mount, group, version_2 ? "cpu.max" : "cpu.cfs_quota_us");
         period[0] = quota[1];
-        if (!version_2) cubemmi_read_numbers(period, mount, group, "cpu.cfs_period_us");
+        if (!version_2) cubemmi_read_numbers(period, "%s%s/cpu.cfs_period_us", mount, group);
         if (quota[0] > 0 && period[0] > 0) cpus = cubemmi_min64(cpus, cubemmi_ceil_div(quota[0], period[0]));
     }
     return cpus;
 }
 
-static int64_t cubemmi_quota_cpus = INT32_MAX; /* written once, by the next function */
+/* Each is written once, by the function that follows it. */
+static int64_t cubemmi_quota_cpus = INT32_MAX;
 
 static void cubemmi_find_quota(void) {
     char line[CUBEMMI_PATH_BYTES]; /* "id:controllers:group" */
@@ -69,15 +64,36 @@ static void cubemmi_find_quota(void) {
     (void)fclose(file);
 }
 
+static uint64_t cubemmi_slow_cpus[CUBEMMI_MASK_BYTES / sizeof(uint64_t)];
+
+/* Efficiency cores are the slowest kind, if that has under 60% of the fastest one's capacity. */
+static void cubemmi_find_slow_cpus(void) {
+    int64_t least = INT32_MAX, most = 0, capacity;
+    for (int cpu = 0; cpu < 8 * CUBEMMI_MASK_BYTES && (capacity = cubemmi_capacity_of(cpu)) > 0; cpu++) {
+        if (capacity < least) memset(cubemmi_slow_cpus, 0, sizeof cubemmi_slow_cpus);
+        least = cubemmi_min64(least, capacity);
+        most = cubemmi_max64(most, capacity);
+        if (capacity == least) cubemmi_slow_cpus[cpu / 64] |= (uint64_t)1 << cpu % 64;
+    }
+    if (5 * least >= 3 * most) memset(cubemmi_slow_cpus, 0, sizeof cubemmi_slow_cpus);
+}
+
+static void cubemmi_survey_cpus(void) {
+    cubemmi_find_quota();
+    if (CUBEMMI_HAS_NEON) cubemmi_find_slow_cpus();
+}
+
 static int cubemmi_usable_cpus(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     uint64_t mask[CUBEMMI_MASK_BYTES / sizeof(uint64_t)] = {0};
-    int count = 0;
-    (void)pthread_once(&once, cubemmi_find_quota);
+    int all = 0, fast = 0;
+    (void)pthread_once(&once, cubemmi_survey_cpus);
     (void)cubemmi_get_affinity(0, sizeof mask, mask);
-    for (size_t i = 0; i < sizeof mask / sizeof *mask; i++)
-        for (uint64_t bits = mask[i]; bits; bits &= bits - 1) count++;
-    return (int)cubemmi_min64(cubemmi_max(count, 1), cubemmi_quota_cpus);
+    for (size_t i = 0; i < sizeof mask / sizeof *mask; i++) {
+        for (uint64_t bits = mask[i]; bits; bits &= bits - 1) all++;
+        for (uint64_t bits = mask[i] & ~cubemmi_slow_cpus[i]; bits; bits &= bits - 1) fast++;
+    }
+    return (int)cubemmi_min64(cubemmi_max(fast ? fast : all, 1), cubemmi_quota_cpus);
 }
 
 #else

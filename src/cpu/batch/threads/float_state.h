@@ -4,7 +4,7 @@
 
 #include "cpu/tile/compiler.h"
 
-#if CUBEMMI_HAS_AVX2
+#if CUBEMMI_HAS_AVX2 && CUBEMMI_GNU
 typedef struct cubemmi_float_state {
     uint32_t sse;
     uint16_t x87; /* which only a custom activation can use */

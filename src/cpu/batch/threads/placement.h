@@ -5,7 +5,7 @@
 #include "cpu/batch/threads/cpu_count.h"
 #include "cpu/batch/threads/platform.h"
 
-#if defined(__linux__) && !defined(__ANDROID__) && !defined(CUBEMM_NO_THREADS)
+#if defined(__linux__) && !defined(__ANDROID__) && CUBEMMI_HAS_THREADS
 CUBEMMI_BEGIN_C
 extern int cubemmi_get_cpu(void) __asm__("sched_getcpu");
 extern int cubemmi_set_affinity(pthread_t thread, size_t size, const void *mask) __asm__("pthread_setaffinity_np");

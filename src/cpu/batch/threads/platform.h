@@ -16,7 +16,7 @@ typedef enum cubemmi_monitor_action {
     CUBEMMI_MONITOR_CLOSE
 } cubemmi_monitor_action;
 
-#if defined(CUBEMM_NO_THREADS)
+#if !CUBEMMI_HAS_THREADS
 enum { CUBEMMI_MAX_THREADS = 1 };
 
 struct cubemmi_thread {

@@ -3,7 +3,7 @@
 #include "cpu/batch/threads/platform.h"
 
 /* What a program may do while our threads exist: cancel the thread that they work for, or fork without them. */
-#if !defined(CUBEMM_NO_THREADS) && defined(PTHREAD_CANCEL_DISABLE)
+#if CUBEMMI_HAS_THREADS && defined(PTHREAD_CANCEL_DISABLE)
 /* Helpers use their caller's stack, so a cancellation must wait. This returns what the next function takes. */
 static int cubemmi_defer_cancellation(void) {
     int before = PTHREAD_CANCEL_ENABLE;
@@ -27,7 +27,7 @@ static void cubemmi_restore_cancellation(int before) {
 /* The forks that led to this process, since counting began. A process id could come round again. */
 static uint32_t cubemmi_forks;
 
-#if !defined(CUBEMM_NO_THREADS) && !defined(_WIN32)
+#if CUBEMMI_HAS_THREADS && !defined(_WIN32)
 static bool cubemmi_counts_forks;
 
 static void cubemmi_count_fork(void) {

@@ -2,9 +2,9 @@
  * They leave open those that their own instructions raise, which would otherwise bypass the program's handlers. */
 #pragma once
 
-#include "api/linkage.h"
+#include "cpu/tile/compiler.h"
 
-#if !defined(CUBEMM_NO_THREADS) && !defined(_WIN32)
+#if CUBEMMI_HAS_THREADS && !defined(_WIN32)
 #include <pthread.h>
 #include <signal.h>
 

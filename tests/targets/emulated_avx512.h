@@ -54,6 +54,25 @@ static __m256i emulated_narrowing(__m512i vector) {
     return _mm256_loadu_si256((const __m256i *)halves);
 }
 
+static __attribute__((noinline)) __m512i emulated_byte_load(uint64_t mask, const char *source) {
+    __m512i vector = _mm512_setzero_si512();
+    if (mask) memcpy(&vector, source, (size_t)__builtin_popcountll(mask));
+    return vector;
+}
+
+static __m512i emulated_signed_shift(__m512i vector, int bits) {
+    int32_t words[16];
+    memcpy(words, &vector, sizeof words);
+    for (int i = 0; i < 16; i++) words[i] >>= bits;
+    return _mm512_loadu_si512(words);
+}
+
+#undef _mm512_maskz_loadu_epi8
+#undef _mm512_maskz_srai_epi32
+#undef _mm512_maskz_srli_epi32
+#define _mm512_maskz_loadu_epi8 emulated_byte_load
+#define _mm512_maskz_srai_epi32(mask, words, bits) emulated_signed_shift(words, bits)
+#define _mm512_maskz_srli_epi32(mask, words, bits) _mm512_srli_epi32(words, bits)
 #undef _mm512_maskz_cvtph_ps
 #undef _mm512_maskz_cvtepu16_epi32
 #undef _mm512_maskz_cvtepi32_epi16

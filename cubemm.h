@@ -4408,6 +4408,17 @@ CUBEMMI_FOLDED void cubemmi_prefetch_line(uintptr_t address) {
 #endif
 }
 
+/* The same, for a line that is needed later, and so only into level 2. More of these can be on their way at once. */
+CUBEMMI_FOLDED void cubemmi_prefetch_far(uintptr_t address) {
+#if CUBEMMI_GNU
+    __builtin_prefetch((const void *)address, 0, 2);
+#elif CUBEMMI_MSVC
+    _mm_prefetch((const char *)address, _MM_HINT_T1);
+#else
+    (void)address;
+#endif
+}
+
 /* The same value, with its origin hidden. Compilers that see how a tile's addresses are related derive each from the
  * last, inside the loop, where the processor could have added them for free. */
 CUBEMMI_FOLDED uintptr_t cubemmi_opaque(uintptr_t value) {
@@ -4979,6 +4990,7 @@ typedef struct cubemmi_tile_args {
     int64_t rhs_tile_stride; /* from one tile's columns to the next's */
     int64_t rhs_prefetch;    /* from what a register tile reads to what it will need soon */
     bool rhs_flipped;        /* its bytes were staged with their top bits flipped */
+    bool rhs_is_far;         /* too large for the level-2 cache */
     bool prefetches_out;
     cubemmi_tile_epilogue epilogue;
     cubemmi_lookahead *ahead;
@@ -5025,7 +5037,12 @@ CUBEMMI_FOLDED bool cubemmi_next_run(cubemmi_tile_run *run, int rows, int highes
     return left > 0;
 }
 
-enum { CUBEMMI_MAX_DOT_COLS = 6, CUBEMMI_MAX_DOT_SUMS = 16, CUBEMMI_PANEL_PREFETCH_BYTES = 2048 };
+enum {
+    CUBEMMI_MAX_DOT_COLS = 6,
+    CUBEMMI_MAX_DOT_SUMS = 16,
+    CUBEMMI_PANEL_PREFETCH_BYTES = 2048,
+    CUBEMMI_FAR_PREFETCH_BYTES = 2048
+};
 
 /* A plane-vec tile with few rows has registers to spare, and memory is faster in more runs at once. */
 CUBEMMI_FOLDED int cubemmi_dot_cols(cubemm_size tile, int rows) {
@@ -5891,7 +5908,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
             cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
     }
     CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
-    if (is_full || (lanes > 1 && cubemmi_is_float_word(staged))) {
+    if (lanes > 1 && (cubemmi_is_float_word(staged) || (shape.rows == CUBEMMI_MAX_TILE_ROWS && shape.vectors > 1))) {
         CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -5925,6 +5942,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
         for (int i = 0; i < lanes; i++) start -= shares[i];
         memcpy(&starts[row], &start, sizeof start);
     }
+    for (int row = rows; row < CUBEMMI_MAX_TILE_ROWS; row++) starts[row].i32 = starts[rows - 1].i32;
 }
 
 /* A run of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
@@ -6042,11 +6060,21 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         else
             CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 5, vectors, false);
     }
-    for (int col = whole; col < args->cols; col += lanes) {
+    /* A narrow tile's edge goes a vector at a time. */
+    const int width = lanes > 1 && vectors == 4 ? tile.n : lanes;
+    for (int col = whole; col < args->cols; col += width) {
         cubemmi_tile_run strip = {
-            0, 0, 0, col, cubemmi_min(args->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
-        while (cubemmi_next_run(&strip, args->rows, tile.m))
-            CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+            0, 0, 0, col, cubemmi_min(args->cols - col, width), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_run(&strip, args->rows, tile.m)) {
+            if (width == lanes || strip.cols <= lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+            else if (strip.cols <= 2 * lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 2, true);
+            else if (strip.cols <= 3 * lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 3, true);
+            else
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 4, true);
+        }
     }
 }
 #if defined(CUBEMMI_PLANE_VEC)
@@ -6096,6 +6124,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
     const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
+    const bool is_far = args->rhs_is_far;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -6110,6 +6139,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
+        if (lanes > 1 && is_far) {
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < cols; j++)
+                cubemmi_prefetch_far((uintptr_t)columns[j] + ahead + CUBEMMI_FAR_PREFETCH_BYTES);
+        }
         CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -6937,7 +6971,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
             cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
     }
     CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
-    if (is_full || (lanes > 1 && cubemmi_is_float_word(staged))) {
+    if (lanes > 1 && (cubemmi_is_float_word(staged) || (shape.rows == CUBEMMI_MAX_TILE_ROWS && shape.vectors > 1))) {
         CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -6971,6 +7005,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
         for (int i = 0; i < lanes; i++) start -= shares[i];
         memcpy(&starts[row], &start, sizeof start);
     }
+    for (int row = rows; row < CUBEMMI_MAX_TILE_ROWS; row++) starts[row].i32 = starts[rows - 1].i32;
 }
 
 /* A run of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
@@ -7088,11 +7123,21 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         else
             CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 5, vectors, false);
     }
-    for (int col = whole; col < args->cols; col += lanes) {
+    /* A narrow tile's edge goes a vector at a time. */
+    const int width = lanes > 1 && vectors == 4 ? tile.n : lanes;
+    for (int col = whole; col < args->cols; col += width) {
         cubemmi_tile_run strip = {
-            0, 0, 0, col, cubemmi_min(args->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
-        while (cubemmi_next_run(&strip, args->rows, tile.m))
-            CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+            0, 0, 0, col, cubemmi_min(args->cols - col, width), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_run(&strip, args->rows, tile.m)) {
+            if (width == lanes || strip.cols <= lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+            else if (strip.cols <= 2 * lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 2, true);
+            else if (strip.cols <= 3 * lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 3, true);
+            else
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 4, true);
+        }
     }
 }
 #if defined(CUBEMMI_PLANE_VEC)
@@ -7142,6 +7187,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
     const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
+    const bool is_far = args->rhs_is_far;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -7156,6 +7202,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
+        if (lanes > 1 && is_far) {
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < cols; j++)
+                cubemmi_prefetch_far((uintptr_t)columns[j] + ahead + CUBEMMI_FAR_PREFETCH_BYTES);
+        }
         CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -7876,7 +7927,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
             cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
     }
     CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
-    if (is_full || (lanes > 1 && cubemmi_is_float_word(staged))) {
+    if (lanes > 1 && (cubemmi_is_float_word(staged) || (shape.rows == CUBEMMI_MAX_TILE_ROWS && shape.vectors > 1))) {
         CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -7910,6 +7961,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
         for (int i = 0; i < lanes; i++) start -= shares[i];
         memcpy(&starts[row], &start, sizeof start);
     }
+    for (int row = rows; row < CUBEMMI_MAX_TILE_ROWS; row++) starts[row].i32 = starts[rows - 1].i32;
 }
 
 /* A run of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
@@ -8027,11 +8079,21 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         else
             CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 5, vectors, false);
     }
-    for (int col = whole; col < args->cols; col += lanes) {
+    /* A narrow tile's edge goes a vector at a time. */
+    const int width = lanes > 1 && vectors == 4 ? tile.n : lanes;
+    for (int col = whole; col < args->cols; col += width) {
         cubemmi_tile_run strip = {
-            0, 0, 0, col, cubemmi_min(args->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
-        while (cubemmi_next_run(&strip, args->rows, tile.m))
-            CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+            0, 0, 0, col, cubemmi_min(args->cols - col, width), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_run(&strip, args->rows, tile.m)) {
+            if (width == lanes || strip.cols <= lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+            else if (strip.cols <= 2 * lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 2, true);
+            else if (strip.cols <= 3 * lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 3, true);
+            else
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 4, true);
+        }
     }
 }
 #if defined(CUBEMMI_PLANE_VEC)
@@ -8081,6 +8143,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
     const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
+    const bool is_far = args->rhs_is_far;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -8095,6 +8158,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
+        if (lanes > 1 && is_far) {
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < cols; j++)
+                cubemmi_prefetch_far((uintptr_t)columns[j] + ahead + CUBEMMI_FAR_PREFETCH_BYTES);
+        }
         CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -9589,7 +9657,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
             cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
     }
     CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
-    if (is_full || (lanes > 1 && cubemmi_is_float_word(staged))) {
+    if (lanes > 1 && (cubemmi_is_float_word(staged) || (shape.rows == CUBEMMI_MAX_TILE_ROWS && shape.vectors > 1))) {
         CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -9623,6 +9691,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
         for (int i = 0; i < lanes; i++) start -= shares[i];
         memcpy(&starts[row], &start, sizeof start);
     }
+    for (int row = rows; row < CUBEMMI_MAX_TILE_ROWS; row++) starts[row].i32 = starts[rows - 1].i32;
 }
 
 /* A run of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
@@ -9740,11 +9809,21 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         else
             CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 5, vectors, false);
     }
-    for (int col = whole; col < args->cols; col += lanes) {
+    /* A narrow tile's edge goes a vector at a time. */
+    const int width = lanes > 1 && vectors == 4 ? tile.n : lanes;
+    for (int col = whole; col < args->cols; col += width) {
         cubemmi_tile_run strip = {
-            0, 0, 0, col, cubemmi_min(args->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
-        while (cubemmi_next_run(&strip, args->rows, tile.m))
-            CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+            0, 0, 0, col, cubemmi_min(args->cols - col, width), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_run(&strip, args->rows, tile.m)) {
+            if (width == lanes || strip.cols <= lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+            else if (strip.cols <= 2 * lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 2, true);
+            else if (strip.cols <= 3 * lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 3, true);
+            else
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 4, true);
+        }
     }
 }
 #if defined(CUBEMMI_PLANE_VEC)
@@ -9794,6 +9873,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
     const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
+    const bool is_far = args->rhs_is_far;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -9808,6 +9888,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
+        if (lanes > 1 && is_far) {
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < cols; j++)
+                cubemmi_prefetch_far((uintptr_t)columns[j] + ahead + CUBEMMI_FAR_PREFETCH_BYTES);
+        }
         CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -10137,15 +10222,18 @@ CUBEMMI_FOLDED cubemmi_unpacking cubemmi_unpacking_of(cubemm_type type, int bias
 /* A type's place in the list and its bias, or -1 for both. */
 typedef struct cubemmi_unpacked_format {
     int index, bias;
+    bool has_unit;
 } cubemmi_unpacked_format;
 
 CUBEMMI_OUTLINED cubemmi_unpacked_format cubemmi_find_unpacker(cubemm_type type) {
-#define CUBEMMI_LIST_BIAS(TYPE, name, bias, ...) {CUBEMM_##TYPE, bias},
-    static const int16_t rows[][2] = {CUBEMMI_UNPACKED_FORMATS(CUBEMMI_LIST_BIAS)};
+#define CUBEMMI_LIST_BIAS(TYPE, name, bias, largest, unit, ...) {CUBEMM_##TYPE, bias, unit},
+    static const int16_t rows[][3] = {CUBEMMI_UNPACKED_FORMATS(CUBEMMI_LIST_BIAS)};
 #undef CUBEMMI_LIST_BIAS
-    cubemmi_unpacked_format found = {(int)(sizeof rows / sizeof *rows) - 1, -1};
+    cubemmi_unpacked_format found = {(int)(sizeof rows / sizeof *rows) - 1, -1, false};
     while (found.index >= 0 && rows[found.index][0] != (int)type) found.index--;
-    if (found.index >= 0) found.bias = rows[found.index][1];
+    if (found.index < 0) return found;
+    found.bias = rows[found.index][1];
+    found.has_unit = rows[found.index][2] >= 0;
     return found;
 }
 
@@ -10154,9 +10242,11 @@ enum {
     CUBEMMI_PANEL_CHUNK = 512, /* values of each line, which are whole words in every format */
     CUBEMMI_CHUNK_HALVES = CUBEMMI_PANEL_CHUNK / CUBEMMI_HALF_GROUP,
     CUBEMMI_CHUNK_WORDS = 9 * 16, /* room for those of Q8_0, in whole squares */
-    CUBEMMI_CODE_SCRATCH_VECTORS = 2 * CUBEMMI_CHUNK_WORDS + 5 * CUBEMMI_CHUNK_HALVES,
+    CUBEMMI_BLOCK_WORDS = 64,
+    CUBEMMI_CODE_SCRATCH_VECTORS = 2 * CUBEMMI_CHUNK_WORDS + CUBEMMI_BLOCK_WORDS + 4 * CUBEMMI_CHUNK_HALVES,
     CUBEMMI_CODE_TILE_ROWS = 8,
-    CUBEMMI_CODE_PREFETCH_BYTES = 4096
+    CUBEMMI_CODE_PREFETCH_BYTES = 8192,  /* beyond a whole block, whose scale may come last */
+    CUBEMMI_ORDERLY_PREFETCH_BYTES = 512 /* for a steady pass over small blocks, which the hardware can follow */
 };
 
 static inline int64_t cubemmi_bytes_of_values(cubemm_type type, int64_t count) {
@@ -10217,6 +10307,14 @@ typedef struct cubemmi_field_grid {
     int64_t first_bit, line_bits, index_bits;
 } cubemmi_field_grid;
 
+/* How a word of codes becomes floats. */
+typedef enum cubemmi_widening {
+    CUBEMMI_WIDEN_SIGNED,
+    CUBEMMI_WIDEN_UNSIGNED,
+    CUBEMMI_WIDEN_E4M3,
+    CUBEMMI_WIDEN_E5M2
+} cubemmi_widening;
+
 /* One pass over one chunk of a panel. */
 typedef struct cubemmi_code_pass {
     cubemm_type type;
@@ -10228,7 +10326,8 @@ typedef struct cubemmi_code_pass {
     int lines, groups, rows;
     const char *lhs; /* floats or byte groups */
     int64_t lhs_stride;
-    uintptr_t ahead; /* as many bytes as the chunk has are prefetched from here */
+    uintptr_t ahead;    /* as many bytes as the chunk has are prefetched from here... */
+    uintptr_t distance; /* ...which in panels is this far on */
 } cubemmi_code_pass;
 
 /* ======== src/cpu/isa/avx2_codes.h ======== */
@@ -10242,14 +10341,12 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_constant(uint32_t word) {
     return _mm256_castsi256_ps(_mm256_set1_epi32((int)word));
 }
 
-/* A shift by 32 gives 0. */
 CUBEMMI_AVX2 __m256 cubemmi_avx2_shift_left(__m256 a, int bits) {
-    return CUBEMMI_AVX2_WORDS(sllv_epi32, a, _mm256_set1_epi32(bits));
+    return CUBEMMI_AVX2_WORDS(slli_epi32, a, bits);
 }
 
 CUBEMMI_AVX2 __m256 cubemmi_avx2_shift_right(__m256 a, int bits) {
-    if (CUBEMMI_IS_CONSTANT(bits)) return CUBEMMI_AVX2_WORDS(srli_epi32, a, bits);
-    return CUBEMMI_AVX2_WORDS(srlv_epi32, a, _mm256_set1_epi32(bits));
+    return CUBEMMI_AVX2_WORDS(srli_epi32, a, bits);
 }
 
 CUBEMMI_AVX2 __m256 cubemmi_avx2_bit_and(__m256 a, __m256 b) {
@@ -10313,6 +10410,9 @@ CUBEMMI_AVX2 void cubemmi_avx2_widen_fp8(cubemm_type type, __m256 words, __m256 
         values[i] = _mm256_cvtph_ps(_mm256_castsi256_si128(halves));
         values[i + 1] = _mm256_cvtph_ps(_mm256_extracti128_si256(halves, 1));
     }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++)
+        if (type == CUBEMM_E4M3) values[i] = _mm256_mul_ps(values[i], _mm256_set1_ps(256));
 }
 
 /* Adds to `sum` the products of `steps` words of unsigned codes and the signed bytes that follow one another from
@@ -10409,8 +10509,7 @@ CUBEMMI_AVX2 void cubemmi_avx2_sum_halves(const int8_t *codes, int *sums) {
 
 typedef struct CUBEMMI_ISA(block) {
     const char *words;
-    int start;       /* the block's first byte in each line */
-    bool is_aligned; /* a constant: every block of the format starts a word */
+    int start; /* the block's first byte in each line; a constant, as is an unpacker's group */
     CUBEMMI_VECTOR unit, offset_unit;
 } CUBEMMI_BLOCK;
 
@@ -10433,18 +10532,17 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(beneath)(CUBEMMI_VECTOR low, CUBEMMI_VEC
 
 /* A field that lies within one word of each line, from bit `from` of byte `at`. */
 CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(field)(const CUBEMMI_BLOCK *block, int at, int from, int width) {
-    const unsigned byte = (unsigned)((block->is_aligned ? block->start & ~3 : block->start) + at);
+    const unsigned byte = (unsigned)(block->start + at);
     const CUBEMMI_VECTOR word = ((const CUBEMMI_VECTOR *)(const void *)block->words)[byte / 4];
     return CUBEMMI_ISA(masked)(CUBEMMI_ISA(shift_right)(word, (int)(byte % 4 * 8) + from), UINT32_MAX >> (32 - width));
 }
 
-/* Word `index` of the array at byte `at`, shifted down by `from` bits. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(word)(const CUBEMMI_BLOCK *block, int at, int index, int from) {
+/* Word `index` of the array at byte `at`. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(word)(const CUBEMMI_BLOCK *block, int at, int index) {
     const unsigned byte = (unsigned)(block->start + at);
     const CUBEMMI_VECTOR *const words = (const CUBEMMI_VECTOR *)(const void *)block->words + byte / 4 + index;
-    const int shift = (int)(byte % 4 * 8) + from;
-    if (block->is_aligned) return CUBEMMI_ISA(shift_right)(words[0], from);
-    return CUBEMMI_ISA(beneath)(CUBEMMI_ISA(shift_right)(words[0], shift), words[1], 32 - shift);
+    const int shift = (int)(byte % 4 * 8);
+    return shift ? CUBEMMI_ISA(beneath)(CUBEMMI_ISA(shift_right)(words[0], shift), words[1], 32 - shift) : words[0];
 }
 
 /* From each of 32 bytes, `width` bits become those of a code from bit `to` up. */
@@ -10452,9 +10550,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(plane)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *
                                      int to) {
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++) {
-        const CUBEMMI_VECTOR bits =
-            CUBEMMI_ISA(masked)(CUBEMMI_ISA(word)(block, at, i, from), 0x01010101 * ((1U << width) - 1));
-        codes->codes[i] = to ? CUBEMMI_ISA(beneath)(codes->codes[i], bits, to) : bits;
+        const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, i);
+        const CUBEMMI_VECTOR moved =
+            from < to ? CUBEMMI_ISA(shift_left)(word, to - from) : CUBEMMI_ISA(shift_right)(word, from - to);
+        const CUBEMMI_VECTOR bits = CUBEMMI_ISA(masked)(moved, 0x01010101 * ((1U << width) - 1) << to);
+        codes->codes[i] = to ? CUBEMMI_ISA(bit_or)(codes->codes[i], bits) : bits;
     }
 }
 
@@ -10462,7 +10562,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(plane)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *
 CUBEMMI_BODY void CUBEMMI_ISA(nibbles)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int at, int span) {
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < CUBEMMI_GROUP_WORDS / 2; i++) {
-        const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, i, 0);
+        const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, i);
         codes->codes[i + i / span * span] = CUBEMMI_ISA(masked)(word, 0x0F0F0F0F);
         codes->codes[i + i / span * span + span] = CUBEMMI_ISA(masked)(CUBEMMI_ISA(shift_right)(word, 4), 0x0F0F0F0F);
     }
@@ -10470,7 +10570,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(nibbles)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK
 
 /* Bit i of a word is the fifth of code i. The product copies each of four bits into a byte of its own. */
 CUBEMMI_BODY void CUBEMMI_ISA(fifth_bits)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int at) {
-    const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, 0, 0);
+    const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, 0);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++) {
         const CUBEMMI_VECTOR four = CUBEMMI_ISA(masked)(CUBEMMI_ISA(shift_right)(word, 4 * i), 15);
@@ -10485,7 +10585,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(in_order)(CUBEMMI_CODES *codes, const CUBEMMI_BLOC
     for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++) {
         const uint32_t byte = (uint32_t)(i * width / 2 % 4);
         CUBEMMI_VECTOR bits =
-            CUBEMMI_ISA(bit_xor)(CUBEMMI_ISA(word)(block, 0, i * width / 8, 0), CUBEMMI_ISA(constant)(flip));
+            CUBEMMI_ISA(bit_xor)(CUBEMMI_ISA(word)(block, 0, i * width / 8), CUBEMMI_ISA(constant)(flip));
         if (width < 8)
             bits = CUBEMMI_ISA(pick_bytes)(bits, width == 4 ? 0x80018000 + byte * 0x10001 : 0x80808000 + byte);
         if (width == 2) bits = CUBEMMI_ISA(beneath)(bits, bits, 12);
@@ -10560,7 +10660,7 @@ CUBEMMI_UNPACKER(q8_0) {
     (void)group;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++)
-        codes->codes[i] = CUBEMMI_ISA(bit_xor)(CUBEMMI_ISA(word)(block, 2, i, 0), CUBEMMI_ISA(constant)(0x80808080));
+        codes->codes[i] = CUBEMMI_ISA(bit_xor)(CUBEMMI_ISA(word)(block, 2, i), CUBEMMI_ISA(constant)(0x80808080));
 }
 
 CUBEMMI_UNPACKER(q4_0) {
@@ -10685,11 +10785,11 @@ CUBEMMI_UNPACKER(tq2_0) {
 /* Bringing one chunk of a panel of codes into a tile's scratch memory, with the scales that lie apart from it. */
 
 typedef struct CUBEMMI_ISA(chunk) {
-    CUBEMMI_VECTOR words[CUBEMMI_CHUNK_WORDS]; /* interleaved */
-    CUBEMMI_VECTOR codes[CUBEMMI_CHUNK_WORDS]; /* unpacked, for floats; before that, a copy of awkward lines */
-    CUBEMMI_VECTOR fields[CUBEMMI_CHUNK_HALVES];
+    CUBEMMI_VECTOR words[CUBEMMI_CHUNK_WORDS];   /* interleaved */
+    CUBEMMI_VECTOR codes[CUBEMMI_CHUNK_WORDS];   /* unpacked, for floats; before that, a copy of awkward lines */
+    CUBEMMI_VECTOR fields[CUBEMMI_BLOCK_WORDS];  /* scales on their way, or a block that is moved to start a word */
     CUBEMMI_VECTOR scales[CUBEMMI_CHUNK_HALVES]; /* those that lie apart, for each half of a group */
-    /* For each half, once it is unpacked, value = (code - zero) * factor + offset. */
+    /* For each half, once it is unpacked, value = (code - zero) * factor, or code * factor + offset. */
     CUBEMMI_VECTOR zeros[CUBEMMI_CHUNK_HALVES], factors[CUBEMMI_CHUNK_HALVES], offsets[CUBEMMI_CHUNK_HALVES];
 } CUBEMMI_SCRATCH;
 
@@ -10699,7 +10799,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(interleave_square)(const char *line, int64_t strid
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < CUBEMMI_LANES; i++, line = cubemmi_advance(line, stride)) {
         square[i] = CUBEMMI_ISA(load)(CUBEMM_I32, line, count);
-        if (ahead) cubemmi_prefetch_line((uintptr_t)line + (uintptr_t)ahead);
+        if (ahead) cubemmi_prefetch_far((uintptr_t)line + (uintptr_t)ahead);
     }
     CUBEMMI_ISA(transpose)(CUBEMM_I32, square);
     CUBEMMI_CPU_UNROLL
@@ -10796,7 +10896,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(load_chunk)(const cubemmi_til
     const char *const panel = args->rhs + col / CUBEMMI_LANES * args->rhs_tile_stride;
     pass->groups = depth / CUBEMMI_GROUP;
     pass->words = coded->in_panels ? panel + offset * CUBEMMI_LANES : (const char *)chunk->words;
-    pass->ahead = (uintptr_t)pass->words + (coded->in_panels ? CUBEMMI_CODE_PREFETCH_BYTES : 0);
+    pass->ahead = (uintptr_t)pass->words + (coded->in_panels ? pass->distance : 0);
     if (!coded->in_panels) {
         /* Memory is fastest when read in order, and whole lines of the next panel can be. */
         const bool is_dense = (uint64_t)(args->rhs_stride - pass->line_bytes) <= (uint64_t)pass->line_bytes / 8;
@@ -10827,6 +10927,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(begin_passes)(const cubemmi_t
     const cubemmi_coded_matrix *const weights = &args->coded->rhs->lines;
     memset(pass, 0, sizeof *pass);
     pass->type = weights->type;
+    pass->distance = CUBEMMI_CODE_PREFETCH_BYTES;
     pass->format = cubemmi_find_unpacker(weights->type);
     pass->chunk_bytes = (int)cubemmi_bytes_of_values(weights->type, CUBEMMI_PANEL_CHUNK);
     pass->line_bytes = args->depth / CUBEMMI_GROUP * pass->chunk_bytes / (CUBEMMI_CHUNK_HALVES / 2);
@@ -10949,41 +11050,72 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_group)(cubemmi_unpacking format, int parts, c
 
 typedef void CUBEMMI_ISA(unpacker)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int group);
 
-/* Unpacks a chunk. With `sums`, it multiplies each group by the rows; without, it leaves them all in scratch memory. */
+/* For the tiles of floats. A format with an f16 unit keeps signed codes, which are then converted from the top of a
+ * word: its factors are never so small as to mind that. Adding 128 less the bias carries into no other byte. */
+CUBEMMI_BODY void CUBEMMI_ISA(keep_group)(cubemmi_unpacking format, const CUBEMMI_CODES *codes, int group,
+                                          CUBEMMI_SCRATCH *chunk) {
+    const int halves = format.is_scaled_apart || format.has_halves;
+    const bool is_signed = format.unit >= 0 && format.bias;
+    const CUBEMMI_VECTOR weight = CUBEMMI_ISA(splat)(format.unit >= 0 ? 1.0F / (1 << 24) : 1);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++)
+        chunk->codes[group * CUBEMMI_GROUP_WORDS + i] =
+            !is_signed ? codes->codes[i]
+                       : CUBEMMI_CALL(bit_xor, CUBEMMI_ISA(plus)(codes->codes[i], (128 - format.bias) * 0x01010101),
+                                      CUBEMMI_ISA(constant)(0x80808080));
+    chunk->factors[2 * group] = CUBEMMI_ISA(multiply)(codes->scales[0], weight);
+    chunk->factors[2 * group + 1] = CUBEMMI_ISA(multiply)(codes->scales[halves], weight);
+    if (format.offset_unit < 0) return;
+    chunk->offsets[2 * group] = codes->offsets[0];
+    chunk->offsets[2 * group + 1] = codes->offsets[halves];
+}
+
+/* Unpacks a chunk. With `sums`, it multiplies each group by the rows; without, it leaves them all in scratch memory.
+ *
+ * Places within words are constants: small blocks come as many at a time as fill whole words, and a large one that
+ * starts within a word is moved first. */
 CUBEMMI_BODY void CUBEMMI_ISA(pass_groups)(cubemmi_unpacking format, CUBEMMI_ISA(unpacker) * unpack,
                                            const cubemmi_code_pass *given, CUBEMMI_SCRATCH *chunk,
                                            CUBEMMI_VECTOR *sums) {
     const cubemmi_code_pass pass = *given; /* which the stores cannot be taken to change */
+    const int blocks = format.groups > 1 || format.bytes % 4 == 0 ? 1 : format.bytes % 2 ? 4 : 2;
     const int panel_bytes = format.bytes * CUBEMMI_LANES / format.groups;
-    CUBEMMI_BLOCK block = {pass.words, 0, format.bytes % 4 == 0, CUBEMMI_ISA(constant)(0), CUBEMMI_ISA(constant)(0)};
-    for (int first = 0; first < pass.groups; first += format.groups, block.start += format.bytes) {
-        if (format.unit >= 0) block.unit = CUBEMMI_ISA(from_f16)(CUBEMMI_ISA(field)(&block, format.unit, 0, 16));
-        if (format.offset_unit >= 0)
-            block.offset_unit = CUBEMMI_ISA(from_f16)(CUBEMMI_ISA(field)(&block, format.offset_unit, 0, 16));
-        for (int group = first; group < first + format.groups; group++) {
-            const int at = 2 * group, halves = format.is_scaled_apart || format.has_halves;
+    CUBEMMI_BLOCK block = {NULL, 0, CUBEMMI_ISA(constant)(0), CUBEMMI_ISA(constant)(0)};
+    for (int first = 0, start = 0; first < pass.groups;
+         first += blocks * format.groups, start += blocks * format.bytes) {
+        block.words = pass.words + (unsigned)start / 4 * sizeof *sums;
+        if (blocks * format.bytes % 4 && start % 4) {
+            block.start = 2;
+            for (int i = 0; i < (format.bytes + 3) / 4; i++) chunk->fields[i] = CUBEMMI_ISA(word)(&block, 0, i);
+            block.words = (const char *)chunk->fields;
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < blocks * format.groups; i++) {
+            const int group = first + i;
             CUBEMMI_CODES codes;
-            codes.scales[0] = format.is_scaled_apart ? chunk->scales[at] : block.unit;
-            codes.scales[1] = format.is_scaled_apart ? chunk->scales[at + 1] : block.unit;
+            if (blocks > 1 && group >= pass.groups) return;
+            block.start = i / format.groups * format.bytes;
+            if (i % format.groups == 0 && format.unit >= 0)
+                block.unit = CUBEMMI_ISA(from_f16)(CUBEMMI_ISA(field)(&block, format.unit, 0, 16));
+            if (i % format.groups == 0 && format.offset_unit >= 0)
+                block.offset_unit = CUBEMMI_ISA(from_f16)(CUBEMMI_ISA(field)(&block, format.offset_unit, 0, 16));
+            codes.scales[0] = format.is_scaled_apart ? chunk->scales[2 * group] : block.unit;
+            codes.scales[1] = format.is_scaled_apart ? chunk->scales[2 * group + 1] : block.unit;
             codes.offsets[0] = codes.offsets[1] = block.offset_unit;
-            unpack(&codes, &block, group - first);
-            if (!sums) {
-                CUBEMMI_CPU_UNROLL
-                for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++)
-                    chunk->codes[group * CUBEMMI_GROUP_WORDS + i] = codes.codes[i];
-                chunk->factors[at] = codes.scales[0];
-                chunk->factors[at + 1] = codes.scales[halves];
-                if (format.offset_unit < 0) continue;
-                chunk->offsets[at] = codes.offsets[0];
-                chunk->offsets[at + 1] = codes.offsets[halves];
+            unpack(&codes, &block, i % format.groups);
+            if (CUBEMMI_RARELY(!sums)) {
+                CUBEMMI_ISA(keep_group)(format, &codes, group, chunk);
                 continue;
             }
             if (format.is_scaled_apart && !format.bias) {
-                codes.offsets[0] = CUBEMMI_ISA(multiply)(CUBEMMI_ISA(negated)(chunk->zeros[at]), codes.scales[0]);
-                codes.offsets[1] = CUBEMMI_ISA(multiply)(CUBEMMI_ISA(negated)(chunk->zeros[at + 1]), codes.scales[1]);
+                codes.offsets[0] =
+                    CUBEMMI_ISA(multiply)(CUBEMMI_ISA(negated)(chunk->zeros[2 * group]), codes.scales[0]);
+                codes.offsets[1] =
+                    CUBEMMI_ISA(multiply)(CUBEMMI_ISA(negated)(chunk->zeros[2 * group + 1]), codes.scales[1]);
             }
-            cubemmi_prefetch_lines(pass.ahead + (uintptr_t)(group * panel_bytes), CUBEMMI_CACHE_LINE_BYTES,
-                                   (panel_bytes + CUBEMMI_CACHE_LINE_BYTES - 1) / CUBEMMI_CACHE_LINE_BYTES);
+            CUBEMMI_CPU_UNROLL
+            for (int at = 0; at < panel_bytes; at += CUBEMMI_CACHE_LINE_BYTES)
+                cubemmi_prefetch_far(pass.ahead + (uintptr_t)(group * panel_bytes + at));
             if (format.has_halves || (format.is_scaled_apart && pass.has_halves))
                 CUBEMMI_ISA(pass_group)(format, 2, &codes, &pass, group, sums);
             else
@@ -11010,32 +11142,34 @@ CUBEMMI_OUTLINED void CUBEMMI_ISA(pass)(const cubemmi_code_pass *pass, CUBEMMI_S
 }
 
 /* The values of one word of each line of an unpacked chunk. */
-CUBEMMI_BODY void CUBEMMI_ISA(widen_word)(cubemm_type type, const CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR word, int half,
-                                          CUBEMMI_VECTOR *values) {
-    if (cubemmi_is_fp8(type)) {
-        CUBEMMI_ISA(widen_fp8)(type, word, values);
+CUBEMMI_BODY void CUBEMMI_ISA(widen_word)(cubemmi_widening widening, const CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR word,
+                                          int half, CUBEMMI_VECTOR *values) {
+    if (widening == CUBEMMI_WIDEN_SIGNED) {
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < 4; i++) {
-            if (type == CUBEMM_E4M3) values[i] = CUBEMMI_ISA(multiply)(values[i], CUBEMMI_ISA(splat)(256));
-            values[i] = CUBEMMI_ISA(multiply)(values[i], chunk->scales[half]);
+        for (uint32_t i = 0; i < 4; i++)
+            values[i] = CUBEMMI_CALL(multiply_add, CUBEMM_F32,
+                                     CUBEMMI_ISA(to_floats)(CUBEMMI_ISA(pick_bytes)(word, 0x808080 + (i << 24))),
+                                     chunk->factors[half], chunk->offsets[half]);
+    } else if (widening != CUBEMMI_WIDEN_UNSIGNED) {
+        CUBEMMI_ISA(widen_fp8)(widening == CUBEMMI_WIDEN_E4M3 ? CUBEMM_E4M3 : CUBEMM_E5M2, word, values);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) values[i] = CUBEMMI_ISA(multiply)(values[i], chunk->scales[half]);
+    } else {
+        CUBEMMI_CPU_UNROLL
+        for (uint32_t i = 0; i < 4; i++) {
+            const CUBEMMI_VECTOR codes = CUBEMMI_ISA(to_floats)(CUBEMMI_ISA(pick_bytes)(word, 0x80808000 + i));
+            values[i] = CUBEMMI_ISA(multiply)(CUBEMMI_ISA(subtract)(codes, chunk->zeros[half]), chunk->factors[half]);
         }
-        return;
-    }
-    CUBEMMI_CPU_UNROLL
-    for (uint32_t i = 0; i < 4; i++) {
-        const CUBEMMI_VECTOR codes = CUBEMMI_ISA(to_floats)(CUBEMMI_ISA(pick_bytes)(word, 0x80808000 + i));
-        values[i] = CUBEMMI_CALL(multiply_add, CUBEMM_F32, CUBEMMI_ISA(subtract)(codes, chunk->zeros[half]),
-                                 chunk->factors[half], chunk->offsets[half]);
     }
 }
 
 /* Multiplies an unpacked chunk by up to `rows` rows of floats. Few rows have several sums each, to hide their latency.
  * With no rows it stores the values, for which `sums` has rows that are `lhs_stride` apart. */
-CUBEMMI_BODY void CUBEMMI_ISA(pass_floats)(int rows, const cubemmi_code_pass *given, const CUBEMMI_SCRATCH *chunk,
-                                           CUBEMMI_VECTOR *sums) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_floats)(cubemmi_widening widening, int rows, const cubemmi_code_pass *given,
+                                           const CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR *sums) {
     const cubemmi_code_pass pass = *given;
     const CUBEMMI_VECTOR *const words =
-        pass.format.bias < 0 ? (const CUBEMMI_VECTOR *)(const void *)pass.words : chunk->codes;
+        widening >= CUBEMMI_WIDEN_E4M3 ? (const CUBEMMI_VECTOR *)(const void *)pass.words : chunk->codes;
     const int ways = rows > 4 ? 1 : rows > 2 ? 2 : 4;
     const uintptr_t step = (uintptr_t)pass.chunk_bytes * CUBEMMI_LANES / (CUBEMMI_PANEL_CHUNK / 4);
     const char *lhs[CUBEMMI_CODE_TILE_ROWS];
@@ -11046,8 +11180,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_floats)(int rows, const cubemmi_code_pass *gi
         held[i] = CUBEMMI_ISA(idle_from)(CUBEMM_F32, CUBEMMI_ISA(constant)(0), pass.lines);
     }
     for (int word = 0; word < pass.groups * CUBEMMI_GROUP_WORDS; word++) {
-        cubemmi_prefetch_line(pass.ahead + (uintptr_t)word * step);
-        CUBEMMI_ISA(widen_word)(pass.type, chunk, words[word], word >> 2, values);
+        cubemmi_prefetch_far(pass.ahead + (uintptr_t)word * step);
+        if (widening == CUBEMMI_WIDEN_SIGNED)
+            cubemmi_prefetch_far(pass.ahead + (uintptr_t)word * step + step / 2); /* Q8_0's exceeds a line */
+        CUBEMMI_ISA(widen_word)(widening, chunk, words[word], word >> 2, values);
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < 4 * rows; i++) {
             CUBEMMI_VECTOR *const sum = &held[i % rows * ways + i / rows % ways];
@@ -11066,20 +11202,32 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_floats)(int rows, const cubemmi_code_pass *gi
 }
 
 /* All of the pass's rows of floats, or none, by its chunk. */
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_floats)(cubemmi_code_pass pass, CUBEMMI_SCRATCH *chunk,
-                                                                    CUBEMMI_VECTOR *sums) {
-    if (pass.format.bias >= 0) CUBEMMI_ISA(pass)(&pass, chunk, NULL);
-    if (!pass.rows) CUBEMMI_ISA(pass_floats)(0, &pass, chunk, sums);
+CUBEMMI_BODY void CUBEMMI_ISA(pass_all_floats)(cubemmi_widening widening, cubemmi_code_pass pass,
+                                               const CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR *sums) {
+    if (!pass.rows) CUBEMMI_ISA(pass_floats)(widening, 0, &pass, chunk, sums);
     for (; pass.rows > 4; pass.rows -= CUBEMMI_CODE_TILE_ROWS, sums += CUBEMMI_CODE_TILE_ROWS) {
-        CUBEMMI_ISA(pass_floats)(CUBEMMI_CODE_TILE_ROWS, &pass, chunk, sums);
+        CUBEMMI_ISA(pass_floats)(widening, CUBEMMI_CODE_TILE_ROWS, &pass, chunk, sums);
         pass.lhs = cubemmi_advance(pass.lhs, CUBEMMI_CODE_TILE_ROWS * pass.lhs_stride);
     }
     if (pass.rows > 2)
-        CUBEMMI_ISA(pass_floats)(4, &pass, chunk, sums);
+        CUBEMMI_ISA(pass_floats)(widening, 4, &pass, chunk, sums);
     else if (pass.rows == 2)
-        CUBEMMI_ISA(pass_floats)(2, &pass, chunk, sums);
+        CUBEMMI_ISA(pass_floats)(widening, 2, &pass, chunk, sums);
     else if (pass.rows == 1)
-        CUBEMMI_ISA(pass_floats)(1, &pass, chunk, sums);
+        CUBEMMI_ISA(pass_floats)(widening, 1, &pass, chunk, sums);
+}
+
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_floats)(const cubemmi_code_pass *pass,
+                                                                    CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR *sums) {
+    if (pass->format.bias >= 0) CUBEMMI_ISA(pass)(pass, chunk, NULL);
+    if (pass->format.has_unit)
+        CUBEMMI_ISA(pass_all_floats)(CUBEMMI_WIDEN_SIGNED, *pass, chunk, sums);
+    else if (pass->format.bias >= 0)
+        CUBEMMI_ISA(pass_all_floats)(CUBEMMI_WIDEN_UNSIGNED, *pass, chunk, sums);
+    else if (pass->type == CUBEMM_E4M3)
+        CUBEMMI_ISA(pass_all_floats)(CUBEMMI_WIDEN_E4M3, *pass, chunk, sums);
+    else
+        CUBEMMI_ISA(pass_all_floats)(CUBEMMI_WIDEN_E5M2, *pass, chunk, sums);
 }
 
 /* A bit for each lane that is not finite. */
@@ -11100,7 +11248,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(mend)(const cubemmi_tile_args
     for (int k = 0; k < args->depth; k += CUBEMMI_PANEL_CHUNK) {
         CUBEMMI_ISA(load_chunk)(args, col, k, &pass);
         cubemmi_decode_source(coded->lhs, coded->row + row, coded->k + k, pass.groups * CUBEMMI_GROUP, values);
-        CUBEMMI_ISA(multiply_floats)(pass, (CUBEMMI_SCRATCH *)(void *)args->scratch, &mended);
+        CUBEMMI_ISA(multiply_floats)(&pass, (CUBEMMI_SCRATCH *)(void *)args->scratch, &mended);
     }
     for (int i = 0; i < CUBEMMI_LANES; i++)
         if (lanes >> i & 1) memcpy((char *)sum + 4 * i, (const char *)&mended + 4 * i, 4);
@@ -11113,6 +11261,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_panels)(const cubemm
     cubemmi_code_pass pass;
     CUBEMMI_ISA(begin_passes)(args, &pass);
     pass.has_dot = has_dot;
+    if (in_bytes && cubemmi_block_values(pass.type) < CUBEMMI_CHUNK) pass.distance = CUBEMMI_ORDERLY_PREFETCH_BYTES;
     pass.rows = args->rows;
     pass.lhs_stride = args->lhs_stride;
     for (int col = 0; col < args->cols; col += CUBEMMI_LANES) {
@@ -11125,7 +11274,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_panels)(const cubemm
             if (in_bytes)
                 CUBEMMI_ISA(pass)(&pass, chunk, sums);
             else
-                CUBEMMI_ISA(multiply_floats)(pass, chunk, sums);
+                CUBEMMI_ISA(multiply_floats)(&pass, chunk, sums);
         }
         for (int row = 0; in_bytes && row < args->rows; row++)
             if (CUBEMMI_ISA(find_unfinite)(sums[row]) & ((1U << pass.lines) - 1))
@@ -11151,7 +11300,7 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(decode_panels)(con
         char *const target = panels->words + col / panels->cols * panels->stride + col % panels->cols * 4;
         for (int k = 0; k < args->depth; k += CUBEMMI_PANEL_CHUNK) {
             CUBEMMI_ISA(load_chunk)(args, col, k, &pass);
-            CUBEMMI_CALL(multiply_floats, pass, (CUBEMMI_SCRATCH *)(void *)args->scratch,
+            CUBEMMI_CALL(multiply_floats, &pass, (CUBEMMI_SCRATCH *)(void *)args->scratch,
                          (CUBEMMI_VECTOR *)(void *)(target + k * panels->width));
         }
     }
@@ -11791,7 +11940,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
             cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
     }
     CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
-    if (is_full || (lanes > 1 && cubemmi_is_float_word(staged))) {
+    if (lanes > 1 && (cubemmi_is_float_word(staged) || (shape.rows == CUBEMMI_MAX_TILE_ROWS && shape.vectors > 1))) {
         CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -11825,6 +11974,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
         for (int i = 0; i < lanes; i++) start -= shares[i];
         memcpy(&starts[row], &start, sizeof start);
     }
+    for (int row = rows; row < CUBEMMI_MAX_TILE_ROWS; row++) starts[row].i32 = starts[rows - 1].i32;
 }
 
 /* A run of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
@@ -11942,11 +12092,21 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         else
             CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 5, vectors, false);
     }
-    for (int col = whole; col < args->cols; col += lanes) {
+    /* A narrow tile's edge goes a vector at a time. */
+    const int width = lanes > 1 && vectors == 4 ? tile.n : lanes;
+    for (int col = whole; col < args->cols; col += width) {
         cubemmi_tile_run strip = {
-            0, 0, 0, col, cubemmi_min(args->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
-        while (cubemmi_next_run(&strip, args->rows, tile.m))
-            CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+            0, 0, 0, col, cubemmi_min(args->cols - col, width), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_run(&strip, args->rows, tile.m)) {
+            if (width == lanes || strip.cols <= lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+            else if (strip.cols <= 2 * lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 2, true);
+            else if (strip.cols <= 3 * lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 3, true);
+            else
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 4, true);
+        }
     }
 }
 #if defined(CUBEMMI_PLANE_VEC)
@@ -11996,6 +12156,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
     const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
+    const bool is_far = args->rhs_is_far;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -12010,6 +12171,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
+        if (lanes > 1 && is_far) {
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < cols; j++)
+                cubemmi_prefetch_far((uintptr_t)columns[j] + ahead + CUBEMMI_FAR_PREFETCH_BYTES);
+        }
         CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -12736,7 +12902,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
             cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
     }
     CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
-    if (is_full || (lanes > 1 && cubemmi_is_float_word(staged))) {
+    if (lanes > 1 && (cubemmi_is_float_word(staged) || (shape.rows == CUBEMMI_MAX_TILE_ROWS && shape.vectors > 1))) {
         CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -12770,6 +12936,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
         for (int i = 0; i < lanes; i++) start -= shares[i];
         memcpy(&starts[row], &start, sizeof start);
     }
+    for (int row = rows; row < CUBEMMI_MAX_TILE_ROWS; row++) starts[row].i32 = starts[rows - 1].i32;
 }
 
 /* A run of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
@@ -12887,11 +13054,21 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         else
             CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 5, vectors, false);
     }
-    for (int col = whole; col < args->cols; col += lanes) {
+    /* A narrow tile's edge goes a vector at a time. */
+    const int width = lanes > 1 && vectors == 4 ? tile.n : lanes;
+    for (int col = whole; col < args->cols; col += width) {
         cubemmi_tile_run strip = {
-            0, 0, 0, col, cubemmi_min(args->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
-        while (cubemmi_next_run(&strip, args->rows, tile.m))
-            CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+            0, 0, 0, col, cubemmi_min(args->cols - col, width), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_run(&strip, args->rows, tile.m)) {
+            if (width == lanes || strip.cols <= lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+            else if (strip.cols <= 2 * lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 2, true);
+            else if (strip.cols <= 3 * lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 3, true);
+            else
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 4, true);
+        }
     }
 }
 #if defined(CUBEMMI_PLANE_VEC)
@@ -12941,6 +13118,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
     const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
+    const bool is_far = args->rhs_is_far;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -12955,6 +13133,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
+        if (lanes > 1 && is_far) {
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < cols; j++)
+                cubemmi_prefetch_far((uintptr_t)columns[j] + ahead + CUBEMMI_FAR_PREFETCH_BYTES);
+        }
         CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -13148,12 +13331,12 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_constant(uint32_t word) {
 }
 
 CUBEMMI_AVX512 __m512 cubemmi_avx512_shift_left(__m512 a, int bits) {
-    return CUBEMMI_AVX512_WORDS(sllv_epi32, a, _mm512_set1_epi32(bits));
+    return CUBEMMI_AVX512_WORDS(slli_epi32, a, (uint8_t)bits);
 }
 
 CUBEMMI_AVX512 __m512 cubemmi_avx512_shift_right(__m512 a, int bits) {
     if (CUBEMMI_IS_CONSTANT(bits) && bits == 0) return a;
-    return CUBEMMI_AVX512_WORDS(srlv_epi32, a, _mm512_set1_epi32(bits));
+    return CUBEMMI_AVX512_WORDS(srli_epi32, a, (uint8_t)bits);
 }
 
 CUBEMMI_AVX512 __m512 cubemmi_avx512_bit_and(__m512 a, __m512 b) {
@@ -13172,18 +13355,18 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_multiply_words(__m512 a, __m512 b) {
     return CUBEMMI_AVX512_BITS(mullo_epi32, a, b);
 }
 
-CUBEMMI_AVX512 __m512 cubemmi_avx512_repeat(uint32_t first, uint32_t step) {
-    return _mm512_castsi512_ps(
-        _mm512_set4_epi32((int)(first + 3 * step), (int)(first + 2 * step), (int)(first + step), (int)first));
+CUBEMMI_AVX512 __m512 cubemmi_avx512_pick_bytes(__m512 a, uint32_t pattern) {
+    const __m512i order = _mm512_set4_epi32((int)(pattern + 0x0C0C0C0C), (int)(pattern + 0x08080808),
+                                            (int)(pattern + 0x04040404), (int)pattern);
+    return CUBEMMI_AVX512_BITS(shuffle_epi8, a, _mm512_castsi512_ps(order));
 }
 
-CUBEMMI_AVX512 __m512 cubemmi_avx512_pick_bytes(__m512 a, uint32_t pattern) {
-    return CUBEMMI_AVX512_BITS(shuffle_epi8, a, cubemmi_avx512_repeat(pattern, 0x04040404));
+CUBEMMI_AVX512 __m512i cubemmi_avx512_table(const uint8_t *table) {
+    return _mm512_maskz_broadcast_i32x4(UINT16_MAX, cubemmi_avx2_load_bytes((const char *)table, 16));
 }
 
 CUBEMMI_AVX512 __m512 cubemmi_avx512_look_up(const uint8_t *table, __m512 indices) {
-    const __m512i entries = _mm512_maskz_broadcast_i32x4(UINT16_MAX, cubemmi_avx2_load_bytes((const char *)table, 16));
-    return CUBEMMI_AVX512_BITS(shuffle_epi8, _mm512_castsi512_ps(entries), indices);
+    return CUBEMMI_AVX512_BITS(shuffle_epi8, _mm512_castsi512_ps(cubemmi_avx512_table(table)), indices);
 }
 
 CUBEMMI_AVX512 uint32_t cubemmi_avx512_signs(__m512 a) {
@@ -13198,42 +13381,76 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_from_f16(__m512 words) {
     return _mm512_maskz_cvtph_ps(UINT16_MAX, _mm512_maskz_cvtepi32_epi16(UINT16_MAX, _mm512_castps_si512(words)));
 }
 
-CUBEMMI_AVX512 __m256i cubemmi_avx512_half(__m512i a, bool upper) {
-    __m256i lower;
-    memcpy(&lower, &a, sizeof lower);
-    return upper ? _mm256_castps_si256(_mm512_extractf32x8_ps(_mm512_castsi512_ps(a), 1)) : lower;
-}
-
-CUBEMMI_AVX512 void cubemmi_avx512_widen_fp8(cubemm_type type, __m512 words, __m512 *values) {
-    const __m512 quarters = CUBEMMI_AVX512_BITS(shuffle_epi8, words, cubemmi_avx512_repeat(0x0C080400, 0x01010101));
-    const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
-    const __m512i bytes = _mm512_maskz_permutexvar_epi32(UINT16_MAX, order, _mm512_castps_si512(quarters));
+/* An e4m3 becomes the two bytes of a bf16, of which only those of subnormals and NaN need looking up. */
+CUBEMMI_AVX512 void cubemmi_avx512_widen_e4m3(__m512 words, __m512 *values) {
+    static const uint8_t highs[16] = {0x3C, 0x3D, 0x3E, 0x3F, 0x40, 0x41, 0x42, 0x43,
+                                      0xBC, 0xBD, 0xBE, 0xBF, 0xC0, 0xC1, 0xC2, 0xC3},
+                         odd_lows[16] = {0xC0, 0, 0, 0x80, 0xC0, 0, 0x20, 0x40, 0x60},
+                         odd_flips[16] = {0x3C, 0x3C, 7, 7, 7};
+    const __m512i order = _mm512_set4_epi32(0x0F0E0B0A, 0x07060302, 0x0D0C0908, 0x05040100);
+    const __m512i bytes = _mm512_shuffle_epi8(_mm512_castps_si512(words), order);
+    const __m512i next = _mm512_and_si512(_mm512_add_epi8(bytes, _mm512_set1_epi8(1)), _mm512_set1_epi8(127));
+    const __mmask64 is_odd = _mm512_cmple_epu8_mask(next, _mm512_set1_epi8(8));
+    const __m512i low = _mm512_mask_shuffle_epi8(_mm512_and_si512(_mm512_slli_epi16(bytes, 4), _mm512_set1_epi8(-16)),
+                                                 is_odd, cubemmi_avx512_table(odd_lows), next);
+    const __m512i high =
+        _mm512_xor_si512(_mm512_shuffle_epi8(cubemmi_avx512_table(highs),
+                                             _mm512_and_si512(_mm512_srli_epi16(bytes, 4), _mm512_set1_epi8(15))),
+                         _mm512_maskz_shuffle_epi8(is_odd, cubemmi_avx512_table(odd_flips), next));
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < 4; i += 2) {
-        __m512i halves = _mm512_slli_epi16(_mm512_cvtepi8_epi16(cubemmi_avx512_half(bytes, i)), 7);
-        if (type == CUBEMM_E4M3)
-            halves = _mm512_xor_si512(
-                halves, _mm512_and_si512(_mm512_add_epi16(halves, _mm512_set1_epi16(0x80)), _mm512_set1_epi16(0x4000)));
-        else
-            halves = _mm512_add_epi16(halves, halves);
-        values[i] = _mm512_maskz_cvtph_ps(UINT16_MAX, cubemmi_avx512_half(halves, false));
-        values[i + 1] = _mm512_maskz_cvtph_ps(UINT16_MAX, cubemmi_avx512_half(halves, true));
+        const __m512 pairs = _mm512_castsi512_ps(i ? _mm512_unpackhi_epi8(low, high) : _mm512_unpacklo_epi8(low, high));
+        values[i] = cubemmi_avx512_shift_left(pairs, 16);
+        values[i + 1] = cubemmi_avx512_bit_and(pairs, cubemmi_avx512_constant(0xFFFF0000));
     }
 }
 
-/* Each round of interleaving the halves of the square moves one bit of the row's index into the column's. */
+/* An e5m2 is the top of an f16. */
+CUBEMMI_AVX512 void cubemmi_avx512_widen_fp8(cubemm_type type, __m512 words, __m512 *values) {
+    if (type == CUBEMM_E4M3) {
+        cubemmi_avx512_widen_e4m3(words, values);
+        return;
+    }
+    const __m512i order = _mm512_setr_epi32(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15);
+    CUBEMMI_CPU_UNROLL
+    for (uint32_t i = 0; i < 4; i += 2) {
+        const uint32_t first = 0x04800080 + i * 0x01000100;
+        const __m512i picks = _mm512_set4_epi32((int)(first + 0x09000900), (int)(first + 0x01000100),
+                                                (int)(first + 0x08000800), (int)first);
+        const __m512 halves = _mm512_castsi512_ps(
+            _mm512_maskz_permutexvar_epi32(UINT16_MAX, order, _mm512_shuffle_epi8(_mm512_castps_si512(words), picks)));
+        __m256i lower;
+        memcpy(&lower, &halves, sizeof lower);
+        values[i] = _mm512_maskz_cvtph_ps(UINT16_MAX, lower);
+        values[i + 1] = _mm512_maskz_cvtph_ps(UINT16_MAX, _mm256_castps_si256(_mm512_extractf32x8_ps(halves, 1)));
+    }
+}
+
+/* Within each quarter of the vectors, and then of the quarters. */
 CUBEMMI_AVX512 void cubemmi_avx512_transpose(cubemm_type type, __m512 *square) {
-    const __m512i low = _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23),
-                  high = _mm512_add_epi32(low, _mm512_set1_epi32(8));
     __m512 next[16];
     (void)type; /* its words have 32 bits */
     CUBEMMI_CPU_UNROLL
-    for (int round = 0; round < 4; round++) {
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < 16; i++)
-            next[i] = _mm512_permutex2var_ps(square[i / 2], i % 2 ? high : low, square[8 + i / 2]);
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < 16; i++) square[i] = next[i];
+    for (int i = 0; i < 16; i += 2) {
+        next[i] = _mm512_maskz_unpacklo_ps(UINT16_MAX, square[i], square[i + 1]);
+        next[i + 1] = _mm512_maskz_unpackhi_ps(UINT16_MAX, square[i], square[i + 1]);
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 16; i += 2) {
+        const int first = (i & 12) + (i >> 1 & 1);
+        square[i] = _mm512_maskz_shuffle_ps(UINT16_MAX, next[first], next[first + 2], 0x44);
+        square[i + 1] = _mm512_maskz_shuffle_ps(UINT16_MAX, next[first], next[first + 2], 0xEE);
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 8; i++) {
+        const int first = (i & 4) * 2 + (i & 3);
+        next[first] = _mm512_maskz_shuffle_f32x4(UINT16_MAX, square[first], square[first + 4], 0x88);
+        next[first + 4] = _mm512_maskz_shuffle_f32x4(UINT16_MAX, square[first], square[first + 4], 0xDD);
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 8; i++) {
+        square[i] = _mm512_maskz_shuffle_f32x4(UINT16_MAX, next[i], next[i + 8], 0x88);
+        square[i + 8] = _mm512_maskz_shuffle_f32x4(UINT16_MAX, next[i], next[i + 8], 0xDD);
     }
 }
 
@@ -13286,8 +13503,7 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_dot_bytes(cubemmi_unpacking format, bool ha
 
 typedef struct CUBEMMI_ISA(block) {
     const char *words;
-    int start;       /* the block's first byte in each line */
-    bool is_aligned; /* a constant: every block of the format starts a word */
+    int start; /* the block's first byte in each line; a constant, as is an unpacker's group */
     CUBEMMI_VECTOR unit, offset_unit;
 } CUBEMMI_BLOCK;
 
@@ -13310,18 +13526,17 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(beneath)(CUBEMMI_VECTOR low, CUBEMMI_VEC
 
 /* A field that lies within one word of each line, from bit `from` of byte `at`. */
 CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(field)(const CUBEMMI_BLOCK *block, int at, int from, int width) {
-    const unsigned byte = (unsigned)((block->is_aligned ? block->start & ~3 : block->start) + at);
+    const unsigned byte = (unsigned)(block->start + at);
     const CUBEMMI_VECTOR word = ((const CUBEMMI_VECTOR *)(const void *)block->words)[byte / 4];
     return CUBEMMI_ISA(masked)(CUBEMMI_ISA(shift_right)(word, (int)(byte % 4 * 8) + from), UINT32_MAX >> (32 - width));
 }
 
-/* Word `index` of the array at byte `at`, shifted down by `from` bits. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(word)(const CUBEMMI_BLOCK *block, int at, int index, int from) {
+/* Word `index` of the array at byte `at`. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(word)(const CUBEMMI_BLOCK *block, int at, int index) {
     const unsigned byte = (unsigned)(block->start + at);
     const CUBEMMI_VECTOR *const words = (const CUBEMMI_VECTOR *)(const void *)block->words + byte / 4 + index;
-    const int shift = (int)(byte % 4 * 8) + from;
-    if (block->is_aligned) return CUBEMMI_ISA(shift_right)(words[0], from);
-    return CUBEMMI_ISA(beneath)(CUBEMMI_ISA(shift_right)(words[0], shift), words[1], 32 - shift);
+    const int shift = (int)(byte % 4 * 8);
+    return shift ? CUBEMMI_ISA(beneath)(CUBEMMI_ISA(shift_right)(words[0], shift), words[1], 32 - shift) : words[0];
 }
 
 /* From each of 32 bytes, `width` bits become those of a code from bit `to` up. */
@@ -13329,9 +13544,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(plane)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *
                                      int to) {
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++) {
-        const CUBEMMI_VECTOR bits =
-            CUBEMMI_ISA(masked)(CUBEMMI_ISA(word)(block, at, i, from), 0x01010101 * ((1U << width) - 1));
-        codes->codes[i] = to ? CUBEMMI_ISA(beneath)(codes->codes[i], bits, to) : bits;
+        const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, i);
+        const CUBEMMI_VECTOR moved =
+            from < to ? CUBEMMI_ISA(shift_left)(word, to - from) : CUBEMMI_ISA(shift_right)(word, from - to);
+        const CUBEMMI_VECTOR bits = CUBEMMI_ISA(masked)(moved, 0x01010101 * ((1U << width) - 1) << to);
+        codes->codes[i] = to ? CUBEMMI_ISA(bit_or)(codes->codes[i], bits) : bits;
     }
 }
 
@@ -13339,7 +13556,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(plane)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *
 CUBEMMI_BODY void CUBEMMI_ISA(nibbles)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int at, int span) {
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < CUBEMMI_GROUP_WORDS / 2; i++) {
-        const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, i, 0);
+        const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, i);
         codes->codes[i + i / span * span] = CUBEMMI_ISA(masked)(word, 0x0F0F0F0F);
         codes->codes[i + i / span * span + span] = CUBEMMI_ISA(masked)(CUBEMMI_ISA(shift_right)(word, 4), 0x0F0F0F0F);
     }
@@ -13347,7 +13564,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(nibbles)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK
 
 /* Bit i of a word is the fifth of code i. The product copies each of four bits into a byte of its own. */
 CUBEMMI_BODY void CUBEMMI_ISA(fifth_bits)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int at) {
-    const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, 0, 0);
+    const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, 0);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++) {
         const CUBEMMI_VECTOR four = CUBEMMI_ISA(masked)(CUBEMMI_ISA(shift_right)(word, 4 * i), 15);
@@ -13362,7 +13579,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(in_order)(CUBEMMI_CODES *codes, const CUBEMMI_BLOC
     for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++) {
         const uint32_t byte = (uint32_t)(i * width / 2 % 4);
         CUBEMMI_VECTOR bits =
-            CUBEMMI_ISA(bit_xor)(CUBEMMI_ISA(word)(block, 0, i * width / 8, 0), CUBEMMI_ISA(constant)(flip));
+            CUBEMMI_ISA(bit_xor)(CUBEMMI_ISA(word)(block, 0, i * width / 8), CUBEMMI_ISA(constant)(flip));
         if (width < 8)
             bits = CUBEMMI_ISA(pick_bytes)(bits, width == 4 ? 0x80018000 + byte * 0x10001 : 0x80808000 + byte);
         if (width == 2) bits = CUBEMMI_ISA(beneath)(bits, bits, 12);
@@ -13437,7 +13654,7 @@ CUBEMMI_UNPACKER(q8_0) {
     (void)group;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++)
-        codes->codes[i] = CUBEMMI_ISA(bit_xor)(CUBEMMI_ISA(word)(block, 2, i, 0), CUBEMMI_ISA(constant)(0x80808080));
+        codes->codes[i] = CUBEMMI_ISA(bit_xor)(CUBEMMI_ISA(word)(block, 2, i), CUBEMMI_ISA(constant)(0x80808080));
 }
 
 CUBEMMI_UNPACKER(q4_0) {
@@ -13562,11 +13779,11 @@ CUBEMMI_UNPACKER(tq2_0) {
 /* Bringing one chunk of a panel of codes into a tile's scratch memory, with the scales that lie apart from it. */
 
 typedef struct CUBEMMI_ISA(chunk) {
-    CUBEMMI_VECTOR words[CUBEMMI_CHUNK_WORDS]; /* interleaved */
-    CUBEMMI_VECTOR codes[CUBEMMI_CHUNK_WORDS]; /* unpacked, for floats; before that, a copy of awkward lines */
-    CUBEMMI_VECTOR fields[CUBEMMI_CHUNK_HALVES];
+    CUBEMMI_VECTOR words[CUBEMMI_CHUNK_WORDS];   /* interleaved */
+    CUBEMMI_VECTOR codes[CUBEMMI_CHUNK_WORDS];   /* unpacked, for floats; before that, a copy of awkward lines */
+    CUBEMMI_VECTOR fields[CUBEMMI_BLOCK_WORDS];  /* scales on their way, or a block that is moved to start a word */
     CUBEMMI_VECTOR scales[CUBEMMI_CHUNK_HALVES]; /* those that lie apart, for each half of a group */
-    /* For each half, once it is unpacked, value = (code - zero) * factor + offset. */
+    /* For each half, once it is unpacked, value = (code - zero) * factor, or code * factor + offset. */
     CUBEMMI_VECTOR zeros[CUBEMMI_CHUNK_HALVES], factors[CUBEMMI_CHUNK_HALVES], offsets[CUBEMMI_CHUNK_HALVES];
 } CUBEMMI_SCRATCH;
 
@@ -13576,7 +13793,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(interleave_square)(const char *line, int64_t strid
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < CUBEMMI_LANES; i++, line = cubemmi_advance(line, stride)) {
         square[i] = CUBEMMI_ISA(load)(CUBEMM_I32, line, count);
-        if (ahead) cubemmi_prefetch_line((uintptr_t)line + (uintptr_t)ahead);
+        if (ahead) cubemmi_prefetch_far((uintptr_t)line + (uintptr_t)ahead);
     }
     CUBEMMI_ISA(transpose)(CUBEMM_I32, square);
     CUBEMMI_CPU_UNROLL
@@ -13673,7 +13890,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(load_chunk)(const cubemmi_til
     const char *const panel = args->rhs + col / CUBEMMI_LANES * args->rhs_tile_stride;
     pass->groups = depth / CUBEMMI_GROUP;
     pass->words = coded->in_panels ? panel + offset * CUBEMMI_LANES : (const char *)chunk->words;
-    pass->ahead = (uintptr_t)pass->words + (coded->in_panels ? CUBEMMI_CODE_PREFETCH_BYTES : 0);
+    pass->ahead = (uintptr_t)pass->words + (coded->in_panels ? pass->distance : 0);
     if (!coded->in_panels) {
         /* Memory is fastest when read in order, and whole lines of the next panel can be. */
         const bool is_dense = (uint64_t)(args->rhs_stride - pass->line_bytes) <= (uint64_t)pass->line_bytes / 8;
@@ -13704,6 +13921,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(begin_passes)(const cubemmi_t
     const cubemmi_coded_matrix *const weights = &args->coded->rhs->lines;
     memset(pass, 0, sizeof *pass);
     pass->type = weights->type;
+    pass->distance = CUBEMMI_CODE_PREFETCH_BYTES;
     pass->format = cubemmi_find_unpacker(weights->type);
     pass->chunk_bytes = (int)cubemmi_bytes_of_values(weights->type, CUBEMMI_PANEL_CHUNK);
     pass->line_bytes = args->depth / CUBEMMI_GROUP * pass->chunk_bytes / (CUBEMMI_CHUNK_HALVES / 2);
@@ -13826,41 +14044,72 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_group)(cubemmi_unpacking format, int parts, c
 
 typedef void CUBEMMI_ISA(unpacker)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int group);
 
-/* Unpacks a chunk. With `sums`, it multiplies each group by the rows; without, it leaves them all in scratch memory. */
+/* For the tiles of floats. A format with an f16 unit keeps signed codes, which are then converted from the top of a
+ * word: its factors are never so small as to mind that. Adding 128 less the bias carries into no other byte. */
+CUBEMMI_BODY void CUBEMMI_ISA(keep_group)(cubemmi_unpacking format, const CUBEMMI_CODES *codes, int group,
+                                          CUBEMMI_SCRATCH *chunk) {
+    const int halves = format.is_scaled_apart || format.has_halves;
+    const bool is_signed = format.unit >= 0 && format.bias;
+    const CUBEMMI_VECTOR weight = CUBEMMI_ISA(splat)(format.unit >= 0 ? 1.0F / (1 << 24) : 1);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++)
+        chunk->codes[group * CUBEMMI_GROUP_WORDS + i] =
+            !is_signed ? codes->codes[i]
+                       : CUBEMMI_CALL(bit_xor, CUBEMMI_ISA(plus)(codes->codes[i], (128 - format.bias) * 0x01010101),
+                                      CUBEMMI_ISA(constant)(0x80808080));
+    chunk->factors[2 * group] = CUBEMMI_ISA(multiply)(codes->scales[0], weight);
+    chunk->factors[2 * group + 1] = CUBEMMI_ISA(multiply)(codes->scales[halves], weight);
+    if (format.offset_unit < 0) return;
+    chunk->offsets[2 * group] = codes->offsets[0];
+    chunk->offsets[2 * group + 1] = codes->offsets[halves];
+}
+
+/* Unpacks a chunk. With `sums`, it multiplies each group by the rows; without, it leaves them all in scratch memory.
+ *
+ * Places within words are constants: small blocks come as many at a time as fill whole words, and a large one that
+ * starts within a word is moved first. */
 CUBEMMI_BODY void CUBEMMI_ISA(pass_groups)(cubemmi_unpacking format, CUBEMMI_ISA(unpacker) * unpack,
                                            const cubemmi_code_pass *given, CUBEMMI_SCRATCH *chunk,
                                            CUBEMMI_VECTOR *sums) {
     const cubemmi_code_pass pass = *given; /* which the stores cannot be taken to change */
+    const int blocks = format.groups > 1 || format.bytes % 4 == 0 ? 1 : format.bytes % 2 ? 4 : 2;
     const int panel_bytes = format.bytes * CUBEMMI_LANES / format.groups;
-    CUBEMMI_BLOCK block = {pass.words, 0, format.bytes % 4 == 0, CUBEMMI_ISA(constant)(0), CUBEMMI_ISA(constant)(0)};
-    for (int first = 0; first < pass.groups; first += format.groups, block.start += format.bytes) {
-        if (format.unit >= 0) block.unit = CUBEMMI_ISA(from_f16)(CUBEMMI_ISA(field)(&block, format.unit, 0, 16));
-        if (format.offset_unit >= 0)
-            block.offset_unit = CUBEMMI_ISA(from_f16)(CUBEMMI_ISA(field)(&block, format.offset_unit, 0, 16));
-        for (int group = first; group < first + format.groups; group++) {
-            const int at = 2 * group, halves = format.is_scaled_apart || format.has_halves;
+    CUBEMMI_BLOCK block = {NULL, 0, CUBEMMI_ISA(constant)(0), CUBEMMI_ISA(constant)(0)};
+    for (int first = 0, start = 0; first < pass.groups;
+         first += blocks * format.groups, start += blocks * format.bytes) {
+        block.words = pass.words + (unsigned)start / 4 * sizeof *sums;
+        if (blocks * format.bytes % 4 && start % 4) {
+            block.start = 2;
+            for (int i = 0; i < (format.bytes + 3) / 4; i++) chunk->fields[i] = CUBEMMI_ISA(word)(&block, 0, i);
+            block.words = (const char *)chunk->fields;
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < blocks * format.groups; i++) {
+            const int group = first + i;
             CUBEMMI_CODES codes;
-            codes.scales[0] = format.is_scaled_apart ? chunk->scales[at] : block.unit;
-            codes.scales[1] = format.is_scaled_apart ? chunk->scales[at + 1] : block.unit;
+            if (blocks > 1 && group >= pass.groups) return;
+            block.start = i / format.groups * format.bytes;
+            if (i % format.groups == 0 && format.unit >= 0)
+                block.unit = CUBEMMI_ISA(from_f16)(CUBEMMI_ISA(field)(&block, format.unit, 0, 16));
+            if (i % format.groups == 0 && format.offset_unit >= 0)
+                block.offset_unit = CUBEMMI_ISA(from_f16)(CUBEMMI_ISA(field)(&block, format.offset_unit, 0, 16));
+            codes.scales[0] = format.is_scaled_apart ? chunk->scales[2 * group] : block.unit;
+            codes.scales[1] = format.is_scaled_apart ? chunk->scales[2 * group + 1] : block.unit;
             codes.offsets[0] = codes.offsets[1] = block.offset_unit;
-            unpack(&codes, &block, group - first);
-            if (!sums) {
-                CUBEMMI_CPU_UNROLL
-                for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++)
-                    chunk->codes[group * CUBEMMI_GROUP_WORDS + i] = codes.codes[i];
-                chunk->factors[at] = codes.scales[0];
-                chunk->factors[at + 1] = codes.scales[halves];
-                if (format.offset_unit < 0) continue;
-                chunk->offsets[at] = codes.offsets[0];
-                chunk->offsets[at + 1] = codes.offsets[halves];
+            unpack(&codes, &block, i % format.groups);
+            if (CUBEMMI_RARELY(!sums)) {
+                CUBEMMI_ISA(keep_group)(format, &codes, group, chunk);
                 continue;
             }
             if (format.is_scaled_apart && !format.bias) {
-                codes.offsets[0] = CUBEMMI_ISA(multiply)(CUBEMMI_ISA(negated)(chunk->zeros[at]), codes.scales[0]);
-                codes.offsets[1] = CUBEMMI_ISA(multiply)(CUBEMMI_ISA(negated)(chunk->zeros[at + 1]), codes.scales[1]);
+                codes.offsets[0] =
+                    CUBEMMI_ISA(multiply)(CUBEMMI_ISA(negated)(chunk->zeros[2 * group]), codes.scales[0]);
+                codes.offsets[1] =
+                    CUBEMMI_ISA(multiply)(CUBEMMI_ISA(negated)(chunk->zeros[2 * group + 1]), codes.scales[1]);
             }
-            cubemmi_prefetch_lines(pass.ahead + (uintptr_t)(group * panel_bytes), CUBEMMI_CACHE_LINE_BYTES,
-                                   (panel_bytes + CUBEMMI_CACHE_LINE_BYTES - 1) / CUBEMMI_CACHE_LINE_BYTES);
+            CUBEMMI_CPU_UNROLL
+            for (int at = 0; at < panel_bytes; at += CUBEMMI_CACHE_LINE_BYTES)
+                cubemmi_prefetch_far(pass.ahead + (uintptr_t)(group * panel_bytes + at));
             if (format.has_halves || (format.is_scaled_apart && pass.has_halves))
                 CUBEMMI_ISA(pass_group)(format, 2, &codes, &pass, group, sums);
             else
@@ -13887,32 +14136,34 @@ CUBEMMI_OUTLINED void CUBEMMI_ISA(pass)(const cubemmi_code_pass *pass, CUBEMMI_S
 }
 
 /* The values of one word of each line of an unpacked chunk. */
-CUBEMMI_BODY void CUBEMMI_ISA(widen_word)(cubemm_type type, const CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR word, int half,
-                                          CUBEMMI_VECTOR *values) {
-    if (cubemmi_is_fp8(type)) {
-        CUBEMMI_ISA(widen_fp8)(type, word, values);
+CUBEMMI_BODY void CUBEMMI_ISA(widen_word)(cubemmi_widening widening, const CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR word,
+                                          int half, CUBEMMI_VECTOR *values) {
+    if (widening == CUBEMMI_WIDEN_SIGNED) {
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < 4; i++) {
-            if (type == CUBEMM_E4M3) values[i] = CUBEMMI_ISA(multiply)(values[i], CUBEMMI_ISA(splat)(256));
-            values[i] = CUBEMMI_ISA(multiply)(values[i], chunk->scales[half]);
+        for (uint32_t i = 0; i < 4; i++)
+            values[i] = CUBEMMI_CALL(multiply_add, CUBEMM_F32,
+                                     CUBEMMI_ISA(to_floats)(CUBEMMI_ISA(pick_bytes)(word, 0x808080 + (i << 24))),
+                                     chunk->factors[half], chunk->offsets[half]);
+    } else if (widening != CUBEMMI_WIDEN_UNSIGNED) {
+        CUBEMMI_ISA(widen_fp8)(widening == CUBEMMI_WIDEN_E4M3 ? CUBEMM_E4M3 : CUBEMM_E5M2, word, values);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) values[i] = CUBEMMI_ISA(multiply)(values[i], chunk->scales[half]);
+    } else {
+        CUBEMMI_CPU_UNROLL
+        for (uint32_t i = 0; i < 4; i++) {
+            const CUBEMMI_VECTOR codes = CUBEMMI_ISA(to_floats)(CUBEMMI_ISA(pick_bytes)(word, 0x80808000 + i));
+            values[i] = CUBEMMI_ISA(multiply)(CUBEMMI_ISA(subtract)(codes, chunk->zeros[half]), chunk->factors[half]);
         }
-        return;
-    }
-    CUBEMMI_CPU_UNROLL
-    for (uint32_t i = 0; i < 4; i++) {
-        const CUBEMMI_VECTOR codes = CUBEMMI_ISA(to_floats)(CUBEMMI_ISA(pick_bytes)(word, 0x80808000 + i));
-        values[i] = CUBEMMI_CALL(multiply_add, CUBEMM_F32, CUBEMMI_ISA(subtract)(codes, chunk->zeros[half]),
-                                 chunk->factors[half], chunk->offsets[half]);
     }
 }
 
 /* Multiplies an unpacked chunk by up to `rows` rows of floats. Few rows have several sums each, to hide their latency.
  * With no rows it stores the values, for which `sums` has rows that are `lhs_stride` apart. */
-CUBEMMI_BODY void CUBEMMI_ISA(pass_floats)(int rows, const cubemmi_code_pass *given, const CUBEMMI_SCRATCH *chunk,
-                                           CUBEMMI_VECTOR *sums) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_floats)(cubemmi_widening widening, int rows, const cubemmi_code_pass *given,
+                                           const CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR *sums) {
     const cubemmi_code_pass pass = *given;
     const CUBEMMI_VECTOR *const words =
-        pass.format.bias < 0 ? (const CUBEMMI_VECTOR *)(const void *)pass.words : chunk->codes;
+        widening >= CUBEMMI_WIDEN_E4M3 ? (const CUBEMMI_VECTOR *)(const void *)pass.words : chunk->codes;
     const int ways = rows > 4 ? 1 : rows > 2 ? 2 : 4;
     const uintptr_t step = (uintptr_t)pass.chunk_bytes * CUBEMMI_LANES / (CUBEMMI_PANEL_CHUNK / 4);
     const char *lhs[CUBEMMI_CODE_TILE_ROWS];
@@ -13923,8 +14174,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_floats)(int rows, const cubemmi_code_pass *gi
         held[i] = CUBEMMI_ISA(idle_from)(CUBEMM_F32, CUBEMMI_ISA(constant)(0), pass.lines);
     }
     for (int word = 0; word < pass.groups * CUBEMMI_GROUP_WORDS; word++) {
-        cubemmi_prefetch_line(pass.ahead + (uintptr_t)word * step);
-        CUBEMMI_ISA(widen_word)(pass.type, chunk, words[word], word >> 2, values);
+        cubemmi_prefetch_far(pass.ahead + (uintptr_t)word * step);
+        if (widening == CUBEMMI_WIDEN_SIGNED)
+            cubemmi_prefetch_far(pass.ahead + (uintptr_t)word * step + step / 2); /* Q8_0's exceeds a line */
+        CUBEMMI_ISA(widen_word)(widening, chunk, words[word], word >> 2, values);
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < 4 * rows; i++) {
             CUBEMMI_VECTOR *const sum = &held[i % rows * ways + i / rows % ways];
@@ -13943,20 +14196,32 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_floats)(int rows, const cubemmi_code_pass *gi
 }
 
 /* All of the pass's rows of floats, or none, by its chunk. */
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_floats)(cubemmi_code_pass pass, CUBEMMI_SCRATCH *chunk,
-                                                                    CUBEMMI_VECTOR *sums) {
-    if (pass.format.bias >= 0) CUBEMMI_ISA(pass)(&pass, chunk, NULL);
-    if (!pass.rows) CUBEMMI_ISA(pass_floats)(0, &pass, chunk, sums);
+CUBEMMI_BODY void CUBEMMI_ISA(pass_all_floats)(cubemmi_widening widening, cubemmi_code_pass pass,
+                                               const CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR *sums) {
+    if (!pass.rows) CUBEMMI_ISA(pass_floats)(widening, 0, &pass, chunk, sums);
     for (; pass.rows > 4; pass.rows -= CUBEMMI_CODE_TILE_ROWS, sums += CUBEMMI_CODE_TILE_ROWS) {
-        CUBEMMI_ISA(pass_floats)(CUBEMMI_CODE_TILE_ROWS, &pass, chunk, sums);
+        CUBEMMI_ISA(pass_floats)(widening, CUBEMMI_CODE_TILE_ROWS, &pass, chunk, sums);
         pass.lhs = cubemmi_advance(pass.lhs, CUBEMMI_CODE_TILE_ROWS * pass.lhs_stride);
     }
     if (pass.rows > 2)
-        CUBEMMI_ISA(pass_floats)(4, &pass, chunk, sums);
+        CUBEMMI_ISA(pass_floats)(widening, 4, &pass, chunk, sums);
     else if (pass.rows == 2)
-        CUBEMMI_ISA(pass_floats)(2, &pass, chunk, sums);
+        CUBEMMI_ISA(pass_floats)(widening, 2, &pass, chunk, sums);
     else if (pass.rows == 1)
-        CUBEMMI_ISA(pass_floats)(1, &pass, chunk, sums);
+        CUBEMMI_ISA(pass_floats)(widening, 1, &pass, chunk, sums);
+}
+
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_floats)(const cubemmi_code_pass *pass,
+                                                                    CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR *sums) {
+    if (pass->format.bias >= 0) CUBEMMI_ISA(pass)(pass, chunk, NULL);
+    if (pass->format.has_unit)
+        CUBEMMI_ISA(pass_all_floats)(CUBEMMI_WIDEN_SIGNED, *pass, chunk, sums);
+    else if (pass->format.bias >= 0)
+        CUBEMMI_ISA(pass_all_floats)(CUBEMMI_WIDEN_UNSIGNED, *pass, chunk, sums);
+    else if (pass->type == CUBEMM_E4M3)
+        CUBEMMI_ISA(pass_all_floats)(CUBEMMI_WIDEN_E4M3, *pass, chunk, sums);
+    else
+        CUBEMMI_ISA(pass_all_floats)(CUBEMMI_WIDEN_E5M2, *pass, chunk, sums);
 }
 
 /* A bit for each lane that is not finite. */
@@ -13977,7 +14242,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(mend)(const cubemmi_tile_args
     for (int k = 0; k < args->depth; k += CUBEMMI_PANEL_CHUNK) {
         CUBEMMI_ISA(load_chunk)(args, col, k, &pass);
         cubemmi_decode_source(coded->lhs, coded->row + row, coded->k + k, pass.groups * CUBEMMI_GROUP, values);
-        CUBEMMI_ISA(multiply_floats)(pass, (CUBEMMI_SCRATCH *)(void *)args->scratch, &mended);
+        CUBEMMI_ISA(multiply_floats)(&pass, (CUBEMMI_SCRATCH *)(void *)args->scratch, &mended);
     }
     for (int i = 0; i < CUBEMMI_LANES; i++)
         if (lanes >> i & 1) memcpy((char *)sum + 4 * i, (const char *)&mended + 4 * i, 4);
@@ -13990,6 +14255,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_panels)(const cubemm
     cubemmi_code_pass pass;
     CUBEMMI_ISA(begin_passes)(args, &pass);
     pass.has_dot = has_dot;
+    if (in_bytes && cubemmi_block_values(pass.type) < CUBEMMI_CHUNK) pass.distance = CUBEMMI_ORDERLY_PREFETCH_BYTES;
     pass.rows = args->rows;
     pass.lhs_stride = args->lhs_stride;
     for (int col = 0; col < args->cols; col += CUBEMMI_LANES) {
@@ -14002,7 +14268,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_panels)(const cubemm
             if (in_bytes)
                 CUBEMMI_ISA(pass)(&pass, chunk, sums);
             else
-                CUBEMMI_ISA(multiply_floats)(pass, chunk, sums);
+                CUBEMMI_ISA(multiply_floats)(&pass, chunk, sums);
         }
         for (int row = 0; in_bytes && row < args->rows; row++)
             if (CUBEMMI_ISA(find_unfinite)(sums[row]) & ((1U << pass.lines) - 1))
@@ -14028,7 +14294,7 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(decode_panels)(con
         char *const target = panels->words + col / panels->cols * panels->stride + col % panels->cols * 4;
         for (int k = 0; k < args->depth; k += CUBEMMI_PANEL_CHUNK) {
             CUBEMMI_ISA(load_chunk)(args, col, k, &pass);
-            CUBEMMI_CALL(multiply_floats, pass, (CUBEMMI_SCRATCH *)(void *)args->scratch,
+            CUBEMMI_CALL(multiply_floats, &pass, (CUBEMMI_SCRATCH *)(void *)args->scratch,
                          (CUBEMMI_VECTOR *)(void *)(target + k * panels->width));
         }
     }
@@ -14843,7 +15109,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
             cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
     }
     CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
-    if (is_full || (lanes > 1 && cubemmi_is_float_word(staged))) {
+    if (lanes > 1 && (cubemmi_is_float_word(staged) || (shape.rows == CUBEMMI_MAX_TILE_ROWS && shape.vectors > 1))) {
         CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -14877,6 +15143,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
         for (int i = 0; i < lanes; i++) start -= shares[i];
         memcpy(&starts[row], &start, sizeof start);
     }
+    for (int row = rows; row < CUBEMMI_MAX_TILE_ROWS; row++) starts[row].i32 = starts[rows - 1].i32;
 }
 
 /* A run of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
@@ -14994,11 +15261,21 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         else
             CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 5, vectors, false);
     }
-    for (int col = whole; col < args->cols; col += lanes) {
+    /* A narrow tile's edge goes a vector at a time. */
+    const int width = lanes > 1 && vectors == 4 ? tile.n : lanes;
+    for (int col = whole; col < args->cols; col += width) {
         cubemmi_tile_run strip = {
-            0, 0, 0, col, cubemmi_min(args->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
-        while (cubemmi_next_run(&strip, args->rows, tile.m))
-            CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+            0, 0, 0, col, cubemmi_min(args->cols - col, width), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_run(&strip, args->rows, tile.m)) {
+            if (width == lanes || strip.cols <= lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+            else if (strip.cols <= 2 * lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 2, true);
+            else if (strip.cols <= 3 * lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 3, true);
+            else
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 4, true);
+        }
     }
 }
 #if defined(CUBEMMI_PLANE_VEC)
@@ -15048,6 +15325,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
     const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
+    const bool is_far = args->rhs_is_far;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -15062,6 +15340,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
+        if (lanes > 1 && is_far) {
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < cols; j++)
+                cubemmi_prefetch_far((uintptr_t)columns[j] + ahead + CUBEMMI_FAR_PREFETCH_BYTES);
+        }
         CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -15807,7 +16090,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
             cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
     }
     CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
-    if (is_full || (lanes > 1 && cubemmi_is_float_word(staged))) {
+    if (lanes > 1 && (cubemmi_is_float_word(staged) || (shape.rows == CUBEMMI_MAX_TILE_ROWS && shape.vectors > 1))) {
         CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -15841,6 +16124,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
         for (int i = 0; i < lanes; i++) start -= shares[i];
         memcpy(&starts[row], &start, sizeof start);
     }
+    for (int row = rows; row < CUBEMMI_MAX_TILE_ROWS; row++) starts[row].i32 = starts[rows - 1].i32;
 }
 
 /* A run of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
@@ -15958,11 +16242,21 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         else
             CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 5, vectors, false);
     }
-    for (int col = whole; col < args->cols; col += lanes) {
+    /* A narrow tile's edge goes a vector at a time. */
+    const int width = lanes > 1 && vectors == 4 ? tile.n : lanes;
+    for (int col = whole; col < args->cols; col += width) {
         cubemmi_tile_run strip = {
-            0, 0, 0, col, cubemmi_min(args->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
-        while (cubemmi_next_run(&strip, args->rows, tile.m))
-            CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+            0, 0, 0, col, cubemmi_min(args->cols - col, width), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_run(&strip, args->rows, tile.m)) {
+            if (width == lanes || strip.cols <= lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+            else if (strip.cols <= 2 * lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 2, true);
+            else if (strip.cols <= 3 * lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 3, true);
+            else
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 4, true);
+        }
     }
 }
 #if defined(CUBEMMI_PLANE_VEC)
@@ -16012,6 +16306,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
     const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
+    const bool is_far = args->rhs_is_far;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -16026,6 +16321,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
+        if (lanes > 1 && is_far) {
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < cols; j++)
+                cubemmi_prefetch_far((uintptr_t)columns[j] + ahead + CUBEMMI_FAR_PREFETCH_BYTES);
+        }
         CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -16337,13 +16637,11 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_constant(uint32_t word) {
 }
 
 CUBEMMI_FOLDED uint32x4_t cubemmi_neon_shift_left(uint32x4_t a, int bits) {
-    if (CUBEMMI_IS_CONSTANT(bits) && bits < 32) return a << bits;
-    return vshlq_u32(a, vdupq_n_s32(bits));
+    return a << bits;
 }
 
 CUBEMMI_FOLDED uint32x4_t cubemmi_neon_shift_right(uint32x4_t a, int bits) {
-    if (CUBEMMI_IS_CONSTANT(bits) && bits < 32) return a >> bits;
-    return vshlq_u32(a, vdupq_n_s32(-bits));
+    return a >> bits;
 }
 
 CUBEMMI_FOLDED uint32x4_t cubemmi_neon_bit_and(uint32x4_t a, uint32x4_t b) {
@@ -16397,6 +16695,9 @@ CUBEMMI_FOLDED void cubemmi_neon_widen_fp8(cubemm_type type, uint32x4_t words, u
         values[i] = (uint32x4_t)vcvt_f32_f16(vreinterpret_f16_u16(vget_low_u16(halves)));
         values[i + 1] = (uint32x4_t)vcvt_high_f32_f16(vreinterpretq_f16_u16(halves));
     }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++)
+        if (type == CUBEMM_E4M3) values[i] = cubemmi_neon_multiply(values[i], cubemmi_neon_splat(256));
 }
 
 /* The instruction takes signed codes. Those above 7 bits lose 128, which is either their bias or else added back. */
@@ -16466,8 +16767,7 @@ CUBEMMI_FOLDED void cubemmi_neon_sum_halves(const int8_t *codes, int *sums) {
 
 typedef struct CUBEMMI_ISA(block) {
     const char *words;
-    int start;       /* the block's first byte in each line */
-    bool is_aligned; /* a constant: every block of the format starts a word */
+    int start; /* the block's first byte in each line; a constant, as is an unpacker's group */
     CUBEMMI_VECTOR unit, offset_unit;
 } CUBEMMI_BLOCK;
 
@@ -16490,18 +16790,17 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(beneath)(CUBEMMI_VECTOR low, CUBEMMI_VEC
 
 /* A field that lies within one word of each line, from bit `from` of byte `at`. */
 CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(field)(const CUBEMMI_BLOCK *block, int at, int from, int width) {
-    const unsigned byte = (unsigned)((block->is_aligned ? block->start & ~3 : block->start) + at);
+    const unsigned byte = (unsigned)(block->start + at);
     const CUBEMMI_VECTOR word = ((const CUBEMMI_VECTOR *)(const void *)block->words)[byte / 4];
     return CUBEMMI_ISA(masked)(CUBEMMI_ISA(shift_right)(word, (int)(byte % 4 * 8) + from), UINT32_MAX >> (32 - width));
 }
 
-/* Word `index` of the array at byte `at`, shifted down by `from` bits. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(word)(const CUBEMMI_BLOCK *block, int at, int index, int from) {
+/* Word `index` of the array at byte `at`. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(word)(const CUBEMMI_BLOCK *block, int at, int index) {
     const unsigned byte = (unsigned)(block->start + at);
     const CUBEMMI_VECTOR *const words = (const CUBEMMI_VECTOR *)(const void *)block->words + byte / 4 + index;
-    const int shift = (int)(byte % 4 * 8) + from;
-    if (block->is_aligned) return CUBEMMI_ISA(shift_right)(words[0], from);
-    return CUBEMMI_ISA(beneath)(CUBEMMI_ISA(shift_right)(words[0], shift), words[1], 32 - shift);
+    const int shift = (int)(byte % 4 * 8);
+    return shift ? CUBEMMI_ISA(beneath)(CUBEMMI_ISA(shift_right)(words[0], shift), words[1], 32 - shift) : words[0];
 }
 
 /* From each of 32 bytes, `width` bits become those of a code from bit `to` up. */
@@ -16509,9 +16808,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(plane)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *
                                      int to) {
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++) {
-        const CUBEMMI_VECTOR bits =
-            CUBEMMI_ISA(masked)(CUBEMMI_ISA(word)(block, at, i, from), 0x01010101 * ((1U << width) - 1));
-        codes->codes[i] = to ? CUBEMMI_ISA(beneath)(codes->codes[i], bits, to) : bits;
+        const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, i);
+        const CUBEMMI_VECTOR moved =
+            from < to ? CUBEMMI_ISA(shift_left)(word, to - from) : CUBEMMI_ISA(shift_right)(word, from - to);
+        const CUBEMMI_VECTOR bits = CUBEMMI_ISA(masked)(moved, 0x01010101 * ((1U << width) - 1) << to);
+        codes->codes[i] = to ? CUBEMMI_ISA(bit_or)(codes->codes[i], bits) : bits;
     }
 }
 
@@ -16519,7 +16820,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(plane)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *
 CUBEMMI_BODY void CUBEMMI_ISA(nibbles)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int at, int span) {
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < CUBEMMI_GROUP_WORDS / 2; i++) {
-        const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, i, 0);
+        const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, i);
         codes->codes[i + i / span * span] = CUBEMMI_ISA(masked)(word, 0x0F0F0F0F);
         codes->codes[i + i / span * span + span] = CUBEMMI_ISA(masked)(CUBEMMI_ISA(shift_right)(word, 4), 0x0F0F0F0F);
     }
@@ -16527,7 +16828,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(nibbles)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK
 
 /* Bit i of a word is the fifth of code i. The product copies each of four bits into a byte of its own. */
 CUBEMMI_BODY void CUBEMMI_ISA(fifth_bits)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int at) {
-    const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, 0, 0);
+    const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, 0);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++) {
         const CUBEMMI_VECTOR four = CUBEMMI_ISA(masked)(CUBEMMI_ISA(shift_right)(word, 4 * i), 15);
@@ -16542,7 +16843,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(in_order)(CUBEMMI_CODES *codes, const CUBEMMI_BLOC
     for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++) {
         const uint32_t byte = (uint32_t)(i * width / 2 % 4);
         CUBEMMI_VECTOR bits =
-            CUBEMMI_ISA(bit_xor)(CUBEMMI_ISA(word)(block, 0, i * width / 8, 0), CUBEMMI_ISA(constant)(flip));
+            CUBEMMI_ISA(bit_xor)(CUBEMMI_ISA(word)(block, 0, i * width / 8), CUBEMMI_ISA(constant)(flip));
         if (width < 8)
             bits = CUBEMMI_ISA(pick_bytes)(bits, width == 4 ? 0x80018000 + byte * 0x10001 : 0x80808000 + byte);
         if (width == 2) bits = CUBEMMI_ISA(beneath)(bits, bits, 12);
@@ -16617,7 +16918,7 @@ CUBEMMI_UNPACKER(q8_0) {
     (void)group;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++)
-        codes->codes[i] = CUBEMMI_ISA(bit_xor)(CUBEMMI_ISA(word)(block, 2, i, 0), CUBEMMI_ISA(constant)(0x80808080));
+        codes->codes[i] = CUBEMMI_ISA(bit_xor)(CUBEMMI_ISA(word)(block, 2, i), CUBEMMI_ISA(constant)(0x80808080));
 }
 
 CUBEMMI_UNPACKER(q4_0) {
@@ -16742,11 +17043,11 @@ CUBEMMI_UNPACKER(tq2_0) {
 /* Bringing one chunk of a panel of codes into a tile's scratch memory, with the scales that lie apart from it. */
 
 typedef struct CUBEMMI_ISA(chunk) {
-    CUBEMMI_VECTOR words[CUBEMMI_CHUNK_WORDS]; /* interleaved */
-    CUBEMMI_VECTOR codes[CUBEMMI_CHUNK_WORDS]; /* unpacked, for floats; before that, a copy of awkward lines */
-    CUBEMMI_VECTOR fields[CUBEMMI_CHUNK_HALVES];
+    CUBEMMI_VECTOR words[CUBEMMI_CHUNK_WORDS];   /* interleaved */
+    CUBEMMI_VECTOR codes[CUBEMMI_CHUNK_WORDS];   /* unpacked, for floats; before that, a copy of awkward lines */
+    CUBEMMI_VECTOR fields[CUBEMMI_BLOCK_WORDS];  /* scales on their way, or a block that is moved to start a word */
     CUBEMMI_VECTOR scales[CUBEMMI_CHUNK_HALVES]; /* those that lie apart, for each half of a group */
-    /* For each half, once it is unpacked, value = (code - zero) * factor + offset. */
+    /* For each half, once it is unpacked, value = (code - zero) * factor, or code * factor + offset. */
     CUBEMMI_VECTOR zeros[CUBEMMI_CHUNK_HALVES], factors[CUBEMMI_CHUNK_HALVES], offsets[CUBEMMI_CHUNK_HALVES];
 } CUBEMMI_SCRATCH;
 
@@ -16756,7 +17057,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(interleave_square)(const char *line, int64_t strid
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < CUBEMMI_LANES; i++, line = cubemmi_advance(line, stride)) {
         square[i] = CUBEMMI_ISA(load)(CUBEMM_I32, line, count);
-        if (ahead) cubemmi_prefetch_line((uintptr_t)line + (uintptr_t)ahead);
+        if (ahead) cubemmi_prefetch_far((uintptr_t)line + (uintptr_t)ahead);
     }
     CUBEMMI_ISA(transpose)(CUBEMM_I32, square);
     CUBEMMI_CPU_UNROLL
@@ -16853,7 +17154,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(load_chunk)(const cubemmi_til
     const char *const panel = args->rhs + col / CUBEMMI_LANES * args->rhs_tile_stride;
     pass->groups = depth / CUBEMMI_GROUP;
     pass->words = coded->in_panels ? panel + offset * CUBEMMI_LANES : (const char *)chunk->words;
-    pass->ahead = (uintptr_t)pass->words + (coded->in_panels ? CUBEMMI_CODE_PREFETCH_BYTES : 0);
+    pass->ahead = (uintptr_t)pass->words + (coded->in_panels ? pass->distance : 0);
     if (!coded->in_panels) {
         /* Memory is fastest when read in order, and whole lines of the next panel can be. */
         const bool is_dense = (uint64_t)(args->rhs_stride - pass->line_bytes) <= (uint64_t)pass->line_bytes / 8;
@@ -16884,6 +17185,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(begin_passes)(const cubemmi_t
     const cubemmi_coded_matrix *const weights = &args->coded->rhs->lines;
     memset(pass, 0, sizeof *pass);
     pass->type = weights->type;
+    pass->distance = CUBEMMI_CODE_PREFETCH_BYTES;
     pass->format = cubemmi_find_unpacker(weights->type);
     pass->chunk_bytes = (int)cubemmi_bytes_of_values(weights->type, CUBEMMI_PANEL_CHUNK);
     pass->line_bytes = args->depth / CUBEMMI_GROUP * pass->chunk_bytes / (CUBEMMI_CHUNK_HALVES / 2);
@@ -17006,41 +17308,72 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_group)(cubemmi_unpacking format, int parts, c
 
 typedef void CUBEMMI_ISA(unpacker)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int group);
 
-/* Unpacks a chunk. With `sums`, it multiplies each group by the rows; without, it leaves them all in scratch memory. */
+/* For the tiles of floats. A format with an f16 unit keeps signed codes, which are then converted from the top of a
+ * word: its factors are never so small as to mind that. Adding 128 less the bias carries into no other byte. */
+CUBEMMI_BODY void CUBEMMI_ISA(keep_group)(cubemmi_unpacking format, const CUBEMMI_CODES *codes, int group,
+                                          CUBEMMI_SCRATCH *chunk) {
+    const int halves = format.is_scaled_apart || format.has_halves;
+    const bool is_signed = format.unit >= 0 && format.bias;
+    const CUBEMMI_VECTOR weight = CUBEMMI_ISA(splat)(format.unit >= 0 ? 1.0F / (1 << 24) : 1);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++)
+        chunk->codes[group * CUBEMMI_GROUP_WORDS + i] =
+            !is_signed ? codes->codes[i]
+                       : CUBEMMI_CALL(bit_xor, CUBEMMI_ISA(plus)(codes->codes[i], (128 - format.bias) * 0x01010101),
+                                      CUBEMMI_ISA(constant)(0x80808080));
+    chunk->factors[2 * group] = CUBEMMI_ISA(multiply)(codes->scales[0], weight);
+    chunk->factors[2 * group + 1] = CUBEMMI_ISA(multiply)(codes->scales[halves], weight);
+    if (format.offset_unit < 0) return;
+    chunk->offsets[2 * group] = codes->offsets[0];
+    chunk->offsets[2 * group + 1] = codes->offsets[halves];
+}
+
+/* Unpacks a chunk. With `sums`, it multiplies each group by the rows; without, it leaves them all in scratch memory.
+ *
+ * Places within words are constants: small blocks come as many at a time as fill whole words, and a large one that
+ * starts within a word is moved first. */
 CUBEMMI_BODY void CUBEMMI_ISA(pass_groups)(cubemmi_unpacking format, CUBEMMI_ISA(unpacker) * unpack,
                                            const cubemmi_code_pass *given, CUBEMMI_SCRATCH *chunk,
                                            CUBEMMI_VECTOR *sums) {
     const cubemmi_code_pass pass = *given; /* which the stores cannot be taken to change */
+    const int blocks = format.groups > 1 || format.bytes % 4 == 0 ? 1 : format.bytes % 2 ? 4 : 2;
     const int panel_bytes = format.bytes * CUBEMMI_LANES / format.groups;
-    CUBEMMI_BLOCK block = {pass.words, 0, format.bytes % 4 == 0, CUBEMMI_ISA(constant)(0), CUBEMMI_ISA(constant)(0)};
-    for (int first = 0; first < pass.groups; first += format.groups, block.start += format.bytes) {
-        if (format.unit >= 0) block.unit = CUBEMMI_ISA(from_f16)(CUBEMMI_ISA(field)(&block, format.unit, 0, 16));
-        if (format.offset_unit >= 0)
-            block.offset_unit = CUBEMMI_ISA(from_f16)(CUBEMMI_ISA(field)(&block, format.offset_unit, 0, 16));
-        for (int group = first; group < first + format.groups; group++) {
-            const int at = 2 * group, halves = format.is_scaled_apart || format.has_halves;
+    CUBEMMI_BLOCK block = {NULL, 0, CUBEMMI_ISA(constant)(0), CUBEMMI_ISA(constant)(0)};
+    for (int first = 0, start = 0; first < pass.groups;
+         first += blocks * format.groups, start += blocks * format.bytes) {
+        block.words = pass.words + (unsigned)start / 4 * sizeof *sums;
+        if (blocks * format.bytes % 4 && start % 4) {
+            block.start = 2;
+            for (int i = 0; i < (format.bytes + 3) / 4; i++) chunk->fields[i] = CUBEMMI_ISA(word)(&block, 0, i);
+            block.words = (const char *)chunk->fields;
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < blocks * format.groups; i++) {
+            const int group = first + i;
             CUBEMMI_CODES codes;
-            codes.scales[0] = format.is_scaled_apart ? chunk->scales[at] : block.unit;
-            codes.scales[1] = format.is_scaled_apart ? chunk->scales[at + 1] : block.unit;
+            if (blocks > 1 && group >= pass.groups) return;
+            block.start = i / format.groups * format.bytes;
+            if (i % format.groups == 0 && format.unit >= 0)
+                block.unit = CUBEMMI_ISA(from_f16)(CUBEMMI_ISA(field)(&block, format.unit, 0, 16));
+            if (i % format.groups == 0 && format.offset_unit >= 0)
+                block.offset_unit = CUBEMMI_ISA(from_f16)(CUBEMMI_ISA(field)(&block, format.offset_unit, 0, 16));
+            codes.scales[0] = format.is_scaled_apart ? chunk->scales[2 * group] : block.unit;
+            codes.scales[1] = format.is_scaled_apart ? chunk->scales[2 * group + 1] : block.unit;
             codes.offsets[0] = codes.offsets[1] = block.offset_unit;
-            unpack(&codes, &block, group - first);
-            if (!sums) {
-                CUBEMMI_CPU_UNROLL
-                for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++)
-                    chunk->codes[group * CUBEMMI_GROUP_WORDS + i] = codes.codes[i];
-                chunk->factors[at] = codes.scales[0];
-                chunk->factors[at + 1] = codes.scales[halves];
-                if (format.offset_unit < 0) continue;
-                chunk->offsets[at] = codes.offsets[0];
-                chunk->offsets[at + 1] = codes.offsets[halves];
+            unpack(&codes, &block, i % format.groups);
+            if (CUBEMMI_RARELY(!sums)) {
+                CUBEMMI_ISA(keep_group)(format, &codes, group, chunk);
                 continue;
             }
             if (format.is_scaled_apart && !format.bias) {
-                codes.offsets[0] = CUBEMMI_ISA(multiply)(CUBEMMI_ISA(negated)(chunk->zeros[at]), codes.scales[0]);
-                codes.offsets[1] = CUBEMMI_ISA(multiply)(CUBEMMI_ISA(negated)(chunk->zeros[at + 1]), codes.scales[1]);
+                codes.offsets[0] =
+                    CUBEMMI_ISA(multiply)(CUBEMMI_ISA(negated)(chunk->zeros[2 * group]), codes.scales[0]);
+                codes.offsets[1] =
+                    CUBEMMI_ISA(multiply)(CUBEMMI_ISA(negated)(chunk->zeros[2 * group + 1]), codes.scales[1]);
             }
-            cubemmi_prefetch_lines(pass.ahead + (uintptr_t)(group * panel_bytes), CUBEMMI_CACHE_LINE_BYTES,
-                                   (panel_bytes + CUBEMMI_CACHE_LINE_BYTES - 1) / CUBEMMI_CACHE_LINE_BYTES);
+            CUBEMMI_CPU_UNROLL
+            for (int at = 0; at < panel_bytes; at += CUBEMMI_CACHE_LINE_BYTES)
+                cubemmi_prefetch_far(pass.ahead + (uintptr_t)(group * panel_bytes + at));
             if (format.has_halves || (format.is_scaled_apart && pass.has_halves))
                 CUBEMMI_ISA(pass_group)(format, 2, &codes, &pass, group, sums);
             else
@@ -17067,32 +17400,34 @@ CUBEMMI_OUTLINED void CUBEMMI_ISA(pass)(const cubemmi_code_pass *pass, CUBEMMI_S
 }
 
 /* The values of one word of each line of an unpacked chunk. */
-CUBEMMI_BODY void CUBEMMI_ISA(widen_word)(cubemm_type type, const CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR word, int half,
-                                          CUBEMMI_VECTOR *values) {
-    if (cubemmi_is_fp8(type)) {
-        CUBEMMI_ISA(widen_fp8)(type, word, values);
+CUBEMMI_BODY void CUBEMMI_ISA(widen_word)(cubemmi_widening widening, const CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR word,
+                                          int half, CUBEMMI_VECTOR *values) {
+    if (widening == CUBEMMI_WIDEN_SIGNED) {
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < 4; i++) {
-            if (type == CUBEMM_E4M3) values[i] = CUBEMMI_ISA(multiply)(values[i], CUBEMMI_ISA(splat)(256));
-            values[i] = CUBEMMI_ISA(multiply)(values[i], chunk->scales[half]);
+        for (uint32_t i = 0; i < 4; i++)
+            values[i] = CUBEMMI_CALL(multiply_add, CUBEMM_F32,
+                                     CUBEMMI_ISA(to_floats)(CUBEMMI_ISA(pick_bytes)(word, 0x808080 + (i << 24))),
+                                     chunk->factors[half], chunk->offsets[half]);
+    } else if (widening != CUBEMMI_WIDEN_UNSIGNED) {
+        CUBEMMI_ISA(widen_fp8)(widening == CUBEMMI_WIDEN_E4M3 ? CUBEMM_E4M3 : CUBEMM_E5M2, word, values);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) values[i] = CUBEMMI_ISA(multiply)(values[i], chunk->scales[half]);
+    } else {
+        CUBEMMI_CPU_UNROLL
+        for (uint32_t i = 0; i < 4; i++) {
+            const CUBEMMI_VECTOR codes = CUBEMMI_ISA(to_floats)(CUBEMMI_ISA(pick_bytes)(word, 0x80808000 + i));
+            values[i] = CUBEMMI_ISA(multiply)(CUBEMMI_ISA(subtract)(codes, chunk->zeros[half]), chunk->factors[half]);
         }
-        return;
-    }
-    CUBEMMI_CPU_UNROLL
-    for (uint32_t i = 0; i < 4; i++) {
-        const CUBEMMI_VECTOR codes = CUBEMMI_ISA(to_floats)(CUBEMMI_ISA(pick_bytes)(word, 0x80808000 + i));
-        values[i] = CUBEMMI_CALL(multiply_add, CUBEMM_F32, CUBEMMI_ISA(subtract)(codes, chunk->zeros[half]),
-                                 chunk->factors[half], chunk->offsets[half]);
     }
 }
 
 /* Multiplies an unpacked chunk by up to `rows` rows of floats. Few rows have several sums each, to hide their latency.
  * With no rows it stores the values, for which `sums` has rows that are `lhs_stride` apart. */
-CUBEMMI_BODY void CUBEMMI_ISA(pass_floats)(int rows, const cubemmi_code_pass *given, const CUBEMMI_SCRATCH *chunk,
-                                           CUBEMMI_VECTOR *sums) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_floats)(cubemmi_widening widening, int rows, const cubemmi_code_pass *given,
+                                           const CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR *sums) {
     const cubemmi_code_pass pass = *given;
     const CUBEMMI_VECTOR *const words =
-        pass.format.bias < 0 ? (const CUBEMMI_VECTOR *)(const void *)pass.words : chunk->codes;
+        widening >= CUBEMMI_WIDEN_E4M3 ? (const CUBEMMI_VECTOR *)(const void *)pass.words : chunk->codes;
     const int ways = rows > 4 ? 1 : rows > 2 ? 2 : 4;
     const uintptr_t step = (uintptr_t)pass.chunk_bytes * CUBEMMI_LANES / (CUBEMMI_PANEL_CHUNK / 4);
     const char *lhs[CUBEMMI_CODE_TILE_ROWS];
@@ -17103,8 +17438,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_floats)(int rows, const cubemmi_code_pass *gi
         held[i] = CUBEMMI_ISA(idle_from)(CUBEMM_F32, CUBEMMI_ISA(constant)(0), pass.lines);
     }
     for (int word = 0; word < pass.groups * CUBEMMI_GROUP_WORDS; word++) {
-        cubemmi_prefetch_line(pass.ahead + (uintptr_t)word * step);
-        CUBEMMI_ISA(widen_word)(pass.type, chunk, words[word], word >> 2, values);
+        cubemmi_prefetch_far(pass.ahead + (uintptr_t)word * step);
+        if (widening == CUBEMMI_WIDEN_SIGNED)
+            cubemmi_prefetch_far(pass.ahead + (uintptr_t)word * step + step / 2); /* Q8_0's exceeds a line */
+        CUBEMMI_ISA(widen_word)(widening, chunk, words[word], word >> 2, values);
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < 4 * rows; i++) {
             CUBEMMI_VECTOR *const sum = &held[i % rows * ways + i / rows % ways];
@@ -17123,20 +17460,32 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_floats)(int rows, const cubemmi_code_pass *gi
 }
 
 /* All of the pass's rows of floats, or none, by its chunk. */
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_floats)(cubemmi_code_pass pass, CUBEMMI_SCRATCH *chunk,
-                                                                    CUBEMMI_VECTOR *sums) {
-    if (pass.format.bias >= 0) CUBEMMI_ISA(pass)(&pass, chunk, NULL);
-    if (!pass.rows) CUBEMMI_ISA(pass_floats)(0, &pass, chunk, sums);
+CUBEMMI_BODY void CUBEMMI_ISA(pass_all_floats)(cubemmi_widening widening, cubemmi_code_pass pass,
+                                               const CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR *sums) {
+    if (!pass.rows) CUBEMMI_ISA(pass_floats)(widening, 0, &pass, chunk, sums);
     for (; pass.rows > 4; pass.rows -= CUBEMMI_CODE_TILE_ROWS, sums += CUBEMMI_CODE_TILE_ROWS) {
-        CUBEMMI_ISA(pass_floats)(CUBEMMI_CODE_TILE_ROWS, &pass, chunk, sums);
+        CUBEMMI_ISA(pass_floats)(widening, CUBEMMI_CODE_TILE_ROWS, &pass, chunk, sums);
         pass.lhs = cubemmi_advance(pass.lhs, CUBEMMI_CODE_TILE_ROWS * pass.lhs_stride);
     }
     if (pass.rows > 2)
-        CUBEMMI_ISA(pass_floats)(4, &pass, chunk, sums);
+        CUBEMMI_ISA(pass_floats)(widening, 4, &pass, chunk, sums);
     else if (pass.rows == 2)
-        CUBEMMI_ISA(pass_floats)(2, &pass, chunk, sums);
+        CUBEMMI_ISA(pass_floats)(widening, 2, &pass, chunk, sums);
     else if (pass.rows == 1)
-        CUBEMMI_ISA(pass_floats)(1, &pass, chunk, sums);
+        CUBEMMI_ISA(pass_floats)(widening, 1, &pass, chunk, sums);
+}
+
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_floats)(const cubemmi_code_pass *pass,
+                                                                    CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR *sums) {
+    if (pass->format.bias >= 0) CUBEMMI_ISA(pass)(pass, chunk, NULL);
+    if (pass->format.has_unit)
+        CUBEMMI_ISA(pass_all_floats)(CUBEMMI_WIDEN_SIGNED, *pass, chunk, sums);
+    else if (pass->format.bias >= 0)
+        CUBEMMI_ISA(pass_all_floats)(CUBEMMI_WIDEN_UNSIGNED, *pass, chunk, sums);
+    else if (pass->type == CUBEMM_E4M3)
+        CUBEMMI_ISA(pass_all_floats)(CUBEMMI_WIDEN_E4M3, *pass, chunk, sums);
+    else
+        CUBEMMI_ISA(pass_all_floats)(CUBEMMI_WIDEN_E5M2, *pass, chunk, sums);
 }
 
 /* A bit for each lane that is not finite. */
@@ -17157,7 +17506,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(mend)(const cubemmi_tile_args
     for (int k = 0; k < args->depth; k += CUBEMMI_PANEL_CHUNK) {
         CUBEMMI_ISA(load_chunk)(args, col, k, &pass);
         cubemmi_decode_source(coded->lhs, coded->row + row, coded->k + k, pass.groups * CUBEMMI_GROUP, values);
-        CUBEMMI_ISA(multiply_floats)(pass, (CUBEMMI_SCRATCH *)(void *)args->scratch, &mended);
+        CUBEMMI_ISA(multiply_floats)(&pass, (CUBEMMI_SCRATCH *)(void *)args->scratch, &mended);
     }
     for (int i = 0; i < CUBEMMI_LANES; i++)
         if (lanes >> i & 1) memcpy((char *)sum + 4 * i, (const char *)&mended + 4 * i, 4);
@@ -17170,6 +17519,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_panels)(const cubemm
     cubemmi_code_pass pass;
     CUBEMMI_ISA(begin_passes)(args, &pass);
     pass.has_dot = has_dot;
+    if (in_bytes && cubemmi_block_values(pass.type) < CUBEMMI_CHUNK) pass.distance = CUBEMMI_ORDERLY_PREFETCH_BYTES;
     pass.rows = args->rows;
     pass.lhs_stride = args->lhs_stride;
     for (int col = 0; col < args->cols; col += CUBEMMI_LANES) {
@@ -17182,7 +17532,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_panels)(const cubemm
             if (in_bytes)
                 CUBEMMI_ISA(pass)(&pass, chunk, sums);
             else
-                CUBEMMI_ISA(multiply_floats)(pass, chunk, sums);
+                CUBEMMI_ISA(multiply_floats)(&pass, chunk, sums);
         }
         for (int row = 0; in_bytes && row < args->rows; row++)
             if (CUBEMMI_ISA(find_unfinite)(sums[row]) & ((1U << pass.lines) - 1))
@@ -17208,7 +17558,7 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(decode_panels)(con
         char *const target = panels->words + col / panels->cols * panels->stride + col % panels->cols * 4;
         for (int k = 0; k < args->depth; k += CUBEMMI_PANEL_CHUNK) {
             CUBEMMI_ISA(load_chunk)(args, col, k, &pass);
-            CUBEMMI_CALL(multiply_floats, pass, (CUBEMMI_SCRATCH *)(void *)args->scratch,
+            CUBEMMI_CALL(multiply_floats, &pass, (CUBEMMI_SCRATCH *)(void *)args->scratch,
                          (CUBEMMI_VECTOR *)(void *)(target + k * panels->width));
         }
     }
@@ -18279,7 +18629,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
             cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
     }
     CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
-    if (is_full || (lanes > 1 && cubemmi_is_float_word(staged))) {
+    if (lanes > 1 && (cubemmi_is_float_word(staged) || (shape.rows == CUBEMMI_MAX_TILE_ROWS && shape.vectors > 1))) {
         CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -18313,6 +18663,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
         for (int i = 0; i < lanes; i++) start -= shares[i];
         memcpy(&starts[row], &start, sizeof start);
     }
+    for (int row = rows; row < CUBEMMI_MAX_TILE_ROWS; row++) starts[row].i32 = starts[rows - 1].i32;
 }
 
 /* A run of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
@@ -18430,11 +18781,21 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         else
             CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 5, vectors, false);
     }
-    for (int col = whole; col < args->cols; col += lanes) {
+    /* A narrow tile's edge goes a vector at a time. */
+    const int width = lanes > 1 && vectors == 4 ? tile.n : lanes;
+    for (int col = whole; col < args->cols; col += width) {
         cubemmi_tile_run strip = {
-            0, 0, 0, col, cubemmi_min(args->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
-        while (cubemmi_next_run(&strip, args->rows, tile.m))
-            CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+            0, 0, 0, col, cubemmi_min(args->cols - col, width), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_run(&strip, args->rows, tile.m)) {
+            if (width == lanes || strip.cols <= lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+            else if (strip.cols <= 2 * lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 2, true);
+            else if (strip.cols <= 3 * lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 3, true);
+            else
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 4, true);
+        }
     }
 }
 #if defined(CUBEMMI_PLANE_VEC)
@@ -18484,6 +18845,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
     const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
+    const bool is_far = args->rhs_is_far;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -18498,6 +18860,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
+        if (lanes > 1 && is_far) {
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < cols; j++)
+                cubemmi_prefetch_far((uintptr_t)columns[j] + ahead + CUBEMMI_FAR_PREFETCH_BYTES);
+        }
         CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -19561,7 +19928,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
             cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
     }
     CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
-    if (is_full || (lanes > 1 && cubemmi_is_float_word(staged))) {
+    if (lanes > 1 && (cubemmi_is_float_word(staged) || (shape.rows == CUBEMMI_MAX_TILE_ROWS && shape.vectors > 1))) {
         CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
@@ -19595,6 +19962,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
         for (int i = 0; i < lanes; i++) start -= shares[i];
         memcpy(&starts[row], &start, sizeof start);
     }
+    for (int row = rows; row < CUBEMMI_MAX_TILE_ROWS; row++) starts[row].i32 = starts[rows - 1].i32;
 }
 
 /* A run of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
@@ -19712,11 +20080,21 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         else
             CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 5, vectors, false);
     }
-    for (int col = whole; col < args->cols; col += lanes) {
+    /* A narrow tile's edge goes a vector at a time. */
+    const int width = lanes > 1 && vectors == 4 ? tile.n : lanes;
+    for (int col = whole; col < args->cols; col += width) {
         cubemmi_tile_run strip = {
-            0, 0, 0, col, cubemmi_min(args->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
-        while (cubemmi_next_run(&strip, args->rows, tile.m))
-            CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+            0, 0, 0, col, cubemmi_min(args->cols - col, width), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_run(&strip, args->rows, tile.m)) {
+            if (width == lanes || strip.cols <= lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+            else if (strip.cols <= 2 * lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 2, true);
+            else if (strip.cols <= 3 * lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 3, true);
+            else
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 4, true);
+        }
     }
 }
 #if defined(CUBEMMI_PLANE_VEC)
@@ -19766,6 +20144,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
     const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
+    const bool is_far = args->rhs_is_far;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -19780,6 +20159,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
+        if (lanes > 1 && is_far) {
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < cols; j++)
+                cubemmi_prefetch_far((uintptr_t)columns[j] + ahead + CUBEMMI_FAR_PREFETCH_BYTES);
+        }
         CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }
@@ -20087,9 +20471,8 @@ CUBEMMI_FOLDED v128_t cubemmi_simd128_constant(uint32_t word) {
     return wasm_u32x4_splat(word);
 }
 
-/* The instruction takes 32 for 0. */
 CUBEMMI_FOLDED v128_t cubemmi_simd128_shift_left(v128_t a, int bits) {
-    return bits < 32 ? wasm_i32x4_shl(a, (uint32_t)bits) : cubemmi_simd128_zero();
+    return wasm_i32x4_shl(a, (uint32_t)bits);
 }
 
 CUBEMMI_FOLDED v128_t cubemmi_simd128_shift_right(v128_t a, int bits) {
@@ -20139,6 +20522,7 @@ CUBEMMI_FOLDED void cubemmi_simd128_widen_fp8(cubemm_type type, v128_t words, v1
                 halves, wasm_v128_and(wasm_i16x8_add(halves, wasm_i32x4_splat(0x80)), wasm_i32x4_splat(0x4000)));
         }
         values[i] = cubemmi_simd128_from_f16(halves);
+        if (type == CUBEMM_E4M3) values[i] = wasm_f32x4_mul(values[i], wasm_f32x4_splat(256));
     }
 }
 
@@ -20220,8 +20604,7 @@ CUBEMMI_FOLDED void cubemmi_simd128_sum_halves(const int8_t *codes, int *sums) {
 
 typedef struct CUBEMMI_ISA(block) {
     const char *words;
-    int start;       /* the block's first byte in each line */
-    bool is_aligned; /* a constant: every block of the format starts a word */
+    int start; /* the block's first byte in each line; a constant, as is an unpacker's group */
     CUBEMMI_VECTOR unit, offset_unit;
 } CUBEMMI_BLOCK;
 
@@ -20244,18 +20627,17 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(beneath)(CUBEMMI_VECTOR low, CUBEMMI_VEC
 
 /* A field that lies within one word of each line, from bit `from` of byte `at`. */
 CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(field)(const CUBEMMI_BLOCK *block, int at, int from, int width) {
-    const unsigned byte = (unsigned)((block->is_aligned ? block->start & ~3 : block->start) + at);
+    const unsigned byte = (unsigned)(block->start + at);
     const CUBEMMI_VECTOR word = ((const CUBEMMI_VECTOR *)(const void *)block->words)[byte / 4];
     return CUBEMMI_ISA(masked)(CUBEMMI_ISA(shift_right)(word, (int)(byte % 4 * 8) + from), UINT32_MAX >> (32 - width));
 }
 
-/* Word `index` of the array at byte `at`, shifted down by `from` bits. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(word)(const CUBEMMI_BLOCK *block, int at, int index, int from) {
+/* Word `index` of the array at byte `at`. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(word)(const CUBEMMI_BLOCK *block, int at, int index) {
     const unsigned byte = (unsigned)(block->start + at);
     const CUBEMMI_VECTOR *const words = (const CUBEMMI_VECTOR *)(const void *)block->words + byte / 4 + index;
-    const int shift = (int)(byte % 4 * 8) + from;
-    if (block->is_aligned) return CUBEMMI_ISA(shift_right)(words[0], from);
-    return CUBEMMI_ISA(beneath)(CUBEMMI_ISA(shift_right)(words[0], shift), words[1], 32 - shift);
+    const int shift = (int)(byte % 4 * 8);
+    return shift ? CUBEMMI_ISA(beneath)(CUBEMMI_ISA(shift_right)(words[0], shift), words[1], 32 - shift) : words[0];
 }
 
 /* From each of 32 bytes, `width` bits become those of a code from bit `to` up. */
@@ -20263,9 +20645,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(plane)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *
                                      int to) {
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++) {
-        const CUBEMMI_VECTOR bits =
-            CUBEMMI_ISA(masked)(CUBEMMI_ISA(word)(block, at, i, from), 0x01010101 * ((1U << width) - 1));
-        codes->codes[i] = to ? CUBEMMI_ISA(beneath)(codes->codes[i], bits, to) : bits;
+        const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, i);
+        const CUBEMMI_VECTOR moved =
+            from < to ? CUBEMMI_ISA(shift_left)(word, to - from) : CUBEMMI_ISA(shift_right)(word, from - to);
+        const CUBEMMI_VECTOR bits = CUBEMMI_ISA(masked)(moved, 0x01010101 * ((1U << width) - 1) << to);
+        codes->codes[i] = to ? CUBEMMI_ISA(bit_or)(codes->codes[i], bits) : bits;
     }
 }
 
@@ -20273,7 +20657,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(plane)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *
 CUBEMMI_BODY void CUBEMMI_ISA(nibbles)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int at, int span) {
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < CUBEMMI_GROUP_WORDS / 2; i++) {
-        const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, i, 0);
+        const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, i);
         codes->codes[i + i / span * span] = CUBEMMI_ISA(masked)(word, 0x0F0F0F0F);
         codes->codes[i + i / span * span + span] = CUBEMMI_ISA(masked)(CUBEMMI_ISA(shift_right)(word, 4), 0x0F0F0F0F);
     }
@@ -20281,7 +20665,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(nibbles)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK
 
 /* Bit i of a word is the fifth of code i. The product copies each of four bits into a byte of its own. */
 CUBEMMI_BODY void CUBEMMI_ISA(fifth_bits)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int at) {
-    const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, 0, 0);
+    const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, 0);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++) {
         const CUBEMMI_VECTOR four = CUBEMMI_ISA(masked)(CUBEMMI_ISA(shift_right)(word, 4 * i), 15);
@@ -20296,7 +20680,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(in_order)(CUBEMMI_CODES *codes, const CUBEMMI_BLOC
     for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++) {
         const uint32_t byte = (uint32_t)(i * width / 2 % 4);
         CUBEMMI_VECTOR bits =
-            CUBEMMI_ISA(bit_xor)(CUBEMMI_ISA(word)(block, 0, i * width / 8, 0), CUBEMMI_ISA(constant)(flip));
+            CUBEMMI_ISA(bit_xor)(CUBEMMI_ISA(word)(block, 0, i * width / 8), CUBEMMI_ISA(constant)(flip));
         if (width < 8)
             bits = CUBEMMI_ISA(pick_bytes)(bits, width == 4 ? 0x80018000 + byte * 0x10001 : 0x80808000 + byte);
         if (width == 2) bits = CUBEMMI_ISA(beneath)(bits, bits, 12);
@@ -20371,7 +20755,7 @@ CUBEMMI_UNPACKER(q8_0) {
     (void)group;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++)
-        codes->codes[i] = CUBEMMI_ISA(bit_xor)(CUBEMMI_ISA(word)(block, 2, i, 0), CUBEMMI_ISA(constant)(0x80808080));
+        codes->codes[i] = CUBEMMI_ISA(bit_xor)(CUBEMMI_ISA(word)(block, 2, i), CUBEMMI_ISA(constant)(0x80808080));
 }
 
 CUBEMMI_UNPACKER(q4_0) {
@@ -20496,11 +20880,11 @@ CUBEMMI_UNPACKER(tq2_0) {
 /* Bringing one chunk of a panel of codes into a tile's scratch memory, with the scales that lie apart from it. */
 
 typedef struct CUBEMMI_ISA(chunk) {
-    CUBEMMI_VECTOR words[CUBEMMI_CHUNK_WORDS]; /* interleaved */
-    CUBEMMI_VECTOR codes[CUBEMMI_CHUNK_WORDS]; /* unpacked, for floats; before that, a copy of awkward lines */
-    CUBEMMI_VECTOR fields[CUBEMMI_CHUNK_HALVES];
+    CUBEMMI_VECTOR words[CUBEMMI_CHUNK_WORDS];   /* interleaved */
+    CUBEMMI_VECTOR codes[CUBEMMI_CHUNK_WORDS];   /* unpacked, for floats; before that, a copy of awkward lines */
+    CUBEMMI_VECTOR fields[CUBEMMI_BLOCK_WORDS];  /* scales on their way, or a block that is moved to start a word */
     CUBEMMI_VECTOR scales[CUBEMMI_CHUNK_HALVES]; /* those that lie apart, for each half of a group */
-    /* For each half, once it is unpacked, value = (code - zero) * factor + offset. */
+    /* For each half, once it is unpacked, value = (code - zero) * factor, or code * factor + offset. */
     CUBEMMI_VECTOR zeros[CUBEMMI_CHUNK_HALVES], factors[CUBEMMI_CHUNK_HALVES], offsets[CUBEMMI_CHUNK_HALVES];
 } CUBEMMI_SCRATCH;
 
@@ -20510,7 +20894,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(interleave_square)(const char *line, int64_t strid
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < CUBEMMI_LANES; i++, line = cubemmi_advance(line, stride)) {
         square[i] = CUBEMMI_ISA(load)(CUBEMM_I32, line, count);
-        if (ahead) cubemmi_prefetch_line((uintptr_t)line + (uintptr_t)ahead);
+        if (ahead) cubemmi_prefetch_far((uintptr_t)line + (uintptr_t)ahead);
     }
     CUBEMMI_ISA(transpose)(CUBEMM_I32, square);
     CUBEMMI_CPU_UNROLL
@@ -20607,7 +20991,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(load_chunk)(const cubemmi_til
     const char *const panel = args->rhs + col / CUBEMMI_LANES * args->rhs_tile_stride;
     pass->groups = depth / CUBEMMI_GROUP;
     pass->words = coded->in_panels ? panel + offset * CUBEMMI_LANES : (const char *)chunk->words;
-    pass->ahead = (uintptr_t)pass->words + (coded->in_panels ? CUBEMMI_CODE_PREFETCH_BYTES : 0);
+    pass->ahead = (uintptr_t)pass->words + (coded->in_panels ? pass->distance : 0);
     if (!coded->in_panels) {
         /* Memory is fastest when read in order, and whole lines of the next panel can be. */
         const bool is_dense = (uint64_t)(args->rhs_stride - pass->line_bytes) <= (uint64_t)pass->line_bytes / 8;
@@ -20638,6 +21022,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(begin_passes)(const cubemmi_t
     const cubemmi_coded_matrix *const weights = &args->coded->rhs->lines;
     memset(pass, 0, sizeof *pass);
     pass->type = weights->type;
+    pass->distance = CUBEMMI_CODE_PREFETCH_BYTES;
     pass->format = cubemmi_find_unpacker(weights->type);
     pass->chunk_bytes = (int)cubemmi_bytes_of_values(weights->type, CUBEMMI_PANEL_CHUNK);
     pass->line_bytes = args->depth / CUBEMMI_GROUP * pass->chunk_bytes / (CUBEMMI_CHUNK_HALVES / 2);
@@ -20760,41 +21145,72 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_group)(cubemmi_unpacking format, int parts, c
 
 typedef void CUBEMMI_ISA(unpacker)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int group);
 
-/* Unpacks a chunk. With `sums`, it multiplies each group by the rows; without, it leaves them all in scratch memory. */
+/* For the tiles of floats. A format with an f16 unit keeps signed codes, which are then converted from the top of a
+ * word: its factors are never so small as to mind that. Adding 128 less the bias carries into no other byte. */
+CUBEMMI_BODY void CUBEMMI_ISA(keep_group)(cubemmi_unpacking format, const CUBEMMI_CODES *codes, int group,
+                                          CUBEMMI_SCRATCH *chunk) {
+    const int halves = format.is_scaled_apart || format.has_halves;
+    const bool is_signed = format.unit >= 0 && format.bias;
+    const CUBEMMI_VECTOR weight = CUBEMMI_ISA(splat)(format.unit >= 0 ? 1.0F / (1 << 24) : 1);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++)
+        chunk->codes[group * CUBEMMI_GROUP_WORDS + i] =
+            !is_signed ? codes->codes[i]
+                       : CUBEMMI_CALL(bit_xor, CUBEMMI_ISA(plus)(codes->codes[i], (128 - format.bias) * 0x01010101),
+                                      CUBEMMI_ISA(constant)(0x80808080));
+    chunk->factors[2 * group] = CUBEMMI_ISA(multiply)(codes->scales[0], weight);
+    chunk->factors[2 * group + 1] = CUBEMMI_ISA(multiply)(codes->scales[halves], weight);
+    if (format.offset_unit < 0) return;
+    chunk->offsets[2 * group] = codes->offsets[0];
+    chunk->offsets[2 * group + 1] = codes->offsets[halves];
+}
+
+/* Unpacks a chunk. With `sums`, it multiplies each group by the rows; without, it leaves them all in scratch memory.
+ *
+ * Places within words are constants: small blocks come as many at a time as fill whole words, and a large one that
+ * starts within a word is moved first. */
 CUBEMMI_BODY void CUBEMMI_ISA(pass_groups)(cubemmi_unpacking format, CUBEMMI_ISA(unpacker) * unpack,
                                            const cubemmi_code_pass *given, CUBEMMI_SCRATCH *chunk,
                                            CUBEMMI_VECTOR *sums) {
     const cubemmi_code_pass pass = *given; /* which the stores cannot be taken to change */
+    const int blocks = format.groups > 1 || format.bytes % 4 == 0 ? 1 : format.bytes % 2 ? 4 : 2;
     const int panel_bytes = format.bytes * CUBEMMI_LANES / format.groups;
-    CUBEMMI_BLOCK block = {pass.words, 0, format.bytes % 4 == 0, CUBEMMI_ISA(constant)(0), CUBEMMI_ISA(constant)(0)};
-    for (int first = 0; first < pass.groups; first += format.groups, block.start += format.bytes) {
-        if (format.unit >= 0) block.unit = CUBEMMI_ISA(from_f16)(CUBEMMI_ISA(field)(&block, format.unit, 0, 16));
-        if (format.offset_unit >= 0)
-            block.offset_unit = CUBEMMI_ISA(from_f16)(CUBEMMI_ISA(field)(&block, format.offset_unit, 0, 16));
-        for (int group = first; group < first + format.groups; group++) {
-            const int at = 2 * group, halves = format.is_scaled_apart || format.has_halves;
+    CUBEMMI_BLOCK block = {NULL, 0, CUBEMMI_ISA(constant)(0), CUBEMMI_ISA(constant)(0)};
+    for (int first = 0, start = 0; first < pass.groups;
+         first += blocks * format.groups, start += blocks * format.bytes) {
+        block.words = pass.words + (unsigned)start / 4 * sizeof *sums;
+        if (blocks * format.bytes % 4 && start % 4) {
+            block.start = 2;
+            for (int i = 0; i < (format.bytes + 3) / 4; i++) chunk->fields[i] = CUBEMMI_ISA(word)(&block, 0, i);
+            block.words = (const char *)chunk->fields;
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < blocks * format.groups; i++) {
+            const int group = first + i;
             CUBEMMI_CODES codes;
-            codes.scales[0] = format.is_scaled_apart ? chunk->scales[at] : block.unit;
-            codes.scales[1] = format.is_scaled_apart ? chunk->scales[at + 1] : block.unit;
+            if (blocks > 1 && group >= pass.groups) return;
+            block.start = i / format.groups * format.bytes;
+            if (i % format.groups == 0 && format.unit >= 0)
+                block.unit = CUBEMMI_ISA(from_f16)(CUBEMMI_ISA(field)(&block, format.unit, 0, 16));
+            if (i % format.groups == 0 && format.offset_unit >= 0)
+                block.offset_unit = CUBEMMI_ISA(from_f16)(CUBEMMI_ISA(field)(&block, format.offset_unit, 0, 16));
+            codes.scales[0] = format.is_scaled_apart ? chunk->scales[2 * group] : block.unit;
+            codes.scales[1] = format.is_scaled_apart ? chunk->scales[2 * group + 1] : block.unit;
             codes.offsets[0] = codes.offsets[1] = block.offset_unit;
-            unpack(&codes, &block, group - first);
-            if (!sums) {
-                CUBEMMI_CPU_UNROLL
-                for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++)
-                    chunk->codes[group * CUBEMMI_GROUP_WORDS + i] = codes.codes[i];
-                chunk->factors[at] = codes.scales[0];
-                chunk->factors[at + 1] = codes.scales[halves];
-                if (format.offset_unit < 0) continue;
-                chunk->offsets[at] = codes.offsets[0];
-                chunk->offsets[at + 1] = codes.offsets[halves];
+            unpack(&codes, &block, i % format.groups);
+            if (CUBEMMI_RARELY(!sums)) {
+                CUBEMMI_ISA(keep_group)(format, &codes, group, chunk);
                 continue;
             }
             if (format.is_scaled_apart && !format.bias) {
-                codes.offsets[0] = CUBEMMI_ISA(multiply)(CUBEMMI_ISA(negated)(chunk->zeros[at]), codes.scales[0]);
-                codes.offsets[1] = CUBEMMI_ISA(multiply)(CUBEMMI_ISA(negated)(chunk->zeros[at + 1]), codes.scales[1]);
+                codes.offsets[0] =
+                    CUBEMMI_ISA(multiply)(CUBEMMI_ISA(negated)(chunk->zeros[2 * group]), codes.scales[0]);
+                codes.offsets[1] =
+                    CUBEMMI_ISA(multiply)(CUBEMMI_ISA(negated)(chunk->zeros[2 * group + 1]), codes.scales[1]);
             }
-            cubemmi_prefetch_lines(pass.ahead + (uintptr_t)(group * panel_bytes), CUBEMMI_CACHE_LINE_BYTES,
-                                   (panel_bytes + CUBEMMI_CACHE_LINE_BYTES - 1) / CUBEMMI_CACHE_LINE_BYTES);
+            CUBEMMI_CPU_UNROLL
+            for (int at = 0; at < panel_bytes; at += CUBEMMI_CACHE_LINE_BYTES)
+                cubemmi_prefetch_far(pass.ahead + (uintptr_t)(group * panel_bytes + at));
             if (format.has_halves || (format.is_scaled_apart && pass.has_halves))
                 CUBEMMI_ISA(pass_group)(format, 2, &codes, &pass, group, sums);
             else
@@ -20821,32 +21237,34 @@ CUBEMMI_OUTLINED void CUBEMMI_ISA(pass)(const cubemmi_code_pass *pass, CUBEMMI_S
 }
 
 /* The values of one word of each line of an unpacked chunk. */
-CUBEMMI_BODY void CUBEMMI_ISA(widen_word)(cubemm_type type, const CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR word, int half,
-                                          CUBEMMI_VECTOR *values) {
-    if (cubemmi_is_fp8(type)) {
-        CUBEMMI_ISA(widen_fp8)(type, word, values);
+CUBEMMI_BODY void CUBEMMI_ISA(widen_word)(cubemmi_widening widening, const CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR word,
+                                          int half, CUBEMMI_VECTOR *values) {
+    if (widening == CUBEMMI_WIDEN_SIGNED) {
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < 4; i++) {
-            if (type == CUBEMM_E4M3) values[i] = CUBEMMI_ISA(multiply)(values[i], CUBEMMI_ISA(splat)(256));
-            values[i] = CUBEMMI_ISA(multiply)(values[i], chunk->scales[half]);
+        for (uint32_t i = 0; i < 4; i++)
+            values[i] = CUBEMMI_CALL(multiply_add, CUBEMM_F32,
+                                     CUBEMMI_ISA(to_floats)(CUBEMMI_ISA(pick_bytes)(word, 0x808080 + (i << 24))),
+                                     chunk->factors[half], chunk->offsets[half]);
+    } else if (widening != CUBEMMI_WIDEN_UNSIGNED) {
+        CUBEMMI_ISA(widen_fp8)(widening == CUBEMMI_WIDEN_E4M3 ? CUBEMM_E4M3 : CUBEMM_E5M2, word, values);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) values[i] = CUBEMMI_ISA(multiply)(values[i], chunk->scales[half]);
+    } else {
+        CUBEMMI_CPU_UNROLL
+        for (uint32_t i = 0; i < 4; i++) {
+            const CUBEMMI_VECTOR codes = CUBEMMI_ISA(to_floats)(CUBEMMI_ISA(pick_bytes)(word, 0x80808000 + i));
+            values[i] = CUBEMMI_ISA(multiply)(CUBEMMI_ISA(subtract)(codes, chunk->zeros[half]), chunk->factors[half]);
         }
-        return;
-    }
-    CUBEMMI_CPU_UNROLL
-    for (uint32_t i = 0; i < 4; i++) {
-        const CUBEMMI_VECTOR codes = CUBEMMI_ISA(to_floats)(CUBEMMI_ISA(pick_bytes)(word, 0x80808000 + i));
-        values[i] = CUBEMMI_CALL(multiply_add, CUBEMM_F32, CUBEMMI_ISA(subtract)(codes, chunk->zeros[half]),
-                                 chunk->factors[half], chunk->offsets[half]);
     }
 }
 
 /* Multiplies an unpacked chunk by up to `rows` rows of floats. Few rows have several sums each, to hide their latency.
  * With no rows it stores the values, for which `sums` has rows that are `lhs_stride` apart. */
-CUBEMMI_BODY void CUBEMMI_ISA(pass_floats)(int rows, const cubemmi_code_pass *given, const CUBEMMI_SCRATCH *chunk,
-                                           CUBEMMI_VECTOR *sums) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_floats)(cubemmi_widening widening, int rows, const cubemmi_code_pass *given,
+                                           const CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR *sums) {
     const cubemmi_code_pass pass = *given;
     const CUBEMMI_VECTOR *const words =
-        pass.format.bias < 0 ? (const CUBEMMI_VECTOR *)(const void *)pass.words : chunk->codes;
+        widening >= CUBEMMI_WIDEN_E4M3 ? (const CUBEMMI_VECTOR *)(const void *)pass.words : chunk->codes;
     const int ways = rows > 4 ? 1 : rows > 2 ? 2 : 4;
     const uintptr_t step = (uintptr_t)pass.chunk_bytes * CUBEMMI_LANES / (CUBEMMI_PANEL_CHUNK / 4);
     const char *lhs[CUBEMMI_CODE_TILE_ROWS];
@@ -20857,8 +21275,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_floats)(int rows, const cubemmi_code_pass *gi
         held[i] = CUBEMMI_ISA(idle_from)(CUBEMM_F32, CUBEMMI_ISA(constant)(0), pass.lines);
     }
     for (int word = 0; word < pass.groups * CUBEMMI_GROUP_WORDS; word++) {
-        cubemmi_prefetch_line(pass.ahead + (uintptr_t)word * step);
-        CUBEMMI_ISA(widen_word)(pass.type, chunk, words[word], word >> 2, values);
+        cubemmi_prefetch_far(pass.ahead + (uintptr_t)word * step);
+        if (widening == CUBEMMI_WIDEN_SIGNED)
+            cubemmi_prefetch_far(pass.ahead + (uintptr_t)word * step + step / 2); /* Q8_0's exceeds a line */
+        CUBEMMI_ISA(widen_word)(widening, chunk, words[word], word >> 2, values);
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < 4 * rows; i++) {
             CUBEMMI_VECTOR *const sum = &held[i % rows * ways + i / rows % ways];
@@ -20877,20 +21297,32 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_floats)(int rows, const cubemmi_code_pass *gi
 }
 
 /* All of the pass's rows of floats, or none, by its chunk. */
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_floats)(cubemmi_code_pass pass, CUBEMMI_SCRATCH *chunk,
-                                                                    CUBEMMI_VECTOR *sums) {
-    if (pass.format.bias >= 0) CUBEMMI_ISA(pass)(&pass, chunk, NULL);
-    if (!pass.rows) CUBEMMI_ISA(pass_floats)(0, &pass, chunk, sums);
+CUBEMMI_BODY void CUBEMMI_ISA(pass_all_floats)(cubemmi_widening widening, cubemmi_code_pass pass,
+                                               const CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR *sums) {
+    if (!pass.rows) CUBEMMI_ISA(pass_floats)(widening, 0, &pass, chunk, sums);
     for (; pass.rows > 4; pass.rows -= CUBEMMI_CODE_TILE_ROWS, sums += CUBEMMI_CODE_TILE_ROWS) {
-        CUBEMMI_ISA(pass_floats)(CUBEMMI_CODE_TILE_ROWS, &pass, chunk, sums);
+        CUBEMMI_ISA(pass_floats)(widening, CUBEMMI_CODE_TILE_ROWS, &pass, chunk, sums);
         pass.lhs = cubemmi_advance(pass.lhs, CUBEMMI_CODE_TILE_ROWS * pass.lhs_stride);
     }
     if (pass.rows > 2)
-        CUBEMMI_ISA(pass_floats)(4, &pass, chunk, sums);
+        CUBEMMI_ISA(pass_floats)(widening, 4, &pass, chunk, sums);
     else if (pass.rows == 2)
-        CUBEMMI_ISA(pass_floats)(2, &pass, chunk, sums);
+        CUBEMMI_ISA(pass_floats)(widening, 2, &pass, chunk, sums);
     else if (pass.rows == 1)
-        CUBEMMI_ISA(pass_floats)(1, &pass, chunk, sums);
+        CUBEMMI_ISA(pass_floats)(widening, 1, &pass, chunk, sums);
+}
+
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_floats)(const cubemmi_code_pass *pass,
+                                                                    CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR *sums) {
+    if (pass->format.bias >= 0) CUBEMMI_ISA(pass)(pass, chunk, NULL);
+    if (pass->format.has_unit)
+        CUBEMMI_ISA(pass_all_floats)(CUBEMMI_WIDEN_SIGNED, *pass, chunk, sums);
+    else if (pass->format.bias >= 0)
+        CUBEMMI_ISA(pass_all_floats)(CUBEMMI_WIDEN_UNSIGNED, *pass, chunk, sums);
+    else if (pass->type == CUBEMM_E4M3)
+        CUBEMMI_ISA(pass_all_floats)(CUBEMMI_WIDEN_E4M3, *pass, chunk, sums);
+    else
+        CUBEMMI_ISA(pass_all_floats)(CUBEMMI_WIDEN_E5M2, *pass, chunk, sums);
 }
 
 /* A bit for each lane that is not finite. */
@@ -20911,7 +21343,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(mend)(const cubemmi_tile_args
     for (int k = 0; k < args->depth; k += CUBEMMI_PANEL_CHUNK) {
         CUBEMMI_ISA(load_chunk)(args, col, k, &pass);
         cubemmi_decode_source(coded->lhs, coded->row + row, coded->k + k, pass.groups * CUBEMMI_GROUP, values);
-        CUBEMMI_ISA(multiply_floats)(pass, (CUBEMMI_SCRATCH *)(void *)args->scratch, &mended);
+        CUBEMMI_ISA(multiply_floats)(&pass, (CUBEMMI_SCRATCH *)(void *)args->scratch, &mended);
     }
     for (int i = 0; i < CUBEMMI_LANES; i++)
         if (lanes >> i & 1) memcpy((char *)sum + 4 * i, (const char *)&mended + 4 * i, 4);
@@ -20924,6 +21356,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_panels)(const cubemm
     cubemmi_code_pass pass;
     CUBEMMI_ISA(begin_passes)(args, &pass);
     pass.has_dot = has_dot;
+    if (in_bytes && cubemmi_block_values(pass.type) < CUBEMMI_CHUNK) pass.distance = CUBEMMI_ORDERLY_PREFETCH_BYTES;
     pass.rows = args->rows;
     pass.lhs_stride = args->lhs_stride;
     for (int col = 0; col < args->cols; col += CUBEMMI_LANES) {
@@ -20936,7 +21369,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_panels)(const cubemm
             if (in_bytes)
                 CUBEMMI_ISA(pass)(&pass, chunk, sums);
             else
-                CUBEMMI_ISA(multiply_floats)(pass, chunk, sums);
+                CUBEMMI_ISA(multiply_floats)(&pass, chunk, sums);
         }
         for (int row = 0; in_bytes && row < args->rows; row++)
             if (CUBEMMI_ISA(find_unfinite)(sums[row]) & ((1U << pass.lines) - 1))
@@ -20962,7 +21395,7 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(decode_panels)(con
         char *const target = panels->words + col / panels->cols * panels->stride + col % panels->cols * 4;
         for (int k = 0; k < args->depth; k += CUBEMMI_PANEL_CHUNK) {
             CUBEMMI_ISA(load_chunk)(args, col, k, &pass);
-            CUBEMMI_CALL(multiply_floats, pass, (CUBEMMI_SCRATCH *)(void *)args->scratch,
+            CUBEMMI_CALL(multiply_floats, &pass, (CUBEMMI_SCRATCH *)(void *)args->scratch,
                          (CUBEMMI_VECTOR *)(void *)(target + k * panels->width));
         }
     }
@@ -21200,9 +21633,9 @@ typedef enum cubemmi_cpu_loader {
     X(avx512_vnni, AVX512_VNNI, register,  I8,   I8,   6, 64,  4) \
     X(avx512_vnni, AVX512_VNNI, register,  U8,   U8,   6, 64,  4) \
     X(avx512_bf16, AVX512_BF16, register,  BF16, BF16, 6, 64,  2) \
-    CUBEMMI_WHEN(CUBEMMI_HAS_QUANTIZED, \
     X(avx512,      AVX512,      plane_vec, F16,  F32,  4,  4, 16) \
     X(avx512,      AVX512,      plane_vec, BF16, F32,  4,  4, 16) \
+    CUBEMMI_WHEN(CUBEMMI_HAS_QUANTIZED, \
     X(avx512,      AVX512,      codes,     F32,  F32,  8, 16, 32) \
     X(avx512_vnni, AVX512_VNNI, codes,     I8,   F32,  8, 16, 32))
 
@@ -21348,6 +21781,8 @@ typedef enum cubemmi_cpu_loader {
     CUBEMMI_AVX512_WORD_KERNELS(X, "f64", F64, 32,  8) \
     CUBEMMI_AVX512_FLOAT_KERNELS(X, "f16",  F16,  F32, 64, 16) \
     CUBEMMI_AVX512_FLOAT_KERNELS(X, "bf16", BF16, F32, 64, 16) \
+    CUBEMMI_DOT_KERNEL(X, "f16",  F16,  F16,  avx512, AVX512, F32, 4, 4, 16) \
+    CUBEMMI_DOT_KERNEL(X, "bf16", BF16, BF16, avx512, AVX512, F32, 4, 4, 16) \
     CUBEMMI_PACKING_KERNELS(X, "bf16", BF16, BF16, avx512_bf16, AVX512_BF16, BF16, BF16, 64, 2, 2) \
     CUBEMMI_PACKING_KERNELS(X, "i16",  I16,  I16,  avx512,      AVX512,      I16,  I16,  64, 2, 2) \
     CUBEMMI_FOR_BYTES(CUBEMMI_AVX512_BYTE_KERNELS, X) \
@@ -21899,7 +22334,7 @@ typedef struct cubemmi_cpu_global_config {
     cubemmi_stage lhs, rhs, out, bias, tile; /* the last is for tiles and decoders to use as they like */
     int64_t scratch_bytes;
     int tail_cols;
-    bool prefetches_lhs, prefetches_rhs, prefetches_out;
+    bool rhs_is_far, prefetches_lhs, prefetches_rhs, prefetches_out;
     cubemmi_coefficients first, later; /* for the first block of K, and for those that add to it */
 } cubemmi_cpu_global_config;
 
@@ -22009,6 +22444,9 @@ static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, const
     global->panel_width = cubemmi_panel_width(kernel, global->n);
     global->rhs = cubemmi_stage_rhs(global, problem);
     global->lhs = cubemmi_stage_for(global->k && !reads_lhs ? block.m : 0, depth_bytes);
+    global->rhs_is_far =
+        kernel->kind == CUBEMMI_KIND_dot &&
+        (double)global->n * (double)global->k * cubemmi_element_size(problem->rhs.type) > 2 * (double)lookahead_bytes;
     /* Only the larger operand is worth prefetching, and only a block that will still be in the cache at its turn. */
     global->prefetches_rhs = packs_rhs && global->m <= global->n && block.n * depth_bytes <= lookahead_bytes;
     global->prefetches_lhs = !global->prefetches_rhs && global->m * global->k * size > lookahead_bytes &&
@@ -22258,6 +22696,11 @@ static inline cubemmi_copy_args cubemmi_plan_copy(const cubemmi_isa *set, cubemm
     args.length = args.transposes ? rows : cols;
     args.line_stride = args.transposes ? block.col_stride : block.row_stride;
     args.element_stride = args.transposes ? block.row_stride : block.col_stride;
+    if (size < 4 && !converts && !args.across_k && args.element_stride == size && args.length * size % 4 == 0) {
+        args.type = args.staged = CUBEMM_I32; /* whole words, whose edges are quicker */
+        args.length = args.length * size / 4;
+        args.element_stride = 4;
+    }
     args.words = words;
     args.row_stride = row_stride;
     args.panel_vectors = 1;
@@ -22873,6 +23316,26 @@ static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm
 #include <stdlib.h>
 #define CUBEMM_MALLOC(size, context) malloc(size)
 #define CUBEMM_FREE(pointer, context) free(pointer)
+#define CUBEMMI_OWNS_ALLOCATOR
+#endif
+
+#if defined(CUBEMMI_OWNS_ALLOCATOR) && defined(__linux__) && CUBEMMI_GNU
+/* <sys/mman.h> hides this from strict C. */
+CUBEMMI_BEGIN_C
+extern int cubemmi_advise(void *start, size_t size, int advice) __asm__("madvise");
+CUBEMMI_END_C
+
+/* For memory that is not yet touched, and will be read from end to end many times. */
+static void cubemmi_ask_for_huge_pages(void *memory, int64_t bytes) {
+    const uintptr_t page = 2 << 20, first = ((uintptr_t)memory + page - 1) / page * page,
+                    end = ((uintptr_t)memory + (uintptr_t)bytes) / page * page;
+    const int huge_pages = 14;
+    if (first < end) (void)cubemmi_advise((void *)first, end - first, huge_pages);
+}
+#else
+static void cubemmi_ask_for_huge_pages(void *memory, int64_t bytes) {
+    (void)memory, (void)bytes;
+}
 #endif
 
 /* After NULL, the error says what the memory was for. */
@@ -23037,6 +23500,7 @@ static cubemm_packed *cubemmi_allocate_packed(const cubemmi_packing *packing, in
     cubemm_packed *const made = (cubemm_packed *)cubemmi_allocate(
         end + (int64_t)sizeof *made + CUBEMMI_CACHE_LINE_BYTES, "a packed rhs", options);
     if (!made) return NULL;
+    cubemmi_ask_for_huge_pages(made, end);
     made->format = CUBEMMI_PACKED_FORMAT;
     made->destroy = cubemmi_destroy_packed;
     made->packing = *packing;
@@ -24725,6 +25189,7 @@ static void cubemmi_compute_span(cubemmi_worker *worker, cubemmi_interval rows, 
     const cubemmi_interval depth = worker->shared.depth;
     cubemmi_tile_args args = CUBEMM_ZERO;
     args.rhs_flipped = cubemmi_flips_rhs(global->kernel);
+    args.rhs_is_far = global->rhs_is_far;
     args.prefetches_out = global->prefetches_out;
     args.ahead = &worker->ahead;
     args.scratch = worker->scratch + global->tile.offset;
@@ -24913,7 +25378,7 @@ CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_args *args, const cubemmi_c
     tile->rhs_stride = (kernel->kind == CUBEMMI_KIND_dot || (args->is_square && across != 1) ? across : down) * size;
     tile->rhs_tile_stride = kernel->kernel.blueprint.tiling.tile.n * across * size;
     tile->rhs_prefetch = CUBEMMI_PREFETCHED_ROWS * tile->rhs_stride;
-    tile->rhs_flipped = tile->prefetches_out = false;
+    tile->rhs_flipped = tile->rhs_is_far = tile->prefetches_out = false;
     tile->epilogue.out_stride = problem->out.row_stride * size;
     tile->epilogue.bias_stride = problem->bias.row_stride * size;
     tile->epilogue.coefficients = &args->coefficients;
@@ -25150,7 +25615,7 @@ static void cubemmi_do_tasks(const cubemmi_call *call, int index) {
 /* A thread's floating-point state: how it rounds, flushes and traps, and which exceptions it has raised. Where we know
  * the registers we use them, since <fenv.h> saves far more and would show in a small call on a pool. */
 
-#if CUBEMMI_HAS_AVX2 && CUBEMMI_GNU
+#if CUBEMMI_HAS_AVX2
 typedef struct cubemmi_float_state {
     uint32_t sse;
     uint16_t x87; /* which only a custom activation can use */
@@ -25159,11 +25624,19 @@ typedef struct cubemmi_float_state {
 enum { CUBEMMI_SSE_EXCEPTIONS = 0x3F };
 
 static inline void cubemmi_get_float_state(cubemmi_float_state *state) {
+#if CUBEMMI_MSVC /* which never uses the x87 */
+    state->sse = _mm_getcsr();
+#else
     __asm__ volatile("stmxcsr %0; fnstcw %1" : "=m"(state->sse), "=m"(state->x87) : : "memory");
+#endif
 }
 
 static inline void cubemmi_set_float_state(const cubemmi_float_state *state) {
+#if CUBEMMI_MSVC
+    _mm_setcsr(state->sse);
+#else
     __asm__ volatile("ldmxcsr %0; fldcw %1" : : "m"(state->sse), "m"(state->x87) : "memory");
+#endif
 }
 
 static inline int32_t cubemmi_raised_exceptions(void) {
@@ -26598,6 +27071,7 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_CPU_INDEX
 #undef CUBEMMI_CPU_KEY
 #undef CUBEMMI_CPU_CASE
+#undef CUBEMMI_OWNS_ALLOCATOR
 #undef cubemmi_fill_signals
 #undef cubemmi_drop_signal
 #undef cubemmi_mask_signals

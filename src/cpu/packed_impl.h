@@ -146,6 +146,7 @@ static cubemm_packed *cubemmi_allocate_packed(const cubemmi_packing *packing, in
     cubemm_packed *const made = (cubemm_packed *)cubemmi_allocate(
         end + (int64_t)sizeof *made + CUBEMMI_CACHE_LINE_BYTES, "a packed rhs", options);
     if (!made) return NULL;
+    cubemmi_ask_for_huge_pages(made, end);
     made->format = CUBEMMI_PACKED_FORMAT;
     made->destroy = cubemmi_destroy_packed;
     made->packing = *packing;

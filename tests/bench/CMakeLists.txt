@@ -21,6 +21,9 @@ endif()
 add_executable(bench-quantised common.c quantised/ggml.c quantised/main.c quantised/race.c quantised/weights.c)
 target_link_libraries(bench-quantised PRIVATE cubemm_cpu m ${CMAKE_DL_LIBS})
 
+add_executable(bench-loop loop.c)
+target_link_libraries(bench-loop PRIVATE cubemm_cpu)
+
 add_library(bench_model OBJECT refit/model.c)
 target_link_libraries(bench_model PUBLIC cubemm_cpu m)
 add_executable(refit common.c shape.c work.c refit/csv.c refit/fit.c refit/main.c refit/table.c)

@@ -67,6 +67,30 @@ static __m512i emulated_signed_shift(__m512i vector, int bits) {
     return _mm512_loadu_si512(words);
 }
 
+/* Each two bits of the pattern pick one of four pieces of this size: two from a, and then two from b. */
+static __attribute__((noinline)) __m512 emulated_shuffle(__m512 a, __m512 b, int pattern, int size) {
+    __m512 result;
+    for (int i = 0; i < 64 / size; i++)
+        memcpy((char *)&result + i * size,
+               (char *)(i % 4 < 2 ? &a : &b) + (i / 4 * 4 + (pattern >> i % 4 * 2 & 3)) * size, size);
+    return result;
+}
+
+static __attribute__((noinline)) __m512i emulated_look_up(__m512i otherwise, uint64_t mask, __m512i table,
+                                                          __m512i indices) {
+    for (int i = 0; i < 64; i++)
+        if (mask >> i & 1) ((char *)&otherwise)[i] = ((char *)&table)[i / 16 * 16 + ((char *)&indices)[i] % 16];
+    return otherwise;
+}
+
+#undef _mm512_maskz_shuffle_ps
+#undef _mm512_maskz_shuffle_f32x4
+#undef _mm512_mask_shuffle_epi8
+#undef _mm512_maskz_shuffle_epi8
+#define _mm512_maskz_shuffle_ps(mask, a, b, pattern) emulated_shuffle(a, b, pattern, 4)
+#define _mm512_maskz_shuffle_f32x4(mask, a, b, pattern) emulated_shuffle(a, b, pattern, 16)
+#define _mm512_mask_shuffle_epi8 emulated_look_up
+#define _mm512_maskz_shuffle_epi8(mask, table, indices) emulated_look_up(_mm512_setzero_si512(), mask, table, indices)
 #undef _mm512_maskz_loadu_epi8
 #undef _mm512_maskz_srai_epi32
 #undef _mm512_maskz_srli_epi32
@@ -76,13 +100,9 @@ static __m512i emulated_signed_shift(__m512i vector, int bits) {
 #undef _mm512_maskz_cvtph_ps
 #undef _mm512_maskz_cvtepu16_epi32
 #undef _mm512_maskz_cvtepi32_epi16
-#undef _mm512_maskz_sllv_epi32
-#undef _mm512_maskz_srlv_epi32
 #define _mm512_maskz_cvtph_ps(mask, halves) emulated_halves(halves)
 #define _mm512_maskz_cvtepu16_epi32(mask, halves) emulated_widening(halves)
 #define _mm512_maskz_cvtepi32_epi16(mask, words) emulated_narrowing(words)
-#define _mm512_maskz_sllv_epi32(mask, words, bits) _mm512_sllv_epi32(words, bits)
-#define _mm512_maskz_srlv_epi32(mask, words, bits) _mm512_srlv_epi32(words, bits)
 #undef _mm512_extractf32x8_ps
 #undef _mm512_maskz_cvtepi32_ps
 #define _mm512_extractf32x8_ps emulated_half

@@ -36,7 +36,7 @@ typedef struct cubemmi_cpu_global_config {
     cubemmi_stage lhs, rhs, out, bias, tile; /* the last is for tiles and decoders to use as they like */
     int64_t scratch_bytes;
     int tail_cols;
-    bool prefetches_lhs, prefetches_rhs, prefetches_out;
+    bool rhs_is_far, prefetches_lhs, prefetches_rhs, prefetches_out;
     cubemmi_coefficients first, later; /* for the first block of K, and for those that add to it */
 } cubemmi_cpu_global_config;
 
@@ -146,6 +146,9 @@ static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, const
     global->panel_width = cubemmi_panel_width(kernel, global->n);
     global->rhs = cubemmi_stage_rhs(global, problem);
     global->lhs = cubemmi_stage_for(global->k && !reads_lhs ? block.m : 0, depth_bytes);
+    global->rhs_is_far =
+        kernel->kind == CUBEMMI_KIND_dot &&
+        (double)global->n * (double)global->k * cubemmi_element_size(problem->rhs.type) > 2 * (double)lookahead_bytes;
     /* Only the larger operand is worth prefetching, and only a block that will still be in the cache at its turn. */
     global->prefetches_rhs = packs_rhs && global->m <= global->n && block.n * depth_bytes <= lookahead_bytes;
     global->prefetches_lhs = !global->prefetches_rhs && global->m * global->k * size > lookahead_bytes &&

@@ -36,6 +36,7 @@ static void cubemmi_compute_span(cubemmi_worker *worker, cubemmi_interval rows, 
     const cubemmi_interval depth = worker->shared.depth;
     cubemmi_tile_args args = CUBEMM_ZERO;
     args.rhs_flipped = cubemmi_flips_rhs(global->kernel);
+    args.rhs_is_far = global->rhs_is_far;
     args.prefetches_out = global->prefetches_out;
     args.ahead = &worker->ahead;
     args.scratch = worker->scratch + global->tile.offset;

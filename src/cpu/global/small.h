@@ -38,7 +38,7 @@ CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_args *args, const cubemmi_c
     tile->rhs_stride = (kernel->kind == CUBEMMI_KIND_dot || (args->is_square && across != 1) ? across : down) * size;
     tile->rhs_tile_stride = kernel->kernel.blueprint.tiling.tile.n * across * size;
     tile->rhs_prefetch = CUBEMMI_PREFETCHED_ROWS * tile->rhs_stride;
-    tile->rhs_flipped = tile->prefetches_out = false;
+    tile->rhs_flipped = tile->rhs_is_far = tile->prefetches_out = false;
     tile->epilogue.out_stride = problem->out.row_stride * size;
     tile->epilogue.bias_stride = problem->bias.row_stride * size;
     tile->epilogue.coefficients = &args->coefficients;

@@ -12,14 +12,12 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_constant(uint32_t word) {
     return _mm256_castsi256_ps(_mm256_set1_epi32((int)word));
 }
 
-/* A shift by 32 gives 0. */
 CUBEMMI_AVX2 __m256 cubemmi_avx2_shift_left(__m256 a, int bits) {
-    return CUBEMMI_AVX2_WORDS(sllv_epi32, a, _mm256_set1_epi32(bits));
+    return CUBEMMI_AVX2_WORDS(slli_epi32, a, bits);
 }
 
 CUBEMMI_AVX2 __m256 cubemmi_avx2_shift_right(__m256 a, int bits) {
-    if (CUBEMMI_IS_CONSTANT(bits)) return CUBEMMI_AVX2_WORDS(srli_epi32, a, bits);
-    return CUBEMMI_AVX2_WORDS(srlv_epi32, a, _mm256_set1_epi32(bits));
+    return CUBEMMI_AVX2_WORDS(srli_epi32, a, bits);
 }
 
 CUBEMMI_AVX2 __m256 cubemmi_avx2_bit_and(__m256 a, __m256 b) {
@@ -83,6 +81,9 @@ CUBEMMI_AVX2 void cubemmi_avx2_widen_fp8(cubemm_type type, __m256 words, __m256 
         values[i] = _mm256_cvtph_ps(_mm256_castsi256_si128(halves));
         values[i + 1] = _mm256_cvtph_ps(_mm256_extracti128_si256(halves, 1));
     }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++)
+        if (type == CUBEMM_E4M3) values[i] = _mm256_mul_ps(values[i], _mm256_set1_ps(256));
 }
 
 /* Adds to `sum` the products of `steps` words of unsigned codes and the signed bytes that follow one another from

@@ -11,13 +11,11 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_constant(uint32_t word) {
 }
 
 CUBEMMI_FOLDED uint32x4_t cubemmi_neon_shift_left(uint32x4_t a, int bits) {
-    if (CUBEMMI_IS_CONSTANT(bits) && bits < 32) return a << bits;
-    return vshlq_u32(a, vdupq_n_s32(bits));
+    return a << bits;
 }
 
 CUBEMMI_FOLDED uint32x4_t cubemmi_neon_shift_right(uint32x4_t a, int bits) {
-    if (CUBEMMI_IS_CONSTANT(bits) && bits < 32) return a >> bits;
-    return vshlq_u32(a, vdupq_n_s32(-bits));
+    return a >> bits;
 }
 
 CUBEMMI_FOLDED uint32x4_t cubemmi_neon_bit_and(uint32x4_t a, uint32x4_t b) {
@@ -71,6 +69,9 @@ CUBEMMI_FOLDED void cubemmi_neon_widen_fp8(cubemm_type type, uint32x4_t words, u
         values[i] = (uint32x4_t)vcvt_f32_f16(vreinterpret_f16_u16(vget_low_u16(halves)));
         values[i + 1] = (uint32x4_t)vcvt_high_f32_f16(vreinterpretq_f16_u16(halves));
     }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++)
+        if (type == CUBEMM_E4M3) values[i] = cubemmi_neon_multiply(values[i], cubemmi_neon_splat(256));
 }
 
 /* The instruction takes signed codes. Those above 7 bits lose 128, which is either their bias or else added back. */

@@ -9,9 +9,8 @@ CUBEMMI_FOLDED v128_t cubemmi_simd128_constant(uint32_t word) {
     return wasm_u32x4_splat(word);
 }
 
-/* The instruction takes 32 for 0. */
 CUBEMMI_FOLDED v128_t cubemmi_simd128_shift_left(v128_t a, int bits) {
-    return bits < 32 ? wasm_i32x4_shl(a, (uint32_t)bits) : cubemmi_simd128_zero();
+    return wasm_i32x4_shl(a, (uint32_t)bits);
 }
 
 CUBEMMI_FOLDED v128_t cubemmi_simd128_shift_right(v128_t a, int bits) {
@@ -61,6 +60,7 @@ CUBEMMI_FOLDED void cubemmi_simd128_widen_fp8(cubemm_type type, v128_t words, v1
                 halves, wasm_v128_and(wasm_i16x8_add(halves, wasm_i32x4_splat(0x80)), wasm_i32x4_splat(0x4000)));
         }
         values[i] = cubemmi_simd128_from_f16(halves);
+        if (type == CUBEMM_E4M3) values[i] = wasm_f32x4_mul(values[i], wasm_f32x4_splat(256));
     }
 }
 

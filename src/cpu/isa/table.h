@@ -111,9 +111,9 @@ typedef enum cubemmi_cpu_loader {
     X(avx512_vnni, AVX512_VNNI, register,  I8,   I8,   6, 64,  4) \
     X(avx512_vnni, AVX512_VNNI, register,  U8,   U8,   6, 64,  4) \
     X(avx512_bf16, AVX512_BF16, register,  BF16, BF16, 6, 64,  2) \
-    CUBEMMI_WHEN(CUBEMMI_HAS_QUANTIZED, \
     X(avx512,      AVX512,      plane_vec, F16,  F32,  4,  4, 16) \
     X(avx512,      AVX512,      plane_vec, BF16, F32,  4,  4, 16) \
+    CUBEMMI_WHEN(CUBEMMI_HAS_QUANTIZED, \
     X(avx512,      AVX512,      codes,     F32,  F32,  8, 16, 32) \
     X(avx512_vnni, AVX512_VNNI, codes,     I8,   F32,  8, 16, 32))
 
@@ -259,6 +259,8 @@ typedef enum cubemmi_cpu_loader {
     CUBEMMI_AVX512_WORD_KERNELS(X, "f64", F64, 32,  8) \
     CUBEMMI_AVX512_FLOAT_KERNELS(X, "f16",  F16,  F32, 64, 16) \
     CUBEMMI_AVX512_FLOAT_KERNELS(X, "bf16", BF16, F32, 64, 16) \
+    CUBEMMI_DOT_KERNEL(X, "f16",  F16,  F16,  avx512, AVX512, F32, 4, 4, 16) \
+    CUBEMMI_DOT_KERNEL(X, "bf16", BF16, BF16, avx512, AVX512, F32, 4, 4, 16) \
     CUBEMMI_PACKING_KERNELS(X, "bf16", BF16, BF16, avx512_bf16, AVX512_BF16, BF16, BF16, 64, 2, 2) \
     CUBEMMI_PACKING_KERNELS(X, "i16",  I16,  I16,  avx512,      AVX512,      I16,  I16,  64, 2, 2) \
     CUBEMMI_FOR_BYTES(CUBEMMI_AVX512_BYTE_KERNELS, X) \

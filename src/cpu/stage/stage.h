@@ -25,6 +25,11 @@ static inline cubemmi_copy_args cubemmi_plan_copy(const cubemmi_isa *set, cubemm
     args.length = args.transposes ? rows : cols;
     args.line_stride = args.transposes ? block.col_stride : block.row_stride;
     args.element_stride = args.transposes ? block.row_stride : block.col_stride;
+    if (size < 4 && !converts && !args.across_k && args.element_stride == size && args.length * size % 4 == 0) {
+        args.type = args.staged = CUBEMM_I32; /* whole words, whose edges are quicker */
+        args.length = args.length * size / 4;
+        args.element_stride = 4;
+    }
     args.words = words;
     args.row_stride = row_stride;
     args.panel_vectors = 1;

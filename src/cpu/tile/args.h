@@ -46,6 +46,7 @@ typedef struct cubemmi_tile_args {
     int64_t rhs_tile_stride; /* from one tile's columns to the next's */
     int64_t rhs_prefetch;    /* from what a register tile reads to what it will need soon */
     bool rhs_flipped;        /* its bytes were staged with their top bits flipped */
+    bool rhs_is_far;         /* too large for the level-2 cache */
     bool prefetches_out;
     cubemmi_tile_epilogue epilogue;
     cubemmi_lookahead *ahead;
@@ -92,7 +93,12 @@ CUBEMMI_FOLDED bool cubemmi_next_run(cubemmi_tile_run *run, int rows, int highes
     return left > 0;
 }
 
-enum { CUBEMMI_MAX_DOT_COLS = 6, CUBEMMI_MAX_DOT_SUMS = 16, CUBEMMI_PANEL_PREFETCH_BYTES = 2048 };
+enum {
+    CUBEMMI_MAX_DOT_COLS = 6,
+    CUBEMMI_MAX_DOT_SUMS = 16,
+    CUBEMMI_PANEL_PREFETCH_BYTES = 2048,
+    CUBEMMI_FAR_PREFETCH_BYTES = 2048
+};
 
 /* A plane-vec tile with few rows has registers to spare, and memory is faster in more runs at once. */
 CUBEMMI_FOLDED int cubemmi_dot_cols(cubemm_size tile, int rows) {

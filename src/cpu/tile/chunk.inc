@@ -1,11 +1,11 @@
 /* Bringing one chunk of a panel of codes into a tile's scratch memory, with the scales that lie apart from it. */
 
 typedef struct CUBEMMI_ISA(chunk) {
-    CUBEMMI_VECTOR words[CUBEMMI_CHUNK_WORDS]; /* interleaved */
-    CUBEMMI_VECTOR codes[CUBEMMI_CHUNK_WORDS]; /* unpacked, for floats; before that, a copy of awkward lines */
-    CUBEMMI_VECTOR fields[CUBEMMI_CHUNK_HALVES];
+    CUBEMMI_VECTOR words[CUBEMMI_CHUNK_WORDS];   /* interleaved */
+    CUBEMMI_VECTOR codes[CUBEMMI_CHUNK_WORDS];   /* unpacked, for floats; before that, a copy of awkward lines */
+    CUBEMMI_VECTOR fields[CUBEMMI_BLOCK_WORDS];  /* scales on their way, or a block that is moved to start a word */
     CUBEMMI_VECTOR scales[CUBEMMI_CHUNK_HALVES]; /* those that lie apart, for each half of a group */
-    /* For each half, once it is unpacked, value = (code - zero) * factor + offset. */
+    /* For each half, once it is unpacked, value = (code - zero) * factor, or code * factor + offset. */
     CUBEMMI_VECTOR zeros[CUBEMMI_CHUNK_HALVES], factors[CUBEMMI_CHUNK_HALVES], offsets[CUBEMMI_CHUNK_HALVES];
 } CUBEMMI_SCRATCH;
 
@@ -15,7 +15,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(interleave_square)(const char *line, int64_t strid
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < CUBEMMI_LANES; i++, line = cubemmi_advance(line, stride)) {
         square[i] = CUBEMMI_ISA(load)(CUBEMM_I32, line, count);
-        if (ahead) cubemmi_prefetch_line((uintptr_t)line + (uintptr_t)ahead);
+        if (ahead) cubemmi_prefetch_far((uintptr_t)line + (uintptr_t)ahead);
     }
     CUBEMMI_ISA(transpose)(CUBEMM_I32, square);
     CUBEMMI_CPU_UNROLL
@@ -112,7 +112,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(load_chunk)(const cubemmi_til
     const char *const panel = args->rhs + col / CUBEMMI_LANES * args->rhs_tile_stride;
     pass->groups = depth / CUBEMMI_GROUP;
     pass->words = coded->in_panels ? panel + offset * CUBEMMI_LANES : (const char *)chunk->words;
-    pass->ahead = (uintptr_t)pass->words + (coded->in_panels ? CUBEMMI_CODE_PREFETCH_BYTES : 0);
+    pass->ahead = (uintptr_t)pass->words + (coded->in_panels ? pass->distance : 0);
     if (!coded->in_panels) {
         /* Memory is fastest when read in order, and whole lines of the next panel can be. */
         const bool is_dense = (uint64_t)(args->rhs_stride - pass->line_bytes) <= (uint64_t)pass->line_bytes / 8;
@@ -143,6 +143,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(begin_passes)(const cubemmi_t
     const cubemmi_coded_matrix *const weights = &args->coded->rhs->lines;
     memset(pass, 0, sizeof *pass);
     pass->type = weights->type;
+    pass->distance = CUBEMMI_CODE_PREFETCH_BYTES;
     pass->format = cubemmi_find_unpacker(weights->type);
     pass->chunk_bytes = (int)cubemmi_bytes_of_values(weights->type, CUBEMMI_PANEL_CHUNK);
     pass->line_bytes = args->depth / CUBEMMI_GROUP * pass->chunk_bytes / (CUBEMMI_CHUNK_HALVES / 2);

@@ -63,15 +63,18 @@ CUBEMMI_FOLDED cubemmi_unpacking cubemmi_unpacking_of(cubemm_type type, int bias
 /* A type's place in the list and its bias, or -1 for both. */
 typedef struct cubemmi_unpacked_format {
     int index, bias;
+    bool has_unit;
 } cubemmi_unpacked_format;
 
 CUBEMMI_OUTLINED cubemmi_unpacked_format cubemmi_find_unpacker(cubemm_type type) {
-#define CUBEMMI_LIST_BIAS(TYPE, name, bias, ...) {CUBEMM_##TYPE, bias},
-    static const int16_t rows[][2] = {CUBEMMI_UNPACKED_FORMATS(CUBEMMI_LIST_BIAS)};
+#define CUBEMMI_LIST_BIAS(TYPE, name, bias, largest, unit, ...) {CUBEMM_##TYPE, bias, unit},
+    static const int16_t rows[][3] = {CUBEMMI_UNPACKED_FORMATS(CUBEMMI_LIST_BIAS)};
 #undef CUBEMMI_LIST_BIAS
-    cubemmi_unpacked_format found = {(int)(sizeof rows / sizeof *rows) - 1, -1};
+    cubemmi_unpacked_format found = {(int)(sizeof rows / sizeof *rows) - 1, -1, false};
     while (found.index >= 0 && rows[found.index][0] != (int)type) found.index--;
-    if (found.index >= 0) found.bias = rows[found.index][1];
+    if (found.index < 0) return found;
+    found.bias = rows[found.index][1];
+    found.has_unit = rows[found.index][2] >= 0;
     return found;
 }
 
@@ -80,9 +83,11 @@ enum {
     CUBEMMI_PANEL_CHUNK = 512, /* values of each line, which are whole words in every format */
     CUBEMMI_CHUNK_HALVES = CUBEMMI_PANEL_CHUNK / CUBEMMI_HALF_GROUP,
     CUBEMMI_CHUNK_WORDS = 9 * 16, /* room for those of Q8_0, in whole squares */
-    CUBEMMI_CODE_SCRATCH_VECTORS = 2 * CUBEMMI_CHUNK_WORDS + 5 * CUBEMMI_CHUNK_HALVES,
+    CUBEMMI_BLOCK_WORDS = 64,
+    CUBEMMI_CODE_SCRATCH_VECTORS = 2 * CUBEMMI_CHUNK_WORDS + CUBEMMI_BLOCK_WORDS + 4 * CUBEMMI_CHUNK_HALVES,
     CUBEMMI_CODE_TILE_ROWS = 8,
-    CUBEMMI_CODE_PREFETCH_BYTES = 4096
+    CUBEMMI_CODE_PREFETCH_BYTES = 8192,  /* beyond a whole block, whose scale may come last */
+    CUBEMMI_ORDERLY_PREFETCH_BYTES = 512 /* for a steady pass over small blocks, which the hardware can follow */
 };
 
 static inline int64_t cubemmi_bytes_of_values(cubemm_type type, int64_t count) {
@@ -143,6 +148,14 @@ typedef struct cubemmi_field_grid {
     int64_t first_bit, line_bits, index_bits;
 } cubemmi_field_grid;
 
+/* How a word of codes becomes floats. */
+typedef enum cubemmi_widening {
+    CUBEMMI_WIDEN_SIGNED,
+    CUBEMMI_WIDEN_UNSIGNED,
+    CUBEMMI_WIDEN_E4M3,
+    CUBEMMI_WIDEN_E5M2
+} cubemmi_widening;
+
 /* One pass over one chunk of a panel. */
 typedef struct cubemmi_code_pass {
     cubemm_type type;
@@ -154,5 +167,6 @@ typedef struct cubemmi_code_pass {
     int lines, groups, rows;
     const char *lhs; /* floats or byte groups */
     int64_t lhs_stride;
-    uintptr_t ahead; /* as many bytes as the chunk has are prefetched from here */
+    uintptr_t ahead;    /* as many bytes as the chunk has are prefetched from here... */
+    uintptr_t distance; /* ...which in panels is this far on */
 } cubemmi_code_pass;

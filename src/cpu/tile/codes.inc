@@ -52,41 +52,72 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_group)(cubemmi_unpacking format, int parts, c
 
 typedef void CUBEMMI_ISA(unpacker)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int group);
 
-/* Unpacks a chunk. With `sums`, it multiplies each group by the rows; without, it leaves them all in scratch memory. */
+/* For the tiles of floats. A format with an f16 unit keeps signed codes, which are then converted from the top of a
+ * word: its factors are never so small as to mind that. Adding 128 less the bias carries into no other byte. */
+CUBEMMI_BODY void CUBEMMI_ISA(keep_group)(cubemmi_unpacking format, const CUBEMMI_CODES *codes, int group,
+                                          CUBEMMI_SCRATCH *chunk) {
+    const int halves = format.is_scaled_apart || format.has_halves;
+    const bool is_signed = format.unit >= 0 && format.bias;
+    const CUBEMMI_VECTOR weight = CUBEMMI_ISA(splat)(format.unit >= 0 ? 1.0F / (1 << 24) : 1);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++)
+        chunk->codes[group * CUBEMMI_GROUP_WORDS + i] =
+            !is_signed ? codes->codes[i]
+                       : CUBEMMI_CALL(bit_xor, CUBEMMI_ISA(plus)(codes->codes[i], (128 - format.bias) * 0x01010101),
+                                      CUBEMMI_ISA(constant)(0x80808080));
+    chunk->factors[2 * group] = CUBEMMI_ISA(multiply)(codes->scales[0], weight);
+    chunk->factors[2 * group + 1] = CUBEMMI_ISA(multiply)(codes->scales[halves], weight);
+    if (format.offset_unit < 0) return;
+    chunk->offsets[2 * group] = codes->offsets[0];
+    chunk->offsets[2 * group + 1] = codes->offsets[halves];
+}
+
+/* Unpacks a chunk. With `sums`, it multiplies each group by the rows; without, it leaves them all in scratch memory.
+ *
+ * Places within words are constants: small blocks come as many at a time as fill whole words, and a large one that
+ * starts within a word is moved first. */
 CUBEMMI_BODY void CUBEMMI_ISA(pass_groups)(cubemmi_unpacking format, CUBEMMI_ISA(unpacker) * unpack,
                                            const cubemmi_code_pass *given, CUBEMMI_SCRATCH *chunk,
                                            CUBEMMI_VECTOR *sums) {
     const cubemmi_code_pass pass = *given; /* which the stores cannot be taken to change */
+    const int blocks = format.groups > 1 || format.bytes % 4 == 0 ? 1 : format.bytes % 2 ? 4 : 2;
     const int panel_bytes = format.bytes * CUBEMMI_LANES / format.groups;
-    CUBEMMI_BLOCK block = {pass.words, 0, format.bytes % 4 == 0, CUBEMMI_ISA(constant)(0), CUBEMMI_ISA(constant)(0)};
-    for (int first = 0; first < pass.groups; first += format.groups, block.start += format.bytes) {
-        if (format.unit >= 0) block.unit = CUBEMMI_ISA(from_f16)(CUBEMMI_ISA(field)(&block, format.unit, 0, 16));
-        if (format.offset_unit >= 0)
-            block.offset_unit = CUBEMMI_ISA(from_f16)(CUBEMMI_ISA(field)(&block, format.offset_unit, 0, 16));
-        for (int group = first; group < first + format.groups; group++) {
-            const int at = 2 * group, halves = format.is_scaled_apart || format.has_halves;
+    CUBEMMI_BLOCK block = {NULL, 0, CUBEMMI_ISA(constant)(0), CUBEMMI_ISA(constant)(0)};
+    for (int first = 0, start = 0; first < pass.groups;
+         first += blocks * format.groups, start += blocks * format.bytes) {
+        block.words = pass.words + (unsigned)start / 4 * sizeof *sums;
+        if (blocks * format.bytes % 4 && start % 4) {
+            block.start = 2;
+            for (int i = 0; i < (format.bytes + 3) / 4; i++) chunk->fields[i] = CUBEMMI_ISA(word)(&block, 0, i);
+            block.words = (const char *)chunk->fields;
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < blocks * format.groups; i++) {
+            const int group = first + i;
             CUBEMMI_CODES codes;
-            codes.scales[0] = format.is_scaled_apart ? chunk->scales[at] : block.unit;
-            codes.scales[1] = format.is_scaled_apart ? chunk->scales[at + 1] : block.unit;
+            if (blocks > 1 && group >= pass.groups) return;
+            block.start = i / format.groups * format.bytes;
+            if (i % format.groups == 0 && format.unit >= 0)
+                block.unit = CUBEMMI_ISA(from_f16)(CUBEMMI_ISA(field)(&block, format.unit, 0, 16));
+            if (i % format.groups == 0 && format.offset_unit >= 0)
+                block.offset_unit = CUBEMMI_ISA(from_f16)(CUBEMMI_ISA(field)(&block, format.offset_unit, 0, 16));
+            codes.scales[0] = format.is_scaled_apart ? chunk->scales[2 * group] : block.unit;
+            codes.scales[1] = format.is_scaled_apart ? chunk->scales[2 * group + 1] : block.unit;
             codes.offsets[0] = codes.offsets[1] = block.offset_unit;
-            unpack(&codes, &block, group - first);
-            if (!sums) {
-                CUBEMMI_CPU_UNROLL
-                for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++)
-                    chunk->codes[group * CUBEMMI_GROUP_WORDS + i] = codes.codes[i];
-                chunk->factors[at] = codes.scales[0];
-                chunk->factors[at + 1] = codes.scales[halves];
-                if (format.offset_unit < 0) continue;
-                chunk->offsets[at] = codes.offsets[0];
-                chunk->offsets[at + 1] = codes.offsets[halves];
+            unpack(&codes, &block, i % format.groups);
+            if (CUBEMMI_RARELY(!sums)) {
+                CUBEMMI_ISA(keep_group)(format, &codes, group, chunk);
                 continue;
             }
             if (format.is_scaled_apart && !format.bias) {
-                codes.offsets[0] = CUBEMMI_ISA(multiply)(CUBEMMI_ISA(negated)(chunk->zeros[at]), codes.scales[0]);
-                codes.offsets[1] = CUBEMMI_ISA(multiply)(CUBEMMI_ISA(negated)(chunk->zeros[at + 1]), codes.scales[1]);
+                codes.offsets[0] =
+                    CUBEMMI_ISA(multiply)(CUBEMMI_ISA(negated)(chunk->zeros[2 * group]), codes.scales[0]);
+                codes.offsets[1] =
+                    CUBEMMI_ISA(multiply)(CUBEMMI_ISA(negated)(chunk->zeros[2 * group + 1]), codes.scales[1]);
             }
-            cubemmi_prefetch_lines(pass.ahead + (uintptr_t)(group * panel_bytes), CUBEMMI_CACHE_LINE_BYTES,
-                                   (panel_bytes + CUBEMMI_CACHE_LINE_BYTES - 1) / CUBEMMI_CACHE_LINE_BYTES);
+            CUBEMMI_CPU_UNROLL
+            for (int at = 0; at < panel_bytes; at += CUBEMMI_CACHE_LINE_BYTES)
+                cubemmi_prefetch_far(pass.ahead + (uintptr_t)(group * panel_bytes + at));
             if (format.has_halves || (format.is_scaled_apart && pass.has_halves))
                 CUBEMMI_ISA(pass_group)(format, 2, &codes, &pass, group, sums);
             else
@@ -113,32 +144,34 @@ CUBEMMI_OUTLINED void CUBEMMI_ISA(pass)(const cubemmi_code_pass *pass, CUBEMMI_S
 }
 
 /* The values of one word of each line of an unpacked chunk. */
-CUBEMMI_BODY void CUBEMMI_ISA(widen_word)(cubemm_type type, const CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR word, int half,
-                                          CUBEMMI_VECTOR *values) {
-    if (cubemmi_is_fp8(type)) {
-        CUBEMMI_ISA(widen_fp8)(type, word, values);
+CUBEMMI_BODY void CUBEMMI_ISA(widen_word)(cubemmi_widening widening, const CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR word,
+                                          int half, CUBEMMI_VECTOR *values) {
+    if (widening == CUBEMMI_WIDEN_SIGNED) {
         CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < 4; i++) {
-            if (type == CUBEMM_E4M3) values[i] = CUBEMMI_ISA(multiply)(values[i], CUBEMMI_ISA(splat)(256));
-            values[i] = CUBEMMI_ISA(multiply)(values[i], chunk->scales[half]);
+        for (uint32_t i = 0; i < 4; i++)
+            values[i] = CUBEMMI_CALL(multiply_add, CUBEMM_F32,
+                                     CUBEMMI_ISA(to_floats)(CUBEMMI_ISA(pick_bytes)(word, 0x808080 + (i << 24))),
+                                     chunk->factors[half], chunk->offsets[half]);
+    } else if (widening != CUBEMMI_WIDEN_UNSIGNED) {
+        CUBEMMI_ISA(widen_fp8)(widening == CUBEMMI_WIDEN_E4M3 ? CUBEMM_E4M3 : CUBEMM_E5M2, word, values);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) values[i] = CUBEMMI_ISA(multiply)(values[i], chunk->scales[half]);
+    } else {
+        CUBEMMI_CPU_UNROLL
+        for (uint32_t i = 0; i < 4; i++) {
+            const CUBEMMI_VECTOR codes = CUBEMMI_ISA(to_floats)(CUBEMMI_ISA(pick_bytes)(word, 0x80808000 + i));
+            values[i] = CUBEMMI_ISA(multiply)(CUBEMMI_ISA(subtract)(codes, chunk->zeros[half]), chunk->factors[half]);
         }
-        return;
-    }
-    CUBEMMI_CPU_UNROLL
-    for (uint32_t i = 0; i < 4; i++) {
-        const CUBEMMI_VECTOR codes = CUBEMMI_ISA(to_floats)(CUBEMMI_ISA(pick_bytes)(word, 0x80808000 + i));
-        values[i] = CUBEMMI_CALL(multiply_add, CUBEMM_F32, CUBEMMI_ISA(subtract)(codes, chunk->zeros[half]),
-                                 chunk->factors[half], chunk->offsets[half]);
     }
 }
 
 /* Multiplies an unpacked chunk by up to `rows` rows of floats. Few rows have several sums each, to hide their latency.
  * With no rows it stores the values, for which `sums` has rows that are `lhs_stride` apart. */
-CUBEMMI_BODY void CUBEMMI_ISA(pass_floats)(int rows, const cubemmi_code_pass *given, const CUBEMMI_SCRATCH *chunk,
-                                           CUBEMMI_VECTOR *sums) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_floats)(cubemmi_widening widening, int rows, const cubemmi_code_pass *given,
+                                           const CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR *sums) {
     const cubemmi_code_pass pass = *given;
     const CUBEMMI_VECTOR *const words =
-        pass.format.bias < 0 ? (const CUBEMMI_VECTOR *)(const void *)pass.words : chunk->codes;
+        widening >= CUBEMMI_WIDEN_E4M3 ? (const CUBEMMI_VECTOR *)(const void *)pass.words : chunk->codes;
     const int ways = rows > 4 ? 1 : rows > 2 ? 2 : 4;
     const uintptr_t step = (uintptr_t)pass.chunk_bytes * CUBEMMI_LANES / (CUBEMMI_PANEL_CHUNK / 4);
     const char *lhs[CUBEMMI_CODE_TILE_ROWS];
@@ -149,8 +182,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_floats)(int rows, const cubemmi_code_pass *gi
         held[i] = CUBEMMI_ISA(idle_from)(CUBEMM_F32, CUBEMMI_ISA(constant)(0), pass.lines);
     }
     for (int word = 0; word < pass.groups * CUBEMMI_GROUP_WORDS; word++) {
-        cubemmi_prefetch_line(pass.ahead + (uintptr_t)word * step);
-        CUBEMMI_ISA(widen_word)(pass.type, chunk, words[word], word >> 2, values);
+        cubemmi_prefetch_far(pass.ahead + (uintptr_t)word * step);
+        if (widening == CUBEMMI_WIDEN_SIGNED)
+            cubemmi_prefetch_far(pass.ahead + (uintptr_t)word * step + step / 2); /* Q8_0's exceeds a line */
+        CUBEMMI_ISA(widen_word)(widening, chunk, words[word], word >> 2, values);
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < 4 * rows; i++) {
             CUBEMMI_VECTOR *const sum = &held[i % rows * ways + i / rows % ways];
@@ -169,20 +204,32 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_floats)(int rows, const cubemmi_code_pass *gi
 }
 
 /* All of the pass's rows of floats, or none, by its chunk. */
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_floats)(cubemmi_code_pass pass, CUBEMMI_SCRATCH *chunk,
-                                                                    CUBEMMI_VECTOR *sums) {
-    if (pass.format.bias >= 0) CUBEMMI_ISA(pass)(&pass, chunk, NULL);
-    if (!pass.rows) CUBEMMI_ISA(pass_floats)(0, &pass, chunk, sums);
+CUBEMMI_BODY void CUBEMMI_ISA(pass_all_floats)(cubemmi_widening widening, cubemmi_code_pass pass,
+                                               const CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR *sums) {
+    if (!pass.rows) CUBEMMI_ISA(pass_floats)(widening, 0, &pass, chunk, sums);
     for (; pass.rows > 4; pass.rows -= CUBEMMI_CODE_TILE_ROWS, sums += CUBEMMI_CODE_TILE_ROWS) {
-        CUBEMMI_ISA(pass_floats)(CUBEMMI_CODE_TILE_ROWS, &pass, chunk, sums);
+        CUBEMMI_ISA(pass_floats)(widening, CUBEMMI_CODE_TILE_ROWS, &pass, chunk, sums);
         pass.lhs = cubemmi_advance(pass.lhs, CUBEMMI_CODE_TILE_ROWS * pass.lhs_stride);
     }
     if (pass.rows > 2)
-        CUBEMMI_ISA(pass_floats)(4, &pass, chunk, sums);
+        CUBEMMI_ISA(pass_floats)(widening, 4, &pass, chunk, sums);
     else if (pass.rows == 2)
-        CUBEMMI_ISA(pass_floats)(2, &pass, chunk, sums);
+        CUBEMMI_ISA(pass_floats)(widening, 2, &pass, chunk, sums);
     else if (pass.rows == 1)
-        CUBEMMI_ISA(pass_floats)(1, &pass, chunk, sums);
+        CUBEMMI_ISA(pass_floats)(widening, 1, &pass, chunk, sums);
+}
+
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_floats)(const cubemmi_code_pass *pass,
+                                                                    CUBEMMI_SCRATCH *chunk, CUBEMMI_VECTOR *sums) {
+    if (pass->format.bias >= 0) CUBEMMI_ISA(pass)(pass, chunk, NULL);
+    if (pass->format.has_unit)
+        CUBEMMI_ISA(pass_all_floats)(CUBEMMI_WIDEN_SIGNED, *pass, chunk, sums);
+    else if (pass->format.bias >= 0)
+        CUBEMMI_ISA(pass_all_floats)(CUBEMMI_WIDEN_UNSIGNED, *pass, chunk, sums);
+    else if (pass->type == CUBEMM_E4M3)
+        CUBEMMI_ISA(pass_all_floats)(CUBEMMI_WIDEN_E4M3, *pass, chunk, sums);
+    else
+        CUBEMMI_ISA(pass_all_floats)(CUBEMMI_WIDEN_E5M2, *pass, chunk, sums);
 }
 
 /* A bit for each lane that is not finite. */
@@ -203,7 +250,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(mend)(const cubemmi_tile_args
     for (int k = 0; k < args->depth; k += CUBEMMI_PANEL_CHUNK) {
         CUBEMMI_ISA(load_chunk)(args, col, k, &pass);
         cubemmi_decode_source(coded->lhs, coded->row + row, coded->k + k, pass.groups * CUBEMMI_GROUP, values);
-        CUBEMMI_ISA(multiply_floats)(pass, (CUBEMMI_SCRATCH *)(void *)args->scratch, &mended);
+        CUBEMMI_ISA(multiply_floats)(&pass, (CUBEMMI_SCRATCH *)(void *)args->scratch, &mended);
     }
     for (int i = 0; i < CUBEMMI_LANES; i++)
         if (lanes >> i & 1) memcpy((char *)sum + 4 * i, (const char *)&mended + 4 * i, 4);
@@ -216,6 +263,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_panels)(const cubemm
     cubemmi_code_pass pass;
     CUBEMMI_ISA(begin_passes)(args, &pass);
     pass.has_dot = has_dot;
+    if (in_bytes && cubemmi_block_values(pass.type) < CUBEMMI_CHUNK) pass.distance = CUBEMMI_ORDERLY_PREFETCH_BYTES;
     pass.rows = args->rows;
     pass.lhs_stride = args->lhs_stride;
     for (int col = 0; col < args->cols; col += CUBEMMI_LANES) {
@@ -228,7 +276,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_panels)(const cubemm
             if (in_bytes)
                 CUBEMMI_ISA(pass)(&pass, chunk, sums);
             else
-                CUBEMMI_ISA(multiply_floats)(pass, chunk, sums);
+                CUBEMMI_ISA(multiply_floats)(&pass, chunk, sums);
         }
         for (int row = 0; in_bytes && row < args->rows; row++)
             if (CUBEMMI_ISA(find_unfinite)(sums[row]) & ((1U << pass.lines) - 1))
@@ -254,7 +302,7 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(decode_panels)(con
         char *const target = panels->words + col / panels->cols * panels->stride + col % panels->cols * 4;
         for (int k = 0; k < args->depth; k += CUBEMMI_PANEL_CHUNK) {
             CUBEMMI_ISA(load_chunk)(args, col, k, &pass);
-            CUBEMMI_CALL(multiply_floats, pass, (CUBEMMI_SCRATCH *)(void *)args->scratch,
+            CUBEMMI_CALL(multiply_floats, &pass, (CUBEMMI_SCRATCH *)(void *)args->scratch,
                          (CUBEMMI_VECTOR *)(void *)(target + k * panels->width));
         }
     }

@@ -126,6 +126,17 @@ CUBEMMI_FOLDED void cubemmi_prefetch_line(uintptr_t address) {
 #endif
 }
 
+/* The same, for a line that is needed later, and so only into level 2. More of these can be on their way at once. */
+CUBEMMI_FOLDED void cubemmi_prefetch_far(uintptr_t address) {
+#if CUBEMMI_GNU
+    __builtin_prefetch((const void *)address, 0, 2);
+#elif CUBEMMI_MSVC
+    _mm_prefetch((const char *)address, _MM_HINT_T1);
+#else
+    (void)address;
+#endif
+}
+
 /* The same value, with its origin hidden. Compilers that see how a tile's addresses are related derive each from the
  * last, inside the loop, where the processor could have added them for free. */
 CUBEMMI_FOLDED uintptr_t cubemmi_opaque(uintptr_t value) {

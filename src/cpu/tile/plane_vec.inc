@@ -41,6 +41,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
     const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
+    const bool is_far = args->rhs_is_far;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -55,6 +56,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < cols; j++)
             if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
+        if (lanes > 1 && is_far) {
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < cols; j++)
+                cubemmi_prefetch_far((uintptr_t)columns[j] + ahead + CUBEMMI_FAR_PREFETCH_BYTES);
+        }
         CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
         lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
     }

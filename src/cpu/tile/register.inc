@@ -113,7 +113,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cube
             cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
     }
     CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
-    if (is_full || (lanes > 1 && cubemmi_is_float_word(staged))) {
+    if (lanes > 1 && (cubemmi_is_float_word(staged) || (shape.rows == CUBEMMI_MAX_TILE_ROWS && shape.vectors > 1))) {
         CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
     } else {
         CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];

@@ -19,6 +19,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemm
         for (int i = 0; i < lanes; i++) start -= shares[i];
         memcpy(&starts[row], &start, sizeof start);
     }
+    for (int row = rows; row < CUBEMMI_MAX_TILE_ROWS; row++) starts[row].i32 = starts[rows - 1].i32;
 }
 
 /* A run of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
@@ -80,10 +81,20 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         else
             CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 5, vectors, false);
     }
-    for (int col = whole; col < args->cols; col += lanes) {
+    /* A narrow tile's edge goes a vector at a time. */
+    const int width = lanes > 1 && vectors == 4 ? tile.n : lanes;
+    for (int col = whole; col < args->cols; col += width) {
         cubemmi_tile_run strip = {
-            0, 0, 0, col, cubemmi_min(args->cols - col, lanes), edge + (col - whole) * cubemmi_word_size(staged)};
-        while (cubemmi_next_run(&strip, args->rows, tile.m))
-            CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+            0, 0, 0, col, cubemmi_min(args->cols - col, width), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_run(&strip, args->rows, tile.m)) {
+            if (width == lanes || strip.cols <= lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+            else if (strip.cols <= 2 * lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 2, true);
+            else if (strip.cols <= 3 * lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 3, true);
+            else
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 4, true);
+        }
     }
 }

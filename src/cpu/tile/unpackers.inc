@@ -3,8 +3,7 @@
 
 typedef struct CUBEMMI_ISA(block) {
     const char *words;
-    int start;       /* the block's first byte in each line */
-    bool is_aligned; /* a constant: every block of the format starts a word */
+    int start; /* the block's first byte in each line; a constant, as is an unpacker's group */
     CUBEMMI_VECTOR unit, offset_unit;
 } CUBEMMI_BLOCK;
 
@@ -27,18 +26,17 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(beneath)(CUBEMMI_VECTOR low, CUBEMMI_VEC
 
 /* A field that lies within one word of each line, from bit `from` of byte `at`. */
 CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(field)(const CUBEMMI_BLOCK *block, int at, int from, int width) {
-    const unsigned byte = (unsigned)((block->is_aligned ? block->start & ~3 : block->start) + at);
+    const unsigned byte = (unsigned)(block->start + at);
     const CUBEMMI_VECTOR word = ((const CUBEMMI_VECTOR *)(const void *)block->words)[byte / 4];
     return CUBEMMI_ISA(masked)(CUBEMMI_ISA(shift_right)(word, (int)(byte % 4 * 8) + from), UINT32_MAX >> (32 - width));
 }
 
-/* Word `index` of the array at byte `at`, shifted down by `from` bits. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(word)(const CUBEMMI_BLOCK *block, int at, int index, int from) {
+/* Word `index` of the array at byte `at`. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(word)(const CUBEMMI_BLOCK *block, int at, int index) {
     const unsigned byte = (unsigned)(block->start + at);
     const CUBEMMI_VECTOR *const words = (const CUBEMMI_VECTOR *)(const void *)block->words + byte / 4 + index;
-    const int shift = (int)(byte % 4 * 8) + from;
-    if (block->is_aligned) return CUBEMMI_ISA(shift_right)(words[0], from);
-    return CUBEMMI_ISA(beneath)(CUBEMMI_ISA(shift_right)(words[0], shift), words[1], 32 - shift);
+    const int shift = (int)(byte % 4 * 8);
+    return shift ? CUBEMMI_ISA(beneath)(CUBEMMI_ISA(shift_right)(words[0], shift), words[1], 32 - shift) : words[0];
 }
 
 /* From each of 32 bytes, `width` bits become those of a code from bit `to` up. */
@@ -46,9 +44,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(plane)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *
                                      int to) {
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++) {
-        const CUBEMMI_VECTOR bits =
-            CUBEMMI_ISA(masked)(CUBEMMI_ISA(word)(block, at, i, from), 0x01010101 * ((1U << width) - 1));
-        codes->codes[i] = to ? CUBEMMI_ISA(beneath)(codes->codes[i], bits, to) : bits;
+        const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, i);
+        const CUBEMMI_VECTOR moved =
+            from < to ? CUBEMMI_ISA(shift_left)(word, to - from) : CUBEMMI_ISA(shift_right)(word, from - to);
+        const CUBEMMI_VECTOR bits = CUBEMMI_ISA(masked)(moved, 0x01010101 * ((1U << width) - 1) << to);
+        codes->codes[i] = to ? CUBEMMI_ISA(bit_or)(codes->codes[i], bits) : bits;
     }
 }
 
@@ -56,7 +56,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(plane)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *
 CUBEMMI_BODY void CUBEMMI_ISA(nibbles)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int at, int span) {
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < CUBEMMI_GROUP_WORDS / 2; i++) {
-        const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, i, 0);
+        const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, i);
         codes->codes[i + i / span * span] = CUBEMMI_ISA(masked)(word, 0x0F0F0F0F);
         codes->codes[i + i / span * span + span] = CUBEMMI_ISA(masked)(CUBEMMI_ISA(shift_right)(word, 4), 0x0F0F0F0F);
     }
@@ -64,7 +64,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(nibbles)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK
 
 /* Bit i of a word is the fifth of code i. The product copies each of four bits into a byte of its own. */
 CUBEMMI_BODY void CUBEMMI_ISA(fifth_bits)(CUBEMMI_CODES *codes, const CUBEMMI_BLOCK *block, int at) {
-    const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, 0, 0);
+    const CUBEMMI_VECTOR word = CUBEMMI_ISA(word)(block, at, 0);
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++) {
         const CUBEMMI_VECTOR four = CUBEMMI_ISA(masked)(CUBEMMI_ISA(shift_right)(word, 4 * i), 15);
@@ -79,7 +79,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(in_order)(CUBEMMI_CODES *codes, const CUBEMMI_BLOC
     for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++) {
         const uint32_t byte = (uint32_t)(i * width / 2 % 4);
         CUBEMMI_VECTOR bits =
-            CUBEMMI_ISA(bit_xor)(CUBEMMI_ISA(word)(block, 0, i * width / 8, 0), CUBEMMI_ISA(constant)(flip));
+            CUBEMMI_ISA(bit_xor)(CUBEMMI_ISA(word)(block, 0, i * width / 8), CUBEMMI_ISA(constant)(flip));
         if (width < 8)
             bits = CUBEMMI_ISA(pick_bytes)(bits, width == 4 ? 0x80018000 + byte * 0x10001 : 0x80808000 + byte);
         if (width == 2) bits = CUBEMMI_ISA(beneath)(bits, bits, 12);
@@ -154,7 +154,7 @@ CUBEMMI_UNPACKER(q8_0) {
     (void)group;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < CUBEMMI_GROUP_WORDS; i++)
-        codes->codes[i] = CUBEMMI_ISA(bit_xor)(CUBEMMI_ISA(word)(block, 2, i, 0), CUBEMMI_ISA(constant)(0x80808080));
+        codes->codes[i] = CUBEMMI_ISA(bit_xor)(CUBEMMI_ISA(word)(block, 2, i), CUBEMMI_ISA(constant)(0x80808080));
 }
 
 CUBEMMI_UNPACKER(q4_0) {

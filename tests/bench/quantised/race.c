@@ -1,5 +1,6 @@
 #define _POSIX_C_SOURCE 200809L
 #include "race.h"
+#include <malloc.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,6 +29,9 @@ static void open_ours(cubemm_products *self, const bench_product *product, cubem
     const bool rounds = weights->type == CUBEMM_BF16 && options.precision != CUBEMM_PRECISION_FULL; /* as ggml does */
     const cubemm_tensor lhs = cubemm_row_major(NULL, rounds ? CUBEMM_BF16 : CUBEMM_F32, product->m, weights->k);
     const cubemm_tensor rhs = cubemm_transposed(cubemm_row_major(weights->data, weights->type, weights->n, weights->k));
+#if defined(M_TRIM_THRESHOLD) /* a model's packed weights get fresh pages, which may be huge ones */
+    if (packs) malloc_trim(0);
+#endif
     for (int i = 0; packs && i < weights->copies; i++)
         require(cubemm_pack_rhs(&self->packed[i], lhs.type, product->m, rhs, &options), options.error);
     options.packed_rhs = self->packed[0];

@@ -4,7 +4,7 @@
 
 #include "cpu/tile/compiler.h"
 
-#if CUBEMMI_HAS_AVX2 && CUBEMMI_GNU
+#if CUBEMMI_HAS_AVX2
 typedef struct cubemmi_float_state {
     uint32_t sse;
     uint16_t x87; /* which only a custom activation can use */
@@ -13,11 +13,19 @@ typedef struct cubemmi_float_state {
 enum { CUBEMMI_SSE_EXCEPTIONS = 0x3F };
 
 static inline void cubemmi_get_float_state(cubemmi_float_state *state) {
+#if CUBEMMI_MSVC /* which never uses the x87 */
+    state->sse = _mm_getcsr();
+#else
     __asm__ volatile("stmxcsr %0; fnstcw %1" : "=m"(state->sse), "=m"(state->x87) : : "memory");
+#endif
 }
 
 static inline void cubemmi_set_float_state(const cubemmi_float_state *state) {
+#if CUBEMMI_MSVC
+    _mm_setcsr(state->sse);
+#else
     __asm__ volatile("ldmxcsr %0; fldcw %1" : : "m"(state->sse), "m"(state->x87) : "memory");
+#endif
 }
 
 static inline int32_t cubemmi_raised_exceptions(void) {

@@ -22444,8 +22444,9 @@ static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, const
     global->panel_width = cubemmi_panel_width(kernel, global->n);
     global->rhs = cubemmi_stage_rhs(global, problem);
     global->lhs = cubemmi_stage_for(global->k && !reads_lhs ? block.m : 0, depth_bytes);
+    /* One row that widens no floats has so little to do that the near prefetch is all it needs. */
     global->rhs_is_far =
-        kernel->kind == CUBEMMI_KIND_dot &&
+        kernel->kind == CUBEMMI_KIND_dot && (global->m > 1 || cubemmi_is_half(problem->rhs.type)) &&
         (double)global->n * (double)global->k * cubemmi_element_size(problem->rhs.type) > 2 * (double)lookahead_bytes;
     /* Only the larger operand is worth prefetching, and only a block that will still be in the cache at its turn. */
     global->prefetches_rhs = packs_rhs && global->m <= global->n && block.n * depth_bytes <= lookahead_bytes;

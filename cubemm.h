@@ -33,10 +33,11 @@
  * Define before including:
  *     CUBEMM_STATIC                    keep every function private to this file
  *     CUBEMM_NO_THREADS                never start a thread
- *     CUBEMM_ONLY_F32                  leave out every other type of input, and half of the build time
+ *     CUBEMM_ONLY_F32                  leave out every other type of input, and most of the build time
  *     CUBEMM_NO_F32, _NO_F64, _NO_F16, _NO_BF16, _NO_I8, _NO_INT, _NO_QUANTIZED
  *                                      leave out one family, on GPUs too; INT is the integers above 8 bits
- *     CUBEMM_NO_AVX512                 leave out those kernels, and their build time
+ *     CUBEMM_NO_AVX512                 leave out those kernels and AMX's, and their build time
+ *     CUBEMM_NO_AMX                    never ask Linux for AMX, which makes it refuse small signal stacks
  *     CUBEMM_CUSTOM_ACTIVATION(z, aux, parameter)    the expression for CUBEMM_ACTIVATION_CUSTOM
  *     CUBEMM_MALLOC(size, context)     with CUBEMM_FREE(pointer, context), replaces malloc and free;
  *                                      context is options.allocator_context
@@ -321,7 +322,8 @@ typedef enum cubemm_precision {
     CUBEMM_PRECISION_FULL = 0,
     CUBEMM_PRECISION_TF32 = 2305,   /* to 10 fraction bits */
     CUBEMM_PRECISION_FLEX32 = 2306, /* to tf32, or to f16, whose range is narrower too; an MI200 may flush subnormals */
-    CUBEMM_PRECISION_INT8 = 2307 /* to those; and opposite quantised weights, any float to blocks of 8-bit integers */
+    CUBEMM_PRECISION_INT8 =
+        2307 /* to those; and opposite quantised weights, any float to blocks of 8-bit integers, or both to bf16 */
 } cubemm_precision;
 
 /* The tile level: what multiplies two small matrices. */
@@ -10246,7 +10248,7 @@ enum {
     CUBEMMI_CODE_SCRATCH_VECTORS = 2 * CUBEMMI_CHUNK_WORDS + CUBEMMI_BLOCK_WORDS + 4 * CUBEMMI_CHUNK_HALVES,
     CUBEMMI_CODE_TILE_ROWS = 8,
     CUBEMMI_CODE_PREFETCH_BYTES = 8192,  /* beyond a whole block, whose scale may come last */
-    CUBEMMI_ORDERLY_PREFETCH_BYTES = 512 /* for a steady pass over small blocks, which the hardware can follow */
+    CUBEMMI_ORDERLY_PREFETCH_BYTES = 512 /* for one row by whole bytes, where the hardware keeps ahead by itself */
 };
 
 static inline int64_t cubemmi_bytes_of_values(cubemm_type type, int64_t count) {
@@ -11261,7 +11263,8 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_panels)(const cubemm
     cubemmi_code_pass pass;
     CUBEMMI_ISA(begin_passes)(args, &pass);
     pass.has_dot = has_dot;
-    if (in_bytes && cubemmi_block_values(pass.type) < CUBEMMI_CHUNK) pass.distance = CUBEMMI_ORDERLY_PREFETCH_BYTES;
+    if (in_bytes && args->rows == 1 && pass.chunk_bytes >= CUBEMMI_PANEL_CHUNK)
+        pass.distance = CUBEMMI_ORDERLY_PREFETCH_BYTES;
     pass.rows = args->rows;
     pass.lhs_stride = args->lhs_stride;
     for (int col = 0; col < args->cols; col += CUBEMMI_LANES) {
@@ -14255,7 +14258,8 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_panels)(const cubemm
     cubemmi_code_pass pass;
     CUBEMMI_ISA(begin_passes)(args, &pass);
     pass.has_dot = has_dot;
-    if (in_bytes && cubemmi_block_values(pass.type) < CUBEMMI_CHUNK) pass.distance = CUBEMMI_ORDERLY_PREFETCH_BYTES;
+    if (in_bytes && args->rows == 1 && pass.chunk_bytes >= CUBEMMI_PANEL_CHUNK)
+        pass.distance = CUBEMMI_ORDERLY_PREFETCH_BYTES;
     pass.rows = args->rows;
     pass.lhs_stride = args->lhs_stride;
     for (int col = 0; col < args->cols; col += CUBEMMI_LANES) {
@@ -17519,7 +17523,8 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_panels)(const cubemm
     cubemmi_code_pass pass;
     CUBEMMI_ISA(begin_passes)(args, &pass);
     pass.has_dot = has_dot;
-    if (in_bytes && cubemmi_block_values(pass.type) < CUBEMMI_CHUNK) pass.distance = CUBEMMI_ORDERLY_PREFETCH_BYTES;
+    if (in_bytes && args->rows == 1 && pass.chunk_bytes >= CUBEMMI_PANEL_CHUNK)
+        pass.distance = CUBEMMI_ORDERLY_PREFETCH_BYTES;
     pass.rows = args->rows;
     pass.lhs_stride = args->lhs_stride;
     for (int col = 0; col < args->cols; col += CUBEMMI_LANES) {
@@ -21356,7 +21361,8 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_panels)(const cubemm
     cubemmi_code_pass pass;
     CUBEMMI_ISA(begin_passes)(args, &pass);
     pass.has_dot = has_dot;
-    if (in_bytes && cubemmi_block_values(pass.type) < CUBEMMI_CHUNK) pass.distance = CUBEMMI_ORDERLY_PREFETCH_BYTES;
+    if (in_bytes && args->rows == 1 && pass.chunk_bytes >= CUBEMMI_PANEL_CHUNK)
+        pass.distance = CUBEMMI_ORDERLY_PREFETCH_BYTES;
     pass.rows = args->rows;
     pass.lhs_stride = args->lhs_stride;
     for (int col = 0; col < args->cols; col += CUBEMMI_LANES) {

@@ -33,10 +33,11 @@
  * Define before including:
  *     CUBEMM_STATIC                    keep every function private to this file
  *     CUBEMM_NO_THREADS                never start a thread
- *     CUBEMM_ONLY_F32                  leave out every other type of input, and half of the build time
+ *     CUBEMM_ONLY_F32                  leave out every other type of input, and most of the build time
  *     CUBEMM_NO_F32, _NO_F64, _NO_F16, _NO_BF16, _NO_I8, _NO_INT, _NO_QUANTIZED
  *                                      leave out one family, on GPUs too; INT is the integers above 8 bits
- *     CUBEMM_NO_AVX512                 leave out those kernels, and their build time
+ *     CUBEMM_NO_AVX512                 leave out those kernels and AMX's, and their build time
+ *     CUBEMM_NO_AMX                    never ask Linux for AMX, which makes it refuse small signal stacks
  *     CUBEMM_CUSTOM_ACTIVATION(z, aux, parameter)    the expression for CUBEMM_ACTIVATION_CUSTOM
  *     CUBEMM_MALLOC(size, context)     with CUBEMM_FREE(pointer, context), replaces malloc and free;
  *                                      context is options.allocator_context

@@ -11,7 +11,8 @@ typedef enum cubemm_precision {
     CUBEMM_PRECISION_FULL = 0,
     CUBEMM_PRECISION_TF32 = 2305,   /* to 10 fraction bits */
     CUBEMM_PRECISION_FLEX32 = 2306, /* to tf32, or to f16, whose range is narrower too; an MI200 may flush subnormals */
-    CUBEMM_PRECISION_INT8 = 2307 /* to those; and opposite quantised weights, any float to blocks of 8-bit integers */
+    CUBEMM_PRECISION_INT8 =
+        2307 /* to those; and opposite quantised weights, any float to blocks of 8-bit integers, or both to bf16 */
 } cubemm_precision;
 
 /* The tile level: what multiplies two small matrices. */

@@ -87,7 +87,7 @@ enum {
     CUBEMMI_CODE_SCRATCH_VECTORS = 2 * CUBEMMI_CHUNK_WORDS + CUBEMMI_BLOCK_WORDS + 4 * CUBEMMI_CHUNK_HALVES,
     CUBEMMI_CODE_TILE_ROWS = 8,
     CUBEMMI_CODE_PREFETCH_BYTES = 8192,  /* beyond a whole block, whose scale may come last */
-    CUBEMMI_ORDERLY_PREFETCH_BYTES = 512 /* for a steady pass over small blocks, which the hardware can follow */
+    CUBEMMI_ORDERLY_PREFETCH_BYTES = 512 /* for one row by whole bytes, where the hardware keeps ahead by itself */
 };
 
 static inline int64_t cubemmi_bytes_of_values(cubemm_type type, int64_t count) {

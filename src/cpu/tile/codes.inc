@@ -263,7 +263,8 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_panels)(const cubemm
     cubemmi_code_pass pass;
     CUBEMMI_ISA(begin_passes)(args, &pass);
     pass.has_dot = has_dot;
-    if (in_bytes && cubemmi_block_values(pass.type) < CUBEMMI_CHUNK) pass.distance = CUBEMMI_ORDERLY_PREFETCH_BYTES;
+    if (in_bytes && args->rows == 1 && pass.chunk_bytes >= CUBEMMI_PANEL_CHUNK)
+        pass.distance = CUBEMMI_ORDERLY_PREFETCH_BYTES;
     pass.rows = args->rows;
     pass.lhs_stride = args->lhs_stride;
     for (int col = 0; col < args->cols; col += CUBEMMI_LANES) {

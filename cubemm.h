@@ -4385,11 +4385,11 @@ __asm__(".ifndef .Lcubemmi_moves; .set .Lcubemmi_moves, 1\n"
 #if CUBEMMI_GNU
 #define CUBEMMI_RARELY(condition) __builtin_expect(!!(condition), 0)
 #define CUBEMMI_IS_CONSTANT(value) __builtin_constant_p(value)
-#define CUBEMMI_TARGET(features) __attribute__((target(features)))
+#define CUBEMMI_WITH_FEATURES(features) __attribute__((target(features)))
 #else
 #define CUBEMMI_RARELY(condition) (condition)
 #define CUBEMMI_IS_CONSTANT(value) true
-#define CUBEMMI_TARGET(features)
+#define CUBEMMI_WITH_FEATURES(features)
 #endif
 
 /* Calls in code that is compiled for each instruction set. clang-format can wrap these, unlike CUBEMMI_ISA(name)(...).
@@ -5122,7 +5122,7 @@ typedef struct cubemmi_panels {
  * saturate. This file also packs for AVX-512, which is why it can stage more than it can multiply. */
 
 #if CUBEMMI_HAS_AVX2
-#define CUBEMMI_TARGET_AVX2 CUBEMMI_TARGET("avx2,fma,f16c")
+#define CUBEMMI_TARGET_AVX2 CUBEMMI_WITH_FEATURES("avx2,fma,f16c")
 #define CUBEMMI_AVX2 CUBEMMI_FOLDED CUBEMMI_TARGET_AVX2
 
 typedef __m256 cubemmi_avx2_vector; /* whatever its words are */
@@ -6270,7 +6270,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #define CUBEMMI_WITH_AVX512(extension) CUBEMMI_TARGET_AVX2
 #define CUBEMMI_AVX512_ASSEMBLY 0
 #else
-#define CUBEMMI_WITH_AVX512(extension) CUBEMMI_TARGET("avx2,fma,f16c,avx512f,avx512bw,avx512dq" extension)
+#define CUBEMMI_WITH_AVX512(extension) CUBEMMI_WITH_FEATURES("avx2,fma,f16c,avx512f,avx512bw,avx512dq" extension)
 #define CUBEMMI_AVX512_ASSEMBLY CUBEMMI_GNU
 #endif
 #define CUBEMMI_TARGET_AVX512 CUBEMMI_WITH_AVX512("")
@@ -8358,45 +8358,45 @@ typedef struct cubemmi_split {
     int lhs, rhs;
 } cubemmi_split;
 
-typedef struct cubemmi_mma_form {
+typedef struct cubemmi_unit_form {
     cubemm_type lhs, rhs; /* as they are staged */
     cubemmi_split terms;
     cubemm_size tile;
-} cubemmi_mma_form;
+} cubemmi_unit_form;
 
 /* What a set with such tiles has. */
 typedef struct cubemmi_mma_unit {
     int fewest_rows; /* that it multiplies faster than dot products do */
-    void (*arrange)(const cubemmi_mma_form *form, char *panel, int depth, int cols);
+    void (*arrange)(const cubemmi_unit_form *form, char *panel, int depth, int cols);
     bool (*is_granted)(void); /* NULL if there is no one to ask */
 } cubemmi_mma_unit;
 
-typedef struct cubemmi_strip {
+typedef struct cubemmi_lhs_strip {
     const char *data;
     int64_t stride, step; /* from row to row, and along K */
     int rows, steps;
-} cubemmi_strip;
+} cubemmi_lhs_strip;
 
-static inline int cubemmi_count_steps(const cubemmi_mma_form *form, int depth) {
+static inline int cubemmi_count_steps(const cubemmi_unit_form *form, int depth) {
     return (depth + form->tile.k - 1) / form->tile.k;
 }
 
 /* One step of a panel, as it was packed. Two terms take its place. */
-static inline int64_t cubemmi_step_bytes(const cubemmi_mma_form *form) {
+static inline int64_t cubemmi_step_bytes(const cubemmi_unit_form *form) {
     return (int64_t)form->tile.k * form->tile.n * cubemmi_element_size(form->rhs);
 }
 
 /* Third terms come after all the steps, and the grade after them. */
-static inline int64_t cubemmi_place_of_grade(const cubemmi_mma_form *form, int depth) {
+static inline int64_t cubemmi_place_of_grade(const cubemmi_unit_form *form, int depth) {
     return cubemmi_count_steps(form, depth) * cubemmi_step_bytes(form) * cubemmi_max(form->terms.rhs, 2) / 2;
 }
 
 /* A tile's scratch memory holds its sums, and then a strip with a step to spare. */
-static inline int64_t cubemmi_mma_sum_bytes(const cubemmi_mma_form *form) {
+static inline int64_t cubemmi_mma_sum_bytes(const cubemmi_unit_form *form) {
     return (int64_t)form->tile.m * form->tile.n * 4;
 }
 
-static inline int64_t cubemmi_strip_bytes(const cubemmi_mma_form *form, int depth) {
+static inline int64_t cubemmi_strip_bytes(const cubemmi_unit_form *form, int depth) {
     const int size = form->terms.lhs ? 2 * form->terms.lhs : cubemmi_element_size(form->lhs);
     return (int64_t)(cubemmi_count_steps(form, depth) + 1) * form->tile.k * form->tile.m * size;
 }
@@ -8405,13 +8405,13 @@ static inline int64_t cubemmi_strip_bytes(const cubemmi_mma_form *form, int dept
 enum { CUBEMMI_LEAST_SPLIT = 25, CUBEMMI_MOST_SPLIT = 127 + 55, CUBEMMI_UNSAFE_GRADE = -1000 };
 
 /* Of values with these least and greatest exponents, zeros aside. Rounding may add 1 to the second. */
-static inline int cubemmi_grade_of(const cubemmi_mma_form *form, int least, int greatest) {
+static inline int cubemmi_grade_of(const cubemmi_unit_form *form, int least, int greatest) {
     const bool is_safe = form->terms.lhs ? least >= CUBEMMI_LEAST_SPLIT && greatest < CUBEMMI_MOST_SPLIT : least > 0;
     return is_safe ? least : CUBEMMI_UNSAFE_GRADE;
 }
 
 /* If every product is a multiple of the least normal number, so is every sum. */
-static inline bool cubemmi_are_safe(const cubemmi_mma_form *form, int lhs_grade, int rhs_grade) {
+static inline bool cubemmi_are_safe(const cubemmi_unit_form *form, int lhs_grade, int rhs_grade) {
     const int last_bit = 127 + (form->terms.lhs ? 23 : 7), least_normal = -126;
     return lhs_grade + rhs_grade - 2 * last_bit >= least_normal;
 }
@@ -8501,13 +8501,13 @@ CUBEMMI_AVX512 void cubemmi_amx_store_terms(__m512 low, __m512 high, int count, 
                                 _mm512_or_si512(_mm512_maskz_srli_epi32(UINT16_MAX, lows[i], 16), highs[i]));
 }
 
-CUBEMMI_FOLDED int64_t cubemmi_amx_place_of_term(const cubemmi_mma_form *form, int steps, int step, int term) {
+CUBEMMI_FOLDED int64_t cubemmi_amx_place_of_term(const cubemmi_unit_form *form, int steps, int step, int term) {
     const int64_t step_bytes = cubemmi_step_bytes(form);
     return term == 2 ? steps * step_bytes + step * CUBEMMI_AMX_TERM_BYTES
                      : step * step_bytes + term * CUBEMMI_AMX_TERM_BYTES;
 }
 
-CUBEMMI_AVX512 void cubemmi_amx_arrange_steps(const cubemmi_mma_form *form, char *panel, int steps) {
+CUBEMMI_AVX512 void cubemmi_amx_arrange_steps(const cubemmi_unit_form *form, char *panel, int steps) {
     const int count = form->terms.rhs;
     for (int step = 0; count && step < steps; step++) {
         char *const first = panel + cubemmi_amx_place_of_term(form, steps, step, 0);
@@ -8519,8 +8519,8 @@ CUBEMMI_AVX512 void cubemmi_amx_arrange_steps(const cubemmi_mma_form *form, char
     }
 }
 
-CUBEMMI_AVX512 __m512i cubemmi_amx_load_term(const cubemmi_mma_form *form, const char *panel, int steps, int k, int col,
-                                             int term) {
+CUBEMMI_AVX512 __m512i cubemmi_amx_load_term(const cubemmi_unit_form *form, const char *panel, int steps, int k,
+                                             int col, int term) {
     const int within = k % 32, word = form->terms.rhs ? within % 16 : within / 2;
     const __m512i pairs = _mm512_loadu_si512(panel + cubemmi_amx_place_of_term(form, steps, k / 32, term) +
                                              word * 2 * CUBEMMI_AMX_ROW_BYTES + col * 4);
@@ -8528,7 +8528,7 @@ CUBEMMI_AVX512 __m512i cubemmi_amx_load_term(const cubemmi_mma_form *form, const
                                                         : _mm512_maskz_slli_epi32(UINT16_MAX, pairs, 16);
 }
 
-CUBEMMI_AVX512 __m512 cubemmi_amx_restore(const cubemmi_mma_form *form, const char *panel, int steps, int k, int col) {
+CUBEMMI_AVX512 __m512 cubemmi_amx_restore(const cubemmi_unit_form *form, const char *panel, int steps, int k, int col) {
     const __m512i first = cubemmi_amx_load_term(form, panel, steps, k, col, 0);
     if (!form->terms.rhs) return _mm512_castsi512_ps(first);
     const __m512i second = cubemmi_amx_load_term(form, panel, steps, k, col, 1);
@@ -8543,8 +8543,8 @@ CUBEMMI_AVX512 __m512 cubemmi_amx_restore(const cubemmi_mma_form *form, const ch
     return _mm512_mask_mov_ps(unsplit, splits, sum);
 }
 
-CUBEMMI_AVX512 void cubemmi_amx_stage_strip(const cubemmi_mma_form *form, cubemmi_strip *strip, int bytes, int cols,
-                                            char *room) {
+CUBEMMI_AVX512 void cubemmi_amx_stage_strip(const cubemmi_unit_form *form, cubemmi_lhs_strip *strip, int bytes,
+                                            int cols, char *room) {
     const int count = form->terms.lhs, each = (count ? 2 : 1) * CUBEMMI_AMX_ROW_BYTES;
     strip->step = CUBEMMI_AMX_ROW_BYTES;
     if (!count && cols <= CUBEMMI_AMX_UNSTAGED_COLS && strip->rows % CUBEMMI_AMX_ROWS == 0 && bytes % each == 0) return;
@@ -8580,10 +8580,10 @@ CUBEMMI_FOLDED void cubemmi_amx_step(cubemm_type lhs_type, cubemm_type rhs_type,
     if (is_wide) CUBEMMI_AMX_MULTIPLY(lhs_type, rhs_type, 3, 5, 7);
 }
 
-static void cubemmi_amx_multiply(const cubemmi_mma_form *given, const cubemmi_strip *staged, const char *panel,
+static void cubemmi_amx_multiply(const cubemmi_unit_form *given, const cubemmi_lhs_strip *staged, const char *panel,
                                  int vectors, cubemmi_lookahead *ahead, char *sums, int64_t stride) {
-    const cubemmi_mma_form form = *given; /* which the instructions cannot be taken to change */
-    const cubemmi_strip strip = *staged;
+    const cubemmi_unit_form form = *given; /* which the instructions cannot be taken to change */
+    const cubemmi_lhs_strip strip = *staged;
     const bool is_high = strip.rows > CUBEMMI_AMX_ROWS, is_wide = vectors > 1;
     CUBEMMI_AMX_ZERO(0);
     CUBEMMI_AMX_ZERO(1);
@@ -8647,7 +8647,7 @@ CUBEMMI_BODY void CUBEMMI_UNIT(rank_lines)(cubemm_type type, CUBEMMI_UNIT(ranks)
 }
 
 /* Of lines of the staged type. */
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA int CUBEMMI_UNIT(grade)(const cubemmi_mma_form *form, const char *line,
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA int CUBEMMI_UNIT(grade)(const cubemmi_unit_form *form, const char *line,
                                                           int64_t stride, int lines, int bytes) {
     CUBEMMI_UNIT(ranks) ranks = CUBEMMI_UNIT(no_ranks)();
     uint32_t lanes[2][CUBEMMI_LANES], least = UINT32_MAX, greatest = 0;
@@ -8667,7 +8667,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA int CUBEMMI_UNIT(grade)(const cubemmi_mma_form
     return cubemmi_grade_of(form, cubemmi_exponent_of_rank(least), (int)(greatest >> 24));
 }
 
-static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(arrange)(const cubemmi_mma_form *form, char *panel,
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(arrange)(const cubemmi_unit_form *form, char *panel,
                                                                         int depth, int cols) {
     const int width = 4 * form->tile.n, steps = cubemmi_count_steps(form, depth);
     const int rows = (depth * cubemmi_element_size(form->rhs) + 3) / 4;
@@ -8679,7 +8679,7 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(arrange)(const cu
 }
 
 /* Makes again those sums of `cols` columns of a panel, from `col` on, that are not safe. */
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(mend)(const cubemmi_mma_form *form, const cubemmi_tile_args *args,
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(mend)(const cubemmi_unit_form *form, const cubemmi_tile_args *args,
                                                           const char *lhs, int rows, const char *panel, int col,
                                                           int cols, CUBEMMI_VECTOR *sums, int spacing) {
     enum { TOGETHER = 8 };
@@ -8739,7 +8739,7 @@ CUBEMMI_BODY void CUBEMMI_UNIT(finish)(cubemm_type word, const cubemmi_tile_epil
     CUBEMMI_ISA(finish_spilled)(word, epilogue, sums + done * vectors, row + done, rows - done, col, cols);
 }
 
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(multiply_strips)(const cubemmi_mma_form *form,
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(multiply_strips)(const cubemmi_unit_form *form,
                                                                      const cubemmi_tile_args *args) {
     const cubemmi_tile_epilogue *const epilogue = &args->epilogue;
     const bool is_plain = !epilogue->coefficients->has_alpha && !epilogue->coefficients->has_beta && !epilogue->bias;
@@ -8748,8 +8748,8 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(multiply_strips)(const cubem
     CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)args->scratch;
     for (int row = 0; row < args->rows; row += form->tile.m) {
         const char *const lhs = args->lhs + row * args->lhs_stride;
-        cubemmi_strip strip = {lhs, args->lhs_stride, 0, cubemmi_min(args->rows - row, form->tile.m),
-                               cubemmi_count_steps(form, args->depth)};
+        cubemmi_lhs_strip strip = {lhs, args->lhs_stride, 0, cubemmi_min(args->rows - row, form->tile.m),
+                                   cubemmi_count_steps(form, args->depth)};
         CUBEMMI_UNIT(stage_strip)(form, &strip, bytes, args->cols, args->scratch + cubemmi_mma_sum_bytes(form));
         const int lhs_grade = CUBEMMI_UNIT(grade)(form, lhs, args->lhs_stride, strip.rows, bytes);
         const char *panel = args->rhs;
@@ -8783,7 +8783,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(multiply_strips)(const cubem
 /* `type` is that of rhs, and `staged` that of lhs. */
 CUBEMMI_BODY void CUBEMMI_UNIT(mma)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                     const cubemmi_tile_args *args) {
-    const cubemmi_mma_form form = {staged, type, {0, 0}, tile};
+    const cubemmi_unit_form form = {staged, type, {0, 0}, tile};
     CUBEMMI_UNIT(multiply_strips)(&form, args);
 }
 
@@ -8797,7 +8797,7 @@ CUBEMMI_BODY void CUBEMMI_UNIT(mma)(cubemm_type type, cubemm_type staged, cubemm
 #define CUBEMMI_DEFINE_SPLIT(lhs, rhs)                                                                      \
     CUBEMMI_AVX512 void cubemmi_amx_split##lhs##rhs(cubemm_type type, cubemm_type staged, cubemm_size tile, \
                                                     const cubemmi_tile_args *args) {                        \
-        const cubemmi_mma_form form = {staged, type, {lhs, rhs}, tile};                                     \
+        const cubemmi_unit_form form = {staged, type, {lhs, rhs}, tile};                                    \
         cubemmi_amx_multiply_strips(&form, args);                                                           \
     }
 CUBEMMI_DEFINE_SPLIT(1, 1)
@@ -17610,7 +17610,7 @@ CUBEMMI_FOLDED bool cubemmi_neon_mma_rounds_to_nearest(void) {
 }
 
 /* Puts a panel's rows of words, which fill whole steps, in the instruction's order. */
-CUBEMMI_FOLDED void cubemmi_neon_mma_arrange_steps(const cubemmi_mma_form *form, char *panel, int steps) {
+CUBEMMI_FOLDED void cubemmi_neon_mma_arrange_steps(const cubemmi_unit_form *form, char *panel, int steps) {
     (void)form;
     for (uint32x4_t *words = (uint32x4_t *)(void *)panel; steps > 0; steps--, words += CUBEMMI_COLUMN_PAIRS) {
         const uint32x4_t a = words[0], b = words[1], c = words[2], d = words[3];
@@ -17622,7 +17622,7 @@ CUBEMMI_FOLDED void cubemmi_neon_mma_arrange_steps(const cubemmi_mma_form *form,
 }
 
 /* The floats that an arranged panel was packed from, at `k` and from column `col` on. */
-CUBEMMI_FOLDED uint32x4_t cubemmi_neon_mma_restore(const cubemmi_mma_form *form, const char *panel, int steps, int k,
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_mma_restore(const cubemmi_unit_form *form, const char *panel, int steps, int k,
                                                    int col) {
     const uint32x4_t *const words = (const uint32x4_t *)(const void *)panel + k / 4 * CUBEMMI_COLUMN_PAIRS + col / 2;
     const uint32x4_t pairs = k & 2 ? vuzp2q_u32(words[0], words[1]) : vuzp1q_u32(words[0], words[1]);
@@ -17631,7 +17631,7 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_mma_restore(const cubemmi_mma_form *form,
 }
 
 /* Readies a strip whose rows are `bytes` long, for so many columns. Rows that are missing repeat the last. */
-CUBEMMI_FOLDED void cubemmi_neon_mma_stage_strip(const cubemmi_mma_form *form, cubemmi_strip *strip, int bytes,
+CUBEMMI_FOLDED void cubemmi_neon_mma_stage_strip(const cubemmi_unit_form *form, cubemmi_lhs_strip *strip, int bytes,
                                                  int cols, char *room) {
     (void)form, (void)cols;
     for (int pair = 0; pair < CUBEMMI_ROW_PAIRS; pair++) {
@@ -17662,7 +17662,7 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_mma_accumulate(cubemm_type lhs, cubemm_ty
     return c;
 }
 
-CUBEMMI_FOLDED void cubemmi_neon_mma_tile(cubemm_type lhs, cubemm_type rhs, int pairs, const cubemmi_strip *strip,
+CUBEMMI_FOLDED void cubemmi_neon_mma_tile(cubemm_type lhs, cubemm_type rhs, int pairs, const cubemmi_lhs_strip *strip,
                                           const char *panel, int vectors, cubemmi_lookahead *ahead, char *target,
                                           int64_t stride) {
     const char *rows = strip->data;
@@ -17699,7 +17699,7 @@ CUBEMMI_FOLDED void cubemmi_neon_mma_tile(cubemm_type lhs, cubemm_type rhs, int 
 }
 
 /* Stores the sums of a strip by a panel, as rows of so many vectors, and meanwhile follows two lookaheads. */
-static void cubemmi_neon_mma_multiply(const cubemmi_mma_form *form, const cubemmi_strip *strip, const char *panel,
+static void cubemmi_neon_mma_multiply(const cubemmi_unit_form *form, const cubemmi_lhs_strip *strip, const char *panel,
                                       int vectors, cubemmi_lookahead *ahead, char *sums, int64_t stride) {
 #define CUBEMMI_MULTIPLY_IF(L, R)                                                                                \
     if (CUBEMMI_BUILDS_##L && form->lhs == CUBEMM_##L && form->rhs == CUBEMM_##R) {                              \
@@ -17759,7 +17759,7 @@ CUBEMMI_BODY void CUBEMMI_UNIT(rank_lines)(cubemm_type type, CUBEMMI_UNIT(ranks)
 }
 
 /* Of lines of the staged type. */
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA int CUBEMMI_UNIT(grade)(const cubemmi_mma_form *form, const char *line,
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA int CUBEMMI_UNIT(grade)(const cubemmi_unit_form *form, const char *line,
                                                           int64_t stride, int lines, int bytes) {
     CUBEMMI_UNIT(ranks) ranks = CUBEMMI_UNIT(no_ranks)();
     uint32_t lanes[2][CUBEMMI_LANES], least = UINT32_MAX, greatest = 0;
@@ -17779,7 +17779,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA int CUBEMMI_UNIT(grade)(const cubemmi_mma_form
     return cubemmi_grade_of(form, cubemmi_exponent_of_rank(least), (int)(greatest >> 24));
 }
 
-static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(arrange)(const cubemmi_mma_form *form, char *panel,
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(arrange)(const cubemmi_unit_form *form, char *panel,
                                                                         int depth, int cols) {
     const int width = 4 * form->tile.n, steps = cubemmi_count_steps(form, depth);
     const int rows = (depth * cubemmi_element_size(form->rhs) + 3) / 4;
@@ -17791,7 +17791,7 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(arrange)(const cu
 }
 
 /* Makes again those sums of `cols` columns of a panel, from `col` on, that are not safe. */
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(mend)(const cubemmi_mma_form *form, const cubemmi_tile_args *args,
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(mend)(const cubemmi_unit_form *form, const cubemmi_tile_args *args,
                                                           const char *lhs, int rows, const char *panel, int col,
                                                           int cols, CUBEMMI_VECTOR *sums, int spacing) {
     enum { TOGETHER = 8 };
@@ -17851,7 +17851,7 @@ CUBEMMI_BODY void CUBEMMI_UNIT(finish)(cubemm_type word, const cubemmi_tile_epil
     CUBEMMI_ISA(finish_spilled)(word, epilogue, sums + done * vectors, row + done, rows - done, col, cols);
 }
 
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(multiply_strips)(const cubemmi_mma_form *form,
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(multiply_strips)(const cubemmi_unit_form *form,
                                                                      const cubemmi_tile_args *args) {
     const cubemmi_tile_epilogue *const epilogue = &args->epilogue;
     const bool is_plain = !epilogue->coefficients->has_alpha && !epilogue->coefficients->has_beta && !epilogue->bias;
@@ -17860,8 +17860,8 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(multiply_strips)(const cubem
     CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)args->scratch;
     for (int row = 0; row < args->rows; row += form->tile.m) {
         const char *const lhs = args->lhs + row * args->lhs_stride;
-        cubemmi_strip strip = {lhs, args->lhs_stride, 0, cubemmi_min(args->rows - row, form->tile.m),
-                               cubemmi_count_steps(form, args->depth)};
+        cubemmi_lhs_strip strip = {lhs, args->lhs_stride, 0, cubemmi_min(args->rows - row, form->tile.m),
+                                   cubemmi_count_steps(form, args->depth)};
         CUBEMMI_UNIT(stage_strip)(form, &strip, bytes, args->cols, args->scratch + cubemmi_mma_sum_bytes(form));
         const int lhs_grade = CUBEMMI_UNIT(grade)(form, lhs, args->lhs_stride, strip.rows, bytes);
         const char *panel = args->rhs;
@@ -17895,7 +17895,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(multiply_strips)(const cubem
 /* `type` is that of rhs, and `staged` that of lhs. */
 CUBEMMI_BODY void CUBEMMI_UNIT(mma)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                     const cubemmi_tile_args *args) {
-    const cubemmi_mma_form form = {staged, type, {0, 0}, tile};
+    const cubemmi_unit_form form = {staged, type, {0, 0}, tile};
     CUBEMMI_UNIT(multiply_strips)(&form, args);
 }
 
@@ -22098,8 +22098,9 @@ static inline int64_t cubemmi_note_bytes(const cubemmi_cpu_kernel *kernel) {
 }
 
 /* Of the types of bytes, only the size counts here. */
-static inline cubemmi_mma_form cubemmi_form_of(const cubemmi_cpu_kernel *kernel) {
-    const cubemmi_mma_form form = {kernel->staged, kernel->staged, kernel->terms, kernel->kernel.blueprint.tiling.tile};
+static inline cubemmi_unit_form cubemmi_unit_form_of(const cubemmi_cpu_kernel *kernel) {
+    const cubemmi_unit_form form = {kernel->staged, kernel->staged, kernel->terms,
+                                    kernel->kernel.blueprint.tiling.tile};
     return form;
 }
 
@@ -22420,7 +22421,7 @@ static inline cubemmi_stage cubemmi_stage_rhs(const cubemmi_cpu_global_config *g
     const int64_t panels = global->k ? cubemmi_ceil_div(global->block.n, tile_n) : 0,
                   line_bytes = cubemmi_lhs_bytes(kernel, global->block.k);
     if (cubemmi_is_mma(kernel)) {
-        const cubemmi_mma_form form = cubemmi_form_of(kernel);
+        const cubemmi_unit_form form = cubemmi_unit_form_of(kernel);
         return cubemmi_stage_for(panels, cubemmi_place_of_grade(&form, global->block.k) + (int64_t)sizeof(int));
     }
     if (kernel->rhs_loader == CUBEMMI_LOAD_PANELS)
@@ -22480,7 +22481,7 @@ static inline void cubemmi_stage_outputs(cubemmi_cpu_global_config *global, cons
     global->bias = cubemmi_stage_for(!packs_bias ? 0 : bias.row_stride ? block.m : 1, row_bytes);
     global->tile = cubemmi_stage_for(global->kernel->kind == CUBEMMI_KIND_streamed ? block.m : 0, row_bytes);
     if (cubemmi_is_mma(global->kernel)) {
-        const cubemmi_mma_form form = cubemmi_form_of(global->kernel);
+        const cubemmi_unit_form form = cubemmi_unit_form_of(global->kernel);
         global->tile = cubemmi_stage_for(1, cubemmi_mma_sum_bytes(&form) + cubemmi_strip_bytes(&form, block.k));
     }
     if (global->decodes_lhs || global->decodes_rhs)
@@ -22944,7 +22945,7 @@ static void cubemmi_fill_rhs(const cubemmi_worker *worker, int64_t k, int depth,
         cubemmi_pack_panels(kernel, block, depth, cols, words, to.width, to.stride);
     }
     for (; cubemmi_is_mma(kernel) && cols > 0; cols -= to.cols, words += to.stride) {
-        const cubemmi_mma_form form = cubemmi_form_of(kernel);
+        const cubemmi_unit_form form = cubemmi_unit_form_of(kernel);
         kernel->set->unit->arrange(&form, words, depth, cubemmi_min(cols, to.cols));
     }
 }
@@ -26934,7 +26935,7 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_CPU_UNROLL
 #undef CUBEMMI_RARELY
 #undef CUBEMMI_IS_CONSTANT
-#undef CUBEMMI_TARGET
+#undef CUBEMMI_WITH_FEATURES
 #undef CUBEMMI_CALL
 #undef CUBEMMI_CALL_TILE
 #undef CUBEMMI_WHY_PORTABLE

@@ -8,6 +8,7 @@ make_scratch
 suite=(tests/conformance/{,cpu/}*.c)
 archive=${2:-}
 launcher=() # what runs a program that is not for this machine
+linked=()   # files and flags that a native program needs besides
 exe=
 # shellcheck disable=SC2034
 strict=(-pedantic -Wall -Wextra -Wshadow -Wconversion -Wundef -Wcast-qual -Wvla -Werror)
@@ -24,12 +25,11 @@ link_suite() {
     "$@" -I. "${suite[@]}" "$scratch/library.o" -lm -o "$scratch/conformance$exe"
 }
 
-# link_native_suite FILE_OR_FLAG...
 link_native_suite() {
     if [[ $archive ]]; then
-        cc "$@" "$scratch/library.o" "$archive" -lm -pthread -o "$scratch/conformance"
+        cc "${linked[@]}" "$scratch/library.o" "$archive" -lm -pthread -o "$scratch/conformance"
     else
-        link_suite cc -O1 -pthread "$@"
+        link_suite cc -O1 -pthread "${linked[@]}"
     fi
 }
 

@@ -116,7 +116,7 @@ static inline cubemmi_stage cubemmi_stage_rhs(const cubemmi_cpu_global_config *g
     const int64_t panels = global->k ? cubemmi_ceil_div(global->block.n, tile_n) : 0,
                   line_bytes = cubemmi_lhs_bytes(kernel, global->block.k);
     if (cubemmi_is_mma(kernel)) {
-        const cubemmi_mma_form form = cubemmi_form_of(kernel);
+        const cubemmi_unit_form form = cubemmi_unit_form_of(kernel);
         return cubemmi_stage_for(panels, cubemmi_place_of_grade(&form, global->block.k) + (int64_t)sizeof(int));
     }
     if (kernel->rhs_loader == CUBEMMI_LOAD_PANELS)
@@ -176,7 +176,7 @@ static inline void cubemmi_stage_outputs(cubemmi_cpu_global_config *global, cons
     global->bias = cubemmi_stage_for(!packs_bias ? 0 : bias.row_stride ? block.m : 1, row_bytes);
     global->tile = cubemmi_stage_for(global->kernel->kind == CUBEMMI_KIND_streamed ? block.m : 0, row_bytes);
     if (cubemmi_is_mma(global->kernel)) {
-        const cubemmi_mma_form form = cubemmi_form_of(global->kernel);
+        const cubemmi_unit_form form = cubemmi_unit_form_of(global->kernel);
         global->tile = cubemmi_stage_for(1, cubemmi_mma_sum_bytes(&form) + cubemmi_strip_bytes(&form, block.k));
     }
     if (global->decodes_lhs || global->decodes_rhs)

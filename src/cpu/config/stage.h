@@ -46,8 +46,9 @@ static inline int64_t cubemmi_note_bytes(const cubemmi_cpu_kernel *kernel) {
 }
 
 /* Of the types of bytes, only the size counts here. */
-static inline cubemmi_mma_form cubemmi_form_of(const cubemmi_cpu_kernel *kernel) {
-    const cubemmi_mma_form form = {kernel->staged, kernel->staged, kernel->terms, kernel->kernel.blueprint.tiling.tile};
+static inline cubemmi_unit_form cubemmi_unit_form_of(const cubemmi_cpu_kernel *kernel) {
+    const cubemmi_unit_form form = {kernel->staged, kernel->staged, kernel->terms,
+                                    kernel->kernel.blueprint.tiling.tile};
     return form;
 }
 

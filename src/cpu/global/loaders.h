@@ -97,7 +97,7 @@ static void cubemmi_fill_rhs(const cubemmi_worker *worker, int64_t k, int depth,
         cubemmi_pack_panels(kernel, block, depth, cols, words, to.width, to.stride);
     }
     for (; cubemmi_is_mma(kernel) && cols > 0; cols -= to.cols, words += to.stride) {
-        const cubemmi_mma_form form = cubemmi_form_of(kernel);
+        const cubemmi_unit_form form = cubemmi_unit_form_of(kernel);
         kernel->set->unit->arrange(&form, words, depth, cubemmi_min(cols, to.cols));
     }
 }

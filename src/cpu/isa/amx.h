@@ -81,13 +81,13 @@ CUBEMMI_AVX512 void cubemmi_amx_store_terms(__m512 low, __m512 high, int count, 
                                 _mm512_or_si512(_mm512_maskz_srli_epi32(UINT16_MAX, lows[i], 16), highs[i]));
 }
 
-CUBEMMI_FOLDED int64_t cubemmi_amx_place_of_term(const cubemmi_mma_form *form, int steps, int step, int term) {
+CUBEMMI_FOLDED int64_t cubemmi_amx_place_of_term(const cubemmi_unit_form *form, int steps, int step, int term) {
     const int64_t step_bytes = cubemmi_step_bytes(form);
     return term == 2 ? steps * step_bytes + step * CUBEMMI_AMX_TERM_BYTES
                      : step * step_bytes + term * CUBEMMI_AMX_TERM_BYTES;
 }
 
-CUBEMMI_AVX512 void cubemmi_amx_arrange_steps(const cubemmi_mma_form *form, char *panel, int steps) {
+CUBEMMI_AVX512 void cubemmi_amx_arrange_steps(const cubemmi_unit_form *form, char *panel, int steps) {
     const int count = form->terms.rhs;
     for (int step = 0; count && step < steps; step++) {
         char *const first = panel + cubemmi_amx_place_of_term(form, steps, step, 0);
@@ -99,8 +99,8 @@ CUBEMMI_AVX512 void cubemmi_amx_arrange_steps(const cubemmi_mma_form *form, char
     }
 }
 
-CUBEMMI_AVX512 __m512i cubemmi_amx_load_term(const cubemmi_mma_form *form, const char *panel, int steps, int k, int col,
-                                             int term) {
+CUBEMMI_AVX512 __m512i cubemmi_amx_load_term(const cubemmi_unit_form *form, const char *panel, int steps, int k,
+                                             int col, int term) {
     const int within = k % 32, word = form->terms.rhs ? within % 16 : within / 2;
     const __m512i pairs = _mm512_loadu_si512(panel + cubemmi_amx_place_of_term(form, steps, k / 32, term) +
                                              word * 2 * CUBEMMI_AMX_ROW_BYTES + col * 4);
@@ -108,7 +108,7 @@ CUBEMMI_AVX512 __m512i cubemmi_amx_load_term(const cubemmi_mma_form *form, const
                                                         : _mm512_maskz_slli_epi32(UINT16_MAX, pairs, 16);
 }
 
-CUBEMMI_AVX512 __m512 cubemmi_amx_restore(const cubemmi_mma_form *form, const char *panel, int steps, int k, int col) {
+CUBEMMI_AVX512 __m512 cubemmi_amx_restore(const cubemmi_unit_form *form, const char *panel, int steps, int k, int col) {
     const __m512i first = cubemmi_amx_load_term(form, panel, steps, k, col, 0);
     if (!form->terms.rhs) return _mm512_castsi512_ps(first);
     const __m512i second = cubemmi_amx_load_term(form, panel, steps, k, col, 1);
@@ -123,8 +123,8 @@ CUBEMMI_AVX512 __m512 cubemmi_amx_restore(const cubemmi_mma_form *form, const ch
     return _mm512_mask_mov_ps(unsplit, splits, sum);
 }
 
-CUBEMMI_AVX512 void cubemmi_amx_stage_strip(const cubemmi_mma_form *form, cubemmi_strip *strip, int bytes, int cols,
-                                            char *room) {
+CUBEMMI_AVX512 void cubemmi_amx_stage_strip(const cubemmi_unit_form *form, cubemmi_lhs_strip *strip, int bytes,
+                                            int cols, char *room) {
     const int count = form->terms.lhs, each = (count ? 2 : 1) * CUBEMMI_AMX_ROW_BYTES;
     strip->step = CUBEMMI_AMX_ROW_BYTES;
     if (!count && cols <= CUBEMMI_AMX_UNSTAGED_COLS && strip->rows % CUBEMMI_AMX_ROWS == 0 && bytes % each == 0) return;
@@ -160,10 +160,10 @@ CUBEMMI_FOLDED void cubemmi_amx_step(cubemm_type lhs_type, cubemm_type rhs_type,
     if (is_wide) CUBEMMI_AMX_MULTIPLY(lhs_type, rhs_type, 3, 5, 7);
 }
 
-static void cubemmi_amx_multiply(const cubemmi_mma_form *given, const cubemmi_strip *staged, const char *panel,
+static void cubemmi_amx_multiply(const cubemmi_unit_form *given, const cubemmi_lhs_strip *staged, const char *panel,
                                  int vectors, cubemmi_lookahead *ahead, char *sums, int64_t stride) {
-    const cubemmi_mma_form form = *given; /* which the instructions cannot be taken to change */
-    const cubemmi_strip strip = *staged;
+    const cubemmi_unit_form form = *given; /* which the instructions cannot be taken to change */
+    const cubemmi_lhs_strip strip = *staged;
     const bool is_high = strip.rows > CUBEMMI_AMX_ROWS, is_wide = vectors > 1;
     CUBEMMI_AMX_ZERO(0);
     CUBEMMI_AMX_ZERO(1);
@@ -195,7 +195,7 @@ static void cubemmi_amx_multiply(const cubemmi_mma_form *given, const cubemmi_st
 #define CUBEMMI_DEFINE_SPLIT(lhs, rhs)                                                                      \
     CUBEMMI_AVX512 void cubemmi_amx_split##lhs##rhs(cubemm_type type, cubemm_type staged, cubemm_size tile, \
                                                     const cubemmi_tile_args *args) {                        \
-        const cubemmi_mma_form form = {staged, type, {lhs, rhs}, tile};                                     \
+        const cubemmi_unit_form form = {staged, type, {lhs, rhs}, tile};                                    \
         cubemmi_amx_multiply_strips(&form, args);                                                           \
     }
 CUBEMMI_DEFINE_SPLIT(1, 1)

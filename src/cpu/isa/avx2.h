@@ -8,7 +8,7 @@
 #include "cpu/tile/args.h"
 
 #if CUBEMMI_HAS_AVX2
-#define CUBEMMI_TARGET_AVX2 CUBEMMI_TARGET("avx2,fma,f16c")
+#define CUBEMMI_TARGET_AVX2 CUBEMMI_WITH_FEATURES("avx2,fma,f16c")
 #define CUBEMMI_AVX2 CUBEMMI_FOLDED CUBEMMI_TARGET_AVX2
 
 typedef __m256 cubemmi_avx2_vector; /* whatever its words are */

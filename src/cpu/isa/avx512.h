@@ -9,7 +9,7 @@
 #define CUBEMMI_WITH_AVX512(extension) CUBEMMI_TARGET_AVX2
 #define CUBEMMI_AVX512_ASSEMBLY 0
 #else
-#define CUBEMMI_WITH_AVX512(extension) CUBEMMI_TARGET("avx2,fma,f16c,avx512f,avx512bw,avx512dq" extension)
+#define CUBEMMI_WITH_AVX512(extension) CUBEMMI_WITH_FEATURES("avx2,fma,f16c,avx512f,avx512bw,avx512dq" extension)
 #define CUBEMMI_AVX512_ASSEMBLY CUBEMMI_GNU
 #endif
 #define CUBEMMI_TARGET_AVX512 CUBEMMI_WITH_AVX512("")

@@ -28,7 +28,7 @@ CUBEMMI_FOLDED bool cubemmi_neon_mma_rounds_to_nearest(void) {
 }
 
 /* Puts a panel's rows of words, which fill whole steps, in the instruction's order. */
-CUBEMMI_FOLDED void cubemmi_neon_mma_arrange_steps(const cubemmi_mma_form *form, char *panel, int steps) {
+CUBEMMI_FOLDED void cubemmi_neon_mma_arrange_steps(const cubemmi_unit_form *form, char *panel, int steps) {
     (void)form;
     for (uint32x4_t *words = (uint32x4_t *)(void *)panel; steps > 0; steps--, words += CUBEMMI_COLUMN_PAIRS) {
         const uint32x4_t a = words[0], b = words[1], c = words[2], d = words[3];
@@ -40,7 +40,7 @@ CUBEMMI_FOLDED void cubemmi_neon_mma_arrange_steps(const cubemmi_mma_form *form,
 }
 
 /* The floats that an arranged panel was packed from, at `k` and from column `col` on. */
-CUBEMMI_FOLDED uint32x4_t cubemmi_neon_mma_restore(const cubemmi_mma_form *form, const char *panel, int steps, int k,
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_mma_restore(const cubemmi_unit_form *form, const char *panel, int steps, int k,
                                                    int col) {
     const uint32x4_t *const words = (const uint32x4_t *)(const void *)panel + k / 4 * CUBEMMI_COLUMN_PAIRS + col / 2;
     const uint32x4_t pairs = k & 2 ? vuzp2q_u32(words[0], words[1]) : vuzp1q_u32(words[0], words[1]);
@@ -49,7 +49,7 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_mma_restore(const cubemmi_mma_form *form,
 }
 
 /* Readies a strip whose rows are `bytes` long, for so many columns. Rows that are missing repeat the last. */
-CUBEMMI_FOLDED void cubemmi_neon_mma_stage_strip(const cubemmi_mma_form *form, cubemmi_strip *strip, int bytes,
+CUBEMMI_FOLDED void cubemmi_neon_mma_stage_strip(const cubemmi_unit_form *form, cubemmi_lhs_strip *strip, int bytes,
                                                  int cols, char *room) {
     (void)form, (void)cols;
     for (int pair = 0; pair < CUBEMMI_ROW_PAIRS; pair++) {
@@ -80,7 +80,7 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_mma_accumulate(cubemm_type lhs, cubemm_ty
     return c;
 }
 
-CUBEMMI_FOLDED void cubemmi_neon_mma_tile(cubemm_type lhs, cubemm_type rhs, int pairs, const cubemmi_strip *strip,
+CUBEMMI_FOLDED void cubemmi_neon_mma_tile(cubemm_type lhs, cubemm_type rhs, int pairs, const cubemmi_lhs_strip *strip,
                                           const char *panel, int vectors, cubemmi_lookahead *ahead, char *target,
                                           int64_t stride) {
     const char *rows = strip->data;
@@ -117,7 +117,7 @@ CUBEMMI_FOLDED void cubemmi_neon_mma_tile(cubemm_type lhs, cubemm_type rhs, int 
 }
 
 /* Stores the sums of a strip by a panel, as rows of so many vectors, and meanwhile follows two lookaheads. */
-static void cubemmi_neon_mma_multiply(const cubemmi_mma_form *form, const cubemmi_strip *strip, const char *panel,
+static void cubemmi_neon_mma_multiply(const cubemmi_unit_form *form, const cubemmi_lhs_strip *strip, const char *panel,
                                       int vectors, cubemmi_lookahead *ahead, char *sums, int64_t stride) {
 #define CUBEMMI_MULTIPLY_IF(L, R)                                                                                \
     if (CUBEMMI_BUILDS_##L && form->lhs == CUBEMM_##L && form->rhs == CUBEMM_##R) {                              \

@@ -101,11 +101,11 @@ __asm__(".ifndef .Lcubemmi_moves; .set .Lcubemmi_moves, 1\n"
 #if CUBEMMI_GNU
 #define CUBEMMI_RARELY(condition) __builtin_expect(!!(condition), 0)
 #define CUBEMMI_IS_CONSTANT(value) __builtin_constant_p(value)
-#define CUBEMMI_TARGET(features) __attribute__((target(features)))
+#define CUBEMMI_WITH_FEATURES(features) __attribute__((target(features)))
 #else
 #define CUBEMMI_RARELY(condition) (condition)
 #define CUBEMMI_IS_CONSTANT(value) true
-#define CUBEMMI_TARGET(features)
+#define CUBEMMI_WITH_FEATURES(features)
 #endif
 
 /* Calls in code that is compiled for each instruction set. clang-format can wrap these, unlike CUBEMMI_ISA(name)(...).

@@ -32,7 +32,7 @@ CUBEMMI_BODY void CUBEMMI_UNIT(rank_lines)(cubemm_type type, CUBEMMI_UNIT(ranks)
 }
 
 /* Of lines of the staged type. */
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA int CUBEMMI_UNIT(grade)(const cubemmi_mma_form *form, const char *line,
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA int CUBEMMI_UNIT(grade)(const cubemmi_unit_form *form, const char *line,
                                                           int64_t stride, int lines, int bytes) {
     CUBEMMI_UNIT(ranks) ranks = CUBEMMI_UNIT(no_ranks)();
     uint32_t lanes[2][CUBEMMI_LANES], least = UINT32_MAX, greatest = 0;
@@ -52,7 +52,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA int CUBEMMI_UNIT(grade)(const cubemmi_mma_form
     return cubemmi_grade_of(form, cubemmi_exponent_of_rank(least), (int)(greatest >> 24));
 }
 
-static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(arrange)(const cubemmi_mma_form *form, char *panel,
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(arrange)(const cubemmi_unit_form *form, char *panel,
                                                                         int depth, int cols) {
     const int width = 4 * form->tile.n, steps = cubemmi_count_steps(form, depth);
     const int rows = (depth * cubemmi_element_size(form->rhs) + 3) / 4;
@@ -64,7 +64,7 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(arrange)(const cu
 }
 
 /* Makes again those sums of `cols` columns of a panel, from `col` on, that are not safe. */
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(mend)(const cubemmi_mma_form *form, const cubemmi_tile_args *args,
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(mend)(const cubemmi_unit_form *form, const cubemmi_tile_args *args,
                                                           const char *lhs, int rows, const char *panel, int col,
                                                           int cols, CUBEMMI_VECTOR *sums, int spacing) {
     enum { TOGETHER = 8 };
@@ -124,7 +124,7 @@ CUBEMMI_BODY void CUBEMMI_UNIT(finish)(cubemm_type word, const cubemmi_tile_epil
     CUBEMMI_ISA(finish_spilled)(word, epilogue, sums + done * vectors, row + done, rows - done, col, cols);
 }
 
-CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(multiply_strips)(const cubemmi_mma_form *form,
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(multiply_strips)(const cubemmi_unit_form *form,
                                                                      const cubemmi_tile_args *args) {
     const cubemmi_tile_epilogue *const epilogue = &args->epilogue;
     const bool is_plain = !epilogue->coefficients->has_alpha && !epilogue->coefficients->has_beta && !epilogue->bias;
@@ -133,8 +133,8 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(multiply_strips)(const cubem
     CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)args->scratch;
     for (int row = 0; row < args->rows; row += form->tile.m) {
         const char *const lhs = args->lhs + row * args->lhs_stride;
-        cubemmi_strip strip = {lhs, args->lhs_stride, 0, cubemmi_min(args->rows - row, form->tile.m),
-                               cubemmi_count_steps(form, args->depth)};
+        cubemmi_lhs_strip strip = {lhs, args->lhs_stride, 0, cubemmi_min(args->rows - row, form->tile.m),
+                                   cubemmi_count_steps(form, args->depth)};
         CUBEMMI_UNIT(stage_strip)(form, &strip, bytes, args->cols, args->scratch + cubemmi_mma_sum_bytes(form));
         const int lhs_grade = CUBEMMI_UNIT(grade)(form, lhs, args->lhs_stride, strip.rows, bytes);
         const char *panel = args->rhs;
@@ -168,7 +168,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_UNIT(multiply_strips)(const cubem
 /* `type` is that of rhs, and `staged` that of lhs. */
 CUBEMMI_BODY void CUBEMMI_UNIT(mma)(cubemm_type type, cubemm_type staged, cubemm_size tile,
                                     const cubemmi_tile_args *args) {
-    const cubemmi_mma_form form = {staged, type, {0, 0}, tile};
+    const cubemmi_unit_form form = {staged, type, {0, 0}, tile};
     CUBEMMI_UNIT(multiply_strips)(&form, args);
 }
 

@@ -872,7 +872,7 @@ typedef struct cubemmi_interval {
 #define CUBEMMI_SHARED static inline __attribute__((host, device, always_inline)) CUBEMMI_MAYBE_UNUSED
 #define CUBEMMI_SHARED_CHOICE CUBEMMI_SHARED
 #else
-#define CUBEMMI_SHARED CUBEMMI_FORCE_INLINE
+#define CUBEMMI_SHARED CUBEMMI_FOLDED
 #define CUBEMMI_SHARED_CHOICE CUBEMMI_HOST /* holds every format, and each copy costs build time */
 #endif
 
@@ -6309,14 +6309,17 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_idle_from(cubemm_type type, __m512 vector, 
     return _mm512_mask_mov_ps(_mm512_castsi512_ps(_mm512_set1_epi32(-1)), cubemmi_avx512_mask(type, count), vector);
 }
 
-/* Its plane-vec tiles take words, and 16-bit floats. g++ 12 warns of its own header for many forms that have no mask,
- * so here and elsewhere they have a full one. */
-CUBEMMI_AVX512 __m512 cubemmi_avx512_load_along(cubemm_type type, cubemm_type staged, const char *source, int count) {
-    if (type == staged) return cubemmi_avx512_load(type, source, count);
+/* g++ 12 warns of its own header for many forms that have no mask, so here and elsewhere they have a full one. */
+CUBEMMI_AVX512 __m512 cubemmi_avx512_load_halves(cubemm_type type, const char *source, int count) {
     const __m256i halves = _mm256_castps_si256(cubemmi_avx2_load_along(CUBEMM_I16, CUBEMM_I16, source, count));
     if (type == CUBEMM_F16) return _mm512_maskz_cvtph_ps(UINT16_MAX, halves);
     return _mm512_castsi512_ps(
         _mm512_maskz_slli_epi32(UINT16_MAX, _mm512_maskz_cvtepu16_epi32(UINT16_MAX, halves), 16));
+}
+
+/* Its plane-vec tiles take words, and 16-bit floats. */
+CUBEMMI_AVX512 __m512 cubemmi_avx512_load_along(cubemm_type type, cubemm_type staged, const char *source, int count) {
+    return type == staged ? cubemmi_avx512_load(type, source, count) : cubemmi_avx512_load_halves(type, source, count);
 }
 
 CUBEMMI_AVX512 __m512 cubemmi_avx512_broadcast(cubemm_type type, const void *word) {
@@ -22108,7 +22111,7 @@ enum {
     CUBEMMI_MOST_TAIL_BYTES = 16, /* side by side */
     CUBEMMI_LEAST_TAIL_DEPTH = 24,
     CUBEMMI_TAIL_STAGE_BYTES = 8192,
-    CUBEMMI_TAIL_ROWS = 96 /* at a time */
+    CUBEMMI_TAIL_ROWS = 64 /* at a time */
 };
 
 static inline int64_t cubemmi_tail_stride(int depth, int size) {

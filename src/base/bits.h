@@ -10,7 +10,7 @@
 #define CUBEMMI_SHARED static inline __attribute__((host, device, always_inline)) CUBEMMI_MAYBE_UNUSED
 #define CUBEMMI_SHARED_CHOICE CUBEMMI_SHARED
 #else
-#define CUBEMMI_SHARED CUBEMMI_FORCE_INLINE
+#define CUBEMMI_SHARED CUBEMMI_FOLDED
 #define CUBEMMI_SHARED_CHOICE CUBEMMI_HOST /* holds every format, and each copy costs build time */
 #endif
 

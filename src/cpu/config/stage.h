@@ -56,7 +56,7 @@ enum {
     CUBEMMI_MOST_TAIL_BYTES = 16, /* side by side */
     CUBEMMI_LEAST_TAIL_DEPTH = 24,
     CUBEMMI_TAIL_STAGE_BYTES = 8192,
-    CUBEMMI_TAIL_ROWS = 96 /* at a time */
+    CUBEMMI_TAIL_ROWS = 64 /* at a time */
 };
 
 static inline int64_t cubemmi_tail_stride(int depth, int size) {

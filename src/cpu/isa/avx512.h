@@ -48,14 +48,17 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_idle_from(cubemm_type type, __m512 vector, 
     return _mm512_mask_mov_ps(_mm512_castsi512_ps(_mm512_set1_epi32(-1)), cubemmi_avx512_mask(type, count), vector);
 }
 
-/* Its plane-vec tiles take words, and 16-bit floats. g++ 12 warns of its own header for many forms that have no mask,
- * so here and elsewhere they have a full one. */
-CUBEMMI_AVX512 __m512 cubemmi_avx512_load_along(cubemm_type type, cubemm_type staged, const char *source, int count) {
-    if (type == staged) return cubemmi_avx512_load(type, source, count);
+/* g++ 12 warns of its own header for many forms that have no mask, so here and elsewhere they have a full one. */
+CUBEMMI_AVX512 __m512 cubemmi_avx512_load_halves(cubemm_type type, const char *source, int count) {
     const __m256i halves = _mm256_castps_si256(cubemmi_avx2_load_along(CUBEMM_I16, CUBEMM_I16, source, count));
     if (type == CUBEMM_F16) return _mm512_maskz_cvtph_ps(UINT16_MAX, halves);
     return _mm512_castsi512_ps(
         _mm512_maskz_slli_epi32(UINT16_MAX, _mm512_maskz_cvtepu16_epi32(UINT16_MAX, halves), 16));
+}
+
+/* Its plane-vec tiles take words, and 16-bit floats. */
+CUBEMMI_AVX512 __m512 cubemmi_avx512_load_along(cubemm_type type, cubemm_type staged, const char *source, int count) {
+    return type == staged ? cubemmi_avx512_load(type, source, count) : cubemmi_avx512_load_halves(type, source, count);
 }
 
 CUBEMMI_AVX512 __m512 cubemmi_avx512_broadcast(cubemm_type type, const void *word) {

@@ -1,10 +1,10 @@
 # The benchmarks are built with the tests, so that they keep compiling; their times are never tested.
 # The parent supplies the implementations, as the targets cubemm_cpu and, if there is a CUDA compiler, cubemm_cuda.
-add_library(bench_shared OBJECT catalogue.c check.c common.c field.c main.c report.c settings.c shape.c timing.c watch.c
-                                work.c)
+add_library(bench_shared OBJECT catalogue.c check.c common.c draw.c field.c main.c report.c settings.c shape.c timing.c
+                                watch.c work.c)
 target_link_libraries(bench_shared PUBLIC cubemm_cpu m)
 
-add_executable(bench-cpu cpu/backend.c cpu/limit.c cpu/narrow_peers.c cpu/peers.c)
+add_executable(bench-cpu cpu/backend.c cpu/limit.c cpu/narrow_peers.c cpu/peers.c cpu/xsmm.c)
 target_link_libraries(bench-cpu PRIVATE bench_shared ${CMAKE_DL_LIBS})
 
 if(TARGET cubemm_cuda)
@@ -26,7 +26,7 @@ target_link_libraries(bench-loop PRIVATE cubemm_cpu)
 
 add_library(bench_model OBJECT refit/model.c)
 target_link_libraries(bench_model PUBLIC cubemm_cpu m)
-add_executable(refit common.c shape.c work.c refit/csv.c refit/fit.c refit/main.c refit/table.c)
+add_executable(refit common.c draw.c shape.c work.c refit/csv.c refit/fit.c refit/main.c refit/table.c)
 target_link_libraries(refit PRIVATE bench_model)
 
 # tests/gpu-check and refit are tested on GPUs that misbehave on request.

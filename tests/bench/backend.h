@@ -6,7 +6,7 @@
 
 BEGIN_C
 
-enum { MAX_PEERS = 5, MAX_VARIANTS = 8, NO_PEER = -1 };
+enum { MAX_PEERS = 6, MAX_VARIANTS = 8, NO_PEER = -1 };
 
 typedef struct bench_machine {
     char description[4 * LINE_SIZE];

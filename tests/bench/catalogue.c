@@ -11,6 +11,8 @@
 #define OTHER_TYPES "e4m3,i8,tf32,f32,f64"
 #define NARROW_CUBES "48,96,200,512,1000,2048"
 #define NARROW_LAYERS "Mx3072x768,Mx768x3072,Mx4096x4096"
+#define REALS "f32,f64"
+#define LAYOUTS "NN,NT,TN,TT"
 #define HOST_SIZES "16x4096x4096,1024"
 
 static const bench_family cpu_families[] = {
@@ -31,6 +33,20 @@ static const bench_family cpu_families[] = {
     {"narrow", NARROW_CUBES, NULL, "i8,u8:i8", "NN,NT", NULL},
     {"narrow", NARROW_LAYERS, "1,16,256", "bf16,f16", "NT", "f32-out"},
     {"narrow", NARROW_LAYERS, "1,16,256", "i8,u8:i8", "NT", NULL},
+
+    /* What a BLAS is given. */
+    {"large", "16*500-1500x500-1500x500-1500", NULL, REALS, LAYOUTS, "blas"},
+    {"thin", "6*5000-50000x2-32x2-32,6*2-32x5000-50000x2-32", NULL, REALS, LAYOUTS, "blas"},
+    {"thin", "6*2-48x2-48x10000-100000", NULL, REALS, LAYOUTS, "blas"},
+    {"thin", "6*500-2000x500-2000x1-16", NULL, REALS, LAYOUTS, "blas,accumulate"},
+    {"thin", "6*1x200-4000x200-4000,6*200-4000x1x200-4000", NULL, REALS, LAYOUTS, "blas"},
+    {"thin", "6*32-256x196-12544x27-1152", NULL, REALS, "NN", "blas"},
+    {"tiny", "30*2-64x2-64x2-64", NULL, REALS, LAYOUTS, "blas,padded?"},
+    {"tiny", "20*2-64x2-64x2-64", NULL, REALS, LAYOUTS, "planned"},
+    {"tiny", "20*500-2000x2-32x2-32x2-32", NULL, REALS, "NN,NT", NULL},
+    {"random", "120*1-2000x1-2000x1-2000", NULL, REALS, LAYOUTS, "blas,padded?,accumulate?"},
+    {"threads", "12*96-1024x96-1024x96-1024,6*1-16x512-4096x512-4096", NULL, REALS, "NN,NT", "blas,pool?"},
+    {"threads", "6*8-64x8-64x20000-200000", NULL, REALS, "NN,NT,TN", "blas,pool?"},
 };
 
 static const bench_family gpu_families[] = {
@@ -86,7 +102,7 @@ static const bench_family gpu_families[] = {
 
 const bench_catalogue cpu_catalogue = {.families = cpu_families,
                                        .count = COUNT_OF(cpu_families),
-                                       .optional_groups = "huge,narrow",
+                                       .optional_groups = "huge,narrow,large,thin,tiny,random,threads",
                                        .default_type = "f32",
                                        .default_timeout = "0"};
 const bench_catalogue gpu_catalogue = {.families = gpu_families,

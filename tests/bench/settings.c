@@ -7,13 +7,15 @@ static const char usage[] =
     "Times cubemm against its peers. A LIST has commas between its words.\n"
     "\n"
     "  --groups LIST    these groups of shapes, in place of the default ones\n"
-    "  --shapes LIST    your own shapes: 512 (a cube), 512x768x64 (MxNxK), 12x512x768x64 (a batch), Mx768x64\n"
+    "  --shapes LIST    your own shapes: 512 (a cube), 512x768x64 (MxNxK), 12x512x768x64 (a batch), Mx768x64,\n"
+    "                   or 20*1-64x1-64x8 (so many drawn from ranges)\n"
+    "  --seed N         draws other shapes: 1\n"
     "  --rows LIST      keeps a group's shapes with these M; gives the M of your own\n"
     "  --types LIST     likewise: f32, f64, f16, bf16, tf32, i8, e4m3; or with weights, as bf16:q4_0 or f32:q8_0\n"
     "  --layouts LIST   likewise: NN, NT, TN, TT, where N is row-major\n"
     "  --traits LIST    adds to every shape: bias, accumulate, f32-out, odd-pitch, shifted, cold, cold-weights,\n"
-    "                   no-workspace, gelu, invariant, pointers, grouped; on a GPU host-time, one-call; on the CPU\n"
-    "                   planned, pool, packed\n"
+    "                   padded, no-workspace, gelu, invariant, pointers, grouped; on a GPU host-time, one-call; on the\n"
+    "                   CPU planned, pool, packed, blas\n"
     "  --tiny           shrinks every shape, to rehearse\n"
     "  --list           prints the chosen shapes with their groups, and stops\n"
     "\n"
@@ -25,7 +27,7 @@ static const char usage[] =
     "  --except LIST    and not those whose names hold one of these\n"
     "  --bands LIST     the bands to sweep; 0, the default, is the automatic one\n"
     "\n"
-    "  --peers LIST     these peers, or none: openblas, blis, onednn, mkl, limit; cublas; hipblas\n"
+    "  --peers LIST     these peers, or none: openblas, blis, onednn, mkl, xsmm, limit; cublas; hipblas\n"
     "  --time MS        milliseconds for each contender on each shape: 80, or 2 with --kernels or --sweep\n"
     "  --threads N      CPU threads for every contender: 1\n"
     "  --timeout S      goes on without a kernel that finishes nothing for this long: 5 on a GPU, but never (0)\n"
@@ -33,13 +35,13 @@ static const char usage[] =
     "  --deadline S     stops after this long, and sums up the shapes that are done\n"
     "  --csv FILE       also writes every measurement there; - writes it in place of the table\n"
     "\n"
-    "BENCH_OPENBLAS, BENCH_BLIS, BENCH_ONEDNN and BENCH_MKL in the environment give the paths of those libraries.\n"
+    "BENCH_OPENBLAS, BENCH_BLIS, BENCH_ONEDNN, BENCH_MKL and BENCH_XSMM give the paths of those libraries.\n"
     "The exit status is 1 after a wrong result, a fault or a hang, 2 if the run could not go on, and 3 at the "
     "deadline.\n";
 
 bench_settings parse_settings(int count, char *const *arguments, const char *default_timeout) {
     bench_settings settings = {0};
-    const char *milliseconds = NULL, *threads = "1", *timeout = NULL, *deadline = "0", *tuning = "0";
+    const char *milliseconds = NULL, *threads = "1", *timeout = NULL, *deadline = "0", *tuning = "0", *seed = "1";
     bool kernels = false, sweep = false, help = false;
     const struct {
         const char *name;
@@ -57,6 +59,7 @@ bench_settings parse_settings(int count, char *const *arguments, const char *def
         {"--bands", &settings.bands, NULL},
         {"--peers", &settings.peers, NULL},
         {"--csv", &settings.csv, NULL},
+        {"--seed", &seed, NULL},
         {"--time", &milliseconds, NULL},
         {"--tune", &tuning, NULL},
         {"--threads", &threads, NULL},
@@ -91,6 +94,7 @@ bench_settings parse_settings(int count, char *const *arguments, const char *def
     settings.tuning_seconds = 1e-3 * (double)parse_count(tuning);
     settings.timeout = (unsigned)parse_count(timeout);
     settings.deadline = (unsigned)parse_count(deadline);
+    settings.seed = (uint64_t)parse_count(seed);
     settings.threads = (int)parse_count(threads);
     if (!settings.threads) die("--threads needs at least 1");
     return settings;

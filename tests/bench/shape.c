@@ -1,4 +1,5 @@
 #include "shape.h"
+#include "draw.h"
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -6,7 +7,7 @@
 /* In the order of bench_trait's bits. */
 static const char *const trait_names[] = {"bias",         "accumulate",   "f32-out",   "odd-pitch", "shifted", "cold",
                                           "cold-weights", "no-workspace", "host-time", "one-call",  "planned", "pool",
-                                          "packed",       "gelu",         "invariant", "pointers",  "grouped"};
+                                          "packed",       "gelu",         "invariant", "pointers",  "grouped", "padded", "blas"};
 
 static uint32_t parse_traits(const char *list) {
     uint32_t traits = 0;
@@ -97,9 +98,12 @@ static void add_shape(bench_shapes *shapes, bench_shape shape, const bench_setti
     if (shape.traits & TRAIT_GROUPED && (shape.traits & TRAIT_POINTERS || shape.lhs_transposed))
         die("groups need a row-major lhs, and no pointers");
     if (has_blocks(shape.rhs_type) &&
-        (!shape.rhs_transposed || shape.k % BLOCK_VALUES || shape.traits & TRAIT_ODD_PITCH))
-        die("quantised weights need a layout that ends in T, whole blocks of %d along K, and no odd pitch",
+        (!shape.rhs_transposed || shape.k % BLOCK_VALUES || shape.traits & (TRAIT_ODD_PITCH | TRAIT_PADDED)))
+        die("quantised weights need a layout that ends in T, whole blocks of %d along K, and no padding",
             BLOCK_VALUES);
+    if (shape.traits & TRAIT_BLAS && (shape.batch > 1 || cubemm_type_size(shape.rhs_type) < 4 ||
+        shape.traits & (TRAIT_PLANNED | TRAIT_PACKED | TRAIT_POINTERS | TRAIT_GROUPED)))
+        die("a BLAS call is one product of f32 or f64, with no plan, packing, pointers or groups");
     if (settings->tiny) {
         shape.batch = smaller(shape.batch, 3);
         shape.m = shrunk(shape.m, 80);
@@ -132,7 +136,7 @@ static void add_forms(bench_shapes *shapes, bench_shape shape, const bench_famil
     }
 }
 
-static void add_family(bench_shapes *shapes, const bench_family *family, const bench_settings *settings) {
+static void add_combinations(bench_shapes *shapes, const bench_family *family, const bench_settings *settings) {
     bench_shape shape = {.group = family->group};
     shape.traits = parse_traits(family->traits) | parse_traits(settings->traits);
     char size[WORD_SIZE], rows[WORD_SIZE];
@@ -141,6 +145,20 @@ static void add_family(bench_shapes *shapes, const bench_family *family, const b
             parse_size(&shape, size, rows);
             snprintf(rows, sizeof rows, "%" PRId64, shape.m);
             if (is_wanted(settings->rows, rows)) add_forms(shapes, shape, family, settings);
+        }
+    }
+}
+
+static void add_family(bench_shapes *shapes, const bench_family *family, const bench_settings *settings) {
+    bench_family one = *family;
+    char size[WORD_SIZE];
+    for (const char *sizes = family->sizes; take_word(&sizes, size);) {
+        one.sizes = size;
+        if (!count_draws(size)) add_combinations(shapes, &one, settings);
+        for (int i = 0; i < count_draws(size); i++) {
+            bench_draw draw;
+            draw_family(&draw, &one, settings->seed, i);
+            add_combinations(shapes, &draw.family, settings);
         }
     }
 }

@@ -13,6 +13,7 @@ static bench_matrix size_matrix(const bench_shape *shape, cubemm_type type, int6
     matrix.lines = transposed ? cols : rows;
     matrix.line_length = transposed ? rows : cols;
     matrix.pitch = shape->traits & TRAIT_ODD_PITCH ? matrix.line_length | 1 : matrix.line_length;
+    if (shape->traits & TRAIT_PADDED) matrix.pitch += 1 + (rows + 3 * cols) % 16;
     matrix.batch_stride = matrix.lines * matrix.pitch;
     const int64_t bytes = (int64_t)cubemm_storage_size(type, shape->batch * matrix.batch_stride);
     const int64_t unit = ARENA_ALIGNMENT * (has_blocks(type) ? (int64_t)cubemm_storage_size(type, 1) : 1);

@@ -103,12 +103,30 @@ cubemm_status backend_plan(cubemm_plan *plan, const bench_work *work, const cube
     return cubemm_plan_gemm(plan, 1, call.lhs, call.rhs, call.beta, call.out, &call.options);
 }
 
+static void run_as_blas(bench_run *run, const cubemm_options *options) {
+    const bench_work *const work = run->work;
+    const bench_shape *const shape = &work->shape;
+    const float beta = shape->traits & TRAIT_ACCUMULATE ? 1.0F : 0.0F;
+    for (int64_t launch = 0; launch < run->launches; launch++) {
+        const bench_pointers data = launch_pointers(work, launch);
+#define GEMM_ARGUMENTS CBLAS_ROW_MAJOR, cblas_order(shape->lhs_transposed), cblas_order(shape->rhs_transposed), shape->m, shape->n, shape->k, 1, data.lhs, work->lhs.pitch, data.rhs, work->rhs.pitch, beta, data.out, work->out.pitch, options
+        if (shape->type == CUBEMM_F64)
+            cubemm_dgemm(GEMM_ARGUMENTS);
+        else
+            cubemm_sgemm(GEMM_ARGUMENTS);
+    }
+}
+
 static void run_ours(bench_run *run) {
     const cubemm_plan *const plan = &run->contender->plan;
     bench_call call = cpu_call(run->work, plan->forced ? plan->kernel : NULL, &run->error);
     cubemm_packed *const *const packed = run->recording;
     call.options.batch_invariant = plan->problem.batch_invariant;
     const bool planned = run->work->shape.traits & TRAIT_PLANNED && !packed;
+    if (run->work->shape.traits & TRAIT_BLAS) {
+        run_as_blas(run, &call.options);
+        return;
+    }
     for (int64_t launch = 0; launch < run->launches && !run->error.message[0]; launch++) {
         aim_call(&call, launch_pointers(run->work, launch));
         if (packed) call.options.packed_rhs = packed[launch % run->work->rhs.copies];

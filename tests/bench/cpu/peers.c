@@ -1,6 +1,7 @@
 #define _POSIX_C_SOURCE 200809L
 #include "peers.h"
 #include "narrow_peers.h"
+#include "xsmm.h"
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,6 +16,7 @@ enum { VARIANT_GEMM, VARIANT_GEMV };
     void (*name)(int, int, int, int, real, const real *, int, const real *, int, real, real *, int)
 
 typedef struct bench_library {
+    bool is_xsmm;
     CBLAS_GEMM(sgemm, float);
     CBLAS_GEMM(dgemm, double);
     CBLAS_GEMV(sgemv, float);
@@ -30,6 +32,7 @@ static const struct {
     {"blis", "BENCH_BLIS", "libblis.so.4,libblis.dylib"},
     {"onednn", "BENCH_ONEDNN", "libdnnl.so.3,libdnnl.so.2,libdnnl.dylib"},
     {"mkl", "BENCH_MKL", "libmkl_rt.so.3,libmkl_rt.so.2,libmkl_rt.so"},
+    {"xsmm", "BENCH_XSMM", "libxsmm.so.2"},
 };
 
 static bench_library libraries[MAX_PEERS];
@@ -87,6 +90,7 @@ void load_peers(bench_machine *machine, const bench_settings *settings) {
         bench_library *const library = &libraries[machine->peers];
         load_narrow_peer(machine->peers, handle);
         machine->peer_names[machine->peers++] = known_peers[i].name;
+        library->is_xsmm = !strcmp(known_peers[i].name, "xsmm") && load_xsmm(handle);
         find_function(handle, "cblas_sgemm", &library->sgemm);
         find_function(handle, "cblas_dgemm", &library->dgemm);
         find_function(handle, "cblas_sgemv", &library->sgemv);
@@ -107,6 +111,7 @@ int count_peer_variants(int peer, const bench_work *work) {
     const bool gemm =
         (type == CUBEMM_F32 && (library->sgemm || library->dnnl_sgemm)) || (type == CUBEMM_F64 && library->dgemm);
     if (work->bias.type || work->shape.traits & TRAIT_GELU) return 0;
+    if (library->is_xsmm) return prepare_xsmm(work);
     if (!gemm) return cubemm_type_size(type) < 4 && prepare_narrow_peer(peer, work);
     return 1 + (work->shape.m == 1 && library->sgemv && library->dgemv ? VARIANT_GEMV : VARIANT_GEMM);
 }
@@ -144,6 +149,10 @@ static void multiply_by_arrays(const bench_run *run, bench_pointers arrays) {
 void run_peer(const bench_run *run) {
     const bench_work *const work = run->work;
     const int64_t size = (int64_t)cubemm_type_size(work->shape.type);
+    if (libraries[run->contender->peer].is_xsmm) {
+        run_xsmm(run);
+        return;
+    }
     if (has_arrays(work)) {
         for (int64_t launch = 0; launch < run->launches; launch++) multiply_by_arrays(run, launch_arrays(work, launch));
         return;

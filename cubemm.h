@@ -600,6 +600,7 @@ typedef struct cubemmi_problem {
     double activation_parameter;
     cubemmi_operand aux;
     bool grouped, gathers, scatters; /* a grouped problem has the groups as its one batch axis, and is not transposed */
+    bool stacked;                    /* a CPU copies the rows of all the batches together, since they share one rhs */
     uint64_t bias_view, aux_view;    /* fingerprints of their shapes and strides, as the caller gave them */
     int64_t source_rows;             /* of an lhs that is gathered from */
 } cubemmi_problem;
@@ -4261,26 +4262,6 @@ CUBEMM_API int cubemm_plan_describe(const cubemm_plan *plan, char *text, size_t 
     else
         cubemmi_append(&result, "no plan");
     return (int)result.length;
-}
-
-/* ======== src/cpu/blas_impl.h ======== */
-
-CUBEMM_API cubemm_status cubemm_sgemm(int layout, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
-                                      float alpha, const float *a, int64_t lda, const float *b, int64_t ldb, float beta,
-                                      float *c, int64_t ldc, const cubemm_options *options) {
-    const cubemmi_blas_matrix lhs = {trans_a, a, CUBEMM_F32, lda, 0}, rhs = {trans_b, b, CUBEMM_F32, ldb, 0};
-    const cubemmi_blas_matrix out = {CUBEMM_NO_TRANSPOSE, c, CUBEMM_F32, ldc, 0};
-    const cubemmi_blas_call call = {layout, m, n, k, alpha, beta, lhs, rhs, out, 1, 0};
-    return cubemmi_call_as_blas(cubemm_gemm, &call, options);
-}
-
-CUBEMM_API cubemm_status cubemm_dgemm(int layout, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
-                                      double alpha, const double *a, int64_t lda, const double *b, int64_t ldb,
-                                      double beta, double *c, int64_t ldc, const cubemm_options *options) {
-    const cubemmi_blas_matrix lhs = {trans_a, a, CUBEMM_F64, lda, 0}, rhs = {trans_b, b, CUBEMM_F64, ldb, 0};
-    const cubemmi_blas_matrix out = {CUBEMM_NO_TRANSPOSE, c, CUBEMM_F64, ldc, 0};
-    const cubemmi_blas_call call = {layout, m, n, k, alpha, beta, lhs, rhs, out, 1, 0};
-    return cubemmi_call_as_blas(cubemm_gemm, &call, options);
 }
 
 /* ======== src/cpu/tile/compiler.h ======== */
@@ -22208,6 +22189,31 @@ CUBEMMI_FOLDED bool cubemmi_is_square(const cubemmi_cpu_kernel *kernel, const cu
            (problem->rhs.col_stride == 1 || problem->rhs.row_stride == 1);
 }
 
+/* ======== src/cpu/config/split.h ======== */
+
+/* A long K under a small output is split, so that many threads have work. Each split sums its own blocks of K, and the
+ * splits are then added in order. One thread does the same, so the bits follow the problem alone. */
+
+enum {
+    CUBEMMI_MOST_SPLITS = 64, /* times the parts of out */
+    CUBEMMI_FEWEST_SPLITS = 4,
+    CUBEMMI_SIDE_OF_PART = 64, /* of out, that is worth a thread */
+    CUBEMMI_LEAST_SPLIT_DEPTH = 4096,
+    CUBEMMI_LEAST_SPLIT_WORK = 1 << 17 /* multiply-adds */
+};
+
+/* 1 if K is not split. `depth` is that of a block. */
+static inline int cubemmi_count_splits(const cubemmi_problem *problem, int depth) {
+    const int64_t m = problem->m, n = problem->n, k = problem->k;
+    if (k < CUBEMMI_FEWEST_SPLITS * CUBEMMI_LEAST_SPLIT_DEPTH || problem->batch_invariant || problem->grouped) return 1;
+    int64_t splits = CUBEMMI_MOST_SPLITS / problem->batches / cubemmi_ceil_div(m, CUBEMMI_SIDE_OF_PART) /
+                     cubemmi_ceil_div(n, CUBEMMI_SIDE_OF_PART);
+    if (splits < CUBEMMI_FEWEST_SPLITS) return 1;
+    const int64_t least_depth = cubemmi_max64(CUBEMMI_LEAST_SPLIT_DEPTH, CUBEMMI_LEAST_SPLIT_WORK / (m * n));
+    splits = cubemmi_min64(splits, k / cubemmi_max64(least_depth, depth));
+    return (int)cubemmi_max64(splits, 1);
+}
+
 /* ======== src/cpu/config/validate.h ======== */
 
 /* Whether a kernel can do a problem. */
@@ -22338,14 +22344,15 @@ typedef struct cubemmi_cpu_global_config {
     bool decodes_lhs, decodes_rhs, unpacks_rhs;
     bool is_small; /* each whole matrix is one block, for global/small.h */
     cubemm_size block;
-    int partition_tiles;
+    int splits, partition_tiles;
     int64_t panel_width;
     int64_t row_block;                       /* rows that pass one block of rhs */
     cubemmi_stage lhs, rhs, out, bias, tile; /* the last is for tiles and decoders to use as they like */
     int64_t scratch_bytes;
     int tail_cols;
     bool rhs_is_far, prefetches_lhs, prefetches_rhs, prefetches_out;
-    cubemmi_coefficients first, later; /* for the first block of K, and for those that add to it */
+    /* For the first block of K, for those that add to it, and for the first of a further split. */
+    cubemmi_coefficients first, later, afresh;
 } cubemmi_cpu_global_config;
 
 /* A count that suits a cache of the nominal size, for the real one. It follows within limits, since a virtual machine
@@ -22469,7 +22476,7 @@ static inline void cubemmi_stage_outputs(cubemmi_cpu_global_config *global, cons
     const cubemmi_matrix out = global->strides.out, bias = global->strides.bias;
     const cubemm_size block = global->block;
     const int64_t row_bytes = (int64_t)block.n * cubemmi_word_size(out.type);
-    const bool packs_out = !cubemmi_holds_words(out) || cubemmi_may_read_out_last(problem);
+    const bool packs_out = !cubemmi_holds_words(out) || cubemmi_may_read_out_last(problem) || global->splits > 1;
     const bool keeps_sums = packs_out && global->k > block.k;
     const bool packs_bias = bias.type && !cubemmi_holds_words(bias);
     /* With a short K, a tile that is several lines wide has too many to prefetch for its work. */
@@ -22531,11 +22538,18 @@ static void cubemmi_configure_global(cubemmi_cpu_global_config *global, const cu
     cubemmi_find_decoded_inputs(global, problem);
     cubemmi_set_coefficients(&global->first, kernel->staged, problem->alpha, problem->beta);
     cubemmi_set_coefficients(&global->later, kernel->staged, problem->alpha, 1);
+    cubemmi_set_coefficients(&global->afresh, kernel->staged, problem->alpha, 0);
     cubemmi_choose_blocks(global, problem, caches, has_panels);
+    global->splits = cubemmi_count_splits(problem, global->block.k);
     global->tail_cols = cubemmi_count_tail_cols(kernel, problem, global->block.k);
     cubemmi_stage_inputs(global, problem, caches);
     cubemmi_stage_outputs(global, problem);
     if (has_panels) global->rhs.rows = 0;
+}
+
+/* Between the rows of a split's sums. */
+static inline int64_t cubemmi_split_stride(const cubemmi_cpu_global_config *global) {
+    return cubemmi_round_up(global->n * cubemmi_word_size(global->strides.out.type), CUBEMMI_CACHE_LINE_BYTES);
 }
 
 static inline int64_t cubemmi_panels_across(const cubemmi_cpu_global_config *global, int64_t cols) {
@@ -22546,103 +22560,499 @@ static inline int64_t cubemmi_count_panels(const cubemmi_cpu_global_config *glob
     return cubemmi_panels_across(global, cols) * cubemmi_ceil_div(depth, global->block.k);
 }
 
-/* ======== src/cpu/global/worker.h ======== */
+/* ======== src/cpu/config/grid.h ======== */
 
-/* What a worker has at hand: one batch, and the blocks that are loaded already. */
+/* A grid cuts an output into tasks, each a span of batches, rows and columns. Tasks share nothing that they write. */
 
-/* A part of rhs that is packed ahead of its use: by all the workers together, or once for many calls. For each block of
- * K in turn, it holds the panels of all its columns. Its spans start at a tile and at a block. */
-typedef struct cubemmi_shared_panels {
-    char *panels;
-    cubemmi_interval cols, depth;
-} cubemmi_shared_panels;
+enum { CUBEMMI_TASKS_PER_WORKER = 16 }; /* at most; a worker that starts late or runs slowly then takes fewer */
 
-/* Which block of an input a stage holds, so that tasks that share one load it once. */
-typedef struct cubemmi_held_block {
-    const char *data;
-    int64_t line, k; /* of a decoded input, whose data does not move */
-    int lines, depth;
-} cubemmi_held_block;
+/* An axis, cut at multiples of `grain` into `spans` nearly equal parts. */
+typedef struct cubemmi_cut {
+    int64_t extent, grain, spans;
+    int64_t min_extent; /* the extent from which a task's own packing and loading hardly show */
+} cubemmi_cut;
 
-typedef struct cubemmi_worker {
-    const cubemmi_problem *problem;
-    const cubemmi_cpu_global_config *global;
-    char *scratch;
-    cubemmi_matrices matrices;
-    int64_t decoded_batch; /* which the sources are of */
-    cubemmi_line_source lhs_source, rhs_source;
-    cubemmi_shared_panels shared; /* the part of rhs at hand, with no panels unless it is packed already */
-    char *shared_lhs;             /* all of it, if it is loaded already */
-    int64_t shared_lhs_stride;
-    cubemmi_held_block held_lhs, held_rhs;
-    cubemmi_lookahead ahead;
-} cubemmi_worker;
+typedef struct cubemmi_task_grid {
+    cubemmi_cut batches, rows, cols;
+} cubemmi_task_grid;
 
-static inline void cubemmi_forget_blocks(cubemmi_worker *worker) {
-    const cubemmi_held_block none = {NULL, 0, 0, 0, 0};
-    worker->held_lhs = worker->held_rhs = none;
+static inline cubemmi_cut cubemmi_uncut(int64_t extent, int64_t grain, int64_t min_extent) {
+    const cubemmi_cut cut = {extent, grain, 1, min_extent};
+    return cut;
 }
 
-/* `panels` has all of rhs, or is NULL. */
-static inline void cubemmi_start_worker(cubemmi_worker *worker, const cubemmi_problem *problem,
-                                        const cubemmi_cpu_global_config *global, char *scratch, char *panels) {
-    const cubemmi_shared_panels whole = {panels, {0, global->n}, {0, global->k}};
-    worker->problem = problem;
-    worker->global = global;
-    worker->scratch = scratch;
-    worker->decoded_batch = -1;
-    worker->shared = whole;
-    worker->shared_lhs = NULL;
-    worker->shared_lhs_stride = 0;
-    worker->ahead.lines = 0;
-    cubemmi_forget_blocks(worker);
+static inline int64_t cubemmi_count_tasks(const cubemmi_task_grid *grid) {
+    return grid->batches.spans * grid->rows.spans * grid->cols.spans;
 }
 
-CUBEMMI_OUTLINED void cubemmi_find_source(cubemmi_line_source *source, const cubemmi_problem *problem,
-                                          const cubemmi_data *data, bool is_lhs, int64_t batch) {
-    cubemmi_operand operand = is_lhs ? problem->lhs : cubemmi_transposed_operand(problem->rhs);
-    const char *const scales = is_lhs ? data->lhs_scales : data->rhs_scales;
-    const char *const zero_points = !scales ? NULL : is_lhs ? data->lhs_zero_points : data->rhs_zero_points;
-    const char *const start = cubemmi_start_of_batch(problem, &operand, is_lhs ? data->lhs : data->rhs, batch);
-    const int64_t first_scale =
-        scales && batch ? cubemmi_offset_by_strides(problem, operand.scales.batch_strides, batch) : 0;
-    source->lines = cubemmi_make_coded_matrix(&operand, start, scales, zero_points, first_scale);
-    source->across.has_runs = false;
-    source->gather = NULL;
-    source->first = source->panel_bytes = 0;
-    if (source->lines.has_runs) return;
-    cubemmi_transpose_operand(&operand);
-    source->across = cubemmi_make_coded_matrix(&operand, start, scales, zero_points, first_scale);
+/* One of `parts` shares of a count, which differ by at most 1 and have the longer ones spread among them. */
+static inline cubemmi_interval cubemmi_share_of(int64_t count, int64_t parts, int64_t index) {
+    const int64_t each = count / parts, rest = count % parts;
+    const cubemmi_interval share = {index * each + index * rest / parts,
+                                    (index + 1) * each + (index + 1) * rest / parts};
+    return share;
 }
 
-/* An operand that is not read may be NULL, so its matrix rests on out, with no strides. */
-static inline void cubemmi_find_matrix(cubemmi_matrix *matrix, const cubemmi_problem *problem,
-                                       const cubemmi_operand *operand, const char *data, char *out, int64_t batch) {
-    matrix->data = data ? cubemmi_start_of_batch(problem, operand, data, batch) : out;
-    if (!data) matrix->row_stride = matrix->col_stride = 0;
+static inline cubemmi_interval cubemmi_interval_of(const cubemmi_cut *cut, int64_t index) {
+    cubemmi_interval span = cubemmi_share_of(cubemmi_ceil_div(cut->extent, cut->grain), cut->spans, index);
+    span.first *= cut->grain;
+    span.end = cubemmi_min64(span.end * cut->grain, cut->extent);
+    return span;
 }
 
-/* `code_lanes` are those of a packed rhs. */
-static void cubemmi_enter_batch(cubemmi_worker *worker, const cubemmi_data *data, int code_lanes, int64_t batch) {
-    const cubemmi_problem *const problem = worker->problem;
-    const cubemmi_cpu_global_config *const global = worker->global;
-    cubemmi_matrices *const matrices = &worker->matrices;
-    const bool swapped = global->kernel->kernel.blueprint.swapped;
-    *matrices = global->strides;
-    cubemmi_find_matrix(swapped ? &matrices->rhs : &matrices->lhs, problem, &problem->lhs,
-                        problem->k ? data->lhs : NULL, data->out, batch);
-    cubemmi_find_matrix(swapped ? &matrices->lhs : &matrices->rhs, problem, &problem->rhs,
-                        problem->k ? data->rhs : NULL, data->out, batch);
-    cubemmi_find_matrix(&matrices->out, problem, &problem->out, data->out, data->out, batch);
-    cubemmi_find_matrix(&matrices->bias, problem, &problem->bias, data->bias, data->out, batch);
-    cubemmi_find_matrix(&matrices->aux, problem, &problem->aux, data->aux, data->out, batch);
-    if (!cubemmi_decodes_inputs(global->kernel) || batch == worker->decoded_batch) return;
-    worker->decoded_batch = batch;
-    cubemmi_forget_blocks(worker); /* batches may share their codes, and not their scales */
-    if (global->decodes_lhs) cubemmi_find_source(&worker->lhs_source, problem, data, !swapped, batch);
-    if (global->decodes_rhs) cubemmi_find_source(&worker->rhs_source, problem, data, swapped, batch);
-    if (code_lanes)
-        worker->rhs_source.panel_bytes = cubemmi_code_panel_bytes(problem->rhs.type, problem->k, code_lanes);
+/* How many times its least extent each span has, and 0 if it has too few grains to be cut `factor` ways. */
+static inline double cubemmi_slack_of(const cubemmi_cut *cut, int64_t factor) {
+    if (cut->spans * factor > cubemmi_ceil_div(cut->extent, cut->grain)) return 0;
+    return (double)cut->extent / (double)(cut->spans * cut->min_extent);
+}
+
+/* Cuts the axis with more slack, if that has more than the least. */
+static inline bool cubemmi_cut_again(cubemmi_task_grid *grid, int64_t factor, double least_slack) {
+    const double rows = cubemmi_slack_of(&grid->rows, factor), cols = cubemmi_slack_of(&grid->cols, factor);
+    if (rows <= least_slack && cols <= least_slack) return false;
+    (rows > cols ? &grid->rows : &grid->cols)->spans *= factor;
+    return true;
+}
+
+/* Cuts each matrix into this many parts, one prime factor at a time from the largest, or else as finely as it can. */
+static void cubemmi_cut_into(cubemmi_task_grid *grid, int64_t parts) {
+    int64_t factor = parts;
+    for (int64_t smaller = 2; smaller * smaller <= factor;) {
+        if (factor % smaller)
+            smaller++;
+        else
+            factor /= smaller;
+    }
+    if (factor == 1) return;
+    if (!cubemmi_cut_again(grid, factor, 0) && factor > 2) cubemmi_cut_into(grid, factor + 1);
+    cubemmi_cut_into(grid, parts / factor);
+}
+
+/* Batches are cut first, which repeats no work. Matrices are cut until every worker can have as many tasks as the
+ * others, and then further while tasks keep their least extents and there are at most `most_tasks`. */
+static void cubemmi_cut_grid(cubemmi_task_grid *grid, int workers, int64_t most_tasks) {
+    const int64_t batches = grid->batches.extent, many = (int64_t)workers * CUBEMMI_TASKS_PER_WORKER;
+    if (workers == 1) return;
+    grid->batches.spans = batches < 8 * many ? batches : many; /* spans of just one or two would be too uneven */
+    cubemmi_cut_into(grid, cubemmi_min64(workers / cubemmi_gcd(workers, batches), cubemmi_ceil_div(many / 2, batches)));
+    while (2 * cubemmi_count_tasks(grid) <= cubemmi_min64(many, most_tasks))
+        if (!cubemmi_cut_again(grid, 2, 15 / 8.0)) break;
+}
+
+/* ======== src/cpu/config/batch.h ======== */
+
+/* How a call is divided among workers, and over phases with a barrier between them.
+ *
+ * Where several tasks would each pack the same input, the workers pack it together instead. rhs is then taken a part at
+ * a time: each phase multiplies by one part's shared panels while it packs the next. lhs is shared only as a whole, and
+ * packed first.
+ */
+
+enum {
+    CUBEMMI_STACK_SCRATCH_BYTES = 20 * 1024, /* a worker that needs no more takes it from its stack */
+    CUBEMMI_CYCLES_PER_THREAD = 300000,      /* the least work that repays starting a thread... */
+    CUBEMMI_CYCLES_PER_TASK = 10000,         /* ...and handing it to one that is running */
+    CUBEMMI_MAX_WORKERS = 1 << 16,
+    CUBEMMI_MIN_PACKED_ROWS = 256,
+    CUBEMMI_UNSHARED_LHS_VALUES = 1 << 14,
+    CUBEMMI_SHARED_PANEL_BYTES_PER_WORKER = 1 << 18,
+    CUBEMMI_LEAST_SHARED_PANEL_BYTES = 1 << 22
+};
+
+typedef struct cubemmi_cpu_batch_config {
+    int workers;
+    int64_t phases;
+    cubemmi_task_grid grid; /* of the output that one shared part of rhs reaches */
+    /* The shared parts of rhs follow one another along K, then N, then the batches. There are none if each task packs
+     * for itself. */
+    int64_t shared_count, shared_cols, shared_depth, shared_bytes;
+    int64_t lhs_stride, lhs_bytes;         /* of a shared lhs */
+    int64_t split_bytes;                   /* the sums of a split K, with which no input is shared */
+    int64_t scratch_offset, scratch_bytes; /* of each worker, unless its stack will do */
+    int64_t workspace_bytes;               /* shared lhs, up to two shared parts of rhs, sums, and scratch memory */
+} cubemmi_cpu_batch_config;
+
+static inline double cubemmi_estimate_cycles(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
+    const double m = (double)problem->m, n = (double)problem->n, k = (double)problem->k;
+    const double input = (double)cubemmi_element_size(problem->lhs.type),
+                 weights = cubemmi_decodes_inputs(kernel)
+                               ? (double)cubemmi_bytes_of_values(problem->rhs.type, 256) / 256
+                               : input;
+    const double work = m * n * k / kernel->rate + ((m * k + m * n) * input + n * k * weights) / 16;
+    const double further_groups = (double)cubemmi_min64(problem->batches, problem->m) - 1;
+    if (problem->grouped) return work + further_groups * (n * k / 8 + 1000);
+    if (problem->stacked) return work + (double)(problem->batches - 1) * m * n * k / kernel->rate;
+    return (double)problem->batches * (work + 100);
+}
+
+static inline bool cubemmi_is_broadcast(const cubemmi_problem *problem, const cubemmi_operand *operand) {
+    for (int axis = 0; axis < problem->batch_rank; axis++)
+        if (operand->batch_strides[axis] || (operand->scales.type && operand->scales.batch_strides[axis])) return false;
+    return true;
+}
+
+static inline int64_t cubemmi_follow_level_2(int count) {
+    return cubemmi_follow_cache(count, cubemmi_cpu_caches().level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
+}
+
+/* Every span of rows loads rhs again, and every span of columns lhs: dearly if that means packing, or reading a large
+ * operand from memory for a few rows. */
+static void cubemmi_plan_tasks(cubemmi_cpu_batch_config *batch_config, const cubemmi_cpu_global_config *global,
+                               int64_t batches, int64_t cols, double cycles) {
+    const cubemmi_kernel_kind kind = global->kernel->kind;
+    const cubemm_tiling *const tiling = &global->kernel->kernel.blueprint.tiling;
+    const bool streams = kind == CUBEMMI_KIND_shallow || kind == CUBEMMI_KIND_streamed;
+    const bool is_packed = kind == CUBEMMI_KIND_packed;
+    const int64_t partition_cols =
+        is_packed ? cubemmi_follow_level_2(tiling->tile.n * tiling->partition.n) : tiling->tile.n * tiling->partition.n;
+    /* A task's last block of rows may be nearly empty, and an rhs that is one partition stays cached for all of them.
+     */
+    const int64_t passing_rows =
+        !is_packed ? global->block.m : 2 * cubemmi_max64(global->block.m, global->n <= partition_cols ? global->n : 0);
+    const int64_t min_rows =
+        streams ? INT32_MAX : cubemmi_max64(global->rhs.rows ? CUBEMMI_MIN_PACKED_ROWS : 0, passing_rows);
+    const int64_t min_cols = cubemmi_max64(global->lhs.rows ? CUBEMMI_REUSED_LHS_COLS : 0, partition_cols);
+    const double tasks = cycles / (double)CUBEMMI_CYCLES_PER_TASK;
+    batch_config->grid.batches = cubemmi_uncut(batches, 1, 1);
+    batch_config->grid.rows = cubemmi_uncut(global->m, streams ? global->block.m : tiling->tile.m, min_rows);
+    batch_config->grid.cols = cubemmi_uncut(cols, tiling->tile.n, min_cols);
+    cubemmi_cut_grid(&batch_config->grid, batch_config->workers, tasks < INT32_MAX ? (int64_t)tasks : INT32_MAX);
+}
+
+/* Each worker's part is a partition at least, which fills half of its level-2 cache. */
+static inline int64_t cubemmi_shared_capacity(int workers) {
+    return cubemmi_max64(CUBEMMI_LEAST_SHARED_PANEL_BYTES,
+                         workers * cubemmi_follow_level_2(CUBEMMI_SHARED_PANEL_BYTES_PER_WORKER));
+}
+
+/* Shared parts are as wide as they can be, so that lhs passes by seldom. But partial sums that out cannot hold do not
+ * outlast a task, and a part must then hold all of K; it may be twice as large for that. */
+static bool cubemmi_size_shared_panels(cubemmi_cpu_batch_config *batch_config,
+                                       const cubemmi_cpu_global_config *global) {
+    const int64_t tile_n = global->kernel->kernel.blueprint.tiling.tile.n,
+                  blocks = cubemmi_ceil_div(global->k, global->block.k);
+    const int64_t least_blocks = global->out.rows ? blocks : 1;
+    const int64_t panels =
+        (least_blocks > 1 ? 2 : 1) * cubemmi_shared_capacity(batch_config->workers) / global->rhs.stride;
+    const int64_t widest = panels / least_blocks * tile_n;
+    if (widest < cubemmi_min64(global->n, CUBEMMI_REUSED_LHS_COLS / 2)) return false;
+    batch_config->shared_cols = cubemmi_even_block(global->n, widest, tile_n);
+    batch_config->shared_depth =
+        global->block.k *
+        cubemmi_even_block(blocks, panels / cubemmi_panels_across(global, batch_config->shared_cols), 1);
+    batch_config->shared_bytes =
+        cubemmi_count_panels(global, batch_config->shared_cols, batch_config->shared_depth) * global->rhs.stride;
+    batch_config->shared_count = cubemmi_ceil_div(global->n, batch_config->shared_cols) *
+                                 cubemmi_ceil_div(global->k, batch_config->shared_depth);
+    return true;
+}
+
+static void cubemmi_share_rhs(cubemmi_cpu_batch_config *batch_config, cubemmi_cpu_global_config *global,
+                              const cubemmi_problem *problem, double cycles) {
+    const bool broadcast =
+        cubemmi_is_broadcast(problem, global->kernel->kernel.blueprint.swapped ? &problem->lhs : &problem->rhs);
+    const int64_t matrices = broadcast ? 1 : problem->batches, batches = problem->batches / matrices;
+    const bool is_one_block = global->n <= global->block.n && global->k <= global->block.k;
+    /* A lone worker remembers one block, and a barrier for each of many matrices would cost more than it saves. */
+    if (batch_config->workers == 1 ? batches == 1 || is_one_block : batch_config->grid.rows.spans * batches == 1)
+        return;
+    if (matrices > 1 && cycles < (double)matrices * batch_config->workers * (double)CUBEMMI_CYCLES_PER_THREAD) return;
+    if (!cubemmi_size_shared_panels(batch_config, global)) return;
+    batch_config->shared_count *= matrices;
+    global->rhs.rows = 0;
+    global->prefetches_rhs = false;
+    cubemmi_plan_tasks(batch_config, global, batches, batch_config->shared_cols,
+                       cycles / (double)batch_config->shared_count);
+}
+
+static void cubemmi_share_lhs(cubemmi_cpu_batch_config *batch_config, cubemmi_cpu_global_config *global,
+                              const cubemmi_problem *problem) {
+    const cubemmi_operand *const lhs = global->kernel->kernel.blueprint.swapped ? &problem->rhs : &problem->lhs;
+    const int64_t stride = cubemmi_stage_for(global->m, cubemmi_lhs_bytes(global->kernel, global->k)).stride;
+    const int64_t passes = cubemmi_max64(batch_config->grid.cols.spans, cubemmi_ceil_div(global->n, global->block.n));
+    if (problem->batches * passes < 4 || !cubemmi_is_broadcast(problem, lhs) ||
+        stride > cubemmi_shared_capacity(batch_config->workers) / global->m)
+        return;
+    /* Each worker remembers a block, and decoding a small one costs less than a barrier. */
+    if (global->decodes_lhs && problem->batches == 1 && global->m <= global->block.m && global->k <= global->block.k &&
+        (batch_config->workers == 1 || global->m * global->k <= CUBEMMI_UNSHARED_LHS_VALUES))
+        return;
+    batch_config->lhs_stride = stride;
+    batch_config->lhs_bytes = global->m * stride;
+    global->lhs.rows = 0;
+}
+
+static void cubemmi_place_scratch(cubemmi_cpu_batch_config *batch_config, int64_t bytes) {
+    batch_config->scratch_offset = batch_config->split_bytes + batch_config->lhs_bytes +
+                                   cubemmi_min64(batch_config->shared_count, 2) * batch_config->shared_bytes;
+    batch_config->scratch_bytes = bytes;
+    batch_config->workspace_bytes =
+        batch_config->scratch_offset + cubemmi_bounded_product(batch_config->workers, bytes);
+    if (batch_config->workspace_bytes) batch_config->workspace_bytes += CUBEMMI_CACHE_LINE_BYTES; /* to align it */
+}
+
+/* Completes the global config too. */
+static void cubemmi_configure_batch(cubemmi_cpu_batch_config *batch_config, cubemmi_cpu_global_config *global,
+                                    const cubemmi_problem *problem, int workers) {
+    batch_config->workers = workers;
+    batch_config->shared_count = batch_config->shared_bytes = batch_config->lhs_stride = batch_config->lhs_bytes = 0;
+    const double cycles = cubemmi_estimate_cycles(global->kernel, problem);
+    const bool splits = global->splits > 1;
+    batch_config->split_bytes =
+        splits ? problem->batches * global->splits * global->m * cubemmi_split_stride(global) : 0;
+    cubemmi_plan_tasks(batch_config, global, problem->batches * global->splits, global->n, cycles);
+    if (!splits && global->rhs.rows && global->kernel->rhs_loader == CUBEMMI_LOAD_PANELS)
+        cubemmi_share_rhs(batch_config, global, problem, cycles);
+    if (!splits && global->lhs.rows) cubemmi_share_lhs(batch_config, global, problem);
+    /* Tasks may have come out too narrow to repay packing an lhs that they can read. */
+    if (cubemmi_holds_words(global->strides.lhs) &&
+        batch_config->grid.cols.extent < batch_config->grid.cols.spans * CUBEMMI_REUSED_LHS_COLS)
+        global->lhs.rows = 0;
+    batch_config->phases = batch_config->shared_count          ? batch_config->shared_count + 1
+                           : batch_config->lhs_bytes || splits ? 2
+                                                               : 1;
+    cubemmi_place_stages(global);
+    cubemmi_place_scratch(batch_config,
+                          global->scratch_bytes > CUBEMMI_STACK_SCRATCH_BYTES ? global->scratch_bytes : 0);
+}
+
+/* ======== src/cpu/config/select_mma.h ======== */
+
+/* Which products repay a matrix instruction, and with which kernel. The thresholds are those of AMX on a Sapphire
+ * Rapids. */
+
+/* The least sides that repay making terms: of a 16-bit or rounded rhs, and of an f32. */
+enum { CUBEMMI_LEAST_SIDE_TO_SPLIT = 32, CUBEMMI_LEAST_SIDE_TO_SPLIT_F32 = 128 };
+
+/* For the types that an instruction takes as they are. With batch invariance only K may decide whether it is used; its
+ * packed and swapped kernels give the same bits. */
+static inline const cubemmi_cpu_kernel *cubemmi_select_unsplit(const cubemmi_cpu_kernel *packed,
+                                                               const cubemmi_problem *problem, bool must_pack) {
+    const int64_t m = problem->m, n = problem->n, k = problem->k;
+    const bool by_columns = problem->rhs.row_stride == 1;
+    const bool repays = m >= (by_columns ? packed->set->unit->fewest_rows : 8) &&
+                        cubemmi_min64(m, 4096) * cubemmi_min64(n, 4096) >= cubemmi_ceil_div(4096, k);
+    if (k <= 16 / cubemmi_element_size(packed->staged) || !(repays || problem->batch_invariant)) return NULL;
+    const bool swaps = by_columns && m <= 256 && 2 * m <= n && 2 * m <= k;
+    const bool is_shallow = problem->rhs.col_stride == 1 && m <= 32 && !problem->batch_invariant;
+    if (must_pack || !(swaps || is_shallow)) return packed;
+    return cubemmi_find_mma_kernel(swaps ? CUBEMMI_KIND_swapped : CUBEMMI_KIND_shallow, packed->kernel.blueprint.lhs,
+                                   packed->kernel.blueprint.rhs);
+}
+
+/* NULL if vectors are faster, or the system keeps the unit from us. Only a kernel that is otherwise fit asks for it. */
+static const cubemmi_cpu_kernel *cubemmi_select_mma(const cubemmi_problem *problem, const cubemmi_packing *packed,
+                                                    bool must_pack) {
+    const bool decodes = CUBEMMI_DECODES(problem), has_codes = decodes && cubemmi_is_quantized(&problem->rhs);
+    const bool rounds = has_codes && problem->precision == CUBEMM_PRECISION_INT8;
+    if (!problem->k || (has_codes && cubemmi_has_exact_bytes(problem))) return NULL;
+    const cubemmi_cpu_kernel *kernel = cubemmi_find_mma_kernel(
+        rounds ? CUBEMMI_KIND_rounded : CUBEMMI_KIND_packed,
+        decodes ? CUBEMM_NO_TYPE : cubemmi_kernel_type(problem->lhs.type),
+        has_codes || (decodes && problem->rhs.type == CUBEMM_F32) ? CUBEMM_NO_TYPE
+                                                                  : cubemmi_kernel_type(problem->rhs.type));
+    if (!kernel) return NULL;
+    const int64_t least_side = cubemmi_min64(cubemmi_min64(problem->m, problem->n), problem->k);
+    if (!kernel->terms.rhs)
+        kernel = cubemmi_select_unsplit(kernel, problem, must_pack);
+    else if (least_side < (kernel->terms.rhs == 3 ? CUBEMMI_LEAST_SIDE_TO_SPLIT_F32 : CUBEMMI_LEAST_SIDE_TO_SPLIT))
+        return NULL;
+    return kernel && !cubemmi_validate_cpu_kernel(kernel, problem, packed).broken ? kernel : NULL;
+}
+
+/* ======== src/cpu/config/select.h ======== */
+
+/* Which kernel a problem gets. The choice ignores threads and alignment, so that neither can change a result.
+ * Its thresholds were fitted to the times of every kind of kernel on some thousands of random shapes, on AVX2 and
+ * AVX-512. */
+
+enum { CUBEMMI_MOST_UNPACKING_ROWS = 16 }; /* of floats; more repay decoding the weights to panels */
+
+/* No other kind could repay its setting up. */
+CUBEMMI_FOLDED bool cubemmi_is_tiny(const cubemmi_problem *problem) {
+    return problem->m <= 32 && problem->n <= 32 && problem->k <= 32 && problem->rhs.col_stride == 1 &&
+           cubemmi_is_float_word(problem->lhs.type);
+}
+
+/* Swapping transposes lhs and out, in place of rhs. */
+CUBEMMI_FOLDED bool cubemmi_repays_swapping(const cubemmi_problem *problem) {
+    return problem->m <= 128 && 2 * problem->m <= problem->n && 4 * problem->m <= problem->k;
+}
+
+/* For a column-major rhs, which packing would have to transpose. Dot products have a sum of lanes to repay. */
+CUBEMMI_FOLDED cubemmi_kernel_kind cubemmi_choose_for_columns(const cubemmi_problem *problem) {
+    const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_word_size(problem->lhs.type);
+    const int64_t vectors = k / (32 / size), most_dot_rows = 2 + 32 / size;
+    const bool fills_no_tile = m <= most_dot_rows || (m <= 32 && n <= 32);
+    if (m > 1 && problem->lhs.col_stride != 1 && n <= 2048 / k) return CUBEMMI_KIND_packed;
+    if (m == 1 || (m <= 4 && vectors >= 3) || (n <= 4 && vectors >= 8) || (fills_no_tile && vectors >= 16))
+        return CUBEMMI_KIND_dot;
+    return vectors >= 12 && cubemmi_repays_swapping(problem) ? CUBEMMI_KIND_swapped : CUBEMMI_KIND_packed;
+}
+
+/* For a row-major rhs, which packing only moves and widens. Read in place, it has to stay in the cache from one row of
+ * tiles to the next, and rows that lie a large power of two apart can use little of that. */
+CUBEMMI_FOLDED cubemmi_kernel_kind cubemmi_choose_for_rows(const cubemmi_problem *problem) {
+    const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_element_size(problem->rhs.type);
+    const int64_t row_bytes = cubemmi_max64(cubemmi_abs64(problem->rhs.row_stride), n) * size;
+    const int64_t bytes = cubemmi_min64(k, 1 << 24) * cubemmi_min64(row_bytes, 1 << 24);
+    const bool stays = size >= 4 && (k <= 32 || bytes <= (row_bytes % 2048 ? 1 << 20 : 1 << 16));
+    if (size < 4 && m <= 4 && n >= 32) return CUBEMMI_KIND_streamed;
+    if (m <= 2 && n * size >= 256 && k >= 64 && bytes > 1 << 18) return CUBEMMI_KIND_streamed;
+    if (m <= CUBEMMI_MAX_STREAM_ROWS && n >= 128 && k >= 24 && !stays && bytes > 1 << 16) return CUBEMMI_KIND_streamed;
+    const bool is_narrow = problem->lhs.col_stride == 1 ? m <= 64 && row_bytes <= 512 : row_bytes <= 128;
+    if (size >= 4 && ((stays && m <= 128) || bytes <= 1 << 15 || is_narrow)) return CUBEMMI_KIND_direct;
+    const bool has_wide_tiles = size >= 4 && cubemmi_cpu_info(CUBEMMI_FACT_FEATURES) & cubemmi_wide_features();
+    return m <= (has_wide_tiles && n > 64 ? 128 : 48) ? CUBEMMI_KIND_shallow : CUBEMMI_KIND_packed;
+}
+
+/* A few columns are better met as the few rows of the transposed product, if K is long enough to repay transposing out.
+ */
+CUBEMMI_FOLDED bool cubemmi_should_transpose(const cubemmi_problem *problem) {
+    const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_word_size(problem->lhs.type);
+    if (n > 64 || m < n || k < 16 || cubemmi_is_tiny(problem)) return false;
+    if (problem->batch_invariant || problem->grouped) return false;
+    const int64_t products = cubemmi_min64(m, 1 << 15) * n * cubemmi_min64(k, 1 << 15);
+    const bool rhs_by_columns = problem->rhs.row_stride == 1;
+    if (problem->lhs.col_stride == 1)
+        return products >= 1 << 15 && m >= 4 * n && n <= 32 && k * size >= (rhs_by_columns ? 96 : 128) * n;
+    return problem->lhs.row_stride == 1 && products >= 1 << 12 &&
+           (rhs_by_columns ? n * size <= 256 && k >= 3 * n : n * size <= 128 && k >= 8 * n);
+}
+
+/* An rhs with no contiguous axis has to be copied. For a few rows, it is better copied along K, as an lhs is. */
+static inline bool cubemmi_should_copy_rhs_as_lhs(const cubemmi_problem *problem) {
+    const cubemmi_operand *const rhs = &problem->rhs;
+    return problem->m <= 4 && problem->n >= 16 && problem->k >= 64 && problem->lhs.col_stride == 1 &&
+           rhs->row_stride != 1 && cubemmi_abs64(rhs->row_stride) < cubemmi_abs64(rhs->col_stride) &&
+           rhs->col_stride != 1 && cubemmi_is_float_word(rhs->type) && rhs->type == problem->lhs.type &&
+           !problem->batch_invariant && !problem->grouped;
+}
+
+/* These two kinds cut K alike, and take each block's terms in order. */
+CUBEMMI_FOLDED cubemmi_kernel_kind cubemmi_choose_invariantly(const cubemmi_problem *problem) {
+    const bool swaps = problem->rhs.row_stride == 1 && problem->k >= 16 && cubemmi_repays_swapping(problem);
+    return swaps ? CUBEMMI_KIND_swapped : CUBEMMI_KIND_packed;
+}
+
+CUBEMMI_FOLDED cubemmi_kernel_kind cubemmi_choose_kind(const cubemmi_problem *problem) {
+    if (problem->k == 0) return CUBEMMI_KIND_packed;
+    if (problem->batch_invariant) return cubemmi_choose_invariantly(problem);
+    if (cubemmi_is_tiny(problem)) return CUBEMMI_KIND_direct;
+    const bool is_row_of_words =
+        problem->m == 1 && problem->n > 16 && problem->k > 1 && cubemmi_k_group(problem->lhs.type) == 1;
+    if (problem->rhs.row_stride == 1 && (problem->k >= 16 || is_row_of_words))
+        return cubemmi_choose_for_columns(problem);
+    if (cubemmi_can_read_rhs(CUBEMMI_KIND_direct, problem)) return cubemmi_choose_for_rows(problem);
+    return CUBEMMI_KIND_packed;
+}
+
+/* Whether narrow vectors are faster than wide ones, which would be half empty, or whose sums of lanes would not be
+ * repaid. They cut K differently, so batch invariance leaves no choice. */
+CUBEMMI_FOLDED bool cubemmi_is_narrow(cubemmi_kernel_kind kind, const cubemmi_problem *problem) {
+    if (!cubemmi_is_float_word(problem->lhs.type) || problem->batch_invariant) return false;
+    const int64_t lanes = problem->lhs.type == CUBEMM_F32 ? 8 : 4, k = problem->k;
+    const int64_t cols = kind == CUBEMMI_KIND_swapped ? problem->m : problem->n;
+    if (kind == CUBEMMI_KIND_dot) return problem->m > 2 && (k < 16 * lanes || (cols < 7 && cols != 4));
+    return cols == lanes || (cols < lanes && k >= 8); /* part of a narrow one is stored in pieces */
+}
+
+CUBEMMI_FOLDED uint32_t cubemmi_usable_features(bool is_narrow) {
+    return cubemmi_cpu_info(CUBEMMI_FACT_FAST_FEATURES) & ~(is_narrow ? cubemmi_wide_features() : 0);
+}
+
+/* For inputs that are not decoded. */
+CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_select_dense(const cubemmi_problem *problem) {
+    const cubemmi_kernel_kind kind = cubemmi_choose_kind(problem);
+    return cubemmi_newest_kernel(cubemmi_usable_features(cubemmi_is_narrow(kind, problem)), kind,
+                                 cubemmi_kernel_type(problem->lhs.type), cubemmi_kernel_type(problem->rhs.type));
+}
+
+/* The weights are the quantised input, or of two the caller's rhs. They are made rhs, where every kernel expects them.
+ */
+static inline bool cubemmi_has_weights_as_lhs(const cubemmi_problem *problem) {
+    return !problem->grouped && cubemmi_is_quantized(&problem->lhs) &&
+           (problem->transposed || !cubemmi_is_quantized(&problem->rhs));
+}
+
+static const cubemmi_cpu_kernel *cubemmi_select_for_codes(const cubemmi_problem *problem,
+                                                          const cubemmi_packing *packed) {
+    const uint32_t features = cubemmi_usable_features(packed->code_lanes && packed->code_lanes < 16);
+    const bool is_along_k = problem->rhs.row_stride == 1;
+    const cubemmi_cpu_kernel *kernel =
+        cubemmi_newest_kernel(features, CUBEMMI_KIND_bytes, CUBEMM_NO_TYPE, CUBEMM_NO_TYPE);
+    /* A group never quantises the caller's rhs, so under batch invariance no other call may. */
+    if (kernel->kind == CUBEMMI_KIND_bytes && !(problem->batch_invariant && problem->transposed) &&
+        !cubemmi_validate_cpu_kernel(kernel, problem, packed).broken)
+        return kernel;
+    kernel = cubemmi_newest_kernel(features, CUBEMMI_KIND_floats, CUBEMM_NO_TYPE, CUBEMM_NO_TYPE);
+    if (kernel->kind == CUBEMMI_KIND_floats && problem->m <= CUBEMMI_MOST_UNPACKING_ROWS &&
+        !cubemmi_validate_cpu_kernel(kernel, problem, packed).broken)
+        return kernel;
+    kernel = cubemmi_newest_kernel(features, CUBEMMI_KIND_packed, CUBEMM_NO_TYPE, CUBEMM_NO_TYPE);
+    if (!is_along_k || cubemmi_unpacks_to_panels(kernel, problem)) return kernel;
+    const cubemmi_kernel_kind kind =
+        problem->m <= 9 && !problem->batch_invariant ? CUBEMMI_KIND_lines : cubemmi_choose_invariantly(problem);
+    return cubemmi_newest_kernel(features, kind, CUBEMM_NO_TYPE, CUBEMM_NO_TYPE);
+}
+
+static const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemmi_problem *problem, const cubemmi_packing *packed) {
+    const cubemmi_cpu_kernel *const mma = cubemmi_select_mma(problem, packed, false);
+    if (mma) return mma;
+    if (!CUBEMMI_DECODES(problem)) return cubemmi_select_dense(problem);
+    if (problem->k && cubemmi_is_quantized(&problem->rhs)) return cubemmi_select_for_codes(problem, packed);
+    const cubemmi_kernel_kind kind = cubemmi_choose_kind(problem);
+    return cubemmi_newest_kernel(cubemmi_usable_features(cubemmi_is_narrow(kind, problem)), kind, CUBEMM_NO_TYPE,
+                                 CUBEMMI_PACKS(kind) ? CUBEMM_NO_TYPE : problem->rhs.type);
+}
+
+/* ======== src/cpu/stage/strided.h ======== */
+
+/* Packing words whose lines are not contiguous, such as every other column of a matrix, or its mirror image. */
+
+/* It goes through an array, with constant strides, which is what compilers need to make it shuffles of vectors.
+ * Returns how many words it has copied. */
+CUBEMMI_FOLDED int cubemmi_gather_runs(char *target, const char *source, int count, int size, int step) {
+    enum { BYTES = 16 };
+    const int each = BYTES / size;
+    int done = 0;
+    for (; done + each <= count; done += each) {
+        char run[BYTES];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < each; i++) memcpy(run + i * size, source + (int64_t)(done + i) * step * size, (size_t)size);
+        memcpy(target + done * size, run, BYTES);
+    }
+    return done;
+}
+
+static void cubemmi_gather_words(char *target, const char *source, int64_t stride, int count, int size) {
+    const int done = size == 4 && stride == 8    ? cubemmi_gather_runs(target, source, count, 4, 2)
+                     : size == 4 && stride == -4 ? cubemmi_gather_runs(target, source, count, 4, -1)
+                     : size == 8 && stride == 16 ? cubemmi_gather_runs(target, source, count, 8, 2)
+                     : size == 8 && stride == -8 ? cubemmi_gather_runs(target, source, count, 8, -1)
+                                                 : 0;
+    if (done < count)
+        cubemmi_move_elements(target + done * size, size, source + done * stride, stride, count - done, size);
+}
+
+static inline bool cubemmi_has_strided_words(const cubemmi_copy_args *args) {
+    return !args->transposes && args->type == cubemmi_word_type(args->type) &&
+           args->element_stride != cubemmi_word_size(args->type);
+}
+
+/* Like a set's `pack`, it pads the last vector of each row with zeros. A row is cut into panels `width` words wide. */
+static void cubemmi_pack_strided_words(const cubemmi_copy_args *args, int lanes, int width, int64_t panel_stride) {
+    const int size = cubemmi_word_size(args->type);
+    for (int line = 0; line < args->lines; line++) {
+        char *target = args->words + line * args->row_stride;
+        for (int first = 0; first < args->length; first += width) {
+            const int count = cubemmi_min(args->length - first, width);
+            if (first) target += panel_stride;
+            cubemmi_gather_words(target, args->elements + line * args->line_stride + first * args->element_stride,
+                                 args->element_stride, count, size);
+            if (count % lanes) memset(target + count * size, 0, (size_t)((lanes - count % lanes) * size));
+        }
+    }
 }
 
 /* ======== src/cpu/stage/subnormals.h ======== */
@@ -22697,8 +23107,11 @@ static inline cubemmi_copy_args cubemmi_plan_copy(const cubemmi_isa *set, cubemm
     const int size = cubemmi_element_size(block.type);
     const bool converts = size != cubemmi_element_size(staged);
     cubemmi_copy_args args;
-    /* Lines follow the contiguous axis, or else K. */
-    args.transposes = k_down ? block.col_stride != size : block.row_stride == size && block.col_stride != size;
+    /* Lines follow the contiguous axis. Without one they follow K, or the rows of rhs if those are denser. */
+    const bool has_denser_rows = block.col_stride &&
+                                 cubemmi_abs64(block.col_stride) < cubemmi_abs64(block.row_stride) &&
+                                 block.row_stride != size;
+    args.transposes = block.col_stride != size && (k_down ? !has_denser_rows : block.row_stride == size);
     args.across_k = args.transposes != k_down;
     args.type = converts ? block.type : cubemmi_bits_like(staged);
     args.staged = converts ? staged : args.type;
@@ -22722,7 +23135,10 @@ static inline cubemmi_copy_args cubemmi_plan_copy(const cubemmi_isa *set, cubemm
 static void cubemmi_pack_rows(const cubemmi_isa *set, cubemmi_matrix block, cubemm_type staged, int rows, int cols,
                               char *words, int64_t row_stride) {
     const cubemmi_copy_args args = cubemmi_plan_copy(set, block, staged, rows, cols, false, words, row_stride);
-    set->pack(&args);
+    if (cubemmi_has_strided_words(&args))
+        cubemmi_pack_strided_words(&args, cubemmi_lanes_in(set->packing_bytes, block.type), cols, 0);
+    else
+        set->pack(&args);
 }
 
 static void cubemmi_unpack_rows(const cubemmi_isa *set, cubemmi_matrix block, int rows, int cols, char *words,
@@ -22745,7 +23161,10 @@ static void cubemmi_pack_panels(const cubemmi_cpu_kernel *kernel, cubemmi_matrix
     cubemmi_copy_args args = cubemmi_plan_copy(kernel->set, block, kernel->staged, depth, cols, true, words, width);
     args.panel_vectors = tile_n / cubemmi_lanes_in(kernel->set->packing_bytes, block.type);
     args.vector_stride = panel_stride / args.panel_vectors;
-    kernel->set->pack(&args);
+    if (cubemmi_has_strided_words(&args))
+        cubemmi_pack_strided_words(&args, tile_n / args.panel_vectors, tile_n, panel_stride);
+    else
+        kernel->set->pack(&args);
     if (cubemmi_flips_rhs(kernel)) cubemmi_flip_top_bits(words, cubemmi_ceil_div(cols, tile_n) * panel_stride);
     if (kernel->set->flush_guard) cubemmi_note_exponents(kernel, depth, cols, words, width, panel_stride);
 }
@@ -22764,6 +23183,792 @@ CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cu
         args->epilogue.out += row_bytes;
         if (args->epilogue.bias) args->epilogue.bias += row_bytes;
     }
+}
+
+/* ======== src/cpu/global/activation.h ======== */
+
+/* The activation and aux, for a block of finished sums that is still in the cache. Every kernel shares this one copy,
+ * so an element gets the same bits from all of them. */
+
+enum { CUBEMMI_AUX_STAGE_ROWS = 16, CUBEMMI_AUX_STAGE_COLS = 64 };
+
+static inline float cubemmi_custom_f32(const cubemmi_problem *problem, float z, float aux) {
+    const float argument = problem->aux_role == CUBEMM_AUX_ARGUMENT ? aux : 0;
+    const float parameter = (float)problem->activation_parameter;
+    const float value = (float)CUBEMMI_CUSTOM_ACTIVATION(z, argument, parameter);
+    return problem->aux_role == CUBEMM_AUX_GATE ? value * aux : value;
+}
+
+/* Comparing floats may be invalid for even a quiet NaN, as comparing these is not. */
+static inline uint64_t cubemmi_bits_of_f64(double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+/* Far out, a smooth gate is flat, and the powers of x that it takes would overflow. */
+static inline double cubemmi_bound_for_gate(double x) {
+    const double flat = 1024;
+    const uint64_t bits = cubemmi_bits_of_f64(x), infinity = (uint64_t)0x7FF << 52;
+    const bool is_far = bits << 1 > cubemmi_bits_of_f64(flat) << 1 && bits << 1 <= infinity << 1;
+    return !is_far ? x : bits >> 63 ? -flat : flat;
+}
+
+static inline double cubemmi_activate_f64(const cubemmi_problem *problem, double z, double aux) {
+    const double argument = problem->aux_role == CUBEMM_AUX_ARGUMENT ? aux : 0;
+    const double parameter = problem->activation_parameter;
+    const bool derivative = problem->aux_role == CUBEMM_AUX_DERIVATIVE;
+    double value =
+        cubemmi_gate_f64(problem->activation, parameter, cubemmi_bound_for_gate(derivative ? aux : z), derivative);
+    if (problem->activation == CUBEMM_ACTIVATION_CUSTOM)
+        value = (double)CUBEMMI_CUSTOM_ACTIVATION(z, argument, parameter);
+    else if (derivative || cubemmi_bits_of_f64(value) << 1)
+        value *= z;
+    return problem->aux_role == CUBEMM_AUX_GATE ? value * aux : value;
+}
+
+/* For f64, and for the user's expression. */
+CUBEMMI_OUTLINED void cubemmi_activate_each(const cubemmi_problem *problem, const cubemmi_activation_args *args) {
+    for (int row = 0; row < args->rows; row++) {
+        void *const out = cubemmi_block_at(&args->out, row, 0).data;
+        const void *const z = cubemmi_block_at(&args->z, row, 0).data;
+        const void *const aux = cubemmi_reads_aux(args->role) ? cubemmi_block_at(&args->aux, row, 0).data : z;
+        for (int col = 0; CUBEMMI_BUILDS_F64 && args->out.type == CUBEMM_F64 && col < args->cols; col++)
+            ((double *)out)[col] = cubemmi_activate_f64(problem, ((const double *)z)[col], ((const double *)aux)[col]);
+        for (int col = 0; args->out.type == CUBEMM_F32 && col < args->cols; col++)
+            ((float *)out)[col] = cubemmi_custom_f32(problem, ((const float *)z)[col], ((const float *)aux)[col]);
+    }
+}
+
+/* An aux that is not rows of words goes through the stage. Saving to it may round z, so z is then read back. */
+static inline void cubemmi_exchange_with_aux(cubemmi_activation_args *args, const cubemmi_isa *set,
+                                             const cubemmi_matrix *stage) {
+    const cubemmi_matrix aux = args->aux;
+    const bool saves = args->role == CUBEMM_AUX_SAVE;
+    if (cubemmi_holds_words(aux)) {
+        for (int row = 0; saves && row < args->rows; row++)
+            memcpy(cubemmi_block_at(&aux, row, 0).data, cubemmi_block_at(&args->z, row, 0).data,
+                   (size_t)(args->cols * aux.col_stride));
+        return;
+    }
+    if (saves) {
+        /* Unpacking reads whole vectors, which the caller's out may not have. */
+        for (int row = 0; row < args->rows; row++)
+            memcpy(cubemmi_block_at(stage, row, 0).data, cubemmi_block_at(&args->z, row, 0).data,
+                   (size_t)(args->cols * stage->col_stride));
+        cubemmi_unpack_rows(set, aux, args->rows, args->cols, stage->data, stage->row_stride);
+    }
+    cubemmi_pack_rows(set, aux, stage->type, args->rows, args->cols, stage->data, stage->row_stride);
+    *(saves ? &args->z : &args->aux) = *stage;
+}
+
+/* Turns z, in rows of words, into out. `aux` is the same block of that, or anything if there is none. */
+CUBEMMI_OUTLINED void cubemmi_activate_block(const cubemmi_problem *problem, const cubemmi_isa *set, char *sums,
+                                             int64_t stride, const cubemmi_matrix *aux, int rows, int cols) {
+    const cubemm_type word = cubemmi_word_type(problem->out.type);
+    const int size = cubemmi_word_size(word);
+    const bool staged = problem->aux_role && !cubemmi_holds_words(*aux);
+    const int high = staged ? (int)CUBEMMI_AUX_STAGE_ROWS : problem->aux_role == CUBEMM_AUX_SAVE ? 1 : rows;
+    const int wide = staged ? (int)CUBEMMI_AUX_STAGE_COLS : cols;
+    cubemmi_word words[CUBEMMI_AUX_STAGE_ROWS * CUBEMMI_AUX_STAGE_COLS];
+    const cubemmi_matrix block = {sums, word, stride, size};
+    const cubemmi_matrix stage = {(char *)words, word, CUBEMMI_AUX_STAGE_COLS * size, size};
+    cubemmi_activation_args args;
+    if (word == CUBEMM_F32) args.curve = cubemmi_curve_of(problem->activation, problem->activation_parameter);
+    args.role = problem->aux_role;
+    for (int row = 0; row < rows; row += high) {
+        for (int col = 0; col < cols; col += wide) {
+            args.rows = cubemmi_min(rows - row, high);
+            args.cols = cubemmi_min(cols - col, wide);
+            args.out = args.z = cubemmi_block_at(&block, row, col);
+            args.aux = args.role ? cubemmi_block_at(aux, row, col) : args.z;
+            if (args.role) cubemmi_exchange_with_aux(&args, set, &stage);
+            if (word == CUBEMM_F64 || problem->activation == CUBEMM_ACTIVATION_CUSTOM)
+                cubemmi_activate_each(problem, &args);
+            else if (CUBEMMI_BUILDS_F32)
+                cubemmi_best_set()->activate(&args);
+        }
+    }
+}
+
+/* ======== src/cpu/stage/memory.h ======== */
+
+/* The allocator. */
+
+#if defined(CUBEMM_MALLOC) != defined(CUBEMM_FREE)
+#error "define both CUBEMM_MALLOC and CUBEMM_FREE, or neither"
+#elif !defined(CUBEMM_MALLOC)
+#include <stdlib.h>
+#define CUBEMM_MALLOC(size, context) malloc(size)
+#define CUBEMM_FREE(pointer, context) free(pointer)
+#define CUBEMMI_OWNS_ALLOCATOR
+#endif
+
+#if defined(CUBEMMI_OWNS_ALLOCATOR) && defined(__linux__) && CUBEMMI_GNU
+/* <sys/mman.h> hides this from strict C. */
+CUBEMMI_BEGIN_C
+extern int cubemmi_advise(void *start, size_t size, int advice) __asm__("madvise");
+CUBEMMI_END_C
+
+/* For memory that is not yet touched, and will be read from end to end many times. */
+static void cubemmi_ask_for_huge_pages(void *memory, int64_t bytes) {
+    const uintptr_t page = 2 << 20, first = ((uintptr_t)memory + page - 1) / page * page,
+                    end = ((uintptr_t)memory + (uintptr_t)bytes) / page * page;
+    const int huge_pages = 14;
+    if (first < end) (void)cubemmi_advise((void *)first, end - first, huge_pages);
+}
+#else
+static void cubemmi_ask_for_huge_pages(void *memory, int64_t bytes) {
+    (void)memory, (void)bytes;
+}
+#endif
+
+/* After NULL, the error says what the memory was for. */
+static void *cubemmi_allocate(int64_t bytes, const char *purpose, const cubemm_options *options) {
+    void *const memory =
+        (int64_t)(size_t)bytes == bytes ? CUBEMM_MALLOC((size_t)bytes, options->allocator_context) : NULL;
+    if (!memory) cubemmi_report(options->error, "cannot allocate %lld bytes for %s", (long long)bytes, purpose);
+    return memory;
+}
+
+static void cubemmi_release(void *memory, void *context) {
+    (void)memory; /* the user's macro may ignore either */
+    (void)context;
+    CUBEMM_FREE(memory, context);
+}
+
+/* The first start of a cache line, from here on. */
+static inline char *cubemmi_align_to_line(void *memory) {
+    return (char *)memory + (0 - (uintptr_t)memory) % CUBEMMI_CACHE_LINE_BYTES;
+}
+
+/* ======== src/cpu/stage/tail_columns.h ======== */
+
+/* The last few columns would leave most of a register tile's vector idle all along K. So where that costs more than
+ * transposing them, they are taken off the block and multiplied as the few rows of the transposed product, by dot
+ * products.
+ */
+
+/* Copies `count` neighbouring columns of words into rows, or back. */
+static void cubemmi_transpose_columns(char *rows, int64_t row_stride, const char *columns, int64_t stride, int count,
+                                      int length, int size, bool back) {
+    for (int i = 0; i < count; i++, rows += row_stride, columns += size) {
+        if (back)
+            cubemmi_move_elements((char *)(uintptr_t)columns, stride, rows, size, length, size);
+        else
+            cubemmi_move_elements(rows, size, columns, stride, length, size);
+    }
+}
+
+CUBEMMI_OUTLINED void cubemmi_multiply_tail_cols(const cubemmi_cpu_kernel *kernel, cubemmi_tile_args *args,
+                                                 int tail_cols) {
+    enum { WORDS = CUBEMMI_MOST_TAIL_BYTES / sizeof(cubemmi_word) };
+    const cubemmi_cpu_kernel *const dot = cubemmi_newest_kernel(cubemmi_cpu_info(CUBEMMI_FACT_FEATURES),
+                                                                CUBEMMI_KIND_dot, kernel->staged, kernel->staged);
+    const int size = cubemmi_element_size(kernel->staged);
+    const cubemmi_tile_epilogue *const epilogue = &args->epilogue;
+    const int64_t lhs_stride = cubemmi_tail_stride(args->depth, size), stride = (int64_t)CUBEMMI_TAIL_ROWS * size;
+    char stage[(int)CUBEMMI_TAIL_STAGE_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const lhs = cubemmi_align_to_line(stage);
+    cubemmi_word out[(int)WORDS * CUBEMMI_TAIL_ROWS], bias[(int)WORDS * CUBEMMI_TAIL_ROWS];
+    args->cols -= tail_cols;
+    const int col = args->cols, tile_n = kernel->kernel.blueprint.tiling.tile.n;
+    cubemmi_transpose_columns(lhs, lhs_stride, args->rhs + col / tile_n * args->rhs_tile_stride + col % tile_n * size,
+                              args->rhs_stride, tail_cols, args->depth, size, false);
+    for (int row = 0; row < args->rows; row += CUBEMMI_TAIL_ROWS) {
+        const int count = cubemmi_min(args->rows - row, CUBEMMI_TAIL_ROWS);
+        const char *const target = epilogue->out + row * epilogue->out_stride + col * size;
+        const cubemmi_tile_epilogue transposed = {(char *)out, epilogue->bias ? (const char *)bias : NULL, stride,
+                                                  stride, epilogue->coefficients};
+        cubemmi_tile_args dots = *args;
+        dots.rows = tail_cols;
+        dots.cols = count;
+        dots.lhs = lhs;
+        dots.lhs_stride = lhs_stride;
+        dots.rhs = args->lhs + row * args->lhs_stride;
+        dots.rhs_stride = args->lhs_stride;
+        dots.epilogue = transposed;
+        if (transposed.coefficients->has_beta)
+            cubemmi_transpose_columns(transposed.out, stride, target, epilogue->out_stride, tail_cols, count, size,
+                                      false);
+        if (transposed.bias)
+            cubemmi_transpose_columns((char *)bias, stride, epilogue->bias + row * epilogue->bias_stride + col * size,
+                                      epilogue->bias_stride, tail_cols, count, size, false);
+        dot->multiply(&dots);
+        cubemmi_transpose_columns(transposed.out, stride, target, epilogue->out_stride, tail_cols, count, size, true);
+    }
+}
+
+/* Only the block that has the last column has the tail columns, since the others are whole tiles wide. A slice of a
+ * group may have fewer than its height has. */
+CUBEMMI_FOLDED void cubemmi_multiply_loaded(const cubemmi_cpu_kernel *kernel, cubemmi_tile_args *args, int tiles,
+                                            int tail_cols) {
+    if (tail_cols) tail_cols = cubemmi_min(tail_cols, args->cols % kernel->kernel.blueprint.tiling.tile.n);
+    if (tail_cols) cubemmi_multiply_tail_cols(kernel, args, tail_cols);
+    cubemmi_multiply_blocks(kernel, args, tiles);
+}
+
+/* ======== src/cpu/global/small.h ======== */
+
+/* A product of whole words that is one block needs no global config: making one would take longer than multiplying. It
+ * gets the same tiles in the same order. */
+
+/* A small product's arguments, and how its rhs is met. */
+typedef struct cubemmi_small_args {
+    const cubemmi_cpu_kernel *kernel;
+    cubemmi_tile_args tile;
+    cubemmi_coefficients coefficients;
+    cubemmi_lookahead ahead;
+    int64_t rhs_row_stride, rhs_col_stride;
+    int tail_cols;
+    bool is_square;
+} cubemmi_small_args;
+
+/* All but the data. */
+CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_args *args, const cubemmi_cpu_kernel *kernel,
+                                       const cubemmi_problem *problem) {
+    const cubemm_type word = problem->lhs.type;
+    const int64_t size = cubemmi_word_size(word), across = problem->rhs.col_stride, down = problem->rhs.row_stride;
+    cubemmi_tile_args *const tile = &args->tile;
+    args->kernel = kernel;
+    args->rhs_row_stride = down * size;
+    args->rhs_col_stride = across * size;
+    args->is_square = cubemmi_is_square(kernel, problem);
+    args->tail_cols = cubemmi_count_tail_cols(kernel, problem, (int)problem->k);
+    args->ahead.lines = 0;
+    cubemmi_set_coefficients(&args->coefficients, word, problem->alpha, problem->beta);
+    tile->rows = (int)problem->m;
+    tile->cols = (int)problem->n;
+    tile->depth = (int)problem->k;
+    tile->lhs_stride = problem->lhs.row_stride * size;
+    tile->lhs_step = problem->lhs.col_stride * size;
+    tile->rhs_stride = (kernel->kind == CUBEMMI_KIND_dot || (args->is_square && across != 1) ? across : down) * size;
+    tile->rhs_tile_stride = kernel->kernel.blueprint.tiling.tile.n * across * size;
+    tile->rhs_prefetch = CUBEMMI_PREFETCHED_ROWS * tile->rhs_stride;
+    tile->rhs_flipped = tile->rhs_is_far = tile->prefetches_out = false;
+    tile->epilogue.out_stride = problem->out.row_stride * size;
+    tile->epilogue.bias_stride = problem->bias.row_stride * size;
+    tile->epilogue.coefficients = &args->coefficients;
+    tile->ahead = &args->ahead;
+}
+
+/* Packs rhs into `panels`, unless they hold it already. */
+static void cubemmi_multiply_small_packed(const cubemmi_small_args *args, char *panels, bool packed) {
+    const cubemmi_cpu_kernel *const kernel = args->kernel;
+    cubemmi_tile_args tile = args->tile;
+    const cubemmi_matrix source = {(char *)(uintptr_t)tile.rhs, kernel->staged, args->rhs_row_stride,
+                                   args->rhs_col_stride};
+    tile.rhs = panels = cubemmi_align_to_line(panels);
+    tile.rhs_stride = cubemmi_panel_width(kernel, tile.cols);
+    tile.rhs_tile_stride = tile.rhs_stride * tile.depth;
+    tile.rhs_prefetch = 0;
+    if (!packed)
+        cubemmi_pack_panels(kernel, source, tile.depth, tile.cols, panels, tile.rhs_stride, tile.rhs_tile_stride);
+    cubemmi_multiply_loaded(kernel, &tile, CUBEMMI_SMALL_INPUT, args->tail_cols);
+}
+
+/* All the loads come before the stores, so that compilers can make one vector of up to four words. */
+CUBEMMI_FOLDED void cubemmi_add_words(cubemm_type word, char *out, const char *bias, int64_t step, int count) {
+    const int size = cubemmi_word_size(word);
+    cubemmi_portable_vector sums[4];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = cubemmi_portable_add(word, cubemmi_portable_load(word, out + i * size, 1),
+                                       cubemmi_portable_load(word, bias + i * step, 1));
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++) cubemmi_portable_store(word, out + i * size, sums[i], 1);
+}
+
+CUBEMMI_FOLDED void cubemmi_add_rows(cubemm_type word, const cubemmi_tile_args *tile, const char *bias, int64_t step) {
+    const int64_t rows = tile->rows, cols = tile->cols, size = cubemmi_word_size(word);
+    const cubemmi_tile_epilogue epilogue = tile->epilogue; /* which the stores cannot be taken to change */
+    for (int64_t row = 0; row < rows; row++) {
+        char *const out = epilogue.out + row * epilogue.out_stride;
+        const char *const addends = bias + row * epilogue.bias_stride;
+        int64_t col = 0;
+        for (; step == 0 && col + 4 <= cols; col += 4) cubemmi_add_words(word, out + col * size, addends, 0, 4);
+        for (; col < cols; col++) cubemmi_add_words(word, out + col * size, addends + col * step, 0, 1);
+    }
+}
+
+CUBEMMI_OUTLINED void cubemmi_add_late_bias(cubemm_type word, const cubemmi_tile_args *tile, const char *bias,
+                                            int64_t step) {
+    if (CUBEMMI_HAS_F32 && word == CUBEMM_F32) cubemmi_add_rows(CUBEMM_F32, tile, bias, step);
+    if (CUBEMMI_HAS_F64 && word == CUBEMM_F64) cubemmi_add_rows(CUBEMM_F64, tile, bias, step);
+    if (CUBEMMI_HAS_INT && word == CUBEMM_I32) cubemmi_add_rows(CUBEMM_I32, tile, bias, step);
+    if (CUBEMMI_HAS_INT && word == CUBEMM_I64) cubemmi_add_rows(CUBEMM_I64, tile, bias, step);
+}
+
+/* The arguments have their lhs, rhs and out. `bias` is NULL if the problem has none. */
+CUBEMMI_FOLDED void cubemmi_run_small(cubemmi_small_args *args, const cubemmi_problem *problem, const char *bias,
+                                      char *panels, bool packed) {
+    const cubemmi_cpu_kernel *const kernel = args->kernel;
+    const int cols = args->tile.cols;
+    const bool is_late = bias && cubemmi_has_late_bias(problem);
+    args->tile.epilogue.bias = is_late ? NULL : bias;
+    if (args->is_square) {
+        kernel->set->multiply_square(kernel->staged, &args->tile,
+                                     args->rhs_col_stride != cubemmi_word_size(kernel->staged));
+    } else if (kernel->kind == CUBEMMI_KIND_packed) {
+        cubemmi_multiply_small_packed(args, panels, packed);
+    } else {
+        if (args->tail_cols) cubemmi_multiply_tail_cols(kernel, &args->tile, args->tail_cols);
+        if (args->tile.cols) kernel->multiply(&args->tile);
+        args->tile.cols = cols;
+    }
+    if (is_late)
+        cubemmi_add_late_bias(kernel->staged, &args->tile, bias,
+                              problem->bias.col_stride * cubemmi_word_size(kernel->staged));
+}
+
+CUBEMMI_OUTLINED void cubemmi_activate_small(const cubemmi_small_args *args, const cubemmi_problem *problem,
+                                             const cubemmi_data *first, int64_t batch) {
+    const cubemmi_tile_args *const tile = &args->tile;
+    cubemmi_matrix aux = CUBEMM_ZERO;
+    if (problem->aux_role) {
+        aux = cubemmi_strides_of(&problem->aux, false);
+        aux.data = first->aux + batch * problem->aux.batch_strides[0] * cubemmi_word_size(aux.type);
+    }
+    cubemmi_activate_block(problem, args->kernel->set, tile->epilogue.out, tile->epilogue.out_stride, &aux, tile->rows,
+                           tile->cols);
+}
+
+/* Multiplies `count` batches that are neighbours on the first batch axis. */
+static void cubemmi_multiply_small_in(char *panels, const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
+                                      const cubemmi_data *first, int64_t count) {
+    const int64_t size = cubemmi_word_size(kernel->staged);
+    const cubemmi_operand *const lhs = &problem->lhs, *const rhs = &problem->rhs, *const out = &problem->out;
+    cubemmi_small_args args;
+    cubemmi_tile_args *const tile = &args.tile;
+    cubemmi_plan_small(&args, kernel, problem);
+    if (!rhs->indirect && rhs->batch_strides[0]) tile->rhs_prefetch = rhs->batch_strides[0] * size;
+    for (int64_t batch = 0; batch < count; batch++) {
+        tile->lhs = cubemmi_matrix_at(lhs, first->lhs, batch * lhs->batch_strides[0], size);
+        tile->rhs = cubemmi_matrix_at(rhs, first->rhs, batch * rhs->batch_strides[0], size);
+        tile->epilogue.out = cubemmi_matrix_at(out, first->out, batch * out->batch_strides[0], size);
+        const char *const bias = first->bias ? first->bias + batch * problem->bias.batch_strides[0] * size : NULL;
+        cubemmi_run_small(&args, problem, bias, panels, batch && !rhs->batch_strides[0]);
+        if (cubemmi_activates(problem)) cubemmi_activate_small(&args, problem, first, batch);
+    }
+}
+
+/* Out of line, so that its panels are on the stack of no other call. */
+CUBEMMI_OUTLINED void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
+                                             const cubemmi_data *data) {
+    char panels[(int)CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
+    cubemmi_multiply_small_in(panels, kernel, problem, data, problem->batches);
+}
+
+/* ======== src/cpu/dense.h ======== */
+
+/* Most small calls are two ordinary matrices, and perhaps a bias. The general checks take longer than such a product,
+ * so this recognises calls that would pass them all, and writes down the very problem that they would. It refuses
+ * nothing. */
+
+/* From sides and strides that exceed their least by no more, no sum or product below can overflow. */
+enum { CUBEMMI_MODEST_BITS = 24 };
+
+/* It is huge if the count falls short. */
+CUBEMMI_FOLDED uint64_t cubemmi_excess(int64_t count, int64_t least) {
+    return (uint64_t)count - (uint64_t)least;
+}
+
+/* It leaves out the layout of the scales that there are not: clearing a whole operand takes longer than all else here.
+ */
+CUBEMMI_FOLDED void cubemmi_set_dense_operand(cubemmi_operand *operand, cubemm_type type, int64_t down,
+                                              int64_t across) {
+    operand->type = type;
+    operand->row_stride = down;
+    operand->col_stride = across;
+    CUBEMMI_CPU_UNROLL /* gcc would take this for cold code, and make a memset a string instruction */
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++) operand->batch_strides[axis] = 0;
+    operand->alignment = 0;
+    operand->first_byte = operand->end_byte = 0;
+    operand->scales.type = CUBEMM_NO_TYPE;
+    operand->indirect = false;
+}
+
+/* Zero for one matrix of this type, with no scales. */
+CUBEMMI_FOLDED uintptr_t cubemmi_flags_of(const cubemm_tensor *tensor, cubemm_type type) {
+    const int numbers = (tensor->rank ^ 2) | tensor->pointee_alignment | cubemmi_enum_number(&tensor->scales.type) |
+                        (cubemmi_enum_number(&tensor->type) ^ (int)type);
+    return (unsigned)numbers | (uintptr_t)tensor->scales.data | cubemmi_zero_point_flags(tensor);
+}
+
+/* One matrix of this type, with two or more columns, and with those or its rows contiguous. */
+CUBEMMI_FOLDED bool cubemmi_read_dense_matrix(cubemmi_operand *operand, const cubemm_tensor *tensor, cubemm_type type,
+                                              bool transposed) {
+    const int64_t rows = tensor->shape[transposed], cols = tensor->shape[!transposed];
+    const int64_t pitch = tensor->strides[transposed], down = rows == 1 ? 0 : pitch,
+                  across = tensor->strides[!transposed];
+    const bool by_rows = across == 1;
+    const uint64_t excess = cubemmi_excess(rows, 1) | cubemmi_excess(cols, 2) |
+                            (by_rows ? cubemmi_excess(pitch, rows == 1 ? 0 : cols) : cubemmi_excess(across, rows));
+    if (CUBEMMI_RARELY(cubemmi_flags_of(tensor, type) || excess >> CUBEMMI_MODEST_BITS || (!by_rows && down != 1)))
+        return false;
+    cubemmi_set_dense_operand(operand, type, down, across);
+    operand->alignment = cubemmi_alignment_of(tensor->data);
+    operand->end_byte = ((rows - 1) * down + (cols - 1) * across + 1) * cubemmi_word_size(type);
+    return true;
+}
+
+/* One matrix of this type that broadcasts to out, with no negative stride. */
+CUBEMMI_FOLDED bool cubemmi_read_dense_bias(cubemmi_problem *problem, const cubemm_tensor *bias, cubemm_type type,
+                                            bool transposed) {
+    const int64_t rows = bias->shape[transposed], cols = bias->shape[!transposed];
+    const int64_t down = rows == 1 ? 0 : bias->strides[transposed], across = cols == 1 ? 0 : bias->strides[!transposed];
+    if (CUBEMMI_RARELY(cubemmi_flags_of(bias, type) || (rows != 1 && rows != problem->m) ||
+                       (cols != 1 && cols != problem->n) || (uint64_t)(down | across) >> CUBEMMI_MODEST_BITS))
+        return false;
+    cubemmi_set_dense_operand(&problem->bias, type, down, across);
+    problem->bias.alignment = cubemmi_alignment_of(bias->data);
+    problem->bias.end_byte = ((rows - 1) * down + (cols - 1) * across + 1) * cubemmi_word_size(type);
+    return true;
+}
+
+/* Kernels want out to have rows that are contiguous, and longer than 1. */
+CUBEMMI_FOLDED bool cubemmi_is_dense_transposed(const cubemm_tensor *out) {
+    return out->strides[1] != 1 || out->shape[1] == 1;
+}
+
+/* `type` is f32 or f64. Unless the call is `biased`, options.bias must have no data. */
+CUBEMMI_FOLDED bool cubemmi_make_dense_problem_of(cubemm_type type, bool transposed, bool biased,
+                                                  cubemmi_problem *problem, double alpha, const cubemm_tensor *lhs,
+                                                  const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
+                                                  const cubemm_options *options) {
+    const int extras = cubemmi_enum_number(&options->activation) | cubemmi_enum_number(&options->aux_role) |
+                       cubemmi_enum_number(&options->aux.type);
+    const uintptr_t pointers = cubemmi_further_data(options, biased) | (uintptr_t)options->kernel |
+                               (uintptr_t)options->schedule | (uintptr_t)options->blueprint |
+                               (uintptr_t)options->strategy;
+    const int precision = cubemmi_enum_number(&options->precision);
+    if (CUBEMMI_RARELY(extras || pointers || options->threads < 0 || !cubemmi_is_precision(precision))) return false;
+    if (!cubemmi_read_dense_matrix(&problem->lhs, transposed ? rhs : lhs, type, transposed) ||
+        !cubemmi_read_dense_matrix(&problem->rhs, transposed ? lhs : rhs, type, transposed) ||
+        !cubemmi_read_dense_matrix(&problem->out, out, type, transposed))
+        return false;
+    problem->m = out->shape[transposed];
+    problem->n = out->shape[!transposed];
+    problem->k = lhs->shape[1];
+    problem->alpha = alpha;
+    problem->beta = beta;
+    if (type == CUBEMM_F32) { /* gcc 12 vectorises a pair of plain casts, and then drops their rounding */
+        const volatile float narrow_alpha = (float)alpha, narrow_beta = (float)beta;
+        problem->alpha = (double)narrow_alpha;
+        problem->beta = (double)narrow_beta;
+    }
+    if (CUBEMMI_RARELY(rhs->shape[0] != problem->k || out->shape[0] != lhs->shape[0] ||
+                       out->shape[1] != rhs->shape[1] || problem->alpha == 0))
+        return false;
+    problem->batches = 1;
+    problem->batch_rank = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++) problem->batch_shape[axis] = 1;
+    problem->precision = options->precision;
+    problem->batch_invariant = options->batch_invariant;
+    problem->transposed = transposed;
+    problem->grouped = problem->gathers = problem->scatters = problem->stacked = false;
+    problem->activation = CUBEMM_ACTIVATION_NONE;
+    problem->aux_role = CUBEMM_AUX_NONE;
+    problem->aux.type = CUBEMM_NO_TYPE;
+    if (biased) return cubemmi_read_dense_bias(problem, &options->bias, type, transposed);
+    cubemmi_set_dense_operand(&problem->bias, CUBEMM_NO_TYPE, 0, 0);
+    return true;
+}
+
+CUBEMMI_FOLDED bool cubemmi_make_dense_problem(cubemmi_problem *problem, double alpha, const cubemm_tensor *lhs,
+                                               const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
+                                               const cubemm_options *options) {
+    const int type = cubemmi_enum_number(&lhs->type);
+    const bool biased = cubemmi_enum_number(&options->bias.type) != 0;
+    const bool dense = (type == CUBEMM_F32 || type == CUBEMM_F64) &&
+                       cubemmi_make_dense_problem_of(lhs->type, cubemmi_is_dense_transposed(out), biased, problem,
+                                                     alpha, lhs, rhs, beta, out, options);
+    if (dense && biased) problem->bias_view = cubemmi_view_of(&options->bias);
+    return dense;
+}
+
+/* Whether a span shares no byte with the workspace, all of which counts as written. */
+CUBEMMI_FOLDED bool cubemmi_avoids_workspace(const void *data, const cubemmi_operand *span,
+                                             const cubemm_options *options) {
+    const uint64_t first = (uint64_t)(uintptr_t)data + (uint64_t)span->first_byte,
+                   end = (uint64_t)(uintptr_t)data + (uint64_t)span->end_byte;
+    const uint64_t workspace = (uintptr_t)options->workspace;
+    return end <= workspace || workspace + (uint64_t)cubemmi_workspace_extent(options) <= first;
+}
+
+CUBEMMI_FOLDED bool cubemmi_has_dense_workspace(const cubemmi_data *data, const cubemmi_problem *problem,
+                                                const cubemm_options *options) {
+    return options->workspace && cubemmi_avoids_workspace(data->out, &problem->out, options) &&
+           cubemmi_avoids_workspace(data->lhs, &problem->lhs, options) &&
+           cubemmi_avoids_workspace(data->rhs, &problem->rhs, options) &&
+           (!problem->bias.type || cubemmi_avoids_workspace(data->bias, &problem->bias, options));
+}
+
+/* It lies apart from out, or is out itself. `low_bits` are those that no element's address has. */
+CUBEMMI_FOLDED bool cubemmi_bind_dense_bias(cubemmi_data *data, const cubemmi_problem *problem, const void *start,
+                                            uintptr_t low_bits) {
+    const cubemmi_operand *const bias = &problem->bias, *const out = &problem->out;
+    data->bias = (const char *)start;
+    if (start != data->out)
+        return start && !((uintptr_t)start & low_bits) && cubemmi_lie_apart(data->out, out, start, bias);
+    return problem->batch_rank == 0 && bias->type == out->type && bias->row_stride == out->row_stride &&
+           bias->col_stride == out->col_stride;
+}
+
+/* Likewise for cubemmi_bind. */
+CUBEMMI_FOLDED bool cubemmi_bind_dense(cubemmi_data *data, const cubemmi_problem *problem, const void *lhs,
+                                       const void *rhs, void *out, const cubemm_options *options) {
+    const uintptr_t low_bits = (uintptr_t)(cubemmi_word_size(problem->out.type) - 1);
+    const uintptr_t misalignment = ((uintptr_t)lhs | (uintptr_t)rhs | (uintptr_t)out) & low_bits;
+    const int extras = (int)problem->aux.type | (int)problem->lhs.scales.type | (int)problem->rhs.scales.type;
+    const int indirections = problem->grouped | problem->lhs.indirect | problem->rhs.indirect | problem->out.indirect;
+    data->lhs = (const char *)(problem->transposed ? rhs : lhs);
+    data->rhs = (const char *)(problem->transposed ? lhs : rhs);
+    data->bias = data->lhs_scales = data->rhs_scales = data->aux = NULL;
+    data->out = (char *)out;
+    return lhs && rhs && out && !misalignment && !extras && !indirections &&
+           !cubemmi_further_data(options, problem->bias.type != CUBEMM_NO_TYPE) &&
+           cubemmi_lie_apart(out, &problem->out, data->lhs, &problem->lhs) &&
+           cubemmi_lie_apart(out, &problem->out, data->rhs, &problem->rhs) &&
+           (!problem->bias.type || cubemmi_bind_dense_bias(data, problem, options->bias.data, low_bits)) &&
+           (!CUBEMMI_RARELY(options->workspace_size) || cubemmi_has_dense_workspace(data, problem, options));
+}
+
+CUBEMMI_FOLDED bool cubemmi_multiply_once(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
+                                          const cubemmi_data *data, char *panels) {
+    cubemmi_small_args args;
+    cubemmi_plan_small(&args, kernel, problem);
+    args.tile.lhs = data->lhs;
+    args.tile.rhs = data->rhs;
+    args.tile.epilogue.out = data->out;
+    cubemmi_run_small(&args, problem, data->bias, panels, false);
+    return true;
+}
+
+/* Does a whole call if it is dense and small. All its steps are inlined, so that the problem never leaves the
+ * registers. */
+CUBEMMI_FOLDED bool cubemmi_multiply_dense_of(cubemm_type type, bool transposed, bool biased, double alpha,
+                                              const cubemm_tensor *lhs, const cubemm_tensor *rhs, double beta,
+                                              const cubemm_tensor *out, const cubemm_options *options) {
+    cubemmi_problem problem;
+    cubemmi_data data;
+    char panels[(int)CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
+    if (!cubemmi_make_dense_problem_of(type, transposed, biased, &problem, alpha, lhs, rhs, beta, out, options) ||
+        CUBEMMI_RARELY(!cubemmi_bind_dense(&data, &problem, lhs->data, rhs->data, out->data, options)))
+        return false;
+    /* Selection takes as long as these products, and any kernel that it might choose gives the same bits. */
+    const cubemmi_cpu_kernel *kernel = cubemmi_direct_kernel(type, false);
+    if (kernel && cubemmi_is_square(kernel, &problem)) return cubemmi_multiply_once(kernel, &problem, &data, panels);
+    if (kernel && cubemmi_is_tiny(&problem))
+        return cubemmi_multiply_once(cubemmi_direct_kernel(type, !cubemmi_is_narrow(CUBEMMI_KIND_direct, &problem)),
+                                     &problem, &data, panels);
+    if (CUBEMMI_RARELY(!cubemmi_has_small_sides(&problem) ||
+                       (options->pool && problem.m * problem.n * problem.k > CUBEMMI_CYCLES_PER_TASK)))
+        return false;
+    kernel = cubemmi_select_dense(&problem);
+    if (CUBEMMI_RARELY(!cubemmi_is_small(kernel, &problem) || cubemmi_should_transpose(&problem))) return false;
+    return cubemmi_multiply_once(kernel, &problem, &data, panels);
+}
+
+#define CUBEMMI_IS_BUILT_AS(tensor, T) (CUBEMMI_HAS_##T && cubemmi_enum_number(&(tensor)->type) == CUBEMM_##T)
+
+/* Constants save a third of the instructions, so the usual calls have copies of their own. */
+CUBEMMI_OUTLINED bool cubemmi_multiply_bare(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
+                                            double beta, const cubemm_tensor *out, const cubemm_options *options) {
+    if (CUBEMMI_IS_BUILT_AS(lhs, F32) && !cubemmi_is_dense_transposed(out))
+        return cubemmi_multiply_dense_of(CUBEMM_F32, false, false, alpha, lhs, rhs, beta, out, options);
+    if (CUBEMMI_IS_BUILT_AS(lhs, F32))
+        return cubemmi_multiply_dense_of(CUBEMM_F32, true, false, alpha, lhs, rhs, beta, out, options);
+    if (CUBEMMI_IS_BUILT_AS(lhs, F64) && !cubemmi_is_dense_transposed(out))
+        return cubemmi_multiply_dense_of(CUBEMM_F64, false, false, alpha, lhs, rhs, beta, out, options);
+    return CUBEMMI_IS_BUILT_AS(lhs, F64) &&
+           cubemmi_multiply_dense_of(CUBEMM_F64, true, false, alpha, lhs, rhs, beta, out, options);
+}
+
+CUBEMMI_OUTLINED bool cubemmi_multiply_biased(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
+                                              double beta, const cubemm_tensor *out, const cubemm_options *options) {
+    if (CUBEMMI_IS_BUILT_AS(lhs, F32))
+        return cubemmi_multiply_dense_of(CUBEMM_F32, cubemmi_is_dense_transposed(out), true, alpha, lhs, rhs, beta, out,
+                                         options);
+    return CUBEMMI_IS_BUILT_AS(lhs, F64) && cubemmi_multiply_dense_of(CUBEMM_F64, cubemmi_is_dense_transposed(out),
+                                                                      true, alpha, lhs, rhs, beta, out, options);
+}
+
+CUBEMMI_FOLDED bool cubemmi_wants_general_path(const cubemm_options *options) {
+    return (uintptr_t)options->packed_rhs | (unsigned)options->workers | (uintptr_t)options->parallel_for;
+}
+
+/* To a call, as in cubemmi_begin_one_call, a bias with no data is none. */
+CUBEMMI_FOLDED bool cubemmi_multiply_dense(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
+                                           double beta, const cubemm_tensor *out, const cubemm_options *options) {
+    if (cubemmi_wants_general_path(options)) return false;
+    if (options->bias.data && cubemmi_enum_number(&options->bias.type))
+        return cubemmi_multiply_biased(alpha, lhs, rhs, beta, out, options);
+    return cubemmi_multiply_bare(alpha, lhs, rhs, beta, out, options);
+}
+
+/* ======== src/cpu/blas_impl.h ======== */
+
+/* Views a matrix that is rows x cols after its operation. False if that takes the general checks. */
+CUBEMMI_FOLDED bool cubemmi_view_blas_matrix(cubemm_tensor *view, cubemm_type type, const cubemmi_blas_matrix *matrix,
+                                             bool is_row_major, int64_t rows, int64_t cols) {
+    const cubemm_tensor none = CUBEMM_ZERO;
+    const bool by_rows = is_row_major == (matrix->operation == CUBEMM_NO_TRANSPOSE);
+    *view = none;
+    view->data = (void *)(uintptr_t)matrix->data;
+    view->type = type;
+    view->rank = 2;
+    view->shape[0] = rows;
+    view->shape[1] = cols;
+    view->strides[0] = by_rows ? matrix->leading : 1;
+    view->strides[1] = by_rows ? 1 : matrix->leading;
+    return (matrix->operation == CUBEMM_NO_TRANSPOSE || matrix->operation == CUBEMM_TRANSPOSE) &&
+           matrix->leading >= (by_rows ? cols : rows);
+}
+
+/* Does a small call as cubemm_gemm would. With every step inlined, its tensors are never built. */
+CUBEMMI_FOLDED bool cubemmi_multiply_dense_as_blas(cubemm_type type, const cubemmi_blas_call *call,
+                                                   const cubemm_options *options) {
+    const bool is_row_major = call->layout == CUBEMM_ROW_MAJOR;
+    const bool transposed = call->n == 1 || (!is_row_major && call->c.leading != 1);
+    const cubemmi_blas_matrix first = transposed ? call->b : call->a, second = transposed ? call->a : call->b;
+    const int64_t m = transposed ? call->n : call->m, n = transposed ? call->m : call->n;
+    cubemm_tensor lhs, rhs, out;
+    return (is_row_major || call->layout == CUBEMM_COL_MAJOR) && !cubemmi_wants_general_path(options) &&
+           !options->bias.data &&
+           cubemmi_view_blas_matrix(&lhs, type, &first, is_row_major != transposed, m, call->k) &&
+           cubemmi_view_blas_matrix(&rhs, type, &second, is_row_major != transposed, call->k, n) &&
+           cubemmi_view_blas_matrix(&out, type, &call->c, is_row_major != transposed, m, n) &&
+           cubemmi_multiply_dense_of(type, false, false, call->alpha, &lhs, &rhs, call->beta, &out, options);
+}
+
+/* Out of line, so that their panels are not on the stack of a large call. */
+CUBEMMI_OUTLINED bool cubemmi_multiply_small_sgemm(const cubemmi_blas_call *call, const cubemm_options *options) {
+    return CUBEMMI_HAS_F32 && cubemmi_multiply_dense_as_blas(CUBEMM_F32, call, cubemmi_begin_call(options));
+}
+
+CUBEMMI_OUTLINED bool cubemmi_multiply_small_dgemm(const cubemmi_blas_call *call, const cubemm_options *options) {
+    return CUBEMMI_HAS_F64 && cubemmi_multiply_dense_as_blas(CUBEMM_F64, call, cubemmi_begin_call(options));
+}
+
+CUBEMM_API cubemm_status cubemm_sgemm(int layout, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
+                                      float alpha, const float *a, int64_t lda, const float *b, int64_t ldb, float beta,
+                                      float *c, int64_t ldc, const cubemm_options *options) {
+    const cubemmi_blas_matrix lhs = {trans_a, a, CUBEMM_F32, lda, 0}, rhs = {trans_b, b, CUBEMM_F32, ldb, 0};
+    const cubemmi_blas_matrix out = {CUBEMM_NO_TRANSPOSE, c, CUBEMM_F32, ldc, 0};
+    const cubemmi_blas_call call = {layout, m, n, k, alpha, beta, lhs, rhs, out, 1, 0};
+    if (cubemmi_multiply_small_sgemm(&call, options)) return CUBEMM_OK;
+    return cubemmi_call_as_blas(cubemm_gemm, &call, options);
+}
+
+CUBEMM_API cubemm_status cubemm_dgemm(int layout, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
+                                      double alpha, const double *a, int64_t lda, const double *b, int64_t ldb,
+                                      double beta, double *c, int64_t ldc, const cubemm_options *options) {
+    const cubemmi_blas_matrix lhs = {trans_a, a, CUBEMM_F64, lda, 0}, rhs = {trans_b, b, CUBEMM_F64, ldb, 0};
+    const cubemmi_blas_matrix out = {CUBEMM_NO_TRANSPOSE, c, CUBEMM_F64, ldc, 0};
+    const cubemmi_blas_call call = {layout, m, n, k, alpha, beta, lhs, rhs, out, 1, 0};
+    if (cubemmi_multiply_small_dgemm(&call, options)) return CUBEMM_OK;
+    return cubemmi_call_as_blas(cubemm_gemm, &call, options);
+}
+
+/* ======== src/cpu/global/worker.h ======== */
+
+/* What a worker has at hand: one batch, and the blocks that are loaded already. */
+
+/* A part of rhs that is packed ahead of its use: by all the workers together, or once for many calls. For each block of
+ * K in turn, it holds the panels of all its columns. Its spans start at a tile and at a block. */
+typedef struct cubemmi_shared_panels {
+    char *panels;
+    cubemmi_interval cols, depth;
+} cubemmi_shared_panels;
+
+/* Which block of an input a stage holds, so that tasks that share one load it once. */
+typedef struct cubemmi_held_block {
+    const char *data;
+    int64_t line, k; /* of a decoded input, whose data does not move */
+    int lines, depth;
+} cubemmi_held_block;
+
+typedef struct cubemmi_worker {
+    const cubemmi_problem *problem;
+    const cubemmi_cpu_global_config *global;
+    char *scratch;
+    cubemmi_matrices matrices;
+    int64_t decoded_batch; /* which the sources are of */
+    cubemmi_line_source lhs_source, rhs_source;
+    cubemmi_shared_panels shared; /* the part of rhs at hand, with no panels unless it is packed already */
+    char *shared_lhs;             /* all of it, if it is loaded already */
+    int64_t shared_lhs_stride;
+    char *split_sums; /* where its sums go in place of out, if K is split */
+    cubemmi_held_block held_lhs, held_rhs;
+    cubemmi_lookahead ahead;
+} cubemmi_worker;
+
+static inline void cubemmi_forget_blocks(cubemmi_worker *worker) {
+    const cubemmi_held_block none = {NULL, 0, 0, 0, 0};
+    worker->held_lhs = worker->held_rhs = none;
+}
+
+/* `panels` has all of rhs, or is NULL. */
+static inline void cubemmi_start_worker(cubemmi_worker *worker, const cubemmi_problem *problem,
+                                        const cubemmi_cpu_global_config *global, char *scratch, char *panels) {
+    const cubemmi_shared_panels whole = {panels, {0, global->n}, {0, global->k}};
+    worker->problem = problem;
+    worker->global = global;
+    worker->scratch = scratch;
+    worker->decoded_batch = -1;
+    worker->shared = whole;
+    worker->shared_lhs = worker->split_sums = NULL;
+    worker->shared_lhs_stride = 0;
+    worker->ahead.lines = 0;
+    cubemmi_forget_blocks(worker);
+}
+
+CUBEMMI_OUTLINED void cubemmi_find_source(cubemmi_line_source *source, const cubemmi_problem *problem,
+                                          const cubemmi_data *data, bool is_lhs, int64_t batch) {
+    cubemmi_operand operand = is_lhs ? problem->lhs : cubemmi_transposed_operand(problem->rhs);
+    const char *const scales = is_lhs ? data->lhs_scales : data->rhs_scales;
+    const char *const zero_points = !scales ? NULL : is_lhs ? data->lhs_zero_points : data->rhs_zero_points;
+    const char *const start = cubemmi_start_of_batch(problem, &operand, is_lhs ? data->lhs : data->rhs, batch);
+    const int64_t first_scale =
+        scales && batch ? cubemmi_offset_by_strides(problem, operand.scales.batch_strides, batch) : 0;
+    source->lines = cubemmi_make_coded_matrix(&operand, start, scales, zero_points, first_scale);
+    source->across.has_runs = false;
+    source->gather = NULL;
+    source->first = source->panel_bytes = 0;
+    if (source->lines.has_runs) return;
+    cubemmi_transpose_operand(&operand);
+    source->across = cubemmi_make_coded_matrix(&operand, start, scales, zero_points, first_scale);
+}
+
+/* An operand that is not read may be NULL, so its matrix rests on out, with no strides. */
+static inline void cubemmi_find_matrix(cubemmi_matrix *matrix, const cubemmi_problem *problem,
+                                       const cubemmi_operand *operand, const char *data, char *out, int64_t batch) {
+    matrix->data = data ? cubemmi_start_of_batch(problem, operand, data, batch) : out;
+    if (!data) matrix->row_stride = matrix->col_stride = 0;
+}
+
+/* `code_lanes` are those of a packed rhs. */
+static void cubemmi_enter_batch(cubemmi_worker *worker, const cubemmi_data *data, int code_lanes, int64_t batch) {
+    const cubemmi_problem *const problem = worker->problem;
+    const cubemmi_cpu_global_config *const global = worker->global;
+    cubemmi_matrices *const matrices = &worker->matrices;
+    const bool swapped = global->kernel->kernel.blueprint.swapped;
+    *matrices = global->strides;
+    cubemmi_find_matrix(swapped ? &matrices->rhs : &matrices->lhs, problem, &problem->lhs,
+                        problem->k ? data->lhs : NULL, data->out, batch);
+    cubemmi_find_matrix(swapped ? &matrices->lhs : &matrices->rhs, problem, &problem->rhs,
+                        problem->k ? data->rhs : NULL, data->out, batch);
+    cubemmi_find_matrix(&matrices->out, problem, &problem->out, data->out, data->out, batch);
+    cubemmi_find_matrix(&matrices->bias, problem, &problem->bias, data->bias, data->out, batch);
+    cubemmi_find_matrix(&matrices->aux, problem, &problem->aux, data->aux, data->out, batch);
+    if (!cubemmi_decodes_inputs(global->kernel) || batch == worker->decoded_batch) return;
+    worker->decoded_batch = batch;
+    cubemmi_forget_blocks(worker); /* batches may share their codes, and not their scales */
+    if (global->decodes_lhs) cubemmi_find_source(&worker->lhs_source, problem, data, !swapped, batch);
+    if (global->decodes_rhs) cubemmi_find_source(&worker->rhs_source, problem, data, swapped, batch);
+    if (code_lanes)
+        worker->rhs_source.panel_bytes = cubemmi_code_panel_bytes(problem->rhs.type, problem->k, code_lanes);
 }
 
 /* ======== src/cpu/stage/decoding.h ======== */
@@ -23028,187 +24233,6 @@ static void cubemmi_fill_shared_panels(const cubemmi_worker *worker, cubemmi_int
     }
 }
 
-/* ======== src/cpu/config/select_mma.h ======== */
-
-/* Which products repay a matrix instruction, and with which kernel. The thresholds are those of AMX on a Sapphire
- * Rapids. */
-
-/* The least sides that repay making terms: of a 16-bit or rounded rhs, and of an f32. */
-enum { CUBEMMI_LEAST_SIDE_TO_SPLIT = 32, CUBEMMI_LEAST_SIDE_TO_SPLIT_F32 = 128 };
-
-/* For the types that an instruction takes as they are. With batch invariance only K may decide whether it is used; its
- * packed and swapped kernels give the same bits. */
-static inline const cubemmi_cpu_kernel *cubemmi_select_unsplit(const cubemmi_cpu_kernel *packed,
-                                                               const cubemmi_problem *problem, bool must_pack) {
-    const int64_t m = problem->m, n = problem->n, k = problem->k;
-    const bool by_columns = problem->rhs.row_stride == 1;
-    const bool repays = m >= (by_columns ? packed->set->unit->fewest_rows : 8) &&
-                        cubemmi_min64(m, 4096) * cubemmi_min64(n, 4096) >= cubemmi_ceil_div(4096, k);
-    if (k <= 16 / cubemmi_element_size(packed->staged) || !(repays || problem->batch_invariant)) return NULL;
-    const bool swaps = by_columns && m <= 256 && 2 * m <= n && 2 * m <= k;
-    const bool is_shallow = problem->rhs.col_stride == 1 && m <= 32 && !problem->batch_invariant;
-    if (must_pack || !(swaps || is_shallow)) return packed;
-    return cubemmi_find_mma_kernel(swaps ? CUBEMMI_KIND_swapped : CUBEMMI_KIND_shallow, packed->kernel.blueprint.lhs,
-                                   packed->kernel.blueprint.rhs);
-}
-
-/* NULL if vectors are faster, or the system keeps the unit from us. Only a kernel that is otherwise fit asks for it. */
-static const cubemmi_cpu_kernel *cubemmi_select_mma(const cubemmi_problem *problem, const cubemmi_packing *packed,
-                                                    bool must_pack) {
-    const bool decodes = CUBEMMI_DECODES(problem), has_codes = decodes && cubemmi_is_quantized(&problem->rhs);
-    const bool rounds = has_codes && problem->precision == CUBEMM_PRECISION_INT8;
-    if (!problem->k || (has_codes && cubemmi_has_exact_bytes(problem))) return NULL;
-    const cubemmi_cpu_kernel *kernel = cubemmi_find_mma_kernel(
-        rounds ? CUBEMMI_KIND_rounded : CUBEMMI_KIND_packed,
-        decodes ? CUBEMM_NO_TYPE : cubemmi_kernel_type(problem->lhs.type),
-        has_codes || (decodes && problem->rhs.type == CUBEMM_F32) ? CUBEMM_NO_TYPE
-                                                                  : cubemmi_kernel_type(problem->rhs.type));
-    if (!kernel) return NULL;
-    const int64_t least_side = cubemmi_min64(cubemmi_min64(problem->m, problem->n), problem->k);
-    if (!kernel->terms.rhs)
-        kernel = cubemmi_select_unsplit(kernel, problem, must_pack);
-    else if (least_side < (kernel->terms.rhs == 3 ? CUBEMMI_LEAST_SIDE_TO_SPLIT_F32 : CUBEMMI_LEAST_SIDE_TO_SPLIT))
-        return NULL;
-    return kernel && !cubemmi_validate_cpu_kernel(kernel, problem, packed).broken ? kernel : NULL;
-}
-
-/* ======== src/cpu/config/select.h ======== */
-
-/* Which kernel a problem gets. The choice ignores threads and alignment, so that neither can change a result.
- * Its thresholds were fitted to the times of every kind of kernel on some thousands of random shapes, on AVX2 and
- * AVX-512. */
-
-enum { CUBEMMI_MOST_UNPACKING_ROWS = 16 }; /* of floats; more repay decoding the weights to panels */
-
-/* No other kind could repay its setting up. */
-CUBEMMI_FOLDED bool cubemmi_is_tiny(const cubemmi_problem *problem) {
-    return problem->m <= 32 && problem->n <= 32 && problem->k <= 32 && problem->rhs.col_stride == 1 &&
-           cubemmi_is_float_word(problem->lhs.type);
-}
-
-/* Swapping transposes lhs and out, in place of rhs. */
-CUBEMMI_FOLDED bool cubemmi_repays_swapping(const cubemmi_problem *problem) {
-    return problem->m <= 128 && 2 * problem->m <= problem->n && 4 * problem->m <= problem->k;
-}
-
-/* For a column-major rhs, which packing would have to transpose. Dot products have a sum of lanes to repay. */
-CUBEMMI_FOLDED cubemmi_kernel_kind cubemmi_choose_for_columns(const cubemmi_problem *problem) {
-    const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_word_size(problem->lhs.type);
-    const int64_t vectors = k / (32 / size), most_dot_rows = 2 + 32 / size;
-    const bool fills_no_tile = m <= most_dot_rows || (m <= 32 && n <= 32);
-    if (m > 1 && problem->lhs.col_stride != 1 && n <= 2048 / k) return CUBEMMI_KIND_packed;
-    if (m == 1 || (m <= 4 && vectors >= 3) || (n <= 4 && vectors >= 8) || (fills_no_tile && vectors >= 16))
-        return CUBEMMI_KIND_dot;
-    return vectors >= 12 && cubemmi_repays_swapping(problem) ? CUBEMMI_KIND_swapped : CUBEMMI_KIND_packed;
-}
-
-/* For a row-major rhs, which packing only moves and widens. Read in place, it has to stay in the cache from one row of
- * tiles to the next, and rows that lie a large power of two apart can use little of that. */
-CUBEMMI_FOLDED cubemmi_kernel_kind cubemmi_choose_for_rows(const cubemmi_problem *problem) {
-    const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_element_size(problem->rhs.type);
-    const int64_t row_bytes = cubemmi_max64(cubemmi_abs64(problem->rhs.row_stride), n) * size;
-    const int64_t bytes = cubemmi_min64(k, 1 << 24) * cubemmi_min64(row_bytes, 1 << 24);
-    const bool stays = size >= 4 && (k <= 32 || bytes <= (row_bytes % 2048 ? 1 << 20 : 1 << 16));
-    if (size < 4 && m <= 4 && n >= 32) return CUBEMMI_KIND_streamed;
-    if (m <= 2 && n * size >= 256 && k >= 64 && bytes > 1 << 18) return CUBEMMI_KIND_streamed;
-    if (m <= CUBEMMI_MAX_STREAM_ROWS && n >= 128 && k >= 24 && !stays && bytes > 1 << 16) return CUBEMMI_KIND_streamed;
-    const bool is_narrow = problem->lhs.col_stride == 1 ? m <= 64 && row_bytes <= 512 : row_bytes <= 128;
-    if (size >= 4 && ((stays && m <= 128) || bytes <= 1 << 15 || is_narrow)) return CUBEMMI_KIND_direct;
-    const bool has_wide_tiles = size >= 4 && cubemmi_cpu_info(CUBEMMI_FACT_FEATURES) & cubemmi_wide_features();
-    return m <= (has_wide_tiles && n > 64 ? 128 : 48) ? CUBEMMI_KIND_shallow : CUBEMMI_KIND_packed;
-}
-
-/* A few columns are better met as the few rows of the transposed product, if K is long enough to repay transposing out.
- */
-CUBEMMI_FOLDED bool cubemmi_should_transpose(const cubemmi_problem *problem) {
-    const int64_t m = problem->m, n = problem->n, k = problem->k, size = cubemmi_word_size(problem->lhs.type);
-    if (n > 64 || m < n || k < 16 || cubemmi_is_tiny(problem)) return false;
-    if (problem->batch_invariant || problem->grouped) return false;
-    const int64_t products = cubemmi_min64(m, 1 << 15) * n * cubemmi_min64(k, 1 << 15);
-    const bool rhs_by_columns = problem->rhs.row_stride == 1;
-    if (problem->lhs.col_stride == 1)
-        return products >= 1 << 15 && m >= 4 * n && n <= 32 && k * size >= (rhs_by_columns ? 96 : 128) * n;
-    return problem->lhs.row_stride == 1 && products >= 1 << 12 &&
-           (rhs_by_columns ? n * size <= 256 && k >= 3 * n : n * size <= 128 && k >= 8 * n);
-}
-
-/* These two kinds cut K alike, and take each block's terms in order. */
-CUBEMMI_FOLDED cubemmi_kernel_kind cubemmi_choose_invariantly(const cubemmi_problem *problem) {
-    const bool swaps = problem->rhs.row_stride == 1 && problem->k >= 16 && cubemmi_repays_swapping(problem);
-    return swaps ? CUBEMMI_KIND_swapped : CUBEMMI_KIND_packed;
-}
-
-CUBEMMI_FOLDED cubemmi_kernel_kind cubemmi_choose_kind(const cubemmi_problem *problem) {
-    if (problem->k == 0) return CUBEMMI_KIND_packed;
-    if (problem->batch_invariant) return cubemmi_choose_invariantly(problem);
-    if (cubemmi_is_tiny(problem)) return CUBEMMI_KIND_direct;
-    const bool is_row_of_words =
-        problem->m == 1 && problem->n > 16 && problem->k > 1 && cubemmi_k_group(problem->lhs.type) == 1;
-    if (problem->rhs.row_stride == 1 && (problem->k >= 16 || is_row_of_words))
-        return cubemmi_choose_for_columns(problem);
-    if (cubemmi_can_read_rhs(CUBEMMI_KIND_direct, problem)) return cubemmi_choose_for_rows(problem);
-    return CUBEMMI_KIND_packed;
-}
-
-/* Whether narrow vectors are faster than wide ones, which would be half empty, or whose sums of lanes would not be
- * repaid. They cut K differently, so batch invariance leaves no choice. */
-CUBEMMI_FOLDED bool cubemmi_is_narrow(cubemmi_kernel_kind kind, const cubemmi_problem *problem) {
-    if (!cubemmi_is_float_word(problem->lhs.type) || problem->batch_invariant) return false;
-    const int64_t lanes = problem->lhs.type == CUBEMM_F32 ? 8 : 4, k = problem->k;
-    const int64_t cols = kind == CUBEMMI_KIND_swapped ? problem->m : problem->n;
-    if (kind == CUBEMMI_KIND_dot) return problem->m > 2 && (k < 16 * lanes || (cols < 7 && cols != 4));
-    return cols == lanes || (cols < lanes && k >= 8); /* part of a narrow one is stored in pieces */
-}
-
-CUBEMMI_FOLDED uint32_t cubemmi_usable_features(bool is_narrow) {
-    return cubemmi_cpu_info(CUBEMMI_FACT_FAST_FEATURES) & ~(is_narrow ? cubemmi_wide_features() : 0);
-}
-
-/* For inputs that are not decoded. */
-CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_select_dense(const cubemmi_problem *problem) {
-    const cubemmi_kernel_kind kind = cubemmi_choose_kind(problem);
-    return cubemmi_newest_kernel(cubemmi_usable_features(cubemmi_is_narrow(kind, problem)), kind,
-                                 cubemmi_kernel_type(problem->lhs.type), cubemmi_kernel_type(problem->rhs.type));
-}
-
-/* The weights are the quantised input, or of two the caller's rhs. They are made rhs, where every kernel expects them.
- */
-static inline bool cubemmi_has_weights_as_lhs(const cubemmi_problem *problem) {
-    return !problem->grouped && cubemmi_is_quantized(&problem->lhs) &&
-           (problem->transposed || !cubemmi_is_quantized(&problem->rhs));
-}
-
-static const cubemmi_cpu_kernel *cubemmi_select_for_codes(const cubemmi_problem *problem,
-                                                          const cubemmi_packing *packed) {
-    const uint32_t features = cubemmi_usable_features(packed->code_lanes && packed->code_lanes < 16);
-    const bool is_along_k = problem->rhs.row_stride == 1;
-    const cubemmi_cpu_kernel *kernel =
-        cubemmi_newest_kernel(features, CUBEMMI_KIND_bytes, CUBEMM_NO_TYPE, CUBEMM_NO_TYPE);
-    /* A group never quantises the caller's rhs, so under batch invariance no other call may. */
-    if (kernel->kind == CUBEMMI_KIND_bytes && !(problem->batch_invariant && problem->transposed) &&
-        !cubemmi_validate_cpu_kernel(kernel, problem, packed).broken)
-        return kernel;
-    kernel = cubemmi_newest_kernel(features, CUBEMMI_KIND_floats, CUBEMM_NO_TYPE, CUBEMM_NO_TYPE);
-    if (kernel->kind == CUBEMMI_KIND_floats && problem->m <= CUBEMMI_MOST_UNPACKING_ROWS &&
-        !cubemmi_validate_cpu_kernel(kernel, problem, packed).broken)
-        return kernel;
-    kernel = cubemmi_newest_kernel(features, CUBEMMI_KIND_packed, CUBEMM_NO_TYPE, CUBEMM_NO_TYPE);
-    if (!is_along_k || cubemmi_unpacks_to_panels(kernel, problem)) return kernel;
-    const cubemmi_kernel_kind kind =
-        problem->m <= 9 && !problem->batch_invariant ? CUBEMMI_KIND_lines : cubemmi_choose_invariantly(problem);
-    return cubemmi_newest_kernel(features, kind, CUBEMM_NO_TYPE, CUBEMM_NO_TYPE);
-}
-
-static const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemmi_problem *problem, const cubemmi_packing *packed) {
-    const cubemmi_cpu_kernel *const mma = cubemmi_select_mma(problem, packed, false);
-    if (mma) return mma;
-    if (!CUBEMMI_DECODES(problem)) return cubemmi_select_dense(problem);
-    if (problem->k && cubemmi_is_quantized(&problem->rhs)) return cubemmi_select_for_codes(problem, packed);
-    const cubemmi_kernel_kind kind = cubemmi_choose_kind(problem);
-    return cubemmi_newest_kernel(cubemmi_usable_features(cubemmi_is_narrow(kind, problem)), kind, CUBEMM_NO_TYPE,
-                                 CUBEMMI_PACKS(kind) ? CUBEMM_NO_TYPE : problem->rhs.type);
-}
-
 /* ======== src/cpu/packed.h ======== */
 
 /* An rhs that is packed once for many calls, and what a call checks of it. */
@@ -23317,57 +24341,6 @@ static cubemm_status cubemmi_check_packed(const cubemm_tensor *lhs, const cubemm
     return CUBEMM_OK;
 }
 
-/* ======== src/cpu/stage/memory.h ======== */
-
-/* The allocator. */
-
-#if defined(CUBEMM_MALLOC) != defined(CUBEMM_FREE)
-#error "define both CUBEMM_MALLOC and CUBEMM_FREE, or neither"
-#elif !defined(CUBEMM_MALLOC)
-#include <stdlib.h>
-#define CUBEMM_MALLOC(size, context) malloc(size)
-#define CUBEMM_FREE(pointer, context) free(pointer)
-#define CUBEMMI_OWNS_ALLOCATOR
-#endif
-
-#if defined(CUBEMMI_OWNS_ALLOCATOR) && defined(__linux__) && CUBEMMI_GNU
-/* <sys/mman.h> hides this from strict C. */
-CUBEMMI_BEGIN_C
-extern int cubemmi_advise(void *start, size_t size, int advice) __asm__("madvise");
-CUBEMMI_END_C
-
-/* For memory that is not yet touched, and will be read from end to end many times. */
-static void cubemmi_ask_for_huge_pages(void *memory, int64_t bytes) {
-    const uintptr_t page = 2 << 20, first = ((uintptr_t)memory + page - 1) / page * page,
-                    end = ((uintptr_t)memory + (uintptr_t)bytes) / page * page;
-    const int huge_pages = 14;
-    if (first < end) (void)cubemmi_advise((void *)first, end - first, huge_pages);
-}
-#else
-static void cubemmi_ask_for_huge_pages(void *memory, int64_t bytes) {
-    (void)memory, (void)bytes;
-}
-#endif
-
-/* After NULL, the error says what the memory was for. */
-static void *cubemmi_allocate(int64_t bytes, const char *purpose, const cubemm_options *options) {
-    void *const memory =
-        (int64_t)(size_t)bytes == bytes ? CUBEMM_MALLOC((size_t)bytes, options->allocator_context) : NULL;
-    if (!memory) cubemmi_report(options->error, "cannot allocate %lld bytes for %s", (long long)bytes, purpose);
-    return memory;
-}
-
-static void cubemmi_release(void *memory, void *context) {
-    (void)memory; /* the user's macro may ignore either */
-    (void)context;
-    CUBEMM_FREE(memory, context);
-}
-
-/* The first start of a cache line, from here on. */
-static inline char *cubemmi_align_to_line(void *memory) {
-    return (char *)memory + (0 - (uintptr_t)memory) % CUBEMMI_CACHE_LINE_BYTES;
-}
-
 /* ======== src/cpu/packed_impl.h ======== */
 
 /* Packing an rhs once for many calls: as shared panels, as panels of codes, or as a dense copy where neither would be
@@ -23448,6 +24421,19 @@ static cubemmi_packing cubemmi_packing_for(const cubemmi_problem *problem, int64
     return packing;
 }
 
+/* Makes lines contiguous, a cache line of each at a time, so that neighbours find their elements still cached. */
+static void cubemmi_transpose_lines(char *target, const char *source, int64_t lines, int64_t stride, int64_t length,
+                                    int64_t step, int size) {
+    const int64_t each = CUBEMMI_CACHE_LINE_BYTES / size, band = 256;
+    for (int64_t first = 0; first < lines; first += band) {
+        for (int64_t at = 0; at < length; at += each) {
+            for (int64_t line = first; line < cubemmi_min64(first + band, lines); line++)
+                cubemmi_move_elements(target + (line * length + at) * size, size, source + line * stride + at * step,
+                                      step, cubemmi_min64(length - at, each), size);
+        }
+    }
+}
+
 /* A dense copy, or panels of codes whose lines that are missing are zeros. `from` has the caller's columns as lines. */
 static void cubemmi_copy_lines(const cubemm_packed *packed, const cubemmi_coded_matrix *from) {
     const cubemmi_packing *const packing = &packed->packing;
@@ -23457,15 +24443,18 @@ static void cubemmi_copy_lines(const cubemm_packed *packed, const cubemmi_coded_
     const cubemmi_panels panels = {packed->data, lanes, 4 * lanes,
                                    cubemmi_code_panel_bytes(from->type, packing->k, lanes)};
     const int64_t step = cubemmi_is_packed(from->type) ? 1 : from->index_stride;
+    if (!lanes && step != size) {
+        cubemmi_transpose_lines(packed->data, (const char *)from->data, lines, from->line_stride, bytes / size, step,
+                                size);
+        return;
+    }
     if (lanes) memset(packed->data, 0, (size_t)(cubemmi_ceil_div(lines, lanes) * panels.stride));
     for (int64_t line = 0; line < lines; line++) {
         const char *const source =
             (const char *)from->data + line * (packing->by_rows ? from->index_stride : from->line_stride);
         char *const lane = lanes ? panels.words + line / lanes * panels.stride + line % lanes * 4 : NULL;
-        if (!lane && step == size) {
+        if (!lane) {
             memcpy(packed->data + line * bytes, source, (size_t)bytes);
-        } else if (!lane) {
-            cubemmi_move_elements(packed->data + line * bytes, size, source, step, bytes / size, size);
         } else if (step == 1) {
             cubemmi_move_elements(lane, panels.width, source, 4, bytes / 4, 4);
             memcpy(lane + bytes / 4 * panels.width, source + bytes / 4 * 4, (size_t)(bytes % 4));
@@ -23779,7 +24768,7 @@ static void cubemmi_yield(void) {
 
 /* ======== src/cpu/batch/threads/cpu_count.h ======== */
 
-/* How many CPUs this process may use: those in its affinity mask, within its control group's quota. On Arm it
+/* How many CPUs a call may use: those in its thread's affinity mask, within its control group's quota. On Arm it
  * leaves out efficiency cores, which the others would wait for. */
 
 #if !CUBEMMI_HAS_THREADS
@@ -23860,17 +24849,22 @@ static void cubemmi_survey_cpus(void) {
     if (CUBEMMI_HAS_NEON) cubemmi_find_slow_cpus();
 }
 
-static int cubemmi_usable_cpus(void) {
+/* 0 is the calling thread. */
+static int cubemmi_cpus_of(int process) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     uint64_t mask[CUBEMMI_MASK_BYTES / sizeof(uint64_t)] = {0};
     int all = 0, fast = 0;
     (void)pthread_once(&once, cubemmi_survey_cpus);
-    (void)cubemmi_get_affinity(0, sizeof mask, mask);
+    (void)cubemmi_get_affinity(process, sizeof mask, mask);
     for (size_t i = 0; i < sizeof mask / sizeof *mask; i++) {
         for (uint64_t bits = mask[i]; bits; bits &= bits - 1) all++;
         for (uint64_t bits = mask[i] & ~cubemmi_slow_cpus[i]; bits; bits &= bits - 1) fast++;
     }
     return (int)cubemmi_min64(cubemmi_max(fast ? fast : all, 1), cubemmi_quota_cpus);
+}
+
+static int cubemmi_usable_cpus(void) {
+    return cubemmi_cpus_of(0);
 }
 
 #else
@@ -24567,267 +25561,20 @@ static cubemm_status cubemmi_check_arrays(const cubemmi_problem *problem, const 
     return cubemmi_has_pointers(problem) ? cubemmi_check_pointees(problem, data, options, may_allocate) : CUBEMM_OK;
 }
 
-/* ======== src/cpu/config/grid.h ======== */
-
-/* A grid cuts an output into tasks, each a span of batches, rows and columns. Tasks share nothing that they write. */
-
-enum { CUBEMMI_TASKS_PER_WORKER = 16 }; /* at most; a worker that starts late or runs slowly then takes fewer */
-
-/* An axis, cut at multiples of `grain` into `spans` nearly equal parts. */
-typedef struct cubemmi_cut {
-    int64_t extent, grain, spans;
-    int64_t min_extent; /* the extent from which a task's own packing and loading hardly show */
-} cubemmi_cut;
-
-typedef struct cubemmi_task_grid {
-    cubemmi_cut batches, rows, cols;
-} cubemmi_task_grid;
-
-static inline cubemmi_cut cubemmi_uncut(int64_t extent, int64_t grain, int64_t min_extent) {
-    const cubemmi_cut cut = {extent, grain, 1, min_extent};
-    return cut;
-}
-
-static inline int64_t cubemmi_count_tasks(const cubemmi_task_grid *grid) {
-    return grid->batches.spans * grid->rows.spans * grid->cols.spans;
-}
-
-/* One of `parts` shares of a count, which differ by at most 1 and have the longer ones spread among them. */
-static inline cubemmi_interval cubemmi_share_of(int64_t count, int64_t parts, int64_t index) {
-    const int64_t each = count / parts, rest = count % parts;
-    const cubemmi_interval share = {index * each + index * rest / parts,
-                                    (index + 1) * each + (index + 1) * rest / parts};
-    return share;
-}
-
-static inline cubemmi_interval cubemmi_interval_of(const cubemmi_cut *cut, int64_t index) {
-    cubemmi_interval span = cubemmi_share_of(cubemmi_ceil_div(cut->extent, cut->grain), cut->spans, index);
-    span.first *= cut->grain;
-    span.end = cubemmi_min64(span.end * cut->grain, cut->extent);
-    return span;
-}
-
-/* How many times its least extent each span has, and 0 if it has too few grains to be cut `factor` ways. */
-static inline double cubemmi_slack_of(const cubemmi_cut *cut, int64_t factor) {
-    if (cut->spans * factor > cubemmi_ceil_div(cut->extent, cut->grain)) return 0;
-    return (double)cut->extent / (double)(cut->spans * cut->min_extent);
-}
-
-/* Cuts the axis with more slack, if that has more than the least. */
-static inline bool cubemmi_cut_again(cubemmi_task_grid *grid, int64_t factor, double least_slack) {
-    const double rows = cubemmi_slack_of(&grid->rows, factor), cols = cubemmi_slack_of(&grid->cols, factor);
-    if (rows <= least_slack && cols <= least_slack) return false;
-    (rows > cols ? &grid->rows : &grid->cols)->spans *= factor;
-    return true;
-}
-
-/* Cuts each matrix into this many parts, one prime factor at a time from the largest, or else as finely as it can. */
-static void cubemmi_cut_into(cubemmi_task_grid *grid, int64_t parts) {
-    int64_t factor = parts;
-    for (int64_t smaller = 2; smaller * smaller <= factor;) {
-        if (factor % smaller)
-            smaller++;
-        else
-            factor /= smaller;
-    }
-    if (factor == 1) return;
-    if (!cubemmi_cut_again(grid, factor, 0) && factor > 2) cubemmi_cut_into(grid, factor + 1);
-    cubemmi_cut_into(grid, parts / factor);
-}
-
-/* Batches are cut first, which repeats no work. Matrices are cut until every worker can have as many tasks as the
- * others, and then further while tasks keep their least extents and there are at most `most_tasks`. */
-static void cubemmi_cut_grid(cubemmi_task_grid *grid, int workers, int64_t most_tasks) {
-    const int64_t batches = grid->batches.extent, many = (int64_t)workers * CUBEMMI_TASKS_PER_WORKER;
-    if (workers == 1) return;
-    grid->batches.spans = batches < 8 * many ? batches : many; /* spans of just one or two would be too uneven */
-    cubemmi_cut_into(grid, cubemmi_min64(workers / cubemmi_gcd(workers, batches), cubemmi_ceil_div(many / 2, batches)));
-    while (2 * cubemmi_count_tasks(grid) <= cubemmi_min64(many, most_tasks))
-        if (!cubemmi_cut_again(grid, 2, 15 / 8.0)) break;
-}
-
-/* ======== src/cpu/config/batch.h ======== */
-
-/* How a call is divided among workers, and over phases with a barrier between them.
- *
- * Where several tasks would each pack the same input, the workers pack it together instead. rhs is then taken a part at
- * a time: each phase multiplies by one part's shared panels while it packs the next. lhs is shared only as a whole, and
- * packed first.
- */
-
-enum {
-    CUBEMMI_STACK_SCRATCH_BYTES = 20 * 1024, /* a worker that needs no more takes it from its stack */
-    CUBEMMI_CYCLES_PER_THREAD = 300000,      /* the least work that repays starting a thread... */
-    CUBEMMI_CYCLES_PER_TASK = 10000,         /* ...and handing it to one that is running */
-    CUBEMMI_MAX_WORKERS = 1 << 16,
-    CUBEMMI_MIN_PACKED_ROWS = 256,
-    CUBEMMI_UNSHARED_LHS_VALUES = 1 << 14,
-    CUBEMMI_SHARED_PANEL_BYTES_PER_WORKER = 1 << 18,
-    CUBEMMI_LEAST_SHARED_PANEL_BYTES = 1 << 22
-};
-
-typedef struct cubemmi_cpu_batch_config {
-    int workers;
-    int64_t phases;
-    cubemmi_task_grid grid; /* of the output that one shared part of rhs reaches */
-    /* The shared parts of rhs follow one another along K, then N, then the batches. There are none if each task packs
-     * for itself. */
-    int64_t shared_count, shared_cols, shared_depth, shared_bytes;
-    int64_t lhs_stride, lhs_bytes;         /* of a shared lhs */
-    int64_t scratch_offset, scratch_bytes; /* of each worker, unless its stack will do */
-    int64_t workspace_bytes;               /* shared lhs, up to two shared parts of rhs, and that scratch memory */
-} cubemmi_cpu_batch_config;
-
-static inline double cubemmi_estimate_cycles(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
-    const double m = (double)problem->m, n = (double)problem->n, k = (double)problem->k;
-    const double input = (double)cubemmi_element_size(problem->lhs.type),
-                 weights = cubemmi_decodes_inputs(kernel)
-                               ? (double)cubemmi_bytes_of_values(problem->rhs.type, 256) / 256
-                               : input;
-    const double work = m * n * k / kernel->rate + ((m * k + m * n) * input + n * k * weights) / 16;
-    const double further_groups = (double)cubemmi_min64(problem->batches, problem->m) - 1;
-    if (problem->grouped) return work + further_groups * (n * k / 8 + 1000);
-    return (double)problem->batches * (work + 100);
-}
-
-static inline bool cubemmi_is_broadcast(const cubemmi_problem *problem, const cubemmi_operand *operand) {
-    for (int axis = 0; axis < problem->batch_rank; axis++)
-        if (operand->batch_strides[axis] || (operand->scales.type && operand->scales.batch_strides[axis])) return false;
-    return true;
-}
-
-static inline int64_t cubemmi_follow_level_2(int count) {
-    return cubemmi_follow_cache(count, cubemmi_cpu_caches().level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
-}
-
-/* Every span of rows loads rhs again, and every span of columns lhs: dearly if that means packing, or reading a large
- * operand from memory for a few rows. */
-static void cubemmi_plan_tasks(cubemmi_cpu_batch_config *batch_config, const cubemmi_cpu_global_config *global,
-                               int64_t batches, int64_t cols, double cycles) {
-    const cubemmi_kernel_kind kind = global->kernel->kind;
-    const cubemm_tiling *const tiling = &global->kernel->kernel.blueprint.tiling;
-    const bool streams = kind == CUBEMMI_KIND_shallow || kind == CUBEMMI_KIND_streamed;
-    const bool is_packed = kind == CUBEMMI_KIND_packed;
-    const int64_t partition_cols =
-        is_packed ? cubemmi_follow_level_2(tiling->tile.n * tiling->partition.n) : tiling->tile.n * tiling->partition.n;
-    /* A task's last block of rows may be nearly empty, and an rhs that is one partition stays cached for all of them.
-     */
-    const int64_t passing_rows =
-        !is_packed ? global->block.m : 2 * cubemmi_max64(global->block.m, global->n <= partition_cols ? global->n : 0);
-    const int64_t min_rows =
-        streams ? INT32_MAX : cubemmi_max64(global->rhs.rows ? CUBEMMI_MIN_PACKED_ROWS : 0, passing_rows);
-    const int64_t min_cols = cubemmi_max64(global->lhs.rows ? CUBEMMI_REUSED_LHS_COLS : 0, partition_cols);
-    const double tasks = cycles / (double)CUBEMMI_CYCLES_PER_TASK;
-    batch_config->grid.batches = cubemmi_uncut(batches, 1, 1);
-    batch_config->grid.rows = cubemmi_uncut(global->m, streams ? global->block.m : tiling->tile.m, min_rows);
-    batch_config->grid.cols = cubemmi_uncut(cols, tiling->tile.n, min_cols);
-    cubemmi_cut_grid(&batch_config->grid, batch_config->workers, tasks < INT32_MAX ? (int64_t)tasks : INT32_MAX);
-}
-
-/* Each worker's part is a partition at least, which fills half of its level-2 cache. */
-static inline int64_t cubemmi_shared_capacity(int workers) {
-    return cubemmi_max64(CUBEMMI_LEAST_SHARED_PANEL_BYTES,
-                         workers * cubemmi_follow_level_2(CUBEMMI_SHARED_PANEL_BYTES_PER_WORKER));
-}
-
-/* Shared parts are as wide as they can be, so that lhs passes by seldom. But partial sums that out cannot hold do not
- * outlast a task, and a part must then hold all of K; it may be twice as large for that. */
-static bool cubemmi_size_shared_panels(cubemmi_cpu_batch_config *batch_config,
-                                       const cubemmi_cpu_global_config *global) {
-    const int64_t tile_n = global->kernel->kernel.blueprint.tiling.tile.n,
-                  blocks = cubemmi_ceil_div(global->k, global->block.k);
-    const int64_t least_blocks = global->out.rows ? blocks : 1;
-    const int64_t panels =
-        (least_blocks > 1 ? 2 : 1) * cubemmi_shared_capacity(batch_config->workers) / global->rhs.stride;
-    const int64_t widest = panels / least_blocks * tile_n;
-    if (widest < cubemmi_min64(global->n, CUBEMMI_REUSED_LHS_COLS / 2)) return false;
-    batch_config->shared_cols = cubemmi_even_block(global->n, widest, tile_n);
-    batch_config->shared_depth =
-        global->block.k *
-        cubemmi_even_block(blocks, panels / cubemmi_panels_across(global, batch_config->shared_cols), 1);
-    batch_config->shared_bytes =
-        cubemmi_count_panels(global, batch_config->shared_cols, batch_config->shared_depth) * global->rhs.stride;
-    batch_config->shared_count = cubemmi_ceil_div(global->n, batch_config->shared_cols) *
-                                 cubemmi_ceil_div(global->k, batch_config->shared_depth);
-    return true;
-}
-
-static void cubemmi_share_rhs(cubemmi_cpu_batch_config *batch_config, cubemmi_cpu_global_config *global,
-                              const cubemmi_problem *problem, double cycles) {
-    const bool broadcast =
-        cubemmi_is_broadcast(problem, global->kernel->kernel.blueprint.swapped ? &problem->lhs : &problem->rhs);
-    const int64_t matrices = broadcast ? 1 : problem->batches, batches = problem->batches / matrices;
-    const bool is_one_block = global->n <= global->block.n && global->k <= global->block.k;
-    /* A lone worker remembers one block, and a barrier for each of many matrices would cost more than it saves. */
-    if (batch_config->workers == 1 ? batches == 1 || is_one_block : batch_config->grid.rows.spans * batches == 1)
-        return;
-    if (matrices > 1 && cycles < (double)matrices * batch_config->workers * (double)CUBEMMI_CYCLES_PER_THREAD) return;
-    if (!cubemmi_size_shared_panels(batch_config, global)) return;
-    batch_config->shared_count *= matrices;
-    global->rhs.rows = 0;
-    global->prefetches_rhs = false;
-    cubemmi_plan_tasks(batch_config, global, batches, batch_config->shared_cols,
-                       cycles / (double)batch_config->shared_count);
-}
-
-static void cubemmi_share_lhs(cubemmi_cpu_batch_config *batch_config, cubemmi_cpu_global_config *global,
-                              const cubemmi_problem *problem) {
-    const cubemmi_operand *const lhs = global->kernel->kernel.blueprint.swapped ? &problem->rhs : &problem->lhs;
-    const int64_t stride = cubemmi_stage_for(global->m, cubemmi_lhs_bytes(global->kernel, global->k)).stride;
-    const int64_t passes = cubemmi_max64(batch_config->grid.cols.spans, cubemmi_ceil_div(global->n, global->block.n));
-    if (problem->batches * passes < 4 || !cubemmi_is_broadcast(problem, lhs) ||
-        stride > cubemmi_shared_capacity(batch_config->workers) / global->m)
-        return;
-    /* Each worker remembers a block, and decoding a small one costs less than a barrier. */
-    if (global->decodes_lhs && problem->batches == 1 && global->m <= global->block.m && global->k <= global->block.k &&
-        (batch_config->workers == 1 || global->m * global->k <= CUBEMMI_UNSHARED_LHS_VALUES))
-        return;
-    batch_config->lhs_stride = stride;
-    batch_config->lhs_bytes = global->m * stride;
-    global->lhs.rows = 0;
-}
-
-static void cubemmi_place_scratch(cubemmi_cpu_batch_config *batch_config, int64_t bytes) {
-    batch_config->scratch_offset =
-        batch_config->lhs_bytes + cubemmi_min64(batch_config->shared_count, 2) * batch_config->shared_bytes;
-    batch_config->scratch_bytes = bytes;
-    batch_config->workspace_bytes =
-        batch_config->scratch_offset + cubemmi_bounded_product(batch_config->workers, bytes);
-    if (batch_config->workspace_bytes) batch_config->workspace_bytes += CUBEMMI_CACHE_LINE_BYTES; /* to align it */
-}
-
-/* Completes the global config too. */
-static void cubemmi_configure_batch(cubemmi_cpu_batch_config *batch_config, cubemmi_cpu_global_config *global,
-                                    const cubemmi_problem *problem, int workers) {
-    batch_config->workers = workers;
-    batch_config->shared_count = batch_config->shared_bytes = batch_config->lhs_stride = batch_config->lhs_bytes = 0;
-    const double cycles = cubemmi_estimate_cycles(global->kernel, problem);
-    cubemmi_plan_tasks(batch_config, global, problem->batches, global->n, cycles);
-    if (global->rhs.rows && global->kernel->rhs_loader == CUBEMMI_LOAD_PANELS)
-        cubemmi_share_rhs(batch_config, global, problem, cycles);
-    if (global->lhs.rows) cubemmi_share_lhs(batch_config, global, problem);
-    /* Tasks may have come out too narrow to repay packing an lhs that they can read. */
-    if (cubemmi_holds_words(global->strides.lhs) &&
-        batch_config->grid.cols.extent < batch_config->grid.cols.spans * CUBEMMI_REUSED_LHS_COLS)
-        global->lhs.rows = 0;
-    batch_config->phases = batch_config->shared_count ? batch_config->shared_count + 1
-                           : batch_config->lhs_bytes  ? 2
-                                                      : 1;
-    cubemmi_place_stages(global);
-    cubemmi_place_scratch(batch_config,
-                          global->scratch_bytes > CUBEMMI_STACK_SCRATCH_BYTES ? global->scratch_bytes : 0);
-}
-
 /* ======== src/cpu/config/slice.h ======== */
 
 /* A slice is some of the rows of one group, which one worker multiplies as an ordinary product. Rows that are gathered
  * or scattered are copied to and from stages, where they follow one another; a decoder gathers for itself.
  *
  * Its config is that of its height: the number of its rows, rounded up to a power of two. So a plan can know the
- * scratch memory of every slice without the counts. */
+ * scratch memory of every slice without the counts.
+ *
+ * The batches of a stacked problem are one group, whose rows are all gathered and scattered. */
 
 enum {
     CUBEMMI_MOST_SLICE_ROWS = 512,
+    CUBEMMI_MOST_STACKED_ROWS = 16,   /* of each batch... */
+    CUBEMMI_LEAST_STACKED_SIDE = 128, /* ...and the least N and K, that repay the copies */
     CUBEMMI_GATHERED_BYTES = 1 << 23, /* at most */
     CUBEMMI_SCATTERED_COLS = 1024,    /* at a time */
     CUBEMMI_ROUTED_OPERANDS = 4,      /* lhs, and those whose rows are out's: itself, the bias and aux */
@@ -24843,15 +25590,39 @@ typedef struct cubemmi_slice_config {
     int64_t scratch_bytes;
 } cubemmi_slice_config;
 
+/* Batches of a few rows would each read all of rhs. Those whose rows run straight on are one matrix already. */
+static inline bool cubemmi_should_stack(const cubemmi_problem *problem) {
+    return problem->batches > 1 && !problem->grouped && problem->m <= CUBEMMI_MOST_STACKED_ROWS &&
+           cubemmi_min64(problem->n, problem->k) >= CUBEMMI_LEAST_STACKED_SIDE &&
+           problem->batches <= INT32_MAX / problem->m &&
+           problem->k <= CUBEMMI_GATHERED_BYTES / CUBEMMI_MOST_STACKED_ROWS / (int)sizeof(cubemmi_word) &&
+           cubemmi_is_broadcast(problem, &problem->rhs) &&
+           !(CUBEMMI_DECODES(problem) && cubemmi_is_quantized(&problem->lhs));
+}
+
+static inline bool cubemmi_has_slices(const cubemmi_problem *problem) {
+    return problem->grouped || problem->stacked;
+}
+
+static inline int64_t cubemmi_count_groups(const cubemmi_problem *problem) {
+    return problem->stacked ? 1 : problem->batches;
+}
+
+static inline int64_t cubemmi_rows_in_groups(const cubemmi_problem *problem) {
+    return problem->stacked ? problem->m * problem->batches : problem->m;
+}
+
 static inline int64_t cubemmi_gathered_row_bytes(const cubemmi_problem *problem) {
     const bool is_decoded = CUBEMMI_DECODES(problem) && cubemmi_is_quantized(&problem->lhs);
-    return problem->gathers && !is_decoded ? problem->k * cubemmi_element_size(problem->lhs.type) : 0;
+    return (problem->gathers || problem->stacked) && !is_decoded ? problem->k * cubemmi_element_size(problem->lhs.type)
+                                                                 : 0;
 }
 
 /* A row that is too long for the stage is a slice of its own, which is read where it lies. */
 static int64_t cubemmi_most_slice_rows(const cubemmi_problem *problem) {
     const int64_t fitting = CUBEMMI_GATHERED_BYTES / cubemmi_max64(cubemmi_gathered_row_bytes(problem), 1);
-    return cubemmi_min64(cubemmi_min64(cubemmi_max64(fitting, 1), CUBEMMI_MOST_SLICE_ROWS), problem->m);
+    return cubemmi_min64(cubemmi_min64(cubemmi_max64(fitting, 1), CUBEMMI_MOST_SLICE_ROWS),
+                         cubemmi_rows_in_groups(problem));
 }
 
 static int64_t cubemmi_height_of(const cubemmi_problem *problem, int64_t rows) {
@@ -24867,6 +25638,7 @@ static void cubemmi_configure_slice(cubemmi_slice_config *slice, const cubemm_pl
                                                                 &problem.aux};
     const bool has_panels = plan->packed.has_panels && problem.k;
     slice->height = problem.m = height;
+    problem.grouped = true;
     const cubemmi_cpu_kernel *const kernel = plan->kernel && (plan->forced || has_panels)
                                                  ? (const cubemmi_cpu_kernel *)plan->kernel
                                                  : cubemmi_select_kernel(&problem, &plan->packed);
@@ -24874,8 +25646,10 @@ static void cubemmi_configure_slice(cubemmi_slice_config *slice, const cubemm_pl
         const int size = cubemmi_element_size(operands[i]->type);
         const int64_t bytes =
             i ? cubemmi_min64(problem.n, CUBEMMI_SCATTERED_COLS) * size : cubemmi_gathered_row_bytes(&problem);
-        const bool is_staged = i ? problem.scatters && operands[i]->row_stride
-                                 : bytes && bytes <= CUBEMMI_GATHERED_BYTES && kernel->lhs_loader != CUBEMMI_LOAD_BYTES;
+        const bool is_staged =
+            problem.stacked ? !i || operands[i]->row_stride || !cubemmi_is_broadcast(&problem, operands[i])
+            : i             ? problem.scatters && operands[i]->row_stride
+                            : bytes && bytes <= CUBEMMI_GATHERED_BYTES && kernel->lhs_loader != CUBEMMI_LOAD_BYTES;
         slice->routed[i] = cubemmi_stage_for(is_staged ? height : 0, bytes);
         if (!is_staged) continue;
         operands[i]->row_stride = slice->routed[i].stride / size;
@@ -24893,7 +25667,7 @@ static void cubemmi_configure_slice(cubemmi_slice_config *slice, const cubemm_pl
 /* What a plan names. */
 static const cubemmi_cpu_kernel *cubemmi_select_for_mean_group(const cubemm_plan *plan) {
     cubemmi_problem mean = plan->problem;
-    mean.m = cubemmi_height_of(&mean, cubemmi_ceil_div(mean.m, mean.batches));
+    mean.m = cubemmi_height_of(&mean, cubemmi_ceil_div(cubemmi_rows_in_groups(&mean), cubemmi_count_groups(&mean)));
     return cubemmi_select_kernel(&mean, &plan->packed);
 }
 
@@ -24901,8 +25675,8 @@ static const cubemmi_cpu_kernel *cubemmi_select_for_mean_group(const cubemm_plan
  * the check of scattered rows. */
 static void cubemmi_configure_groups(cubemmi_cpu_batch_config *batch_config, const cubemm_plan *plan) {
     const cubemmi_problem *const problem = &plan->problem;
-    const int64_t most_rows = cubemmi_most_slice_rows(problem),
-                  slices = cubemmi_min64(problem->batches + problem->m / most_rows, problem->m);
+    const int64_t most_rows = cubemmi_most_slice_rows(problem), all_rows = cubemmi_rows_in_groups(problem),
+                  slices = cubemmi_min64(cubemmi_count_groups(problem) + all_rows / most_rows, all_rows);
     int64_t bytes = cubemmi_ceil_div(problem->scatters ? cubemmi_min64(problem->m, CUBEMMI_MARKED_ROWS) : 1, 8);
     for (int64_t rows = 1; rows < 2 * most_rows; rows *= 2) {
         cubemmi_slice_config slice;
@@ -24949,112 +25723,6 @@ static inline char *cubemmi_scratch_of_worker(const cubemmi_call *call, int work
                : NULL;
 }
 
-/* ======== src/cpu/global/activation.h ======== */
-
-/* The activation and aux, for a block of finished sums that is still in the cache. Every kernel shares this one copy,
- * so an element gets the same bits from all of them. */
-
-enum { CUBEMMI_AUX_STAGE_ROWS = 16, CUBEMMI_AUX_STAGE_COLS = 64 };
-
-static inline float cubemmi_custom_f32(const cubemmi_problem *problem, float z, float aux) {
-    const float argument = problem->aux_role == CUBEMM_AUX_ARGUMENT ? aux : 0;
-    const float parameter = (float)problem->activation_parameter;
-    const float value = (float)CUBEMMI_CUSTOM_ACTIVATION(z, argument, parameter);
-    return problem->aux_role == CUBEMM_AUX_GATE ? value * aux : value;
-}
-
-/* Comparing floats may be invalid for even a quiet NaN, as comparing these is not. */
-static inline uint64_t cubemmi_bits_of_f64(double value) {
-    uint64_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
-/* Far out, a smooth gate is flat, and the powers of x that it takes would overflow. */
-static inline double cubemmi_bound_for_gate(double x) {
-    const double flat = 1024;
-    const uint64_t bits = cubemmi_bits_of_f64(x), infinity = (uint64_t)0x7FF << 52;
-    const bool is_far = bits << 1 > cubemmi_bits_of_f64(flat) << 1 && bits << 1 <= infinity << 1;
-    return !is_far ? x : bits >> 63 ? -flat : flat;
-}
-
-static inline double cubemmi_activate_f64(const cubemmi_problem *problem, double z, double aux) {
-    const double argument = problem->aux_role == CUBEMM_AUX_ARGUMENT ? aux : 0;
-    const double parameter = problem->activation_parameter;
-    const bool derivative = problem->aux_role == CUBEMM_AUX_DERIVATIVE;
-    double value =
-        cubemmi_gate_f64(problem->activation, parameter, cubemmi_bound_for_gate(derivative ? aux : z), derivative);
-    if (problem->activation == CUBEMM_ACTIVATION_CUSTOM)
-        value = (double)CUBEMMI_CUSTOM_ACTIVATION(z, argument, parameter);
-    else if (derivative || cubemmi_bits_of_f64(value) << 1)
-        value *= z;
-    return problem->aux_role == CUBEMM_AUX_GATE ? value * aux : value;
-}
-
-/* For f64, and for the user's expression. */
-CUBEMMI_OUTLINED void cubemmi_activate_each(const cubemmi_problem *problem, const cubemmi_activation_args *args) {
-    for (int row = 0; row < args->rows; row++) {
-        void *const out = cubemmi_block_at(&args->out, row, 0).data;
-        const void *const z = cubemmi_block_at(&args->z, row, 0).data;
-        const void *const aux = cubemmi_reads_aux(args->role) ? cubemmi_block_at(&args->aux, row, 0).data : z;
-        for (int col = 0; CUBEMMI_BUILDS_F64 && args->out.type == CUBEMM_F64 && col < args->cols; col++)
-            ((double *)out)[col] = cubemmi_activate_f64(problem, ((const double *)z)[col], ((const double *)aux)[col]);
-        for (int col = 0; args->out.type == CUBEMM_F32 && col < args->cols; col++)
-            ((float *)out)[col] = cubemmi_custom_f32(problem, ((const float *)z)[col], ((const float *)aux)[col]);
-    }
-}
-
-/* An aux that is not rows of words goes through the stage. Saving to it may round z, so z is then read back. */
-static inline void cubemmi_exchange_with_aux(cubemmi_activation_args *args, const cubemmi_isa *set,
-                                             const cubemmi_matrix *stage) {
-    const cubemmi_matrix aux = args->aux;
-    const bool saves = args->role == CUBEMM_AUX_SAVE;
-    if (cubemmi_holds_words(aux)) {
-        for (int row = 0; saves && row < args->rows; row++)
-            memcpy(cubemmi_block_at(&aux, row, 0).data, cubemmi_block_at(&args->z, row, 0).data,
-                   (size_t)(args->cols * aux.col_stride));
-        return;
-    }
-    if (saves) {
-        /* Unpacking reads whole vectors, which the caller's out may not have. */
-        for (int row = 0; row < args->rows; row++)
-            memcpy(cubemmi_block_at(stage, row, 0).data, cubemmi_block_at(&args->z, row, 0).data,
-                   (size_t)(args->cols * stage->col_stride));
-        cubemmi_unpack_rows(set, aux, args->rows, args->cols, stage->data, stage->row_stride);
-    }
-    cubemmi_pack_rows(set, aux, stage->type, args->rows, args->cols, stage->data, stage->row_stride);
-    *(saves ? &args->z : &args->aux) = *stage;
-}
-
-/* Turns z, in rows of words, into out. `aux` is the same block of that, or anything if there is none. */
-CUBEMMI_OUTLINED void cubemmi_activate_block(const cubemmi_problem *problem, const cubemmi_isa *set, char *sums,
-                                             int64_t stride, const cubemmi_matrix *aux, int rows, int cols) {
-    const cubemm_type word = cubemmi_word_type(problem->out.type);
-    const int size = cubemmi_word_size(word);
-    const bool staged = problem->aux_role && !cubemmi_holds_words(*aux);
-    const int high = staged ? (int)CUBEMMI_AUX_STAGE_ROWS : problem->aux_role == CUBEMM_AUX_SAVE ? 1 : rows;
-    const int wide = staged ? (int)CUBEMMI_AUX_STAGE_COLS : cols;
-    cubemmi_word words[CUBEMMI_AUX_STAGE_ROWS * CUBEMMI_AUX_STAGE_COLS];
-    const cubemmi_matrix block = {sums, word, stride, size};
-    const cubemmi_matrix stage = {(char *)words, word, CUBEMMI_AUX_STAGE_COLS * size, size};
-    cubemmi_activation_args args;
-    if (word == CUBEMM_F32) args.curve = cubemmi_curve_of(problem->activation, problem->activation_parameter);
-    args.role = problem->aux_role;
-    for (int row = 0; row < rows; row += high) {
-        for (int col = 0; col < cols; col += wide) {
-            args.rows = cubemmi_min(rows - row, high);
-            args.cols = cubemmi_min(cols - col, wide);
-            args.out = args.z = cubemmi_block_at(&block, row, col);
-            args.aux = args.role ? cubemmi_block_at(aux, row, col) : args.z;
-            if (args.role) cubemmi_exchange_with_aux(&args, set, &stage);
-            if (word == CUBEMM_F64 || problem->activation == CUBEMM_ACTIVATION_CUSTOM)
-                cubemmi_activate_each(problem, &args);
-            else if (CUBEMMI_BUILDS_F32)
-                cubemmi_best_set()->activate(&args);
-        }
-    }
-}
-
 /* ======== src/cpu/global/writer.h ======== */
 
 /* The epilogue. A tile applies alpha, beta and the bias, in out or in a stage; the writer does the rest. A block's
@@ -25062,12 +25730,13 @@ CUBEMMI_OUTLINED void cubemmi_activate_block(const cubemmi_problem *problem, con
 
 /* Says where a tile's sums go, and what is added to them. Partial sums wait at row `place` of their stage. */
 static inline void cubemmi_prepare_epilogue(const cubemmi_worker *worker, cubemmi_tile_args *args, int64_t row,
-                                            int64_t col, int64_t place, bool first) {
+                                            int64_t col, int64_t place, const cubemmi_coefficients *coefficients) {
     const cubemmi_cpu_global_config *const global = worker->global;
+    const bool first = coefficients == &global->first;
     const cubemmi_isa *const set = global->kernel->set;
     const cubemmi_matrix out = cubemmi_block_at(&worker->matrices.out, row, col);
     const cubemm_type word = cubemmi_word_type(out.type);
-    const cubemmi_tile_epilogue in_place = {out.data, NULL, out.row_stride, 0, first ? &global->first : &global->later};
+    const cubemmi_tile_epilogue in_place = {out.data, NULL, out.row_stride, 0, coefficients};
     cubemmi_tile_epilogue *const epilogue = &args->epilogue;
     *epilogue = in_place;
     /* The bias goes in first, while one that is out still holds its values. Rows that are all the same are packed once.
@@ -25089,6 +25758,13 @@ static inline void cubemmi_prepare_epilogue(const cubemmi_worker *worker, cubemm
         cubemmi_pack_rows(set, out, word, args->rows, args->cols, epilogue->out, global->out.stride);
 }
 
+static void cubemmi_keep_split_sums(const cubemmi_worker *worker, int64_t row, int rows, int64_t col, int cols,
+                                    const char *sums, int64_t stride) {
+    const int64_t size = cubemmi_word_size(worker->matrices.out.type), kept = cubemmi_split_stride(worker->global);
+    for (int i = 0; i < rows; i++)
+        memcpy(worker->split_sums + (row + i) * kept + col * size, sums + i * stride, (size_t)(cols * size));
+}
+
 /* What follows the last block of K. */
 static inline void cubemmi_write_block(const cubemmi_worker *worker, int64_t row, int rows, int64_t col, int cols,
                                        char *sums, int64_t stride) {
@@ -25100,80 +25776,16 @@ static inline void cubemmi_write_block(const cubemmi_worker *worker, int64_t row
         cubemmi_unpack_rows(set, cubemmi_block_at(&worker->matrices.out, row, col), rows, cols, sums, stride);
 }
 
-/* ======== src/cpu/stage/tail_columns.h ======== */
-
-/* The last few columns would leave most of a register tile's vector idle all along K. So where that costs more than
- * transposing them, they are taken off the block and multiplied as the few rows of the transposed product, by dot
- * products.
- */
-
-/* Copies `count` neighbouring columns of words into rows, or back. */
-static void cubemmi_transpose_columns(char *rows, int64_t row_stride, const char *columns, int64_t stride, int count,
-                                      int length, int size, bool back) {
-    for (int i = 0; i < count; i++, rows += row_stride, columns += size) {
-        if (back)
-            cubemmi_move_elements((char *)(uintptr_t)columns, stride, rows, size, length, size);
-        else
-            cubemmi_move_elements(rows, size, columns, stride, length, size);
-    }
-}
-
-CUBEMMI_OUTLINED void cubemmi_multiply_tail_cols(const cubemmi_cpu_kernel *kernel, cubemmi_tile_args *args,
-                                                 int tail_cols) {
-    enum { WORDS = CUBEMMI_MOST_TAIL_BYTES / sizeof(cubemmi_word) };
-    const cubemmi_cpu_kernel *const dot = cubemmi_newest_kernel(cubemmi_cpu_info(CUBEMMI_FACT_FEATURES),
-                                                                CUBEMMI_KIND_dot, kernel->staged, kernel->staged);
-    const int size = cubemmi_element_size(kernel->staged);
-    const cubemmi_tile_epilogue *const epilogue = &args->epilogue;
-    const int64_t lhs_stride = cubemmi_tail_stride(args->depth, size), stride = (int64_t)CUBEMMI_TAIL_ROWS * size;
-    char stage[(int)CUBEMMI_TAIL_STAGE_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const lhs = cubemmi_align_to_line(stage);
-    cubemmi_word out[(int)WORDS * CUBEMMI_TAIL_ROWS], bias[(int)WORDS * CUBEMMI_TAIL_ROWS];
-    args->cols -= tail_cols;
-    const int col = args->cols, tile_n = kernel->kernel.blueprint.tiling.tile.n;
-    cubemmi_transpose_columns(lhs, lhs_stride, args->rhs + col / tile_n * args->rhs_tile_stride + col % tile_n * size,
-                              args->rhs_stride, tail_cols, args->depth, size, false);
-    for (int row = 0; row < args->rows; row += CUBEMMI_TAIL_ROWS) {
-        const int count = cubemmi_min(args->rows - row, CUBEMMI_TAIL_ROWS);
-        const char *const target = epilogue->out + row * epilogue->out_stride + col * size;
-        const cubemmi_tile_epilogue transposed = {(char *)out, epilogue->bias ? (const char *)bias : NULL, stride,
-                                                  stride, epilogue->coefficients};
-        cubemmi_tile_args dots = *args;
-        dots.rows = tail_cols;
-        dots.cols = count;
-        dots.lhs = lhs;
-        dots.lhs_stride = lhs_stride;
-        dots.rhs = args->lhs + row * args->lhs_stride;
-        dots.rhs_stride = args->lhs_stride;
-        dots.epilogue = transposed;
-        if (transposed.coefficients->has_beta)
-            cubemmi_transpose_columns(transposed.out, stride, target, epilogue->out_stride, tail_cols, count, size,
-                                      false);
-        if (transposed.bias)
-            cubemmi_transpose_columns((char *)bias, stride, epilogue->bias + row * epilogue->bias_stride + col * size,
-                                      epilogue->bias_stride, tail_cols, count, size, false);
-        dot->multiply(&dots);
-        cubemmi_transpose_columns(transposed.out, stride, target, epilogue->out_stride, tail_cols, count, size, true);
-    }
-}
-
-/* Only the block that has the last column has the tail columns, since the others are whole tiles wide. A slice of a
- * group may have fewer than its height has. */
-CUBEMMI_FOLDED void cubemmi_multiply_loaded(const cubemmi_cpu_kernel *kernel, cubemmi_tile_args *args, int tiles,
-                                            int tail_cols) {
-    if (tail_cols) tail_cols = cubemmi_min(tail_cols, args->cols % kernel->kernel.blueprint.tiling.tile.n);
-    if (tail_cols) cubemmi_multiply_tail_cols(kernel, args, tail_cols);
-    cubemmi_multiply_blocks(kernel, args, tiles);
-}
-
 /* ======== src/cpu/global/global.h ======== */
 
 /* The global level: one part of one output matrix, from the loop over K to the epilogue. Each block of rhs is loaded
  * once for a whole row block, whose rows pass it a block at a time. */
 
-/* Adds one block of K to a row block. `loaded` has rhs. */
+/* Adds one block of K to a row block. `loaded` has rhs, and `depth` is the worker's part of K. */
 static inline void cubemmi_multiply_row_block(cubemmi_worker *worker, const cubemmi_tile_args *loaded,
-                                              cubemmi_interval rows, int64_t col, int64_t k) {
+                                              cubemmi_interval rows, int64_t col, int64_t k, cubemmi_interval depth) {
     const cubemmi_cpu_global_config *const global = worker->global;
+    const bool is_afresh = worker->split_sums && k == depth.first;
     const bool in_panels = global->decodes_rhs && (global->rhs.rows || worker->rhs_source.panel_bytes);
     for (int64_t row = rows.first; row < rows.end; row += global->block.m) {
         const cubemmi_coded_block coded = {&worker->lhs_source, &worker->rhs_source, row, col, k, in_panels};
@@ -25182,22 +25794,27 @@ static inline void cubemmi_multiply_row_block(cubemmi_worker *worker, const cube
         args.rows = high;
         args.coded = &coded;
         cubemmi_load_lhs(worker, &args, row, k);
-        cubemmi_prepare_epilogue(worker, &args, row, col, row - rows.first, k == 0);
+        cubemmi_prepare_epilogue(worker, &args, row, col, row - rows.first,
+                                 k == 0      ? &global->first
+                                 : is_afresh ? &global->afresh
+                                             : &global->later);
         char *const sums = args.epilogue.out;
         if (global->prefetches_lhs && row + high < rows.end)
             cubemmi_set_lhs_prefetch(worker, row + high, cubemmi_min64(rows.end - row - high, global->block.m), k,
                                      loaded->depth);
         cubemmi_multiply_loaded(global->kernel, &args, global->partition_tiles, global->tail_cols);
-        if (k + loaded->depth == global->k)
+        if (worker->split_sums && k + loaded->depth == depth.end)
+            cubemmi_keep_split_sums(worker, row, high, col, loaded->cols, sums, args.epilogue.out_stride);
+        else if (k + loaded->depth == global->k)
             cubemmi_write_block(worker, row, high, col, loaded->cols, sums, args.epilogue.out_stride);
     }
 }
 
-/* Adds the worker's part of K to these rows and columns of its batch. */
-static void cubemmi_compute_span(cubemmi_worker *worker, cubemmi_interval rows, cubemmi_interval cols) {
+/* Adds this part of K to these rows and columns of the worker's batch. */
+static void cubemmi_compute_span(cubemmi_worker *worker, cubemmi_interval rows, cubemmi_interval cols,
+                                 cubemmi_interval depth) {
     const cubemmi_cpu_global_config *const global = worker->global;
     const cubemmi_isa *const set = global->kernel->set;
-    const cubemmi_interval depth = worker->shared.depth;
     cubemmi_tile_args args = CUBEMM_ZERO;
     args.rhs_flipped = cubemmi_flips_rhs(global->kernel);
     args.rhs_is_far = global->rhs_is_far;
@@ -25218,7 +25835,7 @@ static void cubemmi_compute_span(cubemmi_worker *worker, cubemmi_interval rows, 
                     cubemmi_set_rhs_prefetch(worker, next, col, cols.end);
                 else if (global->prefetches_rhs && col + args.cols < cols.end)
                     cubemmi_set_rhs_prefetch(worker, depth.first, col + args.cols, cols.end);
-                cubemmi_multiply_row_block(worker, &args, row_block, col, k);
+                cubemmi_multiply_row_block(worker, &args, row_block, col, k, depth);
                 k = next;
             } while (k < depth.end);
         }
@@ -25239,20 +25856,33 @@ typedef struct cubemmi_slice {
     int64_t group, first_place, rows;
 } cubemmi_slice;
 
-/* Copies some columns of the slice's rows into a stage, or back. */
-static void cubemmi_copy_rows(const cubemmi_slice *slice, const cubemmi_matrix *matrix, const int32_t *rows,
-                              cubemmi_interval cols, char *stage, int64_t stride, bool back) {
-    const int size = cubemmi_element_size(matrix->type);
-    const int64_t count = cols.end - cols.first;
-    for (int64_t i = 0; i < slice->rows; i++, stage += stride) {
-        char *const row = cubemmi_block_at(matrix, rows[slice->first_place + i], cols.first).data;
-        if (matrix->col_stride == size)
-            memcpy(back ? row : stage, back ? stage : row, (size_t)(count * size));
-        else if (back)
-            cubemmi_move_elements(row, matrix->col_stride, stage, size, count, size);
-        else
-            cubemmi_move_elements(stage, size, row, matrix->col_stride, count, size);
-    }
+/* Where an operand's rows are. */
+typedef struct cubemmi_route {
+    const cubemmi_operand *operand;
+    const char *data;
+    cubemmi_matrix *target;
+    bool is_read, is_written;
+} cubemmi_route;
+
+/* A row of the slice, from this column on. `rows` gathers or scatters, or is NULL. */
+static cubemmi_matrix cubemmi_find_row(const cubemmi_problem *problem, const cubemmi_slice *slice,
+                                       const cubemmi_route *route, const int32_t *rows, int64_t row, int64_t col) {
+    const int64_t place = slice->first_place + row;
+    cubemmi_matrix matrix = cubemmi_strides_of(route->operand, false);
+    matrix.data = cubemmi_start_of_batch(problem, route->operand, route->data,
+                                         problem->stacked ? place / problem->m : slice->group);
+    return cubemmi_block_at(&matrix, problem->stacked ? place % problem->m : rows ? rows[place] : place, col);
+}
+
+/* Into a stage, or back. */
+static void cubemmi_copy_row(cubemmi_matrix row, int64_t count, char *stage, bool back) {
+    const int size = cubemmi_element_size(row.type);
+    if (row.col_stride == size)
+        memcpy(back ? row.data : stage, back ? stage : row.data, (size_t)(count * size));
+    else if (back)
+        cubemmi_move_elements(row.data, row.col_stride, stage, size, count, size);
+    else
+        cubemmi_move_elements(stage, size, row.data, row.col_stride, count, size);
 }
 
 /* Points the worker at these columns of one operand's rows, and fills their stage if it has one; or with `back`,
@@ -25262,32 +25892,27 @@ static void cubemmi_route_operand(cubemmi_worker *worker, const cubemmi_call *ca
     const cubemmi_problem *const problem = worker->problem;
     cubemmi_matrices *const own = &worker->matrices;
     const bool swapped = slice->config.global.kernel->kernel.blueprint.swapped;
-    const struct {
-        const cubemmi_operand *operand;
-        const char *data;
-        cubemmi_matrix *target;
-        bool is_read, is_written;
-    } routes[CUBEMMI_ROUTED_OPERANDS] = {{&problem->lhs, problem->k ? call->data.lhs : NULL,
-                                          swapped ? &own->rhs : &own->lhs, true, false},
-                                         {&problem->out, call->data.out, &own->out, problem->beta != 0, true},
-                                         {&problem->bias, call->data.bias, &own->bias, true, false},
-                                         {&problem->aux, call->data.aux, &own->aux,
-                                          cubemmi_reads_aux(problem->aux_role), problem->aux_role == CUBEMM_AUX_SAVE}},
-      *const route = &routes[index];
-    const int32_t *const rows = index ? call->data.groups.scatter : call->data.groups.gather;
+    const cubemmi_route routes[CUBEMMI_ROUTED_OPERANDS] =
+        {{&problem->lhs, problem->k ? call->data.lhs : NULL, swapped ? &own->rhs : &own->lhs, true, false},
+         {&problem->out, call->data.out, &own->out, problem->beta != 0, true},
+         {&problem->bias, call->data.bias, &own->bias, true, false},
+         {&problem->aux, call->data.aux, &own->aux, cubemmi_reads_aux(problem->aux_role),
+          problem->aux_role == CUBEMM_AUX_SAVE}},
+                        *const route = &routes[index];
+    const int32_t *const rows = problem->stacked ? NULL : index ? call->data.groups.scatter : call->data.groups.gather;
     const cubemmi_stage *const stage = &slice->config.routed[index];
     char *const staged = worker->scratch + stage->offset;
     if (!route->data) return;
-    cubemmi_matrix matrix = cubemmi_strides_of(route->operand, false);
-    matrix.data = cubemmi_start_of_batch(problem, route->operand, route->data, slice->group);
     if (!stage->rows) {
-        route->target->data = cubemmi_block_at(&matrix, rows ? rows[slice->first_place] : slice->first_place, 0).data;
+        route->target->data = cubemmi_find_row(problem, slice, route, rows, 0, 0).data;
         return;
     }
-    if (back ? route->is_written : route->is_read)
-        cubemmi_copy_rows(slice, &matrix, rows, cols, staged, stage->stride, back);
+    for (int64_t i = 0; (back ? route->is_written : route->is_read) && i < slice->rows; i++)
+        cubemmi_copy_row(cubemmi_find_row(problem, slice, route, rows, i, cols.first), cols.end - cols.first,
+                         staged + i * stage->stride, back);
     /* Where column 0 would lie. */
-    route->target->data = (char *)((uintptr_t)staged - (uintptr_t)(cols.first * cubemmi_element_size(matrix.type)));
+    route->target->data =
+        (char *)((uintptr_t)staged - (uintptr_t)(cols.first * cubemmi_element_size(route->operand->type)));
 }
 
 /* Computes these columns of a slice. */
@@ -25296,20 +25921,27 @@ static void cubemmi_multiply_slice(cubemmi_worker *worker, const cubemmi_call *c
     const cubemmi_problem *const problem = worker->problem;
     const cubemmi_cpu_global_config *const global = &slice->config.global;
     const bool swapped = global->kernel->kernel.blueprint.swapped;
-    const int64_t width = problem->scatters ? (int64_t)CUBEMMI_SCATTERED_COLS : all.end - all.first;
+    const bool scatters = problem->scatters || problem->stacked,
+               decodes = swapped ? global->decodes_rhs : global->decodes_lhs;
+    const int64_t width = scatters ? (int64_t)CUBEMMI_SCATTERED_COLS : all.end - all.first;
     const cubemmi_interval rows = {0, slice->rows}, depth = {0, problem->k};
     cubemmi_line_source *const source = swapped ? &worker->rhs_source : &worker->lhs_source;
     cubemmi_start_worker(worker, problem, global, worker->scratch, call->panels);
     cubemmi_enter_batch(worker, &call->data, call->plan->packed.code_lanes, slice->group);
-    source->gather = call->data.groups.gather;
-    source->first = slice->first_place;
-    if (!(swapped ? global->decodes_rhs : global->decodes_lhs))
-        cubemmi_route_operand(worker, call, slice, 0, depth, false);
+    source->gather = problem->stacked ? NULL : call->data.groups.gather;
+    source->first = problem->stacked ? 0 : slice->first_place;
+    if (!decodes || problem->stacked) cubemmi_route_operand(worker, call, slice, 0, depth, false);
+    if (decodes && problem->stacked) {
+        source->lines.data = (const uint8_t *)worker->scratch + slice->config.routed[0].offset;
+        source->lines.line_stride = slice->config.routed[0].stride;
+        source->lines.index_stride = cubemmi_element_size(problem->lhs.type);
+        source->lines.has_runs = true;
+    }
     for (int64_t col = all.first; col < all.end; col += width) {
         const cubemmi_interval cols = {col, cubemmi_min64(col + width, all.end)};
         for (int i = 1; i < CUBEMMI_ROUTED_OPERANDS; i++) cubemmi_route_operand(worker, call, slice, i, cols, false);
-        cubemmi_compute_span(worker, swapped ? cols : rows, swapped ? rows : cols);
-        for (int i = 1; problem->scatters && i < CUBEMMI_ROUTED_OPERANDS; i++)
+        cubemmi_compute_span(worker, swapped ? cols : rows, swapped ? rows : cols, depth);
+        for (int i = 1; scatters && i < CUBEMMI_ROUTED_OPERANDS; i++)
             cubemmi_route_operand(worker, call, slice, i, cols, true);
     }
 }
@@ -25327,16 +25959,18 @@ static inline int64_t cubemmi_column_at(const cubemmi_problem *problem, int64_t 
 
 static void cubemmi_multiply_groups(const cubemmi_call *call, cubemmi_worker *worker, int64_t task, int64_t tasks) {
     const cubemmi_problem *const problem = worker->problem;
-    const int32_t *const counts = call->data.groups.counts;
+    const int32_t stacked_rows = problem->stacked ? (int32_t)cubemmi_rows_in_groups(problem) : 0;
+    const int32_t *const counts = problem->stacked ? &stacked_rows : call->data.groups.counts;
+    const int64_t groups = cubemmi_count_groups(problem);
     const int64_t most_rows = cubemmi_most_slice_rows(problem),
                   stripes = cubemmi_ceil_div(problem->n, CUBEMMI_STRIPE_COLS);
     int64_t total = 0, passed = 0;
-    for (int64_t group = 0; group < problem->batches; group++)
+    for (int64_t group = 0; group < groups; group++)
         total += cubemmi_cost_of_rows(counts[group], cubemmi_ceil_div(counts[group], most_rows));
     const cubemmi_interval range = cubemmi_share_of(total * stripes, tasks, task);
     cubemmi_slice slice;
     slice.first_place = slice.config.height = 0;
-    for (slice.group = 0; slice.group < problem->batches && passed < range.end; slice.group++) {
+    for (slice.group = 0; slice.group < groups && passed < range.end; slice.group++) {
         const int64_t each = cubemmi_even_block(counts[slice.group], most_rows, 1);
         for (int64_t left = counts[slice.group]; left > 0; left -= slice.rows, slice.first_place += slice.rows) {
             slice.rows = cubemmi_min64(left, each);
@@ -25352,155 +25986,53 @@ static void cubemmi_multiply_groups(const cubemmi_call *call, cubemmi_worker *wo
     worker->global = &call->config.global; /* the slice's is gone */
 }
 
-/* ======== src/cpu/global/small.h ======== */
+/* ======== src/cpu/batch/splits.h ======== */
 
-/* A product of whole words that is one block needs no global config: making one would take longer than multiplying. It
- * gets the same tiles in the same order. */
+/* The two phases of a product whose K is split. The first leaves each split's sums in the workspace, with beta and the
+ * bias in those of the first split. The second adds them up, and writes out. */
 
-/* A small product's arguments, and how its rhs is met. */
-typedef struct cubemmi_small_args {
-    const cubemmi_cpu_kernel *kernel;
-    cubemmi_tile_args tile;
-    cubemmi_coefficients coefficients;
-    cubemmi_lookahead ahead;
-    int64_t rhs_row_stride, rhs_col_stride;
-    int tail_cols;
-    bool is_square;
-} cubemmi_small_args;
-
-/* All but the data. */
-CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_args *args, const cubemmi_cpu_kernel *kernel,
-                                       const cubemmi_problem *problem) {
-    const cubemm_type word = problem->lhs.type;
-    const int64_t size = cubemmi_word_size(word), across = problem->rhs.col_stride, down = problem->rhs.row_stride;
-    cubemmi_tile_args *const tile = &args->tile;
-    args->kernel = kernel;
-    args->rhs_row_stride = down * size;
-    args->rhs_col_stride = across * size;
-    args->is_square = cubemmi_is_square(kernel, problem);
-    args->tail_cols = cubemmi_count_tail_cols(kernel, problem, (int)problem->k);
-    args->ahead.lines = 0;
-    cubemmi_set_coefficients(&args->coefficients, word, problem->alpha, problem->beta);
-    tile->rows = (int)problem->m;
-    tile->cols = (int)problem->n;
-    tile->depth = (int)problem->k;
-    tile->lhs_stride = problem->lhs.row_stride * size;
-    tile->lhs_step = problem->lhs.col_stride * size;
-    tile->rhs_stride = (kernel->kind == CUBEMMI_KIND_dot || (args->is_square && across != 1) ? across : down) * size;
-    tile->rhs_tile_stride = kernel->kernel.blueprint.tiling.tile.n * across * size;
-    tile->rhs_prefetch = CUBEMMI_PREFETCHED_ROWS * tile->rhs_stride;
-    tile->rhs_flipped = tile->rhs_is_far = tile->prefetches_out = false;
-    tile->epilogue.out_stride = problem->out.row_stride * size;
-    tile->epilogue.bias_stride = problem->bias.row_stride * size;
-    tile->epilogue.coefficients = &args->coefficients;
-    tile->ahead = &args->ahead;
+/* `index` counts the splits of all the batches. */
+static inline char *cubemmi_sums_of_split(const cubemmi_call *call, int64_t index) {
+    return call->workspace + index * call->config.global.m * cubemmi_split_stride(&call->config.global);
 }
 
-/* Packs rhs into `panels`, unless they hold it already. */
-static void cubemmi_multiply_small_packed(const cubemmi_small_args *args, char *panels, bool packed) {
-    const cubemmi_cpu_kernel *const kernel = args->kernel;
-    cubemmi_tile_args tile = args->tile;
-    const cubemmi_matrix source = {(char *)(uintptr_t)tile.rhs, kernel->staged, args->rhs_row_stride,
-                                   args->rhs_col_stride};
-    tile.rhs = panels = cubemmi_align_to_line(panels);
-    tile.rhs_stride = cubemmi_panel_width(kernel, tile.cols);
-    tile.rhs_tile_stride = tile.rhs_stride * tile.depth;
-    tile.rhs_prefetch = 0;
-    if (!packed)
-        cubemmi_pack_panels(kernel, source, tile.depth, tile.cols, panels, tile.rhs_stride, tile.rhs_tile_stride);
-    cubemmi_multiply_loaded(kernel, &tile, CUBEMMI_SMALL_INPUT, args->tail_cols);
+static void cubemmi_multiply_split(const cubemmi_call *call, cubemmi_worker *worker, int64_t index,
+                                   cubemmi_interval rows, cubemmi_interval cols) {
+    const cubemmi_cpu_global_config *const global = &call->config.global;
+    const cubemmi_cut cut = {global->k, global->block.k, global->splits, 0};
+    cubemmi_enter_batch(worker, &call->data, call->plan->packed.code_lanes, index / global->splits);
+    worker->split_sums = cubemmi_sums_of_split(call, index);
+    cubemmi_compute_span(worker, rows, cols, cubemmi_interval_of(&cut, index % global->splits));
 }
 
-/* All the loads come before the stores, so that compilers can make one vector of up to four words. */
-CUBEMMI_FOLDED void cubemmi_add_words(cubemm_type word, char *out, const char *bias, int64_t step, int count) {
+CUBEMMI_FOLDED void cubemmi_add_row_of(cubemm_type word, char *sums, const char *addends, int64_t count) {
     const int size = cubemmi_word_size(word);
-    cubemmi_portable_vector sums[4];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_portable_add(word, cubemmi_portable_load(word, out + i * size, 1),
-                                       cubemmi_portable_load(word, bias + i * step, 1));
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++) cubemmi_portable_store(word, out + i * size, sums[i], 1);
+    for (int64_t at = 0; at < count * size; at += size)
+        cubemmi_portable_store(word, sums + at,
+                               cubemmi_portable_add(word, cubemmi_portable_load(word, sums + at, 1),
+                                                    cubemmi_portable_load(word, addends + at, 1)),
+                               1);
 }
 
-CUBEMMI_FOLDED void cubemmi_add_rows(cubemm_type word, const cubemmi_tile_args *tile, const char *bias, int64_t step) {
-    const int64_t rows = tile->rows, cols = tile->cols, size = cubemmi_word_size(word);
-    const cubemmi_tile_epilogue epilogue = tile->epilogue; /* which the stores cannot be taken to change */
-    for (int64_t row = 0; row < rows; row++) {
-        char *const out = epilogue.out + row * epilogue.out_stride;
-        const char *const addends = bias + row * epilogue.bias_stride;
-        int64_t col = 0;
-        for (; step == 0 && col + 4 <= cols; col += 4) cubemmi_add_words(word, out + col * size, addends, 0, 4);
-        for (; col < cols; col++) cubemmi_add_words(word, out + col * size, addends + col * step, 0, 1);
+static void cubemmi_add_splits(const cubemmi_call *call, cubemmi_worker *worker, int64_t task, int64_t tasks) {
+    const cubemmi_cpu_global_config *const global = &call->config.global;
+    const cubemm_type word = cubemmi_word_type(global->strides.out.type);
+    const cubemmi_interval rows = cubemmi_share_of(worker->problem->batches * global->m, tasks, task);
+    const int64_t stride = cubemmi_split_stride(global);
+    for (int64_t at = rows.first; at < rows.end; at++) {
+        const int64_t batch = at / global->m, row = at % global->m;
+        char *const sums = cubemmi_sums_of_split(call, batch * global->splits) + row * stride;
+        for (int split = 1; split < global->splits; split++) {
+            const char *const addends = sums + split * global->m * stride;
+            if (word == CUBEMM_F32)
+                cubemmi_add_row_of(CUBEMM_F32, sums, addends, global->n);
+            else
+                cubemmi_add_row_of(word, sums, addends, global->n);
+        }
+        if (at == rows.first || row == 0)
+            cubemmi_enter_batch(worker, &call->data, call->plan->packed.code_lanes, batch);
+        cubemmi_write_block(worker, row, 1, 0, (int)global->n, sums, stride);
     }
-}
-
-CUBEMMI_OUTLINED void cubemmi_add_late_bias(cubemm_type word, const cubemmi_tile_args *tile, const char *bias,
-                                            int64_t step) {
-    if (CUBEMMI_HAS_F32 && word == CUBEMM_F32) cubemmi_add_rows(CUBEMM_F32, tile, bias, step);
-    if (CUBEMMI_HAS_F64 && word == CUBEMM_F64) cubemmi_add_rows(CUBEMM_F64, tile, bias, step);
-    if (CUBEMMI_HAS_INT && word == CUBEMM_I32) cubemmi_add_rows(CUBEMM_I32, tile, bias, step);
-    if (CUBEMMI_HAS_INT && word == CUBEMM_I64) cubemmi_add_rows(CUBEMM_I64, tile, bias, step);
-}
-
-/* The arguments have their lhs, rhs and out. `bias` is NULL if the problem has none. */
-CUBEMMI_FOLDED void cubemmi_run_small(cubemmi_small_args *args, const cubemmi_problem *problem, const char *bias,
-                                      char *panels, bool packed) {
-    const cubemmi_cpu_kernel *const kernel = args->kernel;
-    const int cols = args->tile.cols;
-    const bool is_late = bias && cubemmi_has_late_bias(problem);
-    args->tile.epilogue.bias = is_late ? NULL : bias;
-    if (args->is_square) {
-        kernel->set->multiply_square(kernel->staged, &args->tile,
-                                     args->rhs_col_stride != cubemmi_word_size(kernel->staged));
-    } else if (kernel->kind == CUBEMMI_KIND_packed) {
-        cubemmi_multiply_small_packed(args, panels, packed);
-    } else {
-        if (args->tail_cols) cubemmi_multiply_tail_cols(kernel, &args->tile, args->tail_cols);
-        if (args->tile.cols) kernel->multiply(&args->tile);
-        args->tile.cols = cols;
-    }
-    if (is_late)
-        cubemmi_add_late_bias(kernel->staged, &args->tile, bias,
-                              problem->bias.col_stride * cubemmi_word_size(kernel->staged));
-}
-
-CUBEMMI_OUTLINED void cubemmi_activate_small(const cubemmi_small_args *args, const cubemmi_problem *problem,
-                                             const cubemmi_data *first, int64_t batch) {
-    const cubemmi_tile_args *const tile = &args->tile;
-    cubemmi_matrix aux = CUBEMM_ZERO;
-    if (problem->aux_role) {
-        aux = cubemmi_strides_of(&problem->aux, false);
-        aux.data = first->aux + batch * problem->aux.batch_strides[0] * cubemmi_word_size(aux.type);
-    }
-    cubemmi_activate_block(problem, args->kernel->set, tile->epilogue.out, tile->epilogue.out_stride, &aux, tile->rows,
-                           tile->cols);
-}
-
-/* Multiplies `count` batches that are neighbours on the first batch axis. */
-static void cubemmi_multiply_small_in(char *panels, const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
-                                      const cubemmi_data *first, int64_t count) {
-    const int64_t size = cubemmi_word_size(kernel->staged);
-    const cubemmi_operand *const lhs = &problem->lhs, *const rhs = &problem->rhs, *const out = &problem->out;
-    cubemmi_small_args args;
-    cubemmi_tile_args *const tile = &args.tile;
-    cubemmi_plan_small(&args, kernel, problem);
-    if (!rhs->indirect && rhs->batch_strides[0]) tile->rhs_prefetch = rhs->batch_strides[0] * size;
-    for (int64_t batch = 0; batch < count; batch++) {
-        tile->lhs = cubemmi_matrix_at(lhs, first->lhs, batch * lhs->batch_strides[0], size);
-        tile->rhs = cubemmi_matrix_at(rhs, first->rhs, batch * rhs->batch_strides[0], size);
-        tile->epilogue.out = cubemmi_matrix_at(out, first->out, batch * out->batch_strides[0], size);
-        const char *const bias = first->bias ? first->bias + batch * problem->bias.batch_strides[0] * size : NULL;
-        cubemmi_run_small(&args, problem, bias, panels, batch && !rhs->batch_strides[0]);
-        if (cubemmi_activates(problem)) cubemmi_activate_small(&args, problem, first, batch);
-    }
-}
-
-/* Out of line, so that its panels are on the stack of no other call. */
-CUBEMMI_OUTLINED void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
-                                             const cubemmi_data *data) {
-    char panels[(int)CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
-    cubemmi_multiply_small_in(panels, kernel, problem, data, problem->batches);
 }
 
 /* ======== src/cpu/batch/batch.h ======== */
@@ -25508,7 +26040,7 @@ CUBEMMI_OUTLINED void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, c
 /* The batch level: the tasks of each phase, and the workers that take them. The tasks of one phase never wait, and none
  * reads what another writes, so they may run in any order, on any number of threads. */
 
-enum { CUBEMMI_PACKING_TASKS_PER_WORKER = 2 };
+enum { CUBEMMI_SHORT_TASKS_PER_WORKER = 2 }; /* that load shared inputs, or add up splits */
 
 /* Returns the first batch that the shared panels are for. Where nothing is shared, all of rhs counts as one. */
 static int64_t cubemmi_find_shared_panels(cubemmi_shared_panels *shared, const cubemmi_call *call, int64_t index) {
@@ -25588,20 +26120,25 @@ static void cubemmi_multiply_task(const cubemmi_call *call, cubemmi_worker *work
         return;
     }
     for (int64_t batch = batches.first; batch < batches.end; batch++) {
-        cubemmi_enter_batch(worker, &call->data, call->plan->packed.code_lanes, first_batch + batch);
-        cubemmi_compute_span(worker, rows, cols);
+        if (batch_config->split_bytes) {
+            cubemmi_multiply_split(call, worker, batch, rows, cols);
+        } else {
+            cubemmi_enter_batch(worker, &call->data, call->plan->packed.code_lanes, first_batch + batch);
+            cubemmi_compute_span(worker, rows, cols, worker->shared.depth);
+        }
     }
 }
 
 /* One worker's part of the call's phase. The short tasks that load come last, where they even out the finish. */
 static void cubemmi_do_tasks(const cubemmi_call *call, int index) {
     const cubemmi_cpu_batch_config *const batch_config = &call->config.batch;
-    const bool grouped = call->plan->problem.grouped;
+    const bool has_slices = cubemmi_has_slices(&call->plan->problem), splits = batch_config->split_bytes != 0;
     const int64_t all =
-        grouped && !call->task_counter ? batch_config->workers : cubemmi_count_tasks(&batch_config->grid);
-    const int64_t multiplying = call->phase > 0 || batch_config->phases == 1 ? all : 0;
-    const int64_t loading =
-        call->phase + 1 < batch_config->phases ? batch_config->workers * CUBEMMI_PACKING_TASKS_PER_WORKER : 0;
+        has_slices && !call->task_counter ? batch_config->workers : cubemmi_count_tasks(&batch_config->grid);
+    const int64_t multiplying = (splits ? call->phase == 0 : call->phase > 0 || batch_config->phases == 1) ? all : 0;
+    const int64_t others = (splits ? call->phase == 1 : call->phase + 1 < batch_config->phases)
+                               ? batch_config->workers * CUBEMMI_SHORT_TASKS_PER_WORKER
+                               : 0;
     char stack[(int)CUBEMMI_STACK_SCRATCH_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const scratch =
                                                                                  cubemmi_scratch_of_worker(call, index);
     cubemmi_worker worker;
@@ -25611,10 +26148,12 @@ static void cubemmi_do_tasks(const cubemmi_call *call, int index) {
     worker.shared_lhs_stride = batch_config->lhs_stride;
     for (int64_t task = index;; task += batch_config->workers) {
         if (call->task_counter) task = cubemmi_add_to_counter(call->task_counter, 1);
-        if (task >= multiplying + loading) return;
-        if (task >= multiplying)
-            cubemmi_load_shared_inputs(call, &worker, task - multiplying, loading);
-        else if (grouped)
+        if (task >= multiplying + others) return;
+        if (task >= multiplying && splits)
+            cubemmi_add_splits(call, &worker, task, others);
+        else if (task >= multiplying)
+            cubemmi_load_shared_inputs(call, &worker, task - multiplying, others);
+        else if (has_slices)
             cubemmi_multiply_groups(call, &worker, task, multiplying);
         else
             cubemmi_multiply_task(call, &worker, task);
@@ -25714,7 +26253,8 @@ static inline void cubemmi_record_exceptions(int32_t raised) {
 /* ======== src/cpu/batch/threads/placement.h ======== */
 
 /* Linux often queues a new thread behind the one that started it, and takes milliseconds to move it to an idle CPU. A
- * call's own threads may not live that long, so they are kept off the caller's CPU. */
+ * call's own threads may not live that long, so they are sent off the caller's CPU. They are free to come back, since
+ * the caller waits for them, and the other CPUs may be busy. */
 
 #if defined(__linux__) && !defined(__ANDROID__) && CUBEMMI_HAS_THREADS
 CUBEMMI_BEGIN_C
@@ -25727,10 +26267,22 @@ static void cubemmi_send_elsewhere(const cubemmi_thread *thread) {
     unsigned long mask[CUBEMMI_MASK_BYTES / sizeof(unsigned long)] = {0};
     const size_t cpu = (size_t)cubemmi_get_cpu(), bits = 8 * sizeof *mask;
     if (cpu >= 8 * sizeof mask || cubemmi_get_affinity(0, sizeof mask, mask) != 0) return;
+    const unsigned long word = mask[cpu / bits];
     mask[cpu / bits] &= ~(1UL << cpu % bits);
     (void)cubemmi_set_affinity(thread->handle, sizeof mask, mask); /* which refuses an empty mask */
+    mask[cpu / bits] = word;
+    (void)cubemmi_set_affinity(thread->handle, sizeof mask, mask);
+}
+
+/* Whether this thread may run on only one of several CPUs. The first process has all those of a system or container. */
+static bool cubemmi_is_bound(void) {
+    return cubemmi_usable_cpus() == 1 && cubemmi_cpus_of(1) > 1;
 }
 #else
+static bool cubemmi_is_bound(void) {
+    return false;
+}
+
 static void cubemmi_send_elsewhere(const cubemmi_thread *thread) {
     (void)thread;
 }
@@ -25753,6 +26305,14 @@ static inline int cubemmi_choose_workers(const cubemmi_cpu_kernel *kernel, const
         given ? given : cubemmi_min(options->threads ? options->threads : cubemmi_usable_cpus(), CUBEMMI_MAX_THREADS);
     if (options->threads) workers = cubemmi_min(workers, options->threads);
     return repaid < workers ? (int)repaid : workers;
+}
+
+/* Whether the caller's affinity has left a plan one thread, where it could use more. */
+static inline bool cubemmi_lacks_cpus(const cubemm_plan *plan, const cubemm_options *options) {
+    return plan->threads == 1 && !options->threads && !options->pool && !options->workers &&
+           cubemmi_estimate_cycles((const cubemmi_cpu_kernel *)plan->kernel, &plan->problem) >=
+               2.0 * (double)CUBEMMI_CYCLES_PER_THREAD &&
+           cubemmi_is_bound();
 }
 
 /* What the threads of a call share. */
@@ -25871,251 +26431,6 @@ static cubemm_status cubemmi_check_scattered_once(const cubemmi_call *call, int 
     return CUBEMM_OK;
 }
 
-/* ======== src/cpu/dense.h ======== */
-
-/* Most small calls are two ordinary matrices, and perhaps a bias. The general checks take longer than such a product,
- * so this recognises calls that would pass them all, and writes down the very problem that they would. It refuses
- * nothing. */
-
-/* From sides and strides that exceed their least by no more, no sum or product below can overflow. */
-enum { CUBEMMI_MODEST_BITS = 24 };
-
-/* It is huge if the count falls short. */
-CUBEMMI_FOLDED uint64_t cubemmi_excess(int64_t count, int64_t least) {
-    return (uint64_t)count - (uint64_t)least;
-}
-
-/* It leaves out the layout of the scales that there are not: clearing a whole operand takes longer than all else here.
- */
-CUBEMMI_FOLDED void cubemmi_set_dense_operand(cubemmi_operand *operand, cubemm_type type, int64_t down,
-                                              int64_t across) {
-    operand->type = type;
-    operand->row_stride = down;
-    operand->col_stride = across;
-    CUBEMMI_CPU_UNROLL /* gcc would take this for cold code, and make a memset a string instruction */
-    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++) operand->batch_strides[axis] = 0;
-    operand->alignment = 0;
-    operand->first_byte = operand->end_byte = 0;
-    operand->scales.type = CUBEMM_NO_TYPE;
-    operand->indirect = false;
-}
-
-/* Zero for one matrix of this type, with no scales. */
-CUBEMMI_FOLDED uintptr_t cubemmi_flags_of(const cubemm_tensor *tensor, cubemm_type type) {
-    const int numbers = (tensor->rank ^ 2) | tensor->pointee_alignment | cubemmi_enum_number(&tensor->scales.type) |
-                        (cubemmi_enum_number(&tensor->type) ^ (int)type);
-    return (unsigned)numbers | (uintptr_t)tensor->scales.data | cubemmi_zero_point_flags(tensor);
-}
-
-/* One matrix of this type, with two or more columns, and with those or its rows contiguous. */
-CUBEMMI_FOLDED bool cubemmi_read_dense_matrix(cubemmi_operand *operand, const cubemm_tensor *tensor, cubemm_type type,
-                                              bool transposed) {
-    const int64_t rows = tensor->shape[transposed], cols = tensor->shape[!transposed];
-    const int64_t pitch = tensor->strides[transposed], down = rows == 1 ? 0 : pitch,
-                  across = tensor->strides[!transposed];
-    const bool by_rows = across == 1;
-    const uint64_t excess = cubemmi_excess(rows, 1) | cubemmi_excess(cols, 2) |
-                            (by_rows ? cubemmi_excess(pitch, rows == 1 ? 0 : cols) : cubemmi_excess(across, rows));
-    if (CUBEMMI_RARELY(cubemmi_flags_of(tensor, type) || excess >> CUBEMMI_MODEST_BITS || (!by_rows && down != 1)))
-        return false;
-    cubemmi_set_dense_operand(operand, type, down, across);
-    operand->alignment = cubemmi_alignment_of(tensor->data);
-    operand->end_byte = ((rows - 1) * down + (cols - 1) * across + 1) * cubemmi_word_size(type);
-    return true;
-}
-
-/* One matrix of this type that broadcasts to out, with no negative stride. */
-CUBEMMI_FOLDED bool cubemmi_read_dense_bias(cubemmi_problem *problem, const cubemm_tensor *bias, cubemm_type type,
-                                            bool transposed) {
-    const int64_t rows = bias->shape[transposed], cols = bias->shape[!transposed];
-    const int64_t down = rows == 1 ? 0 : bias->strides[transposed], across = cols == 1 ? 0 : bias->strides[!transposed];
-    if (CUBEMMI_RARELY(cubemmi_flags_of(bias, type) || (rows != 1 && rows != problem->m) ||
-                       (cols != 1 && cols != problem->n) || (uint64_t)(down | across) >> CUBEMMI_MODEST_BITS))
-        return false;
-    cubemmi_set_dense_operand(&problem->bias, type, down, across);
-    problem->bias.alignment = cubemmi_alignment_of(bias->data);
-    problem->bias.end_byte = ((rows - 1) * down + (cols - 1) * across + 1) * cubemmi_word_size(type);
-    return true;
-}
-
-/* Kernels want out to have rows that are contiguous, and longer than 1. */
-CUBEMMI_FOLDED bool cubemmi_is_dense_transposed(const cubemm_tensor *out) {
-    return out->strides[1] != 1 || out->shape[1] == 1;
-}
-
-/* `type` is f32 or f64. Unless the call is `biased`, options.bias must have no data. */
-CUBEMMI_FOLDED bool cubemmi_make_dense_problem_of(cubemm_type type, bool transposed, bool biased,
-                                                  cubemmi_problem *problem, double alpha, const cubemm_tensor *lhs,
-                                                  const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
-                                                  const cubemm_options *options) {
-    const int extras = cubemmi_enum_number(&options->activation) | cubemmi_enum_number(&options->aux_role) |
-                       cubemmi_enum_number(&options->aux.type);
-    const uintptr_t pointers = cubemmi_further_data(options, biased) | (uintptr_t)options->kernel |
-                               (uintptr_t)options->schedule | (uintptr_t)options->blueprint |
-                               (uintptr_t)options->strategy;
-    const int precision = cubemmi_enum_number(&options->precision);
-    if (CUBEMMI_RARELY(extras || pointers || options->threads < 0 || !cubemmi_is_precision(precision))) return false;
-    if (!cubemmi_read_dense_matrix(&problem->lhs, transposed ? rhs : lhs, type, transposed) ||
-        !cubemmi_read_dense_matrix(&problem->rhs, transposed ? lhs : rhs, type, transposed) ||
-        !cubemmi_read_dense_matrix(&problem->out, out, type, transposed))
-        return false;
-    problem->m = out->shape[transposed];
-    problem->n = out->shape[!transposed];
-    problem->k = lhs->shape[1];
-    problem->alpha = alpha;
-    problem->beta = beta;
-    if (type == CUBEMM_F32) { /* gcc 12 vectorises a pair of plain casts, and then drops their rounding */
-        const volatile float narrow_alpha = (float)alpha, narrow_beta = (float)beta;
-        problem->alpha = (double)narrow_alpha;
-        problem->beta = (double)narrow_beta;
-    }
-    if (CUBEMMI_RARELY(rhs->shape[0] != problem->k || out->shape[0] != lhs->shape[0] ||
-                       out->shape[1] != rhs->shape[1] || problem->alpha == 0))
-        return false;
-    problem->batches = 1;
-    problem->batch_rank = 0;
-    CUBEMMI_CPU_UNROLL
-    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++) problem->batch_shape[axis] = 1;
-    problem->precision = options->precision;
-    problem->batch_invariant = options->batch_invariant;
-    problem->transposed = transposed;
-    problem->grouped = problem->gathers = problem->scatters = false;
-    problem->activation = CUBEMM_ACTIVATION_NONE;
-    problem->aux_role = CUBEMM_AUX_NONE;
-    problem->aux.type = CUBEMM_NO_TYPE;
-    if (biased) return cubemmi_read_dense_bias(problem, &options->bias, type, transposed);
-    cubemmi_set_dense_operand(&problem->bias, CUBEMM_NO_TYPE, 0, 0);
-    return true;
-}
-
-CUBEMMI_FOLDED bool cubemmi_make_dense_problem(cubemmi_problem *problem, double alpha, const cubemm_tensor *lhs,
-                                               const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
-                                               const cubemm_options *options) {
-    const int type = cubemmi_enum_number(&lhs->type);
-    const bool biased = cubemmi_enum_number(&options->bias.type) != 0;
-    const bool dense = (type == CUBEMM_F32 || type == CUBEMM_F64) &&
-                       cubemmi_make_dense_problem_of(lhs->type, cubemmi_is_dense_transposed(out), biased, problem,
-                                                     alpha, lhs, rhs, beta, out, options);
-    if (dense && biased) problem->bias_view = cubemmi_view_of(&options->bias);
-    return dense;
-}
-
-/* Whether a span shares no byte with the workspace, all of which counts as written. */
-CUBEMMI_FOLDED bool cubemmi_avoids_workspace(const void *data, const cubemmi_operand *span,
-                                             const cubemm_options *options) {
-    const uint64_t first = (uint64_t)(uintptr_t)data + (uint64_t)span->first_byte,
-                   end = (uint64_t)(uintptr_t)data + (uint64_t)span->end_byte;
-    const uint64_t workspace = (uintptr_t)options->workspace;
-    return end <= workspace || workspace + (uint64_t)cubemmi_workspace_extent(options) <= first;
-}
-
-CUBEMMI_FOLDED bool cubemmi_has_dense_workspace(const cubemmi_data *data, const cubemmi_problem *problem,
-                                                const cubemm_options *options) {
-    return options->workspace && cubemmi_avoids_workspace(data->out, &problem->out, options) &&
-           cubemmi_avoids_workspace(data->lhs, &problem->lhs, options) &&
-           cubemmi_avoids_workspace(data->rhs, &problem->rhs, options) &&
-           (!problem->bias.type || cubemmi_avoids_workspace(data->bias, &problem->bias, options));
-}
-
-/* It lies apart from out, or is out itself. `low_bits` are those that no element's address has. */
-CUBEMMI_FOLDED bool cubemmi_bind_dense_bias(cubemmi_data *data, const cubemmi_problem *problem, const void *start,
-                                            uintptr_t low_bits) {
-    const cubemmi_operand *const bias = &problem->bias, *const out = &problem->out;
-    data->bias = (const char *)start;
-    if (start != data->out)
-        return start && !((uintptr_t)start & low_bits) && cubemmi_lie_apart(data->out, out, start, bias);
-    return problem->batch_rank == 0 && bias->type == out->type && bias->row_stride == out->row_stride &&
-           bias->col_stride == out->col_stride;
-}
-
-/* Likewise for cubemmi_bind. */
-CUBEMMI_FOLDED bool cubemmi_bind_dense(cubemmi_data *data, const cubemmi_problem *problem, const void *lhs,
-                                       const void *rhs, void *out, const cubemm_options *options) {
-    const uintptr_t low_bits = (uintptr_t)(cubemmi_word_size(problem->out.type) - 1);
-    const uintptr_t misalignment = ((uintptr_t)lhs | (uintptr_t)rhs | (uintptr_t)out) & low_bits;
-    const int extras = (int)problem->aux.type | (int)problem->lhs.scales.type | (int)problem->rhs.scales.type;
-    const int indirections = problem->grouped | problem->lhs.indirect | problem->rhs.indirect | problem->out.indirect;
-    data->lhs = (const char *)(problem->transposed ? rhs : lhs);
-    data->rhs = (const char *)(problem->transposed ? lhs : rhs);
-    data->bias = data->lhs_scales = data->rhs_scales = data->aux = NULL;
-    data->out = (char *)out;
-    return lhs && rhs && out && !misalignment && !extras && !indirections &&
-           !cubemmi_further_data(options, problem->bias.type != CUBEMM_NO_TYPE) &&
-           cubemmi_lie_apart(out, &problem->out, data->lhs, &problem->lhs) &&
-           cubemmi_lie_apart(out, &problem->out, data->rhs, &problem->rhs) &&
-           (!problem->bias.type || cubemmi_bind_dense_bias(data, problem, options->bias.data, low_bits)) &&
-           (!CUBEMMI_RARELY(options->workspace_size) || cubemmi_has_dense_workspace(data, problem, options));
-}
-
-CUBEMMI_FOLDED bool cubemmi_multiply_once(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
-                                          const cubemmi_data *data, char *panels) {
-    cubemmi_small_args args;
-    cubemmi_plan_small(&args, kernel, problem);
-    args.tile.lhs = data->lhs;
-    args.tile.rhs = data->rhs;
-    args.tile.epilogue.out = data->out;
-    cubemmi_run_small(&args, problem, data->bias, panels, false);
-    return true;
-}
-
-/* Does a whole call if it is dense and small. All its steps are inlined, so that the problem never leaves the
- * registers. */
-CUBEMMI_FOLDED bool cubemmi_multiply_dense_of(cubemm_type type, bool transposed, bool biased, double alpha,
-                                              const cubemm_tensor *lhs, const cubemm_tensor *rhs, double beta,
-                                              const cubemm_tensor *out, const cubemm_options *options) {
-    cubemmi_problem problem;
-    cubemmi_data data;
-    char panels[(int)CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
-    if (!cubemmi_make_dense_problem_of(type, transposed, biased, &problem, alpha, lhs, rhs, beta, out, options) ||
-        CUBEMMI_RARELY(!cubemmi_bind_dense(&data, &problem, lhs->data, rhs->data, out->data, options)))
-        return false;
-    /* Selection takes as long as these products, and any kernel that it might choose gives the same bits. */
-    const cubemmi_cpu_kernel *kernel = cubemmi_direct_kernel(type, false);
-    if (kernel && cubemmi_is_square(kernel, &problem)) return cubemmi_multiply_once(kernel, &problem, &data, panels);
-    if (kernel && cubemmi_is_tiny(&problem))
-        return cubemmi_multiply_once(cubemmi_direct_kernel(type, !cubemmi_is_narrow(CUBEMMI_KIND_direct, &problem)),
-                                     &problem, &data, panels);
-    if (CUBEMMI_RARELY(!cubemmi_has_small_sides(&problem) ||
-                       (options->pool && problem.m * problem.n * problem.k > CUBEMMI_CYCLES_PER_TASK)))
-        return false;
-    kernel = cubemmi_select_dense(&problem);
-    if (CUBEMMI_RARELY(!cubemmi_is_small(kernel, &problem) || cubemmi_should_transpose(&problem))) return false;
-    return cubemmi_multiply_once(kernel, &problem, &data, panels);
-}
-
-#define CUBEMMI_IS_BUILT_AS(tensor, T) (CUBEMMI_HAS_##T && cubemmi_enum_number(&(tensor)->type) == CUBEMM_##T)
-
-/* Constants save a third of the instructions, so the usual calls have copies of their own. */
-CUBEMMI_OUTLINED bool cubemmi_multiply_bare(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
-                                            double beta, const cubemm_tensor *out, const cubemm_options *options) {
-    if (CUBEMMI_IS_BUILT_AS(lhs, F32) && !cubemmi_is_dense_transposed(out))
-        return cubemmi_multiply_dense_of(CUBEMM_F32, false, false, alpha, lhs, rhs, beta, out, options);
-    if (CUBEMMI_IS_BUILT_AS(lhs, F32))
-        return cubemmi_multiply_dense_of(CUBEMM_F32, true, false, alpha, lhs, rhs, beta, out, options);
-    if (CUBEMMI_IS_BUILT_AS(lhs, F64) && !cubemmi_is_dense_transposed(out))
-        return cubemmi_multiply_dense_of(CUBEMM_F64, false, false, alpha, lhs, rhs, beta, out, options);
-    return CUBEMMI_IS_BUILT_AS(lhs, F64) &&
-           cubemmi_multiply_dense_of(CUBEMM_F64, true, false, alpha, lhs, rhs, beta, out, options);
-}
-
-CUBEMMI_OUTLINED bool cubemmi_multiply_biased(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
-                                              double beta, const cubemm_tensor *out, const cubemm_options *options) {
-    if (CUBEMMI_IS_BUILT_AS(lhs, F32))
-        return cubemmi_multiply_dense_of(CUBEMM_F32, cubemmi_is_dense_transposed(out), true, alpha, lhs, rhs, beta, out,
-                                         options);
-    return CUBEMMI_IS_BUILT_AS(lhs, F64) && cubemmi_multiply_dense_of(CUBEMM_F64, cubemmi_is_dense_transposed(out),
-                                                                      true, alpha, lhs, rhs, beta, out, options);
-}
-
-/* To a call, as in cubemmi_begin_one_call, a bias with no data is none. */
-CUBEMMI_FOLDED bool cubemmi_multiply_dense(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
-                                           double beta, const cubemm_tensor *out, const cubemm_options *options) {
-    if ((uintptr_t)options->packed_rhs | (unsigned)options->workers | (uintptr_t)options->parallel_for) return false;
-    if (options->bias.data && cubemmi_enum_number(&options->bias.type))
-        return cubemmi_multiply_biased(alpha, lhs, rhs, beta, out, options);
-    return cubemmi_multiply_bare(alpha, lhs, rhs, beta, out, options);
-}
-
 /* ======== src/cpu/matmul_impl.h ======== */
 
 /* The CPU's public functions that multiply. */
@@ -26152,9 +26467,11 @@ static inline cubemm_status cubemmi_make_cpu_problem(cubemm_plan *plan, double a
     const bool is_quantized =
         CUBEMMI_DECODES(problem) && (cubemmi_is_quantized(&problem->lhs) || cubemmi_is_quantized(&problem->rhs));
     if (plan->packed.has_panels ? problem->transposed
-        : is_quantized          ? cubemmi_has_weights_as_lhs(problem)
-                                : !options->kernel && cubemmi_should_transpose(problem))
+        : is_quantized
+            ? cubemmi_has_weights_as_lhs(problem)
+            : !options->kernel && (cubemmi_should_transpose(problem) || cubemmi_should_copy_rhs_as_lhs(problem)))
         cubemmi_transpose_problem(&plan->problem);
+    plan->problem.stacked = cubemmi_should_stack(problem);
     return CUBEMM_OK;
 }
 
@@ -26164,7 +26481,8 @@ static const cubemmi_cpu_kernel *cubemmi_select_for_plan(const cubemm_plan *plan
     if (problem->k && options->kernel) return (const cubemmi_cpu_kernel *)options->kernel;
     if (problem->k && options->packed_rhs && plan->packed.has_panels)
         return cubemmi_kernel_of_panels(options->packed_rhs);
-    return problem->grouped ? cubemmi_select_for_mean_group(plan) : cubemmi_select_kernel(problem, &plan->packed);
+    return cubemmi_has_slices(problem) ? cubemmi_select_for_mean_group(plan)
+                                       : cubemmi_select_kernel(problem, &plan->packed);
 }
 
 /* Expands a kernel into the configs of the levels, for the plan's threads or fewer. */
@@ -26172,9 +26490,9 @@ static void cubemmi_configure(cubemmi_cpu_config *config, cubemm_plan *plan, con
     const cubemmi_problem *const problem = &plan->problem;
     for (;;) {
         config->is_small = plan->threads == 1 && problem->batch_rank <= 1 && !plan->packed.has_panels &&
-                           cubemmi_is_one_block(kernel, problem);
+                           !problem->stacked && cubemmi_is_one_block(kernel, problem);
         if (config->is_small) return;
-        if (problem->grouped) {
+        if (cubemmi_has_slices(problem)) {
             memset(&config->global, 0, sizeof config->global);
             cubemmi_configure_groups(&config->batch, plan);
         } else {
@@ -26302,6 +26620,10 @@ CUBEMM_API cubemm_status cubemm_plan_gemm(cubemm_plan *plan, double alpha, cubem
     const cubemm_status status = cubemmi_plan_on_cpu(plan, &config, alpha, &lhs, &rhs, beta, &out, options);
     memcpy(&plan->config, &config, sizeof config);
     if (plan->kernel) plan->advice = cubemmi_portable_advice();
+    if (plan->kernel && !plan->advice && cubemmi_lacks_cpus(plan, options))
+        plan->advice =
+            "the calling thread is bound to one CPU, as by taskset or OMP_PROC_BIND, and so would its threads be; "
+            "give options.parallel_for, or a pool that was made before the binding";
     if (options->tuning && *options->tuning) plan->advice = "options.tuning is for a GPU, so it was not used";
     if (status != CUBEMM_OK) memset(plan, 0, sizeof *plan);
     return status;
@@ -26691,22 +27013,37 @@ static void cubemmi_encode_elements(cubemmi_conversion *conversion, const cubemm
     }
 }
 
-static void cubemmi_decode_chunk(cubemmi_conversion *conversion, const cubemmi_index *corner) {
+enum { CUBEMMI_CROSSED_LINES = 16 };
+
+/* A chunk; or where the floats run across the lines, the chunks of as many lines as fill a cache line of floats. */
+static inline cubemmi_index cubemmi_box_to_decode(const cubemmi_conversion *conversion) {
+    const int64_t *const strides = conversion->plain.strides + conversion->plain.rank - 2;
+    cubemmi_index box = conversion->chunk;
+    if (cubemmi_abs64(strides[0]) < cubemmi_abs64(strides[1]))
+        box.on[conversion->plain.rank - 2] = CUBEMMI_CROSSED_LINES;
+    return box;
+}
+
+static void cubemmi_decode_box(cubemmi_conversion *conversion, const cubemmi_index *corner) {
     const cubemmi_coded_matrix matrix = cubemmi_matrix_with_index(conversion, corner);
     const cubemm_tensor *const plain = &conversion->plain;
     const int last = plain->rank - 1, count = (int)cubemmi_min64(plain->shape[last] - corner->on[last], CUBEMMI_CHUNK);
+    const int lines = (int)cubemmi_min64(plain->shape[last - 1] - corner->on[last - 1], conversion->box.on[last - 1]);
     const int size = cubemmi_size_of(plain->type);
-    uint8_t *const target = cubemmi_block_of_index(plain, corner);
-    float values[CUBEMMI_CHUNK];
-    cubemmi_decode_line(&matrix, corner->on[last - 1], corner->on[last], count, values);
-    for (int i = 0; i < count; i++) {
-        const uint32_t bits = cubemmi_encode_number(plain->type, values[i]);
-        uint8_t *const element = target + i * plain->strides[last] * size;
-        if (size == 4)
-            memcpy(element, &bits, 4);
-        else
-            memcpy(element, &bits, 2);
+    const int64_t stride = count > 1 ? plain->strides[last] * size : 0;
+    char *const target = (char *)cubemmi_block_of_index(plain, corner);
+    float values[CUBEMMI_CROSSED_LINES][CUBEMMI_CHUNK];
+    for (int line = 0; line < lines; line++) {
+        cubemmi_decode_line(&matrix, corner->on[last - 1] + line, corner->on[last], count, values[line]);
+        for (int i = 0; size == 2 && i < count; i++) {
+            const uint32_t bits = cubemmi_encode_number(plain->type, values[line][i]);
+            memcpy(&values[line][i], &bits, sizeof bits);
+        }
     }
+    if (lines == 1) cubemmi_move_elements(target, stride, (const char *)values, sizeof **values, count, size);
+    for (int i = 0; lines > 1 && i < count; i++)
+        cubemmi_move_elements(target + i * stride, plain->strides[last - 1] * size,
+                              (const char *)values + i * (int)sizeof **values, sizeof *values, lines, size);
 }
 
 /* ======== src/cpu/quantize_impl.h ======== */
@@ -26864,8 +27201,9 @@ CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to,
     cubemmi_conversion conversion;
     options = cubemmi_begin_call(options);
     CUBEMMI_TRY(cubemmi_begin_conversion(&conversion, &from, &to, false, options));
-    if (CUBEMMI_HAS_QUANTIZED && !cubemmi_is_empty(&to))
-        cubemmi_run_pass(&conversion, cubemmi_decode_chunk, &conversion.chunk, CUBEMMI_PASS_GRAIN, options);
+    if (!CUBEMMI_HAS_QUANTIZED || cubemmi_is_empty(&to)) return CUBEMM_OK;
+    const cubemmi_index box = cubemmi_box_to_decode(&conversion);
+    cubemmi_run_pass(&conversion, cubemmi_decode_box, &box, CUBEMMI_PASS_GRAIN, options);
     return CUBEMM_OK;
 }
 
@@ -27083,8 +27421,8 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_CPU_KEY
 #undef CUBEMMI_CPU_CASE
 #undef CUBEMMI_OWNS_ALLOCATOR
+#undef CUBEMMI_IS_BUILT_AS
 #undef cubemmi_fill_signals
 #undef cubemmi_drop_signal
 #undef cubemmi_mask_signals
-#undef CUBEMMI_IS_BUILT_AS
 #endif

@@ -4,6 +4,7 @@
 
 #include "cpu/batch/threads/share.h"
 #include "cpu/tile/line.h"
+#include "cpu/tile/word.h"
 #include "format/encode.h"
 #include "problem/footprint.h"
 
@@ -196,20 +197,35 @@ static void cubemmi_encode_elements(cubemmi_conversion *conversion, const cubemm
     }
 }
 
-static void cubemmi_decode_chunk(cubemmi_conversion *conversion, const cubemmi_index *corner) {
+enum { CUBEMMI_CROSSED_LINES = 16 };
+
+/* A chunk; or where the floats run across the lines, the chunks of as many lines as fill a cache line of floats. */
+static inline cubemmi_index cubemmi_box_to_decode(const cubemmi_conversion *conversion) {
+    const int64_t *const strides = conversion->plain.strides + conversion->plain.rank - 2;
+    cubemmi_index box = conversion->chunk;
+    if (cubemmi_abs64(strides[0]) < cubemmi_abs64(strides[1]))
+        box.on[conversion->plain.rank - 2] = CUBEMMI_CROSSED_LINES;
+    return box;
+}
+
+static void cubemmi_decode_box(cubemmi_conversion *conversion, const cubemmi_index *corner) {
     const cubemmi_coded_matrix matrix = cubemmi_matrix_with_index(conversion, corner);
     const cubemm_tensor *const plain = &conversion->plain;
     const int last = plain->rank - 1, count = (int)cubemmi_min64(plain->shape[last] - corner->on[last], CUBEMMI_CHUNK);
+    const int lines = (int)cubemmi_min64(plain->shape[last - 1] - corner->on[last - 1], conversion->box.on[last - 1]);
     const int size = cubemmi_size_of(plain->type);
-    uint8_t *const target = cubemmi_block_of_index(plain, corner);
-    float values[CUBEMMI_CHUNK];
-    cubemmi_decode_line(&matrix, corner->on[last - 1], corner->on[last], count, values);
-    for (int i = 0; i < count; i++) {
-        const uint32_t bits = cubemmi_encode_number(plain->type, values[i]);
-        uint8_t *const element = target + i * plain->strides[last] * size;
-        if (size == 4)
-            memcpy(element, &bits, 4);
-        else
-            memcpy(element, &bits, 2);
+    const int64_t stride = count > 1 ? plain->strides[last] * size : 0;
+    char *const target = (char *)cubemmi_block_of_index(plain, corner);
+    float values[CUBEMMI_CROSSED_LINES][CUBEMMI_CHUNK];
+    for (int line = 0; line < lines; line++) {
+        cubemmi_decode_line(&matrix, corner->on[last - 1] + line, corner->on[last], count, values[line]);
+        for (int i = 0; size == 2 && i < count; i++) {
+            const uint32_t bits = cubemmi_encode_number(plain->type, values[line][i]);
+            memcpy(&values[line][i], &bits, sizeof bits);
+        }
     }
+    if (lines == 1) cubemmi_move_elements(target, stride, (const char *)values, sizeof **values, count, size);
+    for (int i = 0; lines > 1 && i < count; i++)
+        cubemmi_move_elements(target + i * stride, plain->strides[last - 1] * size,
+                              (const char *)values + i * (int)sizeof **values, sizeof *values, lines, size);
 }

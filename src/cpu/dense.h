@@ -110,7 +110,7 @@ CUBEMMI_FOLDED bool cubemmi_make_dense_problem_of(cubemm_type type, bool transpo
     problem->precision = options->precision;
     problem->batch_invariant = options->batch_invariant;
     problem->transposed = transposed;
-    problem->grouped = problem->gathers = problem->scatters = false;
+    problem->grouped = problem->gathers = problem->scatters = problem->stacked = false;
     problem->activation = CUBEMM_ACTIVATION_NONE;
     problem->aux_role = CUBEMM_AUX_NONE;
     problem->aux.type = CUBEMM_NO_TYPE;
@@ -238,10 +238,14 @@ CUBEMMI_OUTLINED bool cubemmi_multiply_biased(double alpha, const cubemm_tensor 
                                                                       true, alpha, lhs, rhs, beta, out, options);
 }
 
+CUBEMMI_FOLDED bool cubemmi_wants_general_path(const cubemm_options *options) {
+    return (uintptr_t)options->packed_rhs | (unsigned)options->workers | (uintptr_t)options->parallel_for;
+}
+
 /* To a call, as in cubemmi_begin_one_call, a bias with no data is none. */
 CUBEMMI_FOLDED bool cubemmi_multiply_dense(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
                                            double beta, const cubemm_tensor *out, const cubemm_options *options) {
-    if ((uintptr_t)options->packed_rhs | (unsigned)options->workers | (uintptr_t)options->parallel_for) return false;
+    if (cubemmi_wants_general_path(options)) return false;
     if (options->bias.data && cubemmi_enum_number(&options->bias.type))
         return cubemmi_multiply_biased(alpha, lhs, rhs, beta, out, options);
     return cubemmi_multiply_bare(alpha, lhs, rhs, beta, out, options);

@@ -42,9 +42,11 @@ static inline cubemm_status cubemmi_make_cpu_problem(cubemm_plan *plan, double a
     const bool is_quantized =
         CUBEMMI_DECODES(problem) && (cubemmi_is_quantized(&problem->lhs) || cubemmi_is_quantized(&problem->rhs));
     if (plan->packed.has_panels ? problem->transposed
-        : is_quantized          ? cubemmi_has_weights_as_lhs(problem)
-                                : !options->kernel && cubemmi_should_transpose(problem))
+        : is_quantized
+            ? cubemmi_has_weights_as_lhs(problem)
+            : !options->kernel && (cubemmi_should_transpose(problem) || cubemmi_should_copy_rhs_as_lhs(problem)))
         cubemmi_transpose_problem(&plan->problem);
+    plan->problem.stacked = cubemmi_should_stack(problem);
     return CUBEMM_OK;
 }
 
@@ -54,7 +56,8 @@ static const cubemmi_cpu_kernel *cubemmi_select_for_plan(const cubemm_plan *plan
     if (problem->k && options->kernel) return (const cubemmi_cpu_kernel *)options->kernel;
     if (problem->k && options->packed_rhs && plan->packed.has_panels)
         return cubemmi_kernel_of_panels(options->packed_rhs);
-    return problem->grouped ? cubemmi_select_for_mean_group(plan) : cubemmi_select_kernel(problem, &plan->packed);
+    return cubemmi_has_slices(problem) ? cubemmi_select_for_mean_group(plan)
+                                       : cubemmi_select_kernel(problem, &plan->packed);
 }
 
 /* Expands a kernel into the configs of the levels, for the plan's threads or fewer. */
@@ -62,9 +65,9 @@ static void cubemmi_configure(cubemmi_cpu_config *config, cubemm_plan *plan, con
     const cubemmi_problem *const problem = &plan->problem;
     for (;;) {
         config->is_small = plan->threads == 1 && problem->batch_rank <= 1 && !plan->packed.has_panels &&
-                           cubemmi_is_one_block(kernel, problem);
+                           !problem->stacked && cubemmi_is_one_block(kernel, problem);
         if (config->is_small) return;
-        if (problem->grouped) {
+        if (cubemmi_has_slices(problem)) {
             memset(&config->global, 0, sizeof config->global);
             cubemmi_configure_groups(&config->batch, plan);
         } else {
@@ -192,6 +195,10 @@ CUBEMM_API cubemm_status cubemm_plan_gemm(cubemm_plan *plan, double alpha, cubem
     const cubemm_status status = cubemmi_plan_on_cpu(plan, &config, alpha, &lhs, &rhs, beta, &out, options);
     memcpy(&plan->config, &config, sizeof config);
     if (plan->kernel) plan->advice = cubemmi_portable_advice();
+    if (plan->kernel && !plan->advice && cubemmi_lacks_cpus(plan, options))
+        plan->advice =
+            "the calling thread is bound to one CPU, as by taskset or OMP_PROC_BIND, and so would its threads be; "
+            "give options.parallel_for, or a pool that was made before the binding";
     if (options->tuning && *options->tuning) plan->advice = "options.tuning is for a GPU, so it was not used";
     if (status != CUBEMM_OK) memset(plan, 0, sizeof *plan);
     return status;

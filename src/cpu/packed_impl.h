@@ -83,6 +83,19 @@ static cubemmi_packing cubemmi_packing_for(const cubemmi_problem *problem, int64
     return packing;
 }
 
+/* Makes lines contiguous, a cache line of each at a time, so that neighbours find their elements still cached. */
+static void cubemmi_transpose_lines(char *target, const char *source, int64_t lines, int64_t stride, int64_t length,
+                                    int64_t step, int size) {
+    const int64_t each = CUBEMMI_CACHE_LINE_BYTES / size, band = 256;
+    for (int64_t first = 0; first < lines; first += band) {
+        for (int64_t at = 0; at < length; at += each) {
+            for (int64_t line = first; line < cubemmi_min64(first + band, lines); line++)
+                cubemmi_move_elements(target + (line * length + at) * size, size, source + line * stride + at * step,
+                                      step, cubemmi_min64(length - at, each), size);
+        }
+    }
+}
+
 /* A dense copy, or panels of codes whose lines that are missing are zeros. `from` has the caller's columns as lines. */
 static void cubemmi_copy_lines(const cubemm_packed *packed, const cubemmi_coded_matrix *from) {
     const cubemmi_packing *const packing = &packed->packing;
@@ -92,15 +105,18 @@ static void cubemmi_copy_lines(const cubemm_packed *packed, const cubemmi_coded_
     const cubemmi_panels panels = {packed->data, lanes, 4 * lanes,
                                    cubemmi_code_panel_bytes(from->type, packing->k, lanes)};
     const int64_t step = cubemmi_is_packed(from->type) ? 1 : from->index_stride;
+    if (!lanes && step != size) {
+        cubemmi_transpose_lines(packed->data, (const char *)from->data, lines, from->line_stride, bytes / size, step,
+                                size);
+        return;
+    }
     if (lanes) memset(packed->data, 0, (size_t)(cubemmi_ceil_div(lines, lanes) * panels.stride));
     for (int64_t line = 0; line < lines; line++) {
         const char *const source =
             (const char *)from->data + line * (packing->by_rows ? from->index_stride : from->line_stride);
         char *const lane = lanes ? panels.words + line / lanes * panels.stride + line % lanes * 4 : NULL;
-        if (!lane && step == size) {
+        if (!lane) {
             memcpy(packed->data + line * bytes, source, (size_t)bytes);
-        } else if (!lane) {
-            cubemmi_move_elements(packed->data + line * bytes, size, source, step, bytes / size, size);
         } else if (step == 1) {
             cubemmi_move_elements(lane, panels.width, source, 4, bytes / 4, 4);
             memcpy(lane + bytes / 4 * panels.width, source + bytes / 4 * 4, (size_t)(bytes % 4));

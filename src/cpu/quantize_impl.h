@@ -156,8 +156,9 @@ CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to,
     cubemmi_conversion conversion;
     options = cubemmi_begin_call(options);
     CUBEMMI_TRY(cubemmi_begin_conversion(&conversion, &from, &to, false, options));
-    if (CUBEMMI_HAS_QUANTIZED && !cubemmi_is_empty(&to))
-        cubemmi_run_pass(&conversion, cubemmi_decode_chunk, &conversion.chunk, CUBEMMI_PASS_GRAIN, options);
+    if (!CUBEMMI_HAS_QUANTIZED || cubemmi_is_empty(&to)) return CUBEMM_OK;
+    const cubemmi_index box = cubemmi_box_to_decode(&conversion);
+    cubemmi_run_pass(&conversion, cubemmi_decode_box, &box, CUBEMMI_PASS_GRAIN, options);
     return CUBEMM_OK;
 }
 

@@ -65,6 +65,38 @@ Test(cpu_shortcuts, a_call_and_its_plan_give_the_same_bits, .init = fill_inputs)
     }
 }
 
+/* With leading dimensions that may be padded. The area holds sides of up to LONGEST - 2. */
+static cubemm_tensor blas_matrix(void *data, cubemm_type type, bool by_rows, int64_t rows, int64_t cols,
+                                 int64_t *leading) {
+    *leading = (by_rows ? cols : rows) + random_below(3);
+    return cubemm_strided(data, type, 2, EXTENTS(rows, cols), by_rows ? EXTENTS(*leading, 1) : EXTENTS(1, *leading));
+}
+
+Test(cpu_shortcuts, a_blas_call_gives_the_bits_of_its_tensors, .init = fill_inputs) {
+    static double blas[AREA], tensors[AREA];
+    for (int i = 0; i < 20000; i++) {
+        const int64_t m = 1 + random_side() % 69, n = 1 + random_side() % 69, k = 1 + random_side() % 69;
+        const int64_t sides[3] = {random_below(4) ? m : 1, random_below(4) ? n : 1, random_below(4) ? k : 1};
+        const bool by_rows = i & 1, flips_a = i & 2, flips_b = i & 4;
+        const cubemm_type type = i & 8 ? CUBEMM_F32 : CUBEMM_F64;
+        const float beta = i & 16 ? 0.5F : 0;
+        int64_t lda, ldb, ldc;
+        const cubemm_tensor a = blas_matrix(input(type, 0), type, by_rows != flips_a, sides[0], sides[2], &lda);
+        const cubemm_tensor b = blas_matrix(input(type, 1), type, by_rows != flips_b, sides[2], sides[1], &ldb);
+        const cubemm_tensor c = blas_matrix(tensors, type, by_rows, sides[0], sides[1], &ldc);
+        const size_t bytes = AREA * cubemm_type_size(type);
+        memcpy(blas, input(type, 2), bytes);
+        memcpy(tensors, blas, bytes);
+#define ARGUMENTS                                                                                                    \
+    by_rows ? CUBEMM_ROW_MAJOR : CUBEMM_COL_MAJOR, flips_a ? CUBEMM_TRANSPOSE : CUBEMM_NO_TRANSPOSE,                 \
+        flips_b ? CUBEMM_TRANSPOSE : CUBEMM_NO_TRANSPOSE, sides[0], sides[1], sides[2], 3, a.data, lda, b.data, ldb, \
+        beta, (void *)blas, ldc, NULL
+        cr_assert(!(type == CUBEMM_F32 ? cubemm_sgemm(ARGUMENTS) : cubemm_dgemm(ARGUMENTS)) &&
+                  !cubemm_gemm(3, a, b, beta, c, NULL));
+        cr_assert(!memcmp(blas, tensors, bytes), "call %d differs", i);
+    }
+}
+
 /* Tiles add one that lies as out does, and a later pass any other. */
 Test(cpu_shortcuts, a_bias_gives_the_same_bits_in_any_layout, .init = fill_inputs) {
     static double given[AREA], spread[AREA], addends[AREA];

@@ -3,9 +3,10 @@
 #pragma once
 
 #include "cpu/batch/groups.h"
+#include "cpu/batch/splits.h"
 #include "cpu/global/small.h"
 
-enum { CUBEMMI_PACKING_TASKS_PER_WORKER = 2 };
+enum { CUBEMMI_SHORT_TASKS_PER_WORKER = 2 }; /* that load shared inputs, or add up splits */
 
 /* Returns the first batch that the shared panels are for. Where nothing is shared, all of rhs counts as one. */
 static int64_t cubemmi_find_shared_panels(cubemmi_shared_panels *shared, const cubemmi_call *call, int64_t index) {
@@ -85,20 +86,25 @@ static void cubemmi_multiply_task(const cubemmi_call *call, cubemmi_worker *work
         return;
     }
     for (int64_t batch = batches.first; batch < batches.end; batch++) {
-        cubemmi_enter_batch(worker, &call->data, call->plan->packed.code_lanes, first_batch + batch);
-        cubemmi_compute_span(worker, rows, cols);
+        if (batch_config->split_bytes) {
+            cubemmi_multiply_split(call, worker, batch, rows, cols);
+        } else {
+            cubemmi_enter_batch(worker, &call->data, call->plan->packed.code_lanes, first_batch + batch);
+            cubemmi_compute_span(worker, rows, cols, worker->shared.depth);
+        }
     }
 }
 
 /* One worker's part of the call's phase. The short tasks that load come last, where they even out the finish. */
 static void cubemmi_do_tasks(const cubemmi_call *call, int index) {
     const cubemmi_cpu_batch_config *const batch_config = &call->config.batch;
-    const bool grouped = call->plan->problem.grouped;
+    const bool has_slices = cubemmi_has_slices(&call->plan->problem), splits = batch_config->split_bytes != 0;
     const int64_t all =
-        grouped && !call->task_counter ? batch_config->workers : cubemmi_count_tasks(&batch_config->grid);
-    const int64_t multiplying = call->phase > 0 || batch_config->phases == 1 ? all : 0;
-    const int64_t loading =
-        call->phase + 1 < batch_config->phases ? batch_config->workers * CUBEMMI_PACKING_TASKS_PER_WORKER : 0;
+        has_slices && !call->task_counter ? batch_config->workers : cubemmi_count_tasks(&batch_config->grid);
+    const int64_t multiplying = (splits ? call->phase == 0 : call->phase > 0 || batch_config->phases == 1) ? all : 0;
+    const int64_t others = (splits ? call->phase == 1 : call->phase + 1 < batch_config->phases)
+                               ? batch_config->workers * CUBEMMI_SHORT_TASKS_PER_WORKER
+                               : 0;
     char stack[(int)CUBEMMI_STACK_SCRATCH_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const scratch =
                                                                                  cubemmi_scratch_of_worker(call, index);
     cubemmi_worker worker;
@@ -108,10 +114,12 @@ static void cubemmi_do_tasks(const cubemmi_call *call, int index) {
     worker.shared_lhs_stride = batch_config->lhs_stride;
     for (int64_t task = index;; task += batch_config->workers) {
         if (call->task_counter) task = cubemmi_add_to_counter(call->task_counter, 1);
-        if (task >= multiplying + loading) return;
-        if (task >= multiplying)
-            cubemmi_load_shared_inputs(call, &worker, task - multiplying, loading);
-        else if (grouped)
+        if (task >= multiplying + others) return;
+        if (task >= multiplying && splits)
+            cubemmi_add_splits(call, &worker, task, others);
+        else if (task >= multiplying)
+            cubemmi_load_shared_inputs(call, &worker, task - multiplying, others);
+        else if (has_slices)
             cubemmi_multiply_groups(call, &worker, task, multiplying);
         else
             cubemmi_multiply_task(call, &worker, task);

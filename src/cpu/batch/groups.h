@@ -13,20 +13,33 @@ typedef struct cubemmi_slice {
     int64_t group, first_place, rows;
 } cubemmi_slice;
 
-/* Copies some columns of the slice's rows into a stage, or back. */
-static void cubemmi_copy_rows(const cubemmi_slice *slice, const cubemmi_matrix *matrix, const int32_t *rows,
-                              cubemmi_interval cols, char *stage, int64_t stride, bool back) {
-    const int size = cubemmi_element_size(matrix->type);
-    const int64_t count = cols.end - cols.first;
-    for (int64_t i = 0; i < slice->rows; i++, stage += stride) {
-        char *const row = cubemmi_block_at(matrix, rows[slice->first_place + i], cols.first).data;
-        if (matrix->col_stride == size)
-            memcpy(back ? row : stage, back ? stage : row, (size_t)(count * size));
-        else if (back)
-            cubemmi_move_elements(row, matrix->col_stride, stage, size, count, size);
-        else
-            cubemmi_move_elements(stage, size, row, matrix->col_stride, count, size);
-    }
+/* Where an operand's rows are. */
+typedef struct cubemmi_route {
+    const cubemmi_operand *operand;
+    const char *data;
+    cubemmi_matrix *target;
+    bool is_read, is_written;
+} cubemmi_route;
+
+/* A row of the slice, from this column on. `rows` gathers or scatters, or is NULL. */
+static cubemmi_matrix cubemmi_find_row(const cubemmi_problem *problem, const cubemmi_slice *slice,
+                                       const cubemmi_route *route, const int32_t *rows, int64_t row, int64_t col) {
+    const int64_t place = slice->first_place + row;
+    cubemmi_matrix matrix = cubemmi_strides_of(route->operand, false);
+    matrix.data = cubemmi_start_of_batch(problem, route->operand, route->data,
+                                         problem->stacked ? place / problem->m : slice->group);
+    return cubemmi_block_at(&matrix, problem->stacked ? place % problem->m : rows ? rows[place] : place, col);
+}
+
+/* Into a stage, or back. */
+static void cubemmi_copy_row(cubemmi_matrix row, int64_t count, char *stage, bool back) {
+    const int size = cubemmi_element_size(row.type);
+    if (row.col_stride == size)
+        memcpy(back ? row.data : stage, back ? stage : row.data, (size_t)(count * size));
+    else if (back)
+        cubemmi_move_elements(row.data, row.col_stride, stage, size, count, size);
+    else
+        cubemmi_move_elements(stage, size, row.data, row.col_stride, count, size);
 }
 
 /* Points the worker at these columns of one operand's rows, and fills their stage if it has one; or with `back`,
@@ -36,32 +49,27 @@ static void cubemmi_route_operand(cubemmi_worker *worker, const cubemmi_call *ca
     const cubemmi_problem *const problem = worker->problem;
     cubemmi_matrices *const own = &worker->matrices;
     const bool swapped = slice->config.global.kernel->kernel.blueprint.swapped;
-    const struct {
-        const cubemmi_operand *operand;
-        const char *data;
-        cubemmi_matrix *target;
-        bool is_read, is_written;
-    } routes[CUBEMMI_ROUTED_OPERANDS] = {{&problem->lhs, problem->k ? call->data.lhs : NULL,
-                                          swapped ? &own->rhs : &own->lhs, true, false},
-                                         {&problem->out, call->data.out, &own->out, problem->beta != 0, true},
-                                         {&problem->bias, call->data.bias, &own->bias, true, false},
-                                         {&problem->aux, call->data.aux, &own->aux,
-                                          cubemmi_reads_aux(problem->aux_role), problem->aux_role == CUBEMM_AUX_SAVE}},
-      *const route = &routes[index];
-    const int32_t *const rows = index ? call->data.groups.scatter : call->data.groups.gather;
+    const cubemmi_route routes[CUBEMMI_ROUTED_OPERANDS] =
+        {{&problem->lhs, problem->k ? call->data.lhs : NULL, swapped ? &own->rhs : &own->lhs, true, false},
+         {&problem->out, call->data.out, &own->out, problem->beta != 0, true},
+         {&problem->bias, call->data.bias, &own->bias, true, false},
+         {&problem->aux, call->data.aux, &own->aux, cubemmi_reads_aux(problem->aux_role),
+          problem->aux_role == CUBEMM_AUX_SAVE}},
+                        *const route = &routes[index];
+    const int32_t *const rows = problem->stacked ? NULL : index ? call->data.groups.scatter : call->data.groups.gather;
     const cubemmi_stage *const stage = &slice->config.routed[index];
     char *const staged = worker->scratch + stage->offset;
     if (!route->data) return;
-    cubemmi_matrix matrix = cubemmi_strides_of(route->operand, false);
-    matrix.data = cubemmi_start_of_batch(problem, route->operand, route->data, slice->group);
     if (!stage->rows) {
-        route->target->data = cubemmi_block_at(&matrix, rows ? rows[slice->first_place] : slice->first_place, 0).data;
+        route->target->data = cubemmi_find_row(problem, slice, route, rows, 0, 0).data;
         return;
     }
-    if (back ? route->is_written : route->is_read)
-        cubemmi_copy_rows(slice, &matrix, rows, cols, staged, stage->stride, back);
+    for (int64_t i = 0; (back ? route->is_written : route->is_read) && i < slice->rows; i++)
+        cubemmi_copy_row(cubemmi_find_row(problem, slice, route, rows, i, cols.first), cols.end - cols.first,
+                         staged + i * stage->stride, back);
     /* Where column 0 would lie. */
-    route->target->data = (char *)((uintptr_t)staged - (uintptr_t)(cols.first * cubemmi_element_size(matrix.type)));
+    route->target->data =
+        (char *)((uintptr_t)staged - (uintptr_t)(cols.first * cubemmi_element_size(route->operand->type)));
 }
 
 /* Computes these columns of a slice. */
@@ -70,20 +78,27 @@ static void cubemmi_multiply_slice(cubemmi_worker *worker, const cubemmi_call *c
     const cubemmi_problem *const problem = worker->problem;
     const cubemmi_cpu_global_config *const global = &slice->config.global;
     const bool swapped = global->kernel->kernel.blueprint.swapped;
-    const int64_t width = problem->scatters ? (int64_t)CUBEMMI_SCATTERED_COLS : all.end - all.first;
+    const bool scatters = problem->scatters || problem->stacked,
+               decodes = swapped ? global->decodes_rhs : global->decodes_lhs;
+    const int64_t width = scatters ? (int64_t)CUBEMMI_SCATTERED_COLS : all.end - all.first;
     const cubemmi_interval rows = {0, slice->rows}, depth = {0, problem->k};
     cubemmi_line_source *const source = swapped ? &worker->rhs_source : &worker->lhs_source;
     cubemmi_start_worker(worker, problem, global, worker->scratch, call->panels);
     cubemmi_enter_batch(worker, &call->data, call->plan->packed.code_lanes, slice->group);
-    source->gather = call->data.groups.gather;
-    source->first = slice->first_place;
-    if (!(swapped ? global->decodes_rhs : global->decodes_lhs))
-        cubemmi_route_operand(worker, call, slice, 0, depth, false);
+    source->gather = problem->stacked ? NULL : call->data.groups.gather;
+    source->first = problem->stacked ? 0 : slice->first_place;
+    if (!decodes || problem->stacked) cubemmi_route_operand(worker, call, slice, 0, depth, false);
+    if (decodes && problem->stacked) {
+        source->lines.data = (const uint8_t *)worker->scratch + slice->config.routed[0].offset;
+        source->lines.line_stride = slice->config.routed[0].stride;
+        source->lines.index_stride = cubemmi_element_size(problem->lhs.type);
+        source->lines.has_runs = true;
+    }
     for (int64_t col = all.first; col < all.end; col += width) {
         const cubemmi_interval cols = {col, cubemmi_min64(col + width, all.end)};
         for (int i = 1; i < CUBEMMI_ROUTED_OPERANDS; i++) cubemmi_route_operand(worker, call, slice, i, cols, false);
-        cubemmi_compute_span(worker, swapped ? cols : rows, swapped ? rows : cols);
-        for (int i = 1; problem->scatters && i < CUBEMMI_ROUTED_OPERANDS; i++)
+        cubemmi_compute_span(worker, swapped ? cols : rows, swapped ? rows : cols, depth);
+        for (int i = 1; scatters && i < CUBEMMI_ROUTED_OPERANDS; i++)
             cubemmi_route_operand(worker, call, slice, i, cols, true);
     }
 }
@@ -101,16 +116,18 @@ static inline int64_t cubemmi_column_at(const cubemmi_problem *problem, int64_t 
 
 static void cubemmi_multiply_groups(const cubemmi_call *call, cubemmi_worker *worker, int64_t task, int64_t tasks) {
     const cubemmi_problem *const problem = worker->problem;
-    const int32_t *const counts = call->data.groups.counts;
+    const int32_t stacked_rows = problem->stacked ? (int32_t)cubemmi_rows_in_groups(problem) : 0;
+    const int32_t *const counts = problem->stacked ? &stacked_rows : call->data.groups.counts;
+    const int64_t groups = cubemmi_count_groups(problem);
     const int64_t most_rows = cubemmi_most_slice_rows(problem),
                   stripes = cubemmi_ceil_div(problem->n, CUBEMMI_STRIPE_COLS);
     int64_t total = 0, passed = 0;
-    for (int64_t group = 0; group < problem->batches; group++)
+    for (int64_t group = 0; group < groups; group++)
         total += cubemmi_cost_of_rows(counts[group], cubemmi_ceil_div(counts[group], most_rows));
     const cubemmi_interval range = cubemmi_share_of(total * stripes, tasks, task);
     cubemmi_slice slice;
     slice.first_place = slice.config.height = 0;
-    for (slice.group = 0; slice.group < problem->batches && passed < range.end; slice.group++) {
+    for (slice.group = 0; slice.group < groups && passed < range.end; slice.group++) {
         const int64_t each = cubemmi_even_block(counts[slice.group], most_rows, 1);
         for (int64_t left = counts[slice.group]; left > 0; left -= slice.rows, slice.first_place += slice.rows) {
             slice.rows = cubemmi_min64(left, each);

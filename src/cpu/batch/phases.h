@@ -23,6 +23,14 @@ static inline int cubemmi_choose_workers(const cubemmi_cpu_kernel *kernel, const
     return repaid < workers ? (int)repaid : workers;
 }
 
+/* Whether the caller's affinity has left a plan one thread, where it could use more. */
+static inline bool cubemmi_lacks_cpus(const cubemm_plan *plan, const cubemm_options *options) {
+    return plan->threads == 1 && !options->threads && !options->pool && !options->workers &&
+           cubemmi_estimate_cycles((const cubemmi_cpu_kernel *)plan->kernel, &plan->problem) >=
+               2.0 * (double)CUBEMMI_CYCLES_PER_THREAD &&
+           cubemmi_is_bound();
+}
+
 /* What the threads of a call share. */
 typedef struct cubemmi_shared_call {
     cubemmi_call *call;

@@ -28,8 +28,9 @@ typedef struct cubemmi_cpu_batch_config {
      * for itself. */
     int64_t shared_count, shared_cols, shared_depth, shared_bytes;
     int64_t lhs_stride, lhs_bytes;         /* of a shared lhs */
+    int64_t split_bytes;                   /* the sums of a split K, with which no input is shared */
     int64_t scratch_offset, scratch_bytes; /* of each worker, unless its stack will do */
-    int64_t workspace_bytes;               /* shared lhs, up to two shared parts of rhs, and that scratch memory */
+    int64_t workspace_bytes;               /* shared lhs, up to two shared parts of rhs, sums, and scratch memory */
 } cubemmi_cpu_batch_config;
 
 static inline double cubemmi_estimate_cycles(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
@@ -41,6 +42,7 @@ static inline double cubemmi_estimate_cycles(const cubemmi_cpu_kernel *kernel, c
     const double work = m * n * k / kernel->rate + ((m * k + m * n) * input + n * k * weights) / 16;
     const double further_groups = (double)cubemmi_min64(problem->batches, problem->m) - 1;
     if (problem->grouped) return work + further_groups * (n * k / 8 + 1000);
+    if (problem->stacked) return work + (double)(problem->batches - 1) * m * n * k / kernel->rate;
     return (double)problem->batches * (work + 100);
 }
 
@@ -142,8 +144,8 @@ static void cubemmi_share_lhs(cubemmi_cpu_batch_config *batch_config, cubemmi_cp
 }
 
 static void cubemmi_place_scratch(cubemmi_cpu_batch_config *batch_config, int64_t bytes) {
-    batch_config->scratch_offset =
-        batch_config->lhs_bytes + cubemmi_min64(batch_config->shared_count, 2) * batch_config->shared_bytes;
+    batch_config->scratch_offset = batch_config->split_bytes + batch_config->lhs_bytes +
+                                   cubemmi_min64(batch_config->shared_count, 2) * batch_config->shared_bytes;
     batch_config->scratch_bytes = bytes;
     batch_config->workspace_bytes =
         batch_config->scratch_offset + cubemmi_bounded_product(batch_config->workers, bytes);
@@ -156,17 +158,20 @@ static void cubemmi_configure_batch(cubemmi_cpu_batch_config *batch_config, cube
     batch_config->workers = workers;
     batch_config->shared_count = batch_config->shared_bytes = batch_config->lhs_stride = batch_config->lhs_bytes = 0;
     const double cycles = cubemmi_estimate_cycles(global->kernel, problem);
-    cubemmi_plan_tasks(batch_config, global, problem->batches, global->n, cycles);
-    if (global->rhs.rows && global->kernel->rhs_loader == CUBEMMI_LOAD_PANELS)
+    const bool splits = global->splits > 1;
+    batch_config->split_bytes =
+        splits ? problem->batches * global->splits * global->m * cubemmi_split_stride(global) : 0;
+    cubemmi_plan_tasks(batch_config, global, problem->batches * global->splits, global->n, cycles);
+    if (!splits && global->rhs.rows && global->kernel->rhs_loader == CUBEMMI_LOAD_PANELS)
         cubemmi_share_rhs(batch_config, global, problem, cycles);
-    if (global->lhs.rows) cubemmi_share_lhs(batch_config, global, problem);
+    if (!splits && global->lhs.rows) cubemmi_share_lhs(batch_config, global, problem);
     /* Tasks may have come out too narrow to repay packing an lhs that they can read. */
     if (cubemmi_holds_words(global->strides.lhs) &&
         batch_config->grid.cols.extent < batch_config->grid.cols.spans * CUBEMMI_REUSED_LHS_COLS)
         global->lhs.rows = 0;
-    batch_config->phases = batch_config->shared_count ? batch_config->shared_count + 1
-                           : batch_config->lhs_bytes  ? 2
-                                                      : 1;
+    batch_config->phases = batch_config->shared_count          ? batch_config->shared_count + 1
+                           : batch_config->lhs_bytes || splits ? 2
+                                                               : 1;
     cubemmi_place_stages(global);
     cubemmi_place_scratch(batch_config,
                           global->scratch_bytes > CUBEMMI_STACK_SCRATCH_BYTES ? global->scratch_bytes : 0);

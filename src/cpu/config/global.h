@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cpu/config/small.h"
+#include "cpu/config/split.h"
 #include "cpu/config/validate.h"
 
 enum {
@@ -30,14 +31,15 @@ typedef struct cubemmi_cpu_global_config {
     bool decodes_lhs, decodes_rhs, unpacks_rhs;
     bool is_small; /* each whole matrix is one block, for global/small.h */
     cubemm_size block;
-    int partition_tiles;
+    int splits, partition_tiles;
     int64_t panel_width;
     int64_t row_block;                       /* rows that pass one block of rhs */
     cubemmi_stage lhs, rhs, out, bias, tile; /* the last is for tiles and decoders to use as they like */
     int64_t scratch_bytes;
     int tail_cols;
     bool rhs_is_far, prefetches_lhs, prefetches_rhs, prefetches_out;
-    cubemmi_coefficients first, later; /* for the first block of K, and for those that add to it */
+    /* For the first block of K, for those that add to it, and for the first of a further split. */
+    cubemmi_coefficients first, later, afresh;
 } cubemmi_cpu_global_config;
 
 /* A count that suits a cache of the nominal size, for the real one. It follows within limits, since a virtual machine
@@ -161,7 +163,7 @@ static inline void cubemmi_stage_outputs(cubemmi_cpu_global_config *global, cons
     const cubemmi_matrix out = global->strides.out, bias = global->strides.bias;
     const cubemm_size block = global->block;
     const int64_t row_bytes = (int64_t)block.n * cubemmi_word_size(out.type);
-    const bool packs_out = !cubemmi_holds_words(out) || cubemmi_may_read_out_last(problem);
+    const bool packs_out = !cubemmi_holds_words(out) || cubemmi_may_read_out_last(problem) || global->splits > 1;
     const bool keeps_sums = packs_out && global->k > block.k;
     const bool packs_bias = bias.type && !cubemmi_holds_words(bias);
     /* With a short K, a tile that is several lines wide has too many to prefetch for its work. */
@@ -223,11 +225,18 @@ static void cubemmi_configure_global(cubemmi_cpu_global_config *global, const cu
     cubemmi_find_decoded_inputs(global, problem);
     cubemmi_set_coefficients(&global->first, kernel->staged, problem->alpha, problem->beta);
     cubemmi_set_coefficients(&global->later, kernel->staged, problem->alpha, 1);
+    cubemmi_set_coefficients(&global->afresh, kernel->staged, problem->alpha, 0);
     cubemmi_choose_blocks(global, problem, caches, has_panels);
+    global->splits = cubemmi_count_splits(problem, global->block.k);
     global->tail_cols = cubemmi_count_tail_cols(kernel, problem, global->block.k);
     cubemmi_stage_inputs(global, problem, caches);
     cubemmi_stage_outputs(global, problem);
     if (has_panels) global->rhs.rows = 0;
+}
+
+/* Between the rows of a split's sums. */
+static inline int64_t cubemmi_split_stride(const cubemmi_cpu_global_config *global) {
+    return cubemmi_round_up(global->n * cubemmi_word_size(global->strides.out.type), CUBEMMI_CACHE_LINE_BYTES);
 }
 
 static inline int64_t cubemmi_panels_across(const cubemmi_cpu_global_config *global, int64_t cols) {

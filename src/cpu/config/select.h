@@ -59,6 +59,15 @@ CUBEMMI_FOLDED bool cubemmi_should_transpose(const cubemmi_problem *problem) {
            (rhs_by_columns ? n * size <= 256 && k >= 3 * n : n * size <= 128 && k >= 8 * n);
 }
 
+/* An rhs with no contiguous axis has to be copied. For a few rows, it is better copied along K, as an lhs is. */
+static inline bool cubemmi_should_copy_rhs_as_lhs(const cubemmi_problem *problem) {
+    const cubemmi_operand *const rhs = &problem->rhs;
+    return problem->m <= 4 && problem->n >= 16 && problem->k >= 64 && problem->lhs.col_stride == 1 &&
+           rhs->row_stride != 1 && cubemmi_abs64(rhs->row_stride) < cubemmi_abs64(rhs->col_stride) &&
+           rhs->col_stride != 1 && cubemmi_is_float_word(rhs->type) && rhs->type == problem->lhs.type &&
+           !problem->batch_invariant && !problem->grouped;
+}
+
 /* These two kinds cut K alike, and take each block's terms in order. */
 CUBEMMI_FOLDED cubemmi_kernel_kind cubemmi_choose_invariantly(const cubemmi_problem *problem) {
     const bool swaps = problem->rhs.row_stride == 1 && problem->k >= 16 && cubemmi_repays_swapping(problem);

@@ -2,7 +2,9 @@
  * or scattered are copied to and from stages, where they follow one another; a decoder gathers for itself.
  *
  * Its config is that of its height: the number of its rows, rounded up to a power of two. So a plan can know the
- * scratch memory of every slice without the counts. */
+ * scratch memory of every slice without the counts.
+ *
+ * The batches of a stacked problem are one group, whose rows are all gathered and scattered. */
 #pragma once
 
 #include "cpu/config/batch.h"
@@ -10,6 +12,8 @@
 
 enum {
     CUBEMMI_MOST_SLICE_ROWS = 512,
+    CUBEMMI_MOST_STACKED_ROWS = 16,   /* of each batch... */
+    CUBEMMI_LEAST_STACKED_SIDE = 128, /* ...and the least N and K, that repay the copies */
     CUBEMMI_GATHERED_BYTES = 1 << 23, /* at most */
     CUBEMMI_SCATTERED_COLS = 1024,    /* at a time */
     CUBEMMI_ROUTED_OPERANDS = 4,      /* lhs, and those whose rows are out's: itself, the bias and aux */
@@ -25,15 +29,39 @@ typedef struct cubemmi_slice_config {
     int64_t scratch_bytes;
 } cubemmi_slice_config;
 
+/* Batches of a few rows would each read all of rhs. Those whose rows run straight on are one matrix already. */
+static inline bool cubemmi_should_stack(const cubemmi_problem *problem) {
+    return problem->batches > 1 && !problem->grouped && problem->m <= CUBEMMI_MOST_STACKED_ROWS &&
+           cubemmi_min64(problem->n, problem->k) >= CUBEMMI_LEAST_STACKED_SIDE &&
+           problem->batches <= INT32_MAX / problem->m &&
+           problem->k <= CUBEMMI_GATHERED_BYTES / CUBEMMI_MOST_STACKED_ROWS / (int)sizeof(cubemmi_word) &&
+           cubemmi_is_broadcast(problem, &problem->rhs) &&
+           !(CUBEMMI_DECODES(problem) && cubemmi_is_quantized(&problem->lhs));
+}
+
+static inline bool cubemmi_has_slices(const cubemmi_problem *problem) {
+    return problem->grouped || problem->stacked;
+}
+
+static inline int64_t cubemmi_count_groups(const cubemmi_problem *problem) {
+    return problem->stacked ? 1 : problem->batches;
+}
+
+static inline int64_t cubemmi_rows_in_groups(const cubemmi_problem *problem) {
+    return problem->stacked ? problem->m * problem->batches : problem->m;
+}
+
 static inline int64_t cubemmi_gathered_row_bytes(const cubemmi_problem *problem) {
     const bool is_decoded = CUBEMMI_DECODES(problem) && cubemmi_is_quantized(&problem->lhs);
-    return problem->gathers && !is_decoded ? problem->k * cubemmi_element_size(problem->lhs.type) : 0;
+    return (problem->gathers || problem->stacked) && !is_decoded ? problem->k * cubemmi_element_size(problem->lhs.type)
+                                                                 : 0;
 }
 
 /* A row that is too long for the stage is a slice of its own, which is read where it lies. */
 static int64_t cubemmi_most_slice_rows(const cubemmi_problem *problem) {
     const int64_t fitting = CUBEMMI_GATHERED_BYTES / cubemmi_max64(cubemmi_gathered_row_bytes(problem), 1);
-    return cubemmi_min64(cubemmi_min64(cubemmi_max64(fitting, 1), CUBEMMI_MOST_SLICE_ROWS), problem->m);
+    return cubemmi_min64(cubemmi_min64(cubemmi_max64(fitting, 1), CUBEMMI_MOST_SLICE_ROWS),
+                         cubemmi_rows_in_groups(problem));
 }
 
 static int64_t cubemmi_height_of(const cubemmi_problem *problem, int64_t rows) {
@@ -49,6 +77,7 @@ static void cubemmi_configure_slice(cubemmi_slice_config *slice, const cubemm_pl
                                                                 &problem.aux};
     const bool has_panels = plan->packed.has_panels && problem.k;
     slice->height = problem.m = height;
+    problem.grouped = true;
     const cubemmi_cpu_kernel *const kernel = plan->kernel && (plan->forced || has_panels)
                                                  ? (const cubemmi_cpu_kernel *)plan->kernel
                                                  : cubemmi_select_kernel(&problem, &plan->packed);
@@ -56,8 +85,10 @@ static void cubemmi_configure_slice(cubemmi_slice_config *slice, const cubemm_pl
         const int size = cubemmi_element_size(operands[i]->type);
         const int64_t bytes =
             i ? cubemmi_min64(problem.n, CUBEMMI_SCATTERED_COLS) * size : cubemmi_gathered_row_bytes(&problem);
-        const bool is_staged = i ? problem.scatters && operands[i]->row_stride
-                                 : bytes && bytes <= CUBEMMI_GATHERED_BYTES && kernel->lhs_loader != CUBEMMI_LOAD_BYTES;
+        const bool is_staged =
+            problem.stacked ? !i || operands[i]->row_stride || !cubemmi_is_broadcast(&problem, operands[i])
+            : i             ? problem.scatters && operands[i]->row_stride
+                            : bytes && bytes <= CUBEMMI_GATHERED_BYTES && kernel->lhs_loader != CUBEMMI_LOAD_BYTES;
         slice->routed[i] = cubemmi_stage_for(is_staged ? height : 0, bytes);
         if (!is_staged) continue;
         operands[i]->row_stride = slice->routed[i].stride / size;
@@ -75,7 +106,7 @@ static void cubemmi_configure_slice(cubemmi_slice_config *slice, const cubemm_pl
 /* What a plan names. */
 static const cubemmi_cpu_kernel *cubemmi_select_for_mean_group(const cubemm_plan *plan) {
     cubemmi_problem mean = plan->problem;
-    mean.m = cubemmi_height_of(&mean, cubemmi_ceil_div(mean.m, mean.batches));
+    mean.m = cubemmi_height_of(&mean, cubemmi_ceil_div(cubemmi_rows_in_groups(&mean), cubemmi_count_groups(&mean)));
     return cubemmi_select_kernel(&mean, &plan->packed);
 }
 
@@ -83,8 +114,8 @@ static const cubemmi_cpu_kernel *cubemmi_select_for_mean_group(const cubemm_plan
  * the check of scattered rows. */
 static void cubemmi_configure_groups(cubemmi_cpu_batch_config *batch_config, const cubemm_plan *plan) {
     const cubemmi_problem *const problem = &plan->problem;
-    const int64_t most_rows = cubemmi_most_slice_rows(problem),
-                  slices = cubemmi_min64(problem->batches + problem->m / most_rows, problem->m);
+    const int64_t most_rows = cubemmi_most_slice_rows(problem), all_rows = cubemmi_rows_in_groups(problem),
+                  slices = cubemmi_min64(cubemmi_count_groups(problem) + all_rows / most_rows, all_rows);
     int64_t bytes = cubemmi_ceil_div(problem->scatters ? cubemmi_min64(problem->m, CUBEMMI_MARKED_ROWS) : 1, 8);
     for (int64_t rows = 1; rows < 2 * most_rows; rows *= 2) {
         cubemmi_slice_config slice;

@@ -6,10 +6,11 @@
 #include "cpu/global/writer.h"
 #include "cpu/stage/tail_columns.h"
 
-/* Adds one block of K to a row block. `loaded` has rhs. */
+/* Adds one block of K to a row block. `loaded` has rhs, and `depth` is the worker's part of K. */
 static inline void cubemmi_multiply_row_block(cubemmi_worker *worker, const cubemmi_tile_args *loaded,
-                                              cubemmi_interval rows, int64_t col, int64_t k) {
+                                              cubemmi_interval rows, int64_t col, int64_t k, cubemmi_interval depth) {
     const cubemmi_cpu_global_config *const global = worker->global;
+    const bool is_afresh = worker->split_sums && k == depth.first;
     const bool in_panels = global->decodes_rhs && (global->rhs.rows || worker->rhs_source.panel_bytes);
     for (int64_t row = rows.first; row < rows.end; row += global->block.m) {
         const cubemmi_coded_block coded = {&worker->lhs_source, &worker->rhs_source, row, col, k, in_panels};
@@ -18,22 +19,27 @@ static inline void cubemmi_multiply_row_block(cubemmi_worker *worker, const cube
         args.rows = high;
         args.coded = &coded;
         cubemmi_load_lhs(worker, &args, row, k);
-        cubemmi_prepare_epilogue(worker, &args, row, col, row - rows.first, k == 0);
+        cubemmi_prepare_epilogue(worker, &args, row, col, row - rows.first,
+                                 k == 0      ? &global->first
+                                 : is_afresh ? &global->afresh
+                                             : &global->later);
         char *const sums = args.epilogue.out;
         if (global->prefetches_lhs && row + high < rows.end)
             cubemmi_set_lhs_prefetch(worker, row + high, cubemmi_min64(rows.end - row - high, global->block.m), k,
                                      loaded->depth);
         cubemmi_multiply_loaded(global->kernel, &args, global->partition_tiles, global->tail_cols);
-        if (k + loaded->depth == global->k)
+        if (worker->split_sums && k + loaded->depth == depth.end)
+            cubemmi_keep_split_sums(worker, row, high, col, loaded->cols, sums, args.epilogue.out_stride);
+        else if (k + loaded->depth == global->k)
             cubemmi_write_block(worker, row, high, col, loaded->cols, sums, args.epilogue.out_stride);
     }
 }
 
-/* Adds the worker's part of K to these rows and columns of its batch. */
-static void cubemmi_compute_span(cubemmi_worker *worker, cubemmi_interval rows, cubemmi_interval cols) {
+/* Adds this part of K to these rows and columns of the worker's batch. */
+static void cubemmi_compute_span(cubemmi_worker *worker, cubemmi_interval rows, cubemmi_interval cols,
+                                 cubemmi_interval depth) {
     const cubemmi_cpu_global_config *const global = worker->global;
     const cubemmi_isa *const set = global->kernel->set;
-    const cubemmi_interval depth = worker->shared.depth;
     cubemmi_tile_args args = CUBEMM_ZERO;
     args.rhs_flipped = cubemmi_flips_rhs(global->kernel);
     args.rhs_is_far = global->rhs_is_far;
@@ -54,7 +60,7 @@ static void cubemmi_compute_span(cubemmi_worker *worker, cubemmi_interval rows, 
                     cubemmi_set_rhs_prefetch(worker, next, col, cols.end);
                 else if (global->prefetches_rhs && col + args.cols < cols.end)
                     cubemmi_set_rhs_prefetch(worker, depth.first, col + args.cols, cols.end);
-                cubemmi_multiply_row_block(worker, &args, row_block, col, k);
+                cubemmi_multiply_row_block(worker, &args, row_block, col, k, depth);
                 k = next;
             } while (k < depth.end);
         }

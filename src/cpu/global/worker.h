@@ -27,6 +27,7 @@ typedef struct cubemmi_worker {
     cubemmi_shared_panels shared; /* the part of rhs at hand, with no panels unless it is packed already */
     char *shared_lhs;             /* all of it, if it is loaded already */
     int64_t shared_lhs_stride;
+    char *split_sums; /* where its sums go in place of out, if K is split */
     cubemmi_held_block held_lhs, held_rhs;
     cubemmi_lookahead ahead;
 } cubemmi_worker;
@@ -45,7 +46,7 @@ static inline void cubemmi_start_worker(cubemmi_worker *worker, const cubemmi_pr
     worker->scratch = scratch;
     worker->decoded_batch = -1;
     worker->shared = whole;
-    worker->shared_lhs = NULL;
+    worker->shared_lhs = worker->split_sums = NULL;
     worker->shared_lhs_stride = 0;
     worker->ahead.lines = 0;
     cubemmi_forget_blocks(worker);

@@ -1,6 +1,7 @@
 /* The stage level: moving blocks in and out of scratch memory, and the product of two blocks. */
 #pragma once
 
+#include "cpu/stage/strided.h"
 #include "cpu/stage/subnormals.h"
 #include "cpu/tile/matrix.h"
 
@@ -15,8 +16,11 @@ static inline cubemmi_copy_args cubemmi_plan_copy(const cubemmi_isa *set, cubemm
     const int size = cubemmi_element_size(block.type);
     const bool converts = size != cubemmi_element_size(staged);
     cubemmi_copy_args args;
-    /* Lines follow the contiguous axis, or else K. */
-    args.transposes = k_down ? block.col_stride != size : block.row_stride == size && block.col_stride != size;
+    /* Lines follow the contiguous axis. Without one they follow K, or the rows of rhs if those are denser. */
+    const bool has_denser_rows = block.col_stride &&
+                                 cubemmi_abs64(block.col_stride) < cubemmi_abs64(block.row_stride) &&
+                                 block.row_stride != size;
+    args.transposes = block.col_stride != size && (k_down ? !has_denser_rows : block.row_stride == size);
     args.across_k = args.transposes != k_down;
     args.type = converts ? block.type : cubemmi_bits_like(staged);
     args.staged = converts ? staged : args.type;
@@ -40,7 +44,10 @@ static inline cubemmi_copy_args cubemmi_plan_copy(const cubemmi_isa *set, cubemm
 static void cubemmi_pack_rows(const cubemmi_isa *set, cubemmi_matrix block, cubemm_type staged, int rows, int cols,
                               char *words, int64_t row_stride) {
     const cubemmi_copy_args args = cubemmi_plan_copy(set, block, staged, rows, cols, false, words, row_stride);
-    set->pack(&args);
+    if (cubemmi_has_strided_words(&args))
+        cubemmi_pack_strided_words(&args, cubemmi_lanes_in(set->packing_bytes, block.type), cols, 0);
+    else
+        set->pack(&args);
 }
 
 static void cubemmi_unpack_rows(const cubemmi_isa *set, cubemmi_matrix block, int rows, int cols, char *words,
@@ -63,7 +70,10 @@ static void cubemmi_pack_panels(const cubemmi_cpu_kernel *kernel, cubemmi_matrix
     cubemmi_copy_args args = cubemmi_plan_copy(kernel->set, block, kernel->staged, depth, cols, true, words, width);
     args.panel_vectors = tile_n / cubemmi_lanes_in(kernel->set->packing_bytes, block.type);
     args.vector_stride = panel_stride / args.panel_vectors;
-    kernel->set->pack(&args);
+    if (cubemmi_has_strided_words(&args))
+        cubemmi_pack_strided_words(&args, tile_n / args.panel_vectors, tile_n, panel_stride);
+    else
+        kernel->set->pack(&args);
     if (cubemmi_flips_rhs(kernel)) cubemmi_flip_top_bits(words, cubemmi_ceil_div(cols, tile_n) * panel_stride);
     if (kernel->set->flush_guard) cubemmi_note_exponents(kernel, depth, cols, words, width, panel_stride);
 }

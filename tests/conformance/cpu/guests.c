@@ -70,6 +70,7 @@ void threads_follow_affinity(void) {
     const test_case test = plain_case(CUBEMM_F32, 2048, 2048, 2048);
     cpu_set_t allowed, one;
     job work;
+    const bool had_threads = job_plan(&work, &test) == CUBEMM_OK && work.plan.threads > 1 && !work.plan.advice;
     CPU_ZERO(&one);
     CPU_SET((size_t)sched_getcpu(), &one);
     if (sched_getaffinity(0, sizeof allowed, &allowed) || sched_setaffinity(0, sizeof one, &one)) {
@@ -77,6 +78,9 @@ void threads_follow_affinity(void) {
         return;
     }
     expect(job_plan(&work, &test) == CUBEMM_OK && work.plan.threads == 1, "%d threads on one CPU", work.plan.threads);
+    cpu_set_t all;
+    if (had_threads && !sched_getaffinity(1, sizeof all, &all) && CPU_COUNT(&all) > 1)
+        expect(work.plan.advice && strstr(work.plan.advice, "bound to one CPU"), "the plan does not say why");
     expect(cubemm_pool_create(&work.call.options.pool, NULL) == CUBEMM_OK &&
                !cubemm_plan_gemm(&work.plan, 1, work.call.lhs, work.call.rhs, 0, work.call.out, &work.call.options) &&
                work.plan.threads == 1,

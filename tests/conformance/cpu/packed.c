@@ -105,6 +105,8 @@ void packed_rhs_in_every_call(void) {
          .k = 40,
          .out = {.column_major = true},
          .epilogue = {CUBEMM_ACTIVATION_RELU, CUBEMM_AUX_GATE}},
+        {.m = 9, .n = 20, .k = 17000, .beta = 1},
+        {.m = 2, .n = 130, .k = 140, .batch = {5}, .lhs = {.pointers = true}},
         {.m = 120, .n = 200, .k = 600, .threads = 3, .planned = true}};
     for (int i = 0; i < 2 * COUNT_OF(forms); i++) {
         test_case test = forms[i / 2];

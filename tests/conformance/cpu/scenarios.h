@@ -33,6 +33,11 @@ void packed_rhs_with_groups(void);
 void packed_rhs_with_other_features(void);
 void bad_packed_rhs(void);
 
+/* shapes.c */
+void long_k_is_split(void);
+void batches_of_few_rows_are_stacked(void);
+void inputs_with_no_contiguous_axis(void);
+
 /* floats.c */
 void subnormals_count(void);
 void small_elements_change_no_other_bits(void);

@@ -1,4 +1,4 @@
-/* How many CPUs this process may use: those in its affinity mask, within its control group's quota. On Arm it
+/* How many CPUs a call may use: those in its thread's affinity mask, within its control group's quota. On Arm it
  * leaves out efficiency cores, which the others would wait for. */
 #pragma once
 
@@ -83,17 +83,22 @@ static void cubemmi_survey_cpus(void) {
     if (CUBEMMI_HAS_NEON) cubemmi_find_slow_cpus();
 }
 
-static int cubemmi_usable_cpus(void) {
+/* 0 is the calling thread. */
+static int cubemmi_cpus_of(int process) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     uint64_t mask[CUBEMMI_MASK_BYTES / sizeof(uint64_t)] = {0};
     int all = 0, fast = 0;
     (void)pthread_once(&once, cubemmi_survey_cpus);
-    (void)cubemmi_get_affinity(0, sizeof mask, mask);
+    (void)cubemmi_get_affinity(process, sizeof mask, mask);
     for (size_t i = 0; i < sizeof mask / sizeof *mask; i++) {
         for (uint64_t bits = mask[i]; bits; bits &= bits - 1) all++;
         for (uint64_t bits = mask[i] & ~cubemmi_slow_cpus[i]; bits; bits &= bits - 1) fast++;
     }
     return (int)cubemmi_min64(cubemmi_max(fast ? fast : all, 1), cubemmi_quota_cpus);
+}
+
+static int cubemmi_usable_cpus(void) {
+    return cubemmi_cpus_of(0);
 }
 
 #else

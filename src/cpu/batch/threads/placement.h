@@ -1,5 +1,6 @@
 /* Linux often queues a new thread behind the one that started it, and takes milliseconds to move it to an idle CPU. A
- * call's own threads may not live that long, so they are kept off the caller's CPU. */
+ * call's own threads may not live that long, so they are sent off the caller's CPU. They are free to come back, since
+ * the caller waits for them, and the other CPUs may be busy. */
 #pragma once
 
 #include "cpu/batch/threads/cpu_count.h"
@@ -16,10 +17,22 @@ static void cubemmi_send_elsewhere(const cubemmi_thread *thread) {
     unsigned long mask[CUBEMMI_MASK_BYTES / sizeof(unsigned long)] = {0};
     const size_t cpu = (size_t)cubemmi_get_cpu(), bits = 8 * sizeof *mask;
     if (cpu >= 8 * sizeof mask || cubemmi_get_affinity(0, sizeof mask, mask) != 0) return;
+    const unsigned long word = mask[cpu / bits];
     mask[cpu / bits] &= ~(1UL << cpu % bits);
     (void)cubemmi_set_affinity(thread->handle, sizeof mask, mask); /* which refuses an empty mask */
+    mask[cpu / bits] = word;
+    (void)cubemmi_set_affinity(thread->handle, sizeof mask, mask);
+}
+
+/* Whether this thread may run on only one of several CPUs. The first process has all those of a system or container. */
+static bool cubemmi_is_bound(void) {
+    return cubemmi_usable_cpus() == 1 && cubemmi_cpus_of(1) > 1;
 }
 #else
+static bool cubemmi_is_bound(void) {
+    return false;
+}
+
 static void cubemmi_send_elsewhere(const cubemmi_thread *thread) {
     (void)thread;
 }

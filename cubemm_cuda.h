@@ -5351,9 +5351,11 @@ CUBEMMI_DEVICE void cubemmi_activate_floats(float *sums, cubemmi_piece piece, ui
             values[i] = sums[i];
             others[i] = cubemmi_unpack(aux, i, fetched).f32;
         }
-        CUBEMMI_UNROLL
-        for (int i = 0; i < together && rounds; i++)
-            values[i] = cubemmi_as_stored(values[i], piece.aux_type ? piece.aux_type : epilogue->aux.type);
+        if (rounds) {
+            CUBEMMI_UNROLL
+            for (int i = 0; i < together; i++)
+                values[i] = cubemmi_as_stored(values[i], piece.aux_type ? piece.aux_type : epilogue->aux.type);
+        }
         cubemmi_activate_f32(values, others, together, epilogue);
         CUBEMMI_UNROLL
         for (int i = 0; i < (count - together) * size / 4 && epilogue->reads_aux; i++)

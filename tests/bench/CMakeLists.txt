@@ -21,7 +21,7 @@ endif()
 add_executable(bench-quantised common.c quantised/ggml.c quantised/main.c quantised/race.c quantised/weights.c)
 target_link_libraries(bench-quantised PRIVATE cubemm_cpu m ${CMAKE_DL_LIBS})
 
-add_executable(bench-loop loop.c)
+add_executable(bench-loop loop/main.c)
 target_link_libraries(bench-loop PRIVATE cubemm_cpu)
 
 add_library(bench_model OBJECT refit/model.c)

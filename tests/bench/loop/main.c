@@ -1,7 +1,7 @@
 // cubemm against a loop that the compiler vectorises, for a target that has no other library. From the repository's
 // root:
 //
-//     clang --target=wasm32-wasi -O2 -msimd128 -I. tests/bench/loop.c tests/implementation.c -o loop.wasm
+//     clang --target=wasm32-wasi -O2 -msimd128 -I. tests/bench/loop/main.c tests/implementation.c -o loop.wasm
 //     tests/targets/run-wasm loop.wasm
 #define _POSIX_C_SOURCE 200809L
 #include "cubemm.h"

@@ -22944,7 +22944,9 @@ CUBEMMI_FOLDED cubemmi_kernel_kind cubemmi_choose_kind(const cubemmi_problem *pr
     if (problem->rhs.row_stride == 1 && (problem->k >= 16 || is_row_of_words))
         return cubemmi_choose_for_columns(problem);
     if (cubemmi_can_read_rhs(CUBEMMI_KIND_direct, problem)) return cubemmi_choose_for_rows(problem);
-    return CUBEMMI_KIND_packed;
+    const bool has_strided_rows =
+        problem->rhs.col_stride && cubemmi_abs64(problem->rhs.col_stride) < cubemmi_abs64(problem->rhs.row_stride);
+    return has_strided_rows && problem->m <= 48 && problem->k > 48 ? CUBEMMI_KIND_shallow : CUBEMMI_KIND_packed;
 }
 
 /* Whether narrow vectors are faster than wide ones, which would be half empty, or whose sums of lanes would not be

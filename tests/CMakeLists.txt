@@ -14,6 +14,9 @@ if(CUBEMM_SANITIZE)
     set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
     add_compile_options("$<$<COMPILE_LANGUAGE:C>:-O1;-g1;${sanitizers}>")
     add_link_options(${sanitizers})
+    # These only work out the right answers, which would take a third of the run.
+    set_source_files_properties(conformance/reference.c conformance/decoded_sum.c conformance/coded.c
+                                PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
 endif()
 
 # A test that exits with 77 lacks a tool or a device. Criterion exits with 0 if its filter matches nothing, and

@@ -46,7 +46,7 @@ static const bench_family cpu_families[] = {
     {"tiny", "20*500-2000x2-32x2-32x2-32", NULL, REALS, "NN,NT", NULL},
     {"random", "120*1-2000x1-2000x1-2000", NULL, REALS, LAYOUTS, "blas,padded?,accumulate?"},
     {"threads", "12*96-1024x96-1024x96-1024,6*1-16x512-4096x512-4096", NULL, REALS, "NN,NT", "blas,pool?"},
-    {"threads", "6*8-64x8-64x20000-200000", NULL, REALS, "NN,NT,TN", "blas,pool?"},
+    {"threads", "6*8-64x8-64x20000-60000", NULL, REALS, "NN,NT,TN", "blas,pool?"},
 };
 
 static const bench_family gpu_families[] = {

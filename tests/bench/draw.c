@@ -47,5 +47,6 @@ void draw_family(bench_draw *draw, const bench_family *family, uint64_t seed, in
     draw_word(draw->layout, family->layouts, &state);
     for (const char *traits = family->traits; take_word(&traits, word);)
         if (!strchr(word, '?') || next_fraction(&state) < 0.5)
-            append(draw->traits, sizeof draw->traits, "%s%.*s", *draw->traits ? "," : "", (int)strcspn(word, "?"), word);
+            append(draw->traits, sizeof draw->traits, "%s%.*s", *draw->traits ? "," : "", (int)strcspn(word, "?"),
+                   word);
 }

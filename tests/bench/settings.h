@@ -13,7 +13,7 @@ typedef struct bench_settings {
     double seconds; /* for each contender on each shape */
     double tuning_seconds;
     int threads;
-    uint64_t seed; /* of the shapes that are drawn */
+    uint64_t seed;              /* of the shapes that are drawn */
     unsigned timeout, deadline; /* seconds, or 0 for none */
     bool tiny, list;
 } bench_settings;

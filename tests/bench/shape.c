@@ -5,9 +5,10 @@
 #include <string.h>
 
 /* In the order of bench_trait's bits. */
-static const char *const trait_names[] = {"bias",         "accumulate",   "f32-out",   "odd-pitch", "shifted", "cold",
-                                          "cold-weights", "no-workspace", "host-time", "one-call",  "planned", "pool",
-                                          "packed",       "gelu",         "invariant", "pointers",  "grouped", "padded", "blas"};
+static const char *const trait_names[] = {"bias",     "accumulate",   "f32-out",      "odd-pitch", "shifted",
+                                          "cold",     "cold-weights", "no-workspace", "host-time", "one-call",
+                                          "planned",  "pool",         "packed",       "gelu",      "invariant",
+                                          "pointers", "grouped",      "padded",       "blas"};
 
 static uint32_t parse_traits(const char *list) {
     uint32_t traits = 0;
@@ -99,10 +100,9 @@ static void add_shape(bench_shapes *shapes, bench_shape shape, const bench_setti
         die("groups need a row-major lhs, and no pointers");
     if (has_blocks(shape.rhs_type) &&
         (!shape.rhs_transposed || shape.k % BLOCK_VALUES || shape.traits & (TRAIT_ODD_PITCH | TRAIT_PADDED)))
-        die("quantised weights need a layout that ends in T, whole blocks of %d along K, and no padding",
-            BLOCK_VALUES);
+        die("quantised weights need a layout that ends in T, whole blocks of %d along K, and no padding", BLOCK_VALUES);
     if (shape.traits & TRAIT_BLAS && (shape.batch > 1 || cubemm_type_size(shape.rhs_type) < 4 ||
-        shape.traits & (TRAIT_PLANNED | TRAIT_PACKED | TRAIT_POINTERS | TRAIT_GROUPED)))
+                                      shape.traits & (TRAIT_PLANNED | TRAIT_PACKED | TRAIT_POINTERS | TRAIT_GROUPED)))
         die("a BLAS call is one product of f32 or f64, with no plan, packing, pointers or groups");
     if (settings->tiny) {
         shape.batch = smaller(shape.batch, 3);

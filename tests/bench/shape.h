@@ -22,9 +22,9 @@ typedef enum bench_trait {
     TRAIT_GELU = 1 << 13,     /* by tanh */
     TRAIT_INVARIANT = 1 << 14,
     TRAIT_POINTERS = 1 << 15, /* the batch is given by arrays of pointers */
-    TRAIT_GROUPED = 1 << 16,   /* the batch is uneven groups, and m the mean of their rows */
-    TRAIT_PADDED = 1 << 17, /* every leading dimension is a little longer than it need be */
-    TRAIT_BLAS = 1 << 18 /* CPU: call cubemm_sgemm or cubemm_dgemm */
+    TRAIT_GROUPED = 1 << 16,  /* the batch is uneven groups, and m the mean of their rows */
+    TRAIT_PADDED = 1 << 17,   /* every leading dimension is a little longer than it need be */
+    TRAIT_BLAS = 1 << 18      /* CPU: call cubemm_sgemm or cubemm_dgemm */
 } bench_trait;
 
 typedef struct bench_shape {
@@ -38,8 +38,8 @@ typedef struct bench_shape {
 
 /* Lists in the words of the command line. A family stands for every combination of a size, rows, type and layout.
  *
- * But a size with ranges, such as 12*1-64x1-64x8, is drawn that many times, evenly in the logarithm. Each draw has one of
- * the types and one of the layouts, and half of them each trait that ends in a question mark. */
+ * But a size with ranges, such as 12*1-64x1-64x8, is drawn that many times, evenly in the logarithm. Each draw has one
+ * of the types and one of the layouts, and half of them each trait that ends in a question mark. */
 typedef struct bench_family {
     const char *group, *sizes, *rows, *types, *layouts, *traits;
 } bench_family;

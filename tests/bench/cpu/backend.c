@@ -109,7 +109,9 @@ static void run_as_blas(bench_run *run, const cubemm_options *options) {
     const float beta = shape->traits & TRAIT_ACCUMULATE ? 1.0F : 0.0F;
     for (int64_t launch = 0; launch < run->launches; launch++) {
         const bench_pointers data = launch_pointers(work, launch);
-#define GEMM_ARGUMENTS CBLAS_ROW_MAJOR, cblas_order(shape->lhs_transposed), cblas_order(shape->rhs_transposed), shape->m, shape->n, shape->k, 1, data.lhs, work->lhs.pitch, data.rhs, work->rhs.pitch, beta, data.out, work->out.pitch, options
+#define GEMM_ARGUMENTS                                                                                           \
+    CBLAS_ROW_MAJOR, cblas_order(shape->lhs_transposed), cblas_order(shape->rhs_transposed), shape->m, shape->n, \
+        shape->k, 1, data.lhs, work->lhs.pitch, data.rhs, work->rhs.pitch, beta, data.out, work->out.pitch, options
         if (shape->type == CUBEMM_F64)
             cubemm_dgemm(GEMM_ARGUMENTS);
         else

@@ -29,11 +29,17 @@ bool prepare_xsmm(const bench_work *work) {
         (shape->batch == 1 && !(shape->traits & TRAIT_PLANNED)) || shape->m > LONGEST_SIDE || shape->n > LONGEST_SIDE ||
         shape->k > LONGEST_SIDE)
         return false;
-    kernel = dispatch((xsmm_shape){(int)shape->n, (int)shape->m, (int)shape->k, (int)work->rhs.pitch,
-                                   (int)work->lhs.pitch, (int)work->out.pitch, {type, type, type, type}},
-                      (shape->rhs_transposed ? XSMM_TRANSPOSE_A : 0U) | (shape->lhs_transposed ? XSMM_TRANSPOSE_B : 0U) |
-                          (shape->traits & TRAIT_ACCUMULATE ? 0U : XSMM_BETA_0),
-                      0);
+    kernel =
+        dispatch((xsmm_shape){(int)shape->n,
+                              (int)shape->m,
+                              (int)shape->k,
+                              (int)work->rhs.pitch,
+                              (int)work->lhs.pitch,
+                              (int)work->out.pitch,
+                              {type, type, type, type}},
+                 (shape->rhs_transposed ? XSMM_TRANSPOSE_A : 0U) | (shape->lhs_transposed ? XSMM_TRANSPOSE_B : 0U) |
+                     (shape->traits & TRAIT_ACCUMULATE ? 0U : XSMM_BETA_0),
+                 0);
     return kernel != NULL;
 }
 

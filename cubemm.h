@@ -24391,6 +24391,7 @@ static cubemm_status cubemmi_make_packing_problem(cubemmi_problem *problem, cube
                               cubemmi_name_of(rhs->type), cubemmi_lacks_scales(&problem->rhs) ? " with no scales" : "");
     CUBEMMI_TRY(cubemmi_check_family(problem, error));
     CUBEMMI_TRY(cubemmi_broadcast(&problem->rhs, rhs, 2, rhs, "rhs", error));
+    problem->batches = 1;
     problem->m = cubemmi_max64(rows, 1);
     problem->n = rhs->shape[1];
     problem->k = cubemmi_is_empty(rhs) ? 0 : rhs->shape[0];

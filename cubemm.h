@@ -23109,8 +23109,8 @@ static inline cubemmi_copy_args cubemmi_plan_copy(const cubemmi_isa *set, cubemm
     const int size = cubemmi_element_size(block.type);
     const bool converts = size != cubemmi_element_size(staged);
     cubemmi_copy_args args;
-    /* Lines follow the contiguous axis. Without one they follow K, or the rows of rhs if those are denser. */
-    const bool has_denser_rows = block.col_stride &&
+    /* Lines follow the contiguous axis. Without one they follow K, or the denser rows of an rhs of words. */
+    const bool has_denser_rows = size >= 4 && block.col_stride &&
                                  cubemmi_abs64(block.col_stride) < cubemmi_abs64(block.row_stride) &&
                                  block.row_stride != size;
     args.transposes = block.col_stride != size && (k_down ? !has_denser_rows : block.row_stride == size);

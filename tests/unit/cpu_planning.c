@@ -104,10 +104,10 @@ static void expect_even_shares(void) {
     static const struct {
         cubemm_type type;
         int64_t batches, m, n, k;
-    } shapes[] = {
-        {CUBEMM_F32, 1, 4096, 4096, 2048}, {CUBEMM_BF16, 1, 4096, 4096, 2048}, {CUBEMM_F32, 1, 512, 14336, 4096},
-        {CUBEMM_F32, 1, 32768, 256, 1024}, {CUBEMM_F32, 1, 16, 14336, 4096},   {CUBEMM_F32, 1, 1, 50304, 768},
-        {CUBEMM_F32, 3, 2048, 2048, 1024}, {CUBEMM_F32, 1000, 64, 64, 64},     {CUBEMM_F32, 1, 32, 32, 1000000}};
+    } shapes[] = {{CUBEMM_F32, 1, 4096, 4096, 2048}, {CUBEMM_BF16, 1, 4096, 4096, 2048},
+                  {CUBEMM_F32, 1, 512, 14336, 4096}, {CUBEMM_F32, 1, 32768, 256, 1024},
+                  {CUBEMM_F32, 1, 16, 14336, 4096},  {CUBEMM_F32, 1, 1, 50304, 768},
+                  {CUBEMM_F32, 3, 2048, 2048, 1024}, {CUBEMM_F32, 1000, 64, 64, 64}};
     static const int counts[] = {2, 6, 13, 48, 64};
     for (size_t i = 0; i < COUNT(shapes); i++) {
         const int64_t b = shapes[i].batches, m = shapes[i].m, n = shapes[i].n, k = shapes[i].k;
@@ -136,6 +136,13 @@ Test(cpu_planning, work_and_traffic_divide_among_up_to_64_workers) {
         level_2_bytes = kibibytes[i] << 10;
         expect_even_shares();
     }
+}
+
+Test(cpu_planning, a_long_k_occupies_64_workers) {
+    cubemm_plan plan;
+    cr_assert(!cubemm_plan_gemm(&plan, 1, DENSE(F32, 32, 1000000), DENSE(F32, 1000000, 32), 0, DENSE(F32, 32, 32),
+                                &(cubemm_options){.workers = 64}));
+    cr_expect(plan.threads == 64 && plan.phases == 2);
 }
 
 /* Counts that fall off as a router's do, with one group of half the rows and many of none. Slices choose their own

@@ -23014,7 +23014,7 @@ static const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemmi_problem *pr
 
 /* It goes through an array, with constant strides, which is what compilers need to make it shuffles of vectors.
  * Returns how many words it has copied. */
-CUBEMMI_FOLDED int cubemmi_gather_runs(char *target, const char *source, int count, int size, int step) {
+CUBEMMI_FOLDED int cubemmi_gather_vectors(char *target, const char *source, int count, int size, int step) {
     enum { BYTES = 16 };
     const int each = BYTES / size;
     int done = 0;
@@ -23028,10 +23028,10 @@ CUBEMMI_FOLDED int cubemmi_gather_runs(char *target, const char *source, int cou
 }
 
 static void cubemmi_gather_words(char *target, const char *source, int64_t stride, int count, int size) {
-    const int done = size == 4 && stride == 8    ? cubemmi_gather_runs(target, source, count, 4, 2)
-                     : size == 4 && stride == -4 ? cubemmi_gather_runs(target, source, count, 4, -1)
-                     : size == 8 && stride == 16 ? cubemmi_gather_runs(target, source, count, 8, 2)
-                     : size == 8 && stride == -8 ? cubemmi_gather_runs(target, source, count, 8, -1)
+    const int done = size == 4 && stride == 8    ? cubemmi_gather_vectors(target, source, count, 4, 2)
+                     : size == 4 && stride == -4 ? cubemmi_gather_vectors(target, source, count, 4, -1)
+                     : size == 8 && stride == 16 ? cubemmi_gather_vectors(target, source, count, 8, 2)
+                     : size == 8 && stride == -8 ? cubemmi_gather_vectors(target, source, count, 8, -1)
                                                  : 0;
     if (done < count)
         cubemmi_move_elements(target + done * size, size, source + done * stride, stride, count - done, size);
@@ -25607,7 +25607,7 @@ static inline bool cubemmi_has_slices(const cubemmi_problem *problem) {
     return problem->grouped || problem->stacked;
 }
 
-static inline int64_t cubemmi_count_groups(const cubemmi_problem *problem) {
+static inline int64_t cubemmi_groups_of(const cubemmi_problem *problem) {
     return problem->stacked ? 1 : problem->batches;
 }
 
@@ -25670,7 +25670,7 @@ static void cubemmi_configure_slice(cubemmi_slice_config *slice, const cubemm_pl
 /* What a plan names. */
 static const cubemmi_cpu_kernel *cubemmi_select_for_mean_group(const cubemm_plan *plan) {
     cubemmi_problem mean = plan->problem;
-    mean.m = cubemmi_height_of(&mean, cubemmi_ceil_div(cubemmi_rows_in_groups(&mean), cubemmi_count_groups(&mean)));
+    mean.m = cubemmi_height_of(&mean, cubemmi_ceil_div(cubemmi_rows_in_groups(&mean), cubemmi_groups_of(&mean)));
     return cubemmi_select_kernel(&mean, &plan->packed);
 }
 
@@ -25679,7 +25679,7 @@ static const cubemmi_cpu_kernel *cubemmi_select_for_mean_group(const cubemm_plan
 static void cubemmi_configure_groups(cubemmi_cpu_batch_config *batch_config, const cubemm_plan *plan) {
     const cubemmi_problem *const problem = &plan->problem;
     const int64_t most_rows = cubemmi_most_slice_rows(problem), all_rows = cubemmi_rows_in_groups(problem),
-                  slices = cubemmi_min64(cubemmi_count_groups(problem) + all_rows / most_rows, all_rows);
+                  slices = cubemmi_min64(cubemmi_groups_of(problem) + all_rows / most_rows, all_rows);
     int64_t bytes = cubemmi_ceil_div(problem->scatters ? cubemmi_min64(problem->m, CUBEMMI_MARKED_ROWS) : 1, 8);
     for (int64_t rows = 1; rows < 2 * most_rows; rows *= 2) {
         cubemmi_slice_config slice;
@@ -25964,7 +25964,7 @@ static void cubemmi_multiply_groups(const cubemmi_call *call, cubemmi_worker *wo
     const cubemmi_problem *const problem = worker->problem;
     const int32_t stacked_rows = problem->stacked ? (int32_t)cubemmi_rows_in_groups(problem) : 0;
     const int32_t *const counts = problem->stacked ? &stacked_rows : call->data.groups.counts;
-    const int64_t groups = cubemmi_count_groups(problem);
+    const int64_t groups = cubemmi_groups_of(problem);
     const int64_t most_rows = cubemmi_most_slice_rows(problem),
                   stripes = cubemmi_ceil_div(problem->n, CUBEMMI_STRIPE_COLS);
     int64_t total = 0, passed = 0;

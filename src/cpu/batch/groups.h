@@ -118,7 +118,7 @@ static void cubemmi_multiply_groups(const cubemmi_call *call, cubemmi_worker *wo
     const cubemmi_problem *const problem = worker->problem;
     const int32_t stacked_rows = problem->stacked ? (int32_t)cubemmi_rows_in_groups(problem) : 0;
     const int32_t *const counts = problem->stacked ? &stacked_rows : call->data.groups.counts;
-    const int64_t groups = cubemmi_count_groups(problem);
+    const int64_t groups = cubemmi_groups_of(problem);
     const int64_t most_rows = cubemmi_most_slice_rows(problem),
                   stripes = cubemmi_ceil_div(problem->n, CUBEMMI_STRIPE_COLS);
     int64_t total = 0, passed = 0;

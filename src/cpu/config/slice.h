@@ -43,7 +43,7 @@ static inline bool cubemmi_has_slices(const cubemmi_problem *problem) {
     return problem->grouped || problem->stacked;
 }
 
-static inline int64_t cubemmi_count_groups(const cubemmi_problem *problem) {
+static inline int64_t cubemmi_groups_of(const cubemmi_problem *problem) {
     return problem->stacked ? 1 : problem->batches;
 }
 
@@ -106,7 +106,7 @@ static void cubemmi_configure_slice(cubemmi_slice_config *slice, const cubemm_pl
 /* What a plan names. */
 static const cubemmi_cpu_kernel *cubemmi_select_for_mean_group(const cubemm_plan *plan) {
     cubemmi_problem mean = plan->problem;
-    mean.m = cubemmi_height_of(&mean, cubemmi_ceil_div(cubemmi_rows_in_groups(&mean), cubemmi_count_groups(&mean)));
+    mean.m = cubemmi_height_of(&mean, cubemmi_ceil_div(cubemmi_rows_in_groups(&mean), cubemmi_groups_of(&mean)));
     return cubemmi_select_kernel(&mean, &plan->packed);
 }
 
@@ -115,7 +115,7 @@ static const cubemmi_cpu_kernel *cubemmi_select_for_mean_group(const cubemm_plan
 static void cubemmi_configure_groups(cubemmi_cpu_batch_config *batch_config, const cubemm_plan *plan) {
     const cubemmi_problem *const problem = &plan->problem;
     const int64_t most_rows = cubemmi_most_slice_rows(problem), all_rows = cubemmi_rows_in_groups(problem),
-                  slices = cubemmi_min64(cubemmi_count_groups(problem) + all_rows / most_rows, all_rows);
+                  slices = cubemmi_min64(cubemmi_groups_of(problem) + all_rows / most_rows, all_rows);
     int64_t bytes = cubemmi_ceil_div(problem->scatters ? cubemmi_min64(problem->m, CUBEMMI_MARKED_ROWS) : 1, 8);
     for (int64_t rows = 1; rows < 2 * most_rows; rows *= 2) {
         cubemmi_slice_config slice;

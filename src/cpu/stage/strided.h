@@ -5,7 +5,7 @@
 
 /* It goes through an array, with constant strides, which is what compilers need to make it shuffles of vectors.
  * Returns how many words it has copied. */
-CUBEMMI_FOLDED int cubemmi_gather_runs(char *target, const char *source, int count, int size, int step) {
+CUBEMMI_FOLDED int cubemmi_gather_vectors(char *target, const char *source, int count, int size, int step) {
     enum { BYTES = 16 };
     const int each = BYTES / size;
     int done = 0;
@@ -19,10 +19,10 @@ CUBEMMI_FOLDED int cubemmi_gather_runs(char *target, const char *source, int cou
 }
 
 static void cubemmi_gather_words(char *target, const char *source, int64_t stride, int count, int size) {
-    const int done = size == 4 && stride == 8    ? cubemmi_gather_runs(target, source, count, 4, 2)
-                     : size == 4 && stride == -4 ? cubemmi_gather_runs(target, source, count, 4, -1)
-                     : size == 8 && stride == 16 ? cubemmi_gather_runs(target, source, count, 8, 2)
-                     : size == 8 && stride == -8 ? cubemmi_gather_runs(target, source, count, 8, -1)
+    const int done = size == 4 && stride == 8    ? cubemmi_gather_vectors(target, source, count, 4, 2)
+                     : size == 4 && stride == -4 ? cubemmi_gather_vectors(target, source, count, 4, -1)
+                     : size == 8 && stride == 16 ? cubemmi_gather_vectors(target, source, count, 8, 2)
+                     : size == 8 && stride == -8 ? cubemmi_gather_vectors(target, source, count, 8, -1)
                                                  : 0;
     if (done < count)
         cubemmi_move_elements(target + done * size, size, source + done * stride, stride, count - done, size);

@@ -45,7 +45,7 @@ int wrapped_pthread_join(pthread_t thread, void **result) {
     return real_pthread_join(thread, result);
 }
 
-enum { SIZE = 320, THREADS = 5, UNTOUCHED = -1 };
+enum { SIZE = 400, THREADS = 5, UNTOUCHED = -1 }; /* large enough that AMX, too, wants threads */
 enum { MAKE_POOL, PACK, ON_POOL, OWN_THREADS, QUANTIZED, GROUPED, BLAS, STEPS };
 
 static float ones[SIZE * SIZE], product[SIZE * SIZE];

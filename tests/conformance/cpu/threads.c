@@ -72,7 +72,7 @@ static test_case divided_case(int index, int64_t *phases) {
         {CUBEMM_F32, 16, 700, 300, 0, false, false, false, 2}, {CUBEMM_F16, 3, 700, 515, 0, true, false, false, 1},
         {CUBEMM_F32, 1, 700, 515, 0, false, false, false, 1},  {CUBEMM_F32, 9, 10, 11, 999, true, false, false, 1},
         {CUBEMM_F32, 116, 67, 70, 0, false, false, false, 1},  {CUBEMM_F32, 60, 19, 70, 16, false, true, false, 1},
-        {CUBEMM_F32, 13, 7, 33001, 2, true, false, false, 2},  {CUBEMM_BF16, 2, 200, 140, 19, false, false, true, 1}};
+        {CUBEMM_F32, 13, 7, 33001, 2, true, false, false, 2},  {CUBEMM_F64, 2, 200, 140, 19, false, false, true, 1}};
     if (index > COUNT_OF(rows)) return (test_case){0};
     if (index == COUNT_OF(rows)) { /* quantised weights, for which workers quantise lhs together */
         test_case test = plain_case(CUBEMM_F32, 29, 600, 1024);

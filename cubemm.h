@@ -613,12 +613,13 @@ typedef struct cubemmi_packing {
     int64_t block_rows, block_cols;
     bool has_panels; /* for one kernel's tiles */
     int code_lanes;  /* the lines in each panel of codes; with neither kind, it is a dense copy */
-    bool by_rows;    /* as a copy is if its type is packed along them */
+    bool by_rows;    /* as a copy is if the original was */
 } cubemmi_packing;
 
 /* Room for the CPU's configs of its levels. */
-typedef struct cubemmi_kept_config {
-    uint64_t words[80];
+typedef union cubemmi_kept_config {
+    uint64_t alignment;
+    unsigned char bytes[704];
 } cubemmi_kept_config;
 
 typedef enum cubemm_backend { CUBEMM_BACKEND_CPU = 1, CUBEMM_BACKEND_CUDA = 2, CUBEMM_BACKEND_HIP = 3 } cubemm_backend;
@@ -3832,6 +3833,7 @@ CUBEMMI_HOST cubemm_status cubemmi_call_as_blas(cubemmi_gemm_function *gemm, con
     X(c, PROBLEM_PRECISION, INVALID_CONFIG, "the kernel narrows its inputs, which options.precision does not allow") \
     X(c, PROBLEM_INVARIANCE, INVALID_CONFIG, "options.batch_invariant rules out this order of summing k") \
     X(c, PROBLEM_LAYOUT, INVALID_CONFIG, "the kernel cannot read an input with strides %lld and %lld") \
+    X(c, PROBLEM_OUTPUT, INVALID_CONFIG, "the kernel needs an out with a contiguous axis, no groups, and no aux that may be out itself") \
     X(c, PROBLEM_PACKED, INVALID_CONFIG, "the kernel cannot read options.packed_rhs, whose codes are in panels of %lld lines") \
     X(c, PROBLEM_ALIGNMENT, INVALID_CONFIG, "an input's rows are aligned to %lld bytes, but the kernel needs %lld") \
     X(c, PROBLEM_EXTENT, INVALID_CONFIG, "the problem has an extent or batch rank of %lld, above the kernel's %lld") \
@@ -4339,6 +4341,7 @@ CUBEMM_API int cubemm_plan_describe(const cubemm_plan *plan, char *text, size_t 
 #include <avx512fintrin.h>
 #include <avx512bwintrin.h>
 #include <avx512dqintrin.h>
+#include <avx512vlintrin.h>
 #include <avx512vnniintrin.h>
 #include <avx512bf16intrin.h>
 #endif
@@ -4422,6 +4425,305 @@ CUBEMMI_FOLDED uintptr_t cubemmi_unhoisted(uintptr_t value) {
 /* Moves a pointer on. After a loop's last step it may point anywhere, so the sum is one of integers. */
 CUBEMMI_FOLDED const char *cubemmi_advance(const char *pointer, int64_t bytes) {
     return (const char *)cubemmi_opaque((uintptr_t)pointer + (uintptr_t)bytes);
+}
+
+/* ======== src/cpu/batch/threads/signals.h ======== */
+
+/* A signal that is sent to a process goes to any thread that does not block it, so ours block them from their start.
+ * They leave open those that their own instructions raise, which would otherwise bypass the program's handlers. */
+
+#if CUBEMMI_HAS_THREADS && !defined(_WIN32)
+#include <pthread.h>
+#include <signal.h>
+
+#if defined(__linux__) /* where strict C hides all this, and it is too late to ask for more */
+typedef struct cubemmi_signals {
+    uint64_t bits[16];
+} cubemmi_signals;
+
+#if defined(__mips__) || defined(__alpha__)
+enum { CUBEMMI_ADD_TO_MASK = 1, CUBEMMI_REPLACE_MASK = 3 };
+#elif defined(__sparc__)
+enum { CUBEMMI_ADD_TO_MASK = 1, CUBEMMI_REPLACE_MASK = 4 };
+#else
+enum { CUBEMMI_ADD_TO_MASK = 0, CUBEMMI_REPLACE_MASK = 2 };
+#endif
+
+CUBEMMI_BEGIN_C
+extern int cubemmi_fill_signals(cubemmi_signals *signals) __asm__("sigfillset");
+extern int cubemmi_drop_signal(cubemmi_signals *signals, int number) __asm__("sigdelset");
+extern int cubemmi_mask_signals(int how, const cubemmi_signals *signals,
+                                cubemmi_signals *before) __asm__("pthread_sigmask");
+CUBEMMI_END_C
+#else
+typedef sigset_t cubemmi_signals;
+enum { CUBEMMI_ADD_TO_MASK = SIG_BLOCK, CUBEMMI_REPLACE_MASK = SIG_SETMASK };
+#define cubemmi_fill_signals sigfillset
+#define cubemmi_drop_signal sigdelset
+#define cubemmi_mask_signals pthread_sigmask
+#endif
+
+/* For this thread, and so for any that it starts. */
+static void cubemmi_block_signals(cubemmi_signals *before) {
+    static const int faults[] = {SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+    cubemmi_signals blocked;
+    (void)cubemmi_fill_signals(&blocked);
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) (void)cubemmi_drop_signal(&blocked, faults[i]);
+    (void)cubemmi_mask_signals(CUBEMMI_ADD_TO_MASK, &blocked, before);
+}
+
+static void cubemmi_restore_signals(const cubemmi_signals *before) {
+    (void)cubemmi_mask_signals(CUBEMMI_REPLACE_MASK, before, NULL);
+}
+#endif
+
+/* ======== src/cpu/batch/threads/platform.h ======== */
+
+/* What the platform provides: threads, and a place for them to sleep. */
+
+typedef struct cubemmi_thread cubemmi_thread;
+typedef void cubemmi_thread_body(void *argument);
+
+/* A monitor is a lock, with a condition to sleep on while holding it. */
+typedef enum cubemmi_monitor_action {
+    CUBEMMI_MONITOR_OPEN,
+    CUBEMMI_MONITOR_LOCK,
+    CUBEMMI_MONITOR_SLEEP,
+    CUBEMMI_MONITOR_UNLOCK,
+    CUBEMMI_MONITOR_WAKE,
+    CUBEMMI_MONITOR_WAKE_ONE,
+    CUBEMMI_MONITOR_CLOSE
+} cubemmi_monitor_action;
+
+#if !CUBEMMI_HAS_THREADS
+enum { CUBEMMI_MAX_THREADS = 1 };
+
+struct cubemmi_thread {
+    cubemmi_thread_body *body;
+    void *argument;
+};
+
+static bool cubemmi_start_thread(cubemmi_thread *thread) {
+    (void)thread;
+    return false;
+}
+
+static void cubemmi_join_thread(cubemmi_thread *thread) {
+    (void)thread;
+}
+
+typedef struct cubemmi_monitor {
+    char unused;
+} cubemmi_monitor;
+
+static void cubemmi_use_monitor(cubemmi_monitor *monitor, cubemmi_monitor_action action) {
+    (void)monitor;
+    (void)action;
+}
+
+static void cubemmi_yield(void) {}
+
+#elif defined(_WIN32)
+#include <process.h>
+#include <windows.h>
+
+enum { CUBEMMI_MAX_THREADS = 1024 };
+
+struct cubemmi_thread {
+    cubemmi_thread_body *body;
+    void *argument;
+    HANDLE handle;
+};
+
+static unsigned __stdcall cubemmi_enter_thread(void *started) {
+    const cubemmi_thread *const thread = (const cubemmi_thread *)started;
+    thread->body(thread->argument);
+    return 0;
+}
+
+static bool cubemmi_start_thread(cubemmi_thread *thread) {
+    const uintptr_t handle = _beginthreadex(NULL, 0, cubemmi_enter_thread, thread, 0, NULL);
+    thread->handle = (HANDLE)handle;
+    return handle != 0;
+}
+
+static void cubemmi_join_thread(cubemmi_thread *thread) {
+    WaitForSingleObject(thread->handle, INFINITE);
+    CloseHandle(thread->handle);
+}
+
+typedef struct cubemmi_monitor {
+    SRWLOCK lock;
+    CONDITION_VARIABLE changed;
+} cubemmi_monitor;
+
+static void cubemmi_use_monitor(cubemmi_monitor *monitor, cubemmi_monitor_action action) {
+    switch (action) {
+    case CUBEMMI_MONITOR_OPEN:
+        InitializeSRWLock(&monitor->lock);
+        InitializeConditionVariable(&monitor->changed);
+        break;
+    case CUBEMMI_MONITOR_LOCK: AcquireSRWLockExclusive(&monitor->lock); break;
+    case CUBEMMI_MONITOR_SLEEP: SleepConditionVariableSRW(&monitor->changed, &monitor->lock, INFINITE, 0); break;
+    case CUBEMMI_MONITOR_UNLOCK: ReleaseSRWLockExclusive(&monitor->lock); break;
+    case CUBEMMI_MONITOR_WAKE_ONE: WakeConditionVariable(&monitor->changed); break;
+    case CUBEMMI_MONITOR_WAKE: WakeAllConditionVariable(&monitor->changed); break;
+    default: break;
+    }
+}
+
+static void cubemmi_yield(void) {
+    SwitchToThread();
+}
+
+#else
+#include <pthread.h>
+#include <sched.h>
+#include <time.h>
+
+enum { CUBEMMI_MAX_THREADS = 1024 };
+
+struct cubemmi_thread {
+    cubemmi_thread_body *body;
+    void *argument;
+    pthread_t handle;
+};
+
+static void *cubemmi_enter_thread(void *started) {
+    const cubemmi_thread *const thread = (const cubemmi_thread *)started;
+    thread->body(thread->argument);
+    return NULL;
+}
+
+static bool cubemmi_start_thread(cubemmi_thread *thread) {
+    cubemmi_signals before;
+    cubemmi_block_signals(&before);
+    const bool started = pthread_create(&thread->handle, NULL, cubemmi_enter_thread, thread) == 0;
+    cubemmi_restore_signals(&before);
+    return started;
+}
+
+static void cubemmi_join_thread(cubemmi_thread *thread) {
+    (void)pthread_join(thread->handle, NULL);
+}
+
+typedef struct cubemmi_monitor {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+} cubemmi_monitor;
+
+static void cubemmi_use_monitor(cubemmi_monitor *monitor, cubemmi_monitor_action action) {
+    switch (action) {
+    case CUBEMMI_MONITOR_OPEN:
+        (void)pthread_mutex_init(&monitor->lock, NULL);
+        (void)pthread_cond_init(&monitor->changed, NULL);
+        break;
+    case CUBEMMI_MONITOR_LOCK: (void)pthread_mutex_lock(&monitor->lock); break;
+    case CUBEMMI_MONITOR_SLEEP: (void)pthread_cond_wait(&monitor->changed, &monitor->lock); break;
+    case CUBEMMI_MONITOR_UNLOCK: (void)pthread_mutex_unlock(&monitor->lock); break;
+    case CUBEMMI_MONITOR_WAKE_ONE: (void)pthread_cond_signal(&monitor->changed); break;
+    case CUBEMMI_MONITOR_WAKE: (void)pthread_cond_broadcast(&monitor->changed); break;
+    default:
+        (void)pthread_cond_destroy(&monitor->changed);
+        (void)pthread_mutex_destroy(&monitor->lock);
+        break;
+    }
+}
+
+static void cubemmi_yield(void) {
+    (void)sched_yield();
+}
+#endif
+
+/* Sleeps, but on POSIX for at most a second or two. False if that time ran out. */
+static bool cubemmi_doze(cubemmi_monitor *monitor) {
+#if CUBEMMI_GNU && CUBEMMI_HAS_THREADS && !defined(_WIN32)
+    struct timespec deadline = CUBEMM_ZERO;
+    deadline.tv_sec = time(NULL) + 2;
+    return pthread_cond_timedwait(&monitor->changed, &monitor->lock, &deadline) == 0;
+#else
+    cubemmi_use_monitor(monitor, CUBEMMI_MONITOR_SLEEP);
+    return true;
+#endif
+}
+
+/* ======== src/cpu/batch/threads/counter.h ======== */
+
+/* A number that threads share. All of them see its changes, and those of other counters, in one order. */
+
+#if CUBEMMI_GNU
+typedef struct cubemmi_counter {
+    int32_t value;
+} cubemmi_counter;
+
+static inline void cubemmi_open_counter(cubemmi_counter *counter) {
+    counter->value = 0;
+}
+
+static inline int32_t cubemmi_read_counter(cubemmi_counter *counter) {
+    return __atomic_load_n(&counter->value, __ATOMIC_SEQ_CST);
+}
+
+static inline void cubemmi_set_counter(cubemmi_counter *counter, int32_t value) {
+    __atomic_store_n(&counter->value, value, __ATOMIC_SEQ_CST);
+}
+
+/* Returns the value from before. */
+static inline int32_t cubemmi_add_to_counter(cubemmi_counter *counter, int32_t amount) {
+    return __atomic_fetch_add(&counter->value, amount, __ATOMIC_SEQ_CST);
+}
+
+static inline void cubemmi_set_bits_of_counter(cubemmi_counter *counter, int32_t bits) {
+    (void)__atomic_fetch_or(&counter->value, bits, __ATOMIC_SEQ_CST);
+}
+
+enum { CUBEMMI_COUNTERS_ARE_SHARED = 1 };
+
+#else /* C99 has no atomics, so a counter has a lock. It is never closed: an unheld lock owns nothing. */
+typedef struct cubemmi_counter {
+    int32_t value;
+    cubemmi_monitor monitor;
+} cubemmi_counter;
+
+static inline void cubemmi_open_counter(cubemmi_counter *counter) {
+    counter->value = 0;
+    cubemmi_use_monitor(&counter->monitor, CUBEMMI_MONITOR_OPEN);
+}
+
+static inline int32_t cubemmi_change_counter(cubemmi_counter *counter, int32_t kept_bits, int32_t amount) {
+    cubemmi_use_monitor(&counter->monitor, CUBEMMI_MONITOR_LOCK);
+    const int32_t before = counter->value;
+    counter->value = (before & kept_bits) + amount;
+    cubemmi_use_monitor(&counter->monitor, CUBEMMI_MONITOR_UNLOCK);
+    return before;
+}
+
+static inline int32_t cubemmi_read_counter(cubemmi_counter *counter) {
+    return cubemmi_change_counter(counter, ~0, 0);
+}
+
+static inline void cubemmi_set_counter(cubemmi_counter *counter, int32_t value) {
+    (void)cubemmi_change_counter(counter, 0, value);
+}
+
+static inline int32_t cubemmi_add_to_counter(cubemmi_counter *counter, int32_t amount) {
+    return cubemmi_change_counter(counter, ~0, amount);
+}
+
+static inline void cubemmi_set_bits_of_counter(cubemmi_counter *counter, int32_t bits) {
+    (void)cubemmi_change_counter(counter, ~bits, bits);
+}
+
+enum { CUBEMMI_COUNTERS_ARE_SHARED = CUBEMMI_MAX_THREADS > 1 };
+#endif
+
+/* Tells the processor that this thread is only spinning. */
+static inline void cubemmi_relax(void) {
+#if CUBEMMI_HAS_AVX2
+    _mm_pause();
+#elif CUBEMMI_HAS_NEON
+    __asm__ volatile("isb");
+#endif
 }
 
 /* ======== src/cpu/isa/system.h ======== */
@@ -4588,7 +4890,7 @@ static inline bool cubemmi_has_bits(uint32_t word, uint32_t bits) {
 
 static uint32_t cubemmi_detect_features(void) {
     const uint32_t fma_xsave_avx_f16c = 1U << 12 | 7U << 27, avx2 = 1U << 5, avx_vnni = 1U << 4;
-    const uint32_t avx512_f_dq_bw = 3U << 16 | 1U << 30, avx512_vnni = 1U << 11, avx512_bf16 = 1U << 5;
+    const uint32_t avx512_f_dq_bw_vl = 3U << 16 | 3U << 30, avx512_vnni = 1U << 11, avx512_bf16 = 1U << 5;
     const uint32_t amx_bf16_tile_int8 = 1U << 22 | 3U << 24;
     const cubemmi_cpuid_leaf none = {0, 0, 0, 0}, newer = cubemmi_cpuid(7, 0);
     const cubemmi_cpuid_leaf newest = newer.eax >= 1 ? cubemmi_cpuid(7, 1) : none;
@@ -4598,7 +4900,7 @@ static uint32_t cubemmi_detect_features(void) {
     uint32_t features = cubemmi_feature_of(CUBEMM_ISA_AVX2);
     if (newest.eax & avx_vnni) features |= cubemmi_feature_of(CUBEMM_ISA_AVX_VNNI);
     if (!CUBEMMI_HAS_AVX512 || !cubemmi_has_bits(saved, CUBEMMI_AVX512_STATE) ||
-        !cubemmi_has_bits(newer.ebx, avx512_f_dq_bw))
+        !cubemmi_has_bits(newer.ebx, avx512_f_dq_bw_vl))
         return features;
     features |= cubemmi_feature_of(CUBEMM_ISA_AVX512);
     if (newer.ecx & avx512_vnni) features |= cubemmi_feature_of(CUBEMM_ISA_AVX512_VNNI);
@@ -5095,6 +5397,114 @@ typedef struct cubemmi_panels {
     int64_t width, stride;
 } cubemmi_panels;
 
+/* ======== src/cpu/tile/small.h ======== */
+
+/* What the small kernel's functions are asked to do. It multiplies f32 or f64 where one or two sides are so short that
+ * packing, or even making a config, would show. Each tile of it is a function with next to nothing to set up. */
+
+enum {
+    CUBEMMI_SMALL_TILE_ROWS = 8,
+    CUBEMMI_SMALL_WIDTHS = 8,
+    CUBEMMI_FLAT_DEPTH = 4,
+    CUBEMMI_PIECE_BYTES = 16 /* of each line, that a transposition takes at a time */
+};
+
+struct cubemmi_small_set;
+
+/* How the matrices lie, as tiles see them: that is transposed if the product `swaps`. */
+typedef struct cubemmi_small {
+    const struct cubemmi_small_set *set;
+    int depth;
+    bool dots, swaps, stages, has_blocks;
+    int64_t lhs_stride, lhs_step; /* from row to row, and along K */
+    int64_t rhs_stride;           /* from line to line: a tile's lines cross K, and those of dot products follow it */
+    int64_t out_stride, bias_stride;
+    cubemmi_coefficients coefficients;
+
+    /* Only for a product with one of those four flags. */
+    int64_t lhs_down, lhs_along, rhs_along, rhs_across; /* in the caller's memory */
+    bool streams;
+    int whole_depth, staged_cols, swapped_cols;
+    int64_t final_out_stride, final_bias_stride; /* if it swaps, tiles only leave their sums in a stage */
+    cubemmi_coefficients final_coefficients;
+} cubemmi_small;
+
+/* Products that are all alike, and the bytes from each to the next. They may be batches, or parts of one matrix. */
+typedef struct cubemmi_small_run {
+    int rows, cols;
+    int64_t count, lhs, rhs, out, bias;
+} cubemmi_small_run;
+
+/* `bias` is NULL for none, and its strides are then 0. */
+typedef void cubemmi_small_function(const cubemmi_small *small, const cubemmi_small_run *run, const char *lhs,
+                                    const char *rhs, char *out, const char *bias);
+
+/* Tiles of one width. */
+typedef struct cubemmi_small_tiles {
+    int highest;
+    cubemmi_small_function *of_height[CUBEMMI_SMALL_TILE_ROWS];
+} cubemmi_small_tiles;
+
+/* Makes the columns of matrices the rows of stages, which must have room for whole vectors and pieces. */
+typedef struct cubemmi_transposition {
+    int lines, length;
+    int64_t line_stride, row_stride;
+    int64_t count, source_next, target_next;
+} cubemmi_transposition;
+
+/* The functions of one instruction set for one type. A width counts its narrowest vectors, less one. */
+typedef struct cubemmi_small_set {
+    cubemm_instruction_set instruction_set;
+    int size, lane_bits, widths;
+    int wide_vector; /* in narrow ones */
+    const cubemmi_small_tiles *of_width[CUBEMMI_SMALL_WIDTHS];
+    const cubemmi_small_tiles *dots;     /* of any width */
+    cubemmi_small_function *const *flat; /* of any height, for each depth: of an rhs by rows, then of one by columns */
+    void (*transpose)(const cubemmi_transposition *args, const char *source, char *target);
+    void (*finish_swapped)(const cubemmi_small *small, int rows, int cols, const char *sums, char *out,
+                           const char *bias);
+} cubemmi_small_set;
+
+/* Where a run is. */
+typedef struct cubemmi_small_place {
+    const char *lhs, *rhs;
+    char *out;
+    const char *bias;
+} cubemmi_small_place;
+
+/* A bias that is NULL stays so, and after the last step the others may point anywhere. */
+CUBEMMI_FOLDED cubemmi_small_place cubemmi_moved(cubemmi_small_place at, int64_t lhs, int64_t rhs, int64_t out,
+                                                 int64_t bias) {
+    const cubemmi_small_place next = {
+        (const char *)((uintptr_t)at.lhs + (uintptr_t)lhs), (const char *)((uintptr_t)at.rhs + (uintptr_t)rhs),
+        (char *)((uintptr_t)at.out + (uintptr_t)out), (const char *)((uintptr_t)at.bias + (uintptr_t)bias)};
+    return next;
+}
+
+CUBEMMI_FOLDED cubemmi_small_place cubemmi_next_product(cubemmi_small_place at, const cubemmi_small_run *run) {
+    return cubemmi_moved(at, run->lhs, run->rhs, run->out, run->bias);
+}
+
+/* Defines a small function for each float that is built, and names it. */
+#define CUBEMMI_DEFINE_SMALL_FOR(T, name, body, ...)                                                    \
+    CUBEMMI_WHEN(                                                                                       \
+        CUBEMMI_HAS_##T, CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(name##_##T)(                \
+                             const cubemmi_small *small, const cubemmi_small_run *run, const char *lhs, \
+                             const char *rhs, char *out, const char *bias) {                            \
+            const cubemmi_small_place at = {lhs, rhs, out, bias};                                       \
+            CUBEMMI_ISA(body)(CUBEMM_##T, small, run, at, __VA_ARGS__);                                 \
+        })
+#define CUBEMMI_DEFINE_SMALL(name, ...) \
+    CUBEMMI_DEFINE_SMALL_FOR(F32, name, __VA_ARGS__) CUBEMMI_DEFINE_SMALL_FOR(F64, name, __VA_ARGS__)
+#define CUBEMMI_FOR_SMALL_TYPES(X, ...) \
+    CUBEMMI_WHEN(CUBEMMI_HAS_F32, X(F32, __VA_ARGS__)) CUBEMMI_WHEN(CUBEMMI_HAS_F64, X(F64, __VA_ARGS__))
+
+/* X(rows, ...) for each height up to so many. */
+#define CUBEMMI_HEIGHTS_3(X, ...) X(1, __VA_ARGS__) X(2, __VA_ARGS__) X(3, __VA_ARGS__)
+#define CUBEMMI_HEIGHTS_4(X, ...) CUBEMMI_HEIGHTS_3(X, __VA_ARGS__) X(4, __VA_ARGS__)
+#define CUBEMMI_HEIGHTS_6(X, ...) CUBEMMI_HEIGHTS_4(X, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__)
+#define CUBEMMI_HEIGHTS_8(X, ...) CUBEMMI_HEIGHTS_6(X, __VA_ARGS__) X(7, __VA_ARGS__) X(8, __VA_ARGS__)
+
 /* ======== src/cpu/isa/avx2.h ======== */
 
 /* AVX2 with FMA and F16C: the operations of portable.h on 32 bytes.
@@ -5291,10 +5701,56 @@ CUBEMMI_AVX2 void cubemmi_avx2_transpose(cubemm_type type, __m256 *square) {
     }
 }
 
+CUBEMMI_AVX2 __m256 cubemmi_avx2_add_pairs(cubemm_type word, __m256 a, __m256 b) {
+    if (word == CUBEMM_F32) return _mm256_add_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
+    return cubemmi_avx2_add(word, _mm256_shuffle_ps(a, b, 0x44), _mm256_shuffle_ps(a, b, 0xEE));
+}
+
+/* The sums of the lanes of four vectors, in the first four lanes. */
+CUBEMMI_AVX2 __m256 cubemmi_avx2_fold(cubemm_type word, const __m256 *sums) {
+    const __m256 a = cubemmi_avx2_add_pairs(word, sums[0], sums[1]), b = cubemmi_avx2_add_pairs(word, sums[2], sums[3]);
+    if (word == CUBEMM_F64)
+        return cubemmi_avx2_add(word, _mm256_permute2f128_ps(a, b, 0x21), _mm256_blend_ps(a, b, 0xF0));
+    const __m256 halves = _mm256_add_ps(_mm256_shuffle_ps(a, b, 0x44), _mm256_shuffle_ps(a, b, 0xEE));
+    return _mm256_add_ps(halves, _mm256_permute2f128_ps(halves, halves, 1));
+}
+
+CUBEMMI_AVX2 __m128 cubemmi_avx2_load_piece(const char *source, int bytes) {
+    const float *const words = (const float *)(const void *)source;
+    if (CUBEMMI_IS_CONSTANT(bytes) && bytes == 16) return _mm_loadu_ps(words);
+    if (CUBEMMI_IS_CONSTANT(bytes) && bytes == 8) return _mm_castsi128_ps(cubemmi_avx2_load_bytes(source, 8));
+    return _mm_maskload_ps(words, _mm256_castsi256_si128(cubemmi_avx2_mask(bytes)));
+}
+
+/* As in small_transpose.inc. Each half of a vector takes half of the lines. */
+CUBEMMI_AVX2 void cubemmi_avx2_load_pieces(cubemm_type word, const char *source, const int64_t *lines, int count,
+                                           __m256 *rows) {
+    const int half = cubemmi_avx2_lanes(word) / 2, bytes = count * cubemmi_word_size(word);
+    __m256 pieces[4];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < half; i++)
+        pieces[i] = _mm256_insertf128_ps(_mm256_castps128_ps256(cubemmi_avx2_load_piece(source + lines[i], bytes)),
+                                         cubemmi_avx2_load_piece(source + lines[half + i], bytes), 1);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < half; i += 2) {
+        const __m256 a = half == 2 ? pieces[0]
+                         : i       ? _mm256_unpackhi_ps(pieces[0], pieces[1])
+                                   : _mm256_unpacklo_ps(pieces[0], pieces[1]);
+        const __m256 b = half == 2 ? pieces[1]
+                         : i       ? _mm256_unpackhi_ps(pieces[2], pieces[3])
+                                   : _mm256_unpacklo_ps(pieces[2], pieces[3]);
+        rows[i] = _mm256_shuffle_ps(a, b, 0x44);
+        rows[i + 1] = _mm256_shuffle_ps(a, b, 0xEE);
+    }
+}
+
 #define CUBEMMI_ISA(name) cubemmi_avx2_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX2
 #define CUBEMMI_CONVERSIONS(X) X(F16, F32) X(BF16, F32) X(I8, I16) X(U8, I16) X(U16, I32) X(I16, I16) X(I8, I8)
 #define CUBEMMI_FLOAT_VECTORS 2
+#define CUBEMMI_SMALL_TILES(X) X(1, 8) X(2, 6)
+#define CUBEMMI_SMALL_DOTS(X) X(3)
+#define CUBEMMI_HAS_PIECES
 #define CUBEMMI_PLANE_VEC(name) cubemmi_avx2_##name
 
 /* ======== src/cpu/tile/instance.inc ======== */
@@ -5310,6 +5766,9 @@ CUBEMMI_AVX2 void cubemmi_avx2_transpose(cubemm_type type, __m256 *square) {
  *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
+ *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
+ *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
+ *     CUBEMMI_HAS_PIECES        if it has a `fold` and a `load_pieces` of its own, as vectors above 16 bytes need
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -5510,56 +5969,6 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     for (int i = 0; i < vectors; i++)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(args->cols - i * lanes, lanes));
-}
-
-/* ======== src/cpu/tile/square.inc ======== */
-
-/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
- * rows of lhs pass it. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_args *args,
-                                           const CUBEMMI_VECTOR *square, int depth, int cols, int64_t step) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *args->epilogue.coefficients;
-    cubemmi_tile_epilogue epilogue = args->epilogue;
-    const char *lhs = args->lhs;
-    const int64_t stride = args->lhs_stride;
-    const int rows = args->rows;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
-            if (k < depth)
-                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), row, 0);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
-    const int lines = by_columns ? args->cols : args->depth, length = by_columns ? args->depth : args->cols;
-    const char *rhs = args->rhs;
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    /* A square that overhangs repeats the last line. */
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, rhs += i < lines ? args->rhs_stride : 0)
-        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
-    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
-    if (lines == lanes && length == lanes && args->lhs_step == size)
-        CUBEMMI_ISA(pass_square)(word, args, square, lanes, lanes, size);
-    else
-        CUBEMMI_ISA(pass_square)(word, args, square, args->depth, args->cols, args->lhs_step);
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_args *args,
-                                                          bool by_columns) {
-    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F32, args, by_columns);
-    else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F64, args, by_columns);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -6060,6 +6469,289 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         }
     }
 }
+#if defined(CUBEMMI_SMALL_TILES)
+
+/* ======== src/cpu/tile/small_tiles.inc ======== */
+
+/* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
+ * takes its terms in the order of K. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                          cubemmi_small_place at, int rows, int vectors) {
+    const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
+    const cubemmi_tile_shape shape = {rows, vectors, rows, live};
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
+    cubemmi_tile_cursor cursor = {NULL, NULL, small->lhs_step, small->rhs_stride, 0, {0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++)
+        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + small->lhs_stride));
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) sums[i] = i % vectors + 1 < vectors ? CUBEMMI_ISA(zero)() : start;
+        cursor.lhs = at.lhs;
+        cursor.rhs = at.rhs;
+        int steps = small->depth;
+        do CUBEMMI_CALL(register_step, word, &cursor, sums, rows, vectors, live, false, 0);
+        while (--steps);
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
+                                                &small->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_TILE(rows, vectors) CUBEMMI_DEFINE_SMALL(small_##rows##x##vectors, small_tile, rows, vectors)
+#define CUBEMMI_NAME_TILE(rows, vectors, T) CUBEMMI_ISA(small_##rows##x##vectors##_##T),
+#define CUBEMMI_LIST_TILES(T, vectors, highest)                             \
+    static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
+        highest, {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_TILE, vectors, T)}};
+#define CUBEMMI_DEFINE_WIDTH(vectors, highest)              \
+    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_TILE, vectors) \
+        CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
+
+#undef CUBEMMI_DEFINE_WIDTH
+#undef CUBEMMI_LIST_TILES
+#undef CUBEMMI_NAME_TILE
+#undef CUBEMMI_DEFINE_TILE
+#endif
+#if defined(CUBEMMI_SMALL_DOTS)
+
+/* ======== src/cpu/tile/small_dots.inc ======== */
+
+/* The small kernel's dot products, of a few rows and any columns that all run along K. Every sum adds up its lanes
+ * alike, wherever it lies. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* The sums of the lanes of as many vectors as it has lanes. A wider set takes four. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(fold)(cubemm_type word, CUBEMMI_VECTOR *sums) {
+    CUBEMMI_ISA(transpose)(word, sums);
+    const CUBEMMI_VECTOR pair = CUBEMMI_ISA(add)(word, sums[0], sums[1]);
+    return word == CUBEMM_F64 ? pair : CUBEMMI_ISA(add)(word, pair, CUBEMMI_ISA(add)(word, sums[2], sums[3]));
+}
+#endif
+
+CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64_t stride, const char *const *columns,
+                                        int64_t offset, CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    CUBEMMI_VECTOR row[4];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) row[i] = CUBEMMI_ISA(load)(word, lhs + i * stride + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) {
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load)(word, columns[j] + offset, count);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i * cols + j] = CUBEMMI_ISA(accumulate)(word, row[i], column, sums[i * cols + j]);
+    }
+}
+
+/* One row takes two folds of columns at a time, to have enough sums in flight. */
+CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int rows) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
+    const int tail = small->depth & (lanes - 1);
+    const int64_t end = (int64_t)(small->depth - tail) * cubemmi_word_size(word), stride = small->lhs_stride;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const char *column = at.rhs;
+        for (int col = 0; col < run->cols; col += cols) {
+            const int live = run->cols - col;
+            const char *columns[8];
+            CUBEMMI_VECTOR sums[16], folded[4];
+            /* A tile that overhangs repeats the last column. */
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? small->rhs_stride : 0))
+                columns[j] = column;
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+            for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
+                CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
+            if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
+            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
+                                                    &small->coefficients};
+            CUBEMMI_CPU_UNROLL
+            for (int first = 0; first < cols; first += fold) {
+                const int count = cubemmi_min(live - first, fold);
+                if (first && count <= 0) break;
+                CUBEMMI_CPU_UNROLL
+                for (int i = 0; i < rows; i++)
+                    folded[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + i * cols + first), count);
+                CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0,
+                             col + first);
+            }
+        }
+    }
+}
+
+#define CUBEMMI_DEFINE_DOTS(rows, unused) CUBEMMI_DEFINE_SMALL(dots_##rows, dots, rows)
+#define CUBEMMI_NAME_DOTS(rows, T) CUBEMMI_ISA(dots_##rows##_##T),
+#define CUBEMMI_LIST_DOTS(T, highest)                                  \
+    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = {highest, \
+                                                              {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_DOTS, T)}};
+#define CUBEMMI_DEFINE_ALL_DOTS(highest) \
+    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
+CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
+
+#undef CUBEMMI_DEFINE_ALL_DOTS
+#undef CUBEMMI_LIST_DOTS
+#undef CUBEMMI_NAME_DOTS
+#undef CUBEMMI_DEFINE_DOTS
+
+/* ======== src/cpu/tile/small_transpose.inc ======== */
+
+/* The small kernel's transpositions, into a stage and out of one. They go a piece at a time, which needs no shuffle
+ * from one half of a vector to the other. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* Takes the first `count` words of a piece from one line for each lane, and gives a vector for each word of a piece. */
+CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source, const int64_t *lines, int count,
+                                           CUBEMMI_VECTOR *rows) {
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
+    CUBEMMI_ISA(transpose)(word, rows);
+}
+#endif
+
+/* Lanes beyond the live lines repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
+    lines[0] = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < CUBEMMI_ISA(lanes)(word); i++) lines[i] = lines[i - 1] + (i < live ? stride : 0);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *source, const int64_t *lines, int count,
+                                               char *target, int64_t stride) {
+    CUBEMMI_VECTOR rows[4];
+    CUBEMMI_ISA(load_pieces)(word, source, lines, count, rows);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_PIECE_BYTES / cubemmi_word_size(word); i++)
+        CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
+                                               char *target) {
+    const cubemmi_transposition args = *given; /* which the stores cannot be taken to change */
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
+    for (int line = 0; line < args.lines; line += CUBEMMI_ISA(lanes)(word)) {
+        int64_t lines[CUBEMMI_MAX_LANES];
+        CUBEMMI_ISA(find_lines)(word, lines, args.line_stride, args.lines - line);
+        for (int64_t matrix = 0; matrix < args.count; matrix++) {
+            const char *from = source + matrix * args.source_next + line * args.line_stride;
+            char *to = target + matrix * args.target_next + line * size;
+            int left = args.length;
+            for (; left >= piece; left -= piece, to += piece * args.row_stride) {
+                CUBEMMI_ISA(transpose_piece)(word, from, lines, piece, to, args.row_stride);
+                from = cubemmi_advance(from, CUBEMMI_PIECE_BYTES);
+            }
+            if (left) CUBEMMI_ISA(transpose_piece)(word, from, lines, piece == 2 ? 1 : left, to, args.row_stride);
+        }
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                             const int64_t *lines, int row, int rows, int col, int live) {
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    CUBEMMI_VECTOR turned[4];
+    CUBEMMI_ISA(load_pieces)(word, sums + row * cubemmi_word_size(word), lines, piece, turned);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < piece; i++)
+        turned[i] = i < rows ? CUBEMMI_ISA(idle_from)(word, turned[i], live) : turned[i - (i > 0)];
+    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
+}
+
+/* The rows of the sums are the columns of out. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
+                                              const char *sums, char *out, const char *bias) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const cubemmi_coefficients coefficients = small->final_coefficients;
+    const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
+                                            &coefficients};
+    for (int col = 0; col < cols; col += lanes) {
+        const char *const first = sums + col * small->out_stride;
+        const int live = cubemmi_min(cols - col, lanes);
+        int64_t lines[CUBEMMI_MAX_LANES];
+        int row = 0;
+        CUBEMMI_ISA(find_lines)(word, lines, small->out_stride, live);
+        for (; row + piece <= rows; row += piece)
+            CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
+        if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
+    }
+}
+
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
+                                                            char *target) {                                        \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
+    }                                                                                                              \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,   \
+                                                                 const char *sums, char *out, const char *bias) {  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                               \
+    }
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
+#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+
+/* ======== src/cpu/tile/small_flat.inc ======== */
+
+/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. An
+ * rhs that lies by columns is transposed on its way there. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                         cubemmi_small_place at, const CUBEMMI_VECTOR *rhs, int depth, bool is_bare) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
+    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const int cols = run->cols;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
+    int left = run->rows;
+    do {
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        CUBEMMI_VECTOR sum = start;
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k++)
+            sum = CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[k], sum);
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), 0, 0);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+    } while (--left);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int depth, bool by_columns) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
+    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    if (by_columns) CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k++) {
+            if (!by_columns)
+                rhs[k] = CUBEMMI_ISA(load)(word, at.rhs + k * small->rhs_stride, cols);
+            else if (k % piece == 0)
+                CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
+            rhs[k] = CUBEMMI_ISA(as_factor)(word, rhs[k], cols);
+        }
+        if (is_bare)
+            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, true);
+        else
+            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, false);
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_FLAT(depth, by_columns) \
+    CUBEMMI_DEFINE_SMALL(flat_##depth##_##by_columns, flat, depth, by_columns)
+#define CUBEMMI_NAME_FLAT(depth, by_columns, T) CUBEMMI_ISA(flat_##depth##_##by_columns##_##T),
+#define CUBEMMI_LIST_FLAT(T, unused)                                                       \
+    static cubemmi_small_function *const CUBEMMI_ISA(flat_##T)[2 * CUBEMMI_FLAT_DEPTH] = { \
+        CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 0, T) CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 1, T)};
+CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 0)
+CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 1)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
+
+#undef CUBEMMI_LIST_FLAT
+#undef CUBEMMI_NAME_FLAT
+#undef CUBEMMI_DEFINE_FLAT
+#endif
 #if defined(CUBEMMI_PLANE_VEC)
 
 /* ======== src/cpu/tile/plane_vec.inc ======== */
@@ -6234,6 +6926,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_BY_LANE
+#undef CUBEMMI_HAS_PIECES
+#undef CUBEMMI_SMALL_DOTS
+#undef CUBEMMI_SMALL_TILES
 #undef CUBEMMI_PLANE_VEC
 #undef CUBEMMI_FLOAT_VECTORS
 #undef CUBEMMI_CONVERSIONS
@@ -6251,7 +6946,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #define CUBEMMI_WITH_AVX512(extension) CUBEMMI_TARGET_AVX2
 #define CUBEMMI_AVX512_ASSEMBLY 0
 #else
-#define CUBEMMI_WITH_AVX512(extension) CUBEMMI_WITH_FEATURES("avx2,fma,f16c,avx512f,avx512bw,avx512dq" extension)
+#define CUBEMMI_WITH_AVX512(extension) \
+    CUBEMMI_WITH_FEATURES("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl" extension)
 #define CUBEMMI_AVX512_ASSEMBLY CUBEMMI_GNU
 #endif
 #define CUBEMMI_TARGET_AVX512 CUBEMMI_WITH_AVX512("")
@@ -6360,6 +7056,7 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate(cubemm_type staged, __m512 a, __
 #define CUBEMMI_ISA(name) cubemmi_avx512_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512
 #define CUBEMMI_FLOAT_VECTORS 4
+#define CUBEMMI_SMALL_TILES(X) X(1, 8) X(2, 8) X(3, 6) X(4, 6)
 #define CUBEMMI_PLANE_VEC(name) cubemmi_avx2_##name
 #define CUBEMMI_FOLD cubemmi_avx512_add_halves
 
@@ -6376,6 +7073,9 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate(cubemm_type staged, __m512 a, __
  *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
+ *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
+ *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
+ *     CUBEMMI_HAS_PIECES        if it has a `fold` and a `load_pieces` of its own, as vectors above 16 bytes need
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -6576,56 +7276,6 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     for (int i = 0; i < vectors; i++)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(args->cols - i * lanes, lanes));
-}
-
-/* ======== src/cpu/tile/square.inc ======== */
-
-/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
- * rows of lhs pass it. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_args *args,
-                                           const CUBEMMI_VECTOR *square, int depth, int cols, int64_t step) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *args->epilogue.coefficients;
-    cubemmi_tile_epilogue epilogue = args->epilogue;
-    const char *lhs = args->lhs;
-    const int64_t stride = args->lhs_stride;
-    const int rows = args->rows;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
-            if (k < depth)
-                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), row, 0);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
-    const int lines = by_columns ? args->cols : args->depth, length = by_columns ? args->depth : args->cols;
-    const char *rhs = args->rhs;
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    /* A square that overhangs repeats the last line. */
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, rhs += i < lines ? args->rhs_stride : 0)
-        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
-    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
-    if (lines == lanes && length == lanes && args->lhs_step == size)
-        CUBEMMI_ISA(pass_square)(word, args, square, lanes, lanes, size);
-    else
-        CUBEMMI_ISA(pass_square)(word, args, square, args->depth, args->cols, args->lhs_step);
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_args *args,
-                                                          bool by_columns) {
-    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F32, args, by_columns);
-    else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F64, args, by_columns);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -7126,6 +7776,289 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         }
     }
 }
+#if defined(CUBEMMI_SMALL_TILES)
+
+/* ======== src/cpu/tile/small_tiles.inc ======== */
+
+/* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
+ * takes its terms in the order of K. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                          cubemmi_small_place at, int rows, int vectors) {
+    const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
+    const cubemmi_tile_shape shape = {rows, vectors, rows, live};
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
+    cubemmi_tile_cursor cursor = {NULL, NULL, small->lhs_step, small->rhs_stride, 0, {0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++)
+        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + small->lhs_stride));
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) sums[i] = i % vectors + 1 < vectors ? CUBEMMI_ISA(zero)() : start;
+        cursor.lhs = at.lhs;
+        cursor.rhs = at.rhs;
+        int steps = small->depth;
+        do CUBEMMI_CALL(register_step, word, &cursor, sums, rows, vectors, live, false, 0);
+        while (--steps);
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
+                                                &small->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_TILE(rows, vectors) CUBEMMI_DEFINE_SMALL(small_##rows##x##vectors, small_tile, rows, vectors)
+#define CUBEMMI_NAME_TILE(rows, vectors, T) CUBEMMI_ISA(small_##rows##x##vectors##_##T),
+#define CUBEMMI_LIST_TILES(T, vectors, highest)                             \
+    static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
+        highest, {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_TILE, vectors, T)}};
+#define CUBEMMI_DEFINE_WIDTH(vectors, highest)              \
+    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_TILE, vectors) \
+        CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
+
+#undef CUBEMMI_DEFINE_WIDTH
+#undef CUBEMMI_LIST_TILES
+#undef CUBEMMI_NAME_TILE
+#undef CUBEMMI_DEFINE_TILE
+#endif
+#if defined(CUBEMMI_SMALL_DOTS)
+
+/* ======== src/cpu/tile/small_dots.inc ======== */
+
+/* The small kernel's dot products, of a few rows and any columns that all run along K. Every sum adds up its lanes
+ * alike, wherever it lies. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* The sums of the lanes of as many vectors as it has lanes. A wider set takes four. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(fold)(cubemm_type word, CUBEMMI_VECTOR *sums) {
+    CUBEMMI_ISA(transpose)(word, sums);
+    const CUBEMMI_VECTOR pair = CUBEMMI_ISA(add)(word, sums[0], sums[1]);
+    return word == CUBEMM_F64 ? pair : CUBEMMI_ISA(add)(word, pair, CUBEMMI_ISA(add)(word, sums[2], sums[3]));
+}
+#endif
+
+CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64_t stride, const char *const *columns,
+                                        int64_t offset, CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    CUBEMMI_VECTOR row[4];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) row[i] = CUBEMMI_ISA(load)(word, lhs + i * stride + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) {
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load)(word, columns[j] + offset, count);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i * cols + j] = CUBEMMI_ISA(accumulate)(word, row[i], column, sums[i * cols + j]);
+    }
+}
+
+/* One row takes two folds of columns at a time, to have enough sums in flight. */
+CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int rows) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
+    const int tail = small->depth & (lanes - 1);
+    const int64_t end = (int64_t)(small->depth - tail) * cubemmi_word_size(word), stride = small->lhs_stride;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const char *column = at.rhs;
+        for (int col = 0; col < run->cols; col += cols) {
+            const int live = run->cols - col;
+            const char *columns[8];
+            CUBEMMI_VECTOR sums[16], folded[4];
+            /* A tile that overhangs repeats the last column. */
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? small->rhs_stride : 0))
+                columns[j] = column;
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+            for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
+                CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
+            if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
+            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
+                                                    &small->coefficients};
+            CUBEMMI_CPU_UNROLL
+            for (int first = 0; first < cols; first += fold) {
+                const int count = cubemmi_min(live - first, fold);
+                if (first && count <= 0) break;
+                CUBEMMI_CPU_UNROLL
+                for (int i = 0; i < rows; i++)
+                    folded[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + i * cols + first), count);
+                CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0,
+                             col + first);
+            }
+        }
+    }
+}
+
+#define CUBEMMI_DEFINE_DOTS(rows, unused) CUBEMMI_DEFINE_SMALL(dots_##rows, dots, rows)
+#define CUBEMMI_NAME_DOTS(rows, T) CUBEMMI_ISA(dots_##rows##_##T),
+#define CUBEMMI_LIST_DOTS(T, highest)                                  \
+    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = {highest, \
+                                                              {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_DOTS, T)}};
+#define CUBEMMI_DEFINE_ALL_DOTS(highest) \
+    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
+CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
+
+#undef CUBEMMI_DEFINE_ALL_DOTS
+#undef CUBEMMI_LIST_DOTS
+#undef CUBEMMI_NAME_DOTS
+#undef CUBEMMI_DEFINE_DOTS
+
+/* ======== src/cpu/tile/small_transpose.inc ======== */
+
+/* The small kernel's transpositions, into a stage and out of one. They go a piece at a time, which needs no shuffle
+ * from one half of a vector to the other. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* Takes the first `count` words of a piece from one line for each lane, and gives a vector for each word of a piece. */
+CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source, const int64_t *lines, int count,
+                                           CUBEMMI_VECTOR *rows) {
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
+    CUBEMMI_ISA(transpose)(word, rows);
+}
+#endif
+
+/* Lanes beyond the live lines repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
+    lines[0] = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < CUBEMMI_ISA(lanes)(word); i++) lines[i] = lines[i - 1] + (i < live ? stride : 0);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *source, const int64_t *lines, int count,
+                                               char *target, int64_t stride) {
+    CUBEMMI_VECTOR rows[4];
+    CUBEMMI_ISA(load_pieces)(word, source, lines, count, rows);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_PIECE_BYTES / cubemmi_word_size(word); i++)
+        CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
+                                               char *target) {
+    const cubemmi_transposition args = *given; /* which the stores cannot be taken to change */
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
+    for (int line = 0; line < args.lines; line += CUBEMMI_ISA(lanes)(word)) {
+        int64_t lines[CUBEMMI_MAX_LANES];
+        CUBEMMI_ISA(find_lines)(word, lines, args.line_stride, args.lines - line);
+        for (int64_t matrix = 0; matrix < args.count; matrix++) {
+            const char *from = source + matrix * args.source_next + line * args.line_stride;
+            char *to = target + matrix * args.target_next + line * size;
+            int left = args.length;
+            for (; left >= piece; left -= piece, to += piece * args.row_stride) {
+                CUBEMMI_ISA(transpose_piece)(word, from, lines, piece, to, args.row_stride);
+                from = cubemmi_advance(from, CUBEMMI_PIECE_BYTES);
+            }
+            if (left) CUBEMMI_ISA(transpose_piece)(word, from, lines, piece == 2 ? 1 : left, to, args.row_stride);
+        }
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                             const int64_t *lines, int row, int rows, int col, int live) {
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    CUBEMMI_VECTOR turned[4];
+    CUBEMMI_ISA(load_pieces)(word, sums + row * cubemmi_word_size(word), lines, piece, turned);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < piece; i++)
+        turned[i] = i < rows ? CUBEMMI_ISA(idle_from)(word, turned[i], live) : turned[i - (i > 0)];
+    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
+}
+
+/* The rows of the sums are the columns of out. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
+                                              const char *sums, char *out, const char *bias) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const cubemmi_coefficients coefficients = small->final_coefficients;
+    const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
+                                            &coefficients};
+    for (int col = 0; col < cols; col += lanes) {
+        const char *const first = sums + col * small->out_stride;
+        const int live = cubemmi_min(cols - col, lanes);
+        int64_t lines[CUBEMMI_MAX_LANES];
+        int row = 0;
+        CUBEMMI_ISA(find_lines)(word, lines, small->out_stride, live);
+        for (; row + piece <= rows; row += piece)
+            CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
+        if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
+    }
+}
+
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
+                                                            char *target) {                                        \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
+    }                                                                                                              \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,   \
+                                                                 const char *sums, char *out, const char *bias) {  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                               \
+    }
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
+#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+
+/* ======== src/cpu/tile/small_flat.inc ======== */
+
+/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. An
+ * rhs that lies by columns is transposed on its way there. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                         cubemmi_small_place at, const CUBEMMI_VECTOR *rhs, int depth, bool is_bare) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
+    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const int cols = run->cols;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
+    int left = run->rows;
+    do {
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        CUBEMMI_VECTOR sum = start;
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k++)
+            sum = CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[k], sum);
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), 0, 0);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+    } while (--left);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int depth, bool by_columns) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
+    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    if (by_columns) CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k++) {
+            if (!by_columns)
+                rhs[k] = CUBEMMI_ISA(load)(word, at.rhs + k * small->rhs_stride, cols);
+            else if (k % piece == 0)
+                CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
+            rhs[k] = CUBEMMI_ISA(as_factor)(word, rhs[k], cols);
+        }
+        if (is_bare)
+            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, true);
+        else
+            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, false);
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_FLAT(depth, by_columns) \
+    CUBEMMI_DEFINE_SMALL(flat_##depth##_##by_columns, flat, depth, by_columns)
+#define CUBEMMI_NAME_FLAT(depth, by_columns, T) CUBEMMI_ISA(flat_##depth##_##by_columns##_##T),
+#define CUBEMMI_LIST_FLAT(T, unused)                                                       \
+    static cubemmi_small_function *const CUBEMMI_ISA(flat_##T)[2 * CUBEMMI_FLAT_DEPTH] = { \
+        CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 0, T) CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 1, T)};
+CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 0)
+CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 1)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
+
+#undef CUBEMMI_LIST_FLAT
+#undef CUBEMMI_NAME_FLAT
+#undef CUBEMMI_DEFINE_FLAT
+#endif
 #if defined(CUBEMMI_PLANE_VEC)
 
 /* ======== src/cpu/tile/plane_vec.inc ======== */
@@ -7300,6 +8233,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_BY_LANE
+#undef CUBEMMI_HAS_PIECES
+#undef CUBEMMI_SMALL_DOTS
+#undef CUBEMMI_SMALL_TILES
 #undef CUBEMMI_PLANE_VEC
 #undef CUBEMMI_FLOAT_VECTORS
 #undef CUBEMMI_CONVERSIONS
@@ -7332,6 +8268,9 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_VNNI __m512 cubemmi_avx512_vnni_accumulate(
  *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
+ *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
+ *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
+ *     CUBEMMI_HAS_PIECES        if it has a `fold` and a `load_pieces` of its own, as vectors above 16 bytes need
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -7532,56 +8471,6 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     for (int i = 0; i < vectors; i++)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(args->cols - i * lanes, lanes));
-}
-
-/* ======== src/cpu/tile/square.inc ======== */
-
-/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
- * rows of lhs pass it. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_args *args,
-                                           const CUBEMMI_VECTOR *square, int depth, int cols, int64_t step) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *args->epilogue.coefficients;
-    cubemmi_tile_epilogue epilogue = args->epilogue;
-    const char *lhs = args->lhs;
-    const int64_t stride = args->lhs_stride;
-    const int rows = args->rows;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
-            if (k < depth)
-                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), row, 0);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
-    const int lines = by_columns ? args->cols : args->depth, length = by_columns ? args->depth : args->cols;
-    const char *rhs = args->rhs;
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    /* A square that overhangs repeats the last line. */
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, rhs += i < lines ? args->rhs_stride : 0)
-        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
-    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
-    if (lines == lanes && length == lanes && args->lhs_step == size)
-        CUBEMMI_ISA(pass_square)(word, args, square, lanes, lanes, size);
-    else
-        CUBEMMI_ISA(pass_square)(word, args, square, args->depth, args->cols, args->lhs_step);
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_args *args,
-                                                          bool by_columns) {
-    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F32, args, by_columns);
-    else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F64, args, by_columns);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -8082,6 +8971,289 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         }
     }
 }
+#if defined(CUBEMMI_SMALL_TILES)
+
+/* ======== src/cpu/tile/small_tiles.inc ======== */
+
+/* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
+ * takes its terms in the order of K. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                          cubemmi_small_place at, int rows, int vectors) {
+    const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
+    const cubemmi_tile_shape shape = {rows, vectors, rows, live};
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
+    cubemmi_tile_cursor cursor = {NULL, NULL, small->lhs_step, small->rhs_stride, 0, {0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++)
+        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + small->lhs_stride));
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) sums[i] = i % vectors + 1 < vectors ? CUBEMMI_ISA(zero)() : start;
+        cursor.lhs = at.lhs;
+        cursor.rhs = at.rhs;
+        int steps = small->depth;
+        do CUBEMMI_CALL(register_step, word, &cursor, sums, rows, vectors, live, false, 0);
+        while (--steps);
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
+                                                &small->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_TILE(rows, vectors) CUBEMMI_DEFINE_SMALL(small_##rows##x##vectors, small_tile, rows, vectors)
+#define CUBEMMI_NAME_TILE(rows, vectors, T) CUBEMMI_ISA(small_##rows##x##vectors##_##T),
+#define CUBEMMI_LIST_TILES(T, vectors, highest)                             \
+    static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
+        highest, {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_TILE, vectors, T)}};
+#define CUBEMMI_DEFINE_WIDTH(vectors, highest)              \
+    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_TILE, vectors) \
+        CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
+
+#undef CUBEMMI_DEFINE_WIDTH
+#undef CUBEMMI_LIST_TILES
+#undef CUBEMMI_NAME_TILE
+#undef CUBEMMI_DEFINE_TILE
+#endif
+#if defined(CUBEMMI_SMALL_DOTS)
+
+/* ======== src/cpu/tile/small_dots.inc ======== */
+
+/* The small kernel's dot products, of a few rows and any columns that all run along K. Every sum adds up its lanes
+ * alike, wherever it lies. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* The sums of the lanes of as many vectors as it has lanes. A wider set takes four. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(fold)(cubemm_type word, CUBEMMI_VECTOR *sums) {
+    CUBEMMI_ISA(transpose)(word, sums);
+    const CUBEMMI_VECTOR pair = CUBEMMI_ISA(add)(word, sums[0], sums[1]);
+    return word == CUBEMM_F64 ? pair : CUBEMMI_ISA(add)(word, pair, CUBEMMI_ISA(add)(word, sums[2], sums[3]));
+}
+#endif
+
+CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64_t stride, const char *const *columns,
+                                        int64_t offset, CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    CUBEMMI_VECTOR row[4];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) row[i] = CUBEMMI_ISA(load)(word, lhs + i * stride + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) {
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load)(word, columns[j] + offset, count);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i * cols + j] = CUBEMMI_ISA(accumulate)(word, row[i], column, sums[i * cols + j]);
+    }
+}
+
+/* One row takes two folds of columns at a time, to have enough sums in flight. */
+CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int rows) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
+    const int tail = small->depth & (lanes - 1);
+    const int64_t end = (int64_t)(small->depth - tail) * cubemmi_word_size(word), stride = small->lhs_stride;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const char *column = at.rhs;
+        for (int col = 0; col < run->cols; col += cols) {
+            const int live = run->cols - col;
+            const char *columns[8];
+            CUBEMMI_VECTOR sums[16], folded[4];
+            /* A tile that overhangs repeats the last column. */
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? small->rhs_stride : 0))
+                columns[j] = column;
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+            for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
+                CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
+            if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
+            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
+                                                    &small->coefficients};
+            CUBEMMI_CPU_UNROLL
+            for (int first = 0; first < cols; first += fold) {
+                const int count = cubemmi_min(live - first, fold);
+                if (first && count <= 0) break;
+                CUBEMMI_CPU_UNROLL
+                for (int i = 0; i < rows; i++)
+                    folded[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + i * cols + first), count);
+                CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0,
+                             col + first);
+            }
+        }
+    }
+}
+
+#define CUBEMMI_DEFINE_DOTS(rows, unused) CUBEMMI_DEFINE_SMALL(dots_##rows, dots, rows)
+#define CUBEMMI_NAME_DOTS(rows, T) CUBEMMI_ISA(dots_##rows##_##T),
+#define CUBEMMI_LIST_DOTS(T, highest)                                  \
+    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = {highest, \
+                                                              {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_DOTS, T)}};
+#define CUBEMMI_DEFINE_ALL_DOTS(highest) \
+    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
+CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
+
+#undef CUBEMMI_DEFINE_ALL_DOTS
+#undef CUBEMMI_LIST_DOTS
+#undef CUBEMMI_NAME_DOTS
+#undef CUBEMMI_DEFINE_DOTS
+
+/* ======== src/cpu/tile/small_transpose.inc ======== */
+
+/* The small kernel's transpositions, into a stage and out of one. They go a piece at a time, which needs no shuffle
+ * from one half of a vector to the other. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* Takes the first `count` words of a piece from one line for each lane, and gives a vector for each word of a piece. */
+CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source, const int64_t *lines, int count,
+                                           CUBEMMI_VECTOR *rows) {
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
+    CUBEMMI_ISA(transpose)(word, rows);
+}
+#endif
+
+/* Lanes beyond the live lines repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
+    lines[0] = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < CUBEMMI_ISA(lanes)(word); i++) lines[i] = lines[i - 1] + (i < live ? stride : 0);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *source, const int64_t *lines, int count,
+                                               char *target, int64_t stride) {
+    CUBEMMI_VECTOR rows[4];
+    CUBEMMI_ISA(load_pieces)(word, source, lines, count, rows);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_PIECE_BYTES / cubemmi_word_size(word); i++)
+        CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
+                                               char *target) {
+    const cubemmi_transposition args = *given; /* which the stores cannot be taken to change */
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
+    for (int line = 0; line < args.lines; line += CUBEMMI_ISA(lanes)(word)) {
+        int64_t lines[CUBEMMI_MAX_LANES];
+        CUBEMMI_ISA(find_lines)(word, lines, args.line_stride, args.lines - line);
+        for (int64_t matrix = 0; matrix < args.count; matrix++) {
+            const char *from = source + matrix * args.source_next + line * args.line_stride;
+            char *to = target + matrix * args.target_next + line * size;
+            int left = args.length;
+            for (; left >= piece; left -= piece, to += piece * args.row_stride) {
+                CUBEMMI_ISA(transpose_piece)(word, from, lines, piece, to, args.row_stride);
+                from = cubemmi_advance(from, CUBEMMI_PIECE_BYTES);
+            }
+            if (left) CUBEMMI_ISA(transpose_piece)(word, from, lines, piece == 2 ? 1 : left, to, args.row_stride);
+        }
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                             const int64_t *lines, int row, int rows, int col, int live) {
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    CUBEMMI_VECTOR turned[4];
+    CUBEMMI_ISA(load_pieces)(word, sums + row * cubemmi_word_size(word), lines, piece, turned);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < piece; i++)
+        turned[i] = i < rows ? CUBEMMI_ISA(idle_from)(word, turned[i], live) : turned[i - (i > 0)];
+    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
+}
+
+/* The rows of the sums are the columns of out. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
+                                              const char *sums, char *out, const char *bias) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const cubemmi_coefficients coefficients = small->final_coefficients;
+    const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
+                                            &coefficients};
+    for (int col = 0; col < cols; col += lanes) {
+        const char *const first = sums + col * small->out_stride;
+        const int live = cubemmi_min(cols - col, lanes);
+        int64_t lines[CUBEMMI_MAX_LANES];
+        int row = 0;
+        CUBEMMI_ISA(find_lines)(word, lines, small->out_stride, live);
+        for (; row + piece <= rows; row += piece)
+            CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
+        if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
+    }
+}
+
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
+                                                            char *target) {                                        \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
+    }                                                                                                              \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,   \
+                                                                 const char *sums, char *out, const char *bias) {  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                               \
+    }
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
+#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+
+/* ======== src/cpu/tile/small_flat.inc ======== */
+
+/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. An
+ * rhs that lies by columns is transposed on its way there. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                         cubemmi_small_place at, const CUBEMMI_VECTOR *rhs, int depth, bool is_bare) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
+    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const int cols = run->cols;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
+    int left = run->rows;
+    do {
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        CUBEMMI_VECTOR sum = start;
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k++)
+            sum = CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[k], sum);
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), 0, 0);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+    } while (--left);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int depth, bool by_columns) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
+    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    if (by_columns) CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k++) {
+            if (!by_columns)
+                rhs[k] = CUBEMMI_ISA(load)(word, at.rhs + k * small->rhs_stride, cols);
+            else if (k % piece == 0)
+                CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
+            rhs[k] = CUBEMMI_ISA(as_factor)(word, rhs[k], cols);
+        }
+        if (is_bare)
+            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, true);
+        else
+            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, false);
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_FLAT(depth, by_columns) \
+    CUBEMMI_DEFINE_SMALL(flat_##depth##_##by_columns, flat, depth, by_columns)
+#define CUBEMMI_NAME_FLAT(depth, by_columns, T) CUBEMMI_ISA(flat_##depth##_##by_columns##_##T),
+#define CUBEMMI_LIST_FLAT(T, unused)                                                       \
+    static cubemmi_small_function *const CUBEMMI_ISA(flat_##T)[2 * CUBEMMI_FLAT_DEPTH] = { \
+        CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 0, T) CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 1, T)};
+CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 0)
+CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 1)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
+
+#undef CUBEMMI_LIST_FLAT
+#undef CUBEMMI_NAME_FLAT
+#undef CUBEMMI_DEFINE_FLAT
+#endif
 #if defined(CUBEMMI_PLANE_VEC)
 
 /* ======== src/cpu/tile/plane_vec.inc ======== */
@@ -8256,6 +9428,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_BY_LANE
+#undef CUBEMMI_HAS_PIECES
+#undef CUBEMMI_SMALL_DOTS
+#undef CUBEMMI_SMALL_TILES
 #undef CUBEMMI_PLANE_VEC
 #undef CUBEMMI_FLOAT_VECTORS
 #undef CUBEMMI_CONVERSIONS
@@ -9062,6 +10237,9 @@ CUBEMMI_AVX2 __m256 cubemmi_avx_vnni_accumulate(cubemm_type staged, __m256 a, __
  *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
+ *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
+ *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
+ *     CUBEMMI_HAS_PIECES        if it has a `fold` and a `load_pieces` of its own, as vectors above 16 bytes need
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -9262,56 +10440,6 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     for (int i = 0; i < vectors; i++)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(args->cols - i * lanes, lanes));
-}
-
-/* ======== src/cpu/tile/square.inc ======== */
-
-/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
- * rows of lhs pass it. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_args *args,
-                                           const CUBEMMI_VECTOR *square, int depth, int cols, int64_t step) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *args->epilogue.coefficients;
-    cubemmi_tile_epilogue epilogue = args->epilogue;
-    const char *lhs = args->lhs;
-    const int64_t stride = args->lhs_stride;
-    const int rows = args->rows;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
-            if (k < depth)
-                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), row, 0);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
-    const int lines = by_columns ? args->cols : args->depth, length = by_columns ? args->depth : args->cols;
-    const char *rhs = args->rhs;
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    /* A square that overhangs repeats the last line. */
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, rhs += i < lines ? args->rhs_stride : 0)
-        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
-    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
-    if (lines == lanes && length == lanes && args->lhs_step == size)
-        CUBEMMI_ISA(pass_square)(word, args, square, lanes, lanes, size);
-    else
-        CUBEMMI_ISA(pass_square)(word, args, square, args->depth, args->cols, args->lhs_step);
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_args *args,
-                                                          bool by_columns) {
-    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F32, args, by_columns);
-    else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F64, args, by_columns);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -9812,6 +10940,289 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         }
     }
 }
+#if defined(CUBEMMI_SMALL_TILES)
+
+/* ======== src/cpu/tile/small_tiles.inc ======== */
+
+/* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
+ * takes its terms in the order of K. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                          cubemmi_small_place at, int rows, int vectors) {
+    const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
+    const cubemmi_tile_shape shape = {rows, vectors, rows, live};
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
+    cubemmi_tile_cursor cursor = {NULL, NULL, small->lhs_step, small->rhs_stride, 0, {0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++)
+        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + small->lhs_stride));
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) sums[i] = i % vectors + 1 < vectors ? CUBEMMI_ISA(zero)() : start;
+        cursor.lhs = at.lhs;
+        cursor.rhs = at.rhs;
+        int steps = small->depth;
+        do CUBEMMI_CALL(register_step, word, &cursor, sums, rows, vectors, live, false, 0);
+        while (--steps);
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
+                                                &small->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_TILE(rows, vectors) CUBEMMI_DEFINE_SMALL(small_##rows##x##vectors, small_tile, rows, vectors)
+#define CUBEMMI_NAME_TILE(rows, vectors, T) CUBEMMI_ISA(small_##rows##x##vectors##_##T),
+#define CUBEMMI_LIST_TILES(T, vectors, highest)                             \
+    static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
+        highest, {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_TILE, vectors, T)}};
+#define CUBEMMI_DEFINE_WIDTH(vectors, highest)              \
+    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_TILE, vectors) \
+        CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
+
+#undef CUBEMMI_DEFINE_WIDTH
+#undef CUBEMMI_LIST_TILES
+#undef CUBEMMI_NAME_TILE
+#undef CUBEMMI_DEFINE_TILE
+#endif
+#if defined(CUBEMMI_SMALL_DOTS)
+
+/* ======== src/cpu/tile/small_dots.inc ======== */
+
+/* The small kernel's dot products, of a few rows and any columns that all run along K. Every sum adds up its lanes
+ * alike, wherever it lies. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* The sums of the lanes of as many vectors as it has lanes. A wider set takes four. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(fold)(cubemm_type word, CUBEMMI_VECTOR *sums) {
+    CUBEMMI_ISA(transpose)(word, sums);
+    const CUBEMMI_VECTOR pair = CUBEMMI_ISA(add)(word, sums[0], sums[1]);
+    return word == CUBEMM_F64 ? pair : CUBEMMI_ISA(add)(word, pair, CUBEMMI_ISA(add)(word, sums[2], sums[3]));
+}
+#endif
+
+CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64_t stride, const char *const *columns,
+                                        int64_t offset, CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    CUBEMMI_VECTOR row[4];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) row[i] = CUBEMMI_ISA(load)(word, lhs + i * stride + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) {
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load)(word, columns[j] + offset, count);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i * cols + j] = CUBEMMI_ISA(accumulate)(word, row[i], column, sums[i * cols + j]);
+    }
+}
+
+/* One row takes two folds of columns at a time, to have enough sums in flight. */
+CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int rows) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
+    const int tail = small->depth & (lanes - 1);
+    const int64_t end = (int64_t)(small->depth - tail) * cubemmi_word_size(word), stride = small->lhs_stride;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const char *column = at.rhs;
+        for (int col = 0; col < run->cols; col += cols) {
+            const int live = run->cols - col;
+            const char *columns[8];
+            CUBEMMI_VECTOR sums[16], folded[4];
+            /* A tile that overhangs repeats the last column. */
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? small->rhs_stride : 0))
+                columns[j] = column;
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+            for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
+                CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
+            if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
+            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
+                                                    &small->coefficients};
+            CUBEMMI_CPU_UNROLL
+            for (int first = 0; first < cols; first += fold) {
+                const int count = cubemmi_min(live - first, fold);
+                if (first && count <= 0) break;
+                CUBEMMI_CPU_UNROLL
+                for (int i = 0; i < rows; i++)
+                    folded[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + i * cols + first), count);
+                CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0,
+                             col + first);
+            }
+        }
+    }
+}
+
+#define CUBEMMI_DEFINE_DOTS(rows, unused) CUBEMMI_DEFINE_SMALL(dots_##rows, dots, rows)
+#define CUBEMMI_NAME_DOTS(rows, T) CUBEMMI_ISA(dots_##rows##_##T),
+#define CUBEMMI_LIST_DOTS(T, highest)                                  \
+    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = {highest, \
+                                                              {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_DOTS, T)}};
+#define CUBEMMI_DEFINE_ALL_DOTS(highest) \
+    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
+CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
+
+#undef CUBEMMI_DEFINE_ALL_DOTS
+#undef CUBEMMI_LIST_DOTS
+#undef CUBEMMI_NAME_DOTS
+#undef CUBEMMI_DEFINE_DOTS
+
+/* ======== src/cpu/tile/small_transpose.inc ======== */
+
+/* The small kernel's transpositions, into a stage and out of one. They go a piece at a time, which needs no shuffle
+ * from one half of a vector to the other. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* Takes the first `count` words of a piece from one line for each lane, and gives a vector for each word of a piece. */
+CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source, const int64_t *lines, int count,
+                                           CUBEMMI_VECTOR *rows) {
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
+    CUBEMMI_ISA(transpose)(word, rows);
+}
+#endif
+
+/* Lanes beyond the live lines repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
+    lines[0] = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < CUBEMMI_ISA(lanes)(word); i++) lines[i] = lines[i - 1] + (i < live ? stride : 0);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *source, const int64_t *lines, int count,
+                                               char *target, int64_t stride) {
+    CUBEMMI_VECTOR rows[4];
+    CUBEMMI_ISA(load_pieces)(word, source, lines, count, rows);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_PIECE_BYTES / cubemmi_word_size(word); i++)
+        CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
+                                               char *target) {
+    const cubemmi_transposition args = *given; /* which the stores cannot be taken to change */
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
+    for (int line = 0; line < args.lines; line += CUBEMMI_ISA(lanes)(word)) {
+        int64_t lines[CUBEMMI_MAX_LANES];
+        CUBEMMI_ISA(find_lines)(word, lines, args.line_stride, args.lines - line);
+        for (int64_t matrix = 0; matrix < args.count; matrix++) {
+            const char *from = source + matrix * args.source_next + line * args.line_stride;
+            char *to = target + matrix * args.target_next + line * size;
+            int left = args.length;
+            for (; left >= piece; left -= piece, to += piece * args.row_stride) {
+                CUBEMMI_ISA(transpose_piece)(word, from, lines, piece, to, args.row_stride);
+                from = cubemmi_advance(from, CUBEMMI_PIECE_BYTES);
+            }
+            if (left) CUBEMMI_ISA(transpose_piece)(word, from, lines, piece == 2 ? 1 : left, to, args.row_stride);
+        }
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                             const int64_t *lines, int row, int rows, int col, int live) {
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    CUBEMMI_VECTOR turned[4];
+    CUBEMMI_ISA(load_pieces)(word, sums + row * cubemmi_word_size(word), lines, piece, turned);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < piece; i++)
+        turned[i] = i < rows ? CUBEMMI_ISA(idle_from)(word, turned[i], live) : turned[i - (i > 0)];
+    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
+}
+
+/* The rows of the sums are the columns of out. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
+                                              const char *sums, char *out, const char *bias) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const cubemmi_coefficients coefficients = small->final_coefficients;
+    const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
+                                            &coefficients};
+    for (int col = 0; col < cols; col += lanes) {
+        const char *const first = sums + col * small->out_stride;
+        const int live = cubemmi_min(cols - col, lanes);
+        int64_t lines[CUBEMMI_MAX_LANES];
+        int row = 0;
+        CUBEMMI_ISA(find_lines)(word, lines, small->out_stride, live);
+        for (; row + piece <= rows; row += piece)
+            CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
+        if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
+    }
+}
+
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
+                                                            char *target) {                                        \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
+    }                                                                                                              \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,   \
+                                                                 const char *sums, char *out, const char *bias) {  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                               \
+    }
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
+#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+
+/* ======== src/cpu/tile/small_flat.inc ======== */
+
+/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. An
+ * rhs that lies by columns is transposed on its way there. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                         cubemmi_small_place at, const CUBEMMI_VECTOR *rhs, int depth, bool is_bare) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
+    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const int cols = run->cols;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
+    int left = run->rows;
+    do {
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        CUBEMMI_VECTOR sum = start;
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k++)
+            sum = CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[k], sum);
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), 0, 0);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+    } while (--left);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int depth, bool by_columns) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
+    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    if (by_columns) CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k++) {
+            if (!by_columns)
+                rhs[k] = CUBEMMI_ISA(load)(word, at.rhs + k * small->rhs_stride, cols);
+            else if (k % piece == 0)
+                CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
+            rhs[k] = CUBEMMI_ISA(as_factor)(word, rhs[k], cols);
+        }
+        if (is_bare)
+            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, true);
+        else
+            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, false);
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_FLAT(depth, by_columns) \
+    CUBEMMI_DEFINE_SMALL(flat_##depth##_##by_columns, flat, depth, by_columns)
+#define CUBEMMI_NAME_FLAT(depth, by_columns, T) CUBEMMI_ISA(flat_##depth##_##by_columns##_##T),
+#define CUBEMMI_LIST_FLAT(T, unused)                                                       \
+    static cubemmi_small_function *const CUBEMMI_ISA(flat_##T)[2 * CUBEMMI_FLAT_DEPTH] = { \
+        CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 0, T) CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 1, T)};
+CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 0)
+CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 1)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
+
+#undef CUBEMMI_LIST_FLAT
+#undef CUBEMMI_NAME_FLAT
+#undef CUBEMMI_DEFINE_FLAT
+#endif
 #if defined(CUBEMMI_PLANE_VEC)
 
 /* ======== src/cpu/tile/plane_vec.inc ======== */
@@ -9986,6 +11397,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_BY_LANE
+#undef CUBEMMI_HAS_PIECES
+#undef CUBEMMI_SMALL_DOTS
+#undef CUBEMMI_SMALL_TILES
 #undef CUBEMMI_PLANE_VEC
 #undef CUBEMMI_FLOAT_VECTORS
 #undef CUBEMMI_CONVERSIONS
@@ -11346,6 +12760,9 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_BF16 __m512 cubemmi_avx512_bf16_accumulate(
  *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
+ *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
+ *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
+ *     CUBEMMI_HAS_PIECES        if it has a `fold` and a `load_pieces` of its own, as vectors above 16 bytes need
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -11546,56 +12963,6 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     for (int i = 0; i < vectors; i++)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(args->cols - i * lanes, lanes));
-}
-
-/* ======== src/cpu/tile/square.inc ======== */
-
-/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
- * rows of lhs pass it. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_args *args,
-                                           const CUBEMMI_VECTOR *square, int depth, int cols, int64_t step) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *args->epilogue.coefficients;
-    cubemmi_tile_epilogue epilogue = args->epilogue;
-    const char *lhs = args->lhs;
-    const int64_t stride = args->lhs_stride;
-    const int rows = args->rows;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
-            if (k < depth)
-                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), row, 0);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
-    const int lines = by_columns ? args->cols : args->depth, length = by_columns ? args->depth : args->cols;
-    const char *rhs = args->rhs;
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    /* A square that overhangs repeats the last line. */
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, rhs += i < lines ? args->rhs_stride : 0)
-        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
-    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
-    if (lines == lanes && length == lanes && args->lhs_step == size)
-        CUBEMMI_ISA(pass_square)(word, args, square, lanes, lanes, size);
-    else
-        CUBEMMI_ISA(pass_square)(word, args, square, args->depth, args->cols, args->lhs_step);
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_args *args,
-                                                          bool by_columns) {
-    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F32, args, by_columns);
-    else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F64, args, by_columns);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -12096,6 +13463,289 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         }
     }
 }
+#if defined(CUBEMMI_SMALL_TILES)
+
+/* ======== src/cpu/tile/small_tiles.inc ======== */
+
+/* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
+ * takes its terms in the order of K. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                          cubemmi_small_place at, int rows, int vectors) {
+    const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
+    const cubemmi_tile_shape shape = {rows, vectors, rows, live};
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
+    cubemmi_tile_cursor cursor = {NULL, NULL, small->lhs_step, small->rhs_stride, 0, {0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++)
+        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + small->lhs_stride));
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) sums[i] = i % vectors + 1 < vectors ? CUBEMMI_ISA(zero)() : start;
+        cursor.lhs = at.lhs;
+        cursor.rhs = at.rhs;
+        int steps = small->depth;
+        do CUBEMMI_CALL(register_step, word, &cursor, sums, rows, vectors, live, false, 0);
+        while (--steps);
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
+                                                &small->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_TILE(rows, vectors) CUBEMMI_DEFINE_SMALL(small_##rows##x##vectors, small_tile, rows, vectors)
+#define CUBEMMI_NAME_TILE(rows, vectors, T) CUBEMMI_ISA(small_##rows##x##vectors##_##T),
+#define CUBEMMI_LIST_TILES(T, vectors, highest)                             \
+    static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
+        highest, {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_TILE, vectors, T)}};
+#define CUBEMMI_DEFINE_WIDTH(vectors, highest)              \
+    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_TILE, vectors) \
+        CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
+
+#undef CUBEMMI_DEFINE_WIDTH
+#undef CUBEMMI_LIST_TILES
+#undef CUBEMMI_NAME_TILE
+#undef CUBEMMI_DEFINE_TILE
+#endif
+#if defined(CUBEMMI_SMALL_DOTS)
+
+/* ======== src/cpu/tile/small_dots.inc ======== */
+
+/* The small kernel's dot products, of a few rows and any columns that all run along K. Every sum adds up its lanes
+ * alike, wherever it lies. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* The sums of the lanes of as many vectors as it has lanes. A wider set takes four. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(fold)(cubemm_type word, CUBEMMI_VECTOR *sums) {
+    CUBEMMI_ISA(transpose)(word, sums);
+    const CUBEMMI_VECTOR pair = CUBEMMI_ISA(add)(word, sums[0], sums[1]);
+    return word == CUBEMM_F64 ? pair : CUBEMMI_ISA(add)(word, pair, CUBEMMI_ISA(add)(word, sums[2], sums[3]));
+}
+#endif
+
+CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64_t stride, const char *const *columns,
+                                        int64_t offset, CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    CUBEMMI_VECTOR row[4];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) row[i] = CUBEMMI_ISA(load)(word, lhs + i * stride + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) {
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load)(word, columns[j] + offset, count);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i * cols + j] = CUBEMMI_ISA(accumulate)(word, row[i], column, sums[i * cols + j]);
+    }
+}
+
+/* One row takes two folds of columns at a time, to have enough sums in flight. */
+CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int rows) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
+    const int tail = small->depth & (lanes - 1);
+    const int64_t end = (int64_t)(small->depth - tail) * cubemmi_word_size(word), stride = small->lhs_stride;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const char *column = at.rhs;
+        for (int col = 0; col < run->cols; col += cols) {
+            const int live = run->cols - col;
+            const char *columns[8];
+            CUBEMMI_VECTOR sums[16], folded[4];
+            /* A tile that overhangs repeats the last column. */
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? small->rhs_stride : 0))
+                columns[j] = column;
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+            for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
+                CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
+            if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
+            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
+                                                    &small->coefficients};
+            CUBEMMI_CPU_UNROLL
+            for (int first = 0; first < cols; first += fold) {
+                const int count = cubemmi_min(live - first, fold);
+                if (first && count <= 0) break;
+                CUBEMMI_CPU_UNROLL
+                for (int i = 0; i < rows; i++)
+                    folded[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + i * cols + first), count);
+                CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0,
+                             col + first);
+            }
+        }
+    }
+}
+
+#define CUBEMMI_DEFINE_DOTS(rows, unused) CUBEMMI_DEFINE_SMALL(dots_##rows, dots, rows)
+#define CUBEMMI_NAME_DOTS(rows, T) CUBEMMI_ISA(dots_##rows##_##T),
+#define CUBEMMI_LIST_DOTS(T, highest)                                  \
+    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = {highest, \
+                                                              {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_DOTS, T)}};
+#define CUBEMMI_DEFINE_ALL_DOTS(highest) \
+    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
+CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
+
+#undef CUBEMMI_DEFINE_ALL_DOTS
+#undef CUBEMMI_LIST_DOTS
+#undef CUBEMMI_NAME_DOTS
+#undef CUBEMMI_DEFINE_DOTS
+
+/* ======== src/cpu/tile/small_transpose.inc ======== */
+
+/* The small kernel's transpositions, into a stage and out of one. They go a piece at a time, which needs no shuffle
+ * from one half of a vector to the other. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* Takes the first `count` words of a piece from one line for each lane, and gives a vector for each word of a piece. */
+CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source, const int64_t *lines, int count,
+                                           CUBEMMI_VECTOR *rows) {
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
+    CUBEMMI_ISA(transpose)(word, rows);
+}
+#endif
+
+/* Lanes beyond the live lines repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
+    lines[0] = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < CUBEMMI_ISA(lanes)(word); i++) lines[i] = lines[i - 1] + (i < live ? stride : 0);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *source, const int64_t *lines, int count,
+                                               char *target, int64_t stride) {
+    CUBEMMI_VECTOR rows[4];
+    CUBEMMI_ISA(load_pieces)(word, source, lines, count, rows);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_PIECE_BYTES / cubemmi_word_size(word); i++)
+        CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
+                                               char *target) {
+    const cubemmi_transposition args = *given; /* which the stores cannot be taken to change */
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
+    for (int line = 0; line < args.lines; line += CUBEMMI_ISA(lanes)(word)) {
+        int64_t lines[CUBEMMI_MAX_LANES];
+        CUBEMMI_ISA(find_lines)(word, lines, args.line_stride, args.lines - line);
+        for (int64_t matrix = 0; matrix < args.count; matrix++) {
+            const char *from = source + matrix * args.source_next + line * args.line_stride;
+            char *to = target + matrix * args.target_next + line * size;
+            int left = args.length;
+            for (; left >= piece; left -= piece, to += piece * args.row_stride) {
+                CUBEMMI_ISA(transpose_piece)(word, from, lines, piece, to, args.row_stride);
+                from = cubemmi_advance(from, CUBEMMI_PIECE_BYTES);
+            }
+            if (left) CUBEMMI_ISA(transpose_piece)(word, from, lines, piece == 2 ? 1 : left, to, args.row_stride);
+        }
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                             const int64_t *lines, int row, int rows, int col, int live) {
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    CUBEMMI_VECTOR turned[4];
+    CUBEMMI_ISA(load_pieces)(word, sums + row * cubemmi_word_size(word), lines, piece, turned);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < piece; i++)
+        turned[i] = i < rows ? CUBEMMI_ISA(idle_from)(word, turned[i], live) : turned[i - (i > 0)];
+    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
+}
+
+/* The rows of the sums are the columns of out. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
+                                              const char *sums, char *out, const char *bias) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const cubemmi_coefficients coefficients = small->final_coefficients;
+    const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
+                                            &coefficients};
+    for (int col = 0; col < cols; col += lanes) {
+        const char *const first = sums + col * small->out_stride;
+        const int live = cubemmi_min(cols - col, lanes);
+        int64_t lines[CUBEMMI_MAX_LANES];
+        int row = 0;
+        CUBEMMI_ISA(find_lines)(word, lines, small->out_stride, live);
+        for (; row + piece <= rows; row += piece)
+            CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
+        if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
+    }
+}
+
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
+                                                            char *target) {                                        \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
+    }                                                                                                              \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,   \
+                                                                 const char *sums, char *out, const char *bias) {  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                               \
+    }
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
+#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+
+/* ======== src/cpu/tile/small_flat.inc ======== */
+
+/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. An
+ * rhs that lies by columns is transposed on its way there. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                         cubemmi_small_place at, const CUBEMMI_VECTOR *rhs, int depth, bool is_bare) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
+    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const int cols = run->cols;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
+    int left = run->rows;
+    do {
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        CUBEMMI_VECTOR sum = start;
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k++)
+            sum = CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[k], sum);
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), 0, 0);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+    } while (--left);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int depth, bool by_columns) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
+    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    if (by_columns) CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k++) {
+            if (!by_columns)
+                rhs[k] = CUBEMMI_ISA(load)(word, at.rhs + k * small->rhs_stride, cols);
+            else if (k % piece == 0)
+                CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
+            rhs[k] = CUBEMMI_ISA(as_factor)(word, rhs[k], cols);
+        }
+        if (is_bare)
+            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, true);
+        else
+            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, false);
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_FLAT(depth, by_columns) \
+    CUBEMMI_DEFINE_SMALL(flat_##depth##_##by_columns, flat, depth, by_columns)
+#define CUBEMMI_NAME_FLAT(depth, by_columns, T) CUBEMMI_ISA(flat_##depth##_##by_columns##_##T),
+#define CUBEMMI_LIST_FLAT(T, unused)                                                       \
+    static cubemmi_small_function *const CUBEMMI_ISA(flat_##T)[2 * CUBEMMI_FLAT_DEPTH] = { \
+        CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 0, T) CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 1, T)};
+CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 0)
+CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 1)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
+
+#undef CUBEMMI_LIST_FLAT
+#undef CUBEMMI_NAME_FLAT
+#undef CUBEMMI_DEFINE_FLAT
+#endif
 #if defined(CUBEMMI_PLANE_VEC)
 
 /* ======== src/cpu/tile/plane_vec.inc ======== */
@@ -12270,6 +13920,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_BY_LANE
+#undef CUBEMMI_HAS_PIECES
+#undef CUBEMMI_SMALL_DOTS
+#undef CUBEMMI_SMALL_TILES
 #undef CUBEMMI_PLANE_VEC
 #undef CUBEMMI_FLOAT_VECTORS
 #undef CUBEMMI_CONVERSIONS
@@ -12308,6 +13961,9 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_unflushed_accumulate(cubemm_type staged, __
  *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
+ *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
+ *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
+ *     CUBEMMI_HAS_PIECES        if it has a `fold` and a `load_pieces` of its own, as vectors above 16 bytes need
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -12508,56 +14164,6 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     for (int i = 0; i < vectors; i++)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(args->cols - i * lanes, lanes));
-}
-
-/* ======== src/cpu/tile/square.inc ======== */
-
-/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
- * rows of lhs pass it. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_args *args,
-                                           const CUBEMMI_VECTOR *square, int depth, int cols, int64_t step) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *args->epilogue.coefficients;
-    cubemmi_tile_epilogue epilogue = args->epilogue;
-    const char *lhs = args->lhs;
-    const int64_t stride = args->lhs_stride;
-    const int rows = args->rows;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
-            if (k < depth)
-                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), row, 0);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
-    const int lines = by_columns ? args->cols : args->depth, length = by_columns ? args->depth : args->cols;
-    const char *rhs = args->rhs;
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    /* A square that overhangs repeats the last line. */
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, rhs += i < lines ? args->rhs_stride : 0)
-        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
-    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
-    if (lines == lanes && length == lanes && args->lhs_step == size)
-        CUBEMMI_ISA(pass_square)(word, args, square, lanes, lanes, size);
-    else
-        CUBEMMI_ISA(pass_square)(word, args, square, args->depth, args->cols, args->lhs_step);
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_args *args,
-                                                          bool by_columns) {
-    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F32, args, by_columns);
-    else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F64, args, by_columns);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -13058,6 +14664,289 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         }
     }
 }
+#if defined(CUBEMMI_SMALL_TILES)
+
+/* ======== src/cpu/tile/small_tiles.inc ======== */
+
+/* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
+ * takes its terms in the order of K. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                          cubemmi_small_place at, int rows, int vectors) {
+    const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
+    const cubemmi_tile_shape shape = {rows, vectors, rows, live};
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
+    cubemmi_tile_cursor cursor = {NULL, NULL, small->lhs_step, small->rhs_stride, 0, {0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++)
+        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + small->lhs_stride));
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) sums[i] = i % vectors + 1 < vectors ? CUBEMMI_ISA(zero)() : start;
+        cursor.lhs = at.lhs;
+        cursor.rhs = at.rhs;
+        int steps = small->depth;
+        do CUBEMMI_CALL(register_step, word, &cursor, sums, rows, vectors, live, false, 0);
+        while (--steps);
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
+                                                &small->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_TILE(rows, vectors) CUBEMMI_DEFINE_SMALL(small_##rows##x##vectors, small_tile, rows, vectors)
+#define CUBEMMI_NAME_TILE(rows, vectors, T) CUBEMMI_ISA(small_##rows##x##vectors##_##T),
+#define CUBEMMI_LIST_TILES(T, vectors, highest)                             \
+    static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
+        highest, {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_TILE, vectors, T)}};
+#define CUBEMMI_DEFINE_WIDTH(vectors, highest)              \
+    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_TILE, vectors) \
+        CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
+
+#undef CUBEMMI_DEFINE_WIDTH
+#undef CUBEMMI_LIST_TILES
+#undef CUBEMMI_NAME_TILE
+#undef CUBEMMI_DEFINE_TILE
+#endif
+#if defined(CUBEMMI_SMALL_DOTS)
+
+/* ======== src/cpu/tile/small_dots.inc ======== */
+
+/* The small kernel's dot products, of a few rows and any columns that all run along K. Every sum adds up its lanes
+ * alike, wherever it lies. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* The sums of the lanes of as many vectors as it has lanes. A wider set takes four. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(fold)(cubemm_type word, CUBEMMI_VECTOR *sums) {
+    CUBEMMI_ISA(transpose)(word, sums);
+    const CUBEMMI_VECTOR pair = CUBEMMI_ISA(add)(word, sums[0], sums[1]);
+    return word == CUBEMM_F64 ? pair : CUBEMMI_ISA(add)(word, pair, CUBEMMI_ISA(add)(word, sums[2], sums[3]));
+}
+#endif
+
+CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64_t stride, const char *const *columns,
+                                        int64_t offset, CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    CUBEMMI_VECTOR row[4];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) row[i] = CUBEMMI_ISA(load)(word, lhs + i * stride + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) {
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load)(word, columns[j] + offset, count);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i * cols + j] = CUBEMMI_ISA(accumulate)(word, row[i], column, sums[i * cols + j]);
+    }
+}
+
+/* One row takes two folds of columns at a time, to have enough sums in flight. */
+CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int rows) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
+    const int tail = small->depth & (lanes - 1);
+    const int64_t end = (int64_t)(small->depth - tail) * cubemmi_word_size(word), stride = small->lhs_stride;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const char *column = at.rhs;
+        for (int col = 0; col < run->cols; col += cols) {
+            const int live = run->cols - col;
+            const char *columns[8];
+            CUBEMMI_VECTOR sums[16], folded[4];
+            /* A tile that overhangs repeats the last column. */
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? small->rhs_stride : 0))
+                columns[j] = column;
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+            for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
+                CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
+            if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
+            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
+                                                    &small->coefficients};
+            CUBEMMI_CPU_UNROLL
+            for (int first = 0; first < cols; first += fold) {
+                const int count = cubemmi_min(live - first, fold);
+                if (first && count <= 0) break;
+                CUBEMMI_CPU_UNROLL
+                for (int i = 0; i < rows; i++)
+                    folded[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + i * cols + first), count);
+                CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0,
+                             col + first);
+            }
+        }
+    }
+}
+
+#define CUBEMMI_DEFINE_DOTS(rows, unused) CUBEMMI_DEFINE_SMALL(dots_##rows, dots, rows)
+#define CUBEMMI_NAME_DOTS(rows, T) CUBEMMI_ISA(dots_##rows##_##T),
+#define CUBEMMI_LIST_DOTS(T, highest)                                  \
+    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = {highest, \
+                                                              {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_DOTS, T)}};
+#define CUBEMMI_DEFINE_ALL_DOTS(highest) \
+    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
+CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
+
+#undef CUBEMMI_DEFINE_ALL_DOTS
+#undef CUBEMMI_LIST_DOTS
+#undef CUBEMMI_NAME_DOTS
+#undef CUBEMMI_DEFINE_DOTS
+
+/* ======== src/cpu/tile/small_transpose.inc ======== */
+
+/* The small kernel's transpositions, into a stage and out of one. They go a piece at a time, which needs no shuffle
+ * from one half of a vector to the other. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* Takes the first `count` words of a piece from one line for each lane, and gives a vector for each word of a piece. */
+CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source, const int64_t *lines, int count,
+                                           CUBEMMI_VECTOR *rows) {
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
+    CUBEMMI_ISA(transpose)(word, rows);
+}
+#endif
+
+/* Lanes beyond the live lines repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
+    lines[0] = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < CUBEMMI_ISA(lanes)(word); i++) lines[i] = lines[i - 1] + (i < live ? stride : 0);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *source, const int64_t *lines, int count,
+                                               char *target, int64_t stride) {
+    CUBEMMI_VECTOR rows[4];
+    CUBEMMI_ISA(load_pieces)(word, source, lines, count, rows);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_PIECE_BYTES / cubemmi_word_size(word); i++)
+        CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
+                                               char *target) {
+    const cubemmi_transposition args = *given; /* which the stores cannot be taken to change */
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
+    for (int line = 0; line < args.lines; line += CUBEMMI_ISA(lanes)(word)) {
+        int64_t lines[CUBEMMI_MAX_LANES];
+        CUBEMMI_ISA(find_lines)(word, lines, args.line_stride, args.lines - line);
+        for (int64_t matrix = 0; matrix < args.count; matrix++) {
+            const char *from = source + matrix * args.source_next + line * args.line_stride;
+            char *to = target + matrix * args.target_next + line * size;
+            int left = args.length;
+            for (; left >= piece; left -= piece, to += piece * args.row_stride) {
+                CUBEMMI_ISA(transpose_piece)(word, from, lines, piece, to, args.row_stride);
+                from = cubemmi_advance(from, CUBEMMI_PIECE_BYTES);
+            }
+            if (left) CUBEMMI_ISA(transpose_piece)(word, from, lines, piece == 2 ? 1 : left, to, args.row_stride);
+        }
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                             const int64_t *lines, int row, int rows, int col, int live) {
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    CUBEMMI_VECTOR turned[4];
+    CUBEMMI_ISA(load_pieces)(word, sums + row * cubemmi_word_size(word), lines, piece, turned);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < piece; i++)
+        turned[i] = i < rows ? CUBEMMI_ISA(idle_from)(word, turned[i], live) : turned[i - (i > 0)];
+    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
+}
+
+/* The rows of the sums are the columns of out. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
+                                              const char *sums, char *out, const char *bias) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const cubemmi_coefficients coefficients = small->final_coefficients;
+    const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
+                                            &coefficients};
+    for (int col = 0; col < cols; col += lanes) {
+        const char *const first = sums + col * small->out_stride;
+        const int live = cubemmi_min(cols - col, lanes);
+        int64_t lines[CUBEMMI_MAX_LANES];
+        int row = 0;
+        CUBEMMI_ISA(find_lines)(word, lines, small->out_stride, live);
+        for (; row + piece <= rows; row += piece)
+            CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
+        if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
+    }
+}
+
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
+                                                            char *target) {                                        \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
+    }                                                                                                              \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,   \
+                                                                 const char *sums, char *out, const char *bias) {  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                               \
+    }
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
+#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+
+/* ======== src/cpu/tile/small_flat.inc ======== */
+
+/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. An
+ * rhs that lies by columns is transposed on its way there. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                         cubemmi_small_place at, const CUBEMMI_VECTOR *rhs, int depth, bool is_bare) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
+    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const int cols = run->cols;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
+    int left = run->rows;
+    do {
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        CUBEMMI_VECTOR sum = start;
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k++)
+            sum = CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[k], sum);
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), 0, 0);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+    } while (--left);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int depth, bool by_columns) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
+    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    if (by_columns) CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k++) {
+            if (!by_columns)
+                rhs[k] = CUBEMMI_ISA(load)(word, at.rhs + k * small->rhs_stride, cols);
+            else if (k % piece == 0)
+                CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
+            rhs[k] = CUBEMMI_ISA(as_factor)(word, rhs[k], cols);
+        }
+        if (is_bare)
+            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, true);
+        else
+            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, false);
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_FLAT(depth, by_columns) \
+    CUBEMMI_DEFINE_SMALL(flat_##depth##_##by_columns, flat, depth, by_columns)
+#define CUBEMMI_NAME_FLAT(depth, by_columns, T) CUBEMMI_ISA(flat_##depth##_##by_columns##_##T),
+#define CUBEMMI_LIST_FLAT(T, unused)                                                       \
+    static cubemmi_small_function *const CUBEMMI_ISA(flat_##T)[2 * CUBEMMI_FLAT_DEPTH] = { \
+        CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 0, T) CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 1, T)};
+CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 0)
+CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 1)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
+
+#undef CUBEMMI_LIST_FLAT
+#undef CUBEMMI_NAME_FLAT
+#undef CUBEMMI_DEFINE_FLAT
+#endif
 #if defined(CUBEMMI_PLANE_VEC)
 
 /* ======== src/cpu/tile/plane_vec.inc ======== */
@@ -13232,6 +15121,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_BY_LANE
+#undef CUBEMMI_HAS_PIECES
+#undef CUBEMMI_SMALL_DOTS
+#undef CUBEMMI_SMALL_TILES
 #undef CUBEMMI_PLANE_VEC
 #undef CUBEMMI_FLOAT_VECTORS
 #undef CUBEMMI_CONVERSIONS
@@ -14301,6 +16193,1225 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(decode_panels)(con
 #define cubemmi_avx512_vnni_codes cubemmi_avx512_codes
 #endif
 
+/* ======== src/cpu/isa/avx512_narrow.h ======== */
+
+/* AVX-512 on 32 bytes, for the small kernel: AVX2's operations, with masks that cost nothing and twice the registers.
+ */
+
+#if CUBEMMI_HAS_AVX512
+typedef __m256 cubemmi_avx512_narrow_vector;
+
+CUBEMMI_AVX512 __m256 cubemmi_avx512_narrow_load(cubemm_type type, const char *source, int count) {
+    return _mm256_maskz_loadu_ps((uint8_t)cubemmi_avx512_mask(type, count), source);
+}
+
+CUBEMMI_AVX512 __m256 cubemmi_avx512_narrow_idle_from(cubemm_type type, __m256 vector, int count) {
+    return _mm256_mask_mov_ps(_mm256_castsi256_ps(_mm256_set1_epi32(-1)), (uint8_t)cubemmi_avx512_mask(type, count),
+                              vector);
+}
+
+CUBEMMI_AVX512 void cubemmi_avx512_narrow_store(cubemm_type type, char *target, __m256 vector, int count) {
+    _mm256_mask_storeu_ps(target, (uint8_t)cubemmi_avx512_mask(type, count), vector);
+}
+
+#define cubemmi_avx512_narrow_lanes cubemmi_avx2_lanes
+#define cubemmi_avx512_narrow_zero _mm256_setzero_ps
+#define cubemmi_avx512_narrow_broadcast cubemmi_avx2_broadcast
+#define cubemmi_avx512_narrow_add cubemmi_avx2_add
+#define cubemmi_avx512_narrow_multiply_add cubemmi_avx2_multiply_add
+#define cubemmi_avx512_narrow_accumulate cubemmi_avx2_multiply_add
+#define cubemmi_avx512_narrow_fold cubemmi_avx2_fold
+#define cubemmi_avx512_narrow_load_pieces cubemmi_avx2_load_pieces
+
+#define CUBEMMI_ISA(name) cubemmi_avx512_narrow_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512
+#define CUBEMMI_SMALL_TILES(X) X(1, 8)
+#define CUBEMMI_SMALL_DOTS(X) X(4)
+#define CUBEMMI_HAS_PIECES
+
+/* ======== src/cpu/tile/instance.inc ======== */
+
+/* Everything that is compiled once for each instruction set, since a function can inline only code of its own target.
+ * The including file defines:
+ *
+ *     CUBEMMI_ISA(name)         that set's cubemmi_portable_name or cubemmi_avx2_name
+ *     CUBEMMI_WITH_ISA          its attribute
+ *     CUBEMMI_CONVERSIONS(X)    the narrow types that it packs, each as X(type, staged type); without this, another
+ *                               set packs for it
+ *     CUBEMMI_FLOAT_VECTORS     the width of its register tile of floats, 2 or 4, unless it has no vectors
+ *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
+ *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
+ *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
+ *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
+ *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
+ *     CUBEMMI_HAS_PIECES        if it has a `fold` and a `load_pieces` of its own, as vectors above 16 bytes need
+ *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
+#define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
+#define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
+
+#if !defined(CUBEMMI_ISA_TILE)
+#define CUBEMMI_ISA_TILE CUBEMMI_ISA
+
+/* ======== src/cpu/tile/epilogue.inc ======== */
+
+/* Readies a factor of `count` live lanes for sums whose other lanes are idle. Zero times infinity plus a quiet NaN is
+ * invalid on Arm alone, so the loops of x86 pay nothing. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(as_factor)(cubemm_type word, CUBEMMI_VECTOR vector, int count) {
+    return CUBEMMI_HAS_NEON ? CUBEMMI_ISA(idle_from)(word, vector, count) : vector;
+}
+
+/* The address of the next of a tile's vectors, which come row by row. */
+CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, int64_t stride, int index,
+                                            cubemmi_tile_shape shape) {
+    if (index > 0 && index % shape.vectors == 0)
+        *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
+    return (char *)(uintptr_t)*row +
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+}
+
+CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
+    return index % shape.vectors + 1 < shape.vectors ? CUBEMMI_ISA(lanes)(word) : shape.live_lanes;
+}
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char **row, int64_t stride, int index,
+                                                   cubemmi_tile_shape shape) {
+    const char *const source = CUBEMMI_ISA(next_vector)(word, row, stride, index, shape);
+    const int count = CUBEMMI_ISA(live_lanes)(word, index, shape);
+    return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
+}
+
+/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
+ * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
+ * that are not live must be idle. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      cubemmi_tile_shape shape, int row, int col) {
+    const cubemmi_coefficients *const coefficients = epilogue->coefficients;
+    const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
+    const int count = shape.rows * shape.vectors;
+    const char *out = epilogue->out + row * stride + offset;
+    if (coefficients->has_alpha) {
+        const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++) sums[i] = CUBEMMI_ISA(multiply_add)(word, alpha, sums[i], zero);
+    }
+    if (coefficients->has_beta) {
+        const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
+        const char *old = out;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(multiply_add, word, beta, CUBEMMI_CALL(load_next, word, &old, stride, i, shape), sums[i]);
+    }
+    if (epilogue->bias) {
+        const char *bias = epilogue->bias + row * epilogue->bias_stride + offset;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] =
+                CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
+                     CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                           const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *epilogue->coefficients;
+    cubemmi_tile_epilogue own = *epilogue;
+    own.coefficients = &coefficients;
+    for (int i = 0; i < vectors; i++) {
+        const int count = cubemmi_min(cols - i * lanes, lanes);
+        for (int row = 0; row < rows; row++) {
+            CUBEMMI_VECTOR sum = sums[row * vectors + i];
+            CUBEMMI_ISA(finish)(word, &own, &sum, cubemmi_tile_shape_of(1, 1, 1, count), first + row, col + i * lanes);
+        }
+    }
+}
+
+/* The same for sums in memory. Every tile but the hottest shares this copy, which keeps the build short. */
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type word,
+                                                                   const cubemmi_tile_epilogue *epilogue,
+                                                                   const CUBEMMI_VECTOR *sums, int row, int rows,
+                                                                   int col, int cols) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F32, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_F64 && word == CUBEMM_F64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_F64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I64 && word == CUBEMM_I64)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I64, epilogue, sums, row, rows, col, cols);
+    else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
+        CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
+}
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stream.inc ======== */
+
+/* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
+ *
+ * Memory is fastest when it is read in several long runs at once. So K is cut into that many parts, and each pass takes
+ * one whole line of every part. The sums wait in scratch memory, vector by vector: long runs gain more than it
+ * costs if they outgrow the level-1 cache. */
+
+/* Moves to a word of K in each of `parts` parts. In lhs they may lie so that they would evict each other. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_seek)(cubemm_type staged, cubemmi_stream_cursor *at, const cubemmi_tile_args *args,
+                                           int word, int parts, int spacing) {
+    for (int row = 0; row < at->rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++)
+            memcpy(&at->factors[row][i], args->lhs + row * args->lhs_stride + (word + i * spacing) * args->lhs_step,
+                   (size_t)cubemmi_word_size(staged));
+    }
+}
+
+/* Adds those words' products to the sums of some vectors of columns. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged, const cubemmi_stream_cursor *at,
+                                           const char *rhs, CUBEMMI_VECTOR *sums, int parts, int vectors, int count,
+                                           int lines) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
+    CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < parts * vectors; i++) {
+        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
+        block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
+        if (i % vectors == 0)
+            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
+                                   cubemmi_k_group(staged));
+    }
+    for (int row = 0; row < rows; row++) {
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sum[j] = sums[j * rows + row];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts; i++) {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, &at->factors[row][i]);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++) sum[j] = CUBEMMI_ISA(accumulate)(staged, factor, block[i][j], sum[j]);
+        }
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++) sums[j * rows + row] = sum[j];
+    }
+}
+
+/* All of K. Every column takes its terms in the same order. */
+CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
+                                              CUBEMMI_VECTOR *sums) {
+    const int cols = args->cols, parts = cubemmi_count_streams(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
+    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
+    const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
+    const char *const rhs = args->rhs;
+    /* From this column, what lies ahead is in the next line. */
+    const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
+    cubemmi_stream_cursor at;
+    at.prefetch = 0;
+    at.rows = rows;
+    at.rhs_stride = args->rhs_stride;
+    at.rhs_spacing = spacing * rhs_step;
+    for (int pass = 0; pass < spacing; pass++) {
+        CUBEMMI_VECTOR *sum = sums;
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
+        at.prefetch = ahead * size;
+        for (int col = 0; col < whole; col += width, sum += CUBEMMI_STREAM_VECTORS * rows) {
+            if (col == turn) at.prefetch += rhs_step - whole * size;
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts,
+                         CUBEMMI_STREAM_VECTORS, lanes, group);
+        }
+        for (int col = whole; col < cols; col += lanes, sum += rows)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + pass * rhs_step + col * size, sum, parts, 1,
+                         cubemmi_min(cols - col, lanes), group);
+    }
+    for (int word = spacing * parts; word * group < args->depth; word++) {
+        CUBEMMI_ISA(stream_seek)(staged, &at, args, word, 1, 0);
+        for (int col = 0; col < cols; col += lanes)
+            CUBEMMI_CALL(stream_step, type, staged, &at, rhs + word * rhs_step + col * size, sums + col / lanes * rows,
+                         1, 1, cubemmi_min(cols - col, lanes), args->depth - word * group);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                      const cubemmi_tile_args *args) {
+    CUBEMMI_VECTOR *const sums = (CUBEMMI_VECTOR *)(void *)args->scratch;
+    const int lanes = CUBEMMI_ISA(lanes)(type), rows = args->rows, vectors = (args->cols + lanes - 1) / lanes;
+    const cubemm_type word = cubemmi_word_type(type);
+    (void)tile;
+    memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
+    for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
+        sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
+    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
+    for (int i = 0; i < vectors; i++)
+        CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
+                     cubemmi_min(args->cols - i * lanes, lanes));
+}
+
+/* ======== src/cpu/tile/pack.inc ======== */
+
+/* Packing converts the caller's elements into a stage, one square of words at a time. */
+
+/* Where in the stage the square lies that starts at this line and word of the caller's. */
+CUBEMMI_BODY char *CUBEMMI_ISA(locate)(cubemm_type type, const cubemmi_copy_args *args, int line, int word) {
+    const int row = args->transposes ? word : line,
+              vector = (args->transposes ? line : word) / CUBEMMI_ISA(lanes)(type);
+    const int64_t within = vector & (args->panel_vectors - 1);
+    return args->words + row * args->row_stride + (vector - within) * args->vector_stride +
+           within * CUBEMMI_ISA(lanes)(type) * cubemmi_word_size(type);
+}
+
+/* A word is `height` lines by `width` elements; `line` and `word` say where a square starts, in words. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_whole_square)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args,
+                                                 const char *source, int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source = cubemmi_advance(source, height * args->line_stride))
+        square[i] = height > 1 ? CUBEMMI_ISA(load_across)(type, staged, source, lanes, args->line_stride, height)
+                               : CUBEMMI_ISA(load_along)(type, staged, source, lanes * width);
+    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        CUBEMMI_ISA(store)(cubemmi_word_type(type), target + i * args->row_stride, square[i], lanes);
+}
+
+/* Loads any part of one vector: `count` elements, with any stride, from the first of the `lines` that are left. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(gather)(const cubemmi_copy_args *args, const char *source, int count,
+                                                int lines) {
+    const int size = cubemmi_element_size(args->type);
+    CUBEMMI_VECTOR gathered;
+    if (args->element_stride != size) {
+        cubemmi_move_elements((char *)&gathered, size, source, args->element_stride, count, size);
+        source = (const char *)&gathered;
+    }
+    return args->across_k ? CUBEMMI_ISA(load_across)(args->type, args->staged, source, count, args->line_stride, lines)
+                          : CUBEMMI_ISA(load_along)(args->type, args->staged, source, count);
+}
+
+/* A square at an edge, or of strided lines, padded with zeros. All types with words of one size share a copy. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_any_square)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
+                                               int height, int width, int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int lines = cubemmi_min(args->lines - line * height, lanes * height);
+    const int count = cubemmi_min(args->length - word * width, lanes * width);
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    int rows = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = CUBEMMI_ISA(zero)();
+    for (int i = 0; i < lines; i += height)
+        square[rows++] = CUBEMMI_ISA(gather)(args, source + i * args->line_stride, count, lines - i);
+    if (args->transposes) {
+        CUBEMMI_ISA(transpose)(type, square);
+        rows = (count + width - 1) / width;
+    }
+    for (int i = 0; i < rows; i++) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
+}
+
+/* The same for contiguous words, which need no copy in memory. Lines that are missing repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(pack_words_at_edge)(cubemm_type type, const cubemmi_copy_args *args, const char *source,
+                                                  int line, int word) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), lines = cubemmi_min(args->lines - line, lanes);
+    const int count = cubemmi_min(args->length - word, lanes), rows = args->transposes ? count : lines;
+    char *const target = CUBEMMI_ISA(locate)(type, args, line, word);
+    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++, source += i < lines ? args->line_stride : 0)
+        square[i] = CUBEMMI_ISA(load)(type, source, count);
+    if (args->transposes) CUBEMMI_ISA(transpose)(type, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < rows) CUBEMMI_ISA(store)(type, target + i * args->row_stride, square[i], lanes);
+}
+
+CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack_edge)(const cubemmi_copy_args *args, const char *source,
+                                                              int height, int width, int line, int word) {
+    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I64, args, source, height, width, line, word);
+    else if (CUBEMMI_COPIES_I32)
+        CUBEMMI_ISA(pack_any_square)(CUBEMM_I32, args, source, height, width, line, word);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_squares)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *given,
+                                            int height, int width) {
+    const cubemmi_copy_args args = *given; /* which the stores cannot be taken to change */
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    const int64_t word_stride = args.element_stride * width;
+    const bool contiguous = lanes * width == 1 || args.element_stride == cubemmi_element_size(type);
+    for (int line = 0; line * height < args.lines; line += lanes) {
+        const char *const source = args.elements + line * args.line_stride * height;
+        int word = 0;
+        if (contiguous && (line + lanes) * height <= args.lines)
+            for (; (word + lanes) * width <= args.length; word += lanes)
+                CUBEMMI_CALL(pack_whole_square, type, staged, &args, source + word * word_stride, height, width, line,
+                             word);
+        for (; lanes > 1 && contiguous && cubemmi_k_group(type) == 1 && word < args.length; word += lanes)
+            CUBEMMI_ISA(pack_words_at_edge)(type, &args, source + word * word_stride, line, word);
+        for (; lanes > 1 && word * width < args.length; word += lanes)
+            CUBEMMI_ISA(pack_edge)(given, source + word * word_stride, height, width, line, word);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pack_type)(cubemm_type type, cubemm_type staged, const cubemmi_copy_args *args) {
+    const int group = cubemmi_k_group(staged);
+    if (group > 1 && args->across_k)
+        CUBEMMI_ISA(pack_squares)(type, staged, args, group, 1);
+    else
+        CUBEMMI_ISA(pack_squares)(type, staged, args, 1, group);
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pack)(const cubemmi_copy_args *args) {
+#define CUBEMMI_PACK_IF(TYPE, STAGED)                                                            \
+    if (CUBEMMI_COPIES_##TYPE && args->type == CUBEMM_##TYPE && args->staged == CUBEMM_##STAGED) \
+        CUBEMMI_ISA(pack_type)(CUBEMM_##TYPE, CUBEMM_##STAGED, args);
+    CUBEMMI_PACK_IF(I32, I32)
+    CUBEMMI_PACK_IF(I64, I64)
+    CUBEMMI_CONVERSIONS(CUBEMMI_PACK_IF)
+#undef CUBEMMI_PACK_IF
+}
+
+/* ======== src/cpu/tile/unpack.inc ======== */
+
+/* Unpacking narrows finished sums from a stage into an output that tiles could not write themselves. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(deliver)(cubemm_type type, const cubemmi_copy_args *args, char *target,
+                                       CUBEMMI_VECTOR vector, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), size = cubemmi_element_size(type);
+    CUBEMMI_VECTOR narrowed;
+    const bool whole = args->element_stride == size && (size > 2 || count == lanes);
+    if (size == 2 && count < lanes)
+        vector = CUBEMMI_ISA(idle_from)(CUBEMM_F32, vector, count); /* stale sums may overflow */
+    if (size == 2)
+        CUBEMMI_ISA(store_halves)(type, whole ? target : (char *)&narrowed, vector);
+    else
+        CUBEMMI_ISA(store)(type, whole ? target : (char *)&narrowed, vector, whole ? count : lanes);
+    if (!whole) cubemmi_move_elements(target, args->element_stride, (const char *)&narrowed, size, count, size);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(unpack_squares)(cubemm_type type, cubemmi_copy_args args) {
+    const int lanes = CUBEMMI_ISA(lanes)(type);
+    for (int line = 0; line < args.lines; line += lanes) {
+        for (int word = 0; word < args.length; word += lanes) {
+            const int lines = cubemmi_min(args.lines - line, lanes), count = cubemmi_min(args.length - word, lanes);
+            const int rows = args.transposes ? count : lines;
+            const char *const source = CUBEMMI_ISA(locate)(type, &args, line, word);
+            char *const target = args.elements + line * args.line_stride + word * args.element_stride;
+            CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < lanes; i++)
+                square[i] = i < rows ? CUBEMMI_ISA(load)(cubemmi_word_type(type), source + i * args.row_stride, lanes)
+                                     : CUBEMMI_ISA(zero)();
+            if (args.transposes) CUBEMMI_ISA(transpose)(type, square);
+            for (int i = 0; i < lines; i++)
+                CUBEMMI_ISA(deliver)(type, &args, target + i * args.line_stride, square[i], count);
+        }
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(unpack)(const cubemmi_copy_args *args) {
+    if (CUBEMMI_COPIES_I64 && args->type == CUBEMM_I64)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I64, *args);
+    else if (CUBEMMI_COPIES_F16 && args->type == CUBEMM_F16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_F16, *args);
+    else if (CUBEMMI_COPIES_BF16 && args->type == CUBEMM_BF16)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_BF16, *args);
+    else if (CUBEMMI_COPIES_I32)
+        CUBEMMI_ISA(unpack_squares)(CUBEMM_I32, *args);
+}
+#endif
+#endif
+
+/* ======== src/cpu/tile/register.inc ======== */
+
+/* The register tile. Each step along K adds the outer product of a column of lhs, broadcast word by word, and a row of
+ * rhs. Every sum takes its terms in the order of K, wherever it lies in a tile. */
+
+#if defined(CUBEMMI_BY_LANE)
+
+/* ======== src/cpu/tile/lanes.inc ======== */
+
+/* Two parts of register.inc, for a set that multiplies by one lane of a vector and so need not broadcast. */
+
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
+                                            CUBEMMI_VECTOR *sums, int vectors) {
+    const CUBEMMI_VECTOR factor = CUBEMMI_ISA(load_lane)(staged, lhs);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_ISA_TILE(accumulate_lane)(staged, factor, 0, row[j], sums[j]);
+}
+
+/* A vector of each row of lhs serves several steps. With 24 sums and two vectors of rhs, that fills 32 registers. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = (int)sizeof *sums;
+    CUBEMMI_VECTOR factors[CUBEMMI_MAX_TILE_ROWS], pair[2];
+    CUBEMMI_CPU_UNROLL
+    for (int index = 0; index < 4 * vectors; index++) {
+        const int lane = index / vectors % lanes, j = index % vectors;
+        if (lane == 0 && j == 0) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < rows; i++) factors[i] = CUBEMMI_ISA(load_here)(at->lhs + at->row_offsets[i]);
+            at->lhs = cubemmi_advance(at->lhs, size);
+        }
+        if (j % 2 == 0) {
+            pair[0] = CUBEMMI_ISA(load_here)(at->rhs + index * size);
+            pair[1] = CUBEMMI_ISA(load_here)(at->rhs + (index + 1) * size);
+        }
+        if (j == 0)
+            cubemmi_prefetch_line((uintptr_t)at->rhs + (uintptr_t)(index * size + CUBEMMI_PANEL_PREFETCH_BYTES));
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i * vectors + j] =
+                CUBEMMI_ISA_TILE(accumulate_lane)(staged, factors[i], lane, pair[j % 2], sums[i * vectors + j]);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * vectors * size);
+}
+#else
+/* Adds one word of lhs times a row of rhs to a row of sums. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
+                                            CUBEMMI_VECTOR *sums, int vectors) {
+    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
+    const bool is_used_once = vectors == 1 && sizeof *sums == 64 && cubemmi_is_float_word(staged);
+    const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(cubemmi_word_type(staged), lhs);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++)
+        sums[j] = is_used_once ? CUBEMMI_ISA(multiply_add)(staged, factor, row[j], sums[j])
+                               : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
+}
+#endif
+
+/* One step, which then moves on. The last vector has `count` live lanes. It may prefetch the row of rhs at `ahead`. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                  int rows, int vectors, int count, bool prefetches, uintptr_t ahead) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(word), vector_bytes = lanes * cubemmi_word_size(word);
+    CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) {
+        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
+        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
+        if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+            cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
+    }
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++)
+        CUBEMMI_ISA_TILE(add_row)(staged, at->lhs + at->row_offsets[i], row, sums + i * vectors, vectors);
+    at->lhs = cubemmi_advance(at->lhs, at->lhs_step);
+    at->rhs = cubemmi_advance(at->rhs, at->rhs_stride);
+}
+
+/* The same with any strides. Only a low tile prefetches: a higher one has no instruction to spare, and more time. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(strided_step)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                 cubemmi_tile_shape shape) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), row_bytes = shape.vectors * lanes * cubemmi_word_size(staged);
+    uintptr_t ahead = (uintptr_t)at->rhs + (uintptr_t)at->rhs_prefetch;
+    if (row_bytes > CUBEMMI_CACHE_LINE_BYTES) ahead = cubemmi_opaque(ahead); /* one sum serves all its lines */
+    CUBEMMI_CALL_TILE(register_step, staged, at, sums, shape.rows, shape.vectors, shape.live_lanes,
+                      lanes > 1 && shape.rows <= 4, ahead);
+}
+
+#if !defined(CUBEMMI_BY_LANE)
+/* Four steps through a panel and a row of words. Their strides are constants, which frees an instruction to prefetch.
+ */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile_cursor *at, CUBEMMI_VECTOR *sums,
+                                                int rows, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged), row_bytes = vectors * lanes * size;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        cubemmi_tile_cursor step = *at;
+        step.rhs += i * row_bytes;
+        CUBEMMI_CALL_TILE(register_step, staged, &step, sums, rows, vectors, lanes, true,
+                          (uintptr_t)step.rhs + CUBEMMI_PANEL_PREFETCH_BYTES);
+        at->lhs = cubemmi_advance(at->lhs, size);
+    }
+    at->rhs = cubemmi_advance(at->rhs, 4 * row_bytes);
+}
+#endif
+
+/* All of a block's K, for one tile. A full one has the most sums that its registers hold. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cubemmi_tile_args *args,
+                                                  cubemmi_tile_cursor at, CUBEMMI_VECTOR *sums,
+                                                  cubemmi_tile_shape shape, bool is_full) {
+    const int rows = shape.rows, vectors = shape.vectors;
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    const bool is_narrow = lanes > 1 && lanes * size < 64;
+    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    /* A wide tile uses rhs up faster, so it looks ahead more often. */
+    const int prefetch_interval =
+        (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
+    const bool in_panel = at.rhs_stride == vectors * lanes * size && at.lhs_step == size;
+    for (int steps = (args->depth + cubemmi_k_group(staged) - 1) / cubemmi_k_group(staged); steps > 0;) {
+        int run = lanes > 1 && cubemmi_look_ahead(args->ahead) ? cubemmi_min(steps, prefetch_interval) : steps;
+        steps -= run;
+        for (; is_full && in_panel && run >= 4; run -= 4)
+            CUBEMMI_ISA_TILE(panel_steps)(staged, &at, sums, rows, vectors);
+        for (; unrolled > 1 && run >= unrolled; run -= unrolled) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < unrolled; i++) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
+        }
+        for (; run > 0; run--) CUBEMMI_ISA_TILE(strided_step)(staged, &at, sums, shape);
+    }
+}
+
+/* One tile, from this row and column. Where much of the time may go, it has its own copy of the epilogue. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_tile)(cubemm_type staged, const cubemmi_tile_args *args,
+                                                  cubemmi_tile_cursor at, const cubemmi_word *starts,
+                                                  cubemmi_tile_shape shape, bool is_full, int row, int col) {
+    const cubemm_type word = cubemmi_word_type(staged);
+    const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
+    const int count = shape.rows * shape.vectors, row_bytes = shape.vectors * lanes * size;
+    const cubemmi_tile_epilogue *const epilogue = &args->epilogue;
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = cubemmi_k_group(staged) == 4
+                      ? CUBEMMI_ISA(broadcast)(word, &starts[i / shape.vectors])
+                      : CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, i, shape));
+    if (is_full && args->prefetches_out) { /* each line that the next tile will write */
+        const uintptr_t next =
+            (uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size + row_bytes);
+        CUBEMMI_CPU_UNROLL
+        for (int last = row_bytes - 1; last > 0; last -= CUBEMMI_CACHE_LINE_BYTES)
+            cubemmi_prefetch_lines(next + (uintptr_t)last, (uintptr_t)epilogue->out_stride, shape.rows);
+    }
+    CUBEMMI_ISA_TILE(register_sums)(staged, args, at, sums, shape, is_full);
+    if (lanes > 1 && (cubemmi_is_float_word(staged) || (shape.rows == CUBEMMI_MAX_TILE_ROWS && shape.vectors > 1))) {
+        CUBEMMI_ISA(finish)(word, epilogue, sums, shape, row, col);
+    } else {
+        CUBEMMI_VECTOR spilled[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < count; i++) spilled[i] = sums[i];
+        CUBEMMI_CALL(finish_spilled, word, epilogue, spilled, row, shape.live_rows, col,
+                     (shape.vectors - 1) * lanes + shape.live_lanes);
+    }
+}
+
+/* ======== src/cpu/tile/run.inc ======== */
+
+/* Covering a block with register tiles: first the whole ones, then the strip of columns at the edge. */
+
+/* Flipping the top bits of rhs adds to each sum what a column of flipped zeros would give, so the sums of a row start
+ * that far below zero. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(find_starts)(cubemm_type staged, const cubemmi_tile_args *args, int first, int rows,
+                                                cubemmi_word *starts) {
+    const uint32_t flipped_zeros = 0x80808080;
+    const CUBEMMI_VECTOR column = CUBEMMI_ISA(broadcast)(CUBEMM_I32, &flipped_zeros);
+    const int lanes = CUBEMMI_ISA(lanes)(CUBEMM_I32), words = (args->depth + 3) / 4;
+    for (int row = 0; row < rows; row++) {
+        const char *const lhs = args->lhs + (first + row) * args->lhs_stride;
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(zero)();
+        uint32_t shares[sizeof sum / sizeof(uint32_t)], start = 0;
+        for (int i = 0; i < words; i += lanes) {
+            const CUBEMMI_VECTOR factors = CUBEMMI_ISA(load)(CUBEMM_I32, lhs + 4 * i, cubemmi_min(words - i, lanes));
+            sum = CUBEMMI_ISA_TILE(accumulate)(staged, factors, column, sum);
+        }
+        CUBEMMI_ISA(store)(CUBEMM_I32, (char *)shares, sum, lanes);
+        for (int i = 0; i < lanes; i++) start -= shares[i];
+        memcpy(&starts[row], &start, sizeof start);
+    }
+    for (int row = rows; row < CUBEMMI_MAX_TILE_ROWS; row++) starts[row].i32 = starts[rows - 1].i32;
+}
+
+/* A run of tiles that are all alike, row by row. Only one at the edge has lanes that are not live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubemmi_tile_args *args,
+                                                 const cubemmi_tile_run *run, int rows, int vectors, bool at_edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), width = vectors * lanes;
+    const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
+    const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
+    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
+    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
+                                      at_edge ? run->cols - width + lanes : lanes};
+    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
+    cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++) {
+        const int64_t offset = at.row_offsets[i - 1] + (i < shape.live_rows ? args->lhs_stride : 0);
+        at.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)offset);
+    }
+    for (int row = run->row; row < run->row + run->rows; row += shape.live_rows) {
+        if (cubemmi_k_group(staged) == 4 && args->rhs_flipped)
+            CUBEMMI_ISA_TILE(find_starts)(staged, args, row, shape.live_rows, starts);
+        at.lhs = args->lhs + row * args->lhs_stride;
+        at.rhs = run->rhs;
+        int col = run->col;
+        do {
+            CUBEMMI_ISA_TILE(register_tile)(staged, args, at, starts, shape, is_full, row, col);
+            at.rhs = cubemmi_advance(at.rhs, args->rhs_tile_stride);
+        } while (!at_edge && (col += width) < run->cols);
+    }
+}
+
+#if defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/float_runs.inc ======== */
+
+/* The register tiles of f32 and f64, in every shape that an edge may have. Each is a function of its own: given them
+ * all in one, gcc spills the registers of their loops. */
+
+/* X(rows, vectors, whether it is at the edge). An edge's odd row is done twice. */
+/* clang-format off */
+#if CUBEMMI_FLOAT_VECTORS == 2
+#define CUBEMMI_WIDER_RUNS(X) X(1, 2, 0) X(2, 2, 0) X(3, 2, 0) X(4, 2, 0) X(5, 2, 0) X(6, 2, 0)
+#else
+#define CUBEMMI_WIDER_RUNS(X) X(1, 4, 0) X(2, 4, 0) X(3, 4, 0) X(4, 4, 0) X(5, 4, 0) X(6, 4, 0) \
+    X(8, 2, 1) X(2, 3, 1) X(4, 3, 1) X(6, 3, 1) X(2, 4, 1) X(4, 4, 1) X(6, 4, 1)
+#endif
+#define CUBEMMI_RUNS(X) X(2, 1, 1) X(4, 1, 1) X(6, 1, 1) X(8, 1, 1) X(2, 2, 1) X(4, 2, 1) X(6, 2, 1) CUBEMMI_WIDER_RUNS(X)
+/* clang-format on */
+
+#define CUBEMMI_DEFINE_RUN(rows, vectors, at_edge)                                          \
+    CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(run_##rows##_##vectors##_##at_edge)( \
+        cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run) {     \
+        if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)                                       \
+            CUBEMMI_CALL(register_run, CUBEMM_F32, args, run, rows, vectors, at_edge);      \
+        else if (CUBEMMI_BUILDS_F64)                                                        \
+            CUBEMMI_CALL(register_run, CUBEMM_F64, args, run, rows, vectors, at_edge);      \
+    }
+CUBEMMI_RUNS(CUBEMMI_DEFINE_RUN)
+
+#define CUBEMMI_LIST_RUN(rows, vectors, at_edge) \
+    case (at_edge) * (vectors)*8 + (rows): CUBEMMI_CALL(run_##rows##_##vectors##_##at_edge, word, args, run); break;
+
+/* `edge_vectors` is 0 for whole tiles. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_run)(cubemm_type word, const cubemmi_tile_args *args, const cubemmi_tile_run *run,
+                                         int rows, int edge_vectors) {
+    switch (edge_vectors * 8 + rows) {
+        CUBEMMI_RUNS(CUBEMMI_LIST_RUN)
+    default: break;
+    }
+}
+
+/* `whole` has the columns of the whole tiles, and `edge` is rhs after them. */
+CUBEMMI_BODY void CUBEMMI_ISA(float_runs)(cubemm_type word, const cubemmi_tile_args *args, cubemmi_tile_run *whole,
+                                          const char *edge) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), left = args->cols - whole->cols;
+    const int vectors = (int)((unsigned)(left + lanes - 1) / (unsigned)lanes);
+    cubemmi_tile_run strip = {0, 0, 0, whole->cols, left, edge};
+    while (whole->cols && cubemmi_next_run(whole, args->rows, CUBEMMI_MAX_TILE_ROWS))
+        CUBEMMI_ISA(float_run)(word, args, whole, whole->height, 0);
+    while (left &&
+           (2 * vectors <= CUBEMMI_FLOAT_VECTORS ? cubemmi_next_run(&strip, args->rows, CUBEMMI_NARROW_TILE_ROWS)
+                                                 : cubemmi_next_run(&strip, args->rows, CUBEMMI_MAX_TILE_ROWS)))
+        CUBEMMI_ISA(float_run)(word, args, &strip, (strip.height + 1) & ~1, vectors);
+}
+
+#undef CUBEMMI_LIST_RUN
+#undef CUBEMMI_DEFINE_RUN
+#undef CUBEMMI_RUNS
+#undef CUBEMMI_WIDER_RUNS
+#endif
+
+/* Each shape that gets its own copy, with its sums in registers, adds to the build. So only floats have many. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                             const cubemmi_tile_args *args) {
+    const int lanes = CUBEMMI_ISA(lanes)(staged), vectors = tile.n / lanes;
+    const int tiles = (int)((unsigned)args->cols / (unsigned)tile.n), whole = tiles * tile.n;
+    const char *const edge = args->rhs + tiles * args->rhs_tile_stride;
+    cubemmi_tile_run run = {0, 0, 0, 0, whole, args->rhs};
+    (void)type; /* it is the staged one */
+#if defined(CUBEMMI_FLOAT_VECTORS)
+    if (cubemmi_is_float_word(staged)) {
+        CUBEMMI_ISA(float_runs)(staged, args, &run, edge);
+        return;
+    }
+#endif
+    while (whole && cubemmi_next_run(&run, args->rows, tile.m)) {
+        if (run.height > (lanes > 1 ? tile.m - 1 : 1))
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, tile.m, vectors, false);
+        else if (lanes == 1)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 1, vectors, false);
+        else if (run.height <= 2)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 2, vectors, false);
+        else if (run.height <= 4)
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 4, vectors, false);
+        else
+            CUBEMMI_ISA_TILE(register_run)(staged, args, &run, 5, vectors, false);
+    }
+    /* A narrow tile's edge goes a vector at a time. */
+    const int width = lanes > 1 && vectors == 4 ? tile.n : lanes;
+    for (int col = whole; col < args->cols; col += width) {
+        cubemmi_tile_run strip = {
+            0, 0, 0, col, cubemmi_min(args->cols - col, width), edge + (col - whole) * cubemmi_word_size(staged)};
+        while (cubemmi_next_run(&strip, args->rows, tile.m)) {
+            if (width == lanes || strip.cols <= lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 1, true);
+            else if (strip.cols <= 2 * lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 2, true);
+            else if (strip.cols <= 3 * lanes)
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 3, true);
+            else
+                CUBEMMI_ISA_TILE(register_run)(staged, args, &strip, tile.m, 4, true);
+        }
+    }
+}
+#if defined(CUBEMMI_SMALL_TILES)
+
+/* ======== src/cpu/tile/small_tiles.inc ======== */
+
+/* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
+ * takes its terms in the order of K. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                          cubemmi_small_place at, int rows, int vectors) {
+    const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
+    const cubemmi_tile_shape shape = {rows, vectors, rows, live};
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
+    cubemmi_tile_cursor cursor = {NULL, NULL, small->lhs_step, small->rhs_stride, 0, {0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++)
+        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + small->lhs_stride));
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) sums[i] = i % vectors + 1 < vectors ? CUBEMMI_ISA(zero)() : start;
+        cursor.lhs = at.lhs;
+        cursor.rhs = at.rhs;
+        int steps = small->depth;
+        do CUBEMMI_CALL(register_step, word, &cursor, sums, rows, vectors, live, false, 0);
+        while (--steps);
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
+                                                &small->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_TILE(rows, vectors) CUBEMMI_DEFINE_SMALL(small_##rows##x##vectors, small_tile, rows, vectors)
+#define CUBEMMI_NAME_TILE(rows, vectors, T) CUBEMMI_ISA(small_##rows##x##vectors##_##T),
+#define CUBEMMI_LIST_TILES(T, vectors, highest)                             \
+    static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
+        highest, {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_TILE, vectors, T)}};
+#define CUBEMMI_DEFINE_WIDTH(vectors, highest)              \
+    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_TILE, vectors) \
+        CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
+
+#undef CUBEMMI_DEFINE_WIDTH
+#undef CUBEMMI_LIST_TILES
+#undef CUBEMMI_NAME_TILE
+#undef CUBEMMI_DEFINE_TILE
+#endif
+#if defined(CUBEMMI_SMALL_DOTS)
+
+/* ======== src/cpu/tile/small_dots.inc ======== */
+
+/* The small kernel's dot products, of a few rows and any columns that all run along K. Every sum adds up its lanes
+ * alike, wherever it lies. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* The sums of the lanes of as many vectors as it has lanes. A wider set takes four. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(fold)(cubemm_type word, CUBEMMI_VECTOR *sums) {
+    CUBEMMI_ISA(transpose)(word, sums);
+    const CUBEMMI_VECTOR pair = CUBEMMI_ISA(add)(word, sums[0], sums[1]);
+    return word == CUBEMM_F64 ? pair : CUBEMMI_ISA(add)(word, pair, CUBEMMI_ISA(add)(word, sums[2], sums[3]));
+}
+#endif
+
+CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64_t stride, const char *const *columns,
+                                        int64_t offset, CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    CUBEMMI_VECTOR row[4];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) row[i] = CUBEMMI_ISA(load)(word, lhs + i * stride + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) {
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load)(word, columns[j] + offset, count);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i * cols + j] = CUBEMMI_ISA(accumulate)(word, row[i], column, sums[i * cols + j]);
+    }
+}
+
+/* One row takes two folds of columns at a time, to have enough sums in flight. */
+CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int rows) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
+    const int tail = small->depth & (lanes - 1);
+    const int64_t end = (int64_t)(small->depth - tail) * cubemmi_word_size(word), stride = small->lhs_stride;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const char *column = at.rhs;
+        for (int col = 0; col < run->cols; col += cols) {
+            const int live = run->cols - col;
+            const char *columns[8];
+            CUBEMMI_VECTOR sums[16], folded[4];
+            /* A tile that overhangs repeats the last column. */
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? small->rhs_stride : 0))
+                columns[j] = column;
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+            for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
+                CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
+            if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
+            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
+                                                    &small->coefficients};
+            CUBEMMI_CPU_UNROLL
+            for (int first = 0; first < cols; first += fold) {
+                const int count = cubemmi_min(live - first, fold);
+                if (first && count <= 0) break;
+                CUBEMMI_CPU_UNROLL
+                for (int i = 0; i < rows; i++)
+                    folded[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + i * cols + first), count);
+                CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0,
+                             col + first);
+            }
+        }
+    }
+}
+
+#define CUBEMMI_DEFINE_DOTS(rows, unused) CUBEMMI_DEFINE_SMALL(dots_##rows, dots, rows)
+#define CUBEMMI_NAME_DOTS(rows, T) CUBEMMI_ISA(dots_##rows##_##T),
+#define CUBEMMI_LIST_DOTS(T, highest)                                  \
+    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = {highest, \
+                                                              {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_DOTS, T)}};
+#define CUBEMMI_DEFINE_ALL_DOTS(highest) \
+    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
+CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
+
+#undef CUBEMMI_DEFINE_ALL_DOTS
+#undef CUBEMMI_LIST_DOTS
+#undef CUBEMMI_NAME_DOTS
+#undef CUBEMMI_DEFINE_DOTS
+
+/* ======== src/cpu/tile/small_transpose.inc ======== */
+
+/* The small kernel's transpositions, into a stage and out of one. They go a piece at a time, which needs no shuffle
+ * from one half of a vector to the other. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* Takes the first `count` words of a piece from one line for each lane, and gives a vector for each word of a piece. */
+CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source, const int64_t *lines, int count,
+                                           CUBEMMI_VECTOR *rows) {
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
+    CUBEMMI_ISA(transpose)(word, rows);
+}
+#endif
+
+/* Lanes beyond the live lines repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
+    lines[0] = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < CUBEMMI_ISA(lanes)(word); i++) lines[i] = lines[i - 1] + (i < live ? stride : 0);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *source, const int64_t *lines, int count,
+                                               char *target, int64_t stride) {
+    CUBEMMI_VECTOR rows[4];
+    CUBEMMI_ISA(load_pieces)(word, source, lines, count, rows);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_PIECE_BYTES / cubemmi_word_size(word); i++)
+        CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
+                                               char *target) {
+    const cubemmi_transposition args = *given; /* which the stores cannot be taken to change */
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
+    for (int line = 0; line < args.lines; line += CUBEMMI_ISA(lanes)(word)) {
+        int64_t lines[CUBEMMI_MAX_LANES];
+        CUBEMMI_ISA(find_lines)(word, lines, args.line_stride, args.lines - line);
+        for (int64_t matrix = 0; matrix < args.count; matrix++) {
+            const char *from = source + matrix * args.source_next + line * args.line_stride;
+            char *to = target + matrix * args.target_next + line * size;
+            int left = args.length;
+            for (; left >= piece; left -= piece, to += piece * args.row_stride) {
+                CUBEMMI_ISA(transpose_piece)(word, from, lines, piece, to, args.row_stride);
+                from = cubemmi_advance(from, CUBEMMI_PIECE_BYTES);
+            }
+            if (left) CUBEMMI_ISA(transpose_piece)(word, from, lines, piece == 2 ? 1 : left, to, args.row_stride);
+        }
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                             const int64_t *lines, int row, int rows, int col, int live) {
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    CUBEMMI_VECTOR turned[4];
+    CUBEMMI_ISA(load_pieces)(word, sums + row * cubemmi_word_size(word), lines, piece, turned);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < piece; i++)
+        turned[i] = i < rows ? CUBEMMI_ISA(idle_from)(word, turned[i], live) : turned[i - (i > 0)];
+    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
+}
+
+/* The rows of the sums are the columns of out. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
+                                              const char *sums, char *out, const char *bias) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const cubemmi_coefficients coefficients = small->final_coefficients;
+    const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
+                                            &coefficients};
+    for (int col = 0; col < cols; col += lanes) {
+        const char *const first = sums + col * small->out_stride;
+        const int live = cubemmi_min(cols - col, lanes);
+        int64_t lines[CUBEMMI_MAX_LANES];
+        int row = 0;
+        CUBEMMI_ISA(find_lines)(word, lines, small->out_stride, live);
+        for (; row + piece <= rows; row += piece)
+            CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
+        if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
+    }
+}
+
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
+                                                            char *target) {                                        \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
+    }                                                                                                              \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,   \
+                                                                 const char *sums, char *out, const char *bias) {  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                               \
+    }
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
+#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+
+/* ======== src/cpu/tile/small_flat.inc ======== */
+
+/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. An
+ * rhs that lies by columns is transposed on its way there. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                         cubemmi_small_place at, const CUBEMMI_VECTOR *rhs, int depth, bool is_bare) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
+    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const int cols = run->cols;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
+    int left = run->rows;
+    do {
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        CUBEMMI_VECTOR sum = start;
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k++)
+            sum = CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[k], sum);
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), 0, 0);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+    } while (--left);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int depth, bool by_columns) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
+    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    if (by_columns) CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k++) {
+            if (!by_columns)
+                rhs[k] = CUBEMMI_ISA(load)(word, at.rhs + k * small->rhs_stride, cols);
+            else if (k % piece == 0)
+                CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
+            rhs[k] = CUBEMMI_ISA(as_factor)(word, rhs[k], cols);
+        }
+        if (is_bare)
+            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, true);
+        else
+            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, false);
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_FLAT(depth, by_columns) \
+    CUBEMMI_DEFINE_SMALL(flat_##depth##_##by_columns, flat, depth, by_columns)
+#define CUBEMMI_NAME_FLAT(depth, by_columns, T) CUBEMMI_ISA(flat_##depth##_##by_columns##_##T),
+#define CUBEMMI_LIST_FLAT(T, unused)                                                       \
+    static cubemmi_small_function *const CUBEMMI_ISA(flat_##T)[2 * CUBEMMI_FLAT_DEPTH] = { \
+        CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 0, T) CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 1, T)};
+CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 0)
+CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 1)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
+
+#undef CUBEMMI_LIST_FLAT
+#undef CUBEMMI_NAME_FLAT
+#undef CUBEMMI_DEFINE_FLAT
+#endif
+#if defined(CUBEMMI_PLANE_VEC)
+
+/* ======== src/cpu/tile/plane_vec.inc ======== */
+
+/* The plane-vec tile: dot products of rows of lhs and columns of rhs that both run along K. Each lane sums its own
+ * share of K, and the lanes are added last. It needs no transposed copy of rhs, which a few rows could not repay. */
+
+/* What is left of a sum's vector, for the set that adds up its lanes. */
+#define CUBEMMI_SHARE CUBEMMI_PLANE_VEC(vector)
+#if !defined(CUBEMMI_FOLD)
+#define CUBEMMI_FOLD(type, sum) (sum)
+#endif
+
+/* One vector along K, of which `count` elements are live. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_step)(cubemm_type type, cubemm_type staged, const char *lhs,
+                                                   int64_t lhs_stride, const char *const *columns, int64_t offset,
+                                                   CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    const int group = cubemmi_k_group(staged);
+    CUBEMMI_VECTOR column[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) column[j] = CUBEMMI_ISA(load_along)(type, staged, columns[j] + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) {
+        const CUBEMMI_VECTOR row =
+            CUBEMMI_CALL(load, cubemmi_word_type(type), lhs + i * lhs_stride, (count + group - 1) / group);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            sums[i * cols + j] = CUBEMMI_ISA_TILE(accumulate)(staged, row, column[j], sums[i * cols + j]);
+    }
+}
+
+/* Masks load part of a vector of words for next to nothing. Narrower elements take a call. */
+CUBEMMI_FOLDED bool CUBEMMI_ISA_TILE(masks_tail)(cubemm_type type) {
+    return CUBEMMI_ISA(lanes)(type) > 1 && cubemmi_k_group(type) == 1;
+}
+
+/* One tile, whose columns start at `col` and lie `spacing` apart. It leaves a vector for each sum, `slot` apart in rows
+ * that are `width` long. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int col,
+                                                   int spacing, CUBEMMI_SHARE *shares, int slot) {
+    const int lanes = CUBEMMI_ISA(lanes)(type), cols = cubemmi_dot_cols(tile, rows);
+    const int width = cols * CUBEMMI_PLANE_VEC(lanes)(type);
+    const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
+    const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
+    const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
+    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
+    const bool is_far = args->rhs_is_far;
+    const char *columns[CUBEMMI_MAX_DOT_COLS];
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+    /* A tile that overhangs repeats the last column. */
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++)
+        columns[j] = args->rhs + cubemmi_min(col + j * spacing, args->cols - 1) * args->rhs_stride;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+    /* Given offsets that it can see through, gcc keeps two pointers for each column. */
+    for (int64_t offset = 0; offset < end; offset = (int64_t)cubemmi_opaque((uintptr_t)(offset + step))) {
+        const uintptr_t ahead = cubemmi_opaque((uintptr_t)offset + prefetch_distance);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < cols; j++)
+            if (lanes > 1) cubemmi_prefetch_line((uintptr_t)columns[j] + ahead);
+        if (lanes > 1 && is_far) {
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < cols; j++)
+                cubemmi_prefetch_far((uintptr_t)columns[j] + ahead + CUBEMMI_FAR_PREFETCH_BYTES);
+        }
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, offset, sums, rows, cols, tile.k);
+        lhs = cubemmi_advance(lhs, (int64_t)lanes * cubemmi_word_size(type));
+    }
+    if (CUBEMMI_ISA_TILE(masks_tail)(type) && tail)
+        CUBEMMI_CALL_TILE(plane_vec_step, type, staged, lhs, lhs_stride, columns, end, sums, rows, cols, tail);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) shares[i / cols * width + i % cols * slot] = CUBEMMI_FOLD(type, sums[i]);
+}
+
+/* Adds what is left of K after its whole vectors, where the tile did not. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tail)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                   const cubemmi_tile_args *args, const char *lhs, int rows, int first,
+                                                   int cols, CUBEMMI_SHARE *shares, int width) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int group = cubemmi_k_group(staged), count = args->depth % tile.k;
+    const int64_t k = args->depth - count;
+    lhs += k / group * cubemmi_word_size(type);
+    for (int j = 0; j < cols; j++) {
+        const char *const rhs = args->rhs + (first + j) * args->rhs_stride + k * cubemmi_element_size(type);
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load_along)(type, staged, rhs, count);
+        for (int i = 0; i < rows; i++) {
+            const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + i * args->lhs_stride, (count + group - 1) / group);
+            const CUBEMMI_VECTOR products = CUBEMMI_ISA_TILE(accumulate)(staged, row, column, CUBEMMI_ISA(zero)());
+            shares[i * width + j] = CUBEMMI_PLANE_VEC(add)(word, shares[i * width + j], CUBEMMI_FOLD(type, products));
+        }
+    }
+}
+
+/* One vector of the sums of the lanes of as many vectors. */
+CUBEMMI_BODY CUBEMMI_SHARE CUBEMMI_ISA_TILE(sum_lanes)(cubemm_type word, const CUBEMMI_SHARE *shares) {
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(word);
+    CUBEMMI_SHARE square[CUBEMMI_MAX_LANES];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) square[i] = shares[i];
+    CUBEMMI_PLANE_VEC(transpose)(word, square);
+    CUBEMMI_CPU_UNROLL
+    for (int i = lanes - 1; i > 0; i--)
+        square[i & (i - 1)] = CUBEMMI_PLANE_VEC(add)(word, square[i & (i - 1)], square[i]);
+    return square[0];
+}
+
+/* One row of tiles. As many tiles as there are lanes fill whole vectors for the epilogue.
+ *
+ * Each column of a tile lies in its own part of the block and goes on with its neighbour, so that memory is read in a
+ * few long runs. The columns that are left over, too few for whole vectors, are parted likewise among themselves. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_row)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                                  const cubemmi_tile_args *args, int row, int rows) {
+    const cubemm_type word = cubemmi_word_type(type);
+    const int lanes = CUBEMMI_PLANE_VEC(lanes)(type), wide = cubemmi_dot_cols(tile, rows), width = wide * lanes;
+    args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
+    const int part = args->cols / width * lanes;
+    const char *const lhs = args->lhs + row * args->lhs_stride;
+    CUBEMMI_SHARE shares[(int)CUBEMMI_MAX_DOT_SUMS * CUBEMMI_MAX_LANES];
+    CUBEMMI_SHARE sums[CUBEMMI_MAX_TILE_ROWS];
+    for (int done = 0; done * wide < args->cols; done += lanes) {
+        const bool left_over = done == part;
+        const int first = left_over ? part * wide : done;
+        const int tiles = left_over ? (args->cols - first + wide - 1) / wide : lanes,
+                  spacing = left_over ? tiles : part;
+        for (int i = 0; i < tiles; i++)
+            CUBEMMI_CALL_TILE(plane_vec_tile, type, staged, tile, args, lhs, rows, first + i, spacing, shares + i,
+                              tiles);
+        for (int at = 0, col = first; at < width && col < args->cols; at += lanes, col += left_over ? lanes : part) {
+            const int cols = cubemmi_min(args->cols - col, lanes);
+            const CUBEMMI_SHARE idle = CUBEMMI_PLANE_VEC(idle_from)(word, CUBEMMI_PLANE_VEC(zero)(), 0);
+            for (int i = cols; i < lanes; i++) {
+                CUBEMMI_CPU_UNROLL
+                for (int j = 0; j < rows; j++) shares[j * width + at + i] = idle;
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type) && args->depth % tile.k)
+                CUBEMMI_CALL_TILE(plane_vec_tail, type, staged, tile, args, lhs, rows, col, cols, shares + at, width);
+            for (int i = 0; i < rows; i++) {
+                sums[i] = CUBEMMI_ISA_TILE(sum_lanes)(word, &shares[i * width + at]);
+                if (CUBEMMI_ISA_TILE(masks_tail)(type)) CUBEMMI_PLANE_VEC(finish)
+                (word, &args->epilogue, &sums[i], cubemmi_tile_shape_of(1, 1, 1, cols), row + i, col);
+            }
+            if (!CUBEMMI_ISA_TILE(masks_tail)(type))
+                CUBEMMI_PLANE_VEC(finish_spilled)(word, &args->epilogue, sums, row, rows, col, cols);
+        }
+    }
+}
+
+/* `type` is that of rhs. */
+CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type staged, cubemm_size tile,
+                                              const cubemmi_tile_args *args) {
+    for (int row = 0, rows; row < args->rows; row += rows) {
+        const int left = args->rows - row;
+        rows = tile.m == 4 && (left == 5 || left == 6) ? 3 : cubemmi_min(left, tile.m); /* the last two share */
+        if (tile.m == 1 || rows == 1)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 1);
+        else if (rows == 2)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 2);
+        else if (rows == 3)
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 3);
+        else
+            CUBEMMI_ISA_TILE(plane_vec_row)(type, staged, tile, args, row, 4);
+    }
+}
+
+#undef CUBEMMI_FOLD
+#undef CUBEMMI_SHARE
+#endif
+
+#undef CUBEMMI_BODY
+#undef CUBEMMI_VECTOR
+#undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_BY_LANE
+#undef CUBEMMI_HAS_PIECES
+#undef CUBEMMI_SMALL_DOTS
+#undef CUBEMMI_SMALL_TILES
+#undef CUBEMMI_PLANE_VEC
+#undef CUBEMMI_FLOAT_VECTORS
+#undef CUBEMMI_CONVERSIONS
+#undef CUBEMMI_WITH_ISA
+#undef CUBEMMI_ISA
+#endif
+
 /* ======== src/cpu/isa/neon.h ======== */
 
 /* NEON on 64-bit Arm: the operations of portable.h on 16 bytes. It has no masks, so edges move lane by lane. */
@@ -14498,6 +17609,8 @@ CUBEMMI_FOLDED void cubemmi_neon_transpose(cubemm_type type, uint32x4_t *square)
 #define CUBEMMI_ISA(name) cubemmi_neon_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_NEON
 #define CUBEMMI_FLOAT_VECTORS 4
+#define CUBEMMI_SMALL_TILES(X) X(1, 8) X(2, 8) X(3, 6) X(4, 6)
+#define CUBEMMI_SMALL_DOTS(X) X(4)
 #define CUBEMMI_CONVERSIONS(X) \
     X(F16, F32) X(BF16, F32) X(I8, I32) X(U8, I32) X(I16, I32) X(U16, I32) X(I16, I16) X(I8, I8)
 #define CUBEMMI_PLANE_VEC(name) cubemmi_neon_##name
@@ -14516,6 +17629,9 @@ CUBEMMI_FOLDED void cubemmi_neon_transpose(cubemm_type type, uint32x4_t *square)
  *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
+ *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
+ *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
+ *     CUBEMMI_HAS_PIECES        if it has a `fold` and a `load_pieces` of its own, as vectors above 16 bytes need
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -14716,56 +17832,6 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     for (int i = 0; i < vectors; i++)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(args->cols - i * lanes, lanes));
-}
-
-/* ======== src/cpu/tile/square.inc ======== */
-
-/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
- * rows of lhs pass it. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_args *args,
-                                           const CUBEMMI_VECTOR *square, int depth, int cols, int64_t step) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *args->epilogue.coefficients;
-    cubemmi_tile_epilogue epilogue = args->epilogue;
-    const char *lhs = args->lhs;
-    const int64_t stride = args->lhs_stride;
-    const int rows = args->rows;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
-            if (k < depth)
-                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), row, 0);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
-    const int lines = by_columns ? args->cols : args->depth, length = by_columns ? args->depth : args->cols;
-    const char *rhs = args->rhs;
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    /* A square that overhangs repeats the last line. */
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, rhs += i < lines ? args->rhs_stride : 0)
-        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
-    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
-    if (lines == lanes && length == lanes && args->lhs_step == size)
-        CUBEMMI_ISA(pass_square)(word, args, square, lanes, lanes, size);
-    else
-        CUBEMMI_ISA(pass_square)(word, args, square, args->depth, args->cols, args->lhs_step);
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_args *args,
-                                                          bool by_columns) {
-    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F32, args, by_columns);
-    else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F64, args, by_columns);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -15266,6 +18332,289 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         }
     }
 }
+#if defined(CUBEMMI_SMALL_TILES)
+
+/* ======== src/cpu/tile/small_tiles.inc ======== */
+
+/* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
+ * takes its terms in the order of K. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                          cubemmi_small_place at, int rows, int vectors) {
+    const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
+    const cubemmi_tile_shape shape = {rows, vectors, rows, live};
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
+    cubemmi_tile_cursor cursor = {NULL, NULL, small->lhs_step, small->rhs_stride, 0, {0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++)
+        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + small->lhs_stride));
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) sums[i] = i % vectors + 1 < vectors ? CUBEMMI_ISA(zero)() : start;
+        cursor.lhs = at.lhs;
+        cursor.rhs = at.rhs;
+        int steps = small->depth;
+        do CUBEMMI_CALL(register_step, word, &cursor, sums, rows, vectors, live, false, 0);
+        while (--steps);
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
+                                                &small->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_TILE(rows, vectors) CUBEMMI_DEFINE_SMALL(small_##rows##x##vectors, small_tile, rows, vectors)
+#define CUBEMMI_NAME_TILE(rows, vectors, T) CUBEMMI_ISA(small_##rows##x##vectors##_##T),
+#define CUBEMMI_LIST_TILES(T, vectors, highest)                             \
+    static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
+        highest, {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_TILE, vectors, T)}};
+#define CUBEMMI_DEFINE_WIDTH(vectors, highest)              \
+    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_TILE, vectors) \
+        CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
+
+#undef CUBEMMI_DEFINE_WIDTH
+#undef CUBEMMI_LIST_TILES
+#undef CUBEMMI_NAME_TILE
+#undef CUBEMMI_DEFINE_TILE
+#endif
+#if defined(CUBEMMI_SMALL_DOTS)
+
+/* ======== src/cpu/tile/small_dots.inc ======== */
+
+/* The small kernel's dot products, of a few rows and any columns that all run along K. Every sum adds up its lanes
+ * alike, wherever it lies. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* The sums of the lanes of as many vectors as it has lanes. A wider set takes four. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(fold)(cubemm_type word, CUBEMMI_VECTOR *sums) {
+    CUBEMMI_ISA(transpose)(word, sums);
+    const CUBEMMI_VECTOR pair = CUBEMMI_ISA(add)(word, sums[0], sums[1]);
+    return word == CUBEMM_F64 ? pair : CUBEMMI_ISA(add)(word, pair, CUBEMMI_ISA(add)(word, sums[2], sums[3]));
+}
+#endif
+
+CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64_t stride, const char *const *columns,
+                                        int64_t offset, CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    CUBEMMI_VECTOR row[4];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) row[i] = CUBEMMI_ISA(load)(word, lhs + i * stride + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) {
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load)(word, columns[j] + offset, count);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i * cols + j] = CUBEMMI_ISA(accumulate)(word, row[i], column, sums[i * cols + j]);
+    }
+}
+
+/* One row takes two folds of columns at a time, to have enough sums in flight. */
+CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int rows) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
+    const int tail = small->depth & (lanes - 1);
+    const int64_t end = (int64_t)(small->depth - tail) * cubemmi_word_size(word), stride = small->lhs_stride;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const char *column = at.rhs;
+        for (int col = 0; col < run->cols; col += cols) {
+            const int live = run->cols - col;
+            const char *columns[8];
+            CUBEMMI_VECTOR sums[16], folded[4];
+            /* A tile that overhangs repeats the last column. */
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? small->rhs_stride : 0))
+                columns[j] = column;
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+            for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
+                CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
+            if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
+            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
+                                                    &small->coefficients};
+            CUBEMMI_CPU_UNROLL
+            for (int first = 0; first < cols; first += fold) {
+                const int count = cubemmi_min(live - first, fold);
+                if (first && count <= 0) break;
+                CUBEMMI_CPU_UNROLL
+                for (int i = 0; i < rows; i++)
+                    folded[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + i * cols + first), count);
+                CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0,
+                             col + first);
+            }
+        }
+    }
+}
+
+#define CUBEMMI_DEFINE_DOTS(rows, unused) CUBEMMI_DEFINE_SMALL(dots_##rows, dots, rows)
+#define CUBEMMI_NAME_DOTS(rows, T) CUBEMMI_ISA(dots_##rows##_##T),
+#define CUBEMMI_LIST_DOTS(T, highest)                                  \
+    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = {highest, \
+                                                              {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_DOTS, T)}};
+#define CUBEMMI_DEFINE_ALL_DOTS(highest) \
+    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
+CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
+
+#undef CUBEMMI_DEFINE_ALL_DOTS
+#undef CUBEMMI_LIST_DOTS
+#undef CUBEMMI_NAME_DOTS
+#undef CUBEMMI_DEFINE_DOTS
+
+/* ======== src/cpu/tile/small_transpose.inc ======== */
+
+/* The small kernel's transpositions, into a stage and out of one. They go a piece at a time, which needs no shuffle
+ * from one half of a vector to the other. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* Takes the first `count` words of a piece from one line for each lane, and gives a vector for each word of a piece. */
+CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source, const int64_t *lines, int count,
+                                           CUBEMMI_VECTOR *rows) {
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
+    CUBEMMI_ISA(transpose)(word, rows);
+}
+#endif
+
+/* Lanes beyond the live lines repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
+    lines[0] = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < CUBEMMI_ISA(lanes)(word); i++) lines[i] = lines[i - 1] + (i < live ? stride : 0);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *source, const int64_t *lines, int count,
+                                               char *target, int64_t stride) {
+    CUBEMMI_VECTOR rows[4];
+    CUBEMMI_ISA(load_pieces)(word, source, lines, count, rows);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_PIECE_BYTES / cubemmi_word_size(word); i++)
+        CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
+                                               char *target) {
+    const cubemmi_transposition args = *given; /* which the stores cannot be taken to change */
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
+    for (int line = 0; line < args.lines; line += CUBEMMI_ISA(lanes)(word)) {
+        int64_t lines[CUBEMMI_MAX_LANES];
+        CUBEMMI_ISA(find_lines)(word, lines, args.line_stride, args.lines - line);
+        for (int64_t matrix = 0; matrix < args.count; matrix++) {
+            const char *from = source + matrix * args.source_next + line * args.line_stride;
+            char *to = target + matrix * args.target_next + line * size;
+            int left = args.length;
+            for (; left >= piece; left -= piece, to += piece * args.row_stride) {
+                CUBEMMI_ISA(transpose_piece)(word, from, lines, piece, to, args.row_stride);
+                from = cubemmi_advance(from, CUBEMMI_PIECE_BYTES);
+            }
+            if (left) CUBEMMI_ISA(transpose_piece)(word, from, lines, piece == 2 ? 1 : left, to, args.row_stride);
+        }
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                             const int64_t *lines, int row, int rows, int col, int live) {
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    CUBEMMI_VECTOR turned[4];
+    CUBEMMI_ISA(load_pieces)(word, sums + row * cubemmi_word_size(word), lines, piece, turned);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < piece; i++)
+        turned[i] = i < rows ? CUBEMMI_ISA(idle_from)(word, turned[i], live) : turned[i - (i > 0)];
+    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
+}
+
+/* The rows of the sums are the columns of out. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
+                                              const char *sums, char *out, const char *bias) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const cubemmi_coefficients coefficients = small->final_coefficients;
+    const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
+                                            &coefficients};
+    for (int col = 0; col < cols; col += lanes) {
+        const char *const first = sums + col * small->out_stride;
+        const int live = cubemmi_min(cols - col, lanes);
+        int64_t lines[CUBEMMI_MAX_LANES];
+        int row = 0;
+        CUBEMMI_ISA(find_lines)(word, lines, small->out_stride, live);
+        for (; row + piece <= rows; row += piece)
+            CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
+        if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
+    }
+}
+
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
+                                                            char *target) {                                        \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
+    }                                                                                                              \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,   \
+                                                                 const char *sums, char *out, const char *bias) {  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                               \
+    }
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
+#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+
+/* ======== src/cpu/tile/small_flat.inc ======== */
+
+/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. An
+ * rhs that lies by columns is transposed on its way there. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                         cubemmi_small_place at, const CUBEMMI_VECTOR *rhs, int depth, bool is_bare) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
+    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const int cols = run->cols;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
+    int left = run->rows;
+    do {
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        CUBEMMI_VECTOR sum = start;
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k++)
+            sum = CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[k], sum);
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), 0, 0);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+    } while (--left);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int depth, bool by_columns) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
+    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    if (by_columns) CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k++) {
+            if (!by_columns)
+                rhs[k] = CUBEMMI_ISA(load)(word, at.rhs + k * small->rhs_stride, cols);
+            else if (k % piece == 0)
+                CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
+            rhs[k] = CUBEMMI_ISA(as_factor)(word, rhs[k], cols);
+        }
+        if (is_bare)
+            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, true);
+        else
+            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, false);
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_FLAT(depth, by_columns) \
+    CUBEMMI_DEFINE_SMALL(flat_##depth##_##by_columns, flat, depth, by_columns)
+#define CUBEMMI_NAME_FLAT(depth, by_columns, T) CUBEMMI_ISA(flat_##depth##_##by_columns##_##T),
+#define CUBEMMI_LIST_FLAT(T, unused)                                                       \
+    static cubemmi_small_function *const CUBEMMI_ISA(flat_##T)[2 * CUBEMMI_FLAT_DEPTH] = { \
+        CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 0, T) CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 1, T)};
+CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 0)
+CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 1)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
+
+#undef CUBEMMI_LIST_FLAT
+#undef CUBEMMI_NAME_FLAT
+#undef CUBEMMI_DEFINE_FLAT
+#endif
 #if defined(CUBEMMI_PLANE_VEC)
 
 /* ======== src/cpu/tile/plane_vec.inc ======== */
@@ -15440,6 +18789,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_BY_LANE
+#undef CUBEMMI_HAS_PIECES
+#undef CUBEMMI_SMALL_DOTS
+#undef CUBEMMI_SMALL_TILES
 #undef CUBEMMI_PLANE_VEC
 #undef CUBEMMI_FLOAT_VECTORS
 #undef CUBEMMI_CONVERSIONS
@@ -15497,6 +18849,9 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_dot_accumulate_lane(cubemm_type staged, u
  *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
+ *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
+ *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
+ *     CUBEMMI_HAS_PIECES        if it has a `fold` and a `load_pieces` of its own, as vectors above 16 bytes need
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -15697,56 +19052,6 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     for (int i = 0; i < vectors; i++)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(args->cols - i * lanes, lanes));
-}
-
-/* ======== src/cpu/tile/square.inc ======== */
-
-/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
- * rows of lhs pass it. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_args *args,
-                                           const CUBEMMI_VECTOR *square, int depth, int cols, int64_t step) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *args->epilogue.coefficients;
-    cubemmi_tile_epilogue epilogue = args->epilogue;
-    const char *lhs = args->lhs;
-    const int64_t stride = args->lhs_stride;
-    const int rows = args->rows;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
-            if (k < depth)
-                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), row, 0);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
-    const int lines = by_columns ? args->cols : args->depth, length = by_columns ? args->depth : args->cols;
-    const char *rhs = args->rhs;
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    /* A square that overhangs repeats the last line. */
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, rhs += i < lines ? args->rhs_stride : 0)
-        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
-    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
-    if (lines == lanes && length == lanes && args->lhs_step == size)
-        CUBEMMI_ISA(pass_square)(word, args, square, lanes, lanes, size);
-    else
-        CUBEMMI_ISA(pass_square)(word, args, square, args->depth, args->cols, args->lhs_step);
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_args *args,
-                                                          bool by_columns) {
-    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F32, args, by_columns);
-    else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F64, args, by_columns);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -16247,6 +19552,289 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         }
     }
 }
+#if defined(CUBEMMI_SMALL_TILES)
+
+/* ======== src/cpu/tile/small_tiles.inc ======== */
+
+/* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
+ * takes its terms in the order of K. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                          cubemmi_small_place at, int rows, int vectors) {
+    const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
+    const cubemmi_tile_shape shape = {rows, vectors, rows, live};
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
+    cubemmi_tile_cursor cursor = {NULL, NULL, small->lhs_step, small->rhs_stride, 0, {0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++)
+        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + small->lhs_stride));
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) sums[i] = i % vectors + 1 < vectors ? CUBEMMI_ISA(zero)() : start;
+        cursor.lhs = at.lhs;
+        cursor.rhs = at.rhs;
+        int steps = small->depth;
+        do CUBEMMI_CALL(register_step, word, &cursor, sums, rows, vectors, live, false, 0);
+        while (--steps);
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
+                                                &small->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_TILE(rows, vectors) CUBEMMI_DEFINE_SMALL(small_##rows##x##vectors, small_tile, rows, vectors)
+#define CUBEMMI_NAME_TILE(rows, vectors, T) CUBEMMI_ISA(small_##rows##x##vectors##_##T),
+#define CUBEMMI_LIST_TILES(T, vectors, highest)                             \
+    static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
+        highest, {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_TILE, vectors, T)}};
+#define CUBEMMI_DEFINE_WIDTH(vectors, highest)              \
+    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_TILE, vectors) \
+        CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
+
+#undef CUBEMMI_DEFINE_WIDTH
+#undef CUBEMMI_LIST_TILES
+#undef CUBEMMI_NAME_TILE
+#undef CUBEMMI_DEFINE_TILE
+#endif
+#if defined(CUBEMMI_SMALL_DOTS)
+
+/* ======== src/cpu/tile/small_dots.inc ======== */
+
+/* The small kernel's dot products, of a few rows and any columns that all run along K. Every sum adds up its lanes
+ * alike, wherever it lies. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* The sums of the lanes of as many vectors as it has lanes. A wider set takes four. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(fold)(cubemm_type word, CUBEMMI_VECTOR *sums) {
+    CUBEMMI_ISA(transpose)(word, sums);
+    const CUBEMMI_VECTOR pair = CUBEMMI_ISA(add)(word, sums[0], sums[1]);
+    return word == CUBEMM_F64 ? pair : CUBEMMI_ISA(add)(word, pair, CUBEMMI_ISA(add)(word, sums[2], sums[3]));
+}
+#endif
+
+CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64_t stride, const char *const *columns,
+                                        int64_t offset, CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    CUBEMMI_VECTOR row[4];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) row[i] = CUBEMMI_ISA(load)(word, lhs + i * stride + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) {
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load)(word, columns[j] + offset, count);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i * cols + j] = CUBEMMI_ISA(accumulate)(word, row[i], column, sums[i * cols + j]);
+    }
+}
+
+/* One row takes two folds of columns at a time, to have enough sums in flight. */
+CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int rows) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
+    const int tail = small->depth & (lanes - 1);
+    const int64_t end = (int64_t)(small->depth - tail) * cubemmi_word_size(word), stride = small->lhs_stride;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const char *column = at.rhs;
+        for (int col = 0; col < run->cols; col += cols) {
+            const int live = run->cols - col;
+            const char *columns[8];
+            CUBEMMI_VECTOR sums[16], folded[4];
+            /* A tile that overhangs repeats the last column. */
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? small->rhs_stride : 0))
+                columns[j] = column;
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+            for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
+                CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
+            if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
+            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
+                                                    &small->coefficients};
+            CUBEMMI_CPU_UNROLL
+            for (int first = 0; first < cols; first += fold) {
+                const int count = cubemmi_min(live - first, fold);
+                if (first && count <= 0) break;
+                CUBEMMI_CPU_UNROLL
+                for (int i = 0; i < rows; i++)
+                    folded[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + i * cols + first), count);
+                CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0,
+                             col + first);
+            }
+        }
+    }
+}
+
+#define CUBEMMI_DEFINE_DOTS(rows, unused) CUBEMMI_DEFINE_SMALL(dots_##rows, dots, rows)
+#define CUBEMMI_NAME_DOTS(rows, T) CUBEMMI_ISA(dots_##rows##_##T),
+#define CUBEMMI_LIST_DOTS(T, highest)                                  \
+    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = {highest, \
+                                                              {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_DOTS, T)}};
+#define CUBEMMI_DEFINE_ALL_DOTS(highest) \
+    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
+CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
+
+#undef CUBEMMI_DEFINE_ALL_DOTS
+#undef CUBEMMI_LIST_DOTS
+#undef CUBEMMI_NAME_DOTS
+#undef CUBEMMI_DEFINE_DOTS
+
+/* ======== src/cpu/tile/small_transpose.inc ======== */
+
+/* The small kernel's transpositions, into a stage and out of one. They go a piece at a time, which needs no shuffle
+ * from one half of a vector to the other. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* Takes the first `count` words of a piece from one line for each lane, and gives a vector for each word of a piece. */
+CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source, const int64_t *lines, int count,
+                                           CUBEMMI_VECTOR *rows) {
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
+    CUBEMMI_ISA(transpose)(word, rows);
+}
+#endif
+
+/* Lanes beyond the live lines repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
+    lines[0] = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < CUBEMMI_ISA(lanes)(word); i++) lines[i] = lines[i - 1] + (i < live ? stride : 0);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *source, const int64_t *lines, int count,
+                                               char *target, int64_t stride) {
+    CUBEMMI_VECTOR rows[4];
+    CUBEMMI_ISA(load_pieces)(word, source, lines, count, rows);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_PIECE_BYTES / cubemmi_word_size(word); i++)
+        CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
+                                               char *target) {
+    const cubemmi_transposition args = *given; /* which the stores cannot be taken to change */
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
+    for (int line = 0; line < args.lines; line += CUBEMMI_ISA(lanes)(word)) {
+        int64_t lines[CUBEMMI_MAX_LANES];
+        CUBEMMI_ISA(find_lines)(word, lines, args.line_stride, args.lines - line);
+        for (int64_t matrix = 0; matrix < args.count; matrix++) {
+            const char *from = source + matrix * args.source_next + line * args.line_stride;
+            char *to = target + matrix * args.target_next + line * size;
+            int left = args.length;
+            for (; left >= piece; left -= piece, to += piece * args.row_stride) {
+                CUBEMMI_ISA(transpose_piece)(word, from, lines, piece, to, args.row_stride);
+                from = cubemmi_advance(from, CUBEMMI_PIECE_BYTES);
+            }
+            if (left) CUBEMMI_ISA(transpose_piece)(word, from, lines, piece == 2 ? 1 : left, to, args.row_stride);
+        }
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                             const int64_t *lines, int row, int rows, int col, int live) {
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    CUBEMMI_VECTOR turned[4];
+    CUBEMMI_ISA(load_pieces)(word, sums + row * cubemmi_word_size(word), lines, piece, turned);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < piece; i++)
+        turned[i] = i < rows ? CUBEMMI_ISA(idle_from)(word, turned[i], live) : turned[i - (i > 0)];
+    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
+}
+
+/* The rows of the sums are the columns of out. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
+                                              const char *sums, char *out, const char *bias) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const cubemmi_coefficients coefficients = small->final_coefficients;
+    const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
+                                            &coefficients};
+    for (int col = 0; col < cols; col += lanes) {
+        const char *const first = sums + col * small->out_stride;
+        const int live = cubemmi_min(cols - col, lanes);
+        int64_t lines[CUBEMMI_MAX_LANES];
+        int row = 0;
+        CUBEMMI_ISA(find_lines)(word, lines, small->out_stride, live);
+        for (; row + piece <= rows; row += piece)
+            CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
+        if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
+    }
+}
+
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
+                                                            char *target) {                                        \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
+    }                                                                                                              \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,   \
+                                                                 const char *sums, char *out, const char *bias) {  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                               \
+    }
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
+#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+
+/* ======== src/cpu/tile/small_flat.inc ======== */
+
+/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. An
+ * rhs that lies by columns is transposed on its way there. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                         cubemmi_small_place at, const CUBEMMI_VECTOR *rhs, int depth, bool is_bare) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
+    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const int cols = run->cols;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
+    int left = run->rows;
+    do {
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        CUBEMMI_VECTOR sum = start;
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k++)
+            sum = CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[k], sum);
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), 0, 0);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+    } while (--left);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int depth, bool by_columns) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
+    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    if (by_columns) CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k++) {
+            if (!by_columns)
+                rhs[k] = CUBEMMI_ISA(load)(word, at.rhs + k * small->rhs_stride, cols);
+            else if (k % piece == 0)
+                CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
+            rhs[k] = CUBEMMI_ISA(as_factor)(word, rhs[k], cols);
+        }
+        if (is_bare)
+            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, true);
+        else
+            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, false);
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_FLAT(depth, by_columns) \
+    CUBEMMI_DEFINE_SMALL(flat_##depth##_##by_columns, flat, depth, by_columns)
+#define CUBEMMI_NAME_FLAT(depth, by_columns, T) CUBEMMI_ISA(flat_##depth##_##by_columns##_##T),
+#define CUBEMMI_LIST_FLAT(T, unused)                                                       \
+    static cubemmi_small_function *const CUBEMMI_ISA(flat_##T)[2 * CUBEMMI_FLAT_DEPTH] = { \
+        CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 0, T) CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 1, T)};
+CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 0)
+CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 1)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
+
+#undef CUBEMMI_LIST_FLAT
+#undef CUBEMMI_NAME_FLAT
+#undef CUBEMMI_DEFINE_FLAT
+#endif
 #if defined(CUBEMMI_PLANE_VEC)
 
 /* ======== src/cpu/tile/plane_vec.inc ======== */
@@ -16421,6 +20009,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_BY_LANE
+#undef CUBEMMI_HAS_PIECES
+#undef CUBEMMI_SMALL_DOTS
+#undef CUBEMMI_SMALL_TILES
 #undef CUBEMMI_PLANE_VEC
 #undef CUBEMMI_FLOAT_VECTORS
 #undef CUBEMMI_CONVERSIONS
@@ -18037,6 +21628,9 @@ CUBEMMI_FOLDED void cubemmi_portable_transpose(cubemm_type type, cubemmi_portabl
  *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
+ *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
+ *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
+ *     CUBEMMI_HAS_PIECES        if it has a `fold` and a `load_pieces` of its own, as vectors above 16 bytes need
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -18237,56 +21831,6 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     for (int i = 0; i < vectors; i++)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(args->cols - i * lanes, lanes));
-}
-
-/* ======== src/cpu/tile/square.inc ======== */
-
-/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
- * rows of lhs pass it. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_args *args,
-                                           const CUBEMMI_VECTOR *square, int depth, int cols, int64_t step) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *args->epilogue.coefficients;
-    cubemmi_tile_epilogue epilogue = args->epilogue;
-    const char *lhs = args->lhs;
-    const int64_t stride = args->lhs_stride;
-    const int rows = args->rows;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
-            if (k < depth)
-                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), row, 0);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
-    const int lines = by_columns ? args->cols : args->depth, length = by_columns ? args->depth : args->cols;
-    const char *rhs = args->rhs;
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    /* A square that overhangs repeats the last line. */
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, rhs += i < lines ? args->rhs_stride : 0)
-        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
-    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
-    if (lines == lanes && length == lanes && args->lhs_step == size)
-        CUBEMMI_ISA(pass_square)(word, args, square, lanes, lanes, size);
-    else
-        CUBEMMI_ISA(pass_square)(word, args, square, args->depth, args->cols, args->lhs_step);
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_args *args,
-                                                          bool by_columns) {
-    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F32, args, by_columns);
-    else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F64, args, by_columns);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -18787,6 +22331,289 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         }
     }
 }
+#if defined(CUBEMMI_SMALL_TILES)
+
+/* ======== src/cpu/tile/small_tiles.inc ======== */
+
+/* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
+ * takes its terms in the order of K. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                          cubemmi_small_place at, int rows, int vectors) {
+    const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
+    const cubemmi_tile_shape shape = {rows, vectors, rows, live};
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
+    cubemmi_tile_cursor cursor = {NULL, NULL, small->lhs_step, small->rhs_stride, 0, {0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++)
+        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + small->lhs_stride));
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) sums[i] = i % vectors + 1 < vectors ? CUBEMMI_ISA(zero)() : start;
+        cursor.lhs = at.lhs;
+        cursor.rhs = at.rhs;
+        int steps = small->depth;
+        do CUBEMMI_CALL(register_step, word, &cursor, sums, rows, vectors, live, false, 0);
+        while (--steps);
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
+                                                &small->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_TILE(rows, vectors) CUBEMMI_DEFINE_SMALL(small_##rows##x##vectors, small_tile, rows, vectors)
+#define CUBEMMI_NAME_TILE(rows, vectors, T) CUBEMMI_ISA(small_##rows##x##vectors##_##T),
+#define CUBEMMI_LIST_TILES(T, vectors, highest)                             \
+    static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
+        highest, {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_TILE, vectors, T)}};
+#define CUBEMMI_DEFINE_WIDTH(vectors, highest)              \
+    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_TILE, vectors) \
+        CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
+
+#undef CUBEMMI_DEFINE_WIDTH
+#undef CUBEMMI_LIST_TILES
+#undef CUBEMMI_NAME_TILE
+#undef CUBEMMI_DEFINE_TILE
+#endif
+#if defined(CUBEMMI_SMALL_DOTS)
+
+/* ======== src/cpu/tile/small_dots.inc ======== */
+
+/* The small kernel's dot products, of a few rows and any columns that all run along K. Every sum adds up its lanes
+ * alike, wherever it lies. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* The sums of the lanes of as many vectors as it has lanes. A wider set takes four. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(fold)(cubemm_type word, CUBEMMI_VECTOR *sums) {
+    CUBEMMI_ISA(transpose)(word, sums);
+    const CUBEMMI_VECTOR pair = CUBEMMI_ISA(add)(word, sums[0], sums[1]);
+    return word == CUBEMM_F64 ? pair : CUBEMMI_ISA(add)(word, pair, CUBEMMI_ISA(add)(word, sums[2], sums[3]));
+}
+#endif
+
+CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64_t stride, const char *const *columns,
+                                        int64_t offset, CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    CUBEMMI_VECTOR row[4];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) row[i] = CUBEMMI_ISA(load)(word, lhs + i * stride + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) {
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load)(word, columns[j] + offset, count);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i * cols + j] = CUBEMMI_ISA(accumulate)(word, row[i], column, sums[i * cols + j]);
+    }
+}
+
+/* One row takes two folds of columns at a time, to have enough sums in flight. */
+CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int rows) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
+    const int tail = small->depth & (lanes - 1);
+    const int64_t end = (int64_t)(small->depth - tail) * cubemmi_word_size(word), stride = small->lhs_stride;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const char *column = at.rhs;
+        for (int col = 0; col < run->cols; col += cols) {
+            const int live = run->cols - col;
+            const char *columns[8];
+            CUBEMMI_VECTOR sums[16], folded[4];
+            /* A tile that overhangs repeats the last column. */
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? small->rhs_stride : 0))
+                columns[j] = column;
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+            for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
+                CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
+            if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
+            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
+                                                    &small->coefficients};
+            CUBEMMI_CPU_UNROLL
+            for (int first = 0; first < cols; first += fold) {
+                const int count = cubemmi_min(live - first, fold);
+                if (first && count <= 0) break;
+                CUBEMMI_CPU_UNROLL
+                for (int i = 0; i < rows; i++)
+                    folded[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + i * cols + first), count);
+                CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0,
+                             col + first);
+            }
+        }
+    }
+}
+
+#define CUBEMMI_DEFINE_DOTS(rows, unused) CUBEMMI_DEFINE_SMALL(dots_##rows, dots, rows)
+#define CUBEMMI_NAME_DOTS(rows, T) CUBEMMI_ISA(dots_##rows##_##T),
+#define CUBEMMI_LIST_DOTS(T, highest)                                  \
+    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = {highest, \
+                                                              {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_DOTS, T)}};
+#define CUBEMMI_DEFINE_ALL_DOTS(highest) \
+    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
+CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
+
+#undef CUBEMMI_DEFINE_ALL_DOTS
+#undef CUBEMMI_LIST_DOTS
+#undef CUBEMMI_NAME_DOTS
+#undef CUBEMMI_DEFINE_DOTS
+
+/* ======== src/cpu/tile/small_transpose.inc ======== */
+
+/* The small kernel's transpositions, into a stage and out of one. They go a piece at a time, which needs no shuffle
+ * from one half of a vector to the other. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* Takes the first `count` words of a piece from one line for each lane, and gives a vector for each word of a piece. */
+CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source, const int64_t *lines, int count,
+                                           CUBEMMI_VECTOR *rows) {
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
+    CUBEMMI_ISA(transpose)(word, rows);
+}
+#endif
+
+/* Lanes beyond the live lines repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
+    lines[0] = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < CUBEMMI_ISA(lanes)(word); i++) lines[i] = lines[i - 1] + (i < live ? stride : 0);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *source, const int64_t *lines, int count,
+                                               char *target, int64_t stride) {
+    CUBEMMI_VECTOR rows[4];
+    CUBEMMI_ISA(load_pieces)(word, source, lines, count, rows);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_PIECE_BYTES / cubemmi_word_size(word); i++)
+        CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
+                                               char *target) {
+    const cubemmi_transposition args = *given; /* which the stores cannot be taken to change */
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
+    for (int line = 0; line < args.lines; line += CUBEMMI_ISA(lanes)(word)) {
+        int64_t lines[CUBEMMI_MAX_LANES];
+        CUBEMMI_ISA(find_lines)(word, lines, args.line_stride, args.lines - line);
+        for (int64_t matrix = 0; matrix < args.count; matrix++) {
+            const char *from = source + matrix * args.source_next + line * args.line_stride;
+            char *to = target + matrix * args.target_next + line * size;
+            int left = args.length;
+            for (; left >= piece; left -= piece, to += piece * args.row_stride) {
+                CUBEMMI_ISA(transpose_piece)(word, from, lines, piece, to, args.row_stride);
+                from = cubemmi_advance(from, CUBEMMI_PIECE_BYTES);
+            }
+            if (left) CUBEMMI_ISA(transpose_piece)(word, from, lines, piece == 2 ? 1 : left, to, args.row_stride);
+        }
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                             const int64_t *lines, int row, int rows, int col, int live) {
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    CUBEMMI_VECTOR turned[4];
+    CUBEMMI_ISA(load_pieces)(word, sums + row * cubemmi_word_size(word), lines, piece, turned);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < piece; i++)
+        turned[i] = i < rows ? CUBEMMI_ISA(idle_from)(word, turned[i], live) : turned[i - (i > 0)];
+    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
+}
+
+/* The rows of the sums are the columns of out. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
+                                              const char *sums, char *out, const char *bias) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const cubemmi_coefficients coefficients = small->final_coefficients;
+    const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
+                                            &coefficients};
+    for (int col = 0; col < cols; col += lanes) {
+        const char *const first = sums + col * small->out_stride;
+        const int live = cubemmi_min(cols - col, lanes);
+        int64_t lines[CUBEMMI_MAX_LANES];
+        int row = 0;
+        CUBEMMI_ISA(find_lines)(word, lines, small->out_stride, live);
+        for (; row + piece <= rows; row += piece)
+            CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
+        if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
+    }
+}
+
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
+                                                            char *target) {                                        \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
+    }                                                                                                              \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,   \
+                                                                 const char *sums, char *out, const char *bias) {  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                               \
+    }
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
+#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+
+/* ======== src/cpu/tile/small_flat.inc ======== */
+
+/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. An
+ * rhs that lies by columns is transposed on its way there. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                         cubemmi_small_place at, const CUBEMMI_VECTOR *rhs, int depth, bool is_bare) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
+    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const int cols = run->cols;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
+    int left = run->rows;
+    do {
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        CUBEMMI_VECTOR sum = start;
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k++)
+            sum = CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[k], sum);
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), 0, 0);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+    } while (--left);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int depth, bool by_columns) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
+    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    if (by_columns) CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k++) {
+            if (!by_columns)
+                rhs[k] = CUBEMMI_ISA(load)(word, at.rhs + k * small->rhs_stride, cols);
+            else if (k % piece == 0)
+                CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
+            rhs[k] = CUBEMMI_ISA(as_factor)(word, rhs[k], cols);
+        }
+        if (is_bare)
+            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, true);
+        else
+            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, false);
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_FLAT(depth, by_columns) \
+    CUBEMMI_DEFINE_SMALL(flat_##depth##_##by_columns, flat, depth, by_columns)
+#define CUBEMMI_NAME_FLAT(depth, by_columns, T) CUBEMMI_ISA(flat_##depth##_##by_columns##_##T),
+#define CUBEMMI_LIST_FLAT(T, unused)                                                       \
+    static cubemmi_small_function *const CUBEMMI_ISA(flat_##T)[2 * CUBEMMI_FLAT_DEPTH] = { \
+        CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 0, T) CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 1, T)};
+CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 0)
+CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 1)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
+
+#undef CUBEMMI_LIST_FLAT
+#undef CUBEMMI_NAME_FLAT
+#undef CUBEMMI_DEFINE_FLAT
+#endif
 #if defined(CUBEMMI_PLANE_VEC)
 
 /* ======== src/cpu/tile/plane_vec.inc ======== */
@@ -18961,6 +22788,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_BY_LANE
+#undef CUBEMMI_HAS_PIECES
+#undef CUBEMMI_SMALL_DOTS
+#undef CUBEMMI_SMALL_TILES
 #undef CUBEMMI_PLANE_VEC
 #undef CUBEMMI_FLOAT_VECTORS
 #undef CUBEMMI_CONVERSIONS
@@ -19321,6 +23151,8 @@ CUBEMMI_FOLDED void cubemmi_simd128_transpose(cubemm_type type, v128_t *square) 
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_SIMD128
 #define CUBEMMI_CONVERSIONS(X) X(F16, F32) X(BF16, F32) X(I8, I16) X(U8, I16) X(U16, I32) X(I16, I16)
 #define CUBEMMI_FLOAT_VECTORS 2
+#define CUBEMMI_SMALL_TILES(X) X(1, 8) X(2, 6)
+#define CUBEMMI_SMALL_DOTS(X) X(3)
 #define CUBEMMI_PLANE_VEC(name) cubemmi_simd128_##name
 
 /* ======== src/cpu/tile/instance.inc ======== */
@@ -19336,6 +23168,9 @@ CUBEMMI_FOLDED void cubemmi_simd128_transpose(cubemm_type type, v128_t *square) 
  *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
+ *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
+ *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
+ *     CUBEMMI_HAS_PIECES        if it has a `fold` and a `load_pieces` of its own, as vectors above 16 bytes need
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -19536,56 +23371,6 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     for (int i = 0; i < vectors; i++)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(args->cols - i * lanes, lanes));
-}
-
-/* ======== src/cpu/tile/square.inc ======== */
-
-/* The square tile, for a tiny product: all of rhs is at most one square of words, which stays in registers while the
- * rows of lhs pass it. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_square)(cubemm_type word, const cubemmi_tile_args *args,
-                                           const CUBEMMI_VECTOR *square, int depth, int cols, int64_t step) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *args->epilogue.coefficients;
-    cubemmi_tile_epilogue epilogue = args->epilogue;
-    const char *lhs = args->lhs;
-    const int64_t stride = args->lhs_stride;
-    const int rows = args->rows;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++, lhs = cubemmi_advance(lhs, stride)) {
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < CUBEMMI_ISA(lanes)(word); k++) {
-            if (k < depth)
-                sum = CUBEMMI_ISA(accumulate)(word, CUBEMMI_ISA(broadcast)(word, lhs + k * step), square[k], sum);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), row, 0);
-    }
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(square_tile)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), size = cubemmi_word_size(word);
-    const int lines = by_columns ? args->cols : args->depth, length = by_columns ? args->depth : args->cols;
-    const char *rhs = args->rhs;
-    CUBEMMI_VECTOR square[CUBEMMI_MAX_LANES];
-    /* A square that overhangs repeats the last line. */
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++, rhs += i < lines ? args->rhs_stride : 0)
-        square[i] = CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, rhs, length), length);
-    if (by_columns) CUBEMMI_ISA(transpose)(word, square);
-    if (lines == lanes && length == lanes && args->lhs_step == size)
-        CUBEMMI_ISA(pass_square)(word, args, square, lanes, lanes, size);
-    else
-        CUBEMMI_ISA(pass_square)(word, args, square, args->depth, args->cols, args->lhs_step);
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(multiply_square)(cubemm_type word, const cubemmi_tile_args *args,
-                                                          bool by_columns) {
-    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F32, args, by_columns);
-    else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(square_tile)(CUBEMM_F64, args, by_columns);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -20086,6 +23871,289 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
         }
     }
 }
+#if defined(CUBEMMI_SMALL_TILES)
+
+/* ======== src/cpu/tile/small_tiles.inc ======== */
+
+/* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
+ * takes its terms in the order of K. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                          cubemmi_small_place at, int rows, int vectors) {
+    const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
+    const cubemmi_tile_shape shape = {rows, vectors, rows, live};
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
+    cubemmi_tile_cursor cursor = {NULL, NULL, small->lhs_step, small->rhs_stride, 0, {0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++)
+        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + small->lhs_stride));
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) sums[i] = i % vectors + 1 < vectors ? CUBEMMI_ISA(zero)() : start;
+        cursor.lhs = at.lhs;
+        cursor.rhs = at.rhs;
+        int steps = small->depth;
+        do CUBEMMI_CALL(register_step, word, &cursor, sums, rows, vectors, live, false, 0);
+        while (--steps);
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
+                                                &small->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_TILE(rows, vectors) CUBEMMI_DEFINE_SMALL(small_##rows##x##vectors, small_tile, rows, vectors)
+#define CUBEMMI_NAME_TILE(rows, vectors, T) CUBEMMI_ISA(small_##rows##x##vectors##_##T),
+#define CUBEMMI_LIST_TILES(T, vectors, highest)                             \
+    static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
+        highest, {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_TILE, vectors, T)}};
+#define CUBEMMI_DEFINE_WIDTH(vectors, highest)              \
+    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_TILE, vectors) \
+        CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
+
+#undef CUBEMMI_DEFINE_WIDTH
+#undef CUBEMMI_LIST_TILES
+#undef CUBEMMI_NAME_TILE
+#undef CUBEMMI_DEFINE_TILE
+#endif
+#if defined(CUBEMMI_SMALL_DOTS)
+
+/* ======== src/cpu/tile/small_dots.inc ======== */
+
+/* The small kernel's dot products, of a few rows and any columns that all run along K. Every sum adds up its lanes
+ * alike, wherever it lies. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* The sums of the lanes of as many vectors as it has lanes. A wider set takes four. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(fold)(cubemm_type word, CUBEMMI_VECTOR *sums) {
+    CUBEMMI_ISA(transpose)(word, sums);
+    const CUBEMMI_VECTOR pair = CUBEMMI_ISA(add)(word, sums[0], sums[1]);
+    return word == CUBEMM_F64 ? pair : CUBEMMI_ISA(add)(word, pair, CUBEMMI_ISA(add)(word, sums[2], sums[3]));
+}
+#endif
+
+CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64_t stride, const char *const *columns,
+                                        int64_t offset, CUBEMMI_VECTOR *sums, int rows, int cols, int count) {
+    CUBEMMI_VECTOR row[4];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows; i++) row[i] = CUBEMMI_ISA(load)(word, lhs + i * stride + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols; j++) {
+        const CUBEMMI_VECTOR column = CUBEMMI_ISA(load)(word, columns[j] + offset, count);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i * cols + j] = CUBEMMI_ISA(accumulate)(word, row[i], column, sums[i * cols + j]);
+    }
+}
+
+/* One row takes two folds of columns at a time, to have enough sums in flight. */
+CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int rows) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
+    const int tail = small->depth & (lanes - 1);
+    const int64_t end = (int64_t)(small->depth - tail) * cubemmi_word_size(word), stride = small->lhs_stride;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const char *column = at.rhs;
+        for (int col = 0; col < run->cols; col += cols) {
+            const int live = run->cols - col;
+            const char *columns[8];
+            CUBEMMI_VECTOR sums[16], folded[4];
+            /* A tile that overhangs repeats the last column. */
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? small->rhs_stride : 0))
+                columns[j] = column;
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+            for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
+                CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
+            if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
+            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
+                                                    &small->coefficients};
+            CUBEMMI_CPU_UNROLL
+            for (int first = 0; first < cols; first += fold) {
+                const int count = cubemmi_min(live - first, fold);
+                if (first && count <= 0) break;
+                CUBEMMI_CPU_UNROLL
+                for (int i = 0; i < rows; i++)
+                    folded[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + i * cols + first), count);
+                CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0,
+                             col + first);
+            }
+        }
+    }
+}
+
+#define CUBEMMI_DEFINE_DOTS(rows, unused) CUBEMMI_DEFINE_SMALL(dots_##rows, dots, rows)
+#define CUBEMMI_NAME_DOTS(rows, T) CUBEMMI_ISA(dots_##rows##_##T),
+#define CUBEMMI_LIST_DOTS(T, highest)                                  \
+    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = {highest, \
+                                                              {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_DOTS, T)}};
+#define CUBEMMI_DEFINE_ALL_DOTS(highest) \
+    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
+CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
+
+#undef CUBEMMI_DEFINE_ALL_DOTS
+#undef CUBEMMI_LIST_DOTS
+#undef CUBEMMI_NAME_DOTS
+#undef CUBEMMI_DEFINE_DOTS
+
+/* ======== src/cpu/tile/small_transpose.inc ======== */
+
+/* The small kernel's transpositions, into a stage and out of one. They go a piece at a time, which needs no shuffle
+ * from one half of a vector to the other. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* Takes the first `count` words of a piece from one line for each lane, and gives a vector for each word of a piece. */
+CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source, const int64_t *lines, int count,
+                                           CUBEMMI_VECTOR *rows) {
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
+    CUBEMMI_ISA(transpose)(word, rows);
+}
+#endif
+
+/* Lanes beyond the live lines repeat the last. */
+CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
+    lines[0] = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < CUBEMMI_ISA(lanes)(word); i++) lines[i] = lines[i - 1] + (i < live ? stride : 0);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *source, const int64_t *lines, int count,
+                                               char *target, int64_t stride) {
+    CUBEMMI_VECTOR rows[4];
+    CUBEMMI_ISA(load_pieces)(word, source, lines, count, rows);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < CUBEMMI_PIECE_BYTES / cubemmi_word_size(word); i++)
+        CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
+                                               char *target) {
+    const cubemmi_transposition args = *given; /* which the stores cannot be taken to change */
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
+    for (int line = 0; line < args.lines; line += CUBEMMI_ISA(lanes)(word)) {
+        int64_t lines[CUBEMMI_MAX_LANES];
+        CUBEMMI_ISA(find_lines)(word, lines, args.line_stride, args.lines - line);
+        for (int64_t matrix = 0; matrix < args.count; matrix++) {
+            const char *from = source + matrix * args.source_next + line * args.line_stride;
+            char *to = target + matrix * args.target_next + line * size;
+            int left = args.length;
+            for (; left >= piece; left -= piece, to += piece * args.row_stride) {
+                CUBEMMI_ISA(transpose_piece)(word, from, lines, piece, to, args.row_stride);
+                from = cubemmi_advance(from, CUBEMMI_PIECE_BYTES);
+            }
+            if (left) CUBEMMI_ISA(transpose_piece)(word, from, lines, piece == 2 ? 1 : left, to, args.row_stride);
+        }
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                             const int64_t *lines, int row, int rows, int col, int live) {
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    CUBEMMI_VECTOR turned[4];
+    CUBEMMI_ISA(load_pieces)(word, sums + row * cubemmi_word_size(word), lines, piece, turned);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < piece; i++)
+        turned[i] = i < rows ? CUBEMMI_ISA(idle_from)(word, turned[i], live) : turned[i - (i > 0)];
+    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
+}
+
+/* The rows of the sums are the columns of out. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
+                                              const char *sums, char *out, const char *bias) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const cubemmi_coefficients coefficients = small->final_coefficients;
+    const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
+                                            &coefficients};
+    for (int col = 0; col < cols; col += lanes) {
+        const char *const first = sums + col * small->out_stride;
+        const int live = cubemmi_min(cols - col, lanes);
+        int64_t lines[CUBEMMI_MAX_LANES];
+        int row = 0;
+        CUBEMMI_ISA(find_lines)(word, lines, small->out_stride, live);
+        for (; row + piece <= rows; row += piece)
+            CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
+        if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
+    }
+}
+
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
+                                                            char *target) {                                        \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
+    }                                                                                                              \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,   \
+                                                                 const char *sums, char *out, const char *bias) {  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                               \
+    }
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
+#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+
+/* ======== src/cpu/tile/small_flat.inc ======== */
+
+/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. An
+ * rhs that lies by columns is transposed on its way there. Sums take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                         cubemmi_small_place at, const CUBEMMI_VECTOR *rhs, int depth, bool is_bare) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
+    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const int cols = run->cols;
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
+    int left = run->rows;
+    do {
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        CUBEMMI_VECTOR sum = start;
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k++)
+            sum = CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[k], sum);
+        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), 0, 0);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+    } while (--left);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int depth, bool by_columns) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
+    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    if (by_columns) CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k++) {
+            if (!by_columns)
+                rhs[k] = CUBEMMI_ISA(load)(word, at.rhs + k * small->rhs_stride, cols);
+            else if (k % piece == 0)
+                CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
+            rhs[k] = CUBEMMI_ISA(as_factor)(word, rhs[k], cols);
+        }
+        if (is_bare)
+            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, true);
+        else
+            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, false);
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_FLAT(depth, by_columns) \
+    CUBEMMI_DEFINE_SMALL(flat_##depth##_##by_columns, flat, depth, by_columns)
+#define CUBEMMI_NAME_FLAT(depth, by_columns, T) CUBEMMI_ISA(flat_##depth##_##by_columns##_##T),
+#define CUBEMMI_LIST_FLAT(T, unused)                                                       \
+    static cubemmi_small_function *const CUBEMMI_ISA(flat_##T)[2 * CUBEMMI_FLAT_DEPTH] = { \
+        CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 0, T) CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 1, T)};
+CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 0)
+CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 1)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
+
+#undef CUBEMMI_LIST_FLAT
+#undef CUBEMMI_NAME_FLAT
+#undef CUBEMMI_DEFINE_FLAT
+#endif
 #if defined(CUBEMMI_PLANE_VEC)
 
 /* ======== src/cpu/tile/plane_vec.inc ======== */
@@ -20260,6 +24328,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_BY_LANE
+#undef CUBEMMI_HAS_PIECES
+#undef CUBEMMI_SMALL_DOTS
+#undef CUBEMMI_SMALL_TILES
 #undef CUBEMMI_PLANE_VEC
 #undef CUBEMMI_FLOAT_VECTORS
 #undef CUBEMMI_CONVERSIONS
@@ -21420,7 +25491,6 @@ typedef enum cubemmi_byte_signs { CUBEMMI_ANY_SIGNS, CUBEMMI_SAME_SIGNS, CUBEMMI
 typedef struct cubemmi_isa {
     int vector_bytes, packing_bytes; /* of its tiles and of its packer; 0 if a vector is one word of any size */
     cubemmi_copy_function *pack, *unpack;
-    void (*multiply_square)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns);
     cubemmi_activator *activate;
     cubemmi_byte_signs signs;
     /* The rest may be NULL. */
@@ -21480,7 +25550,7 @@ CUBEMMI_WHEN(CUBEMMI_HAS_SIMD128, CUBEMMI_DEFINE_LOADERS(simd128, simd128))
         X(neon_bf16, NEON_BF16, 16, neon, 16, NULL, neon, NULL, NULL))
 
 #define CUBEMMI_PACKER(packer) \
-    cubemmi_##packer##_pack, cubemmi_##packer##_unpack, cubemmi_##packer##_multiply_square, \
+    cubemmi_##packer##_pack, cubemmi_##packer##_unpack, \
     CUBEMMI_BUILDS_F32 ? cubemmi_##packer##_activate : NULL
 #define CUBEMMI_DEFINE_SET(isa, ISA, has_floats, bytes, packer, packing_bytes, signs, guard, loaders) \
     static CUBEMMI_MAYBE_UNUSED const cubemmi_isa cubemmi_##isa##_set = { \
@@ -21511,6 +25581,122 @@ static inline const cubemmi_isa *cubemmi_best_set(void) {
 #undef CUBEMMI_SET_IF
 }
 
+/* ======== src/cpu/isa/small_sets.h ======== */
+
+/* The instruction sets that have the small kernel. */
+
+/* clang-format off */
+/* The best first: X(context, set, in capitals, the set of its narrowest vectors, their bytes, how many make one of its
+ * widest, the number of widths, and the tiles of each). */
+#define CUBEMMI_SMALL_SETS(X, T) \
+    CUBEMMI_WHEN(CUBEMMI_HAS_AVX512, X(T, avx512, AVX512, avx512_narrow, 32, 2, 8, \
+        &cubemmi_avx512_narrow_tiles_1_##T, &cubemmi_avx512_tiles_1_##T, &cubemmi_avx512_tiles_2_##T, \
+        &cubemmi_avx512_tiles_2_##T, &cubemmi_avx512_tiles_3_##T, &cubemmi_avx512_tiles_3_##T, \
+        &cubemmi_avx512_tiles_4_##T, &cubemmi_avx512_tiles_4_##T)) \
+    CUBEMMI_WHEN(CUBEMMI_HAS_AVX2, X(T, avx2, AVX2, avx2, 32, 1, 2, \
+        &cubemmi_avx2_tiles_1_##T, &cubemmi_avx2_tiles_2_##T)) \
+    CUBEMMI_WHEN(CUBEMMI_HAS_NEON, X(T, neon, NEON, neon, 16, 1, 4, \
+        &cubemmi_neon_tiles_1_##T, &cubemmi_neon_tiles_2_##T, &cubemmi_neon_tiles_3_##T, &cubemmi_neon_tiles_4_##T)) \
+    CUBEMMI_WHEN(CUBEMMI_HAS_SIMD128, X(T, simd128, SIMD128, simd128, 16, 1, 2, \
+        &cubemmi_simd128_tiles_1_##T, &cubemmi_simd128_tiles_2_##T))
+
+#define CUBEMMI_DEFINE_SMALL_SET(T, isa, ISA, narrow, bytes, wide, widths, ...) \
+    static const cubemmi_small_set cubemmi_##isa##_small_##T = { \
+        CUBEMM_ISA_##ISA, CUBEMM_##T == CUBEMM_F32 ? 4 : 8, (bytes) / 16 + (CUBEMM_##T == CUBEMM_F32), widths, wide, \
+        {__VA_ARGS__}, &cubemmi_##narrow##_dots_##T, cubemmi_##narrow##_flat_##T, cubemmi_##narrow##_transpose_##T, \
+        cubemmi_##narrow##_finish_swapped_##T};
+/* clang-format on */
+#if CUBEMMI_HAS_F32
+CUBEMMI_SMALL_SETS(CUBEMMI_DEFINE_SMALL_SET, F32)
+#endif
+#if CUBEMMI_HAS_F64
+CUBEMMI_SMALL_SETS(CUBEMMI_DEFINE_SMALL_SET, F64)
+#endif
+
+/* The best of these features, or NULL if they have no vectors, or the type is not a float that is built. */
+CUBEMMI_FOLDED const cubemmi_small_set *cubemmi_find_small_set(uint32_t features, cubemm_type type) {
+    (void)features, (void)type;
+#define CUBEMMI_RETURN_IF(T, isa, ISA, ...) \
+    if (type == CUBEMM_##T && cubemmi_has_set(features, CUBEMM_ISA_##ISA)) return &cubemmi_##isa##_small_##T;
+#if CUBEMMI_HAS_F32
+    CUBEMMI_SMALL_SETS(CUBEMMI_RETURN_IF, F32)
+#endif
+#if CUBEMMI_HAS_F64
+    CUBEMMI_SMALL_SETS(CUBEMMI_RETURN_IF, F64)
+#endif
+#undef CUBEMMI_RETURN_IF
+    return NULL;
+}
+
+/* ======== src/cpu/config/small_shape.h ======== */
+
+/* All that the small kernel needs to know of a product, in the one form that it takes. */
+
+/* Sides are below 2 to this power, so that their bytes fit an int, and a product of all three 64 bits. */
+enum { CUBEMMI_SMALL_SIDE_BITS = 20 };
+
+typedef struct cubemmi_strides {
+    int64_t down, across; /* in elements */
+} cubemmi_strides;
+
+typedef struct cubemmi_small_shape {
+    int64_t m, n, k;
+    cubemmi_strides lhs, rhs, out, bias;
+    bool is_biased, is_invariant;
+    bool flipped; /* it is the transpose of the product that was given */
+} cubemmi_small_shape;
+
+CUBEMMI_FOLDED cubemmi_strides cubemmi_crosswise(cubemmi_strides strides) {
+    const cubemmi_strides crosswise = {strides.across, strides.down};
+    return crosswise;
+}
+
+/* Makes out's rows contiguous, and as long as they can be. False if that cannot be done. */
+CUBEMMI_FOLDED bool cubemmi_orient(cubemmi_small_shape *shape) {
+    shape->flipped = shape->n == 1 ? shape->m > 1 && shape->out.down == 1 : shape->out.across != 1;
+    if (shape->flipped) {
+        const cubemmi_small_shape given = *shape;
+        shape->m = given.n;
+        shape->n = given.m;
+        shape->lhs = cubemmi_crosswise(given.rhs);
+        shape->rhs = cubemmi_crosswise(given.lhs);
+        shape->out = cubemmi_crosswise(given.out);
+        shape->bias = cubemmi_crosswise(given.bias);
+    }
+    return (shape->out.across == 1 || shape->n == 1) &&
+           !((uint64_t)((shape->m - 1) | (shape->n - 1) | (shape->k - 1)) >> CUBEMMI_SMALL_SIDE_BITS);
+}
+
+CUBEMMI_FOLDED cubemmi_strides cubemmi_strides_in(const cubemmi_operand *operand) {
+    const cubemmi_strides strides = {operand->row_stride, operand->col_stride};
+    return strides;
+}
+
+/* False if the small kernel cannot take the problem's sides or its out. */
+static inline bool cubemmi_find_small_shape(cubemmi_small_shape *shape, const cubemmi_problem *problem) {
+    shape->m = problem->m;
+    shape->n = problem->n;
+    shape->k = problem->k;
+    shape->lhs = cubemmi_strides_in(&problem->lhs);
+    shape->rhs = cubemmi_strides_in(&problem->rhs);
+    shape->out = cubemmi_strides_in(&problem->out);
+    shape->bias = cubemmi_strides_in(&problem->bias);
+    shape->is_biased = problem->bias.type != CUBEMM_NO_TYPE;
+    shape->is_invariant = problem->batch_invariant;
+    return cubemmi_orient(shape);
+}
+
+/* Tiles take a bias only as rows of words. Any other is added after them, which rounds as they would. */
+CUBEMMI_FOLDED bool cubemmi_has_late_bias(const cubemmi_small_shape *shape) {
+    return shape->is_biased && shape->bias.across != 1 && shape->n > 1;
+}
+
+/* Whether aux may be an input that is out itself, which sums must then leave alone until they are finished. */
+CUBEMMI_FOLDED bool cubemmi_may_read_out_last(const cubemmi_problem *problem) {
+    return cubemmi_reads_aux(problem->aux_role) && problem->aux.type == problem->out.type &&
+           (problem->m == 1 || problem->aux.row_stride == problem->out.row_stride);
+}
+
 /* ======== src/cpu/isa/table.h ======== */
 
 /* The table of CPU kernels. */
@@ -21523,6 +25709,7 @@ typedef enum cubemmi_kernel_kind {
     CUBEMMI_KIND_direct,   /* reads a narrow row-major rhs where it is */
     CUBEMMI_KIND_streamed, /* reads a wide row-major rhs once, a few whole rows at a time */
     CUBEMMI_KIND_dot,      /* reads a column-major rhs once, as dot products */
+    CUBEMMI_KIND_small,    /* has levels of its own, for f32 and f64 with a short side */
     CUBEMMI_KIND_lines,    /* the same, after decoding a few of its columns */
     CUBEMMI_KIND_floats,   /* unpacks a quantised rhs once, for a few rows of floats */
     CUBEMMI_KIND_bytes,    /* quantises lhs, and multiplies it by such codes as integers */
@@ -21548,6 +25735,7 @@ typedef enum cubemmi_cpu_loader {
 #define CUBEMMI_USES_shallow(n, k)  CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_PANELS,  CUBEMMI_REGISTER_RATE(n, k)
 #define CUBEMMI_USES_swapped(n, k)  CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_PANELS,  CUBEMMI_REGISTER_RATE(n, k)
 #define CUBEMMI_USES_direct(n, k)   CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_NOTHING, CUBEMMI_REGISTER_RATE(n, k)
+#define CUBEMMI_USES_small(n, k)    CUBEMMI_LOAD_NOTHING, CUBEMMI_LOAD_NOTHING, CUBEMMI_REGISTER_RATE(n, k)
 #define CUBEMMI_USES_streamed(n, k) CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_NOTHING, CUBEMMI_REGISTER_RATE(n, k)
 #define CUBEMMI_USES_dot(n, k)      CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_NOTHING, 2 * (k)
 #define CUBEMMI_USES_lines(n, k)    CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_ROWS,    2
@@ -21681,6 +25869,10 @@ typedef enum cubemmi_cpu_loader {
     X(name, T, T, direct, isa, ISA, register, T, T, 6, n, 1, 2 * tiles, 256, 8, 1) \
     CUBEMMI_PACKING_KERNELS(X, name, T, T, isa, ISA, T, T, n, 1, tiles)
 
+#define CUBEMMI_SMALL_KERNELS(X, isa, ISA, f32_n, f64_n) \
+    X("f32", F32, F32, small, isa, ISA, register, F32, F32, 6, f32_n, 1, 1, 256, 1, 1) \
+    X("f64", F64, F64, small, isa, ISA, register, F64, F64, 6, f64_n, 1, 1, 256, 1, 1)
+
 #define CUBEMMI_STREAMED_KERNEL(X, name, L, R, isa, ISA, STAGED, n, k) \
     X(name, L, R, streamed, isa, ISA, stream, R, STAGED, 16, n, k, 4096 / n, 4096, 1, 1)
 
@@ -21735,6 +25927,7 @@ typedef enum cubemmi_cpu_loader {
     KERNELS(X, "i8", I8, I8) KERNELS(X, "u8", U8, U8) KERNELS(X, "i8u8", I8, U8) KERNELS(X, "u8i8", U8, I8)
 
 #define CUBEMMI_AVX2_KERNELS(X) \
+    CUBEMMI_SMALL_KERNELS(X, avx2, AVX2, 16, 8) \
     CUBEMMI_AVX2_WORD_KERNELS(X, "f32", F32, 16, 4, 8) \
     CUBEMMI_AVX2_WORD_KERNELS(X, "f64", F64,  8, 4, 4) \
     CUBEMMI_AVX2_WORD_KERNELS(X, "i32", I32, 16, 1, 8) \
@@ -21767,6 +25960,7 @@ typedef enum cubemmi_cpu_loader {
     CUBEMMI_PACKING_KERNELS(X, name, L, R, avx512_vnni, AVX512_VNNI, L,   R,   64, 4, 2)
 
 #define CUBEMMI_AVX512_KERNELS(X) \
+    CUBEMMI_SMALL_KERNELS(X, avx512, AVX512, 64, 32) \
     CUBEMMI_AVX512_WORD_KERNELS(X, "f32", F32, 64, 16) \
     CUBEMMI_AVX512_WORD_KERNELS(X, "f64", F64, 32,  8) \
     CUBEMMI_AVX512_FLOAT_KERNELS(X, "f16",  F16,  F32, 64, 16) \
@@ -21815,6 +26009,7 @@ typedef enum cubemmi_cpu_loader {
     CUBEMMI_DOT_KERNEL(X, name, T, T, neon, NEON, I32, 1, 4, 4)
 
 #define CUBEMMI_NEON_KERNELS(X) \
+    CUBEMMI_SMALL_KERNELS(X, neon, NEON, 16, 8) \
     CUBEMMI_NEON_WORD_KERNELS(X, "f32", F32, 16, 4, 4) \
     CUBEMMI_NEON_WORD_KERNELS(X, "f64", F64,  8, 4, 2) \
     CUBEMMI_NEON_WORD_KERNELS(X, "i32", I32, 16, 1, 4) \
@@ -21843,6 +26038,7 @@ typedef enum cubemmi_cpu_loader {
     CUBEMMI_DOT_KERNEL(X, name, T, T, simd128, SIMD128, T, dot_m, 3, lanes)
 
 #define CUBEMMI_SIMD128_KERNELS(X) \
+    CUBEMMI_SMALL_KERNELS(X, simd128, SIMD128, 8, 4) \
     CUBEMMI_SIMD128_WORD_KERNELS(X, "f32", F32, 8, 4, 4) \
     CUBEMMI_SIMD128_WORD_KERNELS(X, "f64", F64, 4, 4, 2) \
     CUBEMMI_SIMD128_WORD_KERNELS(X, "i32", I32, 8, 1, 4) \
@@ -22017,24 +26213,6 @@ static inline const cubemmi_cpu_kernel *cubemmi_find_mma_kernel(cubemmi_kernel_k
     return kernel;
 }
 
-/* The direct kernel for f32 or f64, with no search. NULL if the CPU has no vectors. */
-CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_direct_kernel(cubemm_type type, bool may_be_wide) {
-    const uint32_t features = cubemmi_cpu_info(CUBEMMI_FACT_FEATURES);
-    (void)type, (void)may_be_wide, (void)features;
-#define CUBEMMI_INDEX_IF(isa, T) \
-    CUBEMMI_WHEN(CUBEMMI_BUILDS_##T, type == CUBEMM_##T ? CUBEMMI_INDEX_##isa##_direct_##T##_##T :)
-#define CUBEMMI_RETURN_IF(isa, ISA, has_floats, bytes, ...)                                                  \
-    CUBEMMI_WHEN(has_floats,                                                                                 \
-                 if ((may_be_wide || (bytes) < 64) &&                                                        \
-                     cubemmi_has_set(                                                                        \
-                         features, CUBEMM_ISA_##ISA)) return &cubemmi_cpu_kernels[CUBEMMI_INDEX_IF(isa, F32) \
-                                                                                      CUBEMMI_INDEX_IF(isa, F64) 0];)
-    CUBEMMI_SETS(CUBEMMI_RETURN_IF)
-#undef CUBEMMI_RETURN_IF
-#undef CUBEMMI_INDEX_IF
-    return NULL;
-}
-
 /* ======== src/cpu/config/stage.h ======== */
 
 /* How a kernel's blocks lie in its stages, and which of their columns its tiles leave to dot products. */
@@ -22129,66 +26307,6 @@ CUBEMMI_FOLDED int cubemmi_count_tail_cols(const cubemmi_cpu_kernel *kernel, con
     return cubemmi_weigh_tail_cols(kernel, (int)cubemmi_min64(rows, CUBEMMI_TAIL_ROWS / 2), cols, depth);
 }
 
-/* ======== src/cpu/config/small.h ======== */
-
-/* Which products are so small that they are one block, and need no config. */
-
-enum {
-    CUBEMMI_SMALL_DEPTH = 256,
-    CUBEMMI_SMALL_INPUT = 8192 /* elements */,
-    CUBEMMI_SMALL_OUTPUT = 1 << 16,
-    CUBEMMI_SMALL_LATE_BIAS = 1024, /* elements of out; for more, the general path, which stages the bias, is faster */
-    CUBEMMI_SMALL_PANEL_BYTES = 16 * 1024
-};
-
-/* An rhs may be larger if a single row of tiles reads it. */
-CUBEMMI_FOLDED bool cubemmi_has_small_sides(const cubemmi_problem *problem) {
-    const int64_t m = problem->m, n = problem->n, k = problem->k;
-    return k && (m | n | k) < CUBEMMI_SMALL_INPUT && m * k <= CUBEMMI_SMALL_INPUT &&
-           n * k <= (m <= 4 ? 4 : 1) * CUBEMMI_SMALL_INPUT && m * n <= CUBEMMI_SMALL_OUTPUT;
-}
-
-/* Tiles take a bias only as rows of words. Any other is added after them, which rounds as they would. It cannot be out
- * itself, whose rows are contiguous. */
-CUBEMMI_FOLDED bool cubemmi_has_late_bias(const cubemmi_problem *problem) {
-    return problem->bias.type && problem->bias.col_stride != 1 && problem->n > 1;
-}
-
-/* Whether aux may be an input that is out itself, which sums must then leave alone until they are finished. */
-CUBEMMI_FOLDED bool cubemmi_may_read_out_last(const cubemmi_problem *problem) {
-    return cubemmi_reads_aux(problem->aux_role) && problem->aux.type == problem->out.type &&
-           (problem->m == 1 || problem->aux.row_stride == problem->out.row_stride);
-}
-
-CUBEMMI_FOLDED bool cubemmi_is_small(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
-    const int64_t n = problem->n, k = problem->k, size = cubemmi_word_size(problem->lhs.type);
-    if (cubemmi_k_group(problem->lhs.type) > 1 || !cubemmi_has_small_sides(problem) || problem->out.col_stride != 1 ||
-        (cubemmi_has_late_bias(problem) && problem->m * n > CUBEMMI_SMALL_LATE_BIAS) ||
-        cubemmi_may_read_out_last(problem))
-        return false;
-    if (kernel->kind == CUBEMMI_KIND_dot) return problem->lhs.col_stride == 1;
-    if (k > CUBEMMI_SMALL_DEPTH) return false;
-    if (kernel->kind == CUBEMMI_KIND_direct) return true;
-    const int64_t width = cubemmi_panel_width(kernel, n);
-    return kernel->kind == CUBEMMI_KIND_packed &&
-           (n * size > width ? n * size + width : width) * k <= CUBEMMI_SMALL_PANEL_BYTES;
-}
-
-/* The same for any problem. */
-static inline bool cubemmi_is_one_block(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
-    return !cubemmi_decodes_inputs(kernel) && !cubemmi_is_mma(kernel) && !problem->grouped &&
-           cubemmi_is_small(kernel, problem);
-}
-
-/* Whether the square tile takes it. Many rows would rather have a register tile's, unless they fill its vectors. */
-CUBEMMI_FOLDED bool cubemmi_is_square(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
-    const int64_t lanes = cubemmi_lanes_in(kernel->set->packing_bytes, problem->lhs.type);
-    const bool is_full = problem->n == lanes && problem->k == lanes;
-    return problem->n <= lanes && problem->k <= lanes && problem->m <= (is_full ? 8 * lanes : 8) &&
-           cubemmi_is_float_word(problem->lhs.type) && kernel->kind != CUBEMMI_KIND_dot &&
-           (problem->rhs.col_stride == 1 || problem->rhs.row_stride == 1);
-}
-
 /* ======== src/cpu/config/split.h ======== */
 
 /* A long K under a small output is split, so that many threads have work. Each split sums its own blocks of K, and the
@@ -22212,6 +26330,186 @@ static inline int cubemmi_count_splits(const cubemmi_problem *problem, int depth
     const int64_t least_depth = cubemmi_max64(CUBEMMI_LEAST_SPLIT_DEPTH, CUBEMMI_LEAST_SPLIT_WORK / (m * n));
     splits = cubemmi_min64(splits, k / cubemmi_max64(least_depth, depth));
     return (int)cubemmi_max64(splits, 1);
+}
+
+/* ======== src/cpu/config/select_small.h ======== */
+
+/* Which products the small kernel takes, and by which method. */
+
+enum {
+    CUBEMMI_MOST_SWAPPED_COLS = 32,
+    CUBEMMI_MOST_INVARIANT_DEPTH = 16,    /* is never cut into blocks, so it is summed as other kernels sum it */
+    CUBEMMI_MOST_REVISITED_OUTPUTS = 8192 /* for a pass over out that follows the tiles */
+};
+
+typedef enum cubemmi_small_method {
+    CUBEMMI_BY_TILES = 0,
+    CUBEMMI_BY_SWAPPING = 1,
+    CUBEMMI_BY_DOTS = 2,
+    CUBEMMI_BY_SWAPPED_DOTS = 3
+} cubemmi_small_method;
+
+/* The usual case, which needs no weighing. */
+CUBEMMI_FOLDED bool cubemmi_needs_only_tiles(const cubemmi_small_shape *shape) {
+    return (shape->rhs.across == 1 || shape->n == 1) && shape->k <= (shape->n > 4 ? 48 : 12) &&
+           (shape->m | shape->n) < 512;
+}
+
+/* These costs are in eighths of a multiply-add of narrow vectors. They were fitted on a Zen 4, to the times of every
+ * method on 6,000 random shapes; the choice that they make is then 1.3% slower than the best, on average. */
+CUBEMMI_FOLDED int64_t cubemmi_cost_of_tiles(const cubemmi_small_set *set, int64_t rows, int64_t cols, int64_t k,
+                                             bool stages) {
+    const int64_t narrow = ((cols - 1) >> set->lane_bits) + 1;
+    const int64_t sums = rows * (narrow == 1 ? 1 : (narrow + set->wide_vector - 1) & -set->wide_vector);
+    const int64_t step = 8 * sums + (narrow == 1 ? 4 * rows : 0) + 2 * cubemmi_max64(8 - sums, 0);
+    return step * k + 40 * sums + (stages ? 800 + 44 * narrow * ((k + 3) & -4) : 0);
+}
+
+CUBEMMI_FOLDED int64_t cubemmi_cost_of_dots(const cubemmi_small_set *set, int64_t rows, int64_t cols, int64_t k,
+                                            bool stages) {
+    const int64_t steps = ((k - 1) >> set->lane_bits) + 1;
+    if (stages && rows > CUBEMMI_MOST_SWAPPED_COLS) return INT64_MAX / 2;
+    return (rows + 1) * ((cols + 3) >> 2) * (34 * steps + 96) + (stages ? 800 + 44 * steps * ((rows + 3) & -4) : 0);
+}
+
+/* The stride of an axis of extent 1 must not matter, nor for one sum which input is which. */
+CUBEMMI_FOLDED cubemmi_small_method cubemmi_choose_small_method(const cubemmi_small_set *set,
+                                                                const cubemmi_small_shape *shape) {
+    const int64_t m = shape->m, n = shape->n, k = shape->k, never = INT64_MAX;
+    const bool may_dot = k >= 4 && !shape->is_invariant;
+    const bool lhs_follows_k = shape->lhs.across == 1, rhs_follows_k = shape->rhs.down == 1;
+    if (m == 1 && n == 1) return may_dot && lhs_follows_k && rhs_follows_k ? CUBEMMI_BY_DOTS : CUBEMMI_BY_TILES;
+    const int64_t tiles = cubemmi_cost_of_tiles(set, m, n, k, n > 1 && shape->rhs.across != 1);
+    const int64_t dots = may_dot && rhs_follows_k ? cubemmi_cost_of_dots(set, m, n, k, !lhs_follows_k) : never;
+    const cubemmi_small_method unswapped = dots < tiles ? CUBEMMI_BY_DOTS : CUBEMMI_BY_TILES;
+    const int64_t to_beat = cubemmi_min64(tiles, dots) - 1200 - 56 * m * (((n - 1) >> set->lane_bits) + 1);
+    if (to_beat <= 0 || m == 1 || n > CUBEMMI_MOST_SWAPPED_COLS) return unswapped;
+    const int64_t swapped_tiles = cubemmi_cost_of_tiles(set, n, m, k, shape->lhs.down != 1);
+    const int64_t swapped_dots = may_dot && lhs_follows_k ? cubemmi_cost_of_dots(set, n, m, k, !rhs_follows_k) : never;
+    if (to_beat <= cubemmi_min64(swapped_tiles, swapped_dots)) return unswapped;
+    return swapped_dots < swapped_tiles ? CUBEMMI_BY_SWAPPED_DOTS : CUBEMMI_BY_SWAPPING;
+}
+
+/* These suit it whatever else is true of them, and one thread. */
+CUBEMMI_FOLDED bool cubemmi_is_tiny_shape(const cubemmi_small_shape *shape) {
+    return (shape->m | shape->n | shape->k) < 64 && !shape->is_invariant;
+}
+
+/* Other kernels prefetch inputs that come from memory, split a long K among threads, and pack what many tiles read. In
+ * place, rows of rhs that lie a large power of two apart evict each other. */
+CUBEMMI_FOLDED bool cubemmi_suits_small_kernel(const cubemmi_small_shape *shape, int size) {
+    const int64_t m = shape->m, n = shape->n, k = shape->k, inputs = (m + n) * k * size;
+    if (inputs > 4 << 20 || k >= CUBEMMI_FEWEST_SPLITS * CUBEMMI_LEAST_SPLIT_DEPTH ||
+        (shape->is_invariant && k > CUBEMMI_MOST_INVARIANT_DEPTH) ||
+        (cubemmi_has_late_bias(shape) && m * n > CUBEMMI_MOST_REVISITED_OUTPUTS))
+        return false;
+    if (m > 6 && n > 1 && k > 32 && shape->rhs.across == 1 && shape->rhs.down * size % 2048 == 0) return false;
+    return m <= 64 || n <= 64 || k <= 8 || (inputs < 128 << 10 && m * n * size <= 1 << 20);
+}
+
+/* ======== src/cpu/config/small.h ======== */
+
+/* The small kernel's config: the one form of its products, and the steps that each takes to its tiles. A call and a
+ * plan come here by different ways, and get the same bits. */
+
+enum {
+    CUBEMMI_SMALL_STAGE_BYTES = 16 * 1024,
+    CUBEMMI_SMALL_SUM_BYTES = CUBEMMI_MOST_SWAPPED_COLS * 256,
+    CUBEMMI_SMALL_DEPTH = 256, /* of a block; like any kernel's, it bounds the error of a long sum */
+    CUBEMMI_SMALL_DOT_DEPTH = 4096,
+    CUBEMMI_STREAMED_DEPTH = 12 /* rows of rhs that are read side by side */
+};
+
+CUBEMMI_FOLDED int cubemmi_round_to_pieces(int words) {
+    return (words + 3) & ~3;
+}
+
+/* Bytes for a row of a stage, which tiles read in whole vectors. */
+CUBEMMI_FOLDED int cubemmi_staged_bytes(int bytes) {
+    return bytes <= 32 ? 32 : (bytes + CUBEMMI_CACHE_LINE_BYTES - 1) & -CUBEMMI_CACHE_LINE_BYTES;
+}
+
+static inline void cubemmi_swap_small(cubemmi_small *small, int rows, int cols) {
+    const int size = small->set->size;
+    const cubemmi_coefficients none = CUBEMM_ZERO;
+    cubemmi_swap_counts(&small->lhs_down, &small->rhs_across);
+    cubemmi_swap_counts(&small->lhs_along, &small->rhs_along);
+    small->final_out_stride = small->out_stride;
+    small->final_bias_stride = small->bias_stride;
+    small->final_coefficients = small->coefficients;
+    small->coefficients = none;
+    small->bias_stride = 0;
+    small->out_stride =
+        rows * size <= 256 ? cubemmi_staged_bytes(rows * size) : CUBEMMI_SMALL_SUM_BYTES / 256 / cols * 256;
+    small->swapped_cols = (int)small->out_stride >> (size == 4 ? 2 : 3);
+}
+
+/* The most of K in a block. A few rows by a large rhs use each word of it once, and want it in long runs. */
+static inline int cubemmi_most_small_depth(const cubemmi_small *small, int rows, int cols) {
+    const int size = small->set->size, widest = small->set->widths << small->set->lane_bits;
+    if (small->dots)
+        return small->stages ? CUBEMMI_SMALL_STAGE_BYTES / size / cubemmi_round_to_pieces(rows) & -16
+                             : (int)CUBEMMI_SMALL_DOT_DEPTH;
+    if (small->stages)
+        return cubemmi_min(CUBEMMI_SMALL_STAGE_BYTES / cubemmi_staged_bytes(cubemmi_min(cols, widest) * size) & -4,
+                           CUBEMMI_SMALL_DEPTH);
+    return small->streams ? CUBEMMI_STREAMED_DEPTH : CUBEMMI_SMALL_DEPTH;
+}
+
+/* Has a product take the steps that its method needs. */
+static void cubemmi_add_small_steps(cubemmi_small *small, int rows, int cols, cubemmi_small_method method) {
+    const int size = small->set->size, depth = small->whole_depth = small->depth;
+    small->dots = method & CUBEMMI_BY_DOTS;
+    small->swaps = method & CUBEMMI_BY_SWAPPING;
+    if (small->swaps) {
+        const int height = cols;
+        cubemmi_swap_small(small, rows, cols);
+        cols = rows;
+        rows = height;
+    }
+    small->stages = small->dots ? small->lhs_along != size : cols > 1 && small->rhs_across != size;
+    small->streams = !small->dots && !small->stages && rows <= 3 && cols * size > 1024 &&
+                     depth > 2 * CUBEMMI_STREAMED_DEPTH && (int64_t)cols * size * depth > 64 * 1024;
+    const int most = depth <= CUBEMMI_MOST_INVARIANT_DEPTH ? depth : cubemmi_most_small_depth(small, rows, cols);
+    small->has_blocks = depth > most;
+    if (small->has_blocks)
+        small->depth = small->streams ? most : (int)cubemmi_even_block(depth, most, small->dots ? 16 : 4);
+    small->lhs_stride = small->lhs_down;
+    small->lhs_step = small->lhs_along;
+    small->rhs_stride = small->dots ? small->rhs_across : small->rhs_along;
+    small->staged_cols = cols;
+    if (small->stages && small->dots) {
+        small->lhs_stride = cubemmi_staged_bytes(small->depth * size);
+    } else if (small->stages) {
+        const int high = cubemmi_round_to_pieces(small->depth);
+        small->rhs_stride = cubemmi_staged_bytes(cols * size);
+        if (small->rhs_stride * high <= CUBEMMI_SMALL_STAGE_BYTES) return;
+        const int strip = (small->set->widths << small->set->lane_bits) * size;
+        small->rhs_stride = cubemmi_max(CUBEMMI_SMALL_STAGE_BYTES / 2 / high & -cubemmi_staged_bytes(strip),
+                                        cubemmi_staged_bytes(strip));
+        small->staged_cols = (int)small->rhs_stride / size;
+    }
+}
+
+/* `type` is the set's, and may be a constant. */
+CUBEMMI_FOLDED void cubemmi_configure_small(cubemmi_small *small, const cubemmi_small_set *set, cubemm_type type,
+                                            const cubemmi_small_shape *shape, double alpha, double beta) {
+    const int size = cubemmi_word_size(type);
+    small->set = set;
+    small->depth = (int)shape->k;
+    small->dots = small->swaps = small->stages = small->has_blocks = false;
+    small->lhs_stride = shape->lhs.down * size;
+    small->lhs_step = shape->lhs.across * size;
+    small->rhs_stride = shape->rhs.down * size;
+    small->out_stride = shape->out.down * size;
+    small->bias_stride = !shape->is_biased || cubemmi_has_late_bias(shape) ? 0 : shape->bias.down * size;
+    cubemmi_set_coefficients(&small->coefficients, type, alpha, beta);
+    if (cubemmi_needs_only_tiles(shape)) return;
+    small->lhs_down = small->lhs_stride;
+    small->lhs_along = small->lhs_step;
+    small->rhs_along = small->rhs_stride;
+    small->rhs_across = shape->rhs.across * size;
+    cubemmi_add_small_steps(small, (int)shape->m, (int)shape->n, cubemmi_choose_small_method(set, shape));
 }
 
 /* ======== src/cpu/config/validate.h ======== */
@@ -22256,6 +26554,17 @@ static inline bool cubemmi_has_exact_bytes(const cubemmi_problem *problem) {
            cubemmi_find_unpacker(problem->rhs.type).bias > 0;
 }
 
+/* It finishes sums in out, by rows. */
+static cubemmi_verdict cubemmi_validate_small(const cubemmi_problem *problem, cubemmi_small_shape *shape) {
+    const int64_t longest = cubemmi_max64(cubemmi_max64(problem->m, problem->n), problem->k);
+    CUBEMMI_REQUIRE(longest <= 1 << CUBEMMI_SMALL_SIDE_BITS, PROBLEM_EXTENT, longest, 1 << CUBEMMI_SMALL_SIDE_BITS);
+    CUBEMMI_REQUIRE(cubemmi_find_small_shape(shape, problem) && !problem->grouped &&
+                        !cubemmi_may_read_out_last(problem),
+                    PROBLEM_OUTPUT, 0, 0);
+    CUBEMMI_REQUIRE(!problem->batch_invariant || problem->k <= CUBEMMI_MOST_INVARIANT_DEPTH, PROBLEM_INVARIANCE, 0, 0);
+    return cubemmi_passes();
+}
+
 CUBEMMI_OUTLINED cubemmi_verdict cubemmi_validate_cpu_kernel(const cubemmi_cpu_kernel *row,
                                                              const cubemmi_problem *problem,
                                                              const cubemmi_packing *packed) {
@@ -22268,13 +26577,16 @@ CUBEMMI_OUTLINED cubemmi_verdict cubemmi_validate_cpu_kernel(const cubemmi_cpu_k
                         (!blueprint->rhs || blueprint->rhs == cubemmi_kernel_type(problem->rhs.type)) &&
                         !(in_bytes && cubemmi_is_fp8(problem->rhs.type)),
                     PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
+    const bool is_small = row->kind == CUBEMMI_KIND_small;
+    cubemmi_small_shape shape;
     if (unpacks) CUBEMMI_VALIDATE(cubemmi_validate_codes(problem));
+    if (is_small) CUBEMMI_VALIDATE(cubemmi_validate_small(problem, &shape));
     CUBEMMI_REQUIRE(!blueprint->precision ||
                         (problem->precision == CUBEMM_PRECISION_INT8 && cubemmi_is_quantized(&problem->rhs)) ||
                         (in_bytes && cubemmi_has_exact_bytes(problem)),
                     PROBLEM_PRECISION, 0, 0);
     /* Terms are summed in another order when the inputs change places. */
-    CUBEMMI_REQUIRE(!problem->batch_invariant || (CUBEMMI_PACKS(row->kind) && !row->terms.lhs) || in_bytes,
+    CUBEMMI_REQUIRE(!problem->batch_invariant || (CUBEMMI_PACKS(row->kind) && !row->terms.lhs) || in_bytes || is_small,
                     PROBLEM_INVARIANCE, 0, 0);
     CUBEMMI_REQUIRE(cubemmi_can_read_rhs(row->kind, problem), PROBLEM_LAYOUT, problem->rhs.row_stride,
                     problem->rhs.col_stride);
@@ -22342,7 +26654,6 @@ typedef struct cubemmi_cpu_global_config {
     int64_t m, n, k;          /* as the kernel sees them, which a swapped one does transposed */
     cubemmi_matrices strides; /* without data; those of a quantised input are 0 */
     bool decodes_lhs, decodes_rhs, unpacks_rhs;
-    bool is_small; /* each whole matrix is one block, for global/small.h */
     cubemm_size block;
     int splits, partition_tiles;
     int64_t panel_width;
@@ -22534,7 +26845,6 @@ static void cubemmi_configure_global(cubemmi_cpu_global_config *global, const cu
     global->strides.out = cubemmi_strides_of(&problem->out, swapped);
     global->strides.bias = cubemmi_strides_of(&problem->bias, swapped);
     global->strides.aux = cubemmi_strides_of(problem->aux_role ? &problem->aux : &problem->out, swapped);
-    global->is_small = !has_panels && cubemmi_is_one_block(kernel, problem);
     cubemmi_find_decoded_inputs(global, problem);
     cubemmi_set_coefficients(&global->first, kernel->staged, problem->alpha, problem->beta);
     cubemmi_set_coefficients(&global->later, kernel->staged, problem->alpha, 1);
@@ -22651,6 +26961,7 @@ static void cubemmi_cut_grid(cubemmi_task_grid *grid, int workers, int64_t most_
 enum {
     CUBEMMI_STACK_SCRATCH_BYTES = 20 * 1024, /* a worker that needs no more takes it from its stack */
     CUBEMMI_CYCLES_PER_THREAD = 300000,      /* the least work that repays starting a thread... */
+    CUBEMMI_CYCLES_PER_WAKING = 40000,       /* ...waking one that may be asleep... */
     CUBEMMI_CYCLES_PER_TASK = 10000,         /* ...and handing it to one that is running */
     CUBEMMI_MAX_WORKERS = 1 << 16,
     CUBEMMI_MIN_PACKED_ROWS = 256,
@@ -22682,7 +26993,7 @@ static inline double cubemmi_estimate_cycles(const cubemmi_cpu_kernel *kernel, c
     const double further_groups = (double)cubemmi_min64(problem->batches, problem->m) - 1;
     if (problem->grouped) return work + further_groups * (n * k / 8 + 1000);
     if (problem->stacked) return work + (double)(problem->batches - 1) * m * n * k / kernel->rate;
-    return (double)problem->batches * (work + 100);
+    return (double)problem->batches * (work + (kernel->kind == CUBEMMI_KIND_small ? 10 : 100));
 }
 
 static inline bool cubemmi_is_broadcast(const cubemmi_problem *problem, const cubemmi_operand *operand) {
@@ -22970,6 +27281,19 @@ CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_select_dense(const cubemmi_prob
                                  cubemmi_kernel_type(problem->lhs.type), cubemmi_kernel_type(problem->rhs.type));
 }
 
+/* NULL if another kernel is faster. */
+static const cubemmi_cpu_kernel *cubemmi_select_small(const cubemmi_problem *problem) {
+    const cubemm_type type = problem->lhs.type;
+    const cubemmi_small_set *const set = cubemmi_find_small_set(cubemmi_cpu_info(CUBEMMI_FACT_FEATURES), type);
+    cubemmi_small_shape shape;
+    if (!set || !problem->k || cubemmi_is_decoded(problem) || cubemmi_validate_small(problem, &shape).broken)
+        return NULL;
+    if (cubemmi_activates(problem) && shape.m * shape.n > CUBEMMI_MOST_REVISITED_OUTPUTS) return NULL;
+    return cubemmi_is_tiny_shape(&shape) || cubemmi_suits_small_kernel(&shape, set->size)
+               ? cubemmi_find_cpu_kernel((int)set->instruction_set, CUBEMMI_KIND_small, type, type)
+               : NULL;
+}
+
 /* The weights are the quantised input, or of two the caller's rhs. They are made rhs, where every kernel expects them.
  */
 static inline bool cubemmi_has_weights_as_lhs(const cubemmi_problem *problem) {
@@ -23006,6 +27330,186 @@ static const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemmi_problem *pr
     const cubemmi_kernel_kind kind = cubemmi_choose_kind(problem);
     return cubemmi_newest_kernel(cubemmi_usable_features(cubemmi_is_narrow(kind, problem)), kind, CUBEMM_NO_TYPE,
                                  CUBEMMI_PACKS(kind) ? CUBEMM_NO_TYPE : problem->rhs.type);
+}
+
+/* ======== src/cpu/config/slice.h ======== */
+
+/* A slice is some of the rows of one group, which one worker multiplies as an ordinary product. Rows that are gathered
+ * or scattered are copied to and from stages, where they follow one another; a decoder gathers for itself.
+ *
+ * Its config is that of its height: the number of its rows, rounded up to a power of two. So a plan can know the
+ * scratch memory of every slice without the counts.
+ *
+ * The batches of a stacked problem are one group, whose rows are all gathered and scattered. */
+
+enum {
+    CUBEMMI_MOST_SLICE_ROWS = 512,
+    CUBEMMI_MOST_STACKED_ROWS = 16,   /* of each batch... */
+    CUBEMMI_LEAST_STACKED_SIDE = 128, /* ...and the least N and K, that repay the copies */
+    CUBEMMI_GATHERED_BYTES = 1 << 23, /* at most */
+    CUBEMMI_SCATTERED_COLS = 1024,    /* at a time */
+    CUBEMMI_ROUTED_OPERANDS = 4,      /* lhs, and those whose rows are out's: itself, the bias and aux */
+    CUBEMMI_STRIPE_COLS = 64,         /* where a slice may be cut: a multiple of every tile's width */
+    CUBEMMI_GROUPED_TASKS_PER_WORKER = 4,
+    CUBEMMI_MARKED_ROWS = 1 << 27 /* at a time, for batch/scatter.h: 16 MiB, and four passes for the most rows */
+};
+
+typedef struct cubemmi_slice_config {
+    int64_t height;
+    cubemmi_stage routed[CUBEMMI_ROUTED_OPERANDS];
+    cubemmi_cpu_global_config global; /* whose scratch memory comes before those stages */
+    int64_t scratch_bytes;
+} cubemmi_slice_config;
+
+/* Batches of a few rows would each read all of rhs. Those whose rows run straight on are one matrix already. */
+static inline bool cubemmi_should_stack(const cubemmi_problem *problem) {
+    return problem->batches > 1 && !problem->grouped && problem->m <= CUBEMMI_MOST_STACKED_ROWS &&
+           cubemmi_min64(problem->n, problem->k) >= CUBEMMI_LEAST_STACKED_SIDE &&
+           problem->batches <= INT32_MAX / problem->m &&
+           problem->k <= CUBEMMI_GATHERED_BYTES / CUBEMMI_MOST_STACKED_ROWS / (int)sizeof(cubemmi_word) &&
+           cubemmi_is_broadcast(problem, &problem->rhs) &&
+           !(CUBEMMI_DECODES(problem) && cubemmi_is_quantized(&problem->lhs));
+}
+
+static inline bool cubemmi_has_slices(const cubemmi_problem *problem) {
+    return problem->grouped || problem->stacked;
+}
+
+static inline int64_t cubemmi_groups_of(const cubemmi_problem *problem) {
+    return problem->stacked ? 1 : problem->batches;
+}
+
+static inline int64_t cubemmi_rows_in_groups(const cubemmi_problem *problem) {
+    return problem->stacked ? problem->m * problem->batches : problem->m;
+}
+
+static inline int64_t cubemmi_gathered_row_bytes(const cubemmi_problem *problem) {
+    const bool is_decoded = CUBEMMI_DECODES(problem) && cubemmi_is_quantized(&problem->lhs);
+    return (problem->gathers || problem->stacked) && !is_decoded ? problem->k * cubemmi_element_size(problem->lhs.type)
+                                                                 : 0;
+}
+
+/* A row that is too long for the stage is a slice of its own, which is read where it lies. */
+static int64_t cubemmi_most_slice_rows(const cubemmi_problem *problem) {
+    const int64_t fitting = CUBEMMI_GATHERED_BYTES / cubemmi_max64(cubemmi_gathered_row_bytes(problem), 1);
+    return cubemmi_min64(cubemmi_min64(cubemmi_max64(fitting, 1), CUBEMMI_MOST_SLICE_ROWS),
+                         cubemmi_rows_in_groups(problem));
+}
+
+static int64_t cubemmi_height_of(const cubemmi_problem *problem, int64_t rows) {
+    int64_t height = 1;
+    while (height < rows) height *= 2;
+    return cubemmi_min64(height, cubemmi_most_slice_rows(problem));
+}
+
+/* Only a forced kernel, or that of packed panels, serves every height. */
+static void cubemmi_configure_slice(cubemmi_slice_config *slice, const cubemm_plan *plan, int64_t height) {
+    cubemmi_problem problem = plan->problem;
+    cubemmi_operand *const operands[CUBEMMI_ROUTED_OPERANDS] = {&problem.lhs, &problem.out, &problem.bias,
+                                                                &problem.aux};
+    const bool has_panels = plan->packed.has_panels && problem.k;
+    slice->height = problem.m = height;
+    problem.grouped = true;
+    const cubemmi_cpu_kernel *const kernel = plan->kernel && (plan->forced || has_panels)
+                                                 ? (const cubemmi_cpu_kernel *)plan->kernel
+                                                 : cubemmi_select_kernel(&problem, &plan->packed);
+    for (int i = 0; i < CUBEMMI_ROUTED_OPERANDS; i++) {
+        const int size = cubemmi_element_size(operands[i]->type);
+        const int64_t bytes =
+            i ? cubemmi_min64(problem.n, CUBEMMI_SCATTERED_COLS) * size : cubemmi_gathered_row_bytes(&problem);
+        const bool is_staged =
+            problem.stacked ? !i || operands[i]->row_stride || !cubemmi_is_broadcast(&problem, operands[i])
+            : i             ? problem.scatters && operands[i]->row_stride
+                            : bytes && bytes <= CUBEMMI_GATHERED_BYTES && kernel->lhs_loader != CUBEMMI_LOAD_BYTES;
+        slice->routed[i] = cubemmi_stage_for(is_staged ? height : 0, bytes);
+        if (!is_staged) continue;
+        operands[i]->row_stride = slice->routed[i].stride / size;
+        operands[i]->col_stride = 1;
+    }
+    cubemmi_configure_global(&slice->global, kernel, &problem, cubemmi_cpu_caches(), has_panels);
+    cubemmi_place_stages(&slice->global);
+    slice->scratch_bytes = slice->global.scratch_bytes;
+    for (int i = 0; i < CUBEMMI_ROUTED_OPERANDS; i++) {
+        slice->routed[i].offset = slice->scratch_bytes;
+        slice->scratch_bytes += slice->routed[i].rows * slice->routed[i].stride;
+    }
+}
+
+/* What a plan names. */
+static const cubemmi_cpu_kernel *cubemmi_select_for_mean_group(const cubemm_plan *plan) {
+    cubemmi_problem mean = plan->problem;
+    mean.m = cubemmi_height_of(&mean, cubemmi_ceil_div(cubemmi_rows_in_groups(&mean), cubemmi_groups_of(&mean)));
+    return cubemmi_select_kernel(&mean, &plan->packed);
+}
+
+/* One phase, whose tasks are the spans of its batches. Scratch memory is never on the stack, since it is also lent to
+ * the check of scattered rows. */
+static void cubemmi_configure_groups(cubemmi_cpu_batch_config *batch_config, const cubemm_plan *plan) {
+    const cubemmi_problem *const problem = &plan->problem;
+    const int64_t most_rows = cubemmi_most_slice_rows(problem), all_rows = cubemmi_rows_in_groups(problem),
+                  slices = cubemmi_min64(cubemmi_groups_of(problem) + all_rows / most_rows, all_rows);
+    int64_t bytes = cubemmi_ceil_div(problem->scatters ? cubemmi_min64(problem->m, CUBEMMI_MARKED_ROWS) : 1, 8);
+    for (int64_t rows = 1; rows < 2 * most_rows; rows *= 2) {
+        cubemmi_slice_config slice;
+        cubemmi_configure_slice(&slice, plan, cubemmi_height_of(problem, rows));
+        bytes = cubemmi_max64(bytes, slice.scratch_bytes);
+    }
+    memset(batch_config, 0, sizeof *batch_config);
+    batch_config->workers = plan->threads;
+    batch_config->phases = 1;
+    batch_config->grid.batches = batch_config->grid.rows = batch_config->grid.cols = cubemmi_uncut(1, 1, 1);
+    batch_config->grid.batches.spans = cubemmi_min64(slices * cubemmi_ceil_div(problem->n, CUBEMMI_STRIPE_COLS),
+                                                     (int64_t)plan->threads * CUBEMMI_GROUPED_TASKS_PER_WORKER);
+    cubemmi_place_scratch(batch_config, cubemmi_round_up(bytes, CUBEMMI_CACHE_LINE_BYTES));
+}
+
+/* ======== src/cpu/batch/call.h ======== */
+
+/* A plan with its data, as its workers see it. */
+
+/* The small kernel's config, with all the batches on the first batch axis as a run. */
+typedef struct cubemmi_small_config {
+    cubemmi_small_function *multiply;
+    bool flipped, has_late_bias;
+    bool is_one_run; /* no batch needs anything of its own */
+    cubemmi_small_run run;
+    cubemmi_small product;
+} cubemmi_small_config;
+
+/* What a plan keeps. A grouped one has no global config. */
+typedef struct cubemmi_cpu_config {
+    bool is_small;
+    bool is_one_call; /* of the small kernel's function */
+    double cycles;    /* that one thread is expected to take */
+    union {
+        cubemmi_small_config small;
+        cubemmi_cpu_global_config global;
+    } of;
+    cubemmi_cpu_batch_config batch;
+} cubemmi_cpu_config;
+
+typedef char cubemmi_config_fits_a_plan[sizeof(cubemmi_cpu_config) <= sizeof(cubemmi_kept_config) ? 1 : -1];
+
+CUBEMMI_FOLDED cubemmi_cpu_config *cubemmi_config_of(const cubemm_plan *plan) {
+    return (cubemmi_cpu_config *)(uintptr_t)plan->config.bytes;
+}
+
+typedef struct cubemmi_call {
+    const cubemm_plan *plan;
+    const cubemmi_cpu_config *config;
+    cubemmi_data data;
+    char *workspace;
+    char *panels; /* of all of rhs, if the caller has packed it */
+    int64_t phase;
+    cubemmi_counter *task_counter; /* deals out the tasks; if NULL, each worker takes a fixed share */
+} cubemmi_call;
+
+/* NULL if the worker is to use its stack. */
+static inline char *cubemmi_scratch_of_worker(const cubemmi_call *call, int worker) {
+    const cubemmi_cpu_batch_config *const batch_config = &call->config->batch;
+    return batch_config->scratch_bytes
+               ? call->workspace + batch_config->scratch_offset + worker * batch_config->scratch_bytes
+               : NULL;
 }
 
 /* ======== src/cpu/stage/strided.h ======== */
@@ -23293,6 +27797,39 @@ CUBEMMI_OUTLINED void cubemmi_activate_block(const cubemmi_problem *problem, con
     }
 }
 
+/* ======== src/cpu/global/late_bias.h ======== */
+
+/* A bias that is not rows of words is added after the small kernel's tiles. It cannot be out itself, which is. */
+
+/* All the loads come before the stores, so that compilers can make one vector of up to four words. */
+CUBEMMI_FOLDED void cubemmi_add_words(cubemm_type word, char *out, const char *bias, int64_t step, int count) {
+    const int size = cubemmi_word_size(word);
+    cubemmi_portable_vector sums[4];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = cubemmi_portable_add(word, cubemmi_portable_load(word, out + i * size, 1),
+                                       cubemmi_portable_load(word, bias + i * step, 1));
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++) cubemmi_portable_store(word, out + i * size, sums[i], 1);
+}
+
+CUBEMMI_FOLDED void cubemmi_add_rows(cubemm_type word, cubemmi_matrix out, cubemmi_matrix bias, int rows,
+                                     int64_t cols) {
+    const int64_t size = cubemmi_word_size(word), step = bias.col_stride;
+    for (int row = 0; row < rows; row++) {
+        char *const sums = out.data + row * out.row_stride;
+        const char *const addends = bias.data + row * bias.row_stride;
+        int64_t col = 0;
+        for (; step == 0 && col + 4 <= cols; col += 4) cubemmi_add_words(word, sums + col * size, addends, 0, 4);
+        for (; col < cols; col++) cubemmi_add_words(word, sums + col * size, addends + col * step, 0, 1);
+    }
+}
+
+CUBEMMI_OUTLINED void cubemmi_add_late_bias(const cubemmi_matrix *out, const cubemmi_matrix *bias, int rows, int cols) {
+    if (CUBEMMI_HAS_F32 && out->type == CUBEMM_F32) cubemmi_add_rows(CUBEMM_F32, *out, *bias, rows, cols);
+    if (CUBEMMI_HAS_F64 && out->type == CUBEMM_F64) cubemmi_add_rows(CUBEMM_F64, *out, *bias, rows, cols);
+}
+
 /* ======== src/cpu/stage/memory.h ======== */
 
 /* The allocator. */
@@ -23344,249 +27881,551 @@ static inline char *cubemmi_align_to_line(void *memory) {
     return (char *)memory + (0 - (uintptr_t)memory) % CUBEMMI_CACHE_LINE_BYTES;
 }
 
-/* ======== src/cpu/stage/tail_columns.h ======== */
+/* ======== src/cpu/stage/small.h ======== */
 
-/* The last few columns would leave most of a register tile's vector idle all along K. So where that costs more than
- * transposing them, they are taken off the block and multiplied as the few rows of the transposed product, by dot
- * products.
- */
+/* The small kernel's stage level: covering a product with tiles. None of these choices changes a bit of the result. */
 
-/* Copies `count` neighbouring columns of words into rows, or back. */
-static void cubemmi_transpose_columns(char *rows, int64_t row_stride, const char *columns, int64_t stride, int count,
-                                      int length, int size, bool back) {
-    for (int i = 0; i < count; i++, rows += row_stride, columns += size) {
-        if (back)
-            cubemmi_move_elements((char *)(uintptr_t)columns, stride, rows, size, length, size);
+enum {
+    CUBEMMI_REUSED_RHS_BYTES = 16 * 1024, /* stay in level 1 while the rows pass */
+    CUBEMMI_INTERLEAVED_BYTES = 8 * 1024, /* of neighbouring batches, which each tile passes in turn */
+    CUBEMMI_FEWEST_INTERLEAVED = 4,
+    CUBEMMI_SMALL_BAND = 24, /* rows, which tiles of any height fill */
+    CUBEMMI_FAR_BAND = 4,    /* for an out that is larger than the next, and a K that is no longer than the last */
+    CUBEMMI_NEAR_OUT_BYTES = 256 * 1024,
+    CUBEMMI_SHORT_DEPTH = 16
+};
+
+/* The fewest tiles that cover some rows, as evenly as they can: `taller` of them have one row more. */
+typedef struct cubemmi_heights {
+    int count, rows, taller;
+} cubemmi_heights;
+
+CUBEMMI_FOLDED cubemmi_heights cubemmi_even_heights(int rows, int highest) {
+    const cubemmi_heights one = {1, rows, 0}, two = {2, rows >> 1, rows & 1};
+    if (rows <= 2 * highest) return rows <= highest ? one : two;
+    const unsigned count = (unsigned)(rows + highest - 1) / (unsigned)highest;
+    const cubemmi_heights many = {(int)count, (int)((unsigned)rows / count), (int)((unsigned)rows % count)};
+    return many;
+}
+
+CUBEMMI_FOLDED cubemmi_small_place cubemmi_rows_on(const cubemmi_small *small, cubemmi_small_place at, int64_t rows) {
+    return cubemmi_moved(at, rows * small->lhs_stride, 0, rows * small->out_stride, rows * small->bias_stride);
+}
+
+/* For an rhs whose columns lie `across` apart. */
+CUBEMMI_FOLDED cubemmi_small_place cubemmi_cols_on(const cubemmi_small *small, cubemmi_small_place at, int64_t cols,
+                                                   int64_t across) {
+    const int64_t bytes = cols * small->set->size;
+    return cubemmi_moved(at, 0, cols * across, bytes, at.bias ? bytes : 0);
+}
+
+CUBEMMI_FOLDED void cubemmi_call_small(cubemmi_small_function *function, const cubemmi_small *small,
+                                       const cubemmi_small_run *run, cubemmi_small_place at) {
+    function(small, run, at.lhs, at.rhs, at.out, at.bias);
+}
+
+/* One strip of one matrix, in a run of tiles for each height. */
+CUBEMMI_FOLDED void cubemmi_run_down(const cubemmi_small *small, const cubemmi_small_tiles *tiles, int rows, int cols,
+                                     cubemmi_small_place at) {
+    const cubemmi_heights heights = cubemmi_even_heights(rows, tiles->highest);
+    CUBEMMI_CPU_UNROLL
+    for (int more = 1; more >= 0; more--) {
+        const int high = heights.rows + more, count = more ? heights.taller : heights.count - heights.taller;
+        if (more && !count) continue;
+        const cubemmi_small_run run = {
+            high, cols, count, high * small->lhs_stride, 0, high * small->out_stride, high * small->bias_stride};
+        cubemmi_call_small(tiles->of_height[high - 1], small, &run, at);
+        at = cubemmi_rows_on(small, at, (int64_t)high * count);
+    }
+}
+
+/* One strip of each of a run's products, a tile of all of them at a time. */
+static void cubemmi_run_each_tile(const cubemmi_small *small, const cubemmi_small_tiles *tiles,
+                                  const cubemmi_small_run *run, const cubemmi_small_place *first) {
+    const cubemmi_heights heights = cubemmi_even_heights(run->rows, tiles->highest);
+    cubemmi_small_place at = *first;
+    for (int i = 0; i < heights.count; i++) {
+        const int high = heights.rows + (i < heights.taller);
+        cubemmi_call_small(tiles->of_height[high - 1], small, run, at);
+        at = cubemmi_rows_on(small, at, high);
+    }
+}
+
+CUBEMMI_FOLDED int cubemmi_widest_strip(const cubemmi_small_set *set) {
+    return set->widths << set->lane_bits;
+}
+
+/* The last two strips share their columns, since a narrow one loads as much of lhs for fewer sums. */
+CUBEMMI_FOLDED int cubemmi_next_strip(const cubemmi_small_set *set, int left) {
+    const int widest = cubemmi_widest_strip(set), vector = set->wide_vector << set->lane_bits;
+    return left <= widest ? left : left >= 2 * widest ? widest : ((left + 1) / 2 + vector - 1) & -vector;
+}
+
+CUBEMMI_FOLDED const cubemmi_small_tiles *cubemmi_tiles_for(const cubemmi_small *small, int cols) {
+    return small->dots ? small->set->dots : small->set->of_width[(cols - 1) >> small->set->lane_bits];
+}
+
+/* Some rows, of `strips` whole strips and then of the columns that are left. */
+CUBEMMI_FOLDED void cubemmi_cover_rows(const cubemmi_small *small, int rows, int strips, int left,
+                                       cubemmi_small_place at) {
+    const cubemmi_small_set *const set = small->set;
+    const int widest = cubemmi_widest_strip(set), bytes = widest * set->size;
+    if (strips) {
+        const cubemmi_small_run across = {rows, widest, strips, 0, bytes, bytes, at.bias ? bytes : 0};
+        cubemmi_run_each_tile(small, cubemmi_tiles_for(small, widest), &across, &at);
+        at = cubemmi_cols_on(small, at, (int64_t)strips * widest, set->size);
+    }
+    for (int wide; left; left -= wide, at = cubemmi_cols_on(small, at, wide, set->size)) {
+        wide = cubemmi_next_strip(set, left);
+        cubemmi_run_down(small, cubemmi_tiles_for(small, wide), rows, wide, at);
+    }
+}
+
+/* A block of rhs stays in level 1 while the rows pass. With a short K that block is wide, so out is met in long rows,
+ * and a few of them at a time. */
+static void cubemmi_cover_wide_matrix(const cubemmi_small *small, int rows, int cols,
+                                      const cubemmi_small_place *first) {
+    const cubemmi_small_set *const set = small->set;
+    const int widest = cubemmi_widest_strip(set), bytes = widest * set->size;
+    if (cols <= 2 * widest && rows <= CUBEMMI_SMALL_BAND) {
+        cubemmi_cover_rows(small, rows, 0, cols, *first);
+        return;
+    }
+    const int most = rows <= CUBEMMI_MAX_TILE_ROWS ? cols : CUBEMMI_REUSED_RHS_BYTES / bytes / small->depth * widest;
+    const bool is_far =
+        (int64_t)rows * cols * set->size > CUBEMMI_NEAR_OUT_BYTES && small->depth <= CUBEMMI_SHORT_DEPTH;
+    const int band = is_far && cols * set->size >= 1024 ? CUBEMMI_FAR_BAND
+                     : most > widest                    ? CUBEMMI_SMALL_BAND
+                                                        : 8 * CUBEMMI_SMALL_BAND;
+    for (int col = 0, wide; col < cols; col += wide) {
+        wide = cols - col < most + 2 * widest ? cols - col : cubemmi_max(most, widest);
+        const int whole = (int)((unsigned)wide / (unsigned)widest), shared = whole - (wide > whole * widest);
+        const int strips = shared > 1 ? shared : 0;
+        for (int row = 0, high; row < rows; row += high) {
+            high = rows - row < band + band / 2 ? rows - row : band;
+            cubemmi_cover_rows(small, high, strips, wide - strips * widest,
+                               cubemmi_rows_on(small, cubemmi_cols_on(small, *first, col, set->size), row));
+        }
+    }
+}
+
+/* Likewise for dot products. */
+static void cubemmi_cover_with_dots(const cubemmi_small *small, int rows, int cols, const cubemmi_small_place *first) {
+    const int most = cubemmi_max(CUBEMMI_REUSED_RHS_BYTES / (small->depth * small->set->size) & -8, 8);
+    for (int col = 0; col < cols; col += most)
+        cubemmi_run_down(small, small->set->dots, rows, cubemmi_min(cols - col, most),
+                         cubemmi_cols_on(small, *first, col, small->rhs_stride));
+}
+
+/* Tiny matrices would each take longer to begin than to multiply. */
+static void cubemmi_cover_batches(const cubemmi_small *small, const cubemmi_small_run *run, int64_t together,
+                                  const cubemmi_small_place *first) {
+    cubemmi_small_run part = *run;
+    for (int64_t done = 0; done < run->count; done += together) {
+        cubemmi_small_place at =
+            cubemmi_moved(*first, done * run->lhs, done * run->rhs, done * run->out, done * run->bias);
+        part.count = cubemmi_min64(run->count - done, together);
+        for (int left = run->cols; left; left -= part.cols) {
+            part.cols = small->dots ? left : cubemmi_next_strip(small->set, left);
+            cubemmi_run_each_tile(small, cubemmi_tiles_for(small, part.cols), &part, &at);
+            at = cubemmi_cols_on(small, at, part.cols, small->set->size);
+        }
+    }
+}
+
+static void cubemmi_cover_with_tiles(const cubemmi_small *small, const cubemmi_small_run *run, const char *lhs,
+                                     const char *rhs, char *out, const char *bias) {
+    cubemmi_small_place at = {lhs, rhs, out, bias};
+    const int rows = run->rows, cols = run->cols;
+    if (run->count > 1) {
+        const int64_t words = (int64_t)rows * cols + ((int64_t)rows + cols) * small->depth;
+        const int64_t together = CUBEMMI_INTERLEAVED_BYTES / (words * small->set->size);
+        if (together >= CUBEMMI_FEWEST_INTERLEAVED) {
+            cubemmi_cover_batches(small, run, together, &at);
+            return;
+        }
+    }
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        if (cols <= cubemmi_widest_strip(small->set))
+            cubemmi_run_down(small, cubemmi_tiles_for(small, cols), rows, cols, at);
+        else if (small->dots)
+            cubemmi_cover_with_dots(small, rows, cols, &at);
         else
-            cubemmi_move_elements(rows, size, columns, stride, length, size);
+            cubemmi_cover_wide_matrix(small, rows, cols, &at);
     }
 }
 
-CUBEMMI_OUTLINED void cubemmi_multiply_tail_cols(const cubemmi_cpu_kernel *kernel, cubemmi_tile_args *args,
-                                                 int tail_cols) {
-    enum { WORDS = CUBEMMI_MOST_TAIL_BYTES / sizeof(cubemmi_word) };
-    const cubemmi_cpu_kernel *const dot = cubemmi_newest_kernel(cubemmi_cpu_info(CUBEMMI_FACT_FEATURES),
-                                                                CUBEMMI_KIND_dot, kernel->staged, kernel->staged);
-    const int size = cubemmi_element_size(kernel->staged);
-    const cubemmi_tile_epilogue *const epilogue = &args->epilogue;
-    const int64_t lhs_stride = cubemmi_tail_stride(args->depth, size), stride = (int64_t)CUBEMMI_TAIL_ROWS * size;
-    char stage[(int)CUBEMMI_TAIL_STAGE_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const lhs = cubemmi_align_to_line(stage);
-    cubemmi_word out[(int)WORDS * CUBEMMI_TAIL_ROWS], bias[(int)WORDS * CUBEMMI_TAIL_ROWS];
-    args->cols -= tail_cols;
-    const int col = args->cols, tile_n = kernel->kernel.blueprint.tiling.tile.n;
-    cubemmi_transpose_columns(lhs, lhs_stride, args->rhs + col / tile_n * args->rhs_tile_stride + col % tile_n * size,
-                              args->rhs_stride, tail_cols, args->depth, size, false);
-    for (int row = 0; row < args->rows; row += CUBEMMI_TAIL_ROWS) {
-        const int count = cubemmi_min(args->rows - row, CUBEMMI_TAIL_ROWS);
-        const char *const target = epilogue->out + row * epilogue->out_stride + col * size;
-        const cubemmi_tile_epilogue transposed = {(char *)out, epilogue->bias ? (const char *)bias : NULL, stride,
-                                                  stride, epilogue->coefficients};
-        cubemmi_tile_args dots = *args;
-        dots.rows = tail_cols;
-        dots.cols = count;
-        dots.lhs = lhs;
-        dots.lhs_stride = lhs_stride;
-        dots.rhs = args->lhs + row * args->lhs_stride;
-        dots.rhs_stride = args->lhs_stride;
-        dots.epilogue = transposed;
-        if (transposed.coefficients->has_beta)
-            cubemmi_transpose_columns(transposed.out, stride, target, epilogue->out_stride, tail_cols, count, size,
-                                      false);
-        if (transposed.bias)
-            cubemmi_transpose_columns((char *)bias, stride, epilogue->bias + row * epilogue->bias_stride + col * size,
-                                      epilogue->bias_stride, tail_cols, count, size, false);
-        dot->multiply(&dots);
-        cubemmi_transpose_columns(transposed.out, stride, target, epilogue->out_stride, tail_cols, count, size, true);
-    }
+/* A load waits for any masked store whose vector overlaps its own, as each row's does the last's when out is read. A
+ * register tile waits only once for all its rows. */
+CUBEMMI_FOLDED bool cubemmi_suits_flat_tile(const cubemmi_small *small, int rows, int cols) {
+    return !small->dots && small->depth <= CUBEMMI_FLAT_DEPTH && !((cols - 1) >> small->set->lane_bits) &&
+           (!small->coefficients.has_beta || rows <= 2 || small->out_stride >= 32);
 }
 
-/* Only the block that has the last column has the tail columns, since the others are whole tiles wide. A slice of a
- * group may have fewer than its height has. */
-CUBEMMI_FOLDED void cubemmi_multiply_loaded(const cubemmi_cpu_kernel *kernel, cubemmi_tile_args *args, int tiles,
-                                            int tail_cols) {
-    if (tail_cols) tail_cols = cubemmi_min(tail_cols, args->cols % kernel->kernel.blueprint.tiling.tile.n);
-    if (tail_cols) cubemmi_multiply_tail_cols(kernel, args, tail_cols);
-    cubemmi_multiply_blocks(kernel, args, tiles);
+/* The function for products of this size, whose inputs lie as tiles want them. */
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_tiles(const cubemmi_small *small, int rows, int cols) {
+    const cubemmi_small_set *const set = small->set;
+    const int width = (cols - 1) >> set->lane_bits;
+    if (!small->dots && width >= set->widths) return cubemmi_cover_with_tiles;
+    if (cubemmi_suits_flat_tile(small, rows, cols)) return set->flat[small->depth - 1];
+    const cubemmi_small_tiles *const tiles = cubemmi_tiles_for(small, cols);
+    return rows <= tiles->highest ? tiles->of_height[rows - 1] : cubemmi_cover_with_tiles;
 }
 
 /* ======== src/cpu/global/small.h ======== */
 
-/* A product of whole words that is one block needs no global config: making one would take longer than multiplying. It
- * gets the same tiles in the same order. */
+/* The small kernel's global level. A product may take any of three steps on its way to tiles, in this order: it swaps
+ * its inputs, it cuts K into blocks, and it stages one input. Their scratch memory is on the stack. */
 
-/* A small product's arguments, and how its rhs is met. */
-typedef struct cubemmi_small_args {
-    const cubemmi_cpu_kernel *kernel;
-    cubemmi_tile_args tile;
-    cubemmi_coefficients coefficients;
-    cubemmi_lookahead ahead;
-    int64_t rhs_row_stride, rhs_col_stride;
-    int tail_cols;
-    bool is_square;
-} cubemmi_small_args;
-
-/* All but the data. */
-CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_args *args, const cubemmi_cpu_kernel *kernel,
-                                       const cubemmi_problem *problem) {
-    const cubemm_type word = problem->lhs.type;
-    const int64_t size = cubemmi_word_size(word), across = problem->rhs.col_stride, down = problem->rhs.row_stride;
-    cubemmi_tile_args *const tile = &args->tile;
-    args->kernel = kernel;
-    args->rhs_row_stride = down * size;
-    args->rhs_col_stride = across * size;
-    args->is_square = cubemmi_is_square(kernel, problem);
-    args->tail_cols = cubemmi_count_tail_cols(kernel, problem, (int)problem->k);
-    args->ahead.lines = 0;
-    cubemmi_set_coefficients(&args->coefficients, word, problem->alpha, problem->beta);
-    tile->rows = (int)problem->m;
-    tile->cols = (int)problem->n;
-    tile->depth = (int)problem->k;
-    tile->lhs_stride = problem->lhs.row_stride * size;
-    tile->lhs_step = problem->lhs.col_stride * size;
-    tile->rhs_stride = (kernel->kind == CUBEMMI_KIND_dot || (args->is_square && across != 1) ? across : down) * size;
-    tile->rhs_tile_stride = kernel->kernel.blueprint.tiling.tile.n * across * size;
-    tile->rhs_prefetch = CUBEMMI_PREFETCHED_ROWS * tile->rhs_stride;
-    tile->rhs_flipped = tile->rhs_is_far = tile->prefetches_out = false;
-    tile->epilogue.out_stride = problem->out.row_stride * size;
-    tile->epilogue.bias_stride = problem->bias.row_stride * size;
-    tile->epilogue.coefficients = &args->coefficients;
-    tile->ahead = &args->ahead;
+/* Copies matrices, whose rows and columns lie `down` and `across` apart, to stages of contiguous rows. */
+CUBEMMI_FOLDED void cubemmi_stage_matrices(const cubemmi_small_set *set, cubemmi_transposition args, int64_t down,
+                                           const char *source, char *target) {
+    if (down == set->size || args.length == 1) {
+        set->transpose(&args, source, target);
+        return;
+    }
+    for (int64_t matrix = 0; matrix < args.count; matrix++)
+        for (int row = 0; row < args.length; row++)
+            cubemmi_gather_words(target + matrix * args.target_next + row * args.row_stride,
+                                 source + matrix * args.source_next + row * down, args.line_stride, args.lines,
+                                 set->size);
 }
 
-/* Packs rhs into `panels`, unless they hold it already. */
-static void cubemmi_multiply_small_packed(const cubemmi_small_args *args, char *panels, bool packed) {
-    const cubemmi_cpu_kernel *const kernel = args->kernel;
-    cubemmi_tile_args tile = args->tile;
-    const cubemmi_matrix source = {(char *)(uintptr_t)tile.rhs, kernel->staged, args->rhs_row_stride,
-                                   args->rhs_col_stride};
-    tile.rhs = panels = cubemmi_align_to_line(panels);
-    tile.rhs_stride = cubemmi_panel_width(kernel, tile.cols);
-    tile.rhs_tile_stride = tile.rhs_stride * tile.depth;
-    tile.rhs_prefetch = 0;
-    if (!packed)
-        cubemmi_pack_panels(kernel, source, tile.depth, tile.cols, panels, tile.rhs_stride, tile.rhs_tile_stride);
-    cubemmi_multiply_loaded(kernel, &tile, CUBEMMI_SMALL_INPUT, args->tail_cols);
-}
-
-/* All the loads come before the stores, so that compilers can make one vector of up to four words. */
-CUBEMMI_FOLDED void cubemmi_add_words(cubemm_type word, char *out, const char *bias, int64_t step, int count) {
-    const int size = cubemmi_word_size(word);
-    cubemmi_portable_vector sums[4];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_portable_add(word, cubemmi_portable_load(word, out + i * size, 1),
-                                       cubemmi_portable_load(word, bias + i * step, 1));
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++) cubemmi_portable_store(word, out + i * size, sums[i], 1);
-}
-
-CUBEMMI_FOLDED void cubemmi_add_rows(cubemm_type word, const cubemmi_tile_args *tile, const char *bias, int64_t step) {
-    const int64_t rows = tile->rows, cols = tile->cols, size = cubemmi_word_size(word);
-    const cubemmi_tile_epilogue epilogue = tile->epilogue; /* which the stores cannot be taken to change */
-    for (int64_t row = 0; row < rows; row++) {
-        char *const out = epilogue.out + row * epilogue.out_stride;
-        const char *const addends = bias + row * epilogue.bias_stride;
-        int64_t col = 0;
-        for (; step == 0 && col + 4 <= cols; col += 4) cubemmi_add_words(word, out + col * size, addends, 0, 4);
-        for (; col < cols; col++) cubemmi_add_words(word, out + col * size, addends + col * step, 0, 1);
+/* Tiles stage some columns of rhs at a time, and dot products all of lhs. Tiny batches are staged several at once. */
+static void cubemmi_stage_and_multiply(const cubemmi_small *small, const cubemmi_small_run *run, const char *lhs,
+                                       const char *rhs, char *out, const char *bias) {
+    char stack[(int)CUBEMMI_SMALL_STAGE_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const stage = cubemmi_align_to_line(stack);
+    const bool dots = small->dots;
+    const int length = dots ? run->rows : small->depth;
+    const int64_t stride = dots ? small->lhs_stride : small->rhs_stride, next = dots ? run->lhs : run->rhs;
+    const int64_t bytes = cubemmi_round_to_pieces(length) * stride;
+    const int64_t together =
+        run->count == 1 || !next ? run->count : cubemmi_max64(CUBEMMI_SMALL_STAGE_BYTES / 4 / bytes, 1);
+    cubemmi_small_run part = {
+        run->rows, 0, 0, dots ? (next ? bytes : 0) : run->lhs, dots ? run->rhs : next ? bytes : 0, run->out, run->bias};
+    for (int64_t done = 0; done < run->count; done += together) {
+        const cubemmi_small_place first = {lhs, rhs, out, bias};
+        cubemmi_small_place at =
+            cubemmi_moved(first, done * run->lhs, done * run->rhs, done * run->out, done * run->bias);
+        part.count = cubemmi_min64(run->count - done, together);
+        for (int left = run->cols; left; left -= part.cols) {
+            part.cols = cubemmi_min(left, small->staged_cols);
+            const cubemmi_transposition args = {dots ? small->depth : part.cols,
+                                                length,
+                                                dots ? small->lhs_along : small->rhs_across,
+                                                stride,
+                                                next ? part.count : 1,
+                                                next,
+                                                bytes};
+            cubemmi_stage_matrices(small->set, args, dots ? small->lhs_down : small->rhs_along, dots ? at.lhs : at.rhs,
+                                   stage);
+            cubemmi_pick_tiles(small, part.rows, part.cols)(small, &part, dots ? stage : at.lhs, dots ? at.rhs : stage,
+                                                            at.out, at.bias);
+            at = cubemmi_cols_on(small, at, part.cols, small->rhs_across);
+        }
     }
 }
 
-CUBEMMI_OUTLINED void cubemmi_add_late_bias(cubemm_type word, const cubemmi_tile_args *tile, const char *bias,
-                                            int64_t step) {
-    if (CUBEMMI_HAS_F32 && word == CUBEMM_F32) cubemmi_add_rows(CUBEMM_F32, tile, bias, step);
-    if (CUBEMMI_HAS_F64 && word == CUBEMM_F64) cubemmi_add_rows(CUBEMM_F64, tile, bias, step);
-    if (CUBEMMI_HAS_INT && word == CUBEMM_I32) cubemmi_add_rows(CUBEMM_I32, tile, bias, step);
-    if (CUBEMMI_HAS_INT && word == CUBEMM_I64) cubemmi_add_rows(CUBEMM_I64, tile, bias, step);
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_for_block(const cubemmi_small *small, int rows, int cols) {
+    if (!small->stages) return cubemmi_pick_tiles(small, rows, cols);
+    const bool is_flat =
+        cubemmi_suits_flat_tile(small, rows, cols) && (small->rhs_along == small->set->size || small->depth == 1);
+    return is_flat ? small->set->flat[CUBEMMI_FLAT_DEPTH + small->depth - 1] : cubemmi_stage_and_multiply;
 }
 
-/* The arguments have their lhs, rhs and out. `bias` is NULL if the problem has none. */
-CUBEMMI_FOLDED void cubemmi_run_small(cubemmi_small_args *args, const cubemmi_problem *problem, const char *bias,
-                                      char *panels, bool packed) {
-    const cubemmi_cpu_kernel *const kernel = args->kernel;
-    const int cols = args->tile.cols;
-    const bool is_late = bias && cubemmi_has_late_bias(problem);
-    args->tile.epilogue.bias = is_late ? NULL : bias;
-    if (args->is_square) {
-        kernel->set->multiply_square(kernel->staged, &args->tile,
-                                     args->rhs_col_stride != cubemmi_word_size(kernel->staged));
-    } else if (kernel->kind == CUBEMMI_KIND_packed) {
-        cubemmi_multiply_small_packed(args, panels, packed);
-    } else {
-        if (args->tail_cols) cubemmi_multiply_tail_cols(kernel, &args->tile, args->tail_cols);
-        if (args->tile.cols) kernel->multiply(&args->tile);
-        args->tile.cols = cols;
-    }
-    if (is_late)
-        cubemmi_add_late_bias(kernel->staged, &args->tile, bias,
-                              problem->bias.col_stride * cubemmi_word_size(kernel->staged));
-}
-
-CUBEMMI_OUTLINED void cubemmi_activate_small(const cubemmi_small_args *args, const cubemmi_problem *problem,
-                                             const cubemmi_data *first, int64_t batch) {
-    const cubemmi_tile_args *const tile = &args->tile;
-    cubemmi_matrix aux = CUBEMM_ZERO;
-    if (problem->aux_role) {
-        aux = cubemmi_strides_of(&problem->aux, false);
-        aux.data = first->aux + batch * problem->aux.batch_strides[0] * cubemmi_word_size(aux.type);
-    }
-    cubemmi_activate_block(problem, args->kernel->set, tile->epilogue.out, tile->epilogue.out_stride, &aux, tile->rows,
-                           tile->cols);
-}
-
-/* Multiplies `count` batches that are neighbours on the first batch axis. */
-static void cubemmi_multiply_small_in(char *panels, const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
-                                      const cubemmi_data *first, int64_t count) {
-    const int64_t size = cubemmi_word_size(kernel->staged);
-    const cubemmi_operand *const lhs = &problem->lhs, *const rhs = &problem->rhs, *const out = &problem->out;
-    cubemmi_small_args args;
-    cubemmi_tile_args *const tile = &args.tile;
-    cubemmi_plan_small(&args, kernel, problem);
-    if (!rhs->indirect && rhs->batch_strides[0]) tile->rhs_prefetch = rhs->batch_strides[0] * size;
-    for (int64_t batch = 0; batch < count; batch++) {
-        tile->lhs = cubemmi_matrix_at(lhs, first->lhs, batch * lhs->batch_strides[0], size);
-        tile->rhs = cubemmi_matrix_at(rhs, first->rhs, batch * rhs->batch_strides[0], size);
-        tile->epilogue.out = cubemmi_matrix_at(out, first->out, batch * out->batch_strides[0], size);
-        const char *const bias = first->bias ? first->bias + batch * problem->bias.batch_strides[0] * size : NULL;
-        cubemmi_run_small(&args, problem, bias, panels, batch && !rhs->batch_strides[0]);
-        if (cubemmi_activates(problem)) cubemmi_activate_small(&args, problem, first, batch);
+/* Each block of K adds to out, a few columns of which stay in the cache meanwhile. If rhs streams, a block has one row
+ * from each of several parts of K, so that memory is read in that many long runs. An odd number of rows apart, they
+ * seldom evict each other. */
+static void cubemmi_multiply_by_blocks(const cubemmi_small *small, const cubemmi_small_run *run, const char *lhs,
+                                       const char *rhs, char *out, const char *bias) {
+    const int widest = cubemmi_widest_strip(small->set), most = (small->whole_depth - 1) / small->depth;
+    const int wide = cubemmi_max(CUBEMMI_SMALL_STAGE_BYTES / small->set->size / run->rows / widest, 1) * widest;
+    const int blocks = small->streams ? (most - 1) | 1 : most, spacing = small->streams ? 1 : small->depth;
+    const bool adds_first = bias == out; /* while it still holds its values; any other rounds as a late bias does */
+    cubemmi_small first = *small, later = *small;
+    cubemmi_small_place matrix = {lhs, rhs, out, bias};
+    cubemmi_small_run part = {run->rows, 0, 1, 0, 0, 0, 0};
+    first.depth = small->whole_depth - blocks * small->depth;
+    if (!adds_first) first.bias_stride = 0;
+    if (small->streams) later.lhs_step *= blocks, later.rhs_stride *= blocks;
+    later.coefficients.has_beta = true;
+    cubemmi_set_word(&later.coefficients.beta, small->set->size == 4 ? CUBEMM_F32 : CUBEMM_F64, 1);
+    for (int64_t left = run->count; left; left--, matrix = cubemmi_next_product(matrix, run)) {
+        for (int col = 0; col < run->cols; col += wide) {
+            const cubemmi_small_place at = cubemmi_cols_on(small, matrix, col, small->rhs_across);
+            part.cols = cubemmi_min(run->cols - col, wide);
+            cubemmi_pick_for_block(&first, part.rows, part.cols)(&first, &part, at.lhs, at.rhs, at.out,
+                                                                 adds_first ? at.bias : NULL);
+            cubemmi_small_function *const add = cubemmi_pick_for_block(&later, part.rows, part.cols);
+            for (int block = 0, k = first.depth; block < blocks; block++, k += spacing) {
+                const bool adds = !adds_first && block + 1 == blocks;
+                later.bias_stride = adds ? small->bias_stride : 0;
+                add(&later, &part, at.lhs + k * small->lhs_along, at.rhs + k * small->rhs_along, at.out,
+                    adds ? at.bias : NULL);
+            }
+        }
     }
 }
 
-/* Out of line, so that its panels are on the stack of no other call. */
-CUBEMMI_OUTLINED void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
-                                             const cubemmi_data *data) {
-    char panels[(int)CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
-    cubemmi_multiply_small_in(panels, kernel, problem, data, problem->batches);
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_unswapped(const cubemmi_small *small, int rows, int cols) {
+    return small->has_blocks ? cubemmi_multiply_by_blocks : cubemmi_pick_for_block(small, rows, cols);
+}
+
+/* A few columns are multiplied as the few rows of the transposed product, so that vectors run down out. */
+static void cubemmi_swap_and_multiply(const cubemmi_small *small, const cubemmi_small_run *run, const char *lhs,
+                                      const char *rhs, char *out, const char *bias) {
+    char stack[(int)CUBEMMI_SMALL_SUM_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const sums = cubemmi_align_to_line(stack);
+    cubemmi_small_place at = {lhs, rhs, out, bias};
+    cubemmi_small_run part = {run->cols, 0, 1, 0, 0, 0, 0};
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        for (int row = 0; row < run->rows; row += part.cols) {
+            const cubemmi_small_place from = cubemmi_moved(
+                at, row * small->rhs_across, 0, row * small->final_out_stride, row * small->final_bias_stride);
+            part.cols = cubemmi_min(run->rows - row, small->swapped_cols);
+            cubemmi_pick_unswapped(small, part.rows, part.cols)(small, &part, from.rhs, from.lhs, sums, NULL);
+            small->set->finish_swapped(small, part.cols, part.rows, sums, from.out, from.bias);
+        }
+    }
+}
+
+/* The function for a whole product, or for a worker's part of one. */
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_small(const cubemmi_small *small, int rows, int cols) {
+    return small->swaps ? cubemmi_swap_and_multiply : cubemmi_pick_unswapped(small, rows, cols);
+}
+
+/* ======== src/cpu/batch/small.h ======== */
+
+/* The small kernel's batch level: whole runs of batches at once, or a worker's part of each matrix. */
+
+enum { CUBEMMI_SMALL_ROW_GRAIN = 24, CUBEMMI_SMALL_COL_GRAIN = 64 }; /* where a matrix may be cut */
+
+/* The kernel must have passed its validation. */
+static void cubemmi_configure_small_plan(cubemmi_cpu_config *config, const cubemm_plan *plan) {
+    const cubemmi_problem *const problem = &plan->problem;
+    const cubemm_type type = problem->lhs.type;
+    const int64_t size = cubemmi_word_size(type);
+    cubemmi_small_config *const small = &config->of.small;
+    cubemmi_small_shape shape;
+    (void)cubemmi_find_small_shape(&shape, problem);
+    cubemmi_configure_small(&small->product,
+                            cubemmi_find_small_set(cubemmi_feature_of(plan->kernel->blueprint.instruction_set), type),
+                            type, &shape, problem->alpha, problem->beta);
+    small->flipped = shape.flipped;
+    small->has_late_bias = cubemmi_has_late_bias(&shape);
+    const cubemmi_small_run run = {(int)shape.m,
+                                   (int)shape.n,
+                                   problem->batch_shape[0],
+                                   (shape.flipped ? &problem->rhs : &problem->lhs)->batch_strides[0] * size,
+                                   (shape.flipped ? &problem->lhs : &problem->rhs)->batch_strides[0] * size,
+                                   problem->out.batch_strides[0] * size,
+                                   small->has_late_bias ? 0 : problem->bias.batch_strides[0] * size};
+    small->run = run;
+    small->multiply = cubemmi_pick_small(&small->product, run.rows, run.cols);
+    small->is_one_run = !cubemmi_has_pointers(problem) && !cubemmi_activates(problem) && !small->has_late_bias;
+    config->is_one_call = small->is_one_run && plan->threads == 1 && problem->batch_rank <= 1 && !plan->packed.rhs;
+    memset(&config->batch, 0, sizeof config->batch);
+    config->batch.workers = plan->threads;
+    config->batch.phases = 1;
+    config->batch.grid.batches = cubemmi_uncut(problem->batches, 1, 1);
+    config->batch.grid.rows = cubemmi_uncut(shape.m, CUBEMMI_SMALL_ROW_GRAIN, 16 * CUBEMMI_SMALL_ROW_GRAIN);
+    config->batch.grid.cols = cubemmi_uncut(shape.n, CUBEMMI_SMALL_COL_GRAIN, 16 * CUBEMMI_SMALL_COL_GRAIN);
+    const double tasks = config->cycles / (double)CUBEMMI_CYCLES_PER_TASK;
+    cubemmi_cut_grid(&config->batch.grid, plan->threads, tasks < INT32_MAX ? (int64_t)tasks : INT32_MAX);
+}
+
+/* A batch's matrix from this row and column on, as the small kernel sees it. */
+static cubemmi_matrix cubemmi_find_small_matrix(const cubemmi_call *call, const cubemmi_operand *operand,
+                                                const char *data, int64_t batch, int64_t row, int64_t col) {
+    cubemmi_matrix matrix = cubemmi_strides_of(operand, call->config->of.small.flipped);
+    if (!data) return matrix;
+    matrix.data = cubemmi_start_of_batch(&call->plan->problem, operand, data, batch);
+    return cubemmi_block_at(&matrix, row, col);
+}
+
+/* Multiplies a part of each of a run of batches, which are neighbours on the first batch axis. */
+static void cubemmi_multiply_small_run(const cubemmi_call *call, const cubemmi_small_run *run, int64_t batch,
+                                       int64_t row, int64_t col) {
+    const cubemmi_problem *const problem = &call->plan->problem;
+    const cubemmi_small_config *const small = &call->config->of.small;
+    const cubemmi_data *const data = &call->data;
+    const bool flipped = small->flipped;
+    const cubemmi_matrix lhs = cubemmi_find_small_matrix(call, flipped ? &problem->rhs : &problem->lhs,
+                                                         flipped ? data->rhs : data->lhs, batch, row, 0);
+    const cubemmi_matrix rhs = cubemmi_find_small_matrix(call, flipped ? &problem->lhs : &problem->rhs,
+                                                         flipped ? data->lhs : data->rhs, batch, 0, col);
+    const cubemmi_matrix out = cubemmi_find_small_matrix(call, &problem->out, data->out, batch, row, col);
+    const cubemmi_matrix bias = cubemmi_find_small_matrix(call, &problem->bias, data->bias, batch, row, col);
+    cubemmi_pick_small(&small->product, run->rows, run->cols)(&small->product, run, lhs.data, rhs.data, out.data,
+                                                              small->has_late_bias ? NULL : bias.data);
+    if (small->has_late_bias) cubemmi_add_late_bias(&out, &bias, run->rows, run->cols);
+    if (!cubemmi_activates(problem)) return;
+    const cubemmi_matrix aux = cubemmi_find_small_matrix(call, &problem->aux, data->aux, batch, row, col);
+    cubemmi_activate_block(problem, ((const cubemmi_cpu_kernel *)call->plan->kernel)->set, out.data, out.row_stride,
+                           &aux, run->rows, run->cols);
+}
+
+/* Whole matrices behind pointers, with nothing to follow the tiles. */
+static void cubemmi_multiply_small_pointees(const cubemmi_call *call, cubemmi_interval batches) {
+    const cubemmi_problem *const problem = &call->plan->problem;
+    const cubemmi_small_config *const small = &call->config->of.small;
+    const int64_t size = small->product.set->size;
+    cubemmi_small_run one = small->run;
+    one.count = 1;
+    for (int64_t i = batches.first; i < batches.end; i++) {
+        const char *const lhs =
+            cubemmi_matrix_at(&problem->lhs, call->data.lhs, i * problem->lhs.batch_strides[0], size);
+        const char *const rhs =
+            cubemmi_matrix_at(&problem->rhs, call->data.rhs, i * problem->rhs.batch_strides[0], size);
+        small->multiply(&small->product, &one, small->flipped ? rhs : lhs, small->flipped ? lhs : rhs,
+                        cubemmi_matrix_at(&problem->out, call->data.out, i * problem->out.batch_strides[0], size),
+                        call->data.bias ? call->data.bias + i * small->run.bias : NULL);
+    }
+}
+
+static void cubemmi_do_small_task(const cubemmi_call *call, int64_t task) {
+    const cubemmi_problem *const problem = &call->plan->problem;
+    const cubemmi_task_grid *const grid = &call->config->batch.grid;
+    const cubemmi_small_config *const small = &call->config->of.small;
+    const int64_t parts = grid->rows.spans * grid->cols.spans, neighbours = problem->batch_shape[0];
+    cubemmi_interval batches = {0, problem->batches}, rows = {0, small->run.rows}, cols = {0, small->run.cols};
+    if (call->config->batch.workers > 1) {
+        batches = cubemmi_interval_of(&grid->batches, task / parts);
+        rows = cubemmi_interval_of(&grid->rows, task % grid->rows.spans);
+        cols = cubemmi_interval_of(&grid->cols, task / grid->rows.spans % grid->cols.spans);
+    }
+    if (parts == 1 && problem->batch_rank == 1 && cubemmi_has_pointers(problem) && !cubemmi_activates(problem) &&
+        !small->has_late_bias) {
+        cubemmi_multiply_small_pointees(call, batches);
+        return;
+    }
+    cubemmi_small_run run = small->run;
+    run.rows = (int)(rows.end - rows.first);
+    run.cols = (int)(cols.end - cols.first);
+    for (int64_t batch = batches.first; batch < batches.end; batch += run.count) {
+        run.count = small->is_one_run ? cubemmi_min64(neighbours - batch % neighbours, batches.end - batch) : 1;
+        cubemmi_multiply_small_run(call, &run, batch, rows.first, cols.first);
+    }
+}
+
+static void cubemmi_do_small_tasks(const cubemmi_call *call, int index) {
+    const cubemmi_cpu_batch_config *const batch_config = &call->config->batch;
+    for (int64_t task = index;; task += batch_config->workers) {
+        if (call->task_counter) task = cubemmi_add_to_counter(call->task_counter, 1);
+        if (task >= cubemmi_count_tasks(&batch_config->grid)) return;
+        cubemmi_do_small_task(call, task);
+    }
 }
 
 /* ======== src/cpu/dense.h ======== */
 
 /* Most small calls are two ordinary matrices, and perhaps a bias. The general checks take longer than such a product,
- * so this recognises calls that would pass them all, and writes down the very problem that they would. It refuses
- * nothing. */
+ * so this recognises calls that would pass them all, and gives them to the small kernel. It refuses nothing. */
 
-/* From sides and strides that exceed their least by no more, no sum or product below can overflow. */
-enum { CUBEMMI_MODEST_BITS = 24 };
+/* From strides that have no more bits, and small sides, no sum or product below can overflow. */
+enum { CUBEMMI_MODEST_STRIDE_BITS = 32 };
 
-/* It is huge if the count falls short. */
-CUBEMMI_FOLDED uint64_t cubemmi_excess(int64_t count, int64_t least) {
-    return (uint64_t)count - (uint64_t)least;
+/* Zero if the options ask for nothing but a product, a precision and a bias. */
+CUBEMMI_FOLDED uintptr_t cubemmi_further_options(const cubemm_options *options) {
+    const int numbers = cubemmi_enum_number(&options->activation) | cubemmi_enum_number(&options->aux_role) |
+                        cubemmi_enum_number(&options->aux.type) | options->workers | (options->threads < 0);
+    return (unsigned)numbers | cubemmi_further_data(options, true) | (uintptr_t)options->kernel |
+           (uintptr_t)options->schedule | (uintptr_t)options->blueprint | (uintptr_t)options->strategy |
+           (uintptr_t)options->packed_rhs | (uintptr_t)options->parallel_for;
 }
 
-/* It leaves out the layout of the scales that there are not: clearing a whole operand takes longer than all else here.
- */
-CUBEMMI_FOLDED void cubemmi_set_dense_operand(cubemmi_operand *operand, cubemm_type type, int64_t down,
-                                              int64_t across) {
-    operand->type = type;
-    operand->row_stride = down;
-    operand->col_stride = across;
-    CUBEMMI_CPU_UNROLL /* gcc would take this for cold code, and make a memset a string instruction */
-    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++) operand->batch_strides[axis] = 0;
-    operand->alignment = 0;
-    operand->first_byte = operand->end_byte = 0;
-    operand->scales.type = CUBEMM_NO_TYPE;
-    operand->indirect = false;
+/* Addresses from the first up to the end. */
+typedef struct cubemmi_addresses {
+    uint64_t first, end;
+} cubemmi_addresses;
+
+CUBEMMI_FOLDED bool cubemmi_are_apart(cubemmi_addresses a, cubemmi_addresses b) {
+    return a.end <= b.first || b.end <= a.first;
+}
+
+CUBEMMI_FOLDED cubemmi_addresses cubemmi_addresses_of_operand(const void *data, const cubemmi_operand *operand) {
+    const cubemmi_addresses range = {(uintptr_t)data + (uint64_t)operand->first_byte,
+                                     (uintptr_t)data + (uint64_t)operand->end_byte};
+    return range;
+}
+
+CUBEMMI_FOLDED cubemmi_addresses cubemmi_addresses_of_matrix(const void *data, cubemmi_strides strides, int64_t rows,
+                                                             int64_t cols, int size) {
+    const cubemmi_addresses range = {
+        (uintptr_t)data,
+        (uintptr_t)data + (uint64_t)(((rows - 1) * strides.down + (cols - 1) * strides.across + 1) * size)};
+    return range;
+}
+
+/* The memory of a call. With no bias, that is an empty range. */
+typedef struct cubemmi_call_memory {
+    cubemmi_addresses lhs, rhs, out, bias;
+} cubemmi_call_memory;
+
+/* All of a workspace counts as written. */
+CUBEMMI_FOLDED bool cubemmi_writes_apart(const cubemmi_call_memory *ranges, const cubemm_options *options) {
+    if (!cubemmi_are_apart(ranges->out, ranges->lhs) || !cubemmi_are_apart(ranges->out, ranges->rhs) ||
+        !cubemmi_are_apart(ranges->out, ranges->bias))
+        return false;
+    if (!CUBEMMI_RARELY(options->workspace_size)) return true;
+    const cubemmi_addresses workspace = {(uintptr_t)options->workspace,
+                                         (uintptr_t)options->workspace + (uint64_t)cubemmi_workspace_extent(options)};
+    return options->workspace && cubemmi_are_apart(workspace, ranges->out) &&
+           cubemmi_are_apart(workspace, ranges->lhs) && cubemmi_are_apart(workspace, ranges->rhs) &&
+           cubemmi_are_apart(workspace, ranges->bias);
+}
+
+CUBEMMI_FOLDED bool cubemmi_has_sound_pointers(const cubemmi_small_place *at, int size) {
+    const uintptr_t all = (uintptr_t)at->lhs | (uintptr_t)at->rhs | (uintptr_t)at->out | (uintptr_t)at->bias;
+    return at->lhs && at->rhs && at->out && !(all & (uintptr_t)(size - 1));
+}
+
+/* Whether a call would run on one thread, as far as that is quick to tell. */
+CUBEMMI_FOLDED bool cubemmi_is_for_one_thread(const cubemmi_small_shape *shape, const cubemm_options *options) {
+    const int64_t m = shape->m, n = shape->n, k = shape->k;
+    return m * n * k + 8 * (m * n + (m + n) * k) < (options->pool ? 1 << 18 : 1 << 20) || options->threads == 1;
+}
+
+/* Does a whole call, if it is sound and small. `type` is f32 or f64. All is inlined, so that the shape never leaves the
+ * registers. */
+CUBEMMI_FOLDED bool cubemmi_multiply_at_once(cubemm_type type, cubemmi_small_shape shape, cubemmi_small_place at,
+                                             double alpha, double beta, const cubemm_options *options) {
+    const cubemmi_small_set *const set = cubemmi_find_small_set(cubemmi_cpu_info(CUBEMMI_FACT_FEATURES), type);
+    const int size = cubemmi_word_size(type);
+    const char *const lhs = at.lhs;
+    shape.is_invariant = options->batch_invariant;
+    if (CUBEMMI_RARELY(!set || !cubemmi_orient(&shape) || cubemmi_further_options(options) ||
+                       !cubemmi_is_precision(cubemmi_enum_number(&options->precision))))
+        return false;
+    if (shape.flipped) at.lhs = at.rhs, at.rhs = lhs;
+    const int64_t m = shape.m, n = shape.n, k = shape.k;
+    const int64_t strides = shape.lhs.down | shape.lhs.across | shape.rhs.down | shape.rhs.across | shape.out.down |
+                            shape.out.across | shape.bias.down | shape.bias.across;
+    if (CUBEMMI_RARELY((uint64_t)strides >> CUBEMMI_MODEST_STRIDE_BITS || (shape.out.down < n && m > 1) ||
+                       !cubemmi_has_sound_pointers(&at, size) || alpha == 0))
+        return false;
+    const cubemmi_addresses none = {0, 0};
+    const cubemmi_call_memory ranges = {cubemmi_addresses_of_matrix(at.lhs, shape.lhs, m, k, size),
+                                        cubemmi_addresses_of_matrix(at.rhs, shape.rhs, k, n, size),
+                                        cubemmi_addresses_of_matrix(at.out, shape.out, m, n, size),
+                                        shape.is_biased ? cubemmi_addresses_of_matrix(at.bias, shape.bias, m, n, size)
+                                                        : none};
+    if (CUBEMMI_RARELY(!cubemmi_writes_apart(&ranges, options))) return false;
+    if (CUBEMMI_RARELY(!cubemmi_is_tiny_shape(&shape)) &&
+        !(cubemmi_suits_small_kernel(&shape, size) && cubemmi_is_for_one_thread(&shape, options)))
+        return false;
+    const cubemmi_small_run run = {(int)m, (int)n, 1, 0, 0, 0, 0};
+    const bool has_late_bias = cubemmi_has_late_bias(&shape);
+    cubemmi_small small;
+    cubemmi_configure_small(&small, set, type, &shape, alpha, beta);
+    cubemmi_pick_small(&small, run.rows, run.cols)(&small, &run, at.lhs, at.rhs, at.out,
+                                                   has_late_bias ? NULL : at.bias);
+    if (has_late_bias) {
+        const cubemmi_matrix out = {at.out, type, shape.out.down * size, size};
+        const cubemmi_matrix bias = {(char *)(uintptr_t)at.bias, type, shape.bias.down * size,
+                                     shape.bias.across * size};
+        cubemmi_add_late_bias(&out, &bias, run.rows, run.cols);
+    }
+    return true;
 }
 
 /* Zero for one matrix of this type, with no scales. */
@@ -23596,180 +28435,36 @@ CUBEMMI_FOLDED uintptr_t cubemmi_flags_of(const cubemm_tensor *tensor, cubemm_ty
     return (unsigned)numbers | (uintptr_t)tensor->scales.data | cubemmi_zero_point_flags(tensor);
 }
 
-/* One matrix of this type, with two or more columns, and with those or its rows contiguous. */
-CUBEMMI_FOLDED bool cubemmi_read_dense_matrix(cubemmi_operand *operand, const cubemm_tensor *tensor, cubemm_type type,
-                                              bool transposed) {
-    const int64_t rows = tensor->shape[transposed], cols = tensor->shape[!transposed];
-    const int64_t pitch = tensor->strides[transposed], down = rows == 1 ? 0 : pitch,
-                  across = tensor->strides[!transposed];
-    const bool by_rows = across == 1;
-    const uint64_t excess = cubemmi_excess(rows, 1) | cubemmi_excess(cols, 2) |
-                            (by_rows ? cubemmi_excess(pitch, rows == 1 ? 0 : cols) : cubemmi_excess(across, rows));
-    if (CUBEMMI_RARELY(cubemmi_flags_of(tensor, type) || excess >> CUBEMMI_MODEST_BITS || (!by_rows && down != 1)))
+CUBEMMI_FOLDED bool cubemmi_multiply_tensors_of(cubemm_type type, bool biased, double alpha, const cubemm_tensor *lhs,
+                                                const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
+                                                const cubemm_options *options) {
+    const cubemm_tensor *const bias = &options->bias;
+    const int64_t m = out->shape[0], n = out->shape[1], k = lhs->shape[1];
+    if (CUBEMMI_RARELY(cubemmi_flags_of(lhs, type) | cubemmi_flags_of(rhs, type) | cubemmi_flags_of(out, type) ||
+                       (lhs->shape[0] ^ m) | (rhs->shape[0] ^ k) | (rhs->shape[1] ^ n)))
         return false;
-    cubemmi_set_dense_operand(operand, type, down, across);
-    operand->alignment = cubemmi_alignment_of(tensor->data);
-    operand->end_byte = ((rows - 1) * down + (cols - 1) * across + 1) * cubemmi_word_size(type);
-    return true;
-}
-
-/* One matrix of this type that broadcasts to out, with no negative stride. */
-CUBEMMI_FOLDED bool cubemmi_read_dense_bias(cubemmi_problem *problem, const cubemm_tensor *bias, cubemm_type type,
-                                            bool transposed) {
-    const int64_t rows = bias->shape[transposed], cols = bias->shape[!transposed];
-    const int64_t down = rows == 1 ? 0 : bias->strides[transposed], across = cols == 1 ? 0 : bias->strides[!transposed];
-    if (CUBEMMI_RARELY(cubemmi_flags_of(bias, type) || (rows != 1 && rows != problem->m) ||
-                       (cols != 1 && cols != problem->n) || (uint64_t)(down | across) >> CUBEMMI_MODEST_BITS))
+    if (biased && (cubemmi_flags_of(bias, type) || (bias->shape[0] != 1 && bias->shape[0] != m) ||
+                   (bias->shape[1] != 1 && bias->shape[1] != n)))
         return false;
-    cubemmi_set_dense_operand(&problem->bias, type, down, across);
-    problem->bias.alignment = cubemmi_alignment_of(bias->data);
-    problem->bias.end_byte = ((rows - 1) * down + (cols - 1) * across + 1) * cubemmi_word_size(type);
-    return true;
-}
-
-/* Kernels want out to have rows that are contiguous, and longer than 1. */
-CUBEMMI_FOLDED bool cubemmi_is_dense_transposed(const cubemm_tensor *out) {
-    return out->strides[1] != 1 || out->shape[1] == 1;
-}
-
-/* `type` is f32 or f64. Unless the call is `biased`, options.bias must have no data. */
-CUBEMMI_FOLDED bool cubemmi_make_dense_problem_of(cubemm_type type, bool transposed, bool biased,
-                                                  cubemmi_problem *problem, double alpha, const cubemm_tensor *lhs,
-                                                  const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
-                                                  const cubemm_options *options) {
-    const int extras = cubemmi_enum_number(&options->activation) | cubemmi_enum_number(&options->aux_role) |
-                       cubemmi_enum_number(&options->aux.type);
-    const uintptr_t pointers = cubemmi_further_data(options, biased) | (uintptr_t)options->kernel |
-                               (uintptr_t)options->schedule | (uintptr_t)options->blueprint |
-                               (uintptr_t)options->strategy;
-    const int precision = cubemmi_enum_number(&options->precision);
-    if (CUBEMMI_RARELY(extras || pointers || options->threads < 0 || !cubemmi_is_precision(precision))) return false;
-    if (!cubemmi_read_dense_matrix(&problem->lhs, transposed ? rhs : lhs, type, transposed) ||
-        !cubemmi_read_dense_matrix(&problem->rhs, transposed ? lhs : rhs, type, transposed) ||
-        !cubemmi_read_dense_matrix(&problem->out, out, type, transposed))
-        return false;
-    problem->m = out->shape[transposed];
-    problem->n = out->shape[!transposed];
-    problem->k = lhs->shape[1];
-    problem->alpha = alpha;
-    problem->beta = beta;
+    const cubemmi_small_shape shape = {
+        m,
+        n,
+        k,
+        {lhs->strides[0], lhs->strides[1]},
+        {rhs->strides[0], rhs->strides[1]},
+        {out->strides[0], out->strides[1]},
+        {biased && bias->shape[0] > 1 ? bias->strides[0] : 0, biased && bias->shape[1] > 1 ? bias->strides[1] : 0},
+        biased,
+        false,
+        false};
+    const cubemmi_small_place at = {(const char *)lhs->data, (const char *)rhs->data, (char *)out->data,
+                                    biased ? (const char *)bias->data : NULL};
     if (type == CUBEMM_F32) { /* gcc 12 vectorises a pair of plain casts, and then drops their rounding */
         const volatile float narrow_alpha = (float)alpha, narrow_beta = (float)beta;
-        problem->alpha = (double)narrow_alpha;
-        problem->beta = (double)narrow_beta;
+        alpha = (double)narrow_alpha;
+        beta = (double)narrow_beta;
     }
-    if (CUBEMMI_RARELY(rhs->shape[0] != problem->k || out->shape[0] != lhs->shape[0] ||
-                       out->shape[1] != rhs->shape[1] || problem->alpha == 0))
-        return false;
-    problem->batches = 1;
-    problem->batch_rank = 0;
-    CUBEMMI_CPU_UNROLL
-    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++) problem->batch_shape[axis] = 1;
-    problem->precision = options->precision;
-    problem->batch_invariant = options->batch_invariant;
-    problem->transposed = transposed;
-    problem->grouped = problem->gathers = problem->scatters = problem->stacked = false;
-    problem->activation = CUBEMM_ACTIVATION_NONE;
-    problem->aux_role = CUBEMM_AUX_NONE;
-    problem->aux.type = CUBEMM_NO_TYPE;
-    if (biased) return cubemmi_read_dense_bias(problem, &options->bias, type, transposed);
-    cubemmi_set_dense_operand(&problem->bias, CUBEMM_NO_TYPE, 0, 0);
-    return true;
-}
-
-CUBEMMI_FOLDED bool cubemmi_make_dense_problem(cubemmi_problem *problem, double alpha, const cubemm_tensor *lhs,
-                                               const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
-                                               const cubemm_options *options) {
-    const int type = cubemmi_enum_number(&lhs->type);
-    const bool biased = cubemmi_enum_number(&options->bias.type) != 0;
-    const bool dense = (type == CUBEMM_F32 || type == CUBEMM_F64) &&
-                       cubemmi_make_dense_problem_of(lhs->type, cubemmi_is_dense_transposed(out), biased, problem,
-                                                     alpha, lhs, rhs, beta, out, options);
-    if (dense && biased) problem->bias_view = cubemmi_view_of(&options->bias);
-    return dense;
-}
-
-/* Whether a span shares no byte with the workspace, all of which counts as written. */
-CUBEMMI_FOLDED bool cubemmi_avoids_workspace(const void *data, const cubemmi_operand *span,
-                                             const cubemm_options *options) {
-    const uint64_t first = (uint64_t)(uintptr_t)data + (uint64_t)span->first_byte,
-                   end = (uint64_t)(uintptr_t)data + (uint64_t)span->end_byte;
-    const uint64_t workspace = (uintptr_t)options->workspace;
-    return end <= workspace || workspace + (uint64_t)cubemmi_workspace_extent(options) <= first;
-}
-
-CUBEMMI_FOLDED bool cubemmi_has_dense_workspace(const cubemmi_data *data, const cubemmi_problem *problem,
-                                                const cubemm_options *options) {
-    return options->workspace && cubemmi_avoids_workspace(data->out, &problem->out, options) &&
-           cubemmi_avoids_workspace(data->lhs, &problem->lhs, options) &&
-           cubemmi_avoids_workspace(data->rhs, &problem->rhs, options) &&
-           (!problem->bias.type || cubemmi_avoids_workspace(data->bias, &problem->bias, options));
-}
-
-/* It lies apart from out, or is out itself. `low_bits` are those that no element's address has. */
-CUBEMMI_FOLDED bool cubemmi_bind_dense_bias(cubemmi_data *data, const cubemmi_problem *problem, const void *start,
-                                            uintptr_t low_bits) {
-    const cubemmi_operand *const bias = &problem->bias, *const out = &problem->out;
-    data->bias = (const char *)start;
-    if (start != data->out)
-        return start && !((uintptr_t)start & low_bits) && cubemmi_lie_apart(data->out, out, start, bias);
-    return problem->batch_rank == 0 && bias->type == out->type && bias->row_stride == out->row_stride &&
-           bias->col_stride == out->col_stride;
-}
-
-/* Likewise for cubemmi_bind. */
-CUBEMMI_FOLDED bool cubemmi_bind_dense(cubemmi_data *data, const cubemmi_problem *problem, const void *lhs,
-                                       const void *rhs, void *out, const cubemm_options *options) {
-    const uintptr_t low_bits = (uintptr_t)(cubemmi_word_size(problem->out.type) - 1);
-    const uintptr_t misalignment = ((uintptr_t)lhs | (uintptr_t)rhs | (uintptr_t)out) & low_bits;
-    const int extras = (int)problem->aux.type | (int)problem->lhs.scales.type | (int)problem->rhs.scales.type;
-    const int indirections = problem->grouped | problem->lhs.indirect | problem->rhs.indirect | problem->out.indirect;
-    data->lhs = (const char *)(problem->transposed ? rhs : lhs);
-    data->rhs = (const char *)(problem->transposed ? lhs : rhs);
-    data->bias = data->lhs_scales = data->rhs_scales = data->aux = NULL;
-    data->out = (char *)out;
-    return lhs && rhs && out && !misalignment && !extras && !indirections &&
-           !cubemmi_further_data(options, problem->bias.type != CUBEMM_NO_TYPE) &&
-           cubemmi_lie_apart(out, &problem->out, data->lhs, &problem->lhs) &&
-           cubemmi_lie_apart(out, &problem->out, data->rhs, &problem->rhs) &&
-           (!problem->bias.type || cubemmi_bind_dense_bias(data, problem, options->bias.data, low_bits)) &&
-           (!CUBEMMI_RARELY(options->workspace_size) || cubemmi_has_dense_workspace(data, problem, options));
-}
-
-CUBEMMI_FOLDED bool cubemmi_multiply_once(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
-                                          const cubemmi_data *data, char *panels) {
-    cubemmi_small_args args;
-    cubemmi_plan_small(&args, kernel, problem);
-    args.tile.lhs = data->lhs;
-    args.tile.rhs = data->rhs;
-    args.tile.epilogue.out = data->out;
-    cubemmi_run_small(&args, problem, data->bias, panels, false);
-    return true;
-}
-
-/* Does a whole call if it is dense and small. All its steps are inlined, so that the problem never leaves the
- * registers. */
-CUBEMMI_FOLDED bool cubemmi_multiply_dense_of(cubemm_type type, bool transposed, bool biased, double alpha,
-                                              const cubemm_tensor *lhs, const cubemm_tensor *rhs, double beta,
-                                              const cubemm_tensor *out, const cubemm_options *options) {
-    cubemmi_problem problem;
-    cubemmi_data data;
-    char panels[(int)CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
-    if (!cubemmi_make_dense_problem_of(type, transposed, biased, &problem, alpha, lhs, rhs, beta, out, options) ||
-        CUBEMMI_RARELY(!cubemmi_bind_dense(&data, &problem, lhs->data, rhs->data, out->data, options)))
-        return false;
-    /* Selection takes as long as these products, and any kernel that it might choose gives the same bits. */
-    const cubemmi_cpu_kernel *kernel = cubemmi_direct_kernel(type, false);
-    if (kernel && cubemmi_is_square(kernel, &problem)) return cubemmi_multiply_once(kernel, &problem, &data, panels);
-    if (kernel && cubemmi_is_tiny(&problem))
-        return cubemmi_multiply_once(cubemmi_direct_kernel(type, !cubemmi_is_narrow(CUBEMMI_KIND_direct, &problem)),
-                                     &problem, &data, panels);
-    if (CUBEMMI_RARELY(!cubemmi_has_small_sides(&problem) ||
-                       (options->pool && problem.m * problem.n * problem.k > CUBEMMI_CYCLES_PER_TASK)))
-        return false;
-    kernel = cubemmi_select_dense(&problem);
-    if (CUBEMMI_RARELY(!cubemmi_is_small(kernel, &problem) || cubemmi_should_transpose(&problem))) return false;
-    return cubemmi_multiply_once(kernel, &problem, &data, panels);
+    return cubemmi_multiply_at_once(type, shape, at, alpha, beta, options);
 }
 
 #define CUBEMMI_IS_BUILT_AS(tensor, T) (CUBEMMI_HAS_##T && cubemmi_enum_number(&(tensor)->type) == CUBEMM_##T)
@@ -23777,100 +28472,124 @@ CUBEMMI_FOLDED bool cubemmi_multiply_dense_of(cubemm_type type, bool transposed,
 /* Constants save a third of the instructions, so the usual calls have copies of their own. */
 CUBEMMI_OUTLINED bool cubemmi_multiply_bare(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
                                             double beta, const cubemm_tensor *out, const cubemm_options *options) {
-    if (CUBEMMI_IS_BUILT_AS(lhs, F32) && !cubemmi_is_dense_transposed(out))
-        return cubemmi_multiply_dense_of(CUBEMM_F32, false, false, alpha, lhs, rhs, beta, out, options);
     if (CUBEMMI_IS_BUILT_AS(lhs, F32))
-        return cubemmi_multiply_dense_of(CUBEMM_F32, true, false, alpha, lhs, rhs, beta, out, options);
-    if (CUBEMMI_IS_BUILT_AS(lhs, F64) && !cubemmi_is_dense_transposed(out))
-        return cubemmi_multiply_dense_of(CUBEMM_F64, false, false, alpha, lhs, rhs, beta, out, options);
+        return cubemmi_multiply_tensors_of(CUBEMM_F32, false, alpha, lhs, rhs, beta, out, options);
     return CUBEMMI_IS_BUILT_AS(lhs, F64) &&
-           cubemmi_multiply_dense_of(CUBEMM_F64, true, false, alpha, lhs, rhs, beta, out, options);
+           cubemmi_multiply_tensors_of(CUBEMM_F64, false, alpha, lhs, rhs, beta, out, options);
 }
 
 CUBEMMI_OUTLINED bool cubemmi_multiply_biased(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
                                               double beta, const cubemm_tensor *out, const cubemm_options *options) {
-    if (CUBEMMI_IS_BUILT_AS(lhs, F32))
-        return cubemmi_multiply_dense_of(CUBEMM_F32, cubemmi_is_dense_transposed(out), true, alpha, lhs, rhs, beta, out,
-                                         options);
-    return CUBEMMI_IS_BUILT_AS(lhs, F64) && cubemmi_multiply_dense_of(CUBEMM_F64, cubemmi_is_dense_transposed(out),
-                                                                      true, alpha, lhs, rhs, beta, out, options);
-}
-
-CUBEMMI_FOLDED bool cubemmi_wants_general_path(const cubemm_options *options) {
-    return (uintptr_t)options->packed_rhs | (unsigned)options->workers | (uintptr_t)options->parallel_for;
+    return (CUBEMMI_IS_BUILT_AS(lhs, F32) || CUBEMMI_IS_BUILT_AS(lhs, F64)) &&
+           cubemmi_multiply_tensors_of(lhs->type, true, alpha, lhs, rhs, beta, out, options);
 }
 
 /* To a call, as in cubemmi_begin_one_call, a bias with no data is none. */
 CUBEMMI_FOLDED bool cubemmi_multiply_dense(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
                                            double beta, const cubemm_tensor *out, const cubemm_options *options) {
-    if (cubemmi_wants_general_path(options)) return false;
-    if (options->bias.data && cubemmi_enum_number(&options->bias.type))
-        return cubemmi_multiply_biased(alpha, lhs, rhs, beta, out, options);
-    return cubemmi_multiply_bare(alpha, lhs, rhs, beta, out, options);
+    return options->bias.data ? cubemmi_multiply_biased(alpha, lhs, rhs, beta, out, options)
+                              : cubemmi_multiply_bare(alpha, lhs, rhs, beta, out, options);
+}
+
+/* Likewise runs a plan that is one call of the small kernel, if the options leave everything to it. */
+CUBEMMI_FOLDED bool cubemmi_run_at_once(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
+                                        const cubemm_options *options) {
+    const cubemmi_problem *const problem = &plan->problem;
+    const cubemmi_cpu_config *const config = cubemmi_config_of(plan);
+    if (plan->backend != CUBEMM_BACKEND_CPU || !config->is_one_call) return false;
+    const cubemmi_small_config *const small = &config->of.small;
+    const int precision = cubemmi_enum_number(&options->precision);
+    const cubemmi_small_place at = {(const char *)(problem->transposed ? rhs : lhs),
+                                    (const char *)(problem->transposed ? lhs : rhs), (char *)out,
+                                    (const char *)options->bias.data};
+    cubemmi_call_memory ranges = {cubemmi_addresses_of_operand(at.lhs, &problem->lhs),
+                                  cubemmi_addresses_of_operand(at.rhs, &problem->rhs),
+                                  cubemmi_addresses_of_operand(out, &problem->out),
+                                  {0, 0}};
+    if (CUBEMMI_RARELY(cubemmi_further_options(options) || options->batch_invariant > problem->batch_invariant ||
+                       (precision && precision != (int)problem->precision) ||
+                       cubemmi_switch_against(problem->lhs.type == CUBEMM_F32 ? CUBEMM_F32 : CUBEMM_F64, false)))
+        return false;
+    if (CUBEMMI_RARELY(at.bias || problem->bias.type)) {
+        if (!at.bias || !problem->bias.type ||
+            !cubemmi_repeats_epilogue_operand(&options->bias, &problem->bias, problem->bias_view))
+            return false;
+        ranges.bias = cubemmi_addresses_of_operand(at.bias, &problem->bias);
+    }
+    if (CUBEMMI_RARELY(!cubemmi_has_sound_pointers(&at, small->product.set->size) ||
+                       !cubemmi_writes_apart(&ranges, options)))
+        return false;
+    small->multiply(&small->product, &small->run, small->flipped ? at.rhs : at.lhs, small->flipped ? at.lhs : at.rhs,
+                    at.out, at.bias);
+    return true;
 }
 
 /* ======== src/cpu/blas_impl.h ======== */
 
-/* Views a matrix that is rows x cols after its operation. False if that takes the general checks. */
-CUBEMMI_FOLDED bool cubemmi_view_blas_matrix(cubemm_tensor *view, cubemm_type type, const cubemmi_blas_matrix *matrix,
-                                             bool is_row_major, int64_t rows, int64_t cols) {
-    const cubemm_tensor none = CUBEMM_ZERO;
-    const bool by_rows = is_row_major == (matrix->operation == CUBEMM_NO_TRANSPOSE);
-    *view = none;
-    view->data = (void *)(uintptr_t)matrix->data;
-    view->type = type;
-    view->rank = 2;
-    view->shape[0] = rows;
-    view->shape[1] = cols;
-    view->strides[0] = by_rows ? matrix->leading : 1;
-    view->strides[1] = by_rows ? 1 : matrix->leading;
-    return (matrix->operation == CUBEMM_NO_TRANSPOSE || matrix->operation == CUBEMM_TRANSPOSE) &&
+/* Of a matrix that is rows x cols after its operation. False if that takes the general checks. */
+CUBEMMI_FOLDED bool cubemmi_find_blas_strides(cubemmi_strides *strides, const cubemmi_blas_matrix *matrix, int64_t rows,
+                                              int64_t cols) {
+    const bool by_rows = matrix->operation == CUBEMM_NO_TRANSPOSE;
+    strides->down = by_rows ? matrix->leading : 1;
+    strides->across = by_rows ? 1 : matrix->leading;
+    return (by_rows || matrix->operation == CUBEMM_TRANSPOSE ||
+            matrix->operation == CUBEMMI_CBLAS_CONJUGATE_TRANSPOSE) &&
            matrix->leading >= (by_rows ? cols : rows);
 }
 
-/* Does a small call as cubemm_gemm would. With every step inlined, its tensors are never built. */
-CUBEMMI_FOLDED bool cubemmi_multiply_dense_as_blas(cubemm_type type, const cubemmi_blas_call *call,
-                                                   const cubemm_options *options) {
+/* Does a small call as cubemm_gemm would, and builds no tensors. A column-major call is the transposed row-major one.
+ */
+CUBEMMI_FOLDED bool cubemmi_multiply_as_blas(cubemm_type type, const cubemmi_blas_call *call,
+                                             const cubemm_options *options) {
     const bool is_row_major = call->layout == CUBEMM_ROW_MAJOR;
-    const bool transposed = call->n == 1 || (!is_row_major && call->c.leading != 1);
-    const cubemmi_blas_matrix first = transposed ? call->b : call->a, second = transposed ? call->a : call->b;
-    const int64_t m = transposed ? call->n : call->m, n = transposed ? call->m : call->n;
-    cubemm_tensor lhs, rhs, out;
-    return (is_row_major || call->layout == CUBEMM_COL_MAJOR) && !cubemmi_wants_general_path(options) &&
-           !options->bias.data &&
-           cubemmi_view_blas_matrix(&lhs, type, &first, is_row_major != transposed, m, call->k) &&
-           cubemmi_view_blas_matrix(&rhs, type, &second, is_row_major != transposed, call->k, n) &&
-           cubemmi_view_blas_matrix(&out, type, &call->c, is_row_major != transposed, m, n) &&
-           cubemmi_multiply_dense_of(type, false, false, call->alpha, &lhs, &rhs, call->beta, &out, options);
+    const cubemmi_blas_matrix lhs = is_row_major ? call->a : call->b, rhs = is_row_major ? call->b : call->a;
+    const cubemmi_small_place at = {(const char *)lhs.data, (const char *)rhs.data, (char *)(uintptr_t)call->c.data,
+                                    NULL};
+    cubemmi_small_shape shape = CUBEMM_ZERO;
+    shape.m = is_row_major ? call->m : call->n;
+    shape.n = is_row_major ? call->n : call->m;
+    shape.k = call->k;
+    return (is_row_major || call->layout == CUBEMM_COL_MAJOR) && !options->bias.data &&
+           cubemmi_find_blas_strides(&shape.lhs, &lhs, shape.m, shape.k) &&
+           cubemmi_find_blas_strides(&shape.rhs, &rhs, shape.k, shape.n) &&
+           cubemmi_find_blas_strides(&shape.out, &call->c, shape.m, shape.n) &&
+           cubemmi_multiply_at_once(type, shape, at, call->alpha, call->beta, options);
 }
 
-/* Out of line, so that their panels are not on the stack of a large call. */
-CUBEMMI_OUTLINED bool cubemmi_multiply_small_sgemm(const cubemmi_blas_call *call, const cubemm_options *options) {
-    return CUBEMMI_HAS_F32 && cubemmi_multiply_dense_as_blas(CUBEMM_F32, call, cubemmi_begin_call(options));
+/* Takes the arguments as they came, so that a small call never stores them. */
+CUBEMMI_OUTLINED cubemm_status cubemmi_plan_as_blas(int layout, int trans_a, int trans_b, int64_t m, int64_t n,
+                                                    int64_t k, double alpha, const void *a, int64_t lda, const void *b,
+                                                    int64_t ldb, double beta, void *c, int64_t ldc,
+                                                    const cubemm_options *options, cubemm_type type) {
+    const cubemmi_blas_matrix lhs = {trans_a, a, type, lda, 0}, rhs = {trans_b, b, type, ldb, 0};
+    const cubemmi_blas_matrix out = {CUBEMM_NO_TRANSPOSE, c, type, ldc, 0};
+    const cubemmi_blas_call call = {layout, m, n, k, alpha, beta, lhs, rhs, out, 1, 0};
+    return cubemmi_call_as_blas(cubemm_gemm, &call, options);
 }
 
-CUBEMMI_OUTLINED bool cubemmi_multiply_small_dgemm(const cubemmi_blas_call *call, const cubemm_options *options) {
-    return CUBEMMI_HAS_F64 && cubemmi_multiply_dense_as_blas(CUBEMM_F64, call, cubemmi_begin_call(options));
+CUBEMMI_FOLDED cubemm_status cubemmi_real_gemm(int layout, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
+                                               double alpha, const void *a, int64_t lda, const void *b, int64_t ldb,
+                                               double beta, void *c, int64_t ldc, const cubemm_options *options,
+                                               cubemm_type type) {
+    const cubemmi_blas_matrix lhs = {trans_a, a, type, lda, 0}, rhs = {trans_b, b, type, ldb, 0};
+    const cubemmi_blas_matrix out = {CUBEMM_NO_TRANSPOSE, c, type, ldc, 0};
+    const cubemmi_blas_call call = {layout, m, n, k, alpha, beta, lhs, rhs, out, 1, 0};
+    if (cubemmi_multiply_as_blas(type, &call, cubemmi_begin_call(options))) return CUBEMM_OK;
+    return cubemmi_plan_as_blas(layout, trans_a, trans_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, options, type);
 }
 
 CUBEMM_API cubemm_status cubemm_sgemm(int layout, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
                                       float alpha, const float *a, int64_t lda, const float *b, int64_t ldb, float beta,
                                       float *c, int64_t ldc, const cubemm_options *options) {
-    const cubemmi_blas_matrix lhs = {trans_a, a, CUBEMM_F32, lda, 0}, rhs = {trans_b, b, CUBEMM_F32, ldb, 0};
-    const cubemmi_blas_matrix out = {CUBEMM_NO_TRANSPOSE, c, CUBEMM_F32, ldc, 0};
-    const cubemmi_blas_call call = {layout, m, n, k, alpha, beta, lhs, rhs, out, 1, 0};
-    if (cubemmi_multiply_small_sgemm(&call, options)) return CUBEMM_OK;
-    return cubemmi_call_as_blas(cubemm_gemm, &call, options);
+    return cubemmi_real_gemm(layout, trans_a, trans_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, options,
+                             CUBEMM_F32);
 }
 
 CUBEMM_API cubemm_status cubemm_dgemm(int layout, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
                                       double alpha, const double *a, int64_t lda, const double *b, int64_t ldb,
                                       double beta, double *c, int64_t ldc, const cubemm_options *options) {
-    const cubemmi_blas_matrix lhs = {trans_a, a, CUBEMM_F64, lda, 0}, rhs = {trans_b, b, CUBEMM_F64, ldb, 0};
-    const cubemmi_blas_matrix out = {CUBEMM_NO_TRANSPOSE, c, CUBEMM_F64, ldc, 0};
-    const cubemmi_blas_call call = {layout, m, n, k, alpha, beta, lhs, rhs, out, 1, 0};
-    if (cubemmi_multiply_small_dgemm(&call, options)) return CUBEMM_OK;
-    return cubemmi_call_as_blas(cubemm_gemm, &call, options);
+    return cubemmi_real_gemm(layout, trans_a, trans_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, options,
+                             CUBEMM_F64);
 }
 
 /* ======== src/cpu/global/worker.h ======== */
@@ -24410,6 +29129,8 @@ static cubemmi_packing cubemmi_packing_for(const cubemmi_problem *problem, int64
                                            const cubemmi_cpu_kernel *kernel) {
     const cubemmi_scale_layout *const scales = &problem->rhs.scales;
     const bool has_codes = kernel && cubemmi_decodes_inputs(kernel);
+    const bool by_rows = problem->rhs.row_stride != 1 && (cubemmi_is_packed(problem->rhs.type) ||
+                                                          (!kernel && !scales->type && problem->rhs.col_stride == 1));
     const cubemmi_packing packing = {problem->lhs.type,
                                      problem->rhs.type,
                                      k,
@@ -24420,7 +29141,7 @@ static cubemmi_packing cubemmi_packing_for(const cubemmi_problem *problem, int64
                                      cubemmi_max64(scales->block_cols, 1),
                                      kernel && !has_codes,
                                      has_codes ? cubemmi_code_lanes(kernel->set) : 0,
-                                     cubemmi_is_packed(problem->rhs.type) && problem->rhs.row_stride != 1};
+                                     by_rows};
     return packing;
 }
 
@@ -24445,7 +29166,7 @@ static void cubemmi_copy_lines(const cubemm_packed *packed, const cubemmi_coded_
                   bytes = cubemmi_bytes_of_values(from->type, packing->by_rows ? packing->n : packing->k);
     const cubemmi_panels panels = {packed->data, lanes, 4 * lanes,
                                    cubemmi_code_panel_bytes(from->type, packing->k, lanes)};
-    const int64_t step = cubemmi_is_packed(from->type) ? 1 : from->index_stride;
+    const int64_t step = cubemmi_is_packed(from->type) || packing->by_rows ? size : from->index_stride;
     if (!lanes && step != size) {
         cubemmi_transpose_lines(packed->data, (const char *)from->data, lines, from->line_stride, bytes / size, step,
                                 size);
@@ -24565,210 +29286,6 @@ CUBEMM_API void cubemm_packed_destroy(cubemm_packed *packed) {
     if (packed) packed->destroy(packed);
 }
 
-/* ======== src/cpu/batch/threads/signals.h ======== */
-
-/* A signal that is sent to a process goes to any thread that does not block it, so ours block them from their start.
- * They leave open those that their own instructions raise, which would otherwise bypass the program's handlers. */
-
-#if CUBEMMI_HAS_THREADS && !defined(_WIN32)
-#include <pthread.h>
-#include <signal.h>
-
-#if defined(__linux__) /* where strict C hides all this, and it is too late to ask for more */
-typedef struct cubemmi_signals {
-    uint64_t bits[16];
-} cubemmi_signals;
-
-#if defined(__mips__) || defined(__alpha__)
-enum { CUBEMMI_ADD_TO_MASK = 1, CUBEMMI_REPLACE_MASK = 3 };
-#elif defined(__sparc__)
-enum { CUBEMMI_ADD_TO_MASK = 1, CUBEMMI_REPLACE_MASK = 4 };
-#else
-enum { CUBEMMI_ADD_TO_MASK = 0, CUBEMMI_REPLACE_MASK = 2 };
-#endif
-
-CUBEMMI_BEGIN_C
-extern int cubemmi_fill_signals(cubemmi_signals *signals) __asm__("sigfillset");
-extern int cubemmi_drop_signal(cubemmi_signals *signals, int number) __asm__("sigdelset");
-extern int cubemmi_mask_signals(int how, const cubemmi_signals *signals,
-                                cubemmi_signals *before) __asm__("pthread_sigmask");
-CUBEMMI_END_C
-#else
-typedef sigset_t cubemmi_signals;
-enum { CUBEMMI_ADD_TO_MASK = SIG_BLOCK, CUBEMMI_REPLACE_MASK = SIG_SETMASK };
-#define cubemmi_fill_signals sigfillset
-#define cubemmi_drop_signal sigdelset
-#define cubemmi_mask_signals pthread_sigmask
-#endif
-
-/* For this thread, and so for any that it starts. */
-static void cubemmi_block_signals(cubemmi_signals *before) {
-    static const int faults[] = {SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
-    cubemmi_signals blocked;
-    (void)cubemmi_fill_signals(&blocked);
-    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) (void)cubemmi_drop_signal(&blocked, faults[i]);
-    (void)cubemmi_mask_signals(CUBEMMI_ADD_TO_MASK, &blocked, before);
-}
-
-static void cubemmi_restore_signals(const cubemmi_signals *before) {
-    (void)cubemmi_mask_signals(CUBEMMI_REPLACE_MASK, before, NULL);
-}
-#endif
-
-/* ======== src/cpu/batch/threads/platform.h ======== */
-
-/* What the platform provides: threads, and a place for them to sleep. */
-
-typedef struct cubemmi_thread cubemmi_thread;
-typedef void cubemmi_thread_body(void *argument);
-
-/* A monitor is a lock, with a condition to sleep on while holding it. */
-typedef enum cubemmi_monitor_action {
-    CUBEMMI_MONITOR_OPEN,
-    CUBEMMI_MONITOR_LOCK,
-    CUBEMMI_MONITOR_SLEEP,
-    CUBEMMI_MONITOR_UNLOCK,
-    CUBEMMI_MONITOR_WAKE,
-    CUBEMMI_MONITOR_CLOSE
-} cubemmi_monitor_action;
-
-#if !CUBEMMI_HAS_THREADS
-enum { CUBEMMI_MAX_THREADS = 1 };
-
-struct cubemmi_thread {
-    cubemmi_thread_body *body;
-    void *argument;
-};
-
-static bool cubemmi_start_thread(cubemmi_thread *thread) {
-    (void)thread;
-    return false;
-}
-
-static void cubemmi_join_thread(cubemmi_thread *thread) {
-    (void)thread;
-}
-
-typedef struct cubemmi_monitor {
-    char unused;
-} cubemmi_monitor;
-
-static void cubemmi_use_monitor(cubemmi_monitor *monitor, cubemmi_monitor_action action) {
-    (void)monitor;
-    (void)action;
-}
-
-static void cubemmi_yield(void) {}
-
-#elif defined(_WIN32)
-#include <process.h>
-#include <windows.h>
-
-enum { CUBEMMI_MAX_THREADS = 1024 };
-
-struct cubemmi_thread {
-    cubemmi_thread_body *body;
-    void *argument;
-    HANDLE handle;
-};
-
-static unsigned __stdcall cubemmi_enter_thread(void *started) {
-    const cubemmi_thread *const thread = (const cubemmi_thread *)started;
-    thread->body(thread->argument);
-    return 0;
-}
-
-static bool cubemmi_start_thread(cubemmi_thread *thread) {
-    const uintptr_t handle = _beginthreadex(NULL, 0, cubemmi_enter_thread, thread, 0, NULL);
-    thread->handle = (HANDLE)handle;
-    return handle != 0;
-}
-
-static void cubemmi_join_thread(cubemmi_thread *thread) {
-    WaitForSingleObject(thread->handle, INFINITE);
-    CloseHandle(thread->handle);
-}
-
-typedef struct cubemmi_monitor {
-    SRWLOCK lock;
-    CONDITION_VARIABLE changed;
-} cubemmi_monitor;
-
-static void cubemmi_use_monitor(cubemmi_monitor *monitor, cubemmi_monitor_action action) {
-    switch (action) {
-    case CUBEMMI_MONITOR_OPEN:
-        InitializeSRWLock(&monitor->lock);
-        InitializeConditionVariable(&monitor->changed);
-        break;
-    case CUBEMMI_MONITOR_LOCK: AcquireSRWLockExclusive(&monitor->lock); break;
-    case CUBEMMI_MONITOR_SLEEP: SleepConditionVariableSRW(&monitor->changed, &monitor->lock, INFINITE, 0); break;
-    case CUBEMMI_MONITOR_UNLOCK: ReleaseSRWLockExclusive(&monitor->lock); break;
-    case CUBEMMI_MONITOR_WAKE: WakeAllConditionVariable(&monitor->changed); break;
-    default: break;
-    }
-}
-
-static void cubemmi_yield(void) {
-    SwitchToThread();
-}
-
-#else
-#include <pthread.h>
-#include <sched.h>
-
-enum { CUBEMMI_MAX_THREADS = 1024 };
-
-struct cubemmi_thread {
-    cubemmi_thread_body *body;
-    void *argument;
-    pthread_t handle;
-};
-
-static void *cubemmi_enter_thread(void *started) {
-    const cubemmi_thread *const thread = (const cubemmi_thread *)started;
-    thread->body(thread->argument);
-    return NULL;
-}
-
-static bool cubemmi_start_thread(cubemmi_thread *thread) {
-    cubemmi_signals before;
-    cubemmi_block_signals(&before);
-    const bool started = pthread_create(&thread->handle, NULL, cubemmi_enter_thread, thread) == 0;
-    cubemmi_restore_signals(&before);
-    return started;
-}
-
-static void cubemmi_join_thread(cubemmi_thread *thread) {
-    (void)pthread_join(thread->handle, NULL);
-}
-
-typedef struct cubemmi_monitor {
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
-} cubemmi_monitor;
-
-static void cubemmi_use_monitor(cubemmi_monitor *monitor, cubemmi_monitor_action action) {
-    switch (action) {
-    case CUBEMMI_MONITOR_OPEN:
-        (void)pthread_mutex_init(&monitor->lock, NULL);
-        (void)pthread_cond_init(&monitor->changed, NULL);
-        break;
-    case CUBEMMI_MONITOR_LOCK: (void)pthread_mutex_lock(&monitor->lock); break;
-    case CUBEMMI_MONITOR_SLEEP: (void)pthread_cond_wait(&monitor->changed, &monitor->lock); break;
-    case CUBEMMI_MONITOR_UNLOCK: (void)pthread_mutex_unlock(&monitor->lock); break;
-    case CUBEMMI_MONITOR_WAKE: (void)pthread_cond_broadcast(&monitor->changed); break;
-    default:
-        (void)pthread_cond_destroy(&monitor->changed);
-        (void)pthread_mutex_destroy(&monitor->lock);
-        break;
-    }
-}
-
-static void cubemmi_yield(void) {
-    (void)sched_yield();
-}
-#endif
-
 /* ======== src/cpu/batch/threads/cpu_count.h ======== */
 
 /* How many CPUs a call may use: those in its thread's affinity mask, within its control group's quota. On Arm it
@@ -24882,95 +29399,15 @@ static int cubemmi_usable_cpus(void) {
 }
 #endif
 
-/* ======== src/cpu/batch/threads/counter.h ======== */
-
-/* A number that threads share. All of them see its changes, and those of other counters, in one order. */
-
-#if CUBEMMI_GNU
-typedef struct cubemmi_counter {
-    int32_t value;
-} cubemmi_counter;
-
-static inline void cubemmi_open_counter(cubemmi_counter *counter) {
-    counter->value = 0;
-}
-
-static inline int32_t cubemmi_read_counter(cubemmi_counter *counter) {
-    return __atomic_load_n(&counter->value, __ATOMIC_SEQ_CST);
-}
-
-static inline void cubemmi_set_counter(cubemmi_counter *counter, int32_t value) {
-    __atomic_store_n(&counter->value, value, __ATOMIC_SEQ_CST);
-}
-
-/* Returns the value from before. */
-static inline int32_t cubemmi_add_to_counter(cubemmi_counter *counter, int32_t amount) {
-    return __atomic_fetch_add(&counter->value, amount, __ATOMIC_SEQ_CST);
-}
-
-static inline void cubemmi_set_bits_of_counter(cubemmi_counter *counter, int32_t bits) {
-    (void)__atomic_fetch_or(&counter->value, bits, __ATOMIC_SEQ_CST);
-}
-
-enum { CUBEMMI_COUNTERS_ARE_SHARED = 1 };
-
-#else /* C99 has no atomics, so a counter has a lock. It is never closed: an unheld lock owns nothing. */
-typedef struct cubemmi_counter {
-    int32_t value;
-    cubemmi_monitor monitor;
-} cubemmi_counter;
-
-static inline void cubemmi_open_counter(cubemmi_counter *counter) {
-    counter->value = 0;
-    cubemmi_use_monitor(&counter->monitor, CUBEMMI_MONITOR_OPEN);
-}
-
-static inline int32_t cubemmi_change_counter(cubemmi_counter *counter, int32_t kept_bits, int32_t amount) {
-    cubemmi_use_monitor(&counter->monitor, CUBEMMI_MONITOR_LOCK);
-    const int32_t before = counter->value;
-    counter->value = (before & kept_bits) + amount;
-    cubemmi_use_monitor(&counter->monitor, CUBEMMI_MONITOR_UNLOCK);
-    return before;
-}
-
-static inline int32_t cubemmi_read_counter(cubemmi_counter *counter) {
-    return cubemmi_change_counter(counter, ~0, 0);
-}
-
-static inline void cubemmi_set_counter(cubemmi_counter *counter, int32_t value) {
-    (void)cubemmi_change_counter(counter, 0, value);
-}
-
-static inline int32_t cubemmi_add_to_counter(cubemmi_counter *counter, int32_t amount) {
-    return cubemmi_change_counter(counter, ~0, amount);
-}
-
-static inline void cubemmi_set_bits_of_counter(cubemmi_counter *counter, int32_t bits) {
-    (void)cubemmi_change_counter(counter, ~bits, bits);
-}
-
-enum { CUBEMMI_COUNTERS_ARE_SHARED = CUBEMMI_MAX_THREADS > 1 };
-#endif
-
-/* Tells the processor that this thread is only spinning. */
-static inline void cubemmi_relax(void) {
-#if CUBEMMI_HAS_AVX2
-    _mm_pause();
-#elif CUBEMMI_HAS_NEON
-    __asm__ volatile("isb");
-#endif
-}
-
 /* ======== src/cpu/batch/threads/pool.h ======== */
 
 /* A pool runs tasks on its helper threads and on the thread that brings them. That one waits only for tasks that a
- * helper has begun, so a helper that is late, asleep or could not be started costs nothing but its help.
- *
- * A call without a pool opens one on its stack, which is why a fork leaves nothing behind. */
+ * helper has begun, so a helper that is late, asleep or could not be started costs nothing but its help. */
 
 enum {
     CUBEMMI_SPINS_PER_YIELD = 64,
-    CUBEMMI_YIELDS_BEFORE_SLEEP = 256 /* some hundreds of microseconds, which covers the gap between two calls */
+    CUBEMMI_YIELDS_BEFORE_SLEEP = 256, /* some hundreds of microseconds, which covers the gap between two calls */
+    CUBEMMI_SPINS_BEFORE_CALLER_YIELDS = 8192 /* on a busy machine, a yield loses it the CPU for milliseconds */
 };
 
 /* The helpers of a pool that one of them starts, itself included. */
@@ -24989,13 +29426,20 @@ typedef struct cubemmi_pool_face {
     int threads;
 } cubemmi_pool_face;
 
+/* Where threads wait for one thing. */
+typedef struct cubemmi_lobby {
+    cubemmi_monitor monitor;
+    cubemmi_counter sleepers;
+} cubemmi_lobby;
+
 struct cubemm_pool {
     cubemmi_pool_face face;
     cubemm_task *task;
     void *argument;
     cubemmi_counter unclaimed; /* below 0 if helpers raced for the last task */
-    cubemmi_counter unfinished, closing, sleepers, callers;
-    cubemmi_monitor monitor;
+    cubemmi_counter unfinished, closing, callers;
+    cubemmi_lobby for_tasks, for_their_end;
+    void (*retire)(void); /* unless NULL, the first helper calls it when it has long been idle */
     cubemmi_workers workers;
     bool started;
     void *allocator_context;
@@ -25016,26 +29460,38 @@ static bool cubemmi_has_finished(cubemm_pool *pool) {
     return cubemmi_read_counter(&pool->unfinished) == 0;
 }
 
-/* Spins, and then sleeps. Yielding lets the awaited thread run if it has the same CPU. */
-static void cubemmi_await(cubemm_pool *pool, cubemmi_pool_condition *is_met) {
+/* Spins, and then sleeps. Yielding lets the awaited thread run if it has the same CPU. If it `dozes`, it may give up.
+ */
+static bool cubemmi_await(cubemm_pool *pool, cubemmi_lobby *lobby, cubemmi_pool_condition *is_met, bool dozes) {
+    const int first_yield = lobby == &pool->for_tasks ? 0 : (int)CUBEMMI_SPINS_BEFORE_CALLER_YIELDS;
+    bool is_patient = true;
     for (int spin = 1; spin <= CUBEMMI_SPINS_PER_YIELD * CUBEMMI_YIELDS_BEFORE_SLEEP; spin++) {
-        if (is_met(pool)) return;
+        if (is_met(pool)) return true;
         cubemmi_relax();
-        if (spin % CUBEMMI_SPINS_PER_YIELD == 0) cubemmi_yield();
+        if (spin > first_yield && spin % CUBEMMI_SPINS_PER_YIELD == 0) cubemmi_yield();
     }
-    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_LOCK);
-    (void)cubemmi_add_to_counter(&pool->sleepers, 1);
-    while (!is_met(pool)) cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_SLEEP);
-    (void)cubemmi_add_to_counter(&pool->sleepers, -1);
-    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_UNLOCK);
+    cubemmi_use_monitor(&lobby->monitor, CUBEMMI_MONITOR_LOCK);
+    (void)cubemmi_add_to_counter(&lobby->sleepers, 1);
+    while (is_patient && !is_met(pool)) {
+        if (dozes)
+            is_patient = cubemmi_doze(&lobby->monitor);
+        else
+            cubemmi_use_monitor(&lobby->monitor, CUBEMMI_MONITOR_SLEEP);
+    }
+    (void)cubemmi_add_to_counter(&lobby->sleepers, -1);
+    cubemmi_use_monitor(&lobby->monitor, CUBEMMI_MONITOR_UNLOCK);
+    return is_patient;
 }
 
-/* Follows a change. A thread counts itself a sleeper before its last look, so it either sees that or is seen here. */
-static void cubemmi_wake_sleepers(cubemm_pool *pool) {
-    if (!cubemmi_read_counter(&pool->sleepers)) return;
-    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_LOCK);
-    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_UNLOCK);
-    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_WAKE);
+/* Follows a change, and wakes all but `spare` of the sleepers. A thread counts itself a sleeper before its last look,
+ * so it either sees the change or is seen here. */
+static void cubemmi_wake_sleepers(cubemmi_lobby *lobby, int spare) {
+    const int32_t wanted = cubemmi_read_counter(&lobby->sleepers) - spare;
+    if (wanted <= 0) return;
+    cubemmi_use_monitor(&lobby->monitor, CUBEMMI_MONITOR_LOCK);
+    cubemmi_use_monitor(&lobby->monitor, CUBEMMI_MONITOR_UNLOCK);
+    for (int i = 0; i < (spare ? wanted : 1); i++)
+        cubemmi_use_monitor(&lobby->monitor, spare ? CUBEMMI_MONITOR_WAKE_ONE : CUBEMMI_MONITOR_WAKE);
 }
 
 static void cubemmi_claim_tasks(cubemm_pool *pool) {
@@ -25043,7 +29499,7 @@ static void cubemmi_claim_tasks(cubemm_pool *pool) {
         const int32_t index = cubemmi_add_to_counter(&pool->unclaimed, -1) - 1;
         if (index < 0) return;
         pool->task(pool->argument, index);
-        if (cubemmi_add_to_counter(&pool->unfinished, -1) == 1) cubemmi_wake_sleepers(pool);
+        if (cubemmi_add_to_counter(&pool->unfinished, -1) == 1) cubemmi_wake_sleepers(&pool->for_their_end, 0);
     }
 }
 
@@ -25062,9 +29518,10 @@ static void cubemmi_lead_workers(void *argument) {
     const cubemmi_workers *const own = (const cubemmi_workers *)argument;
     cubemmi_workers halves[2];
     bool started[2];
+    const bool dozes = own == &own->pool->workers && own->pool->retire;
     for (int i = 0; i < 2; i++) started[i] = cubemmi_start_workers(&halves[i], own->pool, (own->size - i) / 2);
     for (bool closing = false; !closing;) {
-        cubemmi_await(own->pool, cubemmi_has_news);
+        if (!cubemmi_await(own->pool, &own->pool->for_tasks, cubemmi_has_news, dozes)) own->pool->retire();
         closing = cubemmi_read_counter(&own->pool->closing);
         cubemmi_claim_tasks(own->pool);
     }
@@ -25073,11 +29530,14 @@ static void cubemmi_lead_workers(void *argument) {
 }
 
 /* `threads` counts the caller. */
-static void cubemmi_open_pool(cubemm_pool *pool, int threads) {
-    cubemmi_counter *const counters[] = {&pool->unclaimed, &pool->unfinished, &pool->closing, &pool->sleepers,
-                                         &pool->callers};
+static void cubemmi_open_pool(cubemm_pool *pool, int threads, void (*retire)(void)) {
+    cubemmi_counter *const counters[] = {
+        &pool->unclaimed, &pool->unfinished, &pool->closing, &pool->for_tasks.sleepers, &pool->for_their_end.sleepers,
+        &pool->callers};
     for (size_t i = 0; i < sizeof counters / sizeof *counters; i++) cubemmi_open_counter(counters[i]);
-    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_OPEN);
+    cubemmi_use_monitor(&pool->for_tasks.monitor, CUBEMMI_MONITOR_OPEN);
+    cubemmi_use_monitor(&pool->for_their_end.monitor, CUBEMMI_MONITOR_OPEN);
+    pool->retire = retire;
     pool->started = cubemmi_start_workers(&pool->workers, pool, threads - 1);
 }
 
@@ -25088,16 +29548,21 @@ static void cubemmi_run_on_pool(cubemm_pool *pool, cubemm_task *task, void *argu
     cubemmi_set_counter(&pool->unfinished, count);
     cubemmi_set_counter(&pool->unclaimed, count);
     if (last) cubemmi_set_counter(&pool->closing, 1);
-    cubemmi_wake_sleepers(pool);
+    cubemmi_wake_sleepers(&pool->for_tasks, last ? 0 : cubemmi_max(pool->workers.size + 1 - count, 0));
     cubemmi_claim_tasks(pool);
-    cubemmi_await(pool, cubemmi_has_finished);
+    (void)cubemmi_await(pool, &pool->for_their_end, cubemmi_has_finished, false);
+}
+
+static void cubemmi_dismiss_helpers(cubemm_pool *pool) {
+    cubemmi_set_counter(&pool->closing, 1);
+    cubemmi_wake_sleepers(&pool->for_tasks, 0);
 }
 
 static void cubemmi_close_pool(cubemm_pool *pool) {
-    cubemmi_set_counter(&pool->closing, 1);
-    cubemmi_wake_sleepers(pool);
+    cubemmi_dismiss_helpers(pool);
     if (pool->started) cubemmi_join_thread(&pool->workers.thread);
-    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_CLOSE);
+    cubemmi_use_monitor(&pool->for_tasks.monitor, CUBEMMI_MONITOR_CLOSE);
+    cubemmi_use_monitor(&pool->for_their_end.monitor, CUBEMMI_MONITOR_CLOSE);
 }
 
 /* ======== src/cpu/batch/threads/process.h ======== */
@@ -25184,7 +29649,7 @@ CUBEMM_API cubemm_status cubemm_pool_create(cubemm_pool **pool, const cubemm_opt
     if (!made) return CUBEMM_OUT_OF_MEMORY;
     made->face = face;
     made->allocator_context = options->allocator_context;
-    cubemmi_open_pool(made, threads);
+    cubemmi_open_pool(made, threads, NULL);
     if (threads > 1 && !made->started) {
         cubemm_pool_destroy(made);
         return CUBEMMI_FAIL(options->error, CUBEMM_UNAVAILABLE, "the system would not start a thread");
@@ -25564,168 +30029,6 @@ static cubemm_status cubemmi_check_arrays(const cubemmi_problem *problem, const 
     return cubemmi_has_pointers(problem) ? cubemmi_check_pointees(problem, data, options, may_allocate) : CUBEMM_OK;
 }
 
-/* ======== src/cpu/config/slice.h ======== */
-
-/* A slice is some of the rows of one group, which one worker multiplies as an ordinary product. Rows that are gathered
- * or scattered are copied to and from stages, where they follow one another; a decoder gathers for itself.
- *
- * Its config is that of its height: the number of its rows, rounded up to a power of two. So a plan can know the
- * scratch memory of every slice without the counts.
- *
- * The batches of a stacked problem are one group, whose rows are all gathered and scattered. */
-
-enum {
-    CUBEMMI_MOST_SLICE_ROWS = 512,
-    CUBEMMI_MOST_STACKED_ROWS = 16,   /* of each batch... */
-    CUBEMMI_LEAST_STACKED_SIDE = 128, /* ...and the least N and K, that repay the copies */
-    CUBEMMI_GATHERED_BYTES = 1 << 23, /* at most */
-    CUBEMMI_SCATTERED_COLS = 1024,    /* at a time */
-    CUBEMMI_ROUTED_OPERANDS = 4,      /* lhs, and those whose rows are out's: itself, the bias and aux */
-    CUBEMMI_STRIPE_COLS = 64,         /* where a slice may be cut: a multiple of every tile's width */
-    CUBEMMI_GROUPED_TASKS_PER_WORKER = 4,
-    CUBEMMI_MARKED_ROWS = 1 << 27 /* at a time, for batch/scatter.h: 16 MiB, and four passes for the most rows */
-};
-
-typedef struct cubemmi_slice_config {
-    int64_t height;
-    cubemmi_stage routed[CUBEMMI_ROUTED_OPERANDS];
-    cubemmi_cpu_global_config global; /* whose scratch memory comes before those stages */
-    int64_t scratch_bytes;
-} cubemmi_slice_config;
-
-/* Batches of a few rows would each read all of rhs. Those whose rows run straight on are one matrix already. */
-static inline bool cubemmi_should_stack(const cubemmi_problem *problem) {
-    return problem->batches > 1 && !problem->grouped && problem->m <= CUBEMMI_MOST_STACKED_ROWS &&
-           cubemmi_min64(problem->n, problem->k) >= CUBEMMI_LEAST_STACKED_SIDE &&
-           problem->batches <= INT32_MAX / problem->m &&
-           problem->k <= CUBEMMI_GATHERED_BYTES / CUBEMMI_MOST_STACKED_ROWS / (int)sizeof(cubemmi_word) &&
-           cubemmi_is_broadcast(problem, &problem->rhs) &&
-           !(CUBEMMI_DECODES(problem) && cubemmi_is_quantized(&problem->lhs));
-}
-
-static inline bool cubemmi_has_slices(const cubemmi_problem *problem) {
-    return problem->grouped || problem->stacked;
-}
-
-static inline int64_t cubemmi_groups_of(const cubemmi_problem *problem) {
-    return problem->stacked ? 1 : problem->batches;
-}
-
-static inline int64_t cubemmi_rows_in_groups(const cubemmi_problem *problem) {
-    return problem->stacked ? problem->m * problem->batches : problem->m;
-}
-
-static inline int64_t cubemmi_gathered_row_bytes(const cubemmi_problem *problem) {
-    const bool is_decoded = CUBEMMI_DECODES(problem) && cubemmi_is_quantized(&problem->lhs);
-    return (problem->gathers || problem->stacked) && !is_decoded ? problem->k * cubemmi_element_size(problem->lhs.type)
-                                                                 : 0;
-}
-
-/* A row that is too long for the stage is a slice of its own, which is read where it lies. */
-static int64_t cubemmi_most_slice_rows(const cubemmi_problem *problem) {
-    const int64_t fitting = CUBEMMI_GATHERED_BYTES / cubemmi_max64(cubemmi_gathered_row_bytes(problem), 1);
-    return cubemmi_min64(cubemmi_min64(cubemmi_max64(fitting, 1), CUBEMMI_MOST_SLICE_ROWS),
-                         cubemmi_rows_in_groups(problem));
-}
-
-static int64_t cubemmi_height_of(const cubemmi_problem *problem, int64_t rows) {
-    int64_t height = 1;
-    while (height < rows) height *= 2;
-    return cubemmi_min64(height, cubemmi_most_slice_rows(problem));
-}
-
-/* Only a forced kernel, or that of packed panels, serves every height. */
-static void cubemmi_configure_slice(cubemmi_slice_config *slice, const cubemm_plan *plan, int64_t height) {
-    cubemmi_problem problem = plan->problem;
-    cubemmi_operand *const operands[CUBEMMI_ROUTED_OPERANDS] = {&problem.lhs, &problem.out, &problem.bias,
-                                                                &problem.aux};
-    const bool has_panels = plan->packed.has_panels && problem.k;
-    slice->height = problem.m = height;
-    problem.grouped = true;
-    const cubemmi_cpu_kernel *const kernel = plan->kernel && (plan->forced || has_panels)
-                                                 ? (const cubemmi_cpu_kernel *)plan->kernel
-                                                 : cubemmi_select_kernel(&problem, &plan->packed);
-    for (int i = 0; i < CUBEMMI_ROUTED_OPERANDS; i++) {
-        const int size = cubemmi_element_size(operands[i]->type);
-        const int64_t bytes =
-            i ? cubemmi_min64(problem.n, CUBEMMI_SCATTERED_COLS) * size : cubemmi_gathered_row_bytes(&problem);
-        const bool is_staged =
-            problem.stacked ? !i || operands[i]->row_stride || !cubemmi_is_broadcast(&problem, operands[i])
-            : i             ? problem.scatters && operands[i]->row_stride
-                            : bytes && bytes <= CUBEMMI_GATHERED_BYTES && kernel->lhs_loader != CUBEMMI_LOAD_BYTES;
-        slice->routed[i] = cubemmi_stage_for(is_staged ? height : 0, bytes);
-        if (!is_staged) continue;
-        operands[i]->row_stride = slice->routed[i].stride / size;
-        operands[i]->col_stride = 1;
-    }
-    cubemmi_configure_global(&slice->global, kernel, &problem, cubemmi_cpu_caches(), has_panels);
-    cubemmi_place_stages(&slice->global);
-    slice->scratch_bytes = slice->global.scratch_bytes;
-    for (int i = 0; i < CUBEMMI_ROUTED_OPERANDS; i++) {
-        slice->routed[i].offset = slice->scratch_bytes;
-        slice->scratch_bytes += slice->routed[i].rows * slice->routed[i].stride;
-    }
-}
-
-/* What a plan names. */
-static const cubemmi_cpu_kernel *cubemmi_select_for_mean_group(const cubemm_plan *plan) {
-    cubemmi_problem mean = plan->problem;
-    mean.m = cubemmi_height_of(&mean, cubemmi_ceil_div(cubemmi_rows_in_groups(&mean), cubemmi_groups_of(&mean)));
-    return cubemmi_select_kernel(&mean, &plan->packed);
-}
-
-/* One phase, whose tasks are the spans of its batches. Scratch memory is never on the stack, since it is also lent to
- * the check of scattered rows. */
-static void cubemmi_configure_groups(cubemmi_cpu_batch_config *batch_config, const cubemm_plan *plan) {
-    const cubemmi_problem *const problem = &plan->problem;
-    const int64_t most_rows = cubemmi_most_slice_rows(problem), all_rows = cubemmi_rows_in_groups(problem),
-                  slices = cubemmi_min64(cubemmi_groups_of(problem) + all_rows / most_rows, all_rows);
-    int64_t bytes = cubemmi_ceil_div(problem->scatters ? cubemmi_min64(problem->m, CUBEMMI_MARKED_ROWS) : 1, 8);
-    for (int64_t rows = 1; rows < 2 * most_rows; rows *= 2) {
-        cubemmi_slice_config slice;
-        cubemmi_configure_slice(&slice, plan, cubemmi_height_of(problem, rows));
-        bytes = cubemmi_max64(bytes, slice.scratch_bytes);
-    }
-    memset(batch_config, 0, sizeof *batch_config);
-    batch_config->workers = plan->threads;
-    batch_config->phases = 1;
-    batch_config->grid.batches = batch_config->grid.rows = batch_config->grid.cols = cubemmi_uncut(1, 1, 1);
-    batch_config->grid.batches.spans = cubemmi_min64(slices * cubemmi_ceil_div(problem->n, CUBEMMI_STRIPE_COLS),
-                                                     (int64_t)plan->threads * CUBEMMI_GROUPED_TASKS_PER_WORKER);
-    cubemmi_place_scratch(batch_config, cubemmi_round_up(bytes, CUBEMMI_CACHE_LINE_BYTES));
-}
-
-/* ======== src/cpu/batch/call.h ======== */
-
-/* A plan with its data, as its workers see it. */
-
-/* What a plan keeps. A small plan has only the first field, and a grouped one no global config. */
-typedef struct cubemmi_cpu_config {
-    bool is_small; /* one thread multiplies every batch as one block */
-    cubemmi_cpu_batch_config batch;
-    cubemmi_cpu_global_config global;
-} cubemmi_cpu_config;
-
-typedef char cubemmi_config_fits_a_plan[sizeof(cubemmi_cpu_config) <= sizeof(cubemmi_kept_config) ? 1 : -1];
-
-typedef struct cubemmi_call {
-    const cubemm_plan *plan;
-    cubemmi_cpu_config config;
-    cubemmi_data data;
-    char *workspace;
-    char *panels; /* of all of rhs, if the caller has packed it */
-    int64_t phase;
-    cubemmi_counter *task_counter; /* deals out the tasks; if NULL, each worker takes a fixed share */
-} cubemmi_call;
-
-/* NULL if the worker is to use its stack. */
-static inline char *cubemmi_scratch_of_worker(const cubemmi_call *call, int worker) {
-    const cubemmi_cpu_batch_config *const batch_config = &call->config.batch;
-    return batch_config->scratch_bytes
-               ? call->workspace + batch_config->scratch_offset + worker * batch_config->scratch_bytes
-               : NULL;
-}
-
 /* ======== src/cpu/global/writer.h ======== */
 
 /* The epilogue. A tile applies alpha, beta and the bias, in out or in a stage; the writer does the rest. A block's
@@ -25777,6 +30080,71 @@ static inline void cubemmi_write_block(const cubemmi_worker *worker, int64_t row
         cubemmi_activate_block(worker->problem, set, sums, stride, &aux, rows, cols);
     if (worker->global->out.rows)
         cubemmi_unpack_rows(set, cubemmi_block_at(&worker->matrices.out, row, col), rows, cols, sums, stride);
+}
+
+/* ======== src/cpu/stage/tail_columns.h ======== */
+
+/* The last few columns would leave most of a register tile's vector idle all along K. So where that costs more than
+ * transposing them, they are taken off the block and multiplied as the few rows of the transposed product, by dot
+ * products.
+ */
+
+/* Copies `count` neighbouring columns of words into rows, or back. */
+static void cubemmi_transpose_columns(char *rows, int64_t row_stride, const char *columns, int64_t stride, int count,
+                                      int length, int size, bool back) {
+    for (int i = 0; i < count; i++, rows += row_stride, columns += size) {
+        if (back)
+            cubemmi_move_elements((char *)(uintptr_t)columns, stride, rows, size, length, size);
+        else
+            cubemmi_move_elements(rows, size, columns, stride, length, size);
+    }
+}
+
+CUBEMMI_OUTLINED void cubemmi_multiply_tail_cols(const cubemmi_cpu_kernel *kernel, cubemmi_tile_args *args,
+                                                 int tail_cols) {
+    enum { WORDS = CUBEMMI_MOST_TAIL_BYTES / sizeof(cubemmi_word) };
+    const cubemmi_cpu_kernel *const dot = cubemmi_newest_kernel(cubemmi_cpu_info(CUBEMMI_FACT_FEATURES),
+                                                                CUBEMMI_KIND_dot, kernel->staged, kernel->staged);
+    const int size = cubemmi_element_size(kernel->staged);
+    const cubemmi_tile_epilogue *const epilogue = &args->epilogue;
+    const int64_t lhs_stride = cubemmi_tail_stride(args->depth, size), stride = (int64_t)CUBEMMI_TAIL_ROWS * size;
+    char stage[(int)CUBEMMI_TAIL_STAGE_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const lhs = cubemmi_align_to_line(stage);
+    cubemmi_word out[(int)WORDS * CUBEMMI_TAIL_ROWS], bias[(int)WORDS * CUBEMMI_TAIL_ROWS];
+    args->cols -= tail_cols;
+    const int col = args->cols, tile_n = kernel->kernel.blueprint.tiling.tile.n;
+    cubemmi_transpose_columns(lhs, lhs_stride, args->rhs + col / tile_n * args->rhs_tile_stride + col % tile_n * size,
+                              args->rhs_stride, tail_cols, args->depth, size, false);
+    for (int row = 0; row < args->rows; row += CUBEMMI_TAIL_ROWS) {
+        const int count = cubemmi_min(args->rows - row, CUBEMMI_TAIL_ROWS);
+        const char *const target = epilogue->out + row * epilogue->out_stride + col * size;
+        const cubemmi_tile_epilogue transposed = {(char *)out, epilogue->bias ? (const char *)bias : NULL, stride,
+                                                  stride, epilogue->coefficients};
+        cubemmi_tile_args dots = *args;
+        dots.rows = tail_cols;
+        dots.cols = count;
+        dots.lhs = lhs;
+        dots.lhs_stride = lhs_stride;
+        dots.rhs = args->lhs + row * args->lhs_stride;
+        dots.rhs_stride = args->lhs_stride;
+        dots.epilogue = transposed;
+        if (transposed.coefficients->has_beta)
+            cubemmi_transpose_columns(transposed.out, stride, target, epilogue->out_stride, tail_cols, count, size,
+                                      false);
+        if (transposed.bias)
+            cubemmi_transpose_columns((char *)bias, stride, epilogue->bias + row * epilogue->bias_stride + col * size,
+                                      epilogue->bias_stride, tail_cols, count, size, false);
+        dot->multiply(&dots);
+        cubemmi_transpose_columns(transposed.out, stride, target, epilogue->out_stride, tail_cols, count, size, true);
+    }
+}
+
+/* Only the block that has the last column has the tail columns, since the others are whole tiles wide. A slice of a
+ * group may have fewer than its height has. */
+CUBEMMI_FOLDED void cubemmi_multiply_loaded(const cubemmi_cpu_kernel *kernel, cubemmi_tile_args *args, int tiles,
+                                            int tail_cols) {
+    if (tail_cols) tail_cols = cubemmi_min(tail_cols, args->cols % kernel->kernel.blueprint.tiling.tile.n);
+    if (tail_cols) cubemmi_multiply_tail_cols(kernel, args, tail_cols);
+    cubemmi_multiply_blocks(kernel, args, tiles);
 }
 
 /* ======== src/cpu/global/global.h ======== */
@@ -25986,7 +30354,7 @@ static void cubemmi_multiply_groups(const cubemmi_call *call, cubemmi_worker *wo
             cubemmi_multiply_slice(worker, call, &slice, cols);
         }
     }
-    worker->global = &call->config.global; /* the slice's is gone */
+    worker->global = &call->config->of.global; /* the slice's is gone */
 }
 
 /* ======== src/cpu/batch/splits.h ======== */
@@ -25996,12 +30364,12 @@ static void cubemmi_multiply_groups(const cubemmi_call *call, cubemmi_worker *wo
 
 /* `index` counts the splits of all the batches. */
 static inline char *cubemmi_sums_of_split(const cubemmi_call *call, int64_t index) {
-    return call->workspace + index * call->config.global.m * cubemmi_split_stride(&call->config.global);
+    return call->workspace + index * call->config->of.global.m * cubemmi_split_stride(&call->config->of.global);
 }
 
 static void cubemmi_multiply_split(const cubemmi_call *call, cubemmi_worker *worker, int64_t index,
                                    cubemmi_interval rows, cubemmi_interval cols) {
-    const cubemmi_cpu_global_config *const global = &call->config.global;
+    const cubemmi_cpu_global_config *const global = &call->config->of.global;
     const cubemmi_cut cut = {global->k, global->block.k, global->splits, 0};
     cubemmi_enter_batch(worker, &call->data, call->plan->packed.code_lanes, index / global->splits);
     worker->split_sums = cubemmi_sums_of_split(call, index);
@@ -26018,7 +30386,7 @@ CUBEMMI_FOLDED void cubemmi_add_row_of(cubemm_type word, char *sums, const char 
 }
 
 static void cubemmi_add_splits(const cubemmi_call *call, cubemmi_worker *worker, int64_t task, int64_t tasks) {
-    const cubemmi_cpu_global_config *const global = &call->config.global;
+    const cubemmi_cpu_global_config *const global = &call->config->of.global;
     const cubemm_type word = cubemmi_word_type(global->strides.out.type);
     const cubemmi_interval rows = cubemmi_share_of(worker->problem->batches * global->m, tasks, task);
     const int64_t stride = cubemmi_split_stride(global);
@@ -26047,8 +30415,8 @@ enum { CUBEMMI_SHORT_TASKS_PER_WORKER = 2 }; /* that load shared inputs, or add 
 
 /* Returns the first batch that the shared panels are for. Where nothing is shared, all of rhs counts as one. */
 static int64_t cubemmi_find_shared_panels(cubemmi_shared_panels *shared, const cubemmi_call *call, int64_t index) {
-    const cubemmi_cpu_batch_config *const batch_config = &call->config.batch;
-    const cubemmi_cpu_global_config *const global = &call->config.global;
+    const cubemmi_cpu_batch_config *const batch_config = &call->config->batch;
+    const cubemmi_cpu_global_config *const global = &call->config->of.global;
     const cubemmi_shared_panels whole = {call->panels, {0, global->n}, {0, global->k}};
     *shared = whole;
     if (!batch_config->shared_count) return 0;
@@ -26063,8 +30431,8 @@ static int64_t cubemmi_find_shared_panels(cubemmi_shared_panels *shared, const c
 }
 
 static void cubemmi_load_shared_inputs(const cubemmi_call *call, cubemmi_worker *worker, int64_t task, int64_t tasks) {
-    const cubemmi_cpu_batch_config *const batch_config = &call->config.batch;
-    const cubemmi_cpu_global_config *const global = &call->config.global;
+    const cubemmi_cpu_batch_config *const batch_config = &call->config->batch;
+    const cubemmi_cpu_global_config *const global = &call->config->of.global;
     const cubemmi_shared_panels *const shared = &worker->shared;
     cubemmi_enter_batch(worker, &call->data, call->plan->packed.code_lanes,
                         cubemmi_find_shared_panels(&worker->shared, call, call->phase));
@@ -26079,33 +30447,8 @@ static void cubemmi_load_shared_inputs(const cubemmi_call *call, cubemmi_worker 
                           call->workspace + rows.first * batch_config->lhs_stride, batch_config->lhs_stride);
 }
 
-/* Moves an operand's data on to a batch. An array of pointers stays one. */
-static char *cubemmi_skip_batches(const cubemmi_problem *problem, const cubemmi_operand *operand, const char *data,
-                                  int64_t batch) {
-    if (!data) return NULL;
-    const int64_t size = operand->indirect ? (int64_t)sizeof(void *) : cubemmi_element_size(operand->type);
-    return (char *)(uintptr_t)data + cubemmi_batch_offset(problem, operand, batch) * size;
-}
-
-/* A worker's scratch memory is never smaller than its part of the stack, which holds their panels. */
-static void cubemmi_multiply_small_batches(const cubemmi_call *call, cubemmi_interval batches, char *scratch) {
-    const cubemmi_problem *const problem = &call->plan->problem;
-    const int64_t neighbours = problem->batch_shape[0];
-    for (int64_t batch = batches.first; batch < batches.end;) {
-        const int64_t count = cubemmi_min64(neighbours - batch % neighbours, batches.end - batch);
-        cubemmi_data first = call->data;
-        first.lhs = cubemmi_skip_batches(problem, &problem->lhs, first.lhs, batch);
-        first.rhs = cubemmi_skip_batches(problem, &problem->rhs, first.rhs, batch);
-        first.out = cubemmi_skip_batches(problem, &problem->out, first.out, batch);
-        first.bias = cubemmi_skip_batches(problem, &problem->bias, first.bias, batch);
-        first.aux = cubemmi_skip_batches(problem, &problem->aux, first.aux, batch);
-        cubemmi_multiply_small_in(scratch, call->config.global.kernel, problem, &first, count);
-        batch += count;
-    }
-}
-
 static void cubemmi_multiply_task(const cubemmi_call *call, cubemmi_worker *worker, int64_t task) {
-    const cubemmi_cpu_batch_config *const batch_config = &call->config.batch;
+    const cubemmi_cpu_batch_config *const batch_config = &call->config->batch;
     const cubemmi_task_grid *const grid = &batch_config->grid;
     const int64_t first_batch = cubemmi_find_shared_panels(&worker->shared, call, call->phase - 1);
     cubemmi_interval batches = {0, grid->batches.extent}, rows = {0, grid->rows.extent}, cols = worker->shared.cols;
@@ -26118,10 +30461,6 @@ static void cubemmi_multiply_task(const cubemmi_call *call, cubemmi_worker *work
         cols.first += worker->shared.cols.first;
         cols.end += worker->shared.cols.first;
     }
-    if (grid->rows.spans * grid->cols.spans == 1 && !worker->shared.panels && call->config.global.is_small) {
-        cubemmi_multiply_small_batches(call, batches, worker->scratch);
-        return;
-    }
     for (int64_t batch = batches.first; batch < batches.end; batch++) {
         if (batch_config->split_bytes) {
             cubemmi_multiply_split(call, worker, batch, rows, cols);
@@ -26132,9 +30471,9 @@ static void cubemmi_multiply_task(const cubemmi_call *call, cubemmi_worker *work
     }
 }
 
-/* One worker's part of the call's phase. The short tasks that load come last, where they even out the finish. */
-static void cubemmi_do_tasks(const cubemmi_call *call, int index) {
-    const cubemmi_cpu_batch_config *const batch_config = &call->config.batch;
+/* The short tasks that load come last, where they even out the finish. */
+CUBEMMI_OUTLINED void cubemmi_do_global_tasks(const cubemmi_call *call, int index) {
+    const cubemmi_cpu_batch_config *const batch_config = &call->config->batch;
     const bool has_slices = cubemmi_has_slices(&call->plan->problem), splits = batch_config->split_bytes != 0;
     const int64_t all =
         has_slices && !call->task_counter ? batch_config->workers : cubemmi_count_tasks(&batch_config->grid);
@@ -26145,7 +30484,7 @@ static void cubemmi_do_tasks(const cubemmi_call *call, int index) {
     char stack[(int)CUBEMMI_STACK_SCRATCH_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const scratch =
                                                                                  cubemmi_scratch_of_worker(call, index);
     cubemmi_worker worker;
-    cubemmi_start_worker(&worker, &call->plan->problem, &call->config.global,
+    cubemmi_start_worker(&worker, &call->plan->problem, &call->config->of.global,
                          scratch ? scratch : cubemmi_align_to_line(stack), call->panels);
     worker.shared_lhs = batch_config->lhs_bytes ? call->workspace : NULL;
     worker.shared_lhs_stride = batch_config->lhs_stride;
@@ -26161,6 +30500,14 @@ static void cubemmi_do_tasks(const cubemmi_call *call, int index) {
         else
             cubemmi_multiply_task(call, &worker, task);
     }
+}
+
+/* One worker's part of the call's phase. The two kinds are apart so that their scratch memory does not add up. */
+static void cubemmi_do_tasks(const cubemmi_call *call, int index) {
+    if (call->config->is_small)
+        cubemmi_do_small_tasks(call, index);
+    else
+        cubemmi_do_global_tasks(call, index);
 }
 
 /* ======== src/cpu/batch/threads/float_state.h ======== */
@@ -26277,11 +30624,24 @@ static void cubemmi_send_elsewhere(const cubemmi_thread *thread) {
     (void)cubemmi_set_affinity(thread->handle, sizeof mask, mask);
 }
 
+/* Of this thread, whose threads would inherit it. */
+static inline CUBEMMI_MAYBE_UNUSED uint64_t cubemmi_fingerprint_of_affinity(void) {
+    uint64_t mask[CUBEMMI_MASK_BYTES / sizeof(uint64_t)] = {0}, fingerprint = 0;
+    (void)cubemmi_get_affinity(0, sizeof mask, mask);
+    for (size_t i = 0; i < sizeof mask / sizeof *mask; i++)
+        fingerprint += mask[i] * (i * UINT64_C(0x9E3779B97F4A7C16) + 1);
+    return fingerprint;
+}
+
 /* Whether this thread may run on only one of several CPUs. The first process has all those of a system or container. */
 static bool cubemmi_is_bound(void) {
     return cubemmi_usable_cpus() == 1 && cubemmi_cpus_of(1) > 1;
 }
 #else
+static inline CUBEMMI_MAYBE_UNUSED uint64_t cubemmi_fingerprint_of_affinity(void) {
+    return 0;
+}
+
 static bool cubemmi_is_bound(void) {
     return false;
 }
@@ -26291,18 +30651,159 @@ static void cubemmi_send_elsewhere(const cubemmi_thread *thread) {
 }
 #endif
 
+/* ======== src/cpu/batch/threads/default_pool.h ======== */
+
+/* The pool of the calls that bring no threads. Starting threads for each would cost tens of microseconds, and joining
+ * one that a busy machine has not yet run, milliseconds.
+ *
+ * It is made when a call first wants it, and made again for a call with more threads or another affinity. Its threads
+ * end by themselves when they have long been idle, and are ended before a fork, and before their code is unloaded. */
+
+/* It needs a destructor that may wait for threads, as that of a Windows library may not. */
+#if CUBEMMI_GNU && CUBEMMI_HAS_THREADS && !defined(_WIN32) && !defined(__wasm__)
+#define CUBEMMI_HAS_DEFAULT_POOL 1
+
+/* Whoever raises the count of its callers from 0 has all of this. */
+static struct {
+    cubemm_pool pool;
+    cubemmi_counter callers;
+    bool is_open;
+    uint64_t affinity;
+} cubemmi_default;
+
+static bool cubemmi_lock_default_pool(void) {
+    if (cubemmi_add_to_counter(&cubemmi_default.callers, 1) == 0) return true;
+    (void)cubemmi_add_to_counter(&cubemmi_default.callers, -1);
+    return false;
+}
+
+static void cubemmi_return_default_pool(void) {
+    (void)cubemmi_add_to_counter(&cubemmi_default.callers, -1);
+}
+
+/* Its first helper calls this, which whoever next takes the pool will join. */
+static void cubemmi_retire_default_pool(void) {
+    if (!cubemmi_lock_default_pool()) return;
+    cubemmi_dismiss_helpers(&cubemmi_default.pool);
+    cubemmi_return_default_pool();
+}
+
+/* Before a fork, so that a program that has no threads of its own forks with none. */
+static void cubemmi_pause_default_pool(void) {
+    if (!cubemmi_lock_default_pool()) return;
+    if (cubemmi_default.is_open) cubemmi_close_pool(&cubemmi_default.pool);
+    cubemmi_default.is_open = false;
+    cubemmi_return_default_pool();
+}
+
+/* Another thread may have had it meanwhile. The child has neither that thread nor the pool's. */
+static void cubemmi_forget_default_pool(void) {
+    cubemmi_default.is_open = false;
+    cubemmi_open_counter(&cubemmi_default.callers);
+}
+
+static bool cubemmi_default_pool_survives_forks;
+
+static void cubemmi_prepare_default_pool(void) {
+    cubemmi_default_pool_survives_forks =
+        pthread_atfork(cubemmi_pause_default_pool, NULL, cubemmi_forget_default_pool) == 0;
+}
+
+/* It keeps the lock, so calls from later destructors start their own threads. If a program exits during a call, that
+ * call keeps the pool. */
+__attribute__((destructor)) static void cubemmi_end_default_pool(void) {
+    if (cubemmi_lock_default_pool() && cubemmi_default.is_open) cubemmi_close_pool(&cubemmi_default.pool);
+}
+
+/* NULL if another call has it. */
+static cubemm_pool *cubemmi_take_default_pool(int threads) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    cubemm_pool *const pool = &cubemmi_default.pool;
+    (void)pthread_once(&once, cubemmi_prepare_default_pool);
+    if (!cubemmi_default_pool_survives_forks || !cubemmi_lock_default_pool()) return NULL;
+    const uint64_t affinity = cubemmi_fingerprint_of_affinity();
+    if (cubemmi_default.is_open) {
+        if (pool->started && pool->workers.size >= threads - 1 && affinity == cubemmi_default.affinity &&
+            !cubemmi_read_counter(&pool->closing))
+            return pool;
+        cubemmi_close_pool(pool);
+    }
+    cubemmi_open_pool(pool, threads, cubemmi_retire_default_pool);
+    if (pool->started) cubemmi_send_elsewhere(&pool->workers.thread);
+    cubemmi_default.is_open = true;
+    cubemmi_default.affinity = affinity;
+    return pool;
+}
+#else
+#define CUBEMMI_HAS_DEFAULT_POOL 0
+
+static cubemm_pool *cubemmi_take_default_pool(int threads) {
+    (void)threads;
+    return NULL;
+}
+
+static void cubemmi_return_default_pool(void) {}
+#endif
+
+/* ======== src/cpu/batch/threads/staff.h ======== */
+
+/* The threads of one call, from whichever source its options give. */
+
+typedef struct cubemmi_staff {
+    cubemm_parallel_for *run; /* one phase */
+    void *context;
+    cubemm_pool *taken, own; /* the default pool, or if that is NULL one for just this call */
+    int64_t phases_left;
+    int cancellation;
+} cubemmi_staff;
+
+static void cubemmi_run_on_our_threads(void *context, cubemm_task *task, void *argument, int count) {
+    cubemmi_staff *const staff = (cubemmi_staff *)context;
+    cubemmi_run_on_pool(staff->taken ? staff->taken : &staff->own, task, argument, count,
+                        !staff->taken && --staff->phases_left == 0);
+}
+
+/* If another call has the default pool, this one starts as many threads as are `repaid`, counting the caller. */
+static void cubemmi_hire(cubemmi_staff *staff, int threads, int repaid, int64_t phases, const cubemm_options *options) {
+    staff->cancellation = cubemmi_defer_cancellation();
+    if (options->parallel_for) {
+        staff->run = options->parallel_for;
+        staff->context = options->parallel_context;
+    } else if (options->pool && cubemmi_has_its_threads(options->pool)) {
+        staff->run = options->pool->face.run;
+        staff->context = options->pool;
+    } else {
+        staff->run = cubemmi_run_on_our_threads;
+        staff->context = staff;
+        staff->phases_left = phases;
+        staff->taken = threads > 1 ? cubemmi_take_default_pool(threads) : NULL;
+        if (staff->taken) return;
+        cubemmi_open_pool(&staff->own, cubemmi_max(cubemmi_min(threads, repaid), 1), NULL);
+        if (staff->own.started) cubemmi_send_elsewhere(&staff->own.workers.thread);
+    }
+}
+
+static void cubemmi_release_staff(cubemmi_staff *staff) {
+    if (staff->context == staff && staff->taken) cubemmi_return_default_pool();
+    if (staff->context == staff && !staff->taken) cubemmi_close_pool(&staff->own);
+    cubemmi_restore_cancellation(staff->cancellation);
+}
+
 /* ======== src/cpu/batch/phases.h ======== */
 
 /* Running a call's phases, on whichever threads it has. */
 
+enum {
+    CUBEMMI_CYCLES_PER_OWN_THREAD = CUBEMMI_HAS_DEFAULT_POOL ? CUBEMMI_CYCLES_PER_WAKING : CUBEMMI_CYCLES_PER_THREAD
+};
+
 /* As many workers as the work repays. A small call does not even ask how many CPUs there are. */
-static inline int cubemmi_choose_workers(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
-                                         const cubemm_options *options) {
+static inline int cubemmi_choose_workers(double cycles, const cubemm_options *options) {
     const int given = options->pool ? options->pool->face.threads : options->workers;
     if (options->threads == 1 || given == 1) return 1;
     const bool running = options->workers || (options->pool && cubemmi_has_its_threads(options->pool));
-    const double repaid = cubemmi_estimate_cycles(kernel, problem) /
-                          (double)(running ? CUBEMMI_CYCLES_PER_TASK : CUBEMMI_CYCLES_PER_THREAD);
+    const double repaid =
+        cycles / (double)(running ? (int)CUBEMMI_CYCLES_PER_TASK : (int)CUBEMMI_CYCLES_PER_OWN_THREAD);
     if (repaid < 2) return 1;
     int workers =
         given ? given : cubemmi_min(options->threads ? options->threads : cubemmi_usable_cpus(), CUBEMMI_MAX_THREADS);
@@ -26313,9 +30814,7 @@ static inline int cubemmi_choose_workers(const cubemmi_cpu_kernel *kernel, const
 /* Whether the caller's affinity has left a plan one thread, where it could use more. */
 static inline bool cubemmi_lacks_cpus(const cubemm_plan *plan, const cubemm_options *options) {
     return plan->threads == 1 && !options->threads && !options->pool && !options->workers &&
-           cubemmi_estimate_cycles((const cubemmi_cpu_kernel *)plan->kernel, &plan->problem) >=
-               2.0 * (double)CUBEMMI_CYCLES_PER_THREAD &&
-           cubemmi_is_bound();
+           cubemmi_config_of(plan)->cycles >= 2.0 * (double)CUBEMMI_CYCLES_PER_THREAD && cubemmi_is_bound();
 }
 
 /* What the threads of a call share. */
@@ -26333,7 +30832,7 @@ static void cubemmi_work_for_caller(void *argument, int index) {
     cubemmi_float_state own;
     cubemmi_get_float_state(&own);
     cubemmi_set_float_state(&shared->floats);
-    for (; index < shared->call->config.batch.workers; index += shared->threads) cubemmi_do_tasks(shared->call, index);
+    for (; index < shared->call->config->batch.workers; index += shared->threads) cubemmi_do_tasks(shared->call, index);
     const int32_t raised = cubemmi_raised_exceptions() & ~shared->raised_before;
     cubemmi_set_float_state(&own);
     if (raised) cubemmi_set_bits_of_counter(&shared->raised, raised);
@@ -26348,7 +30847,7 @@ static void cubemmi_run_phases(cubemmi_call *call, int threads, cubemm_parallel_
     cubemmi_open_counter(&shared.task_counter);
     cubemmi_open_counter(&shared.raised);
     call->task_counter = CUBEMMI_COUNTERS_ARE_SHARED ? &shared.task_counter : NULL;
-    for (call->phase = 0; call->phase < call->config.batch.phases; call->phase++) {
+    for (call->phase = 0; call->phase < call->config->batch.phases; call->phase++) {
         cubemmi_set_counter(&shared.task_counter, 0);
         parallel_for(context, cubemmi_work_for_caller, &shared, threads);
     }
@@ -26357,43 +30856,20 @@ static void cubemmi_run_phases(cubemmi_call *call, int threads, cubemm_parallel_
     if (raised) cubemmi_record_exceptions(raised);
 }
 
-/* A pool for just one call. */
-typedef struct cubemmi_own_threads {
-    cubemm_pool pool;
-    int64_t phases_left;
-} cubemmi_own_threads;
-
-static void cubemmi_run_on_own_threads(void *context, cubemm_task *task, void *argument, int count) {
-    cubemmi_own_threads *const own = (cubemmi_own_threads *)context;
-    cubemmi_run_on_pool(&own->pool, task, argument, count, --own->phases_left == 0);
-}
-
-static void cubemmi_start_threads_and_run(cubemmi_call *call, int threads) {
-    cubemmi_own_threads own;
-    own.phases_left = call->config.batch.phases;
-    cubemmi_open_pool(&own.pool, threads);
-    if (own.pool.started) cubemmi_send_elsewhere(&own.pool.workers.thread);
-    cubemmi_run_phases(call, threads, cubemmi_run_on_own_threads, &own);
-    cubemmi_close_pool(&own.pool);
-}
-
 static void cubemmi_run_call(cubemmi_call *call, const cubemm_options *options) {
-    if (call->config.batch.workers == 1) {
-        for (call->phase = 0; call->phase < call->config.batch.phases; call->phase++) cubemmi_do_tasks(call, 0);
+    if (call->config->batch.workers == 1) {
+        for (call->phase = 0; call->phase < call->config->batch.phases; call->phase++) cubemmi_do_tasks(call, 0);
         return;
     }
     /* A run may be allowed fewer threads than its plan was. */
-    int threads = call->config.batch.workers;
+    int threads = call->config->batch.workers;
     if (options->threads > 0) threads = cubemmi_min(threads, options->threads);
     if (options->workers) threads = cubemmi_min(threads, options->workers);
-    const int cancellation = cubemmi_defer_cancellation();
-    if (options->parallel_for)
-        cubemmi_run_phases(call, threads, options->parallel_for, options->parallel_context);
-    else if (options->pool && cubemmi_has_its_threads(options->pool))
-        cubemmi_run_phases(call, threads, options->pool->face.run, options->pool);
-    else
-        cubemmi_start_threads_and_run(call, threads);
-    cubemmi_restore_cancellation(cancellation);
+    const double repaid = call->config->cycles / (double)CUBEMMI_CYCLES_PER_THREAD;
+    cubemmi_staff staff;
+    cubemmi_hire(&staff, threads, repaid < threads ? (int)repaid : threads, call->config->batch.phases, options);
+    cubemmi_run_phases(call, threads, staff.run, staff.context);
+    cubemmi_release_staff(&staff);
 }
 
 /* ======== src/cpu/batch/scatter.h ======== */
@@ -26462,11 +30938,20 @@ static inline cubemm_status cubemmi_make_cpu_problem(cubemm_plan *plan, double a
         packed = cubemmi_tensor_of_packed(options->packed_rhs, rhs);
         rhs = &packed;
     }
-    if (!cubemmi_make_dense_problem(&plan->problem, alpha, lhs, rhs, beta, out, options))
-        CUBEMMI_TRY(cubemmi_make_problem(&plan->problem, alpha, lhs, rhs, beta, out, options));
+    CUBEMMI_TRY(cubemmi_make_problem(&plan->problem, alpha, lhs, rhs, beta, out, options));
     CUBEMMI_TRY(cubemmi_check_family(&plan->problem, options->error));
-    if (options->packed_rhs) CUBEMMI_TRY(cubemmi_check_panels(options));
+    return options->packed_rhs ? cubemmi_check_panels(options) : CUBEMM_OK;
+}
+
+/* Turns the problem the way that its kernel wants. The small kernel, which does that for itself, is returned if it is
+ * the one to choose. */
+static const cubemmi_cpu_kernel *cubemmi_arrange_problem(cubemm_plan *plan, const cubemm_options *options) {
     const cubemmi_problem *const problem = &plan->problem;
+    const cubemmi_cpu_kernel *const small =
+        options->kernel || plan->packed.has_panels || !problem->batches || cubemmi_should_stack(problem)
+            ? NULL
+            : cubemmi_select_small(problem);
+    if (small) return small;
     const bool is_quantized =
         CUBEMMI_DECODES(problem) && (cubemmi_is_quantized(&problem->lhs) || cubemmi_is_quantized(&problem->rhs));
     if (plan->packed.has_panels ? problem->transposed
@@ -26475,7 +30960,7 @@ static inline cubemm_status cubemmi_make_cpu_problem(cubemm_plan *plan, double a
             : !options->kernel && (cubemmi_should_transpose(problem) || cubemmi_should_copy_rhs_as_lhs(problem)))
         cubemmi_transpose_problem(&plan->problem);
     plan->problem.stacked = cubemmi_should_stack(problem);
-    return CUBEMM_OK;
+    return NULL;
 }
 
 /* With no K there is nothing to force, but a tile still applies the epilogue. */
@@ -26489,18 +30974,20 @@ static const cubemmi_cpu_kernel *cubemmi_select_for_plan(const cubemm_plan *plan
 }
 
 /* Expands a kernel into the configs of the levels, for the plan's threads or fewer. */
-static void cubemmi_configure(cubemmi_cpu_config *config, cubemm_plan *plan, const cubemmi_cpu_kernel *kernel) {
+static void cubemmi_configure(cubemm_plan *plan, const cubemmi_cpu_kernel *kernel) {
+    cubemmi_cpu_config *const config = cubemmi_config_of(plan);
     const cubemmi_problem *const problem = &plan->problem;
+    config->is_small = kernel->kind == CUBEMMI_KIND_small;
     for (;;) {
-        config->is_small = plan->threads == 1 && problem->batch_rank <= 1 && !plan->packed.has_panels &&
-                           !problem->stacked && cubemmi_is_one_block(kernel, problem);
-        if (config->is_small) return;
-        if (cubemmi_has_slices(problem)) {
-            memset(&config->global, 0, sizeof config->global);
+        if (config->is_small) {
+            cubemmi_configure_small_plan(config, plan);
+        } else if (cubemmi_has_slices(problem)) {
+            memset(&config->of.global, 0, sizeof config->of.global);
             cubemmi_configure_groups(&config->batch, plan);
         } else {
-            cubemmi_configure_global(&config->global, kernel, problem, cubemmi_cpu_caches(), plan->packed.has_panels);
-            cubemmi_configure_batch(&config->batch, &config->global, problem, plan->threads);
+            cubemmi_configure_global(&config->of.global, kernel, problem, cubemmi_cpu_caches(),
+                                     plan->packed.has_panels);
+            cubemmi_configure_batch(&config->batch, &config->of.global, problem, plan->threads);
         }
         /* An output with few tiles cannot occupy them all, and 32-bit addresses may not reach their memory. */
         const bool fits = (uint64_t)config->batch.workspace_bytes <= SIZE_MAX / 2 || plan->threads == 1;
@@ -26512,13 +30999,14 @@ static void cubemmi_configure(cubemmi_cpu_config *config, cubemm_plan *plan, con
     plan->workspace_size = (size_t)config->batch.workspace_bytes;
 }
 
-/* Fills in the CPU's fields of a plan, but for the config that it keeps. */
-static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_cpu_config *config, double alpha,
-                                         const cubemm_tensor *lhs, const cubemm_tensor *rhs, double beta,
-                                         const cubemm_tensor *out, const cubemm_options *options) {
+/* Fills in the CPU's fields of a plan. */
+static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, double alpha, const cubemm_tensor *lhs,
+                                         const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
+                                         const cubemm_options *options) {
     const cubemmi_problem *const problem = &plan->problem;
     CUBEMMI_TRY(cubemmi_check_thread_options(options));
     CUBEMMI_TRY(cubemmi_make_cpu_problem(plan, alpha, lhs, rhs, beta, out, options));
+    const cubemmi_cpu_kernel *const small = cubemmi_arrange_problem(plan, options);
     if (options->kernel || options->blueprint || options->strategy)
         CUBEMMI_TRY(cubemmi_check_cpu_choice(problem, &plan->packed, options));
     plan->backend = CUBEMM_BACKEND_CPU;
@@ -26527,19 +31015,15 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_cpu_config *
     plan->threads = 1;
     plan->phases = 1;
     plan->workspace_size = 0;
-    config->is_small = true;
+    cubemmi_config_of(plan)->is_one_call = false;
     if (problem->batches == 0) return CUBEMM_OK;
-    const cubemmi_cpu_kernel *const kernel = cubemmi_select_for_plan(plan, options);
+    const cubemmi_cpu_kernel *const kernel = small ? small : cubemmi_select_for_plan(plan, options);
+    if (kernel->kind == CUBEMMI_KIND_small) plan->problem.stacked = false;
     if (problem->k) plan->kernel = &kernel->kernel;
-    plan->threads = cubemmi_choose_workers(kernel, problem, options);
-    cubemmi_configure(config, plan, kernel);
+    cubemmi_config_of(plan)->cycles = cubemmi_estimate_cycles(kernel, problem);
+    plan->threads = cubemmi_choose_workers(cubemmi_config_of(plan)->cycles, options);
+    cubemmi_configure(plan, kernel);
     return CUBEMM_OK;
-}
-
-/* A small plan is run often enough that copying the rest would show. */
-static inline void cubemmi_recall_config(cubemmi_cpu_config *config, const cubemm_plan *plan) {
-    memcpy(&config->is_small, &plan->config, sizeof config->is_small);
-    if (!config->is_small) memcpy(config, &plan->config, sizeof *config);
 }
 
 static inline cubemm_status cubemmi_bind_on_cpu(cubemmi_call *call, const cubemm_plan *plan, const void *lhs,
@@ -26547,6 +31031,7 @@ static inline cubemm_status cubemmi_bind_on_cpu(cubemmi_call *call, const cubemm
                                                 bool may_allocate) {
     cubemm_options completed;
     call->plan = plan;
+    call->config = cubemmi_config_of(plan);
     call->panels = NULL;
     call->task_counter = NULL;
     if (plan->packed.rhs) {
@@ -26560,7 +31045,6 @@ static inline cubemm_status cubemmi_bind_on_cpu(cubemmi_call *call, const cubemm
     } else if (options->packed_rhs) {
         return CUBEMMI_REFUSE(options->error, "the plan was made without options.packed_rhs");
     }
-    if (cubemmi_bind_dense(&call->data, &plan->problem, lhs, rhs, out, options)) return CUBEMM_OK;
     CUBEMMI_TRY(cubemmi_bind(&call->data, &plan->problem, lhs, rhs, out, options));
     return cubemmi_check_arrays(&plan->problem, &call->data, options, may_allocate);
 }
@@ -26571,11 +31055,7 @@ static cubemm_status cubemmi_run_on_cpu(cubemmi_call *call, const cubemm_plan *p
     void *allocated = NULL;
     CUBEMMI_TRY(cubemmi_bind_on_cpu(call, plan, lhs, rhs, out, options, true));
     if (plan->problem.batches == 0) return CUBEMM_OK;
-    if (call->config.is_small) {
-        cubemmi_multiply_small((const cubemmi_cpu_kernel *)plan->kernel, &plan->problem, &call->data);
-        return CUBEMM_OK;
-    }
-    const int64_t bytes = call->config.batch.workspace_bytes;
+    const int64_t bytes = call->config->batch.workspace_bytes;
     if ((uint64_t)bytes > options->workspace_size) {
         allocated = cubemmi_allocate(bytes, "scratch memory", options);
         if (!allocated) return CUBEMM_OUT_OF_MEMORY;
@@ -26594,7 +31074,7 @@ CUBEMMI_OUTLINED cubemm_status cubemmi_plan_and_run(double alpha, const cubemm_t
     cubemmi_call call;
     cubemm_options completed;
     CUBEMMI_TRY(cubemmi_begin_one_call(&options, &completed, lhs, rhs));
-    CUBEMMI_TRY(cubemmi_plan_on_cpu(&plan, &call.config, alpha, lhs, rhs, beta, out, options));
+    CUBEMMI_TRY(cubemmi_plan_on_cpu(&plan, alpha, lhs, rhs, beta, out, options));
     return cubemmi_run_on_cpu(&call, &plan, lhs->data, rhs->data, out->data, options);
 }
 
@@ -26616,12 +31096,10 @@ CUBEMM_API cubemm_status cubemm_gemm(double alpha, cubemm_tensor lhs, cubemm_ten
 
 CUBEMM_API cubemm_status cubemm_plan_gemm(cubemm_plan *plan, double alpha, cubemm_tensor lhs, cubemm_tensor rhs,
                                           double beta, cubemm_tensor out, const cubemm_options *options) {
-    cubemmi_cpu_config config = CUBEMM_ZERO;
     options = cubemmi_begin_call(options);
     if (!plan) return CUBEMMI_REFUSE(options->error, "the plan is NULL");
     memset(plan, 0, sizeof *plan);
-    const cubemm_status status = cubemmi_plan_on_cpu(plan, &config, alpha, &lhs, &rhs, beta, &out, options);
-    memcpy(&plan->config, &config, sizeof config);
+    const cubemm_status status = cubemmi_plan_on_cpu(plan, alpha, &lhs, &rhs, beta, &out, options);
     if (plan->kernel) plan->advice = cubemmi_portable_advice();
     if (plan->kernel && !plan->advice && cubemmi_lacks_cpus(plan, options))
         plan->advice =
@@ -26638,14 +31116,19 @@ static inline cubemm_status cubemmi_check_cpu_plan(const cubemm_plan *plan, cons
     return cubemmi_check_family(&plan->problem, options->error);
 }
 
-CUBEMM_API cubemm_status cubemm_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
-                                    const cubemm_options *options) {
+CUBEMMI_OUTLINED cubemm_status cubemmi_check_and_run(const cubemm_plan *plan, const void *lhs, const void *rhs,
+                                                     void *out, const cubemm_options *options) {
     cubemmi_call call;
-    options = cubemmi_begin_call(options);
     CUBEMMI_TRY(cubemmi_check_cpu_plan(plan, options));
     CUBEMMI_TRY(cubemmi_check_thread_options(options));
-    cubemmi_recall_config(&call.config, plan);
     return cubemmi_run_on_cpu(&call, plan, lhs, rhs, out, options);
+}
+
+CUBEMM_API cubemm_status cubemm_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
+                                    const cubemm_options *options) {
+    options = cubemmi_begin_call(options);
+    if (plan && cubemmi_run_at_once(plan, lhs, rhs, out, options)) return CUBEMM_OK;
+    return cubemmi_check_and_run(plan, lhs, rhs, out, options);
 }
 
 CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phase, int worker, int workers,
@@ -26663,11 +31146,6 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
                               (unsigned long long)plan->workspace_size, (unsigned long long)options->workspace_size);
     CUBEMMI_TRY(cubemmi_bind_on_cpu(&call, plan, lhs, rhs, out, options, false));
     if (plan->problem.batches == 0 || worker >= plan->threads) return CUBEMM_OK;
-    cubemmi_recall_config(&call.config, plan);
-    if (call.config.is_small) {
-        cubemmi_multiply_small((const cubemmi_cpu_kernel *)plan->kernel, &plan->problem, &call.data);
-        return CUBEMM_OK;
-    }
     call.workspace = plan->workspace_size ? cubemmi_align_to_line(options->workspace) : NULL;
     CUBEMMI_TRY(cubemmi_check_scattered_once(&call, worker, options->error));
     call.phase = phase;
@@ -26736,21 +31214,14 @@ static void cubemmi_share_pieces(cubemmi_piece_function *work, void *argument, i
         pieces.threads = (int)cubemmi_min64(cubemmi_min64(most_threads, count), present);
     }
     cubemmi_get_float_state(&pieces.floats);
-    const int cancellation = cubemmi_defer_cancellation();
     if (pieces.threads == 1) {
         cubemmi_work_on_pieces(&pieces, 0);
-    } else if (options->parallel_for) {
-        options->parallel_for(options->parallel_context, cubemmi_work_on_pieces, &pieces, pieces.threads);
-    } else if (options->pool && cubemmi_has_its_threads(options->pool)) {
-        options->pool->face.run(options->pool, cubemmi_work_on_pieces, &pieces, pieces.threads);
-    } else {
-        cubemm_pool pool;
-        cubemmi_open_pool(&pool, pieces.threads);
-        if (pool.started) cubemmi_send_elsewhere(&pool.workers.thread);
-        cubemmi_run_on_pool(&pool, cubemmi_work_on_pieces, &pieces, pieces.threads, true);
-        cubemmi_close_pool(&pool);
+        return;
     }
-    cubemmi_restore_cancellation(cancellation);
+    cubemmi_staff staff;
+    cubemmi_hire(&staff, pieces.threads, pieces.threads, 1, options);
+    staff.run(staff.context, cubemmi_work_on_pieces, &pieces, pieces.threads);
+    cubemmi_release_staff(&staff);
 }
 
 /* ======== src/format/encode.h ======== */
@@ -27282,6 +31753,9 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_WITH_FEATURES
 #undef CUBEMMI_CALL
 #undef CUBEMMI_CALL_TILE
+#undef cubemmi_fill_signals
+#undef cubemmi_drop_signal
+#undef cubemmi_mask_signals
 #undef CUBEMMI_WHY_PORTABLE
 #undef CUBEMMI_AMX
 #undef CUBEMMI_AMX_MOVE
@@ -27318,8 +31792,16 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_SIZE_BIT
 #undef CUBEMMI_SUMS_BIT
 #undef CUBEMMI_HAS
+#undef CUBEMMI_DEFINE_SMALL_FOR
+#undef CUBEMMI_DEFINE_SMALL
+#undef CUBEMMI_FOR_SMALL_TYPES
+#undef CUBEMMI_HEIGHTS_3
+#undef CUBEMMI_HEIGHTS_4
+#undef CUBEMMI_HEIGHTS_6
+#undef CUBEMMI_HEIGHTS_8
 #undef CUBEMMI_TARGET_AVX2
 #undef CUBEMMI_AVX2
+#undef CUBEMMI_DEFINE_TILE
 #undef CUBEMMI_WITH_AVX512
 #undef CUBEMMI_AVX512_ASSEMBLY
 #undef CUBEMMI_TARGET_AVX512
@@ -27330,6 +31812,14 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_UNPACKED_FORMATS
 #undef CUBEMMI_TARGET_AVX512_BF16
 #undef cubemmi_avx512_vnni_codes
+#undef cubemmi_avx512_narrow_lanes
+#undef cubemmi_avx512_narrow_zero
+#undef cubemmi_avx512_narrow_broadcast
+#undef cubemmi_avx512_narrow_add
+#undef cubemmi_avx512_narrow_multiply_add
+#undef cubemmi_avx512_narrow_accumulate
+#undef cubemmi_avx512_narrow_fold
+#undef cubemmi_avx512_narrow_load_pieces
 #undef CUBEMMI_FOR_LANE
 #undef CUBEMMI_TARGET_NEON
 #undef CUBEMMI_NEON_ACCUMULATE
@@ -27349,12 +31839,15 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_PACKER
 #undef CUBEMMI_DEFINE_SET
 #undef CUBEMMI_DEFINE_MMA_SET
+#undef CUBEMMI_SMALL_SETS
+#undef CUBEMMI_DEFINE_SMALL_SET
 #undef CUBEMMI_REGISTER_RATE
 #undef CUBEMMI_USES_packed
 #undef CUBEMMI_USES_rounded
 #undef CUBEMMI_USES_shallow
 #undef CUBEMMI_USES_swapped
 #undef CUBEMMI_USES_direct
+#undef CUBEMMI_USES_small
 #undef CUBEMMI_USES_streamed
 #undef CUBEMMI_USES_dot
 #undef CUBEMMI_USES_lines
@@ -27371,6 +31864,7 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_SIMD128_TILES
 #undef CUBEMMI_PACKING_KERNELS
 #undef CUBEMMI_WORD_KERNELS
+#undef CUBEMMI_SMALL_KERNELS
 #undef CUBEMMI_STREAMED_KERNEL
 #undef CUBEMMI_DOT_KERNEL
 #undef CUBEMMI_FOR_FLOATS
@@ -27404,7 +31898,6 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_PORTABLE_KERNELS
 #undef CUBEMMI_IN_BUILD
 #undef CUBEMMI_TILE_NAME
-#undef CUBEMMI_DEFINE_TILE
 #undef CUBEMMI_FLAVOR_register
 #undef CUBEMMI_FLAVOR_stream
 #undef CUBEMMI_FLAVOR_codes
@@ -27425,7 +31918,5 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_CPU_CASE
 #undef CUBEMMI_OWNS_ALLOCATOR
 #undef CUBEMMI_IS_BUILT_AS
-#undef cubemmi_fill_signals
-#undef cubemmi_drop_signal
-#undef cubemmi_mask_signals
+#undef CUBEMMI_HAS_DEFAULT_POOL
 #endif

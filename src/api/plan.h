@@ -58,12 +58,13 @@ typedef struct cubemmi_packing {
     int64_t block_rows, block_cols;
     bool has_panels; /* for one kernel's tiles */
     int code_lanes;  /* the lines in each panel of codes; with neither kind, it is a dense copy */
-    bool by_rows;    /* as a copy is if its type is packed along them */
+    bool by_rows;    /* as a copy is if the original was */
 } cubemmi_packing;
 
 /* Room for the CPU's configs of its levels. */
-typedef struct cubemmi_kept_config {
-    uint64_t words[80];
+typedef union cubemmi_kept_config {
+    uint64_t alignment;
+    unsigned char bytes[704];
 } cubemmi_kept_config;
 
 typedef enum cubemm_backend { CUBEMM_BACKEND_CPU = 1, CUBEMM_BACKEND_CUDA = 2, CUBEMM_BACKEND_HIP = 3 } cubemm_backend;

@@ -1,34 +1,116 @@
 /* Most small calls are two ordinary matrices, and perhaps a bias. The general checks take longer than such a product,
- * so this recognises calls that would pass them all, and writes down the very problem that they would. It refuses
- * nothing. */
+ * so this recognises calls that would pass them all, and gives them to the small kernel. It refuses nothing. */
 #pragma once
 
-#include "cpu/config/batch.h"
-#include "cpu/config/select.h"
-#include "cpu/global/small.h"
+#include "config/agreement.h"
+#include "cpu/batch/small.h"
 #include "problem/operands.h"
 
-/* From sides and strides that exceed their least by no more, no sum or product below can overflow. */
-enum { CUBEMMI_MODEST_BITS = 24 };
+/* From strides that have no more bits, and small sides, no sum or product below can overflow. */
+enum { CUBEMMI_MODEST_STRIDE_BITS = 32 };
 
-/* It is huge if the count falls short. */
-CUBEMMI_FOLDED uint64_t cubemmi_excess(int64_t count, int64_t least) {
-    return (uint64_t)count - (uint64_t)least;
+/* Zero if the options ask for nothing but a product, a precision and a bias. */
+CUBEMMI_FOLDED uintptr_t cubemmi_further_options(const cubemm_options *options) {
+    const int numbers = cubemmi_enum_number(&options->activation) | cubemmi_enum_number(&options->aux_role) |
+                        cubemmi_enum_number(&options->aux.type) | options->workers | (options->threads < 0);
+    return (unsigned)numbers | cubemmi_further_data(options, true) | (uintptr_t)options->kernel |
+           (uintptr_t)options->schedule | (uintptr_t)options->blueprint | (uintptr_t)options->strategy |
+           (uintptr_t)options->packed_rhs | (uintptr_t)options->parallel_for;
 }
 
-/* It leaves out the layout of the scales that there are not: clearing a whole operand takes longer than all else here.
- */
-CUBEMMI_FOLDED void cubemmi_set_dense_operand(cubemmi_operand *operand, cubemm_type type, int64_t down,
-                                              int64_t across) {
-    operand->type = type;
-    operand->row_stride = down;
-    operand->col_stride = across;
-    CUBEMMI_CPU_UNROLL /* gcc would take this for cold code, and make a memset a string instruction */
-    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++) operand->batch_strides[axis] = 0;
-    operand->alignment = 0;
-    operand->first_byte = operand->end_byte = 0;
-    operand->scales.type = CUBEMM_NO_TYPE;
-    operand->indirect = false;
+/* Addresses from the first up to the end. */
+typedef struct cubemmi_addresses {
+    uint64_t first, end;
+} cubemmi_addresses;
+
+CUBEMMI_FOLDED bool cubemmi_are_apart(cubemmi_addresses a, cubemmi_addresses b) {
+    return a.end <= b.first || b.end <= a.first;
+}
+
+CUBEMMI_FOLDED cubemmi_addresses cubemmi_addresses_of_operand(const void *data, const cubemmi_operand *operand) {
+    const cubemmi_addresses range = {(uintptr_t)data + (uint64_t)operand->first_byte,
+                                     (uintptr_t)data + (uint64_t)operand->end_byte};
+    return range;
+}
+
+CUBEMMI_FOLDED cubemmi_addresses cubemmi_addresses_of_matrix(const void *data, cubemmi_strides strides, int64_t rows,
+                                                             int64_t cols, int size) {
+    const cubemmi_addresses range = {
+        (uintptr_t)data,
+        (uintptr_t)data + (uint64_t)(((rows - 1) * strides.down + (cols - 1) * strides.across + 1) * size)};
+    return range;
+}
+
+/* The memory of a call. With no bias, that is an empty range. */
+typedef struct cubemmi_call_memory {
+    cubemmi_addresses lhs, rhs, out, bias;
+} cubemmi_call_memory;
+
+/* All of a workspace counts as written. */
+CUBEMMI_FOLDED bool cubemmi_writes_apart(const cubemmi_call_memory *ranges, const cubemm_options *options) {
+    if (!cubemmi_are_apart(ranges->out, ranges->lhs) || !cubemmi_are_apart(ranges->out, ranges->rhs) ||
+        !cubemmi_are_apart(ranges->out, ranges->bias))
+        return false;
+    if (!CUBEMMI_RARELY(options->workspace_size)) return true;
+    const cubemmi_addresses workspace = {(uintptr_t)options->workspace,
+                                         (uintptr_t)options->workspace + (uint64_t)cubemmi_workspace_extent(options)};
+    return options->workspace && cubemmi_are_apart(workspace, ranges->out) &&
+           cubemmi_are_apart(workspace, ranges->lhs) && cubemmi_are_apart(workspace, ranges->rhs) &&
+           cubemmi_are_apart(workspace, ranges->bias);
+}
+
+CUBEMMI_FOLDED bool cubemmi_has_sound_pointers(const cubemmi_small_place *at, int size) {
+    const uintptr_t all = (uintptr_t)at->lhs | (uintptr_t)at->rhs | (uintptr_t)at->out | (uintptr_t)at->bias;
+    return at->lhs && at->rhs && at->out && !(all & (uintptr_t)(size - 1));
+}
+
+/* Whether a call would run on one thread, as far as that is quick to tell. */
+CUBEMMI_FOLDED bool cubemmi_is_for_one_thread(const cubemmi_small_shape *shape, const cubemm_options *options) {
+    const int64_t m = shape->m, n = shape->n, k = shape->k;
+    return m * n * k + 8 * (m * n + (m + n) * k) < (options->pool ? 1 << 18 : 1 << 20) || options->threads == 1;
+}
+
+/* Does a whole call, if it is sound and small. `type` is f32 or f64. All is inlined, so that the shape never leaves the
+ * registers. */
+CUBEMMI_FOLDED bool cubemmi_multiply_at_once(cubemm_type type, cubemmi_small_shape shape, cubemmi_small_place at,
+                                             double alpha, double beta, const cubemm_options *options) {
+    const cubemmi_small_set *const set = cubemmi_find_small_set(cubemmi_cpu_info(CUBEMMI_FACT_FEATURES), type);
+    const int size = cubemmi_word_size(type);
+    const char *const lhs = at.lhs;
+    shape.is_invariant = options->batch_invariant;
+    if (CUBEMMI_RARELY(!set || !cubemmi_orient(&shape) || cubemmi_further_options(options) ||
+                       !cubemmi_is_precision(cubemmi_enum_number(&options->precision))))
+        return false;
+    if (shape.flipped) at.lhs = at.rhs, at.rhs = lhs;
+    const int64_t m = shape.m, n = shape.n, k = shape.k;
+    const int64_t strides = shape.lhs.down | shape.lhs.across | shape.rhs.down | shape.rhs.across | shape.out.down |
+                            shape.out.across | shape.bias.down | shape.bias.across;
+    if (CUBEMMI_RARELY((uint64_t)strides >> CUBEMMI_MODEST_STRIDE_BITS || (shape.out.down < n && m > 1) ||
+                       !cubemmi_has_sound_pointers(&at, size) || alpha == 0))
+        return false;
+    const cubemmi_addresses none = {0, 0};
+    const cubemmi_call_memory ranges = {cubemmi_addresses_of_matrix(at.lhs, shape.lhs, m, k, size),
+                                        cubemmi_addresses_of_matrix(at.rhs, shape.rhs, k, n, size),
+                                        cubemmi_addresses_of_matrix(at.out, shape.out, m, n, size),
+                                        shape.is_biased ? cubemmi_addresses_of_matrix(at.bias, shape.bias, m, n, size)
+                                                        : none};
+    if (CUBEMMI_RARELY(!cubemmi_writes_apart(&ranges, options))) return false;
+    if (CUBEMMI_RARELY(!cubemmi_is_tiny_shape(&shape)) &&
+        !(cubemmi_suits_small_kernel(&shape, size) && cubemmi_is_for_one_thread(&shape, options)))
+        return false;
+    const cubemmi_small_run run = {(int)m, (int)n, 1, 0, 0, 0, 0};
+    const bool has_late_bias = cubemmi_has_late_bias(&shape);
+    cubemmi_small small;
+    cubemmi_configure_small(&small, set, type, &shape, alpha, beta);
+    cubemmi_pick_small(&small, run.rows, run.cols)(&small, &run, at.lhs, at.rhs, at.out,
+                                                   has_late_bias ? NULL : at.bias);
+    if (has_late_bias) {
+        const cubemmi_matrix out = {at.out, type, shape.out.down * size, size};
+        const cubemmi_matrix bias = {(char *)(uintptr_t)at.bias, type, shape.bias.down * size,
+                                     shape.bias.across * size};
+        cubemmi_add_late_bias(&out, &bias, run.rows, run.cols);
+    }
+    return true;
 }
 
 /* Zero for one matrix of this type, with no scales. */
@@ -38,180 +120,36 @@ CUBEMMI_FOLDED uintptr_t cubemmi_flags_of(const cubemm_tensor *tensor, cubemm_ty
     return (unsigned)numbers | (uintptr_t)tensor->scales.data | cubemmi_zero_point_flags(tensor);
 }
 
-/* One matrix of this type, with two or more columns, and with those or its rows contiguous. */
-CUBEMMI_FOLDED bool cubemmi_read_dense_matrix(cubemmi_operand *operand, const cubemm_tensor *tensor, cubemm_type type,
-                                              bool transposed) {
-    const int64_t rows = tensor->shape[transposed], cols = tensor->shape[!transposed];
-    const int64_t pitch = tensor->strides[transposed], down = rows == 1 ? 0 : pitch,
-                  across = tensor->strides[!transposed];
-    const bool by_rows = across == 1;
-    const uint64_t excess = cubemmi_excess(rows, 1) | cubemmi_excess(cols, 2) |
-                            (by_rows ? cubemmi_excess(pitch, rows == 1 ? 0 : cols) : cubemmi_excess(across, rows));
-    if (CUBEMMI_RARELY(cubemmi_flags_of(tensor, type) || excess >> CUBEMMI_MODEST_BITS || (!by_rows && down != 1)))
+CUBEMMI_FOLDED bool cubemmi_multiply_tensors_of(cubemm_type type, bool biased, double alpha, const cubemm_tensor *lhs,
+                                                const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
+                                                const cubemm_options *options) {
+    const cubemm_tensor *const bias = &options->bias;
+    const int64_t m = out->shape[0], n = out->shape[1], k = lhs->shape[1];
+    if (CUBEMMI_RARELY(cubemmi_flags_of(lhs, type) | cubemmi_flags_of(rhs, type) | cubemmi_flags_of(out, type) ||
+                       (lhs->shape[0] ^ m) | (rhs->shape[0] ^ k) | (rhs->shape[1] ^ n)))
         return false;
-    cubemmi_set_dense_operand(operand, type, down, across);
-    operand->alignment = cubemmi_alignment_of(tensor->data);
-    operand->end_byte = ((rows - 1) * down + (cols - 1) * across + 1) * cubemmi_word_size(type);
-    return true;
-}
-
-/* One matrix of this type that broadcasts to out, with no negative stride. */
-CUBEMMI_FOLDED bool cubemmi_read_dense_bias(cubemmi_problem *problem, const cubemm_tensor *bias, cubemm_type type,
-                                            bool transposed) {
-    const int64_t rows = bias->shape[transposed], cols = bias->shape[!transposed];
-    const int64_t down = rows == 1 ? 0 : bias->strides[transposed], across = cols == 1 ? 0 : bias->strides[!transposed];
-    if (CUBEMMI_RARELY(cubemmi_flags_of(bias, type) || (rows != 1 && rows != problem->m) ||
-                       (cols != 1 && cols != problem->n) || (uint64_t)(down | across) >> CUBEMMI_MODEST_BITS))
+    if (biased && (cubemmi_flags_of(bias, type) || (bias->shape[0] != 1 && bias->shape[0] != m) ||
+                   (bias->shape[1] != 1 && bias->shape[1] != n)))
         return false;
-    cubemmi_set_dense_operand(&problem->bias, type, down, across);
-    problem->bias.alignment = cubemmi_alignment_of(bias->data);
-    problem->bias.end_byte = ((rows - 1) * down + (cols - 1) * across + 1) * cubemmi_word_size(type);
-    return true;
-}
-
-/* Kernels want out to have rows that are contiguous, and longer than 1. */
-CUBEMMI_FOLDED bool cubemmi_is_dense_transposed(const cubemm_tensor *out) {
-    return out->strides[1] != 1 || out->shape[1] == 1;
-}
-
-/* `type` is f32 or f64. Unless the call is `biased`, options.bias must have no data. */
-CUBEMMI_FOLDED bool cubemmi_make_dense_problem_of(cubemm_type type, bool transposed, bool biased,
-                                                  cubemmi_problem *problem, double alpha, const cubemm_tensor *lhs,
-                                                  const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
-                                                  const cubemm_options *options) {
-    const int extras = cubemmi_enum_number(&options->activation) | cubemmi_enum_number(&options->aux_role) |
-                       cubemmi_enum_number(&options->aux.type);
-    const uintptr_t pointers = cubemmi_further_data(options, biased) | (uintptr_t)options->kernel |
-                               (uintptr_t)options->schedule | (uintptr_t)options->blueprint |
-                               (uintptr_t)options->strategy;
-    const int precision = cubemmi_enum_number(&options->precision);
-    if (CUBEMMI_RARELY(extras || pointers || options->threads < 0 || !cubemmi_is_precision(precision))) return false;
-    if (!cubemmi_read_dense_matrix(&problem->lhs, transposed ? rhs : lhs, type, transposed) ||
-        !cubemmi_read_dense_matrix(&problem->rhs, transposed ? lhs : rhs, type, transposed) ||
-        !cubemmi_read_dense_matrix(&problem->out, out, type, transposed))
-        return false;
-    problem->m = out->shape[transposed];
-    problem->n = out->shape[!transposed];
-    problem->k = lhs->shape[1];
-    problem->alpha = alpha;
-    problem->beta = beta;
+    const cubemmi_small_shape shape = {
+        m,
+        n,
+        k,
+        {lhs->strides[0], lhs->strides[1]},
+        {rhs->strides[0], rhs->strides[1]},
+        {out->strides[0], out->strides[1]},
+        {biased && bias->shape[0] > 1 ? bias->strides[0] : 0, biased && bias->shape[1] > 1 ? bias->strides[1] : 0},
+        biased,
+        false,
+        false};
+    const cubemmi_small_place at = {(const char *)lhs->data, (const char *)rhs->data, (char *)out->data,
+                                    biased ? (const char *)bias->data : NULL};
     if (type == CUBEMM_F32) { /* gcc 12 vectorises a pair of plain casts, and then drops their rounding */
         const volatile float narrow_alpha = (float)alpha, narrow_beta = (float)beta;
-        problem->alpha = (double)narrow_alpha;
-        problem->beta = (double)narrow_beta;
+        alpha = (double)narrow_alpha;
+        beta = (double)narrow_beta;
     }
-    if (CUBEMMI_RARELY(rhs->shape[0] != problem->k || out->shape[0] != lhs->shape[0] ||
-                       out->shape[1] != rhs->shape[1] || problem->alpha == 0))
-        return false;
-    problem->batches = 1;
-    problem->batch_rank = 0;
-    CUBEMMI_CPU_UNROLL
-    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++) problem->batch_shape[axis] = 1;
-    problem->precision = options->precision;
-    problem->batch_invariant = options->batch_invariant;
-    problem->transposed = transposed;
-    problem->grouped = problem->gathers = problem->scatters = problem->stacked = false;
-    problem->activation = CUBEMM_ACTIVATION_NONE;
-    problem->aux_role = CUBEMM_AUX_NONE;
-    problem->aux.type = CUBEMM_NO_TYPE;
-    if (biased) return cubemmi_read_dense_bias(problem, &options->bias, type, transposed);
-    cubemmi_set_dense_operand(&problem->bias, CUBEMM_NO_TYPE, 0, 0);
-    return true;
-}
-
-CUBEMMI_FOLDED bool cubemmi_make_dense_problem(cubemmi_problem *problem, double alpha, const cubemm_tensor *lhs,
-                                               const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
-                                               const cubemm_options *options) {
-    const int type = cubemmi_enum_number(&lhs->type);
-    const bool biased = cubemmi_enum_number(&options->bias.type) != 0;
-    const bool dense = (type == CUBEMM_F32 || type == CUBEMM_F64) &&
-                       cubemmi_make_dense_problem_of(lhs->type, cubemmi_is_dense_transposed(out), biased, problem,
-                                                     alpha, lhs, rhs, beta, out, options);
-    if (dense && biased) problem->bias_view = cubemmi_view_of(&options->bias);
-    return dense;
-}
-
-/* Whether a span shares no byte with the workspace, all of which counts as written. */
-CUBEMMI_FOLDED bool cubemmi_avoids_workspace(const void *data, const cubemmi_operand *span,
-                                             const cubemm_options *options) {
-    const uint64_t first = (uint64_t)(uintptr_t)data + (uint64_t)span->first_byte,
-                   end = (uint64_t)(uintptr_t)data + (uint64_t)span->end_byte;
-    const uint64_t workspace = (uintptr_t)options->workspace;
-    return end <= workspace || workspace + (uint64_t)cubemmi_workspace_extent(options) <= first;
-}
-
-CUBEMMI_FOLDED bool cubemmi_has_dense_workspace(const cubemmi_data *data, const cubemmi_problem *problem,
-                                                const cubemm_options *options) {
-    return options->workspace && cubemmi_avoids_workspace(data->out, &problem->out, options) &&
-           cubemmi_avoids_workspace(data->lhs, &problem->lhs, options) &&
-           cubemmi_avoids_workspace(data->rhs, &problem->rhs, options) &&
-           (!problem->bias.type || cubemmi_avoids_workspace(data->bias, &problem->bias, options));
-}
-
-/* It lies apart from out, or is out itself. `low_bits` are those that no element's address has. */
-CUBEMMI_FOLDED bool cubemmi_bind_dense_bias(cubemmi_data *data, const cubemmi_problem *problem, const void *start,
-                                            uintptr_t low_bits) {
-    const cubemmi_operand *const bias = &problem->bias, *const out = &problem->out;
-    data->bias = (const char *)start;
-    if (start != data->out)
-        return start && !((uintptr_t)start & low_bits) && cubemmi_lie_apart(data->out, out, start, bias);
-    return problem->batch_rank == 0 && bias->type == out->type && bias->row_stride == out->row_stride &&
-           bias->col_stride == out->col_stride;
-}
-
-/* Likewise for cubemmi_bind. */
-CUBEMMI_FOLDED bool cubemmi_bind_dense(cubemmi_data *data, const cubemmi_problem *problem, const void *lhs,
-                                       const void *rhs, void *out, const cubemm_options *options) {
-    const uintptr_t low_bits = (uintptr_t)(cubemmi_word_size(problem->out.type) - 1);
-    const uintptr_t misalignment = ((uintptr_t)lhs | (uintptr_t)rhs | (uintptr_t)out) & low_bits;
-    const int extras = (int)problem->aux.type | (int)problem->lhs.scales.type | (int)problem->rhs.scales.type;
-    const int indirections = problem->grouped | problem->lhs.indirect | problem->rhs.indirect | problem->out.indirect;
-    data->lhs = (const char *)(problem->transposed ? rhs : lhs);
-    data->rhs = (const char *)(problem->transposed ? lhs : rhs);
-    data->bias = data->lhs_scales = data->rhs_scales = data->aux = NULL;
-    data->out = (char *)out;
-    return lhs && rhs && out && !misalignment && !extras && !indirections &&
-           !cubemmi_further_data(options, problem->bias.type != CUBEMM_NO_TYPE) &&
-           cubemmi_lie_apart(out, &problem->out, data->lhs, &problem->lhs) &&
-           cubemmi_lie_apart(out, &problem->out, data->rhs, &problem->rhs) &&
-           (!problem->bias.type || cubemmi_bind_dense_bias(data, problem, options->bias.data, low_bits)) &&
-           (!CUBEMMI_RARELY(options->workspace_size) || cubemmi_has_dense_workspace(data, problem, options));
-}
-
-CUBEMMI_FOLDED bool cubemmi_multiply_once(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
-                                          const cubemmi_data *data, char *panels) {
-    cubemmi_small_args args;
-    cubemmi_plan_small(&args, kernel, problem);
-    args.tile.lhs = data->lhs;
-    args.tile.rhs = data->rhs;
-    args.tile.epilogue.out = data->out;
-    cubemmi_run_small(&args, problem, data->bias, panels, false);
-    return true;
-}
-
-/* Does a whole call if it is dense and small. All its steps are inlined, so that the problem never leaves the
- * registers. */
-CUBEMMI_FOLDED bool cubemmi_multiply_dense_of(cubemm_type type, bool transposed, bool biased, double alpha,
-                                              const cubemm_tensor *lhs, const cubemm_tensor *rhs, double beta,
-                                              const cubemm_tensor *out, const cubemm_options *options) {
-    cubemmi_problem problem;
-    cubemmi_data data;
-    char panels[(int)CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
-    if (!cubemmi_make_dense_problem_of(type, transposed, biased, &problem, alpha, lhs, rhs, beta, out, options) ||
-        CUBEMMI_RARELY(!cubemmi_bind_dense(&data, &problem, lhs->data, rhs->data, out->data, options)))
-        return false;
-    /* Selection takes as long as these products, and any kernel that it might choose gives the same bits. */
-    const cubemmi_cpu_kernel *kernel = cubemmi_direct_kernel(type, false);
-    if (kernel && cubemmi_is_square(kernel, &problem)) return cubemmi_multiply_once(kernel, &problem, &data, panels);
-    if (kernel && cubemmi_is_tiny(&problem))
-        return cubemmi_multiply_once(cubemmi_direct_kernel(type, !cubemmi_is_narrow(CUBEMMI_KIND_direct, &problem)),
-                                     &problem, &data, panels);
-    if (CUBEMMI_RARELY(!cubemmi_has_small_sides(&problem) ||
-                       (options->pool && problem.m * problem.n * problem.k > CUBEMMI_CYCLES_PER_TASK)))
-        return false;
-    kernel = cubemmi_select_dense(&problem);
-    if (CUBEMMI_RARELY(!cubemmi_is_small(kernel, &problem) || cubemmi_should_transpose(&problem))) return false;
-    return cubemmi_multiply_once(kernel, &problem, &data, panels);
+    return cubemmi_multiply_at_once(type, shape, at, alpha, beta, options);
 }
 
 #define CUBEMMI_IS_BUILT_AS(tensor, T) (CUBEMMI_HAS_##T && cubemmi_enum_number(&(tensor)->type) == CUBEMM_##T)
@@ -219,34 +157,54 @@ CUBEMMI_FOLDED bool cubemmi_multiply_dense_of(cubemm_type type, bool transposed,
 /* Constants save a third of the instructions, so the usual calls have copies of their own. */
 CUBEMMI_OUTLINED bool cubemmi_multiply_bare(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
                                             double beta, const cubemm_tensor *out, const cubemm_options *options) {
-    if (CUBEMMI_IS_BUILT_AS(lhs, F32) && !cubemmi_is_dense_transposed(out))
-        return cubemmi_multiply_dense_of(CUBEMM_F32, false, false, alpha, lhs, rhs, beta, out, options);
     if (CUBEMMI_IS_BUILT_AS(lhs, F32))
-        return cubemmi_multiply_dense_of(CUBEMM_F32, true, false, alpha, lhs, rhs, beta, out, options);
-    if (CUBEMMI_IS_BUILT_AS(lhs, F64) && !cubemmi_is_dense_transposed(out))
-        return cubemmi_multiply_dense_of(CUBEMM_F64, false, false, alpha, lhs, rhs, beta, out, options);
+        return cubemmi_multiply_tensors_of(CUBEMM_F32, false, alpha, lhs, rhs, beta, out, options);
     return CUBEMMI_IS_BUILT_AS(lhs, F64) &&
-           cubemmi_multiply_dense_of(CUBEMM_F64, true, false, alpha, lhs, rhs, beta, out, options);
+           cubemmi_multiply_tensors_of(CUBEMM_F64, false, alpha, lhs, rhs, beta, out, options);
 }
 
 CUBEMMI_OUTLINED bool cubemmi_multiply_biased(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
                                               double beta, const cubemm_tensor *out, const cubemm_options *options) {
-    if (CUBEMMI_IS_BUILT_AS(lhs, F32))
-        return cubemmi_multiply_dense_of(CUBEMM_F32, cubemmi_is_dense_transposed(out), true, alpha, lhs, rhs, beta, out,
-                                         options);
-    return CUBEMMI_IS_BUILT_AS(lhs, F64) && cubemmi_multiply_dense_of(CUBEMM_F64, cubemmi_is_dense_transposed(out),
-                                                                      true, alpha, lhs, rhs, beta, out, options);
-}
-
-CUBEMMI_FOLDED bool cubemmi_wants_general_path(const cubemm_options *options) {
-    return (uintptr_t)options->packed_rhs | (unsigned)options->workers | (uintptr_t)options->parallel_for;
+    return (CUBEMMI_IS_BUILT_AS(lhs, F32) || CUBEMMI_IS_BUILT_AS(lhs, F64)) &&
+           cubemmi_multiply_tensors_of(lhs->type, true, alpha, lhs, rhs, beta, out, options);
 }
 
 /* To a call, as in cubemmi_begin_one_call, a bias with no data is none. */
 CUBEMMI_FOLDED bool cubemmi_multiply_dense(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
                                            double beta, const cubemm_tensor *out, const cubemm_options *options) {
-    if (cubemmi_wants_general_path(options)) return false;
-    if (options->bias.data && cubemmi_enum_number(&options->bias.type))
-        return cubemmi_multiply_biased(alpha, lhs, rhs, beta, out, options);
-    return cubemmi_multiply_bare(alpha, lhs, rhs, beta, out, options);
+    return options->bias.data ? cubemmi_multiply_biased(alpha, lhs, rhs, beta, out, options)
+                              : cubemmi_multiply_bare(alpha, lhs, rhs, beta, out, options);
+}
+
+/* Likewise runs a plan that is one call of the small kernel, if the options leave everything to it. */
+CUBEMMI_FOLDED bool cubemmi_run_at_once(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
+                                        const cubemm_options *options) {
+    const cubemmi_problem *const problem = &plan->problem;
+    const cubemmi_cpu_config *const config = cubemmi_config_of(plan);
+    if (plan->backend != CUBEMM_BACKEND_CPU || !config->is_one_call) return false;
+    const cubemmi_small_config *const small = &config->of.small;
+    const int precision = cubemmi_enum_number(&options->precision);
+    const cubemmi_small_place at = {(const char *)(problem->transposed ? rhs : lhs),
+                                    (const char *)(problem->transposed ? lhs : rhs), (char *)out,
+                                    (const char *)options->bias.data};
+    cubemmi_call_memory ranges = {cubemmi_addresses_of_operand(at.lhs, &problem->lhs),
+                                  cubemmi_addresses_of_operand(at.rhs, &problem->rhs),
+                                  cubemmi_addresses_of_operand(out, &problem->out),
+                                  {0, 0}};
+    if (CUBEMMI_RARELY(cubemmi_further_options(options) || options->batch_invariant > problem->batch_invariant ||
+                       (precision && precision != (int)problem->precision) ||
+                       cubemmi_switch_against(problem->lhs.type == CUBEMM_F32 ? CUBEMM_F32 : CUBEMM_F64, false)))
+        return false;
+    if (CUBEMMI_RARELY(at.bias || problem->bias.type)) {
+        if (!at.bias || !problem->bias.type ||
+            !cubemmi_repeats_epilogue_operand(&options->bias, &problem->bias, problem->bias_view))
+            return false;
+        ranges.bias = cubemmi_addresses_of_operand(at.bias, &problem->bias);
+    }
+    if (CUBEMMI_RARELY(!cubemmi_has_sound_pointers(&at, small->product.set->size) ||
+                       !cubemmi_writes_apart(&ranges, options)))
+        return false;
+    small->multiply(&small->product, &small->run, small->flipped ? at.rhs : at.lhs, small->flipped ? at.lhs : at.rhs,
+                    at.out, at.bias);
+    return true;
 }

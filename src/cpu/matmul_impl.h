@@ -34,11 +34,20 @@ static inline cubemm_status cubemmi_make_cpu_problem(cubemm_plan *plan, double a
         packed = cubemmi_tensor_of_packed(options->packed_rhs, rhs);
         rhs = &packed;
     }
-    if (!cubemmi_make_dense_problem(&plan->problem, alpha, lhs, rhs, beta, out, options))
-        CUBEMMI_TRY(cubemmi_make_problem(&plan->problem, alpha, lhs, rhs, beta, out, options));
+    CUBEMMI_TRY(cubemmi_make_problem(&plan->problem, alpha, lhs, rhs, beta, out, options));
     CUBEMMI_TRY(cubemmi_check_family(&plan->problem, options->error));
-    if (options->packed_rhs) CUBEMMI_TRY(cubemmi_check_panels(options));
+    return options->packed_rhs ? cubemmi_check_panels(options) : CUBEMM_OK;
+}
+
+/* Turns the problem the way that its kernel wants. The small kernel, which does that for itself, is returned if it is
+ * the one to choose. */
+static const cubemmi_cpu_kernel *cubemmi_arrange_problem(cubemm_plan *plan, const cubemm_options *options) {
     const cubemmi_problem *const problem = &plan->problem;
+    const cubemmi_cpu_kernel *const small =
+        options->kernel || plan->packed.has_panels || !problem->batches || cubemmi_should_stack(problem)
+            ? NULL
+            : cubemmi_select_small(problem);
+    if (small) return small;
     const bool is_quantized =
         CUBEMMI_DECODES(problem) && (cubemmi_is_quantized(&problem->lhs) || cubemmi_is_quantized(&problem->rhs));
     if (plan->packed.has_panels ? problem->transposed
@@ -47,7 +56,7 @@ static inline cubemm_status cubemmi_make_cpu_problem(cubemm_plan *plan, double a
             : !options->kernel && (cubemmi_should_transpose(problem) || cubemmi_should_copy_rhs_as_lhs(problem)))
         cubemmi_transpose_problem(&plan->problem);
     plan->problem.stacked = cubemmi_should_stack(problem);
-    return CUBEMM_OK;
+    return NULL;
 }
 
 /* With no K there is nothing to force, but a tile still applies the epilogue. */
@@ -61,18 +70,20 @@ static const cubemmi_cpu_kernel *cubemmi_select_for_plan(const cubemm_plan *plan
 }
 
 /* Expands a kernel into the configs of the levels, for the plan's threads or fewer. */
-static void cubemmi_configure(cubemmi_cpu_config *config, cubemm_plan *plan, const cubemmi_cpu_kernel *kernel) {
+static void cubemmi_configure(cubemm_plan *plan, const cubemmi_cpu_kernel *kernel) {
+    cubemmi_cpu_config *const config = cubemmi_config_of(plan);
     const cubemmi_problem *const problem = &plan->problem;
+    config->is_small = kernel->kind == CUBEMMI_KIND_small;
     for (;;) {
-        config->is_small = plan->threads == 1 && problem->batch_rank <= 1 && !plan->packed.has_panels &&
-                           !problem->stacked && cubemmi_is_one_block(kernel, problem);
-        if (config->is_small) return;
-        if (cubemmi_has_slices(problem)) {
-            memset(&config->global, 0, sizeof config->global);
+        if (config->is_small) {
+            cubemmi_configure_small_plan(config, plan);
+        } else if (cubemmi_has_slices(problem)) {
+            memset(&config->of.global, 0, sizeof config->of.global);
             cubemmi_configure_groups(&config->batch, plan);
         } else {
-            cubemmi_configure_global(&config->global, kernel, problem, cubemmi_cpu_caches(), plan->packed.has_panels);
-            cubemmi_configure_batch(&config->batch, &config->global, problem, plan->threads);
+            cubemmi_configure_global(&config->of.global, kernel, problem, cubemmi_cpu_caches(),
+                                     plan->packed.has_panels);
+            cubemmi_configure_batch(&config->batch, &config->of.global, problem, plan->threads);
         }
         /* An output with few tiles cannot occupy them all, and 32-bit addresses may not reach their memory. */
         const bool fits = (uint64_t)config->batch.workspace_bytes <= SIZE_MAX / 2 || plan->threads == 1;
@@ -84,13 +95,14 @@ static void cubemmi_configure(cubemmi_cpu_config *config, cubemm_plan *plan, con
     plan->workspace_size = (size_t)config->batch.workspace_bytes;
 }
 
-/* Fills in the CPU's fields of a plan, but for the config that it keeps. */
-static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_cpu_config *config, double alpha,
-                                         const cubemm_tensor *lhs, const cubemm_tensor *rhs, double beta,
-                                         const cubemm_tensor *out, const cubemm_options *options) {
+/* Fills in the CPU's fields of a plan. */
+static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, double alpha, const cubemm_tensor *lhs,
+                                         const cubemm_tensor *rhs, double beta, const cubemm_tensor *out,
+                                         const cubemm_options *options) {
     const cubemmi_problem *const problem = &plan->problem;
     CUBEMMI_TRY(cubemmi_check_thread_options(options));
     CUBEMMI_TRY(cubemmi_make_cpu_problem(plan, alpha, lhs, rhs, beta, out, options));
+    const cubemmi_cpu_kernel *const small = cubemmi_arrange_problem(plan, options);
     if (options->kernel || options->blueprint || options->strategy)
         CUBEMMI_TRY(cubemmi_check_cpu_choice(problem, &plan->packed, options));
     plan->backend = CUBEMM_BACKEND_CPU;
@@ -99,19 +111,15 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, cubemmi_cpu_config *
     plan->threads = 1;
     plan->phases = 1;
     plan->workspace_size = 0;
-    config->is_small = true;
+    cubemmi_config_of(plan)->is_one_call = false;
     if (problem->batches == 0) return CUBEMM_OK;
-    const cubemmi_cpu_kernel *const kernel = cubemmi_select_for_plan(plan, options);
+    const cubemmi_cpu_kernel *const kernel = small ? small : cubemmi_select_for_plan(plan, options);
+    if (kernel->kind == CUBEMMI_KIND_small) plan->problem.stacked = false;
     if (problem->k) plan->kernel = &kernel->kernel;
-    plan->threads = cubemmi_choose_workers(kernel, problem, options);
-    cubemmi_configure(config, plan, kernel);
+    cubemmi_config_of(plan)->cycles = cubemmi_estimate_cycles(kernel, problem);
+    plan->threads = cubemmi_choose_workers(cubemmi_config_of(plan)->cycles, options);
+    cubemmi_configure(plan, kernel);
     return CUBEMM_OK;
-}
-
-/* A small plan is run often enough that copying the rest would show. */
-static inline void cubemmi_recall_config(cubemmi_cpu_config *config, const cubemm_plan *plan) {
-    memcpy(&config->is_small, &plan->config, sizeof config->is_small);
-    if (!config->is_small) memcpy(config, &plan->config, sizeof *config);
 }
 
 static inline cubemm_status cubemmi_bind_on_cpu(cubemmi_call *call, const cubemm_plan *plan, const void *lhs,
@@ -119,6 +127,7 @@ static inline cubemm_status cubemmi_bind_on_cpu(cubemmi_call *call, const cubemm
                                                 bool may_allocate) {
     cubemm_options completed;
     call->plan = plan;
+    call->config = cubemmi_config_of(plan);
     call->panels = NULL;
     call->task_counter = NULL;
     if (plan->packed.rhs) {
@@ -132,7 +141,6 @@ static inline cubemm_status cubemmi_bind_on_cpu(cubemmi_call *call, const cubemm
     } else if (options->packed_rhs) {
         return CUBEMMI_REFUSE(options->error, "the plan was made without options.packed_rhs");
     }
-    if (cubemmi_bind_dense(&call->data, &plan->problem, lhs, rhs, out, options)) return CUBEMM_OK;
     CUBEMMI_TRY(cubemmi_bind(&call->data, &plan->problem, lhs, rhs, out, options));
     return cubemmi_check_arrays(&plan->problem, &call->data, options, may_allocate);
 }
@@ -143,11 +151,7 @@ static cubemm_status cubemmi_run_on_cpu(cubemmi_call *call, const cubemm_plan *p
     void *allocated = NULL;
     CUBEMMI_TRY(cubemmi_bind_on_cpu(call, plan, lhs, rhs, out, options, true));
     if (plan->problem.batches == 0) return CUBEMM_OK;
-    if (call->config.is_small) {
-        cubemmi_multiply_small((const cubemmi_cpu_kernel *)plan->kernel, &plan->problem, &call->data);
-        return CUBEMM_OK;
-    }
-    const int64_t bytes = call->config.batch.workspace_bytes;
+    const int64_t bytes = call->config->batch.workspace_bytes;
     if ((uint64_t)bytes > options->workspace_size) {
         allocated = cubemmi_allocate(bytes, "scratch memory", options);
         if (!allocated) return CUBEMM_OUT_OF_MEMORY;
@@ -166,7 +170,7 @@ CUBEMMI_OUTLINED cubemm_status cubemmi_plan_and_run(double alpha, const cubemm_t
     cubemmi_call call;
     cubemm_options completed;
     CUBEMMI_TRY(cubemmi_begin_one_call(&options, &completed, lhs, rhs));
-    CUBEMMI_TRY(cubemmi_plan_on_cpu(&plan, &call.config, alpha, lhs, rhs, beta, out, options));
+    CUBEMMI_TRY(cubemmi_plan_on_cpu(&plan, alpha, lhs, rhs, beta, out, options));
     return cubemmi_run_on_cpu(&call, &plan, lhs->data, rhs->data, out->data, options);
 }
 
@@ -188,12 +192,10 @@ CUBEMM_API cubemm_status cubemm_gemm(double alpha, cubemm_tensor lhs, cubemm_ten
 
 CUBEMM_API cubemm_status cubemm_plan_gemm(cubemm_plan *plan, double alpha, cubemm_tensor lhs, cubemm_tensor rhs,
                                           double beta, cubemm_tensor out, const cubemm_options *options) {
-    cubemmi_cpu_config config = CUBEMM_ZERO;
     options = cubemmi_begin_call(options);
     if (!plan) return CUBEMMI_REFUSE(options->error, "the plan is NULL");
     memset(plan, 0, sizeof *plan);
-    const cubemm_status status = cubemmi_plan_on_cpu(plan, &config, alpha, &lhs, &rhs, beta, &out, options);
-    memcpy(&plan->config, &config, sizeof config);
+    const cubemm_status status = cubemmi_plan_on_cpu(plan, alpha, &lhs, &rhs, beta, &out, options);
     if (plan->kernel) plan->advice = cubemmi_portable_advice();
     if (plan->kernel && !plan->advice && cubemmi_lacks_cpus(plan, options))
         plan->advice =
@@ -210,14 +212,19 @@ static inline cubemm_status cubemmi_check_cpu_plan(const cubemm_plan *plan, cons
     return cubemmi_check_family(&plan->problem, options->error);
 }
 
-CUBEMM_API cubemm_status cubemm_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
-                                    const cubemm_options *options) {
+CUBEMMI_OUTLINED cubemm_status cubemmi_check_and_run(const cubemm_plan *plan, const void *lhs, const void *rhs,
+                                                     void *out, const cubemm_options *options) {
     cubemmi_call call;
-    options = cubemmi_begin_call(options);
     CUBEMMI_TRY(cubemmi_check_cpu_plan(plan, options));
     CUBEMMI_TRY(cubemmi_check_thread_options(options));
-    cubemmi_recall_config(&call.config, plan);
     return cubemmi_run_on_cpu(&call, plan, lhs, rhs, out, options);
+}
+
+CUBEMM_API cubemm_status cubemm_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
+                                    const cubemm_options *options) {
+    options = cubemmi_begin_call(options);
+    if (plan && cubemmi_run_at_once(plan, lhs, rhs, out, options)) return CUBEMM_OK;
+    return cubemmi_check_and_run(plan, lhs, rhs, out, options);
 }
 
 CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phase, int worker, int workers,
@@ -235,11 +242,6 @@ CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phas
                               (unsigned long long)plan->workspace_size, (unsigned long long)options->workspace_size);
     CUBEMMI_TRY(cubemmi_bind_on_cpu(&call, plan, lhs, rhs, out, options, false));
     if (plan->problem.batches == 0 || worker >= plan->threads) return CUBEMM_OK;
-    cubemmi_recall_config(&call.config, plan);
-    if (call.config.is_small) {
-        cubemmi_multiply_small((const cubemmi_cpu_kernel *)plan->kernel, &plan->problem, &call.data);
-        return CUBEMM_OK;
-    }
     call.workspace = plan->workspace_size ? cubemmi_align_to_line(options->workspace) : NULL;
     CUBEMMI_TRY(cubemmi_check_scattered_once(&call, worker, options->error));
     call.phase = phase;

@@ -70,6 +70,8 @@ static cubemmi_packing cubemmi_packing_for(const cubemmi_problem *problem, int64
                                            const cubemmi_cpu_kernel *kernel) {
     const cubemmi_scale_layout *const scales = &problem->rhs.scales;
     const bool has_codes = kernel && cubemmi_decodes_inputs(kernel);
+    const bool by_rows = problem->rhs.row_stride != 1 && (cubemmi_is_packed(problem->rhs.type) ||
+                                                          (!kernel && !scales->type && problem->rhs.col_stride == 1));
     const cubemmi_packing packing = {problem->lhs.type,
                                      problem->rhs.type,
                                      k,
@@ -80,7 +82,7 @@ static cubemmi_packing cubemmi_packing_for(const cubemmi_problem *problem, int64
                                      cubemmi_max64(scales->block_cols, 1),
                                      kernel && !has_codes,
                                      has_codes ? cubemmi_code_lanes(kernel->set) : 0,
-                                     cubemmi_is_packed(problem->rhs.type) && problem->rhs.row_stride != 1};
+                                     by_rows};
     return packing;
 }
 
@@ -105,7 +107,7 @@ static void cubemmi_copy_lines(const cubemm_packed *packed, const cubemmi_coded_
                   bytes = cubemmi_bytes_of_values(from->type, packing->by_rows ? packing->n : packing->k);
     const cubemmi_panels panels = {packed->data, lanes, 4 * lanes,
                                    cubemmi_code_panel_bytes(from->type, packing->k, lanes)};
-    const int64_t step = cubemmi_is_packed(from->type) ? 1 : from->index_stride;
+    const int64_t step = cubemmi_is_packed(from->type) || packing->by_rows ? size : from->index_stride;
     if (!lanes && step != size) {
         cubemmi_transpose_lines(packed->data, (const char *)from->data, lines, from->line_stride, bytes / size, step,
                                 size);

@@ -37,7 +37,7 @@ CUBEMM_API cubemm_status cubemm_pool_create(cubemm_pool **pool, const cubemm_opt
     if (!made) return CUBEMM_OUT_OF_MEMORY;
     made->face = face;
     made->allocator_context = options->allocator_context;
-    cubemmi_open_pool(made, threads);
+    cubemmi_open_pool(made, threads, NULL);
     if (threads > 1 && !made->started) {
         cubemm_pool_destroy(made);
         return CUBEMMI_FAIL(options->error, CUBEMM_UNAVAILABLE, "the system would not start a thread");

@@ -115,3 +115,7 @@ static __attribute__((noinline)) __m512i emulated_look_up(__m512i otherwise, uin
 #undef _mm512_mask_storeu_ps
 #define _mm512_maskz_loadu_ps emulated_masked_load
 #define _mm512_mask_storeu_ps emulated_masked_store
+#undef _mm256_maskz_loadu_ps
+#undef _mm256_mask_storeu_ps
+#define _mm256_maskz_loadu_ps(mask, source) emulated_half(emulated_masked_load(mask, source), 0)
+#define _mm256_mask_storeu_ps(target, mask, vector) emulated_masked_store(target, mask, _mm512_castps256_ps512(vector))

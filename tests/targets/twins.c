@@ -34,7 +34,7 @@ void pretend_cpuid(uint32_t number, uint32_t index, uint32_t *eax, uint32_t *ebx
     if (number != 7 || index != 0) return;
     if (*edx >> 24 & 1) has_real_tiles = true;
     *eax |= 1;
-    *ebx |= 3U << 16 | 1U << 30;
+    *ebx |= 3U << 16 | 3U << 30;
     *ecx |= 1U << 11;
     *edx |= 1U << 22 | 3U << 24;
 }

@@ -48,10 +48,7 @@ static cubemmi_cpu_kernel kernel_of(const cubemm_plan *plan) {
 }
 
 static void replace_kernel(cubemm_plan *plan, const cubemmi_cpu_kernel *kernel) {
-    cubemmi_cpu_config config;
-    cubemmi_recall_config(&config, plan);
-    config.global.kernel = kernel;
-    memcpy(&plan->config, &config, sizeof config);
+    cubemmi_config_of(plan)->of.global.kernel = kernel;
     plan->kernel = &kernel->kernel;
 }
 
@@ -63,9 +60,9 @@ static load count_grouped_load(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tens
         .workers = workers, .workspace = nowhere, .workspace_size = SIZE_MAX, .groups.counts = counts};
     cubemm_plan plan;
     cr_assert(cubemm_plan_gemm(&plan, 1, lhs, rhs, 0, out, &options) == CUBEMM_OK);
-    options.kernel =
-        counts ? &cubemmi_newest_kernel(cubemmi_usable_features(false), CUBEMMI_KIND_packed, lhs.type, rhs.type)->kernel
-               : NULL;
+    if (counts || kernel_of(&plan).kind == CUBEMMI_KIND_small) /* whose tiles are not the ones that count */
+        options.kernel =
+            &cubemmi_newest_kernel(cubemmi_usable_features(false), CUBEMMI_KIND_packed, lhs.type, rhs.type)->kernel;
     cr_assert(cubemm_plan_gemm(&plan, 1, lhs, rhs, 0, out, &options) == CUBEMM_OK);
     cubemmi_cpu_kernel kernel = kernel_of(&plan);
     cubemmi_isa set = *kernel.set;
@@ -225,75 +222,79 @@ Test(cpu_planning, blocks_follow_the_caches_but_keep_their_depth) {
     cr_expect(configs[0].block.n < configs[2].block.n);
 }
 
-static cubemm_tensor random_matrix(int64_t rows, int64_t cols) {
-    static const cubemm_type types[] = {CUBEMM_F32, CUBEMM_F32, CUBEMM_F32, CUBEMM_F32, CUBEMM_F32, CUBEMM_F64};
-    const int64_t pitch = random_below(9) - 1;
-    return cubemm_strided((void *)(uintptr_t)(4 * random_below(8)), types[random_below(COUNT(types))], 2,
-                          EXTENTS(rows + !random_below(20), cols),
-                          random_below(2) ? EXTENTS(pitch, 1) : EXTENTS(1, pitch));
+static double memory[400];
+
+/* Near enough to each other to overlap at times, and seldom NULL or misaligned. */
+static void *random_address(void) {
+    if (!random_below(60)) return NULL;
+    return (char *)(memory + 100 + random_below(150)) + (random_below(60) ? 0 : 2);
+}
+
+static cubemm_tensor random_matrix(cubemm_type type, int64_t rows, int64_t cols) {
+    const int64_t pitch = random_below(9) - 1, step = random_below(8) ? 1 : random_below(4) - 1;
+    return cubemm_strided(random_address(), random_below(30) ? type : CUBEMM_F16, 2,
+                          EXTENTS(rows + !random_below(30), cols),
+                          random_below(2) ? EXTENTS(pitch, step) : EXTENTS(step, pitch));
 }
 
 /* Every field that a shortcut reads is sometimes one that it must not take. */
-static cubemm_options random_options(int64_t m, int64_t n) {
+static cubemm_options random_options(cubemm_type type, int64_t m, int64_t n) {
     cubemm_options options = {.precision = nth_precision(random_below(PRECISIONS + 2) - 1)};
-    if (random_below(3)) options.bias = random_matrix(random_below(2) ? m : 1, random_below(2) ? n : 1);
-    switch (random_below(30)) {
+    if (random_below(3)) options.bias = random_matrix(type, random_below(2) ? m : 1, random_below(2) ? n : 1);
+    options.workspace = random_address();
+    options.workspace_size = (size_t)(random_below(2) * random_below(100));
+    switch (random_below(40)) {
     case 0: options.bias.shape[1]++; break;
     case 1: options.bias.rank++; break;
     case 2: options.bias.pointee_alignment = 4; break;
     case 3: options.bias.scales.type = CUBEMM_F32; break;
-    case 4: options.bias.scales.data = &level_2_bytes; break;
+    case 4: options.bias.scales.data = memory; break;
+    case 5: options.threads = -1; break;
+    case 6: options.workers = -1; break;
+    case 7: options.rhs_scales = memory; break;
+    case 8: options.aux_role = CUBEMM_AUX_SAVE; break;
     default: break;
     }
     return options;
 }
 
-/* Near enough to each other to overlap at times, and seldom NULL or misaligned. */
-static void *random_address(void) {
-    return (void *)(uintptr_t)(random_below(30) ? 8 * random_below(150) : 2 * random_below(8));
-}
-
-static bool bind_both_ways(const cubemmi_problem *problem, cubemm_options options) {
-    void *const lhs = random_address(), *const rhs = random_address(), *const out = random_address();
-    cubemmi_data quick, general;
-    options.bias.data = random_below(8) ? random_address() : out;
-    if (!problem->bias.type && random_below(4)) options.bias.data = NULL;
-    options.workspace = random_address();
-    options.workspace_size = (size_t)(random_below(2) * random_below(100));
-    if (!cubemmi_bind_dense(&quick, problem, lhs, rhs, out, &options)) return false;
-    cr_assert(cubemmi_bind(&general, problem, lhs, rhs, out, &options) == CUBEMM_OK);
-    cr_assert(quick.lhs == general.lhs && quick.rhs == general.rhs && quick.out == general.out &&
-              quick.bias == general.bias);
-    return true;
-}
-
-Test(cpu_planning, the_shortcut_for_plain_calls_agrees_with_the_general_checks) {
-    int taken[2] = {0, 0}; /* with no bias, and with one */
+Test(cpu_planning, the_shortcuts_take_only_what_the_general_checks_would) {
+    int calls[2] = {0, 0}, runs[2] = {0, 0}; /* with no bias, and with one */
     for (int i = 0; i < 300000; i++) {
+        const cubemm_type type = i % 2 ? CUBEMM_F32 : CUBEMM_F64;
         const int64_t m = random_below(5), n = random_below(5), k = random_below(5);
-        const cubemm_tensor lhs = random_matrix(m, k), rhs = random_matrix(k, n), out = random_matrix(m, n);
-        const cubemm_options options = random_options(m, n);
+        const cubemm_tensor lhs = random_matrix(type, m, k), rhs = random_matrix(type, k, n),
+                            out = random_matrix(type, m, n);
+        const cubemm_options options = random_options(type, m, n), other = random_options(type, m, n);
+        const cubemm_options *const given = i % 3 ? &options : &other;
         const double alpha = 0.1 * (double)random_below(5);
-        cubemmi_problem quick, general;
-        memset(&quick, 0, sizeof quick);
-        if (!cubemmi_make_dense_problem(&quick, alpha, &lhs, &rhs, 0.3, &out, &options)) continue;
-        cr_assert(cubemmi_make_problem(&general, alpha, &lhs, &rhs, 0.3, &out, &options) == CUBEMM_OK);
-        cr_assert_arr_eq(&quick, &general, sizeof quick);
-        for (int j = 0; j < 4; j++) taken[options.bias.type != CUBEMM_NO_TYPE] += bind_both_ways(&general, options);
+        cubemm_plan plan;
+        if (cubemmi_multiply_dense(alpha, &lhs, &rhs, 0.3, &out, &options)) {
+            cr_assert(cubemmi_plan_and_run(alpha, &lhs, &rhs, 0.3, &out, &options) == CUBEMM_OK, "call %d", i);
+            calls[options.bias.data != NULL]++;
+        }
+        if (!cubemm_plan_gemm(&plan, alpha, lhs, rhs, 0.3, out, &options) &&
+            cubemmi_run_at_once(&plan, lhs.data, rhs.data, out.data, given)) {
+            cr_assert(cubemmi_check_and_run(&plan, lhs.data, rhs.data, out.data, given) == CUBEMM_OK, "run %d", i);
+            runs[given->bias.data != NULL]++;
+        }
     }
-    cr_expect(taken[0] > 1000 && taken[1] > 1000, "only %d and %d calls were plain", taken[0], taken[1]);
+    if (cubemmi_portable_advice()) return;
+    for (int i = 0; i < 2; i++)
+        cr_expect(calls[i] > 1000 && runs[i] > 1000, "only %d calls and %d runs took a shortcut", calls[i], runs[i]);
 }
 
 Test(cpu_planning, a_bias_or_a_precision_keeps_a_small_call_on_the_shortcut) {
     static double x[64], y[64], addends[64];
-    for (int i = 0; i < 4 * 6 * PRECISIONS; i++) {
+    if (cubemmi_portable_advice()) cr_skip("the small kernel needs vectors");
+    for (int i = 0; i < 4 * 5 * PRECISIONS; i++) {
         const cubemm_type type = i % 2 ? CUBEMM_F64 : CUBEMM_F32;
         const cubemm_tensor input = cubemm_row_major(x, type, 8, 8), by_rows = cubemm_row_major(y, type, 8, 8);
         const cubemm_tensor out = i / 2 % 2 ? cubemm_transposed(by_rows) : by_rows;
         const cubemm_tensor biases[] = {cubemm_row_major(addends, type, 1, 8), cubemm_row_major(addends, type, 8, 1),
                                         cubemm_row_major(addends, type, 1, 1), cubemm_row_major(addends, type, 8, 8),
-                                        cubemm_row_major(NULL, type, 1, 8),    out};
-        const cubemm_options options = {.bias = biases[i / 4 % 6], .precision = nth_precision(i / 24)};
+                                        cubemm_row_major(NULL, type, 1, 8)};
+        const cubemm_options options = {.bias = biases[i / 4 % 5], .precision = nth_precision(i / 20)};
         cr_expect(cubemmi_multiply_dense(1, &input, &input, 0, &out, &options), "call %d takes the long way", i);
     }
 }

@@ -1,7 +1,10 @@
 /* Every allocation and every start of a thread fails in turn. The linker sends the library's calls here. */
+#define _POSIX_C_SOURCE 200809L /* for fork */
 #include "unit.h"
 #include <errno.h>
 #include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 typedef void *thread_body(void *);
 #define WRAPPED(type, name, ...)                            \
@@ -97,6 +100,13 @@ static bool check_step(program *self, int step) {
     return false;
 }
 
+/* A fork does, as the program's end would. */
+static void end_default_pool(void) {
+    const pid_t child = fork();
+    if (child == 0) _exit(0);
+    cr_assert(child > 0 && waitpid(child, NULL, 0) == child);
+}
+
 /* Returns how many steps failed. */
 static int run_program(int first, int last) {
     program self = {0};
@@ -111,6 +121,7 @@ static int run_program(int first, int last) {
     }
     cubemm_packed_destroy(self.packed);
     cubemm_pool_destroy(self.pool);
+    end_default_pool();
     last_failure = -1;
     cr_assert(held == 0, "%d allocations or threads were left after request %d failed", held, first);
     return failed;
@@ -121,7 +132,7 @@ Test(failures, nothing_leaks_and_the_next_call_works) {
     for (size_t i = 0; i < COUNT(ones); i++) ones[i] = byte_ones[i] = 1;
     cr_assert(run_program(-1, -1) == 0);
     const int all = requests, threads = threads_asked_for;
-    cr_assert(threads >= 3 * (THREADS - 1) && all - threads >= STEPS - 1, "%d requests, %d for threads", all, threads);
+    cr_assert(threads == 2 * (THREADS - 1) && all - threads >= STEPS - 1, "%d requests, %d for threads", all, threads);
     /* One alone, or all from there on until a step notices. */
     for (int request = 0; request < all; request++) failed += run_program(request, request + request % 2 * all);
     for (int request = 0; request < all; request += 2) failed += run_program(request + 1, request + 1);

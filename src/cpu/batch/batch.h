@@ -3,15 +3,15 @@
 #pragma once
 
 #include "cpu/batch/groups.h"
+#include "cpu/batch/small.h"
 #include "cpu/batch/splits.h"
-#include "cpu/global/small.h"
 
 enum { CUBEMMI_SHORT_TASKS_PER_WORKER = 2 }; /* that load shared inputs, or add up splits */
 
 /* Returns the first batch that the shared panels are for. Where nothing is shared, all of rhs counts as one. */
 static int64_t cubemmi_find_shared_panels(cubemmi_shared_panels *shared, const cubemmi_call *call, int64_t index) {
-    const cubemmi_cpu_batch_config *const batch_config = &call->config.batch;
-    const cubemmi_cpu_global_config *const global = &call->config.global;
+    const cubemmi_cpu_batch_config *const batch_config = &call->config->batch;
+    const cubemmi_cpu_global_config *const global = &call->config->of.global;
     const cubemmi_shared_panels whole = {call->panels, {0, global->n}, {0, global->k}};
     *shared = whole;
     if (!batch_config->shared_count) return 0;
@@ -26,8 +26,8 @@ static int64_t cubemmi_find_shared_panels(cubemmi_shared_panels *shared, const c
 }
 
 static void cubemmi_load_shared_inputs(const cubemmi_call *call, cubemmi_worker *worker, int64_t task, int64_t tasks) {
-    const cubemmi_cpu_batch_config *const batch_config = &call->config.batch;
-    const cubemmi_cpu_global_config *const global = &call->config.global;
+    const cubemmi_cpu_batch_config *const batch_config = &call->config->batch;
+    const cubemmi_cpu_global_config *const global = &call->config->of.global;
     const cubemmi_shared_panels *const shared = &worker->shared;
     cubemmi_enter_batch(worker, &call->data, call->plan->packed.code_lanes,
                         cubemmi_find_shared_panels(&worker->shared, call, call->phase));
@@ -42,33 +42,8 @@ static void cubemmi_load_shared_inputs(const cubemmi_call *call, cubemmi_worker 
                           call->workspace + rows.first * batch_config->lhs_stride, batch_config->lhs_stride);
 }
 
-/* Moves an operand's data on to a batch. An array of pointers stays one. */
-static char *cubemmi_skip_batches(const cubemmi_problem *problem, const cubemmi_operand *operand, const char *data,
-                                  int64_t batch) {
-    if (!data) return NULL;
-    const int64_t size = operand->indirect ? (int64_t)sizeof(void *) : cubemmi_element_size(operand->type);
-    return (char *)(uintptr_t)data + cubemmi_batch_offset(problem, operand, batch) * size;
-}
-
-/* A worker's scratch memory is never smaller than its part of the stack, which holds their panels. */
-static void cubemmi_multiply_small_batches(const cubemmi_call *call, cubemmi_interval batches, char *scratch) {
-    const cubemmi_problem *const problem = &call->plan->problem;
-    const int64_t neighbours = problem->batch_shape[0];
-    for (int64_t batch = batches.first; batch < batches.end;) {
-        const int64_t count = cubemmi_min64(neighbours - batch % neighbours, batches.end - batch);
-        cubemmi_data first = call->data;
-        first.lhs = cubemmi_skip_batches(problem, &problem->lhs, first.lhs, batch);
-        first.rhs = cubemmi_skip_batches(problem, &problem->rhs, first.rhs, batch);
-        first.out = cubemmi_skip_batches(problem, &problem->out, first.out, batch);
-        first.bias = cubemmi_skip_batches(problem, &problem->bias, first.bias, batch);
-        first.aux = cubemmi_skip_batches(problem, &problem->aux, first.aux, batch);
-        cubemmi_multiply_small_in(scratch, call->config.global.kernel, problem, &first, count);
-        batch += count;
-    }
-}
-
 static void cubemmi_multiply_task(const cubemmi_call *call, cubemmi_worker *worker, int64_t task) {
-    const cubemmi_cpu_batch_config *const batch_config = &call->config.batch;
+    const cubemmi_cpu_batch_config *const batch_config = &call->config->batch;
     const cubemmi_task_grid *const grid = &batch_config->grid;
     const int64_t first_batch = cubemmi_find_shared_panels(&worker->shared, call, call->phase - 1);
     cubemmi_interval batches = {0, grid->batches.extent}, rows = {0, grid->rows.extent}, cols = worker->shared.cols;
@@ -81,10 +56,6 @@ static void cubemmi_multiply_task(const cubemmi_call *call, cubemmi_worker *work
         cols.first += worker->shared.cols.first;
         cols.end += worker->shared.cols.first;
     }
-    if (grid->rows.spans * grid->cols.spans == 1 && !worker->shared.panels && call->config.global.is_small) {
-        cubemmi_multiply_small_batches(call, batches, worker->scratch);
-        return;
-    }
     for (int64_t batch = batches.first; batch < batches.end; batch++) {
         if (batch_config->split_bytes) {
             cubemmi_multiply_split(call, worker, batch, rows, cols);
@@ -95,9 +66,9 @@ static void cubemmi_multiply_task(const cubemmi_call *call, cubemmi_worker *work
     }
 }
 
-/* One worker's part of the call's phase. The short tasks that load come last, where they even out the finish. */
-static void cubemmi_do_tasks(const cubemmi_call *call, int index) {
-    const cubemmi_cpu_batch_config *const batch_config = &call->config.batch;
+/* The short tasks that load come last, where they even out the finish. */
+CUBEMMI_OUTLINED void cubemmi_do_global_tasks(const cubemmi_call *call, int index) {
+    const cubemmi_cpu_batch_config *const batch_config = &call->config->batch;
     const bool has_slices = cubemmi_has_slices(&call->plan->problem), splits = batch_config->split_bytes != 0;
     const int64_t all =
         has_slices && !call->task_counter ? batch_config->workers : cubemmi_count_tasks(&batch_config->grid);
@@ -108,7 +79,7 @@ static void cubemmi_do_tasks(const cubemmi_call *call, int index) {
     char stack[(int)CUBEMMI_STACK_SCRATCH_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const scratch =
                                                                                  cubemmi_scratch_of_worker(call, index);
     cubemmi_worker worker;
-    cubemmi_start_worker(&worker, &call->plan->problem, &call->config.global,
+    cubemmi_start_worker(&worker, &call->plan->problem, &call->config->of.global,
                          scratch ? scratch : cubemmi_align_to_line(stack), call->panels);
     worker.shared_lhs = batch_config->lhs_bytes ? call->workspace : NULL;
     worker.shared_lhs_stride = batch_config->lhs_stride;
@@ -124,4 +95,12 @@ static void cubemmi_do_tasks(const cubemmi_call *call, int index) {
         else
             cubemmi_multiply_task(call, &worker, task);
     }
+}
+
+/* One worker's part of the call's phase. The two kinds are apart so that their scratch memory does not add up. */
+static void cubemmi_do_tasks(const cubemmi_call *call, int index) {
+    if (call->config->is_small)
+        cubemmi_do_small_tasks(call, index);
+    else
+        cubemmi_do_global_tasks(call, index);
 }

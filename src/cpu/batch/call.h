@@ -4,18 +4,36 @@
 #include "cpu/batch/threads/counter.h"
 #include "cpu/config/slice.h"
 
-/* What a plan keeps. A small plan has only the first field, and a grouped one no global config. */
+/* The small kernel's config, with all the batches on the first batch axis as a run. */
+typedef struct cubemmi_small_config {
+    cubemmi_small_function *multiply;
+    bool flipped, has_late_bias;
+    bool is_one_run; /* no batch needs anything of its own */
+    cubemmi_small_run run;
+    cubemmi_small product;
+} cubemmi_small_config;
+
+/* What a plan keeps. A grouped one has no global config. */
 typedef struct cubemmi_cpu_config {
-    bool is_small; /* one thread multiplies every batch as one block */
+    bool is_small;
+    bool is_one_call; /* of the small kernel's function */
+    double cycles;    /* that one thread is expected to take */
+    union {
+        cubemmi_small_config small;
+        cubemmi_cpu_global_config global;
+    } of;
     cubemmi_cpu_batch_config batch;
-    cubemmi_cpu_global_config global;
 } cubemmi_cpu_config;
 
 typedef char cubemmi_config_fits_a_plan[sizeof(cubemmi_cpu_config) <= sizeof(cubemmi_kept_config) ? 1 : -1];
 
+CUBEMMI_FOLDED cubemmi_cpu_config *cubemmi_config_of(const cubemm_plan *plan) {
+    return (cubemmi_cpu_config *)(uintptr_t)plan->config.bytes;
+}
+
 typedef struct cubemmi_call {
     const cubemm_plan *plan;
-    cubemmi_cpu_config config;
+    const cubemmi_cpu_config *config;
     cubemmi_data data;
     char *workspace;
     char *panels; /* of all of rhs, if the caller has packed it */
@@ -25,7 +43,7 @@ typedef struct cubemmi_call {
 
 /* NULL if the worker is to use its stack. */
 static inline char *cubemmi_scratch_of_worker(const cubemmi_call *call, int worker) {
-    const cubemmi_cpu_batch_config *const batch_config = &call->config.batch;
+    const cubemmi_cpu_batch_config *const batch_config = &call->config->batch;
     return batch_config->scratch_bytes
                ? call->workspace + batch_config->scratch_offset + worker * batch_config->scratch_bytes
                : NULL;

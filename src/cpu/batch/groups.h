@@ -140,5 +140,5 @@ static void cubemmi_multiply_groups(const cubemmi_call *call, cubemmi_worker *wo
             cubemmi_multiply_slice(worker, call, &slice, cols);
         }
     }
-    worker->global = &call->config.global; /* the slice's is gone */
+    worker->global = &call->config->of.global; /* the slice's is gone */
 }

@@ -7,12 +7,12 @@
 
 /* `index` counts the splits of all the batches. */
 static inline char *cubemmi_sums_of_split(const cubemmi_call *call, int64_t index) {
-    return call->workspace + index * call->config.global.m * cubemmi_split_stride(&call->config.global);
+    return call->workspace + index * call->config->of.global.m * cubemmi_split_stride(&call->config->of.global);
 }
 
 static void cubemmi_multiply_split(const cubemmi_call *call, cubemmi_worker *worker, int64_t index,
                                    cubemmi_interval rows, cubemmi_interval cols) {
-    const cubemmi_cpu_global_config *const global = &call->config.global;
+    const cubemmi_cpu_global_config *const global = &call->config->of.global;
     const cubemmi_cut cut = {global->k, global->block.k, global->splits, 0};
     cubemmi_enter_batch(worker, &call->data, call->plan->packed.code_lanes, index / global->splits);
     worker->split_sums = cubemmi_sums_of_split(call, index);
@@ -29,7 +29,7 @@ CUBEMMI_FOLDED void cubemmi_add_row_of(cubemm_type word, char *sums, const char 
 }
 
 static void cubemmi_add_splits(const cubemmi_call *call, cubemmi_worker *worker, int64_t task, int64_t tasks) {
-    const cubemmi_cpu_global_config *const global = &call->config.global;
+    const cubemmi_cpu_global_config *const global = &call->config->of.global;
     const cubemm_type word = cubemmi_word_type(global->strides.out.type);
     const cubemmi_interval rows = cubemmi_share_of(worker->problem->batches * global->m, tasks, task);
     const int64_t stride = cubemmi_split_stride(global);

@@ -12,6 +12,7 @@
 enum {
     CUBEMMI_STACK_SCRATCH_BYTES = 20 * 1024, /* a worker that needs no more takes it from its stack */
     CUBEMMI_CYCLES_PER_THREAD = 300000,      /* the least work that repays starting a thread... */
+    CUBEMMI_CYCLES_PER_WAKING = 40000,       /* ...waking one that may be asleep... */
     CUBEMMI_CYCLES_PER_TASK = 10000,         /* ...and handing it to one that is running */
     CUBEMMI_MAX_WORKERS = 1 << 16,
     CUBEMMI_MIN_PACKED_ROWS = 256,
@@ -43,7 +44,7 @@ static inline double cubemmi_estimate_cycles(const cubemmi_cpu_kernel *kernel, c
     const double further_groups = (double)cubemmi_min64(problem->batches, problem->m) - 1;
     if (problem->grouped) return work + further_groups * (n * k / 8 + 1000);
     if (problem->stacked) return work + (double)(problem->batches - 1) * m * n * k / kernel->rate;
-    return (double)problem->batches * (work + 100);
+    return (double)problem->batches * (work + (kernel->kind == CUBEMMI_KIND_small ? 10 : 100));
 }
 
 static inline bool cubemmi_is_broadcast(const cubemmi_problem *problem, const cubemmi_operand *operand) {

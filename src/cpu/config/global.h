@@ -29,7 +29,6 @@ typedef struct cubemmi_cpu_global_config {
     int64_t m, n, k;          /* as the kernel sees them, which a swapped one does transposed */
     cubemmi_matrices strides; /* without data; those of a quantised input are 0 */
     bool decodes_lhs, decodes_rhs, unpacks_rhs;
-    bool is_small; /* each whole matrix is one block, for global/small.h */
     cubemm_size block;
     int splits, partition_tiles;
     int64_t panel_width;
@@ -221,7 +220,6 @@ static void cubemmi_configure_global(cubemmi_cpu_global_config *global, const cu
     global->strides.out = cubemmi_strides_of(&problem->out, swapped);
     global->strides.bias = cubemmi_strides_of(&problem->bias, swapped);
     global->strides.aux = cubemmi_strides_of(problem->aux_role ? &problem->aux : &problem->out, swapped);
-    global->is_small = !has_panels && cubemmi_is_one_block(kernel, problem);
     cubemmi_find_decoded_inputs(global, problem);
     cubemmi_set_coefficients(&global->first, kernel->staged, problem->alpha, problem->beta);
     cubemmi_set_coefficients(&global->later, kernel->staged, problem->alpha, 1);

@@ -125,21 +125,3 @@ static inline const cubemmi_cpu_kernel *cubemmi_find_mma_kernel(cubemmi_kernel_k
 #undef CUBEMMI_SEARCH_SET
     return kernel;
 }
-
-/* The direct kernel for f32 or f64, with no search. NULL if the CPU has no vectors. */
-CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_direct_kernel(cubemm_type type, bool may_be_wide) {
-    const uint32_t features = cubemmi_cpu_info(CUBEMMI_FACT_FEATURES);
-    (void)type, (void)may_be_wide, (void)features;
-#define CUBEMMI_INDEX_IF(isa, T) \
-    CUBEMMI_WHEN(CUBEMMI_BUILDS_##T, type == CUBEMM_##T ? CUBEMMI_INDEX_##isa##_direct_##T##_##T :)
-#define CUBEMMI_RETURN_IF(isa, ISA, has_floats, bytes, ...)                                                  \
-    CUBEMMI_WHEN(has_floats,                                                                                 \
-                 if ((may_be_wide || (bytes) < 64) &&                                                        \
-                     cubemmi_has_set(                                                                        \
-                         features, CUBEMM_ISA_##ISA)) return &cubemmi_cpu_kernels[CUBEMMI_INDEX_IF(isa, F32) \
-                                                                                      CUBEMMI_INDEX_IF(isa, F64) 0];)
-    CUBEMMI_SETS(CUBEMMI_RETURN_IF)
-#undef CUBEMMI_RETURN_IF
-#undef CUBEMMI_INDEX_IF
-    return NULL;
-}

@@ -109,6 +109,19 @@ CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_select_dense(const cubemmi_prob
                                  cubemmi_kernel_type(problem->lhs.type), cubemmi_kernel_type(problem->rhs.type));
 }
 
+/* NULL if another kernel is faster. */
+static const cubemmi_cpu_kernel *cubemmi_select_small(const cubemmi_problem *problem) {
+    const cubemm_type type = problem->lhs.type;
+    const cubemmi_small_set *const set = cubemmi_find_small_set(cubemmi_cpu_info(CUBEMMI_FACT_FEATURES), type);
+    cubemmi_small_shape shape;
+    if (!set || !problem->k || cubemmi_is_decoded(problem) || cubemmi_validate_small(problem, &shape).broken)
+        return NULL;
+    if (cubemmi_activates(problem) && shape.m * shape.n > CUBEMMI_MOST_REVISITED_OUTPUTS) return NULL;
+    return cubemmi_is_tiny_shape(&shape) || cubemmi_suits_small_kernel(&shape, set->size)
+               ? cubemmi_find_cpu_kernel((int)set->instruction_set, CUBEMMI_KIND_small, type, type)
+               : NULL;
+}
+
 /* The weights are the quantised input, or of two the caller's rhs. They are made rhs, where every kernel expects them.
  */
 static inline bool cubemmi_has_weights_as_lhs(const cubemmi_problem *problem) {

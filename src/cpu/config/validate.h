@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/strategy.h"
+#include "cpu/config/small.h"
 #include "cpu/config/stage.h"
 
 /* Of an input to a product with decoding. */
@@ -42,6 +43,17 @@ static inline bool cubemmi_has_exact_bytes(const cubemmi_problem *problem) {
            cubemmi_find_unpacker(problem->rhs.type).bias > 0;
 }
 
+/* It finishes sums in out, by rows. */
+static cubemmi_verdict cubemmi_validate_small(const cubemmi_problem *problem, cubemmi_small_shape *shape) {
+    const int64_t longest = cubemmi_max64(cubemmi_max64(problem->m, problem->n), problem->k);
+    CUBEMMI_REQUIRE(longest <= 1 << CUBEMMI_SMALL_SIDE_BITS, PROBLEM_EXTENT, longest, 1 << CUBEMMI_SMALL_SIDE_BITS);
+    CUBEMMI_REQUIRE(cubemmi_find_small_shape(shape, problem) && !problem->grouped &&
+                        !cubemmi_may_read_out_last(problem),
+                    PROBLEM_OUTPUT, 0, 0);
+    CUBEMMI_REQUIRE(!problem->batch_invariant || problem->k <= CUBEMMI_MOST_INVARIANT_DEPTH, PROBLEM_INVARIANCE, 0, 0);
+    return cubemmi_passes();
+}
+
 CUBEMMI_OUTLINED cubemmi_verdict cubemmi_validate_cpu_kernel(const cubemmi_cpu_kernel *row,
                                                              const cubemmi_problem *problem,
                                                              const cubemmi_packing *packed) {
@@ -54,13 +66,16 @@ CUBEMMI_OUTLINED cubemmi_verdict cubemmi_validate_cpu_kernel(const cubemmi_cpu_k
                         (!blueprint->rhs || blueprint->rhs == cubemmi_kernel_type(problem->rhs.type)) &&
                         !(in_bytes && cubemmi_is_fp8(problem->rhs.type)),
                     PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
+    const bool is_small = row->kind == CUBEMMI_KIND_small;
+    cubemmi_small_shape shape;
     if (unpacks) CUBEMMI_VALIDATE(cubemmi_validate_codes(problem));
+    if (is_small) CUBEMMI_VALIDATE(cubemmi_validate_small(problem, &shape));
     CUBEMMI_REQUIRE(!blueprint->precision ||
                         (problem->precision == CUBEMM_PRECISION_INT8 && cubemmi_is_quantized(&problem->rhs)) ||
                         (in_bytes && cubemmi_has_exact_bytes(problem)),
                     PROBLEM_PRECISION, 0, 0);
     /* Terms are summed in another order when the inputs change places. */
-    CUBEMMI_REQUIRE(!problem->batch_invariant || (CUBEMMI_PACKS(row->kind) && !row->terms.lhs) || in_bytes,
+    CUBEMMI_REQUIRE(!problem->batch_invariant || (CUBEMMI_PACKS(row->kind) && !row->terms.lhs) || in_bytes || is_small,
                     PROBLEM_INVARIANCE, 0, 0);
     CUBEMMI_REQUIRE(cubemmi_can_read_rhs(row->kind, problem), PROBLEM_LAYOUT, problem->rhs.row_stride,
                     problem->rhs.col_stride);

@@ -1,153 +1,124 @@
-/* A product of whole words that is one block needs no global config: making one would take longer than multiplying. It
- * gets the same tiles in the same order. */
+/* The small kernel's global level. A product may take any of three steps on its way to tiles, in this order: it swaps
+ * its inputs, it cuts K into blocks, and it stages one input. Their scratch memory is on the stack. */
 #pragma once
 
-#include "cpu/config/global.h"
-#include "cpu/global/activation.h"
-#include "cpu/stage/tail_columns.h"
+#include "cpu/config/small.h"
+#include "cpu/stage/memory.h"
+#include "cpu/stage/small.h"
+#include "cpu/stage/strided.h"
 
-/* A small product's arguments, and how its rhs is met. */
-typedef struct cubemmi_small_args {
-    const cubemmi_cpu_kernel *kernel;
-    cubemmi_tile_args tile;
-    cubemmi_coefficients coefficients;
-    cubemmi_lookahead ahead;
-    int64_t rhs_row_stride, rhs_col_stride;
-    int tail_cols;
-    bool is_square;
-} cubemmi_small_args;
-
-/* All but the data. */
-CUBEMMI_FOLDED void cubemmi_plan_small(cubemmi_small_args *args, const cubemmi_cpu_kernel *kernel,
-                                       const cubemmi_problem *problem) {
-    const cubemm_type word = problem->lhs.type;
-    const int64_t size = cubemmi_word_size(word), across = problem->rhs.col_stride, down = problem->rhs.row_stride;
-    cubemmi_tile_args *const tile = &args->tile;
-    args->kernel = kernel;
-    args->rhs_row_stride = down * size;
-    args->rhs_col_stride = across * size;
-    args->is_square = cubemmi_is_square(kernel, problem);
-    args->tail_cols = cubemmi_count_tail_cols(kernel, problem, (int)problem->k);
-    args->ahead.lines = 0;
-    cubemmi_set_coefficients(&args->coefficients, word, problem->alpha, problem->beta);
-    tile->rows = (int)problem->m;
-    tile->cols = (int)problem->n;
-    tile->depth = (int)problem->k;
-    tile->lhs_stride = problem->lhs.row_stride * size;
-    tile->lhs_step = problem->lhs.col_stride * size;
-    tile->rhs_stride = (kernel->kind == CUBEMMI_KIND_dot || (args->is_square && across != 1) ? across : down) * size;
-    tile->rhs_tile_stride = kernel->kernel.blueprint.tiling.tile.n * across * size;
-    tile->rhs_prefetch = CUBEMMI_PREFETCHED_ROWS * tile->rhs_stride;
-    tile->rhs_flipped = tile->rhs_is_far = tile->prefetches_out = false;
-    tile->epilogue.out_stride = problem->out.row_stride * size;
-    tile->epilogue.bias_stride = problem->bias.row_stride * size;
-    tile->epilogue.coefficients = &args->coefficients;
-    tile->ahead = &args->ahead;
+/* Copies matrices, whose rows and columns lie `down` and `across` apart, to stages of contiguous rows. */
+CUBEMMI_FOLDED void cubemmi_stage_matrices(const cubemmi_small_set *set, cubemmi_transposition args, int64_t down,
+                                           const char *source, char *target) {
+    if (down == set->size || args.length == 1) {
+        set->transpose(&args, source, target);
+        return;
+    }
+    for (int64_t matrix = 0; matrix < args.count; matrix++)
+        for (int row = 0; row < args.length; row++)
+            cubemmi_gather_words(target + matrix * args.target_next + row * args.row_stride,
+                                 source + matrix * args.source_next + row * down, args.line_stride, args.lines,
+                                 set->size);
 }
 
-/* Packs rhs into `panels`, unless they hold it already. */
-static void cubemmi_multiply_small_packed(const cubemmi_small_args *args, char *panels, bool packed) {
-    const cubemmi_cpu_kernel *const kernel = args->kernel;
-    cubemmi_tile_args tile = args->tile;
-    const cubemmi_matrix source = {(char *)(uintptr_t)tile.rhs, kernel->staged, args->rhs_row_stride,
-                                   args->rhs_col_stride};
-    tile.rhs = panels = cubemmi_align_to_line(panels);
-    tile.rhs_stride = cubemmi_panel_width(kernel, tile.cols);
-    tile.rhs_tile_stride = tile.rhs_stride * tile.depth;
-    tile.rhs_prefetch = 0;
-    if (!packed)
-        cubemmi_pack_panels(kernel, source, tile.depth, tile.cols, panels, tile.rhs_stride, tile.rhs_tile_stride);
-    cubemmi_multiply_loaded(kernel, &tile, CUBEMMI_SMALL_INPUT, args->tail_cols);
-}
-
-/* All the loads come before the stores, so that compilers can make one vector of up to four words. */
-CUBEMMI_FOLDED void cubemmi_add_words(cubemm_type word, char *out, const char *bias, int64_t step, int count) {
-    const int size = cubemmi_word_size(word);
-    cubemmi_portable_vector sums[4];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_portable_add(word, cubemmi_portable_load(word, out + i * size, 1),
-                                       cubemmi_portable_load(word, bias + i * step, 1));
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++) cubemmi_portable_store(word, out + i * size, sums[i], 1);
-}
-
-CUBEMMI_FOLDED void cubemmi_add_rows(cubemm_type word, const cubemmi_tile_args *tile, const char *bias, int64_t step) {
-    const int64_t rows = tile->rows, cols = tile->cols, size = cubemmi_word_size(word);
-    const cubemmi_tile_epilogue epilogue = tile->epilogue; /* which the stores cannot be taken to change */
-    for (int64_t row = 0; row < rows; row++) {
-        char *const out = epilogue.out + row * epilogue.out_stride;
-        const char *const addends = bias + row * epilogue.bias_stride;
-        int64_t col = 0;
-        for (; step == 0 && col + 4 <= cols; col += 4) cubemmi_add_words(word, out + col * size, addends, 0, 4);
-        for (; col < cols; col++) cubemmi_add_words(word, out + col * size, addends + col * step, 0, 1);
+/* Tiles stage some columns of rhs at a time, and dot products all of lhs. Tiny batches are staged several at once. */
+static void cubemmi_stage_and_multiply(const cubemmi_small *small, const cubemmi_small_run *run, const char *lhs,
+                                       const char *rhs, char *out, const char *bias) {
+    char stack[(int)CUBEMMI_SMALL_STAGE_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const stage = cubemmi_align_to_line(stack);
+    const bool dots = small->dots;
+    const int length = dots ? run->rows : small->depth;
+    const int64_t stride = dots ? small->lhs_stride : small->rhs_stride, next = dots ? run->lhs : run->rhs;
+    const int64_t bytes = cubemmi_round_to_pieces(length) * stride;
+    const int64_t together =
+        run->count == 1 || !next ? run->count : cubemmi_max64(CUBEMMI_SMALL_STAGE_BYTES / 4 / bytes, 1);
+    cubemmi_small_run part = {
+        run->rows, 0, 0, dots ? (next ? bytes : 0) : run->lhs, dots ? run->rhs : next ? bytes : 0, run->out, run->bias};
+    for (int64_t done = 0; done < run->count; done += together) {
+        const cubemmi_small_place first = {lhs, rhs, out, bias};
+        cubemmi_small_place at =
+            cubemmi_moved(first, done * run->lhs, done * run->rhs, done * run->out, done * run->bias);
+        part.count = cubemmi_min64(run->count - done, together);
+        for (int left = run->cols; left; left -= part.cols) {
+            part.cols = cubemmi_min(left, small->staged_cols);
+            const cubemmi_transposition args = {dots ? small->depth : part.cols,
+                                                length,
+                                                dots ? small->lhs_along : small->rhs_across,
+                                                stride,
+                                                next ? part.count : 1,
+                                                next,
+                                                bytes};
+            cubemmi_stage_matrices(small->set, args, dots ? small->lhs_down : small->rhs_along, dots ? at.lhs : at.rhs,
+                                   stage);
+            cubemmi_pick_tiles(small, part.rows, part.cols)(small, &part, dots ? stage : at.lhs, dots ? at.rhs : stage,
+                                                            at.out, at.bias);
+            at = cubemmi_cols_on(small, at, part.cols, small->rhs_across);
+        }
     }
 }
 
-CUBEMMI_OUTLINED void cubemmi_add_late_bias(cubemm_type word, const cubemmi_tile_args *tile, const char *bias,
-                                            int64_t step) {
-    if (CUBEMMI_HAS_F32 && word == CUBEMM_F32) cubemmi_add_rows(CUBEMM_F32, tile, bias, step);
-    if (CUBEMMI_HAS_F64 && word == CUBEMM_F64) cubemmi_add_rows(CUBEMM_F64, tile, bias, step);
-    if (CUBEMMI_HAS_INT && word == CUBEMM_I32) cubemmi_add_rows(CUBEMM_I32, tile, bias, step);
-    if (CUBEMMI_HAS_INT && word == CUBEMM_I64) cubemmi_add_rows(CUBEMM_I64, tile, bias, step);
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_for_block(const cubemmi_small *small, int rows, int cols) {
+    if (!small->stages) return cubemmi_pick_tiles(small, rows, cols);
+    const bool is_flat =
+        cubemmi_suits_flat_tile(small, rows, cols) && (small->rhs_along == small->set->size || small->depth == 1);
+    return is_flat ? small->set->flat[CUBEMMI_FLAT_DEPTH + small->depth - 1] : cubemmi_stage_and_multiply;
 }
 
-/* The arguments have their lhs, rhs and out. `bias` is NULL if the problem has none. */
-CUBEMMI_FOLDED void cubemmi_run_small(cubemmi_small_args *args, const cubemmi_problem *problem, const char *bias,
-                                      char *panels, bool packed) {
-    const cubemmi_cpu_kernel *const kernel = args->kernel;
-    const int cols = args->tile.cols;
-    const bool is_late = bias && cubemmi_has_late_bias(problem);
-    args->tile.epilogue.bias = is_late ? NULL : bias;
-    if (args->is_square) {
-        kernel->set->multiply_square(kernel->staged, &args->tile,
-                                     args->rhs_col_stride != cubemmi_word_size(kernel->staged));
-    } else if (kernel->kind == CUBEMMI_KIND_packed) {
-        cubemmi_multiply_small_packed(args, panels, packed);
-    } else {
-        if (args->tail_cols) cubemmi_multiply_tail_cols(kernel, &args->tile, args->tail_cols);
-        if (args->tile.cols) kernel->multiply(&args->tile);
-        args->tile.cols = cols;
-    }
-    if (is_late)
-        cubemmi_add_late_bias(kernel->staged, &args->tile, bias,
-                              problem->bias.col_stride * cubemmi_word_size(kernel->staged));
-}
-
-CUBEMMI_OUTLINED void cubemmi_activate_small(const cubemmi_small_args *args, const cubemmi_problem *problem,
-                                             const cubemmi_data *first, int64_t batch) {
-    const cubemmi_tile_args *const tile = &args->tile;
-    cubemmi_matrix aux = CUBEMM_ZERO;
-    if (problem->aux_role) {
-        aux = cubemmi_strides_of(&problem->aux, false);
-        aux.data = first->aux + batch * problem->aux.batch_strides[0] * cubemmi_word_size(aux.type);
-    }
-    cubemmi_activate_block(problem, args->kernel->set, tile->epilogue.out, tile->epilogue.out_stride, &aux, tile->rows,
-                           tile->cols);
-}
-
-/* Multiplies `count` batches that are neighbours on the first batch axis. */
-static void cubemmi_multiply_small_in(char *panels, const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
-                                      const cubemmi_data *first, int64_t count) {
-    const int64_t size = cubemmi_word_size(kernel->staged);
-    const cubemmi_operand *const lhs = &problem->lhs, *const rhs = &problem->rhs, *const out = &problem->out;
-    cubemmi_small_args args;
-    cubemmi_tile_args *const tile = &args.tile;
-    cubemmi_plan_small(&args, kernel, problem);
-    if (!rhs->indirect && rhs->batch_strides[0]) tile->rhs_prefetch = rhs->batch_strides[0] * size;
-    for (int64_t batch = 0; batch < count; batch++) {
-        tile->lhs = cubemmi_matrix_at(lhs, first->lhs, batch * lhs->batch_strides[0], size);
-        tile->rhs = cubemmi_matrix_at(rhs, first->rhs, batch * rhs->batch_strides[0], size);
-        tile->epilogue.out = cubemmi_matrix_at(out, first->out, batch * out->batch_strides[0], size);
-        const char *const bias = first->bias ? first->bias + batch * problem->bias.batch_strides[0] * size : NULL;
-        cubemmi_run_small(&args, problem, bias, panels, batch && !rhs->batch_strides[0]);
-        if (cubemmi_activates(problem)) cubemmi_activate_small(&args, problem, first, batch);
+/* Each block of K adds to out, a few columns of which stay in the cache meanwhile. If rhs streams, a block has one row
+ * from each of several parts of K, so that memory is read in that many long runs. An odd number of rows apart, they
+ * seldom evict each other. */
+static void cubemmi_multiply_by_blocks(const cubemmi_small *small, const cubemmi_small_run *run, const char *lhs,
+                                       const char *rhs, char *out, const char *bias) {
+    const int widest = cubemmi_widest_strip(small->set), most = (small->whole_depth - 1) / small->depth;
+    const int wide = cubemmi_max(CUBEMMI_SMALL_STAGE_BYTES / small->set->size / run->rows / widest, 1) * widest;
+    const int blocks = small->streams ? (most - 1) | 1 : most, spacing = small->streams ? 1 : small->depth;
+    const bool adds_first = bias == out; /* while it still holds its values; any other rounds as a late bias does */
+    cubemmi_small first = *small, later = *small;
+    cubemmi_small_place matrix = {lhs, rhs, out, bias};
+    cubemmi_small_run part = {run->rows, 0, 1, 0, 0, 0, 0};
+    first.depth = small->whole_depth - blocks * small->depth;
+    if (!adds_first) first.bias_stride = 0;
+    if (small->streams) later.lhs_step *= blocks, later.rhs_stride *= blocks;
+    later.coefficients.has_beta = true;
+    cubemmi_set_word(&later.coefficients.beta, small->set->size == 4 ? CUBEMM_F32 : CUBEMM_F64, 1);
+    for (int64_t left = run->count; left; left--, matrix = cubemmi_next_product(matrix, run)) {
+        for (int col = 0; col < run->cols; col += wide) {
+            const cubemmi_small_place at = cubemmi_cols_on(small, matrix, col, small->rhs_across);
+            part.cols = cubemmi_min(run->cols - col, wide);
+            cubemmi_pick_for_block(&first, part.rows, part.cols)(&first, &part, at.lhs, at.rhs, at.out,
+                                                                 adds_first ? at.bias : NULL);
+            cubemmi_small_function *const add = cubemmi_pick_for_block(&later, part.rows, part.cols);
+            for (int block = 0, k = first.depth; block < blocks; block++, k += spacing) {
+                const bool adds = !adds_first && block + 1 == blocks;
+                later.bias_stride = adds ? small->bias_stride : 0;
+                add(&later, &part, at.lhs + k * small->lhs_along, at.rhs + k * small->rhs_along, at.out,
+                    adds ? at.bias : NULL);
+            }
+        }
     }
 }
 
-/* Out of line, so that its panels are on the stack of no other call. */
-CUBEMMI_OUTLINED void cubemmi_multiply_small(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem,
-                                             const cubemmi_data *data) {
-    char panels[(int)CUBEMMI_SMALL_PANEL_BYTES + CUBEMMI_CACHE_LINE_BYTES];
-    cubemmi_multiply_small_in(panels, kernel, problem, data, problem->batches);
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_unswapped(const cubemmi_small *small, int rows, int cols) {
+    return small->has_blocks ? cubemmi_multiply_by_blocks : cubemmi_pick_for_block(small, rows, cols);
+}
+
+/* A few columns are multiplied as the few rows of the transposed product, so that vectors run down out. */
+static void cubemmi_swap_and_multiply(const cubemmi_small *small, const cubemmi_small_run *run, const char *lhs,
+                                      const char *rhs, char *out, const char *bias) {
+    char stack[(int)CUBEMMI_SMALL_SUM_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const sums = cubemmi_align_to_line(stack);
+    cubemmi_small_place at = {lhs, rhs, out, bias};
+    cubemmi_small_run part = {run->cols, 0, 1, 0, 0, 0, 0};
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        for (int row = 0; row < run->rows; row += part.cols) {
+            const cubemmi_small_place from = cubemmi_moved(
+                at, row * small->rhs_across, 0, row * small->final_out_stride, row * small->final_bias_stride);
+            part.cols = cubemmi_min(run->rows - row, small->swapped_cols);
+            cubemmi_pick_unswapped(small, part.rows, part.cols)(small, &part, from.rhs, from.lhs, sums, NULL);
+            small->set->finish_swapped(small, part.cols, part.rows, sums, from.out, from.bias);
+        }
+    }
+}
+
+/* The function for a whole product, or for a worker's part of one. */
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_small(const cubemmi_small *small, int rows, int cols) {
+    return small->swaps ? cubemmi_swap_and_multiply : cubemmi_pick_unswapped(small, rows, cols);
 }

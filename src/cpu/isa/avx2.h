@@ -5,7 +5,7 @@
 #pragma once
 
 #include "cpu/tile/built.h"
-#include "cpu/tile/args.h"
+#include "cpu/tile/small.h"
 
 #if CUBEMMI_HAS_AVX2
 #define CUBEMMI_TARGET_AVX2 CUBEMMI_WITH_FEATURES("avx2,fma,f16c")
@@ -196,10 +196,56 @@ CUBEMMI_AVX2 void cubemmi_avx2_transpose(cubemm_type type, __m256 *square) {
     }
 }
 
+CUBEMMI_AVX2 __m256 cubemmi_avx2_add_pairs(cubemm_type word, __m256 a, __m256 b) {
+    if (word == CUBEMM_F32) return _mm256_add_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
+    return cubemmi_avx2_add(word, _mm256_shuffle_ps(a, b, 0x44), _mm256_shuffle_ps(a, b, 0xEE));
+}
+
+/* The sums of the lanes of four vectors, in the first four lanes. */
+CUBEMMI_AVX2 __m256 cubemmi_avx2_fold(cubemm_type word, const __m256 *sums) {
+    const __m256 a = cubemmi_avx2_add_pairs(word, sums[0], sums[1]), b = cubemmi_avx2_add_pairs(word, sums[2], sums[3]);
+    if (word == CUBEMM_F64)
+        return cubemmi_avx2_add(word, _mm256_permute2f128_ps(a, b, 0x21), _mm256_blend_ps(a, b, 0xF0));
+    const __m256 halves = _mm256_add_ps(_mm256_shuffle_ps(a, b, 0x44), _mm256_shuffle_ps(a, b, 0xEE));
+    return _mm256_add_ps(halves, _mm256_permute2f128_ps(halves, halves, 1));
+}
+
+CUBEMMI_AVX2 __m128 cubemmi_avx2_load_piece(const char *source, int bytes) {
+    const float *const words = (const float *)(const void *)source;
+    if (CUBEMMI_IS_CONSTANT(bytes) && bytes == 16) return _mm_loadu_ps(words);
+    if (CUBEMMI_IS_CONSTANT(bytes) && bytes == 8) return _mm_castsi128_ps(cubemmi_avx2_load_bytes(source, 8));
+    return _mm_maskload_ps(words, _mm256_castsi256_si128(cubemmi_avx2_mask(bytes)));
+}
+
+/* As in small_transpose.inc. Each half of a vector takes half of the lines. */
+CUBEMMI_AVX2 void cubemmi_avx2_load_pieces(cubemm_type word, const char *source, const int64_t *lines, int count,
+                                           __m256 *rows) {
+    const int half = cubemmi_avx2_lanes(word) / 2, bytes = count * cubemmi_word_size(word);
+    __m256 pieces[4];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < half; i++)
+        pieces[i] = _mm256_insertf128_ps(_mm256_castps128_ps256(cubemmi_avx2_load_piece(source + lines[i], bytes)),
+                                         cubemmi_avx2_load_piece(source + lines[half + i], bytes), 1);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < half; i += 2) {
+        const __m256 a = half == 2 ? pieces[0]
+                         : i       ? _mm256_unpackhi_ps(pieces[0], pieces[1])
+                                   : _mm256_unpacklo_ps(pieces[0], pieces[1]);
+        const __m256 b = half == 2 ? pieces[1]
+                         : i       ? _mm256_unpackhi_ps(pieces[2], pieces[3])
+                                   : _mm256_unpacklo_ps(pieces[2], pieces[3]);
+        rows[i] = _mm256_shuffle_ps(a, b, 0x44);
+        rows[i + 1] = _mm256_shuffle_ps(a, b, 0xEE);
+    }
+}
+
 #define CUBEMMI_ISA(name) cubemmi_avx2_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX2
 #define CUBEMMI_CONVERSIONS(X) X(F16, F32) X(BF16, F32) X(I8, I16) X(U8, I16) X(U16, I32) X(I16, I16) X(I8, I8)
 #define CUBEMMI_FLOAT_VECTORS 2
+#define CUBEMMI_SMALL_TILES(X) X(1, 8) X(2, 6)
+#define CUBEMMI_SMALL_DOTS(X) X(3)
+#define CUBEMMI_HAS_PIECES
 #define CUBEMMI_PLANE_VEC(name) cubemmi_avx2_##name
 #include "cpu/tile/instance.inc"
 #endif

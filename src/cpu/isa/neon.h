@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/tile/built.h"
-#include "cpu/tile/args.h"
+#include "cpu/tile/small.h"
 
 #if CUBEMMI_HAS_NEON
 #include <arm_neon.h>
@@ -197,6 +197,8 @@ CUBEMMI_FOLDED void cubemmi_neon_transpose(cubemm_type type, uint32x4_t *square)
 #define CUBEMMI_ISA(name) cubemmi_neon_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_NEON
 #define CUBEMMI_FLOAT_VECTORS 4
+#define CUBEMMI_SMALL_TILES(X) X(1, 8) X(2, 8) X(3, 6) X(4, 6)
+#define CUBEMMI_SMALL_DOTS(X) X(4)
 #define CUBEMMI_CONVERSIONS(X) \
     X(F16, F32) X(BF16, F32) X(I8, I32) X(U8, I32) X(I16, I32) X(U16, I32) X(I16, I16) X(I8, I8)
 #define CUBEMMI_PLANE_VEC(name) cubemmi_neon_##name

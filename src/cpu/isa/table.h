@@ -11,6 +11,7 @@ typedef enum cubemmi_kernel_kind {
     CUBEMMI_KIND_direct,   /* reads a narrow row-major rhs where it is */
     CUBEMMI_KIND_streamed, /* reads a wide row-major rhs once, a few whole rows at a time */
     CUBEMMI_KIND_dot,      /* reads a column-major rhs once, as dot products */
+    CUBEMMI_KIND_small,    /* has levels of its own, for f32 and f64 with a short side */
     CUBEMMI_KIND_lines,    /* the same, after decoding a few of its columns */
     CUBEMMI_KIND_floats,   /* unpacks a quantised rhs once, for a few rows of floats */
     CUBEMMI_KIND_bytes,    /* quantises lhs, and multiplies it by such codes as integers */
@@ -36,6 +37,7 @@ typedef enum cubemmi_cpu_loader {
 #define CUBEMMI_USES_shallow(n, k)  CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_PANELS,  CUBEMMI_REGISTER_RATE(n, k)
 #define CUBEMMI_USES_swapped(n, k)  CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_PANELS,  CUBEMMI_REGISTER_RATE(n, k)
 #define CUBEMMI_USES_direct(n, k)   CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_NOTHING, CUBEMMI_REGISTER_RATE(n, k)
+#define CUBEMMI_USES_small(n, k)    CUBEMMI_LOAD_NOTHING, CUBEMMI_LOAD_NOTHING, CUBEMMI_REGISTER_RATE(n, k)
 #define CUBEMMI_USES_streamed(n, k) CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_NOTHING, CUBEMMI_REGISTER_RATE(n, k)
 #define CUBEMMI_USES_dot(n, k)      CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_NOTHING, 2 * (k)
 #define CUBEMMI_USES_lines(n, k)    CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_ROWS,    2
@@ -169,6 +171,10 @@ typedef enum cubemmi_cpu_loader {
     X(name, T, T, direct, isa, ISA, register, T, T, 6, n, 1, 2 * tiles, 256, 8, 1) \
     CUBEMMI_PACKING_KERNELS(X, name, T, T, isa, ISA, T, T, n, 1, tiles)
 
+#define CUBEMMI_SMALL_KERNELS(X, isa, ISA, f32_n, f64_n) \
+    X("f32", F32, F32, small, isa, ISA, register, F32, F32, 6, f32_n, 1, 1, 256, 1, 1) \
+    X("f64", F64, F64, small, isa, ISA, register, F64, F64, 6, f64_n, 1, 1, 256, 1, 1)
+
 #define CUBEMMI_STREAMED_KERNEL(X, name, L, R, isa, ISA, STAGED, n, k) \
     X(name, L, R, streamed, isa, ISA, stream, R, STAGED, 16, n, k, 4096 / n, 4096, 1, 1)
 
@@ -223,6 +229,7 @@ typedef enum cubemmi_cpu_loader {
     KERNELS(X, "i8", I8, I8) KERNELS(X, "u8", U8, U8) KERNELS(X, "i8u8", I8, U8) KERNELS(X, "u8i8", U8, I8)
 
 #define CUBEMMI_AVX2_KERNELS(X) \
+    CUBEMMI_SMALL_KERNELS(X, avx2, AVX2, 16, 8) \
     CUBEMMI_AVX2_WORD_KERNELS(X, "f32", F32, 16, 4, 8) \
     CUBEMMI_AVX2_WORD_KERNELS(X, "f64", F64,  8, 4, 4) \
     CUBEMMI_AVX2_WORD_KERNELS(X, "i32", I32, 16, 1, 8) \
@@ -255,6 +262,7 @@ typedef enum cubemmi_cpu_loader {
     CUBEMMI_PACKING_KERNELS(X, name, L, R, avx512_vnni, AVX512_VNNI, L,   R,   64, 4, 2)
 
 #define CUBEMMI_AVX512_KERNELS(X) \
+    CUBEMMI_SMALL_KERNELS(X, avx512, AVX512, 64, 32) \
     CUBEMMI_AVX512_WORD_KERNELS(X, "f32", F32, 64, 16) \
     CUBEMMI_AVX512_WORD_KERNELS(X, "f64", F64, 32,  8) \
     CUBEMMI_AVX512_FLOAT_KERNELS(X, "f16",  F16,  F32, 64, 16) \
@@ -303,6 +311,7 @@ typedef enum cubemmi_cpu_loader {
     CUBEMMI_DOT_KERNEL(X, name, T, T, neon, NEON, I32, 1, 4, 4)
 
 #define CUBEMMI_NEON_KERNELS(X) \
+    CUBEMMI_SMALL_KERNELS(X, neon, NEON, 16, 8) \
     CUBEMMI_NEON_WORD_KERNELS(X, "f32", F32, 16, 4, 4) \
     CUBEMMI_NEON_WORD_KERNELS(X, "f64", F64,  8, 4, 2) \
     CUBEMMI_NEON_WORD_KERNELS(X, "i32", I32, 16, 1, 4) \
@@ -331,6 +340,7 @@ typedef enum cubemmi_cpu_loader {
     CUBEMMI_DOT_KERNEL(X, name, T, T, simd128, SIMD128, T, dot_m, 3, lanes)
 
 #define CUBEMMI_SIMD128_KERNELS(X) \
+    CUBEMMI_SMALL_KERNELS(X, simd128, SIMD128, 8, 4) \
     CUBEMMI_SIMD128_WORD_KERNELS(X, "f32", F32, 8, 4, 4) \
     CUBEMMI_SIMD128_WORD_KERNELS(X, "f64", F64, 4, 4, 2) \
     CUBEMMI_SIMD128_WORD_KERNELS(X, "i32", I32, 8, 1, 4) \

@@ -62,7 +62,7 @@ static inline bool cubemmi_has_bits(uint32_t word, uint32_t bits) {
 
 static uint32_t cubemmi_detect_features(void) {
     const uint32_t fma_xsave_avx_f16c = 1U << 12 | 7U << 27, avx2 = 1U << 5, avx_vnni = 1U << 4;
-    const uint32_t avx512_f_dq_bw = 3U << 16 | 1U << 30, avx512_vnni = 1U << 11, avx512_bf16 = 1U << 5;
+    const uint32_t avx512_f_dq_bw_vl = 3U << 16 | 3U << 30, avx512_vnni = 1U << 11, avx512_bf16 = 1U << 5;
     const uint32_t amx_bf16_tile_int8 = 1U << 22 | 3U << 24;
     const cubemmi_cpuid_leaf none = {0, 0, 0, 0}, newer = cubemmi_cpuid(7, 0);
     const cubemmi_cpuid_leaf newest = newer.eax >= 1 ? cubemmi_cpuid(7, 1) : none;
@@ -72,7 +72,7 @@ static uint32_t cubemmi_detect_features(void) {
     uint32_t features = cubemmi_feature_of(CUBEMM_ISA_AVX2);
     if (newest.eax & avx_vnni) features |= cubemmi_feature_of(CUBEMM_ISA_AVX_VNNI);
     if (!CUBEMMI_HAS_AVX512 || !cubemmi_has_bits(saved, CUBEMMI_AVX512_STATE) ||
-        !cubemmi_has_bits(newer.ebx, avx512_f_dq_bw))
+        !cubemmi_has_bits(newer.ebx, avx512_f_dq_bw_vl))
         return features;
     features |= cubemmi_feature_of(CUBEMM_ISA_AVX512);
     if (newer.ecx & avx512_vnni) features |= cubemmi_feature_of(CUBEMM_ISA_AVX512_VNNI);

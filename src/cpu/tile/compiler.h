@@ -74,6 +74,7 @@
 #include <avx512fintrin.h>
 #include <avx512bwintrin.h>
 #include <avx512dqintrin.h>
+#include <avx512vlintrin.h>
 #include <avx512vnniintrin.h>
 #include <avx512bf16intrin.h>
 #endif

@@ -9,6 +9,9 @@
  *     CUBEMMI_PLANE_VEC(name)   if it has plane-vec tiles: the name in the set that adds up their lanes
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
+ *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
+ *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
+ *     CUBEMMI_HAS_PIECES        if it has a `fold` and a `load_pieces` of its own, as vectors above 16 bytes need
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -18,13 +21,20 @@
 #include "cpu/tile/epilogue.inc"
 #if defined(CUBEMMI_CONVERSIONS)
 #include "cpu/tile/stream.inc"
-#include "cpu/tile/square.inc"
 #include "cpu/tile/pack.inc"
 #include "cpu/tile/unpack.inc"
 #endif
 #endif
 #include "cpu/tile/register.inc"
 #include "cpu/tile/run.inc"
+#if defined(CUBEMMI_SMALL_TILES)
+#include "cpu/tile/small_tiles.inc"
+#endif
+#if defined(CUBEMMI_SMALL_DOTS)
+#include "cpu/tile/small_dots.inc"
+#include "cpu/tile/small_transpose.inc"
+#include "cpu/tile/small_flat.inc"
+#endif
 #if defined(CUBEMMI_PLANE_VEC)
 #include "cpu/tile/plane_vec.inc"
 #endif
@@ -33,6 +43,9 @@
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_BY_LANE
+#undef CUBEMMI_HAS_PIECES
+#undef CUBEMMI_SMALL_DOTS
+#undef CUBEMMI_SMALL_TILES
 #undef CUBEMMI_PLANE_VEC
 #undef CUBEMMI_FLOAT_VECTORS
 #undef CUBEMMI_CONVERSIONS

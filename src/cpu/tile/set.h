@@ -18,7 +18,6 @@ typedef enum cubemmi_byte_signs { CUBEMMI_ANY_SIGNS, CUBEMMI_SAME_SIGNS, CUBEMMI
 typedef struct cubemmi_isa {
     int vector_bytes, packing_bytes; /* of its tiles and of its packer; 0 if a vector is one word of any size */
     cubemmi_copy_function *pack, *unpack;
-    void (*multiply_square)(cubemm_type word, const cubemmi_tile_args *args, bool by_columns);
     cubemmi_activator *activate;
     cubemmi_byte_signs signs;
     /* The rest may be NULL. */

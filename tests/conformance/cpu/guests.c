@@ -4,6 +4,7 @@
 #include "scenarios.h"
 
 #if HAS_PROCESSES
+#include <dirent.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -167,6 +168,55 @@ void pool_in_forked_child(void) {
     }
     cubemm_pool_destroy(pool);
 }
+
+#if defined(__linux__) && defined(__GNUC__)
+/* Those that may run on this CPU, or with -1 all of them. */
+static int count_threads(int cpu) {
+    DIR *const tasks = opendir("/proc/self/task");
+    int count = 0;
+    for (const struct dirent *task; tasks && (task = readdir(tasks));) {
+        const pid_t id = (pid_t)strtol(task->d_name, NULL, 10);
+        cpu_set_t allowed;
+        count +=
+            id && (cpu < 0 || (!sched_getaffinity(id, sizeof allowed, &allowed) && CPU_ISSET((size_t)cpu, &allowed)));
+    }
+    if (tasks) closedir(tasks);
+    return count;
+}
+
+/* If that never comes, the alarm ends the child. */
+static bool await_threads(int cpu, int count) {
+    while (count_threads(cpu) != count) usleep(2000);
+    return true;
+}
+
+static bool succeed(cubemm_pool *unused) {
+    return !unused;
+}
+
+static bool watch_default_pool(cubemm_pool *unused) {
+    const cubemm_options three = {.threads = 3}, four = {.threads = 4};
+    bool right = multiply(four) && multiply(three);
+    expect_of_child(succeed, unused);
+    usleep(20000); /* a thread is listed for a moment after it is joined */
+    const int alone = count_threads(-1), cpu = sched_getcpu();
+    right = right && multiply(three) && await_threads(-1, alone + 2) && multiply(four) && await_threads(-1, alone + 3);
+    cpu_set_t others;
+    if (sched_getaffinity(0, sizeof others, &others)) return false;
+    CPU_CLR((size_t)cpu, &others);
+    if (!sched_setaffinity(0, sizeof others, &others)) right = right && multiply(four) && await_threads(cpu, alone - 1);
+    return right && await_threads(-1, alone) && multiply(four) && await_threads(-1, alone + 3);
+}
+
+/* It ends for a fork, grows, follows its caller's affinity, ends when idle, and starts again. */
+void default_pool_leaves_no_threads(void) {
+    expect_of_child(watch_default_pool, NULL);
+}
+#else
+void default_pool_leaves_no_threads(void) {
+    report_skip("this platform has no default pool, or no list of threads");
+}
+#endif
 
 enum { STACK_BYTES = 256 * 1024, MOST_STACK_BYTES = 48 * 1024, PAINT = 0xA5 };
 

@@ -64,6 +64,7 @@ const scenario backend_scenarios[] = {
     {"shapes-long-k-is-split", long_k_is_split},
     {"shapes-batches-of-few-rows-are-stacked", batches_of_few_rows_are_stacked},
     {"shapes-inputs-with-no-contiguous-axis", inputs_with_no_contiguous_axis},
+    {"shapes-short-sides", products_with_short_sides},
     {"floats-subnormals-count", subnormals_count},
     {"floats-small-elements-change-no-other-bits", small_elements_change_no_other_bits},
     {"floats-special-values-in-large-products", special_values_in_large_products},
@@ -78,6 +79,7 @@ const scenario backend_scenarios[] = {
     {"threads-take-no-signals", threads_take_no_signals},
     {"cancellation-waits", cancellation_waits},
     {"pool-in-forked-child", pool_in_forked_child},
+    {"default-pool-leaves-no-threads", default_pool_leaves_no_threads},
     {"calls-fit-a-small-stack", calls_fit_a_small_stack},
 #endif
     {NULL, NULL}};

@@ -37,6 +37,7 @@ void bad_packed_rhs(void);
 void long_k_is_split(void);
 void batches_of_few_rows_are_stacked(void);
 void inputs_with_no_contiguous_axis(void);
+void products_with_short_sides(void);
 
 /* floats.c */
 void subnormals_count(void);
@@ -54,5 +55,6 @@ void threads_follow_affinity(void);
 void threads_take_no_signals(void);
 void cancellation_waits(void);
 void pool_in_forked_child(void);
+void default_pool_leaves_no_threads(void);
 void calls_fit_a_small_stack(void);
 #endif

@@ -67,12 +67,13 @@ static test_case divided_case(int index, int64_t *phases) {
         bool rhs_is_row_major, lhs_is_broadcast, rhs_is_broadcast;
         int64_t phases;
     } rows[] = {
-        {CUBEMM_F32, 301, 70, 600, 0, false, false, false, 2}, {CUBEMM_BF16, 130, 90, 530, 0, true, false, false, 2},
-        {CUBEMM_F64, 49, 530, 1030, 2, true, false, true, 2},  {CUBEMM_I8, 49, 70, 300, 9, true, true, false, 2},
-        {CUBEMM_F32, 16, 700, 300, 0, false, false, false, 2}, {CUBEMM_F16, 3, 700, 515, 0, true, false, false, 1},
-        {CUBEMM_F32, 1, 700, 515, 0, false, false, false, 1},  {CUBEMM_F32, 9, 10, 11, 999, true, false, false, 1},
-        {CUBEMM_F32, 116, 67, 70, 0, false, false, false, 1},  {CUBEMM_F32, 60, 19, 70, 16, false, true, false, 1},
-        {CUBEMM_F32, 13, 7, 33001, 2, true, false, false, 2},  {CUBEMM_F64, 2, 200, 140, 19, false, false, true, 1}};
+        {CUBEMM_F32, 301, 70, 600, 0, false, false, false, 2},   {CUBEMM_BF16, 130, 90, 530, 0, true, false, false, 2},
+        {CUBEMM_F64, 49, 530, 1030, 2, true, false, true, 2},    {CUBEMM_I8, 49, 70, 300, 9, true, true, false, 2},
+        {CUBEMM_F32, 16, 1100, 1000, 0, false, false, false, 2}, {CUBEMM_F16, 3, 700, 515, 0, true, false, false, 1},
+        {CUBEMM_F32, 1, 700, 515, 0, false, false, false, 1},    {CUBEMM_F32, 9, 10, 11, 999, true, false, false, 1},
+        {CUBEMM_F32, 116, 67, 70, 0, false, false, false, 1},    {CUBEMM_F32, 60, 19, 70, 16, false, true, false, 1},
+        {CUBEMM_F32, 13, 7, 33001, 2, true, false, false, 2},    {CUBEMM_F64, 2, 200, 140, 19, false, false, true, 1},
+        {CUBEMM_F32, 16, 700, 300, 0, false, false, false, 1},   {CUBEMM_F64, 900, 3, 130, 0, true, false, false, 1}};
     if (index > COUNT_OF(rows)) return (test_case){0};
     if (index == COUNT_OF(rows)) { /* quantised weights, for which workers quantise lhs together */
         test_case test = plain_case(CUBEMM_F32, 29, 600, 1024);
@@ -135,25 +136,32 @@ static void call_repeatedly(void *jobs, int index) {
     }
 }
 
-void pool_serves_many_callers(void) {
+static void call_from_many(cubemm_options threading, int64_t n) {
     static job jobs[3];
+    for (int i = 0; i < COUNT_OF(jobs); i++) {
+        const test_case test = plain_case(CUBEMM_F32, 200 + i, n, 100);
+        start_with(&jobs[i], &test, threading);
+        expect(jobs[i].plan.threads > 1, "the pool was not used");
+    }
+    run_at_once(NULL, call_repeatedly, jobs, COUNT_OF(jobs));
+    for (int i = 0; i < COUNT_OF(jobs); i++) {
+        job_check(&jobs[i], CUBEMM_OK);
+        job_release(&jobs[i]);
+    }
+}
+
+void pool_serves_many_callers(void) {
     cubemm_pool *pool = NULL;
     if (!HAS_THREADS) {
         report_skip("this platform has no threads");
         return;
     }
     if (cubemm_pool_create(&pool, &(cubemm_options){.threads = 5})) report_fatal("there is no pool");
-    for (int i = 0; i < COUNT_OF(jobs); i++) {
-        const test_case test = plain_case(CUBEMM_F32, 200 + i, 40, 100);
-        start_with(&jobs[i], &test, (cubemm_options){.pool = pool});
-        expect(jobs[i].plan.threads > 1, "the pool was not used");
-    }
-    run_at_once(NULL, call_repeatedly, jobs, COUNT_OF(jobs));
+    call_from_many((cubemm_options){.pool = pool}, 40);
     cubemm_pool_destroy(pool);
-    for (int i = 0; i < COUNT_OF(jobs); i++) {
-        job_check(&jobs[i], CUBEMM_OK);
-        job_release(&jobs[i]);
-    }
+#if defined(__linux__) && defined(__GNUC__) /* the default pool */
+    call_from_many((cubemm_options){.threads = 3}, 99);
+#endif
 }
 
 void bad_thread_options(void) {

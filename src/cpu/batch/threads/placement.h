@@ -24,11 +24,24 @@ static void cubemmi_send_elsewhere(const cubemmi_thread *thread) {
     (void)cubemmi_set_affinity(thread->handle, sizeof mask, mask);
 }
 
+/* Of this thread, whose threads would inherit it. */
+static inline CUBEMMI_MAYBE_UNUSED uint64_t cubemmi_fingerprint_of_affinity(void) {
+    uint64_t mask[CUBEMMI_MASK_BYTES / sizeof(uint64_t)] = {0}, fingerprint = 0;
+    (void)cubemmi_get_affinity(0, sizeof mask, mask);
+    for (size_t i = 0; i < sizeof mask / sizeof *mask; i++)
+        fingerprint += mask[i] * (i * UINT64_C(0x9E3779B97F4A7C16) + 1);
+    return fingerprint;
+}
+
 /* Whether this thread may run on only one of several CPUs. The first process has all those of a system or container. */
 static bool cubemmi_is_bound(void) {
     return cubemmi_usable_cpus() == 1 && cubemmi_cpus_of(1) > 1;
 }
 #else
+static inline CUBEMMI_MAYBE_UNUSED uint64_t cubemmi_fingerprint_of_affinity(void) {
+    return 0;
+}
+
 static bool cubemmi_is_bound(void) {
     return false;
 }

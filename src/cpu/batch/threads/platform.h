@@ -13,6 +13,7 @@ typedef enum cubemmi_monitor_action {
     CUBEMMI_MONITOR_SLEEP,
     CUBEMMI_MONITOR_UNLOCK,
     CUBEMMI_MONITOR_WAKE,
+    CUBEMMI_MONITOR_WAKE_ONE,
     CUBEMMI_MONITOR_CLOSE
 } cubemmi_monitor_action;
 
@@ -87,6 +88,7 @@ static void cubemmi_use_monitor(cubemmi_monitor *monitor, cubemmi_monitor_action
     case CUBEMMI_MONITOR_LOCK: AcquireSRWLockExclusive(&monitor->lock); break;
     case CUBEMMI_MONITOR_SLEEP: SleepConditionVariableSRW(&monitor->changed, &monitor->lock, INFINITE, 0); break;
     case CUBEMMI_MONITOR_UNLOCK: ReleaseSRWLockExclusive(&monitor->lock); break;
+    case CUBEMMI_MONITOR_WAKE_ONE: WakeConditionVariable(&monitor->changed); break;
     case CUBEMMI_MONITOR_WAKE: WakeAllConditionVariable(&monitor->changed); break;
     default: break;
     }
@@ -99,6 +101,7 @@ static void cubemmi_yield(void) {
 #else
 #include <pthread.h>
 #include <sched.h>
+#include <time.h>
 
 enum { CUBEMMI_MAX_THREADS = 1024 };
 
@@ -140,6 +143,7 @@ static void cubemmi_use_monitor(cubemmi_monitor *monitor, cubemmi_monitor_action
     case CUBEMMI_MONITOR_LOCK: (void)pthread_mutex_lock(&monitor->lock); break;
     case CUBEMMI_MONITOR_SLEEP: (void)pthread_cond_wait(&monitor->changed, &monitor->lock); break;
     case CUBEMMI_MONITOR_UNLOCK: (void)pthread_mutex_unlock(&monitor->lock); break;
+    case CUBEMMI_MONITOR_WAKE_ONE: (void)pthread_cond_signal(&monitor->changed); break;
     case CUBEMMI_MONITOR_WAKE: (void)pthread_cond_broadcast(&monitor->changed); break;
     default:
         (void)pthread_cond_destroy(&monitor->changed);
@@ -152,3 +156,15 @@ static void cubemmi_yield(void) {
     (void)sched_yield();
 }
 #endif
+
+/* Sleeps, but on POSIX for at most a second or two. False if that time ran out. */
+static bool cubemmi_doze(cubemmi_monitor *monitor) {
+#if CUBEMMI_GNU && CUBEMMI_HAS_THREADS && !defined(_WIN32)
+    struct timespec deadline = CUBEMM_ZERO;
+    deadline.tv_sec = time(NULL) + 2;
+    return pthread_cond_timedwait(&monitor->changed, &monitor->lock, &deadline) == 0;
+#else
+    cubemmi_use_monitor(monitor, CUBEMMI_MONITOR_SLEEP);
+    return true;
+#endif
+}

@@ -1,7 +1,5 @@
 /* A pool runs tasks on its helper threads and on the thread that brings them. That one waits only for tasks that a
- * helper has begun, so a helper that is late, asleep or could not be started costs nothing but its help.
- *
- * A call without a pool opens one on its stack, which is why a fork leaves nothing behind. */
+ * helper has begun, so a helper that is late, asleep or could not be started costs nothing but its help. */
 #pragma once
 
 #include "cpu/batch/threads/counter.h"
@@ -9,7 +7,8 @@
 
 enum {
     CUBEMMI_SPINS_PER_YIELD = 64,
-    CUBEMMI_YIELDS_BEFORE_SLEEP = 256 /* some hundreds of microseconds, which covers the gap between two calls */
+    CUBEMMI_YIELDS_BEFORE_SLEEP = 256, /* some hundreds of microseconds, which covers the gap between two calls */
+    CUBEMMI_SPINS_BEFORE_CALLER_YIELDS = 8192 /* on a busy machine, a yield loses it the CPU for milliseconds */
 };
 
 /* The helpers of a pool that one of them starts, itself included. */
@@ -28,13 +27,20 @@ typedef struct cubemmi_pool_face {
     int threads;
 } cubemmi_pool_face;
 
+/* Where threads wait for one thing. */
+typedef struct cubemmi_lobby {
+    cubemmi_monitor monitor;
+    cubemmi_counter sleepers;
+} cubemmi_lobby;
+
 struct cubemm_pool {
     cubemmi_pool_face face;
     cubemm_task *task;
     void *argument;
     cubemmi_counter unclaimed; /* below 0 if helpers raced for the last task */
-    cubemmi_counter unfinished, closing, sleepers, callers;
-    cubemmi_monitor monitor;
+    cubemmi_counter unfinished, closing, callers;
+    cubemmi_lobby for_tasks, for_their_end;
+    void (*retire)(void); /* unless NULL, the first helper calls it when it has long been idle */
     cubemmi_workers workers;
     bool started;
     void *allocator_context;
@@ -55,26 +61,38 @@ static bool cubemmi_has_finished(cubemm_pool *pool) {
     return cubemmi_read_counter(&pool->unfinished) == 0;
 }
 
-/* Spins, and then sleeps. Yielding lets the awaited thread run if it has the same CPU. */
-static void cubemmi_await(cubemm_pool *pool, cubemmi_pool_condition *is_met) {
+/* Spins, and then sleeps. Yielding lets the awaited thread run if it has the same CPU. If it `dozes`, it may give up.
+ */
+static bool cubemmi_await(cubemm_pool *pool, cubemmi_lobby *lobby, cubemmi_pool_condition *is_met, bool dozes) {
+    const int first_yield = lobby == &pool->for_tasks ? 0 : (int)CUBEMMI_SPINS_BEFORE_CALLER_YIELDS;
+    bool is_patient = true;
     for (int spin = 1; spin <= CUBEMMI_SPINS_PER_YIELD * CUBEMMI_YIELDS_BEFORE_SLEEP; spin++) {
-        if (is_met(pool)) return;
+        if (is_met(pool)) return true;
         cubemmi_relax();
-        if (spin % CUBEMMI_SPINS_PER_YIELD == 0) cubemmi_yield();
+        if (spin > first_yield && spin % CUBEMMI_SPINS_PER_YIELD == 0) cubemmi_yield();
     }
-    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_LOCK);
-    (void)cubemmi_add_to_counter(&pool->sleepers, 1);
-    while (!is_met(pool)) cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_SLEEP);
-    (void)cubemmi_add_to_counter(&pool->sleepers, -1);
-    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_UNLOCK);
+    cubemmi_use_monitor(&lobby->monitor, CUBEMMI_MONITOR_LOCK);
+    (void)cubemmi_add_to_counter(&lobby->sleepers, 1);
+    while (is_patient && !is_met(pool)) {
+        if (dozes)
+            is_patient = cubemmi_doze(&lobby->monitor);
+        else
+            cubemmi_use_monitor(&lobby->monitor, CUBEMMI_MONITOR_SLEEP);
+    }
+    (void)cubemmi_add_to_counter(&lobby->sleepers, -1);
+    cubemmi_use_monitor(&lobby->monitor, CUBEMMI_MONITOR_UNLOCK);
+    return is_patient;
 }
 
-/* Follows a change. A thread counts itself a sleeper before its last look, so it either sees that or is seen here. */
-static void cubemmi_wake_sleepers(cubemm_pool *pool) {
-    if (!cubemmi_read_counter(&pool->sleepers)) return;
-    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_LOCK);
-    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_UNLOCK);
-    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_WAKE);
+/* Follows a change, and wakes all but `spare` of the sleepers. A thread counts itself a sleeper before its last look,
+ * so it either sees the change or is seen here. */
+static void cubemmi_wake_sleepers(cubemmi_lobby *lobby, int spare) {
+    const int32_t wanted = cubemmi_read_counter(&lobby->sleepers) - spare;
+    if (wanted <= 0) return;
+    cubemmi_use_monitor(&lobby->monitor, CUBEMMI_MONITOR_LOCK);
+    cubemmi_use_monitor(&lobby->monitor, CUBEMMI_MONITOR_UNLOCK);
+    for (int i = 0; i < (spare ? wanted : 1); i++)
+        cubemmi_use_monitor(&lobby->monitor, spare ? CUBEMMI_MONITOR_WAKE_ONE : CUBEMMI_MONITOR_WAKE);
 }
 
 static void cubemmi_claim_tasks(cubemm_pool *pool) {
@@ -82,7 +100,7 @@ static void cubemmi_claim_tasks(cubemm_pool *pool) {
         const int32_t index = cubemmi_add_to_counter(&pool->unclaimed, -1) - 1;
         if (index < 0) return;
         pool->task(pool->argument, index);
-        if (cubemmi_add_to_counter(&pool->unfinished, -1) == 1) cubemmi_wake_sleepers(pool);
+        if (cubemmi_add_to_counter(&pool->unfinished, -1) == 1) cubemmi_wake_sleepers(&pool->for_their_end, 0);
     }
 }
 
@@ -101,9 +119,10 @@ static void cubemmi_lead_workers(void *argument) {
     const cubemmi_workers *const own = (const cubemmi_workers *)argument;
     cubemmi_workers halves[2];
     bool started[2];
+    const bool dozes = own == &own->pool->workers && own->pool->retire;
     for (int i = 0; i < 2; i++) started[i] = cubemmi_start_workers(&halves[i], own->pool, (own->size - i) / 2);
     for (bool closing = false; !closing;) {
-        cubemmi_await(own->pool, cubemmi_has_news);
+        if (!cubemmi_await(own->pool, &own->pool->for_tasks, cubemmi_has_news, dozes)) own->pool->retire();
         closing = cubemmi_read_counter(&own->pool->closing);
         cubemmi_claim_tasks(own->pool);
     }
@@ -112,11 +131,14 @@ static void cubemmi_lead_workers(void *argument) {
 }
 
 /* `threads` counts the caller. */
-static void cubemmi_open_pool(cubemm_pool *pool, int threads) {
-    cubemmi_counter *const counters[] = {&pool->unclaimed, &pool->unfinished, &pool->closing, &pool->sleepers,
-                                         &pool->callers};
+static void cubemmi_open_pool(cubemm_pool *pool, int threads, void (*retire)(void)) {
+    cubemmi_counter *const counters[] = {
+        &pool->unclaimed, &pool->unfinished, &pool->closing, &pool->for_tasks.sleepers, &pool->for_their_end.sleepers,
+        &pool->callers};
     for (size_t i = 0; i < sizeof counters / sizeof *counters; i++) cubemmi_open_counter(counters[i]);
-    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_OPEN);
+    cubemmi_use_monitor(&pool->for_tasks.monitor, CUBEMMI_MONITOR_OPEN);
+    cubemmi_use_monitor(&pool->for_their_end.monitor, CUBEMMI_MONITOR_OPEN);
+    pool->retire = retire;
     pool->started = cubemmi_start_workers(&pool->workers, pool, threads - 1);
 }
 
@@ -127,14 +149,19 @@ static void cubemmi_run_on_pool(cubemm_pool *pool, cubemm_task *task, void *argu
     cubemmi_set_counter(&pool->unfinished, count);
     cubemmi_set_counter(&pool->unclaimed, count);
     if (last) cubemmi_set_counter(&pool->closing, 1);
-    cubemmi_wake_sleepers(pool);
+    cubemmi_wake_sleepers(&pool->for_tasks, last ? 0 : cubemmi_max(pool->workers.size + 1 - count, 0));
     cubemmi_claim_tasks(pool);
-    cubemmi_await(pool, cubemmi_has_finished);
+    (void)cubemmi_await(pool, &pool->for_their_end, cubemmi_has_finished, false);
+}
+
+static void cubemmi_dismiss_helpers(cubemm_pool *pool) {
+    cubemmi_set_counter(&pool->closing, 1);
+    cubemmi_wake_sleepers(&pool->for_tasks, 0);
 }
 
 static void cubemmi_close_pool(cubemm_pool *pool) {
-    cubemmi_set_counter(&pool->closing, 1);
-    cubemmi_wake_sleepers(pool);
+    cubemmi_dismiss_helpers(pool);
     if (pool->started) cubemmi_join_thread(&pool->workers.thread);
-    cubemmi_use_monitor(&pool->monitor, CUBEMMI_MONITOR_CLOSE);
+    cubemmi_use_monitor(&pool->for_tasks.monitor, CUBEMMI_MONITOR_CLOSE);
+    cubemmi_use_monitor(&pool->for_their_end.monitor, CUBEMMI_MONITOR_CLOSE);
 }

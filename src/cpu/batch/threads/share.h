@@ -2,9 +2,7 @@
 #pragma once
 
 #include "cpu/batch/threads/float_state.h"
-#include "cpu/batch/threads/placement.h"
-#include "cpu/batch/threads/pool.h"
-#include "cpu/batch/threads/process.h"
+#include "cpu/batch/threads/staff.h"
 
 typedef void cubemmi_piece_function(void *argument, int64_t number);
 
@@ -45,19 +43,12 @@ static void cubemmi_share_pieces(cubemmi_piece_function *work, void *argument, i
         pieces.threads = (int)cubemmi_min64(cubemmi_min64(most_threads, count), present);
     }
     cubemmi_get_float_state(&pieces.floats);
-    const int cancellation = cubemmi_defer_cancellation();
     if (pieces.threads == 1) {
         cubemmi_work_on_pieces(&pieces, 0);
-    } else if (options->parallel_for) {
-        options->parallel_for(options->parallel_context, cubemmi_work_on_pieces, &pieces, pieces.threads);
-    } else if (options->pool && cubemmi_has_its_threads(options->pool)) {
-        options->pool->face.run(options->pool, cubemmi_work_on_pieces, &pieces, pieces.threads);
-    } else {
-        cubemm_pool pool;
-        cubemmi_open_pool(&pool, pieces.threads);
-        if (pool.started) cubemmi_send_elsewhere(&pool.workers.thread);
-        cubemmi_run_on_pool(&pool, cubemmi_work_on_pieces, &pieces, pieces.threads, true);
-        cubemmi_close_pool(&pool);
+        return;
     }
-    cubemmi_restore_cancellation(cancellation);
+    cubemmi_staff staff;
+    cubemmi_hire(&staff, pieces.threads, pieces.threads, 1, options);
+    staff.run(staff.context, cubemmi_work_on_pieces, &pieces, pieces.threads);
+    cubemmi_release_staff(&staff);
 }

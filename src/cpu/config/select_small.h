@@ -1,0 +1,76 @@
+/* Which products the small kernel takes, and by which method. */
+#pragma once
+
+#include "cpu/config/small_shape.h"
+#include "cpu/config/split.h"
+
+enum {
+    CUBEMMI_MOST_SWAPPED_COLS = 32,
+    CUBEMMI_MOST_INVARIANT_DEPTH = 16,    /* is never cut into blocks, so it is summed as other kernels sum it */
+    CUBEMMI_MOST_REVISITED_OUTPUTS = 8192 /* for a pass over out that follows the tiles */
+};
+
+typedef enum cubemmi_small_method {
+    CUBEMMI_BY_TILES = 0,
+    CUBEMMI_BY_SWAPPING = 1,
+    CUBEMMI_BY_DOTS = 2,
+    CUBEMMI_BY_SWAPPED_DOTS = 3
+} cubemmi_small_method;
+
+/* The usual case, which needs no weighing. */
+CUBEMMI_FOLDED bool cubemmi_needs_only_tiles(const cubemmi_small_shape *shape) {
+    return (shape->rhs.across == 1 || shape->n == 1) && shape->k <= (shape->n > 4 ? 48 : 12) &&
+           (shape->m | shape->n) < 512;
+}
+
+/* These costs are in eighths of a multiply-add of narrow vectors. They were fitted on a Zen 4, to the times of every
+ * method on 6,000 random shapes; the choice that they make is then 1.3% slower than the best, on average. */
+CUBEMMI_FOLDED int64_t cubemmi_cost_of_tiles(const cubemmi_small_set *set, int64_t rows, int64_t cols, int64_t k,
+                                             bool stages) {
+    const int64_t narrow = ((cols - 1) >> set->lane_bits) + 1;
+    const int64_t sums = rows * (narrow == 1 ? 1 : (narrow + set->wide_vector - 1) & -set->wide_vector);
+    const int64_t step = 8 * sums + (narrow == 1 ? 4 * rows : 0) + 2 * cubemmi_max64(8 - sums, 0);
+    return step * k + 40 * sums + (stages ? 800 + 44 * narrow * ((k + 3) & -4) : 0);
+}
+
+CUBEMMI_FOLDED int64_t cubemmi_cost_of_dots(const cubemmi_small_set *set, int64_t rows, int64_t cols, int64_t k,
+                                            bool stages) {
+    const int64_t steps = ((k - 1) >> set->lane_bits) + 1;
+    if (stages && rows > CUBEMMI_MOST_SWAPPED_COLS) return INT64_MAX / 2;
+    return (rows + 1) * ((cols + 3) >> 2) * (34 * steps + 96) + (stages ? 800 + 44 * steps * ((rows + 3) & -4) : 0);
+}
+
+/* The stride of an axis of extent 1 must not matter, nor for one sum which input is which. */
+CUBEMMI_FOLDED cubemmi_small_method cubemmi_choose_small_method(const cubemmi_small_set *set,
+                                                                const cubemmi_small_shape *shape) {
+    const int64_t m = shape->m, n = shape->n, k = shape->k, never = INT64_MAX;
+    const bool may_dot = k >= 4 && !shape->is_invariant;
+    const bool lhs_follows_k = shape->lhs.across == 1, rhs_follows_k = shape->rhs.down == 1;
+    if (m == 1 && n == 1) return may_dot && lhs_follows_k && rhs_follows_k ? CUBEMMI_BY_DOTS : CUBEMMI_BY_TILES;
+    const int64_t tiles = cubemmi_cost_of_tiles(set, m, n, k, n > 1 && shape->rhs.across != 1);
+    const int64_t dots = may_dot && rhs_follows_k ? cubemmi_cost_of_dots(set, m, n, k, !lhs_follows_k) : never;
+    const cubemmi_small_method unswapped = dots < tiles ? CUBEMMI_BY_DOTS : CUBEMMI_BY_TILES;
+    const int64_t to_beat = cubemmi_min64(tiles, dots) - 1200 - 56 * m * (((n - 1) >> set->lane_bits) + 1);
+    if (to_beat <= 0 || m == 1 || n > CUBEMMI_MOST_SWAPPED_COLS) return unswapped;
+    const int64_t swapped_tiles = cubemmi_cost_of_tiles(set, n, m, k, shape->lhs.down != 1);
+    const int64_t swapped_dots = may_dot && lhs_follows_k ? cubemmi_cost_of_dots(set, n, m, k, !rhs_follows_k) : never;
+    if (to_beat <= cubemmi_min64(swapped_tiles, swapped_dots)) return unswapped;
+    return swapped_dots < swapped_tiles ? CUBEMMI_BY_SWAPPED_DOTS : CUBEMMI_BY_SWAPPING;
+}
+
+/* These suit it whatever else is true of them, and one thread. */
+CUBEMMI_FOLDED bool cubemmi_is_tiny_shape(const cubemmi_small_shape *shape) {
+    return (shape->m | shape->n | shape->k) < 64 && !shape->is_invariant;
+}
+
+/* Other kernels prefetch inputs that come from memory, split a long K among threads, and pack what many tiles read. In
+ * place, rows of rhs that lie a large power of two apart evict each other. */
+CUBEMMI_FOLDED bool cubemmi_suits_small_kernel(const cubemmi_small_shape *shape, int size) {
+    const int64_t m = shape->m, n = shape->n, k = shape->k, inputs = (m + n) * k * size;
+    if (inputs > 4 << 20 || k >= CUBEMMI_FEWEST_SPLITS * CUBEMMI_LEAST_SPLIT_DEPTH ||
+        (shape->is_invariant && k > CUBEMMI_MOST_INVARIANT_DEPTH) ||
+        (cubemmi_has_late_bias(shape) && m * n > CUBEMMI_MOST_REVISITED_OUTPUTS))
+        return false;
+    if (m > 6 && n > 1 && k > 32 && shape->rhs.across == 1 && shape->rhs.down * size % 2048 == 0) return false;
+    return m <= 64 || n <= 64 || k <= 8 || (inputs < 128 << 10 && m * n * size <= 1 << 20);
+}

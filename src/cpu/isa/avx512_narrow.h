@@ -1,0 +1,38 @@
+/* AVX-512 on 32 bytes, for the small kernel: AVX2's operations, with masks that cost nothing and twice the registers.
+ */
+#pragma once
+
+#include "cpu/isa/avx512.h"
+
+#if CUBEMMI_HAS_AVX512
+typedef __m256 cubemmi_avx512_narrow_vector;
+
+CUBEMMI_AVX512 __m256 cubemmi_avx512_narrow_load(cubemm_type type, const char *source, int count) {
+    return _mm256_maskz_loadu_ps((uint8_t)cubemmi_avx512_mask(type, count), source);
+}
+
+CUBEMMI_AVX512 __m256 cubemmi_avx512_narrow_idle_from(cubemm_type type, __m256 vector, int count) {
+    return _mm256_mask_mov_ps(_mm256_castsi256_ps(_mm256_set1_epi32(-1)), (uint8_t)cubemmi_avx512_mask(type, count),
+                              vector);
+}
+
+CUBEMMI_AVX512 void cubemmi_avx512_narrow_store(cubemm_type type, char *target, __m256 vector, int count) {
+    _mm256_mask_storeu_ps(target, (uint8_t)cubemmi_avx512_mask(type, count), vector);
+}
+
+#define cubemmi_avx512_narrow_lanes cubemmi_avx2_lanes
+#define cubemmi_avx512_narrow_zero _mm256_setzero_ps
+#define cubemmi_avx512_narrow_broadcast cubemmi_avx2_broadcast
+#define cubemmi_avx512_narrow_add cubemmi_avx2_add
+#define cubemmi_avx512_narrow_multiply_add cubemmi_avx2_multiply_add
+#define cubemmi_avx512_narrow_accumulate cubemmi_avx2_multiply_add
+#define cubemmi_avx512_narrow_fold cubemmi_avx2_fold
+#define cubemmi_avx512_narrow_load_pieces cubemmi_avx2_load_pieces
+
+#define CUBEMMI_ISA(name) cubemmi_avx512_narrow_##name
+#define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512
+#define CUBEMMI_SMALL_TILES(X) X(1, 8)
+#define CUBEMMI_SMALL_DOTS(X) X(4)
+#define CUBEMMI_HAS_PIECES
+#include "cpu/tile/instance.inc"
+#endif

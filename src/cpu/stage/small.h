@@ -1,0 +1,191 @@
+/* The small kernel's stage level: covering a product with tiles. None of these choices changes a bit of the result. */
+#pragma once
+
+#include "cpu/tile/small.h"
+
+enum {
+    CUBEMMI_REUSED_RHS_BYTES = 16 * 1024, /* stay in level 1 while the rows pass */
+    CUBEMMI_INTERLEAVED_BYTES = 8 * 1024, /* of neighbouring batches, which each tile passes in turn */
+    CUBEMMI_FEWEST_INTERLEAVED = 4,
+    CUBEMMI_SMALL_BAND = 24, /* rows, which tiles of any height fill */
+    CUBEMMI_FAR_BAND = 4,    /* for an out that is larger than the next, and a K that is no longer than the last */
+    CUBEMMI_NEAR_OUT_BYTES = 256 * 1024,
+    CUBEMMI_SHORT_DEPTH = 16
+};
+
+/* The fewest tiles that cover some rows, as evenly as they can: `taller` of them have one row more. */
+typedef struct cubemmi_heights {
+    int count, rows, taller;
+} cubemmi_heights;
+
+CUBEMMI_FOLDED cubemmi_heights cubemmi_even_heights(int rows, int highest) {
+    const cubemmi_heights one = {1, rows, 0}, two = {2, rows >> 1, rows & 1};
+    if (rows <= 2 * highest) return rows <= highest ? one : two;
+    const unsigned count = (unsigned)(rows + highest - 1) / (unsigned)highest;
+    const cubemmi_heights many = {(int)count, (int)((unsigned)rows / count), (int)((unsigned)rows % count)};
+    return many;
+}
+
+CUBEMMI_FOLDED cubemmi_small_place cubemmi_rows_on(const cubemmi_small *small, cubemmi_small_place at, int64_t rows) {
+    return cubemmi_moved(at, rows * small->lhs_stride, 0, rows * small->out_stride, rows * small->bias_stride);
+}
+
+/* For an rhs whose columns lie `across` apart. */
+CUBEMMI_FOLDED cubemmi_small_place cubemmi_cols_on(const cubemmi_small *small, cubemmi_small_place at, int64_t cols,
+                                                   int64_t across) {
+    const int64_t bytes = cols * small->set->size;
+    return cubemmi_moved(at, 0, cols * across, bytes, at.bias ? bytes : 0);
+}
+
+CUBEMMI_FOLDED void cubemmi_call_small(cubemmi_small_function *function, const cubemmi_small *small,
+                                       const cubemmi_small_run *run, cubemmi_small_place at) {
+    function(small, run, at.lhs, at.rhs, at.out, at.bias);
+}
+
+/* One strip of one matrix, in a run of tiles for each height. */
+CUBEMMI_FOLDED void cubemmi_run_down(const cubemmi_small *small, const cubemmi_small_tiles *tiles, int rows, int cols,
+                                     cubemmi_small_place at) {
+    const cubemmi_heights heights = cubemmi_even_heights(rows, tiles->highest);
+    CUBEMMI_CPU_UNROLL
+    for (int more = 1; more >= 0; more--) {
+        const int high = heights.rows + more, count = more ? heights.taller : heights.count - heights.taller;
+        if (more && !count) continue;
+        const cubemmi_small_run run = {
+            high, cols, count, high * small->lhs_stride, 0, high * small->out_stride, high * small->bias_stride};
+        cubemmi_call_small(tiles->of_height[high - 1], small, &run, at);
+        at = cubemmi_rows_on(small, at, (int64_t)high * count);
+    }
+}
+
+/* One strip of each of a run's products, a tile of all of them at a time. */
+static void cubemmi_run_each_tile(const cubemmi_small *small, const cubemmi_small_tiles *tiles,
+                                  const cubemmi_small_run *run, const cubemmi_small_place *first) {
+    const cubemmi_heights heights = cubemmi_even_heights(run->rows, tiles->highest);
+    cubemmi_small_place at = *first;
+    for (int i = 0; i < heights.count; i++) {
+        const int high = heights.rows + (i < heights.taller);
+        cubemmi_call_small(tiles->of_height[high - 1], small, run, at);
+        at = cubemmi_rows_on(small, at, high);
+    }
+}
+
+CUBEMMI_FOLDED int cubemmi_widest_strip(const cubemmi_small_set *set) {
+    return set->widths << set->lane_bits;
+}
+
+/* The last two strips share their columns, since a narrow one loads as much of lhs for fewer sums. */
+CUBEMMI_FOLDED int cubemmi_next_strip(const cubemmi_small_set *set, int left) {
+    const int widest = cubemmi_widest_strip(set), vector = set->wide_vector << set->lane_bits;
+    return left <= widest ? left : left >= 2 * widest ? widest : ((left + 1) / 2 + vector - 1) & -vector;
+}
+
+CUBEMMI_FOLDED const cubemmi_small_tiles *cubemmi_tiles_for(const cubemmi_small *small, int cols) {
+    return small->dots ? small->set->dots : small->set->of_width[(cols - 1) >> small->set->lane_bits];
+}
+
+/* Some rows, of `strips` whole strips and then of the columns that are left. */
+CUBEMMI_FOLDED void cubemmi_cover_rows(const cubemmi_small *small, int rows, int strips, int left,
+                                       cubemmi_small_place at) {
+    const cubemmi_small_set *const set = small->set;
+    const int widest = cubemmi_widest_strip(set), bytes = widest * set->size;
+    if (strips) {
+        const cubemmi_small_run across = {rows, widest, strips, 0, bytes, bytes, at.bias ? bytes : 0};
+        cubemmi_run_each_tile(small, cubemmi_tiles_for(small, widest), &across, &at);
+        at = cubemmi_cols_on(small, at, (int64_t)strips * widest, set->size);
+    }
+    for (int wide; left; left -= wide, at = cubemmi_cols_on(small, at, wide, set->size)) {
+        wide = cubemmi_next_strip(set, left);
+        cubemmi_run_down(small, cubemmi_tiles_for(small, wide), rows, wide, at);
+    }
+}
+
+/* A block of rhs stays in level 1 while the rows pass. With a short K that block is wide, so out is met in long rows,
+ * and a few of them at a time. */
+static void cubemmi_cover_wide_matrix(const cubemmi_small *small, int rows, int cols,
+                                      const cubemmi_small_place *first) {
+    const cubemmi_small_set *const set = small->set;
+    const int widest = cubemmi_widest_strip(set), bytes = widest * set->size;
+    if (cols <= 2 * widest && rows <= CUBEMMI_SMALL_BAND) {
+        cubemmi_cover_rows(small, rows, 0, cols, *first);
+        return;
+    }
+    const int most = rows <= CUBEMMI_MAX_TILE_ROWS ? cols : CUBEMMI_REUSED_RHS_BYTES / bytes / small->depth * widest;
+    const bool is_far =
+        (int64_t)rows * cols * set->size > CUBEMMI_NEAR_OUT_BYTES && small->depth <= CUBEMMI_SHORT_DEPTH;
+    const int band = is_far && cols * set->size >= 1024 ? CUBEMMI_FAR_BAND
+                     : most > widest                    ? CUBEMMI_SMALL_BAND
+                                                        : 8 * CUBEMMI_SMALL_BAND;
+    for (int col = 0, wide; col < cols; col += wide) {
+        wide = cols - col < most + 2 * widest ? cols - col : cubemmi_max(most, widest);
+        const int whole = (int)((unsigned)wide / (unsigned)widest), shared = whole - (wide > whole * widest);
+        const int strips = shared > 1 ? shared : 0;
+        for (int row = 0, high; row < rows; row += high) {
+            high = rows - row < band + band / 2 ? rows - row : band;
+            cubemmi_cover_rows(small, high, strips, wide - strips * widest,
+                               cubemmi_rows_on(small, cubemmi_cols_on(small, *first, col, set->size), row));
+        }
+    }
+}
+
+/* Likewise for dot products. */
+static void cubemmi_cover_with_dots(const cubemmi_small *small, int rows, int cols, const cubemmi_small_place *first) {
+    const int most = cubemmi_max(CUBEMMI_REUSED_RHS_BYTES / (small->depth * small->set->size) & -8, 8);
+    for (int col = 0; col < cols; col += most)
+        cubemmi_run_down(small, small->set->dots, rows, cubemmi_min(cols - col, most),
+                         cubemmi_cols_on(small, *first, col, small->rhs_stride));
+}
+
+/* Tiny matrices would each take longer to begin than to multiply. */
+static void cubemmi_cover_batches(const cubemmi_small *small, const cubemmi_small_run *run, int64_t together,
+                                  const cubemmi_small_place *first) {
+    cubemmi_small_run part = *run;
+    for (int64_t done = 0; done < run->count; done += together) {
+        cubemmi_small_place at =
+            cubemmi_moved(*first, done * run->lhs, done * run->rhs, done * run->out, done * run->bias);
+        part.count = cubemmi_min64(run->count - done, together);
+        for (int left = run->cols; left; left -= part.cols) {
+            part.cols = small->dots ? left : cubemmi_next_strip(small->set, left);
+            cubemmi_run_each_tile(small, cubemmi_tiles_for(small, part.cols), &part, &at);
+            at = cubemmi_cols_on(small, at, part.cols, small->set->size);
+        }
+    }
+}
+
+static void cubemmi_cover_with_tiles(const cubemmi_small *small, const cubemmi_small_run *run, const char *lhs,
+                                     const char *rhs, char *out, const char *bias) {
+    cubemmi_small_place at = {lhs, rhs, out, bias};
+    const int rows = run->rows, cols = run->cols;
+    if (run->count > 1) {
+        const int64_t words = (int64_t)rows * cols + ((int64_t)rows + cols) * small->depth;
+        const int64_t together = CUBEMMI_INTERLEAVED_BYTES / (words * small->set->size);
+        if (together >= CUBEMMI_FEWEST_INTERLEAVED) {
+            cubemmi_cover_batches(small, run, together, &at);
+            return;
+        }
+    }
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        if (cols <= cubemmi_widest_strip(small->set))
+            cubemmi_run_down(small, cubemmi_tiles_for(small, cols), rows, cols, at);
+        else if (small->dots)
+            cubemmi_cover_with_dots(small, rows, cols, &at);
+        else
+            cubemmi_cover_wide_matrix(small, rows, cols, &at);
+    }
+}
+
+/* A load waits for any masked store whose vector overlaps its own, as each row's does the last's when out is read. A
+ * register tile waits only once for all its rows. */
+CUBEMMI_FOLDED bool cubemmi_suits_flat_tile(const cubemmi_small *small, int rows, int cols) {
+    return !small->dots && small->depth <= CUBEMMI_FLAT_DEPTH && !((cols - 1) >> small->set->lane_bits) &&
+           (!small->coefficients.has_beta || rows <= 2 || small->out_stride >= 32);
+}
+
+/* The function for products of this size, whose inputs lie as tiles want them. */
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_tiles(const cubemmi_small *small, int rows, int cols) {
+    const cubemmi_small_set *const set = small->set;
+    const int width = (cols - 1) >> set->lane_bits;
+    if (!small->dots && width >= set->widths) return cubemmi_cover_with_tiles;
+    if (cubemmi_suits_flat_tile(small, rows, cols)) return set->flat[small->depth - 1];
+    const cubemmi_small_tiles *const tiles = cubemmi_tiles_for(small, cols);
+    return rows <= tiles->highest ? tiles->of_height[rows - 1] : cubemmi_cover_with_tiles;
+}

@@ -1,0 +1,108 @@
+/* What the small kernel's functions are asked to do. It multiplies f32 or f64 where one or two sides are so short that
+ * packing, or even making a config, would show. Each tile of it is a function with next to nothing to set up. */
+#pragma once
+
+#include "cpu/tile/args.h"
+
+enum {
+    CUBEMMI_SMALL_TILE_ROWS = 8,
+    CUBEMMI_SMALL_WIDTHS = 8,
+    CUBEMMI_FLAT_DEPTH = 4,
+    CUBEMMI_PIECE_BYTES = 16 /* of each line, that a transposition takes at a time */
+};
+
+struct cubemmi_small_set;
+
+/* How the matrices lie, as tiles see them: that is transposed if the product `swaps`. */
+typedef struct cubemmi_small {
+    const struct cubemmi_small_set *set;
+    int depth;
+    bool dots, swaps, stages, has_blocks;
+    int64_t lhs_stride, lhs_step; /* from row to row, and along K */
+    int64_t rhs_stride;           /* from line to line: a tile's lines cross K, and those of dot products follow it */
+    int64_t out_stride, bias_stride;
+    cubemmi_coefficients coefficients;
+
+    /* Only for a product with one of those four flags. */
+    int64_t lhs_down, lhs_along, rhs_along, rhs_across; /* in the caller's memory */
+    bool streams;
+    int whole_depth, staged_cols, swapped_cols;
+    int64_t final_out_stride, final_bias_stride; /* if it swaps, tiles only leave their sums in a stage */
+    cubemmi_coefficients final_coefficients;
+} cubemmi_small;
+
+/* Products that are all alike, and the bytes from each to the next. They may be batches, or parts of one matrix. */
+typedef struct cubemmi_small_run {
+    int rows, cols;
+    int64_t count, lhs, rhs, out, bias;
+} cubemmi_small_run;
+
+/* `bias` is NULL for none, and its strides are then 0. */
+typedef void cubemmi_small_function(const cubemmi_small *small, const cubemmi_small_run *run, const char *lhs,
+                                    const char *rhs, char *out, const char *bias);
+
+/* Tiles of one width. */
+typedef struct cubemmi_small_tiles {
+    int highest;
+    cubemmi_small_function *of_height[CUBEMMI_SMALL_TILE_ROWS];
+} cubemmi_small_tiles;
+
+/* Makes the columns of matrices the rows of stages, which must have room for whole vectors and pieces. */
+typedef struct cubemmi_transposition {
+    int lines, length;
+    int64_t line_stride, row_stride;
+    int64_t count, source_next, target_next;
+} cubemmi_transposition;
+
+/* The functions of one instruction set for one type. A width counts its narrowest vectors, less one. */
+typedef struct cubemmi_small_set {
+    cubemm_instruction_set instruction_set;
+    int size, lane_bits, widths;
+    int wide_vector; /* in narrow ones */
+    const cubemmi_small_tiles *of_width[CUBEMMI_SMALL_WIDTHS];
+    const cubemmi_small_tiles *dots;     /* of any width */
+    cubemmi_small_function *const *flat; /* of any height, for each depth: of an rhs by rows, then of one by columns */
+    void (*transpose)(const cubemmi_transposition *args, const char *source, char *target);
+    void (*finish_swapped)(const cubemmi_small *small, int rows, int cols, const char *sums, char *out,
+                           const char *bias);
+} cubemmi_small_set;
+
+/* Where a run is. */
+typedef struct cubemmi_small_place {
+    const char *lhs, *rhs;
+    char *out;
+    const char *bias;
+} cubemmi_small_place;
+
+/* A bias that is NULL stays so, and after the last step the others may point anywhere. */
+CUBEMMI_FOLDED cubemmi_small_place cubemmi_moved(cubemmi_small_place at, int64_t lhs, int64_t rhs, int64_t out,
+                                                 int64_t bias) {
+    const cubemmi_small_place next = {
+        (const char *)((uintptr_t)at.lhs + (uintptr_t)lhs), (const char *)((uintptr_t)at.rhs + (uintptr_t)rhs),
+        (char *)((uintptr_t)at.out + (uintptr_t)out), (const char *)((uintptr_t)at.bias + (uintptr_t)bias)};
+    return next;
+}
+
+CUBEMMI_FOLDED cubemmi_small_place cubemmi_next_product(cubemmi_small_place at, const cubemmi_small_run *run) {
+    return cubemmi_moved(at, run->lhs, run->rhs, run->out, run->bias);
+}
+
+/* Defines a small function for each float that is built, and names it. */
+#define CUBEMMI_DEFINE_SMALL_FOR(T, name, body, ...)                                                    \
+    CUBEMMI_WHEN(                                                                                       \
+        CUBEMMI_HAS_##T, CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(name##_##T)(                \
+                             const cubemmi_small *small, const cubemmi_small_run *run, const char *lhs, \
+                             const char *rhs, char *out, const char *bias) {                            \
+            const cubemmi_small_place at = {lhs, rhs, out, bias};                                       \
+            CUBEMMI_ISA(body)(CUBEMM_##T, small, run, at, __VA_ARGS__);                                 \
+        })
+#define CUBEMMI_DEFINE_SMALL(name, ...) \
+    CUBEMMI_DEFINE_SMALL_FOR(F32, name, __VA_ARGS__) CUBEMMI_DEFINE_SMALL_FOR(F64, name, __VA_ARGS__)
+#define CUBEMMI_FOR_SMALL_TYPES(X, ...) \
+    CUBEMMI_WHEN(CUBEMMI_HAS_F32, X(F32, __VA_ARGS__)) CUBEMMI_WHEN(CUBEMMI_HAS_F64, X(F64, __VA_ARGS__))
+
+/* X(rows, ...) for each height up to so many. */
+#define CUBEMMI_HEIGHTS_3(X, ...) X(1, __VA_ARGS__) X(2, __VA_ARGS__) X(3, __VA_ARGS__)
+#define CUBEMMI_HEIGHTS_4(X, ...) CUBEMMI_HEIGHTS_3(X, __VA_ARGS__) X(4, __VA_ARGS__)
+#define CUBEMMI_HEIGHTS_6(X, ...) CUBEMMI_HEIGHTS_4(X, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__)
+#define CUBEMMI_HEIGHTS_8(X, ...) CUBEMMI_HEIGHTS_6(X, __VA_ARGS__) X(7, __VA_ARGS__) X(8, __VA_ARGS__)

@@ -1,0 +1,42 @@
+/* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
+ * takes its terms in the order of K. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                          cubemmi_small_place at, int rows, int vectors) {
+    const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
+    const cubemmi_tile_shape shape = {rows, vectors, rows, live};
+    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
+    cubemmi_tile_cursor cursor = {NULL, NULL, small->lhs_step, small->rhs_stride, 0, {0}};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 1; i < rows; i++)
+        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + small->lhs_stride));
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * vectors; i++) sums[i] = i % vectors + 1 < vectors ? CUBEMMI_ISA(zero)() : start;
+        cursor.lhs = at.lhs;
+        cursor.rhs = at.rhs;
+        int steps = small->depth;
+        do CUBEMMI_CALL(register_step, word, &cursor, sums, rows, vectors, live, false, 0);
+        while (--steps);
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
+                                                &small->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_TILE(rows, vectors) CUBEMMI_DEFINE_SMALL(small_##rows##x##vectors, small_tile, rows, vectors)
+#define CUBEMMI_NAME_TILE(rows, vectors, T) CUBEMMI_ISA(small_##rows##x##vectors##_##T),
+#define CUBEMMI_LIST_TILES(T, vectors, highest)                             \
+    static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
+        highest, {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_TILE, vectors, T)}};
+#define CUBEMMI_DEFINE_WIDTH(vectors, highest)              \
+    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_TILE, vectors) \
+        CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
+
+#undef CUBEMMI_DEFINE_WIDTH
+#undef CUBEMMI_LIST_TILES
+#undef CUBEMMI_NAME_TILE
+#undef CUBEMMI_DEFINE_TILE

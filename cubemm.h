@@ -5424,6 +5424,7 @@ typedef struct cubemmi_small {
     /* Only for a product with one of those four flags. */
     int64_t lhs_down, lhs_along, rhs_along, rhs_across; /* in the caller's memory */
     bool streams;
+    bool gathers; /* dot products stage the columns of rhs, and not lhs */
     int whole_depth, staged_cols, swapped_cols;
     int64_t final_out_stride, final_bias_stride; /* if it swaps, tiles only leave their sums in a stage */
     cubemmi_coefficients final_coefficients;
@@ -5443,6 +5444,7 @@ typedef void cubemmi_small_function(const cubemmi_small *small, const cubemmi_sm
 typedef struct cubemmi_small_tiles {
     int highest;
     cubemmi_small_function *of_height[CUBEMMI_SMALL_TILE_ROWS];
+    cubemmi_small_function *flat[CUBEMMI_FLAT_DEPTH]; /* of any height, for each depth */
 } cubemmi_small_tiles;
 
 /* Makes the columns of matrices the rows of stages, which must have room for whole vectors and pieces. */
@@ -5456,11 +5458,13 @@ typedef struct cubemmi_transposition {
 typedef struct cubemmi_small_set {
     cubemm_instruction_set instruction_set;
     int size, lane_bits, widths;
+    int low_widths;  /* with those whose tiles have registers for only a few rows */
     int wide_vector; /* in narrow ones */
     const cubemmi_small_tiles *of_width[CUBEMMI_SMALL_WIDTHS];
-    const cubemmi_small_tiles *dots;     /* of any width */
-    cubemmi_small_function *const *flat; /* of any height, for each depth: of an rhs by rows, then of one by columns */
+    const cubemmi_small_tiles *dots;            /* of any width */
+    cubemmi_small_function *const *transposing; /* flat tiles of the least width, for an rhs that lies by columns */
     void (*transpose)(const cubemmi_transposition *args, const char *source, char *target);
+    void (*gather)(char *target, const char *source, int64_t step, int count); /* likewise, for one line */
     void (*finish_swapped)(const cubemmi_small *small, int rows, int cols, const char *sums, char *out,
                            const char *bias);
 } cubemmi_small_set;
@@ -5499,11 +5503,12 @@ CUBEMMI_FOLDED cubemmi_small_place cubemmi_next_product(cubemmi_small_place at, 
 #define CUBEMMI_FOR_SMALL_TYPES(X, ...) \
     CUBEMMI_WHEN(CUBEMMI_HAS_F32, X(F32, __VA_ARGS__)) CUBEMMI_WHEN(CUBEMMI_HAS_F64, X(F64, __VA_ARGS__))
 
-/* X(rows, ...) for each height up to so many. */
-#define CUBEMMI_HEIGHTS_3(X, ...) X(1, __VA_ARGS__) X(2, __VA_ARGS__) X(3, __VA_ARGS__)
-#define CUBEMMI_HEIGHTS_4(X, ...) CUBEMMI_HEIGHTS_3(X, __VA_ARGS__) X(4, __VA_ARGS__)
-#define CUBEMMI_HEIGHTS_6(X, ...) CUBEMMI_HEIGHTS_4(X, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__)
-#define CUBEMMI_HEIGHTS_8(X, ...) CUBEMMI_HEIGHTS_6(X, __VA_ARGS__) X(7, __VA_ARGS__) X(8, __VA_ARGS__)
+/* X(count, ...) for each count up to so many. */
+#define CUBEMMI_UP_TO_2(X, ...) X(1, __VA_ARGS__) X(2, __VA_ARGS__)
+#define CUBEMMI_UP_TO_3(X, ...) CUBEMMI_UP_TO_2(X, __VA_ARGS__) X(3, __VA_ARGS__)
+#define CUBEMMI_UP_TO_4(X, ...) CUBEMMI_UP_TO_3(X, __VA_ARGS__) X(4, __VA_ARGS__)
+#define CUBEMMI_UP_TO_6(X, ...) CUBEMMI_UP_TO_4(X, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__)
+#define CUBEMMI_UP_TO_8(X, ...) CUBEMMI_UP_TO_6(X, __VA_ARGS__) X(7, __VA_ARGS__) X(8, __VA_ARGS__)
 
 /* ======== src/cpu/isa/avx2.h ======== */
 
@@ -5744,11 +5749,25 @@ CUBEMMI_AVX2 void cubemmi_avx2_load_pieces(cubemm_type word, const char *source,
     }
 }
 
+/* Masks keep it from reading what lies between the words. */
+CUBEMMI_AVX2 __m256 cubemmi_avx2_load_spaced(cubemm_type word, const char *source, int step) {
+    const bool is_f32 = word == CUBEMM_F32;
+    const float *const words = (const float *)(const void *)source;
+    if (step < 0)
+        return _mm256_permutevar8x32_ps(_mm256_loadu_ps(words - (is_f32 ? 7 : 6)),
+                                        is_f32 ? _mm256_setr_epi32(7, 6, 5, 4, 3, 2, 1, 0)
+                                               : _mm256_setr_epi32(6, 7, 4, 5, 2, 3, 0, 1));
+    const __m256i even = is_f32 ? _mm256_set1_epi64x(UINT32_MAX) : _mm256_setr_epi64x(-1, 0, -1, 0);
+    const __m256 low = _mm256_maskload_ps(words, even), high = _mm256_maskload_ps(words + 8, even);
+    const __m256 mixed = is_f32 ? _mm256_shuffle_ps(low, high, 0x88) : _mm256_shuffle_ps(low, high, 0x44);
+    return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(mixed), 0xD8));
+}
+
 #define CUBEMMI_ISA(name) cubemmi_avx2_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX2
 #define CUBEMMI_CONVERSIONS(X) X(F16, F32) X(BF16, F32) X(I8, I16) X(U8, I16) X(U16, I32) X(I16, I16) X(I8, I8)
 #define CUBEMMI_FLOAT_VECTORS 2
-#define CUBEMMI_SMALL_TILES(X) X(1, 8) X(2, 6)
+#define CUBEMMI_SMALL_TILES(X) X(1, 8) X(2, 6) X(3, 3) X(4, 2)
 #define CUBEMMI_SMALL_DOTS(X) X(3)
 #define CUBEMMI_HAS_PIECES
 #define CUBEMMI_PLANE_VEC(name) cubemmi_avx2_##name
@@ -5768,7 +5787,8 @@ CUBEMMI_AVX2 void cubemmi_avx2_load_pieces(cubemm_type word, const char *source,
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
  *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
- *     CUBEMMI_HAS_PIECES        if it has a `fold` and a `load_pieces` of its own, as vectors above 16 bytes need
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -5837,6 +5857,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
     for (int i = 0; i < count; i++)
         CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
                      CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+/* Finishes the columns from `first` up to `end` of the epilogue's first row, whose sums are a row of words. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_row)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                          int first, int end) {
+    for (int col = first; col < end; col += CUBEMMI_ISA(lanes)(word)) {
+        const int count = cubemmi_min(end - col, CUBEMMI_ISA(lanes)(word));
+        const CUBEMMI_VECTOR loaded = CUBEMMI_ISA(load)(word, sums + col * cubemmi_word_size(word), count);
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(idle_from)(word, loaded, count);
+        CUBEMMI_ISA(finish)(word, epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, count), 0, col);
+    }
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
@@ -6471,6 +6502,68 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 }
 #if defined(CUBEMMI_SMALL_TILES)
 
+/* ======== src/cpu/tile/small_flat.inc ======== */
+
+/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
+ * take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at, int rows,
+                                         const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape, bool is_bare) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
+    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const int vectors = shape.vectors;
+    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    do {
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < depth * vectors; i++) {
+            const int k = i / vectors, j = i % vectors;
+            sums[j] = CUBEMMI_CALL(multiply_add, word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[i],
+                                   k                 ? sums[j]
+                                   : j + 1 < vectors ? zero
+                                                     : start);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+    } while (--rows);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at,
+                                             int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
+    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+#if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
+    CUBEMMI_CPU_UNROLL
+    for (int halvings = 0; halvings < 3; halvings++) {
+        const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
+        if (!live || !is_bare || shape.live_lanes != live) continue;
+        CUBEMMI_CALL(pass_flat, word, small, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
+                     true);
+        return;
+    }
+#endif
+    if (is_bare)
+        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, true);
+    else
+        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, false);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int depth, int vectors) {
+    const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[(int)CUBEMMI_FLAT_DEPTH * CUBEMMI_MAX_TILE_VECTORS];
+        const char *line = at.rhs;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < depth * vectors; i++)
+            rhs[i] = CUBEMMI_CALL(load_next, word, &line, small->rhs_stride, i,
+                                  cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
+        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, shape);
+        if (!--left) return;
+    }
+}
+
 /* ======== src/cpu/tile/small_tiles.inc ======== */
 
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
@@ -6501,20 +6594,24 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
     }
 }
 
-#define CUBEMMI_DEFINE_TILE(rows, vectors) CUBEMMI_DEFINE_SMALL(small_##rows##x##vectors, small_tile, rows, vectors)
-#define CUBEMMI_NAME_TILE(rows, vectors, T) CUBEMMI_ISA(small_##rows##x##vectors##_##T),
-#define CUBEMMI_LIST_TILES(T, vectors, highest)                             \
+/* clang-format off */
+#define CUBEMMI_DEFINE_SHAPE(count, vectors, body) CUBEMMI_DEFINE_SMALL(body##_##count##x##vectors, body, count, vectors)
+#define CUBEMMI_NAME_SHAPE(count, vectors, body, T) CUBEMMI_ISA(body##_##count##x##vectors##_##T),
+#define CUBEMMI_LIST_TILES(T, vectors, highest) \
     static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
-        highest, {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_TILE, vectors, T)}};
-#define CUBEMMI_DEFINE_WIDTH(vectors, highest)              \
-    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_TILE, vectors) \
-        CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+        highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_SHAPE, vectors, small_tile, T)}, \
+        {CUBEMMI_UP_TO_4(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
+#define CUBEMMI_DEFINE_WIDTH(vectors, highest) \
+    CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_SHAPE, vectors, small_tile) \
+    CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
+    CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+/* clang-format on */
 CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 
 #undef CUBEMMI_DEFINE_WIDTH
 #undef CUBEMMI_LIST_TILES
-#undef CUBEMMI_NAME_TILE
-#undef CUBEMMI_DEFINE_TILE
+#undef CUBEMMI_NAME_SHAPE
+#undef CUBEMMI_DEFINE_SHAPE
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
 
@@ -6585,11 +6682,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small
 
 #define CUBEMMI_DEFINE_DOTS(rows, unused) CUBEMMI_DEFINE_SMALL(dots_##rows, dots, rows)
 #define CUBEMMI_NAME_DOTS(rows, T) CUBEMMI_ISA(dots_##rows##_##T),
-#define CUBEMMI_LIST_DOTS(T, highest)                                  \
-    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = {highest, \
-                                                              {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_DOTS, T)}};
+#define CUBEMMI_LIST_DOTS(T, highest)                          \
+    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = { \
+        highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_DOTS, T)}, {NULL}};
 #define CUBEMMI_DEFINE_ALL_DOTS(highest) \
-    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
+    CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
 CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 #undef CUBEMMI_DEFINE_ALL_DOTS
@@ -6599,7 +6696,7 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's transpositions, into a stage and out of one. They go a piece at a time, which needs no shuffle
+/* The small kernel's copies into a stage and out of one. Transpositions go a piece at a time, which needs no shuffle
  * from one half of a vector to the other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
@@ -6610,7 +6707,37 @@ CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source,
     for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
     CUBEMMI_ISA(transpose)(word, rows);
 }
+
+/* A whole vector of words that lie `step` words apart, which is 2 or -1. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step) {
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    char words[sizeof(CUBEMMI_VECTOR)];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) memcpy(words + i * size, source + i * step * size, (size_t)size);
+    return CUBEMMI_ISA(load)(word, words, lanes);
+}
 #endif
+
+/* Every other word and a mirror image are the usual views that have no contiguous axis. */
+CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
+                                           int count) {
+    const int64_t size = cubemmi_word_size(word);
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t done = 0;
+    for (; step == 2 * size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2),
+                     lanes);
+    for (; step == -size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source - done * size, -1),
+                     lanes);
+    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
+        char words[4 * sizeof(cubemmi_word)];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
+        memcpy(target + done * size, words, (size_t)(4 * size));
+    }
+    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
+}
 
 /* Lanes beyond the live lines repeat the last. */
 CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
@@ -6648,6 +6775,32 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_t
     }
 }
 
+/* A flat tile that transposes rhs on its way to the registers. */
+CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int depth) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k += piece)
+            CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
+        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_FLAT(depth, unused) CUBEMMI_DEFINE_SMALL(transposing_##depth, transposing, depth)
+#define CUBEMMI_NAME_FLAT(depth, T) CUBEMMI_ISA(transposing_##depth##_##T),
+#define CUBEMMI_LIST_FLAT(T, unused) \
+    static cubemmi_small_function *const CUBEMMI_ISA(transposing_##T)[] = {CUBEMMI_UP_TO_4(CUBEMMI_NAME_FLAT, T)};
+CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_FLAT, 0)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
+#undef CUBEMMI_LIST_FLAT
+#undef CUBEMMI_NAME_FLAT
+#undef CUBEMMI_DEFINE_FLAT
+
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
                                              const int64_t *lines, int row, int rows, int col, int live) {
     const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
@@ -6659,6 +6812,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_til
     CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
 }
 
+/* One column is gathered, finished as a row, and scattered. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, int rows,
+                                             const char *sums) {
+    enum { ROWS = 64 };
+    const int64_t size = cubemmi_word_size(word), stride = epilogue->out_stride;
+    const bool has_steps = epilogue->coefficients->has_alpha || epilogue->coefficients->has_beta || epilogue->bias;
+    for (int first = 0; first < rows; first += ROWS, sums += ROWS * size) {
+        const int count = cubemmi_min(rows - first, ROWS);
+        char *const out = epilogue->out + first * stride;
+        cubemmi_word finished[ROWS], addends[ROWS];
+        const cubemmi_tile_epilogue row = {(char *)finished, epilogue->bias ? (const char *)addends : NULL, 0, 0,
+                                           epilogue->coefficients};
+        for (int i = 0; row.coefficients->has_beta && i < count; i++)
+            memcpy(row.out + i * size, out + i * stride, (size_t)size);
+        for (int i = 0; row.bias && i < count; i++)
+            memcpy((char *)addends + i * size, epilogue->bias + (first + i) * epilogue->bias_stride, (size_t)size);
+        if (has_steps) CUBEMMI_CALL(finish_row, word, &row, sums, 0, count);
+        const char *const from = has_steps ? row.out : sums;
+        for (int i = 0; i < count; i++) memcpy(out + i * stride, from + i * size, (size_t)size);
+    }
+}
+
 /* The rows of the sums are the columns of out. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
@@ -6666,7 +6841,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     const cubemmi_coefficients coefficients = small->final_coefficients;
     const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
                                             &coefficients};
-    for (int col = 0; col < cols; col += lanes) {
+    if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
+    for (int col = 0; cols > 1 && col < cols; col += lanes) {
         const char *const first = sums + col * small->out_stride;
         const int live = cubemmi_min(cols - col, lanes);
         int64_t lines[CUBEMMI_MAX_LANES];
@@ -6678,79 +6854,20 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 }
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
-                                                            char *target) {                                        \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
-    }                                                                                                              \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,   \
-                                                                 const char *sums, char *out, const char *bias) {  \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                               \
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
+                                                            char *target) {                                           \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,      \
+                                                                 const char *sums, char *out, const char *bias) {     \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                                  \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
-
-/* ======== src/cpu/tile/small_flat.inc ======== */
-
-/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. An
- * rhs that lies by columns is transposed on its way there. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
-                                         cubemmi_small_place at, const CUBEMMI_VECTOR *rhs, int depth, bool is_bare) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
-    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
-    const int cols = run->cols;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    int left = run->rows;
-    do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < depth; k++)
-            sum = CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[k], sum);
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
-    } while (--left);
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
-                                    cubemmi_small_place at, int depth, bool by_columns) {
-    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
-    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
-    int64_t lines[CUBEMMI_MAX_LANES];
-    if (by_columns) CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
-    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
-        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < depth; k++) {
-            if (!by_columns)
-                rhs[k] = CUBEMMI_ISA(load)(word, at.rhs + k * small->rhs_stride, cols);
-            else if (k % piece == 0)
-                CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
-            rhs[k] = CUBEMMI_ISA(as_factor)(word, rhs[k], cols);
-        }
-        if (is_bare)
-            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, true);
-        else
-            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, false);
-        if (!--left) return;
-    }
-}
-
-#define CUBEMMI_DEFINE_FLAT(depth, by_columns) \
-    CUBEMMI_DEFINE_SMALL(flat_##depth##_##by_columns, flat, depth, by_columns)
-#define CUBEMMI_NAME_FLAT(depth, by_columns, T) CUBEMMI_ISA(flat_##depth##_##by_columns##_##T),
-#define CUBEMMI_LIST_FLAT(T, unused)                                                       \
-    static cubemmi_small_function *const CUBEMMI_ISA(flat_##T)[2 * CUBEMMI_FLAT_DEPTH] = { \
-        CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 0, T) CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 1, T)};
-CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 0)
-CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 1)
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
-
-#undef CUBEMMI_LIST_FLAT
-#undef CUBEMMI_NAME_FLAT
-#undef CUBEMMI_DEFINE_FLAT
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
 
@@ -6927,6 +7044,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_BY_LANE
 #undef CUBEMMI_HAS_PIECES
+#undef CUBEMMI_MASKS_STORES
 #undef CUBEMMI_SMALL_DOTS
 #undef CUBEMMI_SMALL_TILES
 #undef CUBEMMI_PLANE_VEC
@@ -7056,6 +7174,7 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate(cubemm_type staged, __m512 a, __
 #define CUBEMMI_ISA(name) cubemmi_avx512_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512
 #define CUBEMMI_FLOAT_VECTORS 4
+#define CUBEMMI_MASKS_STORES
 #define CUBEMMI_SMALL_TILES(X) X(1, 8) X(2, 8) X(3, 6) X(4, 6)
 #define CUBEMMI_PLANE_VEC(name) cubemmi_avx2_##name
 #define CUBEMMI_FOLD cubemmi_avx512_add_halves
@@ -7075,7 +7194,8 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate(cubemm_type staged, __m512 a, __
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
  *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
- *     CUBEMMI_HAS_PIECES        if it has a `fold` and a `load_pieces` of its own, as vectors above 16 bytes need
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -7144,6 +7264,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
     for (int i = 0; i < count; i++)
         CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
                      CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+/* Finishes the columns from `first` up to `end` of the epilogue's first row, whose sums are a row of words. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_row)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                          int first, int end) {
+    for (int col = first; col < end; col += CUBEMMI_ISA(lanes)(word)) {
+        const int count = cubemmi_min(end - col, CUBEMMI_ISA(lanes)(word));
+        const CUBEMMI_VECTOR loaded = CUBEMMI_ISA(load)(word, sums + col * cubemmi_word_size(word), count);
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(idle_from)(word, loaded, count);
+        CUBEMMI_ISA(finish)(word, epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, count), 0, col);
+    }
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
@@ -7778,6 +7909,68 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 }
 #if defined(CUBEMMI_SMALL_TILES)
 
+/* ======== src/cpu/tile/small_flat.inc ======== */
+
+/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
+ * take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at, int rows,
+                                         const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape, bool is_bare) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
+    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const int vectors = shape.vectors;
+    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    do {
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < depth * vectors; i++) {
+            const int k = i / vectors, j = i % vectors;
+            sums[j] = CUBEMMI_CALL(multiply_add, word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[i],
+                                   k                 ? sums[j]
+                                   : j + 1 < vectors ? zero
+                                                     : start);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+    } while (--rows);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at,
+                                             int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
+    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+#if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
+    CUBEMMI_CPU_UNROLL
+    for (int halvings = 0; halvings < 3; halvings++) {
+        const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
+        if (!live || !is_bare || shape.live_lanes != live) continue;
+        CUBEMMI_CALL(pass_flat, word, small, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
+                     true);
+        return;
+    }
+#endif
+    if (is_bare)
+        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, true);
+    else
+        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, false);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int depth, int vectors) {
+    const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[(int)CUBEMMI_FLAT_DEPTH * CUBEMMI_MAX_TILE_VECTORS];
+        const char *line = at.rhs;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < depth * vectors; i++)
+            rhs[i] = CUBEMMI_CALL(load_next, word, &line, small->rhs_stride, i,
+                                  cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
+        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, shape);
+        if (!--left) return;
+    }
+}
+
 /* ======== src/cpu/tile/small_tiles.inc ======== */
 
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
@@ -7808,20 +8001,24 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
     }
 }
 
-#define CUBEMMI_DEFINE_TILE(rows, vectors) CUBEMMI_DEFINE_SMALL(small_##rows##x##vectors, small_tile, rows, vectors)
-#define CUBEMMI_NAME_TILE(rows, vectors, T) CUBEMMI_ISA(small_##rows##x##vectors##_##T),
-#define CUBEMMI_LIST_TILES(T, vectors, highest)                             \
+/* clang-format off */
+#define CUBEMMI_DEFINE_SHAPE(count, vectors, body) CUBEMMI_DEFINE_SMALL(body##_##count##x##vectors, body, count, vectors)
+#define CUBEMMI_NAME_SHAPE(count, vectors, body, T) CUBEMMI_ISA(body##_##count##x##vectors##_##T),
+#define CUBEMMI_LIST_TILES(T, vectors, highest) \
     static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
-        highest, {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_TILE, vectors, T)}};
-#define CUBEMMI_DEFINE_WIDTH(vectors, highest)              \
-    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_TILE, vectors) \
-        CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+        highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_SHAPE, vectors, small_tile, T)}, \
+        {CUBEMMI_UP_TO_4(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
+#define CUBEMMI_DEFINE_WIDTH(vectors, highest) \
+    CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_SHAPE, vectors, small_tile) \
+    CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
+    CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+/* clang-format on */
 CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 
 #undef CUBEMMI_DEFINE_WIDTH
 #undef CUBEMMI_LIST_TILES
-#undef CUBEMMI_NAME_TILE
-#undef CUBEMMI_DEFINE_TILE
+#undef CUBEMMI_NAME_SHAPE
+#undef CUBEMMI_DEFINE_SHAPE
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
 
@@ -7892,11 +8089,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small
 
 #define CUBEMMI_DEFINE_DOTS(rows, unused) CUBEMMI_DEFINE_SMALL(dots_##rows, dots, rows)
 #define CUBEMMI_NAME_DOTS(rows, T) CUBEMMI_ISA(dots_##rows##_##T),
-#define CUBEMMI_LIST_DOTS(T, highest)                                  \
-    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = {highest, \
-                                                              {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_DOTS, T)}};
+#define CUBEMMI_LIST_DOTS(T, highest)                          \
+    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = { \
+        highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_DOTS, T)}, {NULL}};
 #define CUBEMMI_DEFINE_ALL_DOTS(highest) \
-    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
+    CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
 CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 #undef CUBEMMI_DEFINE_ALL_DOTS
@@ -7906,7 +8103,7 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's transpositions, into a stage and out of one. They go a piece at a time, which needs no shuffle
+/* The small kernel's copies into a stage and out of one. Transpositions go a piece at a time, which needs no shuffle
  * from one half of a vector to the other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
@@ -7917,7 +8114,37 @@ CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source,
     for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
     CUBEMMI_ISA(transpose)(word, rows);
 }
+
+/* A whole vector of words that lie `step` words apart, which is 2 or -1. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step) {
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    char words[sizeof(CUBEMMI_VECTOR)];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) memcpy(words + i * size, source + i * step * size, (size_t)size);
+    return CUBEMMI_ISA(load)(word, words, lanes);
+}
 #endif
+
+/* Every other word and a mirror image are the usual views that have no contiguous axis. */
+CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
+                                           int count) {
+    const int64_t size = cubemmi_word_size(word);
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t done = 0;
+    for (; step == 2 * size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2),
+                     lanes);
+    for (; step == -size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source - done * size, -1),
+                     lanes);
+    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
+        char words[4 * sizeof(cubemmi_word)];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
+        memcpy(target + done * size, words, (size_t)(4 * size));
+    }
+    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
+}
 
 /* Lanes beyond the live lines repeat the last. */
 CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
@@ -7955,6 +8182,32 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_t
     }
 }
 
+/* A flat tile that transposes rhs on its way to the registers. */
+CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int depth) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k += piece)
+            CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
+        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_FLAT(depth, unused) CUBEMMI_DEFINE_SMALL(transposing_##depth, transposing, depth)
+#define CUBEMMI_NAME_FLAT(depth, T) CUBEMMI_ISA(transposing_##depth##_##T),
+#define CUBEMMI_LIST_FLAT(T, unused) \
+    static cubemmi_small_function *const CUBEMMI_ISA(transposing_##T)[] = {CUBEMMI_UP_TO_4(CUBEMMI_NAME_FLAT, T)};
+CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_FLAT, 0)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
+#undef CUBEMMI_LIST_FLAT
+#undef CUBEMMI_NAME_FLAT
+#undef CUBEMMI_DEFINE_FLAT
+
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
                                              const int64_t *lines, int row, int rows, int col, int live) {
     const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
@@ -7966,6 +8219,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_til
     CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
 }
 
+/* One column is gathered, finished as a row, and scattered. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, int rows,
+                                             const char *sums) {
+    enum { ROWS = 64 };
+    const int64_t size = cubemmi_word_size(word), stride = epilogue->out_stride;
+    const bool has_steps = epilogue->coefficients->has_alpha || epilogue->coefficients->has_beta || epilogue->bias;
+    for (int first = 0; first < rows; first += ROWS, sums += ROWS * size) {
+        const int count = cubemmi_min(rows - first, ROWS);
+        char *const out = epilogue->out + first * stride;
+        cubemmi_word finished[ROWS], addends[ROWS];
+        const cubemmi_tile_epilogue row = {(char *)finished, epilogue->bias ? (const char *)addends : NULL, 0, 0,
+                                           epilogue->coefficients};
+        for (int i = 0; row.coefficients->has_beta && i < count; i++)
+            memcpy(row.out + i * size, out + i * stride, (size_t)size);
+        for (int i = 0; row.bias && i < count; i++)
+            memcpy((char *)addends + i * size, epilogue->bias + (first + i) * epilogue->bias_stride, (size_t)size);
+        if (has_steps) CUBEMMI_CALL(finish_row, word, &row, sums, 0, count);
+        const char *const from = has_steps ? row.out : sums;
+        for (int i = 0; i < count; i++) memcpy(out + i * stride, from + i * size, (size_t)size);
+    }
+}
+
 /* The rows of the sums are the columns of out. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
@@ -7973,7 +8248,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     const cubemmi_coefficients coefficients = small->final_coefficients;
     const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
                                             &coefficients};
-    for (int col = 0; col < cols; col += lanes) {
+    if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
+    for (int col = 0; cols > 1 && col < cols; col += lanes) {
         const char *const first = sums + col * small->out_stride;
         const int live = cubemmi_min(cols - col, lanes);
         int64_t lines[CUBEMMI_MAX_LANES];
@@ -7985,79 +8261,20 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 }
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
-                                                            char *target) {                                        \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
-    }                                                                                                              \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,   \
-                                                                 const char *sums, char *out, const char *bias) {  \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                               \
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
+                                                            char *target) {                                           \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,      \
+                                                                 const char *sums, char *out, const char *bias) {     \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                                  \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
-
-/* ======== src/cpu/tile/small_flat.inc ======== */
-
-/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. An
- * rhs that lies by columns is transposed on its way there. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
-                                         cubemmi_small_place at, const CUBEMMI_VECTOR *rhs, int depth, bool is_bare) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
-    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
-    const int cols = run->cols;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    int left = run->rows;
-    do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < depth; k++)
-            sum = CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[k], sum);
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
-    } while (--left);
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
-                                    cubemmi_small_place at, int depth, bool by_columns) {
-    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
-    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
-    int64_t lines[CUBEMMI_MAX_LANES];
-    if (by_columns) CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
-    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
-        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < depth; k++) {
-            if (!by_columns)
-                rhs[k] = CUBEMMI_ISA(load)(word, at.rhs + k * small->rhs_stride, cols);
-            else if (k % piece == 0)
-                CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
-            rhs[k] = CUBEMMI_ISA(as_factor)(word, rhs[k], cols);
-        }
-        if (is_bare)
-            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, true);
-        else
-            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, false);
-        if (!--left) return;
-    }
-}
-
-#define CUBEMMI_DEFINE_FLAT(depth, by_columns) \
-    CUBEMMI_DEFINE_SMALL(flat_##depth##_##by_columns, flat, depth, by_columns)
-#define CUBEMMI_NAME_FLAT(depth, by_columns, T) CUBEMMI_ISA(flat_##depth##_##by_columns##_##T),
-#define CUBEMMI_LIST_FLAT(T, unused)                                                       \
-    static cubemmi_small_function *const CUBEMMI_ISA(flat_##T)[2 * CUBEMMI_FLAT_DEPTH] = { \
-        CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 0, T) CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 1, T)};
-CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 0)
-CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 1)
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
-
-#undef CUBEMMI_LIST_FLAT
-#undef CUBEMMI_NAME_FLAT
-#undef CUBEMMI_DEFINE_FLAT
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
 
@@ -8234,6 +8451,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_BY_LANE
 #undef CUBEMMI_HAS_PIECES
+#undef CUBEMMI_MASKS_STORES
 #undef CUBEMMI_SMALL_DOTS
 #undef CUBEMMI_SMALL_TILES
 #undef CUBEMMI_PLANE_VEC
@@ -8270,7 +8488,8 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_VNNI __m512 cubemmi_avx512_vnni_accumulate(
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
  *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
- *     CUBEMMI_HAS_PIECES        if it has a `fold` and a `load_pieces` of its own, as vectors above 16 bytes need
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -8339,6 +8558,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
     for (int i = 0; i < count; i++)
         CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
                      CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+/* Finishes the columns from `first` up to `end` of the epilogue's first row, whose sums are a row of words. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_row)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                          int first, int end) {
+    for (int col = first; col < end; col += CUBEMMI_ISA(lanes)(word)) {
+        const int count = cubemmi_min(end - col, CUBEMMI_ISA(lanes)(word));
+        const CUBEMMI_VECTOR loaded = CUBEMMI_ISA(load)(word, sums + col * cubemmi_word_size(word), count);
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(idle_from)(word, loaded, count);
+        CUBEMMI_ISA(finish)(word, epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, count), 0, col);
+    }
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
@@ -8973,6 +9203,68 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 }
 #if defined(CUBEMMI_SMALL_TILES)
 
+/* ======== src/cpu/tile/small_flat.inc ======== */
+
+/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
+ * take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at, int rows,
+                                         const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape, bool is_bare) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
+    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const int vectors = shape.vectors;
+    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    do {
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < depth * vectors; i++) {
+            const int k = i / vectors, j = i % vectors;
+            sums[j] = CUBEMMI_CALL(multiply_add, word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[i],
+                                   k                 ? sums[j]
+                                   : j + 1 < vectors ? zero
+                                                     : start);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+    } while (--rows);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at,
+                                             int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
+    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+#if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
+    CUBEMMI_CPU_UNROLL
+    for (int halvings = 0; halvings < 3; halvings++) {
+        const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
+        if (!live || !is_bare || shape.live_lanes != live) continue;
+        CUBEMMI_CALL(pass_flat, word, small, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
+                     true);
+        return;
+    }
+#endif
+    if (is_bare)
+        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, true);
+    else
+        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, false);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int depth, int vectors) {
+    const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[(int)CUBEMMI_FLAT_DEPTH * CUBEMMI_MAX_TILE_VECTORS];
+        const char *line = at.rhs;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < depth * vectors; i++)
+            rhs[i] = CUBEMMI_CALL(load_next, word, &line, small->rhs_stride, i,
+                                  cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
+        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, shape);
+        if (!--left) return;
+    }
+}
+
 /* ======== src/cpu/tile/small_tiles.inc ======== */
 
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
@@ -9003,20 +9295,24 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
     }
 }
 
-#define CUBEMMI_DEFINE_TILE(rows, vectors) CUBEMMI_DEFINE_SMALL(small_##rows##x##vectors, small_tile, rows, vectors)
-#define CUBEMMI_NAME_TILE(rows, vectors, T) CUBEMMI_ISA(small_##rows##x##vectors##_##T),
-#define CUBEMMI_LIST_TILES(T, vectors, highest)                             \
+/* clang-format off */
+#define CUBEMMI_DEFINE_SHAPE(count, vectors, body) CUBEMMI_DEFINE_SMALL(body##_##count##x##vectors, body, count, vectors)
+#define CUBEMMI_NAME_SHAPE(count, vectors, body, T) CUBEMMI_ISA(body##_##count##x##vectors##_##T),
+#define CUBEMMI_LIST_TILES(T, vectors, highest) \
     static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
-        highest, {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_TILE, vectors, T)}};
-#define CUBEMMI_DEFINE_WIDTH(vectors, highest)              \
-    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_TILE, vectors) \
-        CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+        highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_SHAPE, vectors, small_tile, T)}, \
+        {CUBEMMI_UP_TO_4(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
+#define CUBEMMI_DEFINE_WIDTH(vectors, highest) \
+    CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_SHAPE, vectors, small_tile) \
+    CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
+    CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+/* clang-format on */
 CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 
 #undef CUBEMMI_DEFINE_WIDTH
 #undef CUBEMMI_LIST_TILES
-#undef CUBEMMI_NAME_TILE
-#undef CUBEMMI_DEFINE_TILE
+#undef CUBEMMI_NAME_SHAPE
+#undef CUBEMMI_DEFINE_SHAPE
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
 
@@ -9087,11 +9383,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small
 
 #define CUBEMMI_DEFINE_DOTS(rows, unused) CUBEMMI_DEFINE_SMALL(dots_##rows, dots, rows)
 #define CUBEMMI_NAME_DOTS(rows, T) CUBEMMI_ISA(dots_##rows##_##T),
-#define CUBEMMI_LIST_DOTS(T, highest)                                  \
-    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = {highest, \
-                                                              {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_DOTS, T)}};
+#define CUBEMMI_LIST_DOTS(T, highest)                          \
+    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = { \
+        highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_DOTS, T)}, {NULL}};
 #define CUBEMMI_DEFINE_ALL_DOTS(highest) \
-    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
+    CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
 CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 #undef CUBEMMI_DEFINE_ALL_DOTS
@@ -9101,7 +9397,7 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's transpositions, into a stage and out of one. They go a piece at a time, which needs no shuffle
+/* The small kernel's copies into a stage and out of one. Transpositions go a piece at a time, which needs no shuffle
  * from one half of a vector to the other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
@@ -9112,7 +9408,37 @@ CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source,
     for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
     CUBEMMI_ISA(transpose)(word, rows);
 }
+
+/* A whole vector of words that lie `step` words apart, which is 2 or -1. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step) {
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    char words[sizeof(CUBEMMI_VECTOR)];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) memcpy(words + i * size, source + i * step * size, (size_t)size);
+    return CUBEMMI_ISA(load)(word, words, lanes);
+}
 #endif
+
+/* Every other word and a mirror image are the usual views that have no contiguous axis. */
+CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
+                                           int count) {
+    const int64_t size = cubemmi_word_size(word);
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t done = 0;
+    for (; step == 2 * size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2),
+                     lanes);
+    for (; step == -size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source - done * size, -1),
+                     lanes);
+    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
+        char words[4 * sizeof(cubemmi_word)];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
+        memcpy(target + done * size, words, (size_t)(4 * size));
+    }
+    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
+}
 
 /* Lanes beyond the live lines repeat the last. */
 CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
@@ -9150,6 +9476,32 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_t
     }
 }
 
+/* A flat tile that transposes rhs on its way to the registers. */
+CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int depth) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k += piece)
+            CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
+        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_FLAT(depth, unused) CUBEMMI_DEFINE_SMALL(transposing_##depth, transposing, depth)
+#define CUBEMMI_NAME_FLAT(depth, T) CUBEMMI_ISA(transposing_##depth##_##T),
+#define CUBEMMI_LIST_FLAT(T, unused) \
+    static cubemmi_small_function *const CUBEMMI_ISA(transposing_##T)[] = {CUBEMMI_UP_TO_4(CUBEMMI_NAME_FLAT, T)};
+CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_FLAT, 0)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
+#undef CUBEMMI_LIST_FLAT
+#undef CUBEMMI_NAME_FLAT
+#undef CUBEMMI_DEFINE_FLAT
+
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
                                              const int64_t *lines, int row, int rows, int col, int live) {
     const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
@@ -9161,6 +9513,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_til
     CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
 }
 
+/* One column is gathered, finished as a row, and scattered. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, int rows,
+                                             const char *sums) {
+    enum { ROWS = 64 };
+    const int64_t size = cubemmi_word_size(word), stride = epilogue->out_stride;
+    const bool has_steps = epilogue->coefficients->has_alpha || epilogue->coefficients->has_beta || epilogue->bias;
+    for (int first = 0; first < rows; first += ROWS, sums += ROWS * size) {
+        const int count = cubemmi_min(rows - first, ROWS);
+        char *const out = epilogue->out + first * stride;
+        cubemmi_word finished[ROWS], addends[ROWS];
+        const cubemmi_tile_epilogue row = {(char *)finished, epilogue->bias ? (const char *)addends : NULL, 0, 0,
+                                           epilogue->coefficients};
+        for (int i = 0; row.coefficients->has_beta && i < count; i++)
+            memcpy(row.out + i * size, out + i * stride, (size_t)size);
+        for (int i = 0; row.bias && i < count; i++)
+            memcpy((char *)addends + i * size, epilogue->bias + (first + i) * epilogue->bias_stride, (size_t)size);
+        if (has_steps) CUBEMMI_CALL(finish_row, word, &row, sums, 0, count);
+        const char *const from = has_steps ? row.out : sums;
+        for (int i = 0; i < count; i++) memcpy(out + i * stride, from + i * size, (size_t)size);
+    }
+}
+
 /* The rows of the sums are the columns of out. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
@@ -9168,7 +9542,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     const cubemmi_coefficients coefficients = small->final_coefficients;
     const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
                                             &coefficients};
-    for (int col = 0; col < cols; col += lanes) {
+    if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
+    for (int col = 0; cols > 1 && col < cols; col += lanes) {
         const char *const first = sums + col * small->out_stride;
         const int live = cubemmi_min(cols - col, lanes);
         int64_t lines[CUBEMMI_MAX_LANES];
@@ -9180,79 +9555,20 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 }
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
-                                                            char *target) {                                        \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
-    }                                                                                                              \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,   \
-                                                                 const char *sums, char *out, const char *bias) {  \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                               \
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
+                                                            char *target) {                                           \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,      \
+                                                                 const char *sums, char *out, const char *bias) {     \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                                  \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
-
-/* ======== src/cpu/tile/small_flat.inc ======== */
-
-/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. An
- * rhs that lies by columns is transposed on its way there. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
-                                         cubemmi_small_place at, const CUBEMMI_VECTOR *rhs, int depth, bool is_bare) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
-    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
-    const int cols = run->cols;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    int left = run->rows;
-    do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < depth; k++)
-            sum = CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[k], sum);
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
-    } while (--left);
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
-                                    cubemmi_small_place at, int depth, bool by_columns) {
-    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
-    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
-    int64_t lines[CUBEMMI_MAX_LANES];
-    if (by_columns) CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
-    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
-        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < depth; k++) {
-            if (!by_columns)
-                rhs[k] = CUBEMMI_ISA(load)(word, at.rhs + k * small->rhs_stride, cols);
-            else if (k % piece == 0)
-                CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
-            rhs[k] = CUBEMMI_ISA(as_factor)(word, rhs[k], cols);
-        }
-        if (is_bare)
-            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, true);
-        else
-            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, false);
-        if (!--left) return;
-    }
-}
-
-#define CUBEMMI_DEFINE_FLAT(depth, by_columns) \
-    CUBEMMI_DEFINE_SMALL(flat_##depth##_##by_columns, flat, depth, by_columns)
-#define CUBEMMI_NAME_FLAT(depth, by_columns, T) CUBEMMI_ISA(flat_##depth##_##by_columns##_##T),
-#define CUBEMMI_LIST_FLAT(T, unused)                                                       \
-    static cubemmi_small_function *const CUBEMMI_ISA(flat_##T)[2 * CUBEMMI_FLAT_DEPTH] = { \
-        CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 0, T) CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 1, T)};
-CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 0)
-CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 1)
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
-
-#undef CUBEMMI_LIST_FLAT
-#undef CUBEMMI_NAME_FLAT
-#undef CUBEMMI_DEFINE_FLAT
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
 
@@ -9429,6 +9745,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_BY_LANE
 #undef CUBEMMI_HAS_PIECES
+#undef CUBEMMI_MASKS_STORES
 #undef CUBEMMI_SMALL_DOTS
 #undef CUBEMMI_SMALL_TILES
 #undef CUBEMMI_PLANE_VEC
@@ -10239,7 +10556,8 @@ CUBEMMI_AVX2 __m256 cubemmi_avx_vnni_accumulate(cubemm_type staged, __m256 a, __
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
  *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
- *     CUBEMMI_HAS_PIECES        if it has a `fold` and a `load_pieces` of its own, as vectors above 16 bytes need
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -10308,6 +10626,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
     for (int i = 0; i < count; i++)
         CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
                      CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+/* Finishes the columns from `first` up to `end` of the epilogue's first row, whose sums are a row of words. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_row)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                          int first, int end) {
+    for (int col = first; col < end; col += CUBEMMI_ISA(lanes)(word)) {
+        const int count = cubemmi_min(end - col, CUBEMMI_ISA(lanes)(word));
+        const CUBEMMI_VECTOR loaded = CUBEMMI_ISA(load)(word, sums + col * cubemmi_word_size(word), count);
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(idle_from)(word, loaded, count);
+        CUBEMMI_ISA(finish)(word, epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, count), 0, col);
+    }
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
@@ -10942,6 +11271,68 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 }
 #if defined(CUBEMMI_SMALL_TILES)
 
+/* ======== src/cpu/tile/small_flat.inc ======== */
+
+/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
+ * take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at, int rows,
+                                         const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape, bool is_bare) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
+    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const int vectors = shape.vectors;
+    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    do {
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < depth * vectors; i++) {
+            const int k = i / vectors, j = i % vectors;
+            sums[j] = CUBEMMI_CALL(multiply_add, word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[i],
+                                   k                 ? sums[j]
+                                   : j + 1 < vectors ? zero
+                                                     : start);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+    } while (--rows);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at,
+                                             int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
+    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+#if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
+    CUBEMMI_CPU_UNROLL
+    for (int halvings = 0; halvings < 3; halvings++) {
+        const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
+        if (!live || !is_bare || shape.live_lanes != live) continue;
+        CUBEMMI_CALL(pass_flat, word, small, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
+                     true);
+        return;
+    }
+#endif
+    if (is_bare)
+        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, true);
+    else
+        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, false);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int depth, int vectors) {
+    const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[(int)CUBEMMI_FLAT_DEPTH * CUBEMMI_MAX_TILE_VECTORS];
+        const char *line = at.rhs;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < depth * vectors; i++)
+            rhs[i] = CUBEMMI_CALL(load_next, word, &line, small->rhs_stride, i,
+                                  cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
+        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, shape);
+        if (!--left) return;
+    }
+}
+
 /* ======== src/cpu/tile/small_tiles.inc ======== */
 
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
@@ -10972,20 +11363,24 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
     }
 }
 
-#define CUBEMMI_DEFINE_TILE(rows, vectors) CUBEMMI_DEFINE_SMALL(small_##rows##x##vectors, small_tile, rows, vectors)
-#define CUBEMMI_NAME_TILE(rows, vectors, T) CUBEMMI_ISA(small_##rows##x##vectors##_##T),
-#define CUBEMMI_LIST_TILES(T, vectors, highest)                             \
+/* clang-format off */
+#define CUBEMMI_DEFINE_SHAPE(count, vectors, body) CUBEMMI_DEFINE_SMALL(body##_##count##x##vectors, body, count, vectors)
+#define CUBEMMI_NAME_SHAPE(count, vectors, body, T) CUBEMMI_ISA(body##_##count##x##vectors##_##T),
+#define CUBEMMI_LIST_TILES(T, vectors, highest) \
     static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
-        highest, {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_TILE, vectors, T)}};
-#define CUBEMMI_DEFINE_WIDTH(vectors, highest)              \
-    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_TILE, vectors) \
-        CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+        highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_SHAPE, vectors, small_tile, T)}, \
+        {CUBEMMI_UP_TO_4(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
+#define CUBEMMI_DEFINE_WIDTH(vectors, highest) \
+    CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_SHAPE, vectors, small_tile) \
+    CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
+    CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+/* clang-format on */
 CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 
 #undef CUBEMMI_DEFINE_WIDTH
 #undef CUBEMMI_LIST_TILES
-#undef CUBEMMI_NAME_TILE
-#undef CUBEMMI_DEFINE_TILE
+#undef CUBEMMI_NAME_SHAPE
+#undef CUBEMMI_DEFINE_SHAPE
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
 
@@ -11056,11 +11451,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small
 
 #define CUBEMMI_DEFINE_DOTS(rows, unused) CUBEMMI_DEFINE_SMALL(dots_##rows, dots, rows)
 #define CUBEMMI_NAME_DOTS(rows, T) CUBEMMI_ISA(dots_##rows##_##T),
-#define CUBEMMI_LIST_DOTS(T, highest)                                  \
-    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = {highest, \
-                                                              {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_DOTS, T)}};
+#define CUBEMMI_LIST_DOTS(T, highest)                          \
+    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = { \
+        highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_DOTS, T)}, {NULL}};
 #define CUBEMMI_DEFINE_ALL_DOTS(highest) \
-    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
+    CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
 CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 #undef CUBEMMI_DEFINE_ALL_DOTS
@@ -11070,7 +11465,7 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's transpositions, into a stage and out of one. They go a piece at a time, which needs no shuffle
+/* The small kernel's copies into a stage and out of one. Transpositions go a piece at a time, which needs no shuffle
  * from one half of a vector to the other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
@@ -11081,7 +11476,37 @@ CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source,
     for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
     CUBEMMI_ISA(transpose)(word, rows);
 }
+
+/* A whole vector of words that lie `step` words apart, which is 2 or -1. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step) {
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    char words[sizeof(CUBEMMI_VECTOR)];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) memcpy(words + i * size, source + i * step * size, (size_t)size);
+    return CUBEMMI_ISA(load)(word, words, lanes);
+}
 #endif
+
+/* Every other word and a mirror image are the usual views that have no contiguous axis. */
+CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
+                                           int count) {
+    const int64_t size = cubemmi_word_size(word);
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t done = 0;
+    for (; step == 2 * size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2),
+                     lanes);
+    for (; step == -size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source - done * size, -1),
+                     lanes);
+    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
+        char words[4 * sizeof(cubemmi_word)];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
+        memcpy(target + done * size, words, (size_t)(4 * size));
+    }
+    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
+}
 
 /* Lanes beyond the live lines repeat the last. */
 CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
@@ -11119,6 +11544,32 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_t
     }
 }
 
+/* A flat tile that transposes rhs on its way to the registers. */
+CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int depth) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k += piece)
+            CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
+        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_FLAT(depth, unused) CUBEMMI_DEFINE_SMALL(transposing_##depth, transposing, depth)
+#define CUBEMMI_NAME_FLAT(depth, T) CUBEMMI_ISA(transposing_##depth##_##T),
+#define CUBEMMI_LIST_FLAT(T, unused) \
+    static cubemmi_small_function *const CUBEMMI_ISA(transposing_##T)[] = {CUBEMMI_UP_TO_4(CUBEMMI_NAME_FLAT, T)};
+CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_FLAT, 0)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
+#undef CUBEMMI_LIST_FLAT
+#undef CUBEMMI_NAME_FLAT
+#undef CUBEMMI_DEFINE_FLAT
+
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
                                              const int64_t *lines, int row, int rows, int col, int live) {
     const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
@@ -11130,6 +11581,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_til
     CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
 }
 
+/* One column is gathered, finished as a row, and scattered. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, int rows,
+                                             const char *sums) {
+    enum { ROWS = 64 };
+    const int64_t size = cubemmi_word_size(word), stride = epilogue->out_stride;
+    const bool has_steps = epilogue->coefficients->has_alpha || epilogue->coefficients->has_beta || epilogue->bias;
+    for (int first = 0; first < rows; first += ROWS, sums += ROWS * size) {
+        const int count = cubemmi_min(rows - first, ROWS);
+        char *const out = epilogue->out + first * stride;
+        cubemmi_word finished[ROWS], addends[ROWS];
+        const cubemmi_tile_epilogue row = {(char *)finished, epilogue->bias ? (const char *)addends : NULL, 0, 0,
+                                           epilogue->coefficients};
+        for (int i = 0; row.coefficients->has_beta && i < count; i++)
+            memcpy(row.out + i * size, out + i * stride, (size_t)size);
+        for (int i = 0; row.bias && i < count; i++)
+            memcpy((char *)addends + i * size, epilogue->bias + (first + i) * epilogue->bias_stride, (size_t)size);
+        if (has_steps) CUBEMMI_CALL(finish_row, word, &row, sums, 0, count);
+        const char *const from = has_steps ? row.out : sums;
+        for (int i = 0; i < count; i++) memcpy(out + i * stride, from + i * size, (size_t)size);
+    }
+}
+
 /* The rows of the sums are the columns of out. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
@@ -11137,7 +11610,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     const cubemmi_coefficients coefficients = small->final_coefficients;
     const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
                                             &coefficients};
-    for (int col = 0; col < cols; col += lanes) {
+    if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
+    for (int col = 0; cols > 1 && col < cols; col += lanes) {
         const char *const first = sums + col * small->out_stride;
         const int live = cubemmi_min(cols - col, lanes);
         int64_t lines[CUBEMMI_MAX_LANES];
@@ -11149,79 +11623,20 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 }
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
-                                                            char *target) {                                        \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
-    }                                                                                                              \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,   \
-                                                                 const char *sums, char *out, const char *bias) {  \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                               \
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
+                                                            char *target) {                                           \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,      \
+                                                                 const char *sums, char *out, const char *bias) {     \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                                  \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
-
-/* ======== src/cpu/tile/small_flat.inc ======== */
-
-/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. An
- * rhs that lies by columns is transposed on its way there. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
-                                         cubemmi_small_place at, const CUBEMMI_VECTOR *rhs, int depth, bool is_bare) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
-    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
-    const int cols = run->cols;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    int left = run->rows;
-    do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < depth; k++)
-            sum = CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[k], sum);
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
-    } while (--left);
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
-                                    cubemmi_small_place at, int depth, bool by_columns) {
-    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
-    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
-    int64_t lines[CUBEMMI_MAX_LANES];
-    if (by_columns) CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
-    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
-        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < depth; k++) {
-            if (!by_columns)
-                rhs[k] = CUBEMMI_ISA(load)(word, at.rhs + k * small->rhs_stride, cols);
-            else if (k % piece == 0)
-                CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
-            rhs[k] = CUBEMMI_ISA(as_factor)(word, rhs[k], cols);
-        }
-        if (is_bare)
-            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, true);
-        else
-            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, false);
-        if (!--left) return;
-    }
-}
-
-#define CUBEMMI_DEFINE_FLAT(depth, by_columns) \
-    CUBEMMI_DEFINE_SMALL(flat_##depth##_##by_columns, flat, depth, by_columns)
-#define CUBEMMI_NAME_FLAT(depth, by_columns, T) CUBEMMI_ISA(flat_##depth##_##by_columns##_##T),
-#define CUBEMMI_LIST_FLAT(T, unused)                                                       \
-    static cubemmi_small_function *const CUBEMMI_ISA(flat_##T)[2 * CUBEMMI_FLAT_DEPTH] = { \
-        CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 0, T) CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 1, T)};
-CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 0)
-CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 1)
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
-
-#undef CUBEMMI_LIST_FLAT
-#undef CUBEMMI_NAME_FLAT
-#undef CUBEMMI_DEFINE_FLAT
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
 
@@ -11398,6 +11813,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_BY_LANE
 #undef CUBEMMI_HAS_PIECES
+#undef CUBEMMI_MASKS_STORES
 #undef CUBEMMI_SMALL_DOTS
 #undef CUBEMMI_SMALL_TILES
 #undef CUBEMMI_PLANE_VEC
@@ -12762,7 +13178,8 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_BF16 __m512 cubemmi_avx512_bf16_accumulate(
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
  *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
- *     CUBEMMI_HAS_PIECES        if it has a `fold` and a `load_pieces` of its own, as vectors above 16 bytes need
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -12831,6 +13248,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
     for (int i = 0; i < count; i++)
         CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
                      CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+/* Finishes the columns from `first` up to `end` of the epilogue's first row, whose sums are a row of words. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_row)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                          int first, int end) {
+    for (int col = first; col < end; col += CUBEMMI_ISA(lanes)(word)) {
+        const int count = cubemmi_min(end - col, CUBEMMI_ISA(lanes)(word));
+        const CUBEMMI_VECTOR loaded = CUBEMMI_ISA(load)(word, sums + col * cubemmi_word_size(word), count);
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(idle_from)(word, loaded, count);
+        CUBEMMI_ISA(finish)(word, epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, count), 0, col);
+    }
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
@@ -13465,6 +13893,68 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 }
 #if defined(CUBEMMI_SMALL_TILES)
 
+/* ======== src/cpu/tile/small_flat.inc ======== */
+
+/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
+ * take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at, int rows,
+                                         const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape, bool is_bare) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
+    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const int vectors = shape.vectors;
+    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    do {
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < depth * vectors; i++) {
+            const int k = i / vectors, j = i % vectors;
+            sums[j] = CUBEMMI_CALL(multiply_add, word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[i],
+                                   k                 ? sums[j]
+                                   : j + 1 < vectors ? zero
+                                                     : start);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+    } while (--rows);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at,
+                                             int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
+    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+#if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
+    CUBEMMI_CPU_UNROLL
+    for (int halvings = 0; halvings < 3; halvings++) {
+        const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
+        if (!live || !is_bare || shape.live_lanes != live) continue;
+        CUBEMMI_CALL(pass_flat, word, small, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
+                     true);
+        return;
+    }
+#endif
+    if (is_bare)
+        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, true);
+    else
+        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, false);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int depth, int vectors) {
+    const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[(int)CUBEMMI_FLAT_DEPTH * CUBEMMI_MAX_TILE_VECTORS];
+        const char *line = at.rhs;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < depth * vectors; i++)
+            rhs[i] = CUBEMMI_CALL(load_next, word, &line, small->rhs_stride, i,
+                                  cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
+        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, shape);
+        if (!--left) return;
+    }
+}
+
 /* ======== src/cpu/tile/small_tiles.inc ======== */
 
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
@@ -13495,20 +13985,24 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
     }
 }
 
-#define CUBEMMI_DEFINE_TILE(rows, vectors) CUBEMMI_DEFINE_SMALL(small_##rows##x##vectors, small_tile, rows, vectors)
-#define CUBEMMI_NAME_TILE(rows, vectors, T) CUBEMMI_ISA(small_##rows##x##vectors##_##T),
-#define CUBEMMI_LIST_TILES(T, vectors, highest)                             \
+/* clang-format off */
+#define CUBEMMI_DEFINE_SHAPE(count, vectors, body) CUBEMMI_DEFINE_SMALL(body##_##count##x##vectors, body, count, vectors)
+#define CUBEMMI_NAME_SHAPE(count, vectors, body, T) CUBEMMI_ISA(body##_##count##x##vectors##_##T),
+#define CUBEMMI_LIST_TILES(T, vectors, highest) \
     static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
-        highest, {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_TILE, vectors, T)}};
-#define CUBEMMI_DEFINE_WIDTH(vectors, highest)              \
-    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_TILE, vectors) \
-        CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+        highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_SHAPE, vectors, small_tile, T)}, \
+        {CUBEMMI_UP_TO_4(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
+#define CUBEMMI_DEFINE_WIDTH(vectors, highest) \
+    CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_SHAPE, vectors, small_tile) \
+    CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
+    CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+/* clang-format on */
 CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 
 #undef CUBEMMI_DEFINE_WIDTH
 #undef CUBEMMI_LIST_TILES
-#undef CUBEMMI_NAME_TILE
-#undef CUBEMMI_DEFINE_TILE
+#undef CUBEMMI_NAME_SHAPE
+#undef CUBEMMI_DEFINE_SHAPE
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
 
@@ -13579,11 +14073,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small
 
 #define CUBEMMI_DEFINE_DOTS(rows, unused) CUBEMMI_DEFINE_SMALL(dots_##rows, dots, rows)
 #define CUBEMMI_NAME_DOTS(rows, T) CUBEMMI_ISA(dots_##rows##_##T),
-#define CUBEMMI_LIST_DOTS(T, highest)                                  \
-    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = {highest, \
-                                                              {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_DOTS, T)}};
+#define CUBEMMI_LIST_DOTS(T, highest)                          \
+    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = { \
+        highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_DOTS, T)}, {NULL}};
 #define CUBEMMI_DEFINE_ALL_DOTS(highest) \
-    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
+    CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
 CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 #undef CUBEMMI_DEFINE_ALL_DOTS
@@ -13593,7 +14087,7 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's transpositions, into a stage and out of one. They go a piece at a time, which needs no shuffle
+/* The small kernel's copies into a stage and out of one. Transpositions go a piece at a time, which needs no shuffle
  * from one half of a vector to the other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
@@ -13604,7 +14098,37 @@ CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source,
     for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
     CUBEMMI_ISA(transpose)(word, rows);
 }
+
+/* A whole vector of words that lie `step` words apart, which is 2 or -1. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step) {
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    char words[sizeof(CUBEMMI_VECTOR)];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) memcpy(words + i * size, source + i * step * size, (size_t)size);
+    return CUBEMMI_ISA(load)(word, words, lanes);
+}
 #endif
+
+/* Every other word and a mirror image are the usual views that have no contiguous axis. */
+CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
+                                           int count) {
+    const int64_t size = cubemmi_word_size(word);
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t done = 0;
+    for (; step == 2 * size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2),
+                     lanes);
+    for (; step == -size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source - done * size, -1),
+                     lanes);
+    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
+        char words[4 * sizeof(cubemmi_word)];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
+        memcpy(target + done * size, words, (size_t)(4 * size));
+    }
+    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
+}
 
 /* Lanes beyond the live lines repeat the last. */
 CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
@@ -13642,6 +14166,32 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_t
     }
 }
 
+/* A flat tile that transposes rhs on its way to the registers. */
+CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int depth) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k += piece)
+            CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
+        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_FLAT(depth, unused) CUBEMMI_DEFINE_SMALL(transposing_##depth, transposing, depth)
+#define CUBEMMI_NAME_FLAT(depth, T) CUBEMMI_ISA(transposing_##depth##_##T),
+#define CUBEMMI_LIST_FLAT(T, unused) \
+    static cubemmi_small_function *const CUBEMMI_ISA(transposing_##T)[] = {CUBEMMI_UP_TO_4(CUBEMMI_NAME_FLAT, T)};
+CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_FLAT, 0)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
+#undef CUBEMMI_LIST_FLAT
+#undef CUBEMMI_NAME_FLAT
+#undef CUBEMMI_DEFINE_FLAT
+
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
                                              const int64_t *lines, int row, int rows, int col, int live) {
     const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
@@ -13653,6 +14203,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_til
     CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
 }
 
+/* One column is gathered, finished as a row, and scattered. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, int rows,
+                                             const char *sums) {
+    enum { ROWS = 64 };
+    const int64_t size = cubemmi_word_size(word), stride = epilogue->out_stride;
+    const bool has_steps = epilogue->coefficients->has_alpha || epilogue->coefficients->has_beta || epilogue->bias;
+    for (int first = 0; first < rows; first += ROWS, sums += ROWS * size) {
+        const int count = cubemmi_min(rows - first, ROWS);
+        char *const out = epilogue->out + first * stride;
+        cubemmi_word finished[ROWS], addends[ROWS];
+        const cubemmi_tile_epilogue row = {(char *)finished, epilogue->bias ? (const char *)addends : NULL, 0, 0,
+                                           epilogue->coefficients};
+        for (int i = 0; row.coefficients->has_beta && i < count; i++)
+            memcpy(row.out + i * size, out + i * stride, (size_t)size);
+        for (int i = 0; row.bias && i < count; i++)
+            memcpy((char *)addends + i * size, epilogue->bias + (first + i) * epilogue->bias_stride, (size_t)size);
+        if (has_steps) CUBEMMI_CALL(finish_row, word, &row, sums, 0, count);
+        const char *const from = has_steps ? row.out : sums;
+        for (int i = 0; i < count; i++) memcpy(out + i * stride, from + i * size, (size_t)size);
+    }
+}
+
 /* The rows of the sums are the columns of out. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
@@ -13660,7 +14232,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     const cubemmi_coefficients coefficients = small->final_coefficients;
     const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
                                             &coefficients};
-    for (int col = 0; col < cols; col += lanes) {
+    if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
+    for (int col = 0; cols > 1 && col < cols; col += lanes) {
         const char *const first = sums + col * small->out_stride;
         const int live = cubemmi_min(cols - col, lanes);
         int64_t lines[CUBEMMI_MAX_LANES];
@@ -13672,79 +14245,20 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 }
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
-                                                            char *target) {                                        \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
-    }                                                                                                              \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,   \
-                                                                 const char *sums, char *out, const char *bias) {  \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                               \
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
+                                                            char *target) {                                           \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,      \
+                                                                 const char *sums, char *out, const char *bias) {     \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                                  \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
-
-/* ======== src/cpu/tile/small_flat.inc ======== */
-
-/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. An
- * rhs that lies by columns is transposed on its way there. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
-                                         cubemmi_small_place at, const CUBEMMI_VECTOR *rhs, int depth, bool is_bare) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
-    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
-    const int cols = run->cols;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    int left = run->rows;
-    do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < depth; k++)
-            sum = CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[k], sum);
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
-    } while (--left);
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
-                                    cubemmi_small_place at, int depth, bool by_columns) {
-    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
-    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
-    int64_t lines[CUBEMMI_MAX_LANES];
-    if (by_columns) CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
-    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
-        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < depth; k++) {
-            if (!by_columns)
-                rhs[k] = CUBEMMI_ISA(load)(word, at.rhs + k * small->rhs_stride, cols);
-            else if (k % piece == 0)
-                CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
-            rhs[k] = CUBEMMI_ISA(as_factor)(word, rhs[k], cols);
-        }
-        if (is_bare)
-            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, true);
-        else
-            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, false);
-        if (!--left) return;
-    }
-}
-
-#define CUBEMMI_DEFINE_FLAT(depth, by_columns) \
-    CUBEMMI_DEFINE_SMALL(flat_##depth##_##by_columns, flat, depth, by_columns)
-#define CUBEMMI_NAME_FLAT(depth, by_columns, T) CUBEMMI_ISA(flat_##depth##_##by_columns##_##T),
-#define CUBEMMI_LIST_FLAT(T, unused)                                                       \
-    static cubemmi_small_function *const CUBEMMI_ISA(flat_##T)[2 * CUBEMMI_FLAT_DEPTH] = { \
-        CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 0, T) CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 1, T)};
-CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 0)
-CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 1)
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
-
-#undef CUBEMMI_LIST_FLAT
-#undef CUBEMMI_NAME_FLAT
-#undef CUBEMMI_DEFINE_FLAT
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
 
@@ -13921,6 +14435,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_BY_LANE
 #undef CUBEMMI_HAS_PIECES
+#undef CUBEMMI_MASKS_STORES
 #undef CUBEMMI_SMALL_DOTS
 #undef CUBEMMI_SMALL_TILES
 #undef CUBEMMI_PLANE_VEC
@@ -13963,7 +14478,8 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_unflushed_accumulate(cubemm_type staged, __
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
  *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
- *     CUBEMMI_HAS_PIECES        if it has a `fold` and a `load_pieces` of its own, as vectors above 16 bytes need
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -14032,6 +14548,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
     for (int i = 0; i < count; i++)
         CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
                      CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+/* Finishes the columns from `first` up to `end` of the epilogue's first row, whose sums are a row of words. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_row)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                          int first, int end) {
+    for (int col = first; col < end; col += CUBEMMI_ISA(lanes)(word)) {
+        const int count = cubemmi_min(end - col, CUBEMMI_ISA(lanes)(word));
+        const CUBEMMI_VECTOR loaded = CUBEMMI_ISA(load)(word, sums + col * cubemmi_word_size(word), count);
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(idle_from)(word, loaded, count);
+        CUBEMMI_ISA(finish)(word, epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, count), 0, col);
+    }
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
@@ -14666,6 +15193,68 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 }
 #if defined(CUBEMMI_SMALL_TILES)
 
+/* ======== src/cpu/tile/small_flat.inc ======== */
+
+/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
+ * take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at, int rows,
+                                         const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape, bool is_bare) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
+    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const int vectors = shape.vectors;
+    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    do {
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < depth * vectors; i++) {
+            const int k = i / vectors, j = i % vectors;
+            sums[j] = CUBEMMI_CALL(multiply_add, word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[i],
+                                   k                 ? sums[j]
+                                   : j + 1 < vectors ? zero
+                                                     : start);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+    } while (--rows);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at,
+                                             int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
+    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+#if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
+    CUBEMMI_CPU_UNROLL
+    for (int halvings = 0; halvings < 3; halvings++) {
+        const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
+        if (!live || !is_bare || shape.live_lanes != live) continue;
+        CUBEMMI_CALL(pass_flat, word, small, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
+                     true);
+        return;
+    }
+#endif
+    if (is_bare)
+        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, true);
+    else
+        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, false);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int depth, int vectors) {
+    const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[(int)CUBEMMI_FLAT_DEPTH * CUBEMMI_MAX_TILE_VECTORS];
+        const char *line = at.rhs;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < depth * vectors; i++)
+            rhs[i] = CUBEMMI_CALL(load_next, word, &line, small->rhs_stride, i,
+                                  cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
+        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, shape);
+        if (!--left) return;
+    }
+}
+
 /* ======== src/cpu/tile/small_tiles.inc ======== */
 
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
@@ -14696,20 +15285,24 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
     }
 }
 
-#define CUBEMMI_DEFINE_TILE(rows, vectors) CUBEMMI_DEFINE_SMALL(small_##rows##x##vectors, small_tile, rows, vectors)
-#define CUBEMMI_NAME_TILE(rows, vectors, T) CUBEMMI_ISA(small_##rows##x##vectors##_##T),
-#define CUBEMMI_LIST_TILES(T, vectors, highest)                             \
+/* clang-format off */
+#define CUBEMMI_DEFINE_SHAPE(count, vectors, body) CUBEMMI_DEFINE_SMALL(body##_##count##x##vectors, body, count, vectors)
+#define CUBEMMI_NAME_SHAPE(count, vectors, body, T) CUBEMMI_ISA(body##_##count##x##vectors##_##T),
+#define CUBEMMI_LIST_TILES(T, vectors, highest) \
     static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
-        highest, {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_TILE, vectors, T)}};
-#define CUBEMMI_DEFINE_WIDTH(vectors, highest)              \
-    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_TILE, vectors) \
-        CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+        highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_SHAPE, vectors, small_tile, T)}, \
+        {CUBEMMI_UP_TO_4(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
+#define CUBEMMI_DEFINE_WIDTH(vectors, highest) \
+    CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_SHAPE, vectors, small_tile) \
+    CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
+    CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+/* clang-format on */
 CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 
 #undef CUBEMMI_DEFINE_WIDTH
 #undef CUBEMMI_LIST_TILES
-#undef CUBEMMI_NAME_TILE
-#undef CUBEMMI_DEFINE_TILE
+#undef CUBEMMI_NAME_SHAPE
+#undef CUBEMMI_DEFINE_SHAPE
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
 
@@ -14780,11 +15373,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small
 
 #define CUBEMMI_DEFINE_DOTS(rows, unused) CUBEMMI_DEFINE_SMALL(dots_##rows, dots, rows)
 #define CUBEMMI_NAME_DOTS(rows, T) CUBEMMI_ISA(dots_##rows##_##T),
-#define CUBEMMI_LIST_DOTS(T, highest)                                  \
-    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = {highest, \
-                                                              {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_DOTS, T)}};
+#define CUBEMMI_LIST_DOTS(T, highest)                          \
+    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = { \
+        highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_DOTS, T)}, {NULL}};
 #define CUBEMMI_DEFINE_ALL_DOTS(highest) \
-    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
+    CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
 CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 #undef CUBEMMI_DEFINE_ALL_DOTS
@@ -14794,7 +15387,7 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's transpositions, into a stage and out of one. They go a piece at a time, which needs no shuffle
+/* The small kernel's copies into a stage and out of one. Transpositions go a piece at a time, which needs no shuffle
  * from one half of a vector to the other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
@@ -14805,7 +15398,37 @@ CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source,
     for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
     CUBEMMI_ISA(transpose)(word, rows);
 }
+
+/* A whole vector of words that lie `step` words apart, which is 2 or -1. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step) {
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    char words[sizeof(CUBEMMI_VECTOR)];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) memcpy(words + i * size, source + i * step * size, (size_t)size);
+    return CUBEMMI_ISA(load)(word, words, lanes);
+}
 #endif
+
+/* Every other word and a mirror image are the usual views that have no contiguous axis. */
+CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
+                                           int count) {
+    const int64_t size = cubemmi_word_size(word);
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t done = 0;
+    for (; step == 2 * size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2),
+                     lanes);
+    for (; step == -size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source - done * size, -1),
+                     lanes);
+    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
+        char words[4 * sizeof(cubemmi_word)];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
+        memcpy(target + done * size, words, (size_t)(4 * size));
+    }
+    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
+}
 
 /* Lanes beyond the live lines repeat the last. */
 CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
@@ -14843,6 +15466,32 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_t
     }
 }
 
+/* A flat tile that transposes rhs on its way to the registers. */
+CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int depth) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k += piece)
+            CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
+        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_FLAT(depth, unused) CUBEMMI_DEFINE_SMALL(transposing_##depth, transposing, depth)
+#define CUBEMMI_NAME_FLAT(depth, T) CUBEMMI_ISA(transposing_##depth##_##T),
+#define CUBEMMI_LIST_FLAT(T, unused) \
+    static cubemmi_small_function *const CUBEMMI_ISA(transposing_##T)[] = {CUBEMMI_UP_TO_4(CUBEMMI_NAME_FLAT, T)};
+CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_FLAT, 0)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
+#undef CUBEMMI_LIST_FLAT
+#undef CUBEMMI_NAME_FLAT
+#undef CUBEMMI_DEFINE_FLAT
+
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
                                              const int64_t *lines, int row, int rows, int col, int live) {
     const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
@@ -14854,6 +15503,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_til
     CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
 }
 
+/* One column is gathered, finished as a row, and scattered. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, int rows,
+                                             const char *sums) {
+    enum { ROWS = 64 };
+    const int64_t size = cubemmi_word_size(word), stride = epilogue->out_stride;
+    const bool has_steps = epilogue->coefficients->has_alpha || epilogue->coefficients->has_beta || epilogue->bias;
+    for (int first = 0; first < rows; first += ROWS, sums += ROWS * size) {
+        const int count = cubemmi_min(rows - first, ROWS);
+        char *const out = epilogue->out + first * stride;
+        cubemmi_word finished[ROWS], addends[ROWS];
+        const cubemmi_tile_epilogue row = {(char *)finished, epilogue->bias ? (const char *)addends : NULL, 0, 0,
+                                           epilogue->coefficients};
+        for (int i = 0; row.coefficients->has_beta && i < count; i++)
+            memcpy(row.out + i * size, out + i * stride, (size_t)size);
+        for (int i = 0; row.bias && i < count; i++)
+            memcpy((char *)addends + i * size, epilogue->bias + (first + i) * epilogue->bias_stride, (size_t)size);
+        if (has_steps) CUBEMMI_CALL(finish_row, word, &row, sums, 0, count);
+        const char *const from = has_steps ? row.out : sums;
+        for (int i = 0; i < count; i++) memcpy(out + i * stride, from + i * size, (size_t)size);
+    }
+}
+
 /* The rows of the sums are the columns of out. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
@@ -14861,7 +15532,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     const cubemmi_coefficients coefficients = small->final_coefficients;
     const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
                                             &coefficients};
-    for (int col = 0; col < cols; col += lanes) {
+    if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
+    for (int col = 0; cols > 1 && col < cols; col += lanes) {
         const char *const first = sums + col * small->out_stride;
         const int live = cubemmi_min(cols - col, lanes);
         int64_t lines[CUBEMMI_MAX_LANES];
@@ -14873,79 +15545,20 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 }
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
-                                                            char *target) {                                        \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
-    }                                                                                                              \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,   \
-                                                                 const char *sums, char *out, const char *bias) {  \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                               \
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
+                                                            char *target) {                                           \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,      \
+                                                                 const char *sums, char *out, const char *bias) {     \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                                  \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
-
-/* ======== src/cpu/tile/small_flat.inc ======== */
-
-/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. An
- * rhs that lies by columns is transposed on its way there. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
-                                         cubemmi_small_place at, const CUBEMMI_VECTOR *rhs, int depth, bool is_bare) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
-    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
-    const int cols = run->cols;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    int left = run->rows;
-    do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < depth; k++)
-            sum = CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[k], sum);
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
-    } while (--left);
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
-                                    cubemmi_small_place at, int depth, bool by_columns) {
-    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
-    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
-    int64_t lines[CUBEMMI_MAX_LANES];
-    if (by_columns) CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
-    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
-        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < depth; k++) {
-            if (!by_columns)
-                rhs[k] = CUBEMMI_ISA(load)(word, at.rhs + k * small->rhs_stride, cols);
-            else if (k % piece == 0)
-                CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
-            rhs[k] = CUBEMMI_ISA(as_factor)(word, rhs[k], cols);
-        }
-        if (is_bare)
-            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, true);
-        else
-            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, false);
-        if (!--left) return;
-    }
-}
-
-#define CUBEMMI_DEFINE_FLAT(depth, by_columns) \
-    CUBEMMI_DEFINE_SMALL(flat_##depth##_##by_columns, flat, depth, by_columns)
-#define CUBEMMI_NAME_FLAT(depth, by_columns, T) CUBEMMI_ISA(flat_##depth##_##by_columns##_##T),
-#define CUBEMMI_LIST_FLAT(T, unused)                                                       \
-    static cubemmi_small_function *const CUBEMMI_ISA(flat_##T)[2 * CUBEMMI_FLAT_DEPTH] = { \
-        CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 0, T) CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 1, T)};
-CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 0)
-CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 1)
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
-
-#undef CUBEMMI_LIST_FLAT
-#undef CUBEMMI_NAME_FLAT
-#undef CUBEMMI_DEFINE_FLAT
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
 
@@ -15122,6 +15735,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_BY_LANE
 #undef CUBEMMI_HAS_PIECES
+#undef CUBEMMI_MASKS_STORES
 #undef CUBEMMI_SMALL_DOTS
 #undef CUBEMMI_SMALL_TILES
 #undef CUBEMMI_PLANE_VEC
@@ -16211,7 +16825,10 @@ CUBEMMI_AVX512 __m256 cubemmi_avx512_narrow_idle_from(cubemm_type type, __m256 v
 }
 
 CUBEMMI_AVX512 void cubemmi_avx512_narrow_store(cubemm_type type, char *target, __m256 vector, int count) {
-    _mm256_mask_storeu_ps(target, (uint8_t)cubemmi_avx512_mask(type, count), vector);
+    if (CUBEMMI_IS_CONSTANT(count)) /* a mask does not keep a store from crossing a cache line */
+        cubemmi_avx2_store(type, target, vector, count);
+    else
+        _mm256_mask_storeu_ps(target, (uint8_t)cubemmi_avx512_mask(type, count), vector);
 }
 
 #define cubemmi_avx512_narrow_lanes cubemmi_avx2_lanes
@@ -16220,6 +16837,7 @@ CUBEMMI_AVX512 void cubemmi_avx512_narrow_store(cubemm_type type, char *target, 
 #define cubemmi_avx512_narrow_add cubemmi_avx2_add
 #define cubemmi_avx512_narrow_multiply_add cubemmi_avx2_multiply_add
 #define cubemmi_avx512_narrow_accumulate cubemmi_avx2_multiply_add
+#define cubemmi_avx512_narrow_load_spaced cubemmi_avx2_load_spaced
 #define cubemmi_avx512_narrow_fold cubemmi_avx2_fold
 #define cubemmi_avx512_narrow_load_pieces cubemmi_avx2_load_pieces
 
@@ -16244,7 +16862,8 @@ CUBEMMI_AVX512 void cubemmi_avx512_narrow_store(cubemm_type type, char *target, 
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
  *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
- *     CUBEMMI_HAS_PIECES        if it has a `fold` and a `load_pieces` of its own, as vectors above 16 bytes need
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -16313,6 +16932,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
     for (int i = 0; i < count; i++)
         CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
                      CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+/* Finishes the columns from `first` up to `end` of the epilogue's first row, whose sums are a row of words. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_row)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                          int first, int end) {
+    for (int col = first; col < end; col += CUBEMMI_ISA(lanes)(word)) {
+        const int count = cubemmi_min(end - col, CUBEMMI_ISA(lanes)(word));
+        const CUBEMMI_VECTOR loaded = CUBEMMI_ISA(load)(word, sums + col * cubemmi_word_size(word), count);
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(idle_from)(word, loaded, count);
+        CUBEMMI_ISA(finish)(word, epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, count), 0, col);
+    }
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
@@ -16947,6 +17577,68 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 }
 #if defined(CUBEMMI_SMALL_TILES)
 
+/* ======== src/cpu/tile/small_flat.inc ======== */
+
+/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
+ * take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at, int rows,
+                                         const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape, bool is_bare) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
+    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const int vectors = shape.vectors;
+    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    do {
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < depth * vectors; i++) {
+            const int k = i / vectors, j = i % vectors;
+            sums[j] = CUBEMMI_CALL(multiply_add, word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[i],
+                                   k                 ? sums[j]
+                                   : j + 1 < vectors ? zero
+                                                     : start);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+    } while (--rows);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at,
+                                             int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
+    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+#if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
+    CUBEMMI_CPU_UNROLL
+    for (int halvings = 0; halvings < 3; halvings++) {
+        const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
+        if (!live || !is_bare || shape.live_lanes != live) continue;
+        CUBEMMI_CALL(pass_flat, word, small, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
+                     true);
+        return;
+    }
+#endif
+    if (is_bare)
+        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, true);
+    else
+        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, false);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int depth, int vectors) {
+    const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[(int)CUBEMMI_FLAT_DEPTH * CUBEMMI_MAX_TILE_VECTORS];
+        const char *line = at.rhs;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < depth * vectors; i++)
+            rhs[i] = CUBEMMI_CALL(load_next, word, &line, small->rhs_stride, i,
+                                  cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
+        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, shape);
+        if (!--left) return;
+    }
+}
+
 /* ======== src/cpu/tile/small_tiles.inc ======== */
 
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
@@ -16977,20 +17669,24 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
     }
 }
 
-#define CUBEMMI_DEFINE_TILE(rows, vectors) CUBEMMI_DEFINE_SMALL(small_##rows##x##vectors, small_tile, rows, vectors)
-#define CUBEMMI_NAME_TILE(rows, vectors, T) CUBEMMI_ISA(small_##rows##x##vectors##_##T),
-#define CUBEMMI_LIST_TILES(T, vectors, highest)                             \
+/* clang-format off */
+#define CUBEMMI_DEFINE_SHAPE(count, vectors, body) CUBEMMI_DEFINE_SMALL(body##_##count##x##vectors, body, count, vectors)
+#define CUBEMMI_NAME_SHAPE(count, vectors, body, T) CUBEMMI_ISA(body##_##count##x##vectors##_##T),
+#define CUBEMMI_LIST_TILES(T, vectors, highest) \
     static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
-        highest, {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_TILE, vectors, T)}};
-#define CUBEMMI_DEFINE_WIDTH(vectors, highest)              \
-    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_TILE, vectors) \
-        CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+        highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_SHAPE, vectors, small_tile, T)}, \
+        {CUBEMMI_UP_TO_4(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
+#define CUBEMMI_DEFINE_WIDTH(vectors, highest) \
+    CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_SHAPE, vectors, small_tile) \
+    CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
+    CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+/* clang-format on */
 CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 
 #undef CUBEMMI_DEFINE_WIDTH
 #undef CUBEMMI_LIST_TILES
-#undef CUBEMMI_NAME_TILE
-#undef CUBEMMI_DEFINE_TILE
+#undef CUBEMMI_NAME_SHAPE
+#undef CUBEMMI_DEFINE_SHAPE
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
 
@@ -17061,11 +17757,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small
 
 #define CUBEMMI_DEFINE_DOTS(rows, unused) CUBEMMI_DEFINE_SMALL(dots_##rows, dots, rows)
 #define CUBEMMI_NAME_DOTS(rows, T) CUBEMMI_ISA(dots_##rows##_##T),
-#define CUBEMMI_LIST_DOTS(T, highest)                                  \
-    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = {highest, \
-                                                              {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_DOTS, T)}};
+#define CUBEMMI_LIST_DOTS(T, highest)                          \
+    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = { \
+        highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_DOTS, T)}, {NULL}};
 #define CUBEMMI_DEFINE_ALL_DOTS(highest) \
-    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
+    CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
 CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 #undef CUBEMMI_DEFINE_ALL_DOTS
@@ -17075,7 +17771,7 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's transpositions, into a stage and out of one. They go a piece at a time, which needs no shuffle
+/* The small kernel's copies into a stage and out of one. Transpositions go a piece at a time, which needs no shuffle
  * from one half of a vector to the other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
@@ -17086,7 +17782,37 @@ CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source,
     for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
     CUBEMMI_ISA(transpose)(word, rows);
 }
+
+/* A whole vector of words that lie `step` words apart, which is 2 or -1. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step) {
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    char words[sizeof(CUBEMMI_VECTOR)];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) memcpy(words + i * size, source + i * step * size, (size_t)size);
+    return CUBEMMI_ISA(load)(word, words, lanes);
+}
 #endif
+
+/* Every other word and a mirror image are the usual views that have no contiguous axis. */
+CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
+                                           int count) {
+    const int64_t size = cubemmi_word_size(word);
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t done = 0;
+    for (; step == 2 * size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2),
+                     lanes);
+    for (; step == -size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source - done * size, -1),
+                     lanes);
+    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
+        char words[4 * sizeof(cubemmi_word)];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
+        memcpy(target + done * size, words, (size_t)(4 * size));
+    }
+    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
+}
 
 /* Lanes beyond the live lines repeat the last. */
 CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
@@ -17124,6 +17850,32 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_t
     }
 }
 
+/* A flat tile that transposes rhs on its way to the registers. */
+CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int depth) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k += piece)
+            CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
+        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_FLAT(depth, unused) CUBEMMI_DEFINE_SMALL(transposing_##depth, transposing, depth)
+#define CUBEMMI_NAME_FLAT(depth, T) CUBEMMI_ISA(transposing_##depth##_##T),
+#define CUBEMMI_LIST_FLAT(T, unused) \
+    static cubemmi_small_function *const CUBEMMI_ISA(transposing_##T)[] = {CUBEMMI_UP_TO_4(CUBEMMI_NAME_FLAT, T)};
+CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_FLAT, 0)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
+#undef CUBEMMI_LIST_FLAT
+#undef CUBEMMI_NAME_FLAT
+#undef CUBEMMI_DEFINE_FLAT
+
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
                                              const int64_t *lines, int row, int rows, int col, int live) {
     const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
@@ -17135,6 +17887,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_til
     CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
 }
 
+/* One column is gathered, finished as a row, and scattered. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, int rows,
+                                             const char *sums) {
+    enum { ROWS = 64 };
+    const int64_t size = cubemmi_word_size(word), stride = epilogue->out_stride;
+    const bool has_steps = epilogue->coefficients->has_alpha || epilogue->coefficients->has_beta || epilogue->bias;
+    for (int first = 0; first < rows; first += ROWS, sums += ROWS * size) {
+        const int count = cubemmi_min(rows - first, ROWS);
+        char *const out = epilogue->out + first * stride;
+        cubemmi_word finished[ROWS], addends[ROWS];
+        const cubemmi_tile_epilogue row = {(char *)finished, epilogue->bias ? (const char *)addends : NULL, 0, 0,
+                                           epilogue->coefficients};
+        for (int i = 0; row.coefficients->has_beta && i < count; i++)
+            memcpy(row.out + i * size, out + i * stride, (size_t)size);
+        for (int i = 0; row.bias && i < count; i++)
+            memcpy((char *)addends + i * size, epilogue->bias + (first + i) * epilogue->bias_stride, (size_t)size);
+        if (has_steps) CUBEMMI_CALL(finish_row, word, &row, sums, 0, count);
+        const char *const from = has_steps ? row.out : sums;
+        for (int i = 0; i < count; i++) memcpy(out + i * stride, from + i * size, (size_t)size);
+    }
+}
+
 /* The rows of the sums are the columns of out. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
@@ -17142,7 +17916,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     const cubemmi_coefficients coefficients = small->final_coefficients;
     const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
                                             &coefficients};
-    for (int col = 0; col < cols; col += lanes) {
+    if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
+    for (int col = 0; cols > 1 && col < cols; col += lanes) {
         const char *const first = sums + col * small->out_stride;
         const int live = cubemmi_min(cols - col, lanes);
         int64_t lines[CUBEMMI_MAX_LANES];
@@ -17154,79 +17929,20 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 }
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
-                                                            char *target) {                                        \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
-    }                                                                                                              \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,   \
-                                                                 const char *sums, char *out, const char *bias) {  \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                               \
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
+                                                            char *target) {                                           \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,      \
+                                                                 const char *sums, char *out, const char *bias) {     \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                                  \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
-
-/* ======== src/cpu/tile/small_flat.inc ======== */
-
-/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. An
- * rhs that lies by columns is transposed on its way there. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
-                                         cubemmi_small_place at, const CUBEMMI_VECTOR *rhs, int depth, bool is_bare) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
-    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
-    const int cols = run->cols;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    int left = run->rows;
-    do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < depth; k++)
-            sum = CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[k], sum);
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
-    } while (--left);
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
-                                    cubemmi_small_place at, int depth, bool by_columns) {
-    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
-    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
-    int64_t lines[CUBEMMI_MAX_LANES];
-    if (by_columns) CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
-    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
-        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < depth; k++) {
-            if (!by_columns)
-                rhs[k] = CUBEMMI_ISA(load)(word, at.rhs + k * small->rhs_stride, cols);
-            else if (k % piece == 0)
-                CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
-            rhs[k] = CUBEMMI_ISA(as_factor)(word, rhs[k], cols);
-        }
-        if (is_bare)
-            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, true);
-        else
-            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, false);
-        if (!--left) return;
-    }
-}
-
-#define CUBEMMI_DEFINE_FLAT(depth, by_columns) \
-    CUBEMMI_DEFINE_SMALL(flat_##depth##_##by_columns, flat, depth, by_columns)
-#define CUBEMMI_NAME_FLAT(depth, by_columns, T) CUBEMMI_ISA(flat_##depth##_##by_columns##_##T),
-#define CUBEMMI_LIST_FLAT(T, unused)                                                       \
-    static cubemmi_small_function *const CUBEMMI_ISA(flat_##T)[2 * CUBEMMI_FLAT_DEPTH] = { \
-        CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 0, T) CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 1, T)};
-CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 0)
-CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 1)
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
-
-#undef CUBEMMI_LIST_FLAT
-#undef CUBEMMI_NAME_FLAT
-#undef CUBEMMI_DEFINE_FLAT
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
 
@@ -17403,6 +18119,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_BY_LANE
 #undef CUBEMMI_HAS_PIECES
+#undef CUBEMMI_MASKS_STORES
 #undef CUBEMMI_SMALL_DOTS
 #undef CUBEMMI_SMALL_TILES
 #undef CUBEMMI_PLANE_VEC
@@ -17631,7 +18348,8 @@ CUBEMMI_FOLDED void cubemmi_neon_transpose(cubemm_type type, uint32x4_t *square)
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
  *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
- *     CUBEMMI_HAS_PIECES        if it has a `fold` and a `load_pieces` of its own, as vectors above 16 bytes need
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -17700,6 +18418,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
     for (int i = 0; i < count; i++)
         CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
                      CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+/* Finishes the columns from `first` up to `end` of the epilogue's first row, whose sums are a row of words. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_row)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                          int first, int end) {
+    for (int col = first; col < end; col += CUBEMMI_ISA(lanes)(word)) {
+        const int count = cubemmi_min(end - col, CUBEMMI_ISA(lanes)(word));
+        const CUBEMMI_VECTOR loaded = CUBEMMI_ISA(load)(word, sums + col * cubemmi_word_size(word), count);
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(idle_from)(word, loaded, count);
+        CUBEMMI_ISA(finish)(word, epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, count), 0, col);
+    }
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
@@ -18334,6 +19063,68 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 }
 #if defined(CUBEMMI_SMALL_TILES)
 
+/* ======== src/cpu/tile/small_flat.inc ======== */
+
+/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
+ * take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at, int rows,
+                                         const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape, bool is_bare) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
+    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const int vectors = shape.vectors;
+    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    do {
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < depth * vectors; i++) {
+            const int k = i / vectors, j = i % vectors;
+            sums[j] = CUBEMMI_CALL(multiply_add, word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[i],
+                                   k                 ? sums[j]
+                                   : j + 1 < vectors ? zero
+                                                     : start);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+    } while (--rows);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at,
+                                             int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
+    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+#if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
+    CUBEMMI_CPU_UNROLL
+    for (int halvings = 0; halvings < 3; halvings++) {
+        const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
+        if (!live || !is_bare || shape.live_lanes != live) continue;
+        CUBEMMI_CALL(pass_flat, word, small, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
+                     true);
+        return;
+    }
+#endif
+    if (is_bare)
+        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, true);
+    else
+        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, false);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int depth, int vectors) {
+    const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[(int)CUBEMMI_FLAT_DEPTH * CUBEMMI_MAX_TILE_VECTORS];
+        const char *line = at.rhs;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < depth * vectors; i++)
+            rhs[i] = CUBEMMI_CALL(load_next, word, &line, small->rhs_stride, i,
+                                  cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
+        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, shape);
+        if (!--left) return;
+    }
+}
+
 /* ======== src/cpu/tile/small_tiles.inc ======== */
 
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
@@ -18364,20 +19155,24 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
     }
 }
 
-#define CUBEMMI_DEFINE_TILE(rows, vectors) CUBEMMI_DEFINE_SMALL(small_##rows##x##vectors, small_tile, rows, vectors)
-#define CUBEMMI_NAME_TILE(rows, vectors, T) CUBEMMI_ISA(small_##rows##x##vectors##_##T),
-#define CUBEMMI_LIST_TILES(T, vectors, highest)                             \
+/* clang-format off */
+#define CUBEMMI_DEFINE_SHAPE(count, vectors, body) CUBEMMI_DEFINE_SMALL(body##_##count##x##vectors, body, count, vectors)
+#define CUBEMMI_NAME_SHAPE(count, vectors, body, T) CUBEMMI_ISA(body##_##count##x##vectors##_##T),
+#define CUBEMMI_LIST_TILES(T, vectors, highest) \
     static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
-        highest, {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_TILE, vectors, T)}};
-#define CUBEMMI_DEFINE_WIDTH(vectors, highest)              \
-    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_TILE, vectors) \
-        CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+        highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_SHAPE, vectors, small_tile, T)}, \
+        {CUBEMMI_UP_TO_4(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
+#define CUBEMMI_DEFINE_WIDTH(vectors, highest) \
+    CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_SHAPE, vectors, small_tile) \
+    CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
+    CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+/* clang-format on */
 CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 
 #undef CUBEMMI_DEFINE_WIDTH
 #undef CUBEMMI_LIST_TILES
-#undef CUBEMMI_NAME_TILE
-#undef CUBEMMI_DEFINE_TILE
+#undef CUBEMMI_NAME_SHAPE
+#undef CUBEMMI_DEFINE_SHAPE
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
 
@@ -18448,11 +19243,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small
 
 #define CUBEMMI_DEFINE_DOTS(rows, unused) CUBEMMI_DEFINE_SMALL(dots_##rows, dots, rows)
 #define CUBEMMI_NAME_DOTS(rows, T) CUBEMMI_ISA(dots_##rows##_##T),
-#define CUBEMMI_LIST_DOTS(T, highest)                                  \
-    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = {highest, \
-                                                              {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_DOTS, T)}};
+#define CUBEMMI_LIST_DOTS(T, highest)                          \
+    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = { \
+        highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_DOTS, T)}, {NULL}};
 #define CUBEMMI_DEFINE_ALL_DOTS(highest) \
-    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
+    CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
 CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 #undef CUBEMMI_DEFINE_ALL_DOTS
@@ -18462,7 +19257,7 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's transpositions, into a stage and out of one. They go a piece at a time, which needs no shuffle
+/* The small kernel's copies into a stage and out of one. Transpositions go a piece at a time, which needs no shuffle
  * from one half of a vector to the other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
@@ -18473,7 +19268,37 @@ CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source,
     for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
     CUBEMMI_ISA(transpose)(word, rows);
 }
+
+/* A whole vector of words that lie `step` words apart, which is 2 or -1. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step) {
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    char words[sizeof(CUBEMMI_VECTOR)];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) memcpy(words + i * size, source + i * step * size, (size_t)size);
+    return CUBEMMI_ISA(load)(word, words, lanes);
+}
 #endif
+
+/* Every other word and a mirror image are the usual views that have no contiguous axis. */
+CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
+                                           int count) {
+    const int64_t size = cubemmi_word_size(word);
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t done = 0;
+    for (; step == 2 * size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2),
+                     lanes);
+    for (; step == -size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source - done * size, -1),
+                     lanes);
+    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
+        char words[4 * sizeof(cubemmi_word)];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
+        memcpy(target + done * size, words, (size_t)(4 * size));
+    }
+    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
+}
 
 /* Lanes beyond the live lines repeat the last. */
 CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
@@ -18511,6 +19336,32 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_t
     }
 }
 
+/* A flat tile that transposes rhs on its way to the registers. */
+CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int depth) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k += piece)
+            CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
+        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_FLAT(depth, unused) CUBEMMI_DEFINE_SMALL(transposing_##depth, transposing, depth)
+#define CUBEMMI_NAME_FLAT(depth, T) CUBEMMI_ISA(transposing_##depth##_##T),
+#define CUBEMMI_LIST_FLAT(T, unused) \
+    static cubemmi_small_function *const CUBEMMI_ISA(transposing_##T)[] = {CUBEMMI_UP_TO_4(CUBEMMI_NAME_FLAT, T)};
+CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_FLAT, 0)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
+#undef CUBEMMI_LIST_FLAT
+#undef CUBEMMI_NAME_FLAT
+#undef CUBEMMI_DEFINE_FLAT
+
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
                                              const int64_t *lines, int row, int rows, int col, int live) {
     const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
@@ -18522,6 +19373,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_til
     CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
 }
 
+/* One column is gathered, finished as a row, and scattered. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, int rows,
+                                             const char *sums) {
+    enum { ROWS = 64 };
+    const int64_t size = cubemmi_word_size(word), stride = epilogue->out_stride;
+    const bool has_steps = epilogue->coefficients->has_alpha || epilogue->coefficients->has_beta || epilogue->bias;
+    for (int first = 0; first < rows; first += ROWS, sums += ROWS * size) {
+        const int count = cubemmi_min(rows - first, ROWS);
+        char *const out = epilogue->out + first * stride;
+        cubemmi_word finished[ROWS], addends[ROWS];
+        const cubemmi_tile_epilogue row = {(char *)finished, epilogue->bias ? (const char *)addends : NULL, 0, 0,
+                                           epilogue->coefficients};
+        for (int i = 0; row.coefficients->has_beta && i < count; i++)
+            memcpy(row.out + i * size, out + i * stride, (size_t)size);
+        for (int i = 0; row.bias && i < count; i++)
+            memcpy((char *)addends + i * size, epilogue->bias + (first + i) * epilogue->bias_stride, (size_t)size);
+        if (has_steps) CUBEMMI_CALL(finish_row, word, &row, sums, 0, count);
+        const char *const from = has_steps ? row.out : sums;
+        for (int i = 0; i < count; i++) memcpy(out + i * stride, from + i * size, (size_t)size);
+    }
+}
+
 /* The rows of the sums are the columns of out. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
@@ -18529,7 +19402,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     const cubemmi_coefficients coefficients = small->final_coefficients;
     const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
                                             &coefficients};
-    for (int col = 0; col < cols; col += lanes) {
+    if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
+    for (int col = 0; cols > 1 && col < cols; col += lanes) {
         const char *const first = sums + col * small->out_stride;
         const int live = cubemmi_min(cols - col, lanes);
         int64_t lines[CUBEMMI_MAX_LANES];
@@ -18541,79 +19415,20 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 }
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
-                                                            char *target) {                                        \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
-    }                                                                                                              \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,   \
-                                                                 const char *sums, char *out, const char *bias) {  \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                               \
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
+                                                            char *target) {                                           \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,      \
+                                                                 const char *sums, char *out, const char *bias) {     \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                                  \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
-
-/* ======== src/cpu/tile/small_flat.inc ======== */
-
-/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. An
- * rhs that lies by columns is transposed on its way there. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
-                                         cubemmi_small_place at, const CUBEMMI_VECTOR *rhs, int depth, bool is_bare) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
-    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
-    const int cols = run->cols;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    int left = run->rows;
-    do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < depth; k++)
-            sum = CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[k], sum);
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
-    } while (--left);
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
-                                    cubemmi_small_place at, int depth, bool by_columns) {
-    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
-    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
-    int64_t lines[CUBEMMI_MAX_LANES];
-    if (by_columns) CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
-    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
-        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < depth; k++) {
-            if (!by_columns)
-                rhs[k] = CUBEMMI_ISA(load)(word, at.rhs + k * small->rhs_stride, cols);
-            else if (k % piece == 0)
-                CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
-            rhs[k] = CUBEMMI_ISA(as_factor)(word, rhs[k], cols);
-        }
-        if (is_bare)
-            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, true);
-        else
-            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, false);
-        if (!--left) return;
-    }
-}
-
-#define CUBEMMI_DEFINE_FLAT(depth, by_columns) \
-    CUBEMMI_DEFINE_SMALL(flat_##depth##_##by_columns, flat, depth, by_columns)
-#define CUBEMMI_NAME_FLAT(depth, by_columns, T) CUBEMMI_ISA(flat_##depth##_##by_columns##_##T),
-#define CUBEMMI_LIST_FLAT(T, unused)                                                       \
-    static cubemmi_small_function *const CUBEMMI_ISA(flat_##T)[2 * CUBEMMI_FLAT_DEPTH] = { \
-        CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 0, T) CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 1, T)};
-CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 0)
-CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 1)
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
-
-#undef CUBEMMI_LIST_FLAT
-#undef CUBEMMI_NAME_FLAT
-#undef CUBEMMI_DEFINE_FLAT
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
 
@@ -18790,6 +19605,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_BY_LANE
 #undef CUBEMMI_HAS_PIECES
+#undef CUBEMMI_MASKS_STORES
 #undef CUBEMMI_SMALL_DOTS
 #undef CUBEMMI_SMALL_TILES
 #undef CUBEMMI_PLANE_VEC
@@ -18851,7 +19667,8 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_dot_accumulate_lane(cubemm_type staged, u
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
  *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
- *     CUBEMMI_HAS_PIECES        if it has a `fold` and a `load_pieces` of its own, as vectors above 16 bytes need
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -18920,6 +19737,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
     for (int i = 0; i < count; i++)
         CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
                      CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+/* Finishes the columns from `first` up to `end` of the epilogue's first row, whose sums are a row of words. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_row)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                          int first, int end) {
+    for (int col = first; col < end; col += CUBEMMI_ISA(lanes)(word)) {
+        const int count = cubemmi_min(end - col, CUBEMMI_ISA(lanes)(word));
+        const CUBEMMI_VECTOR loaded = CUBEMMI_ISA(load)(word, sums + col * cubemmi_word_size(word), count);
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(idle_from)(word, loaded, count);
+        CUBEMMI_ISA(finish)(word, epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, count), 0, col);
+    }
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
@@ -19554,6 +20382,68 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 }
 #if defined(CUBEMMI_SMALL_TILES)
 
+/* ======== src/cpu/tile/small_flat.inc ======== */
+
+/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
+ * take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at, int rows,
+                                         const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape, bool is_bare) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
+    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const int vectors = shape.vectors;
+    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    do {
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < depth * vectors; i++) {
+            const int k = i / vectors, j = i % vectors;
+            sums[j] = CUBEMMI_CALL(multiply_add, word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[i],
+                                   k                 ? sums[j]
+                                   : j + 1 < vectors ? zero
+                                                     : start);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+    } while (--rows);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at,
+                                             int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
+    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+#if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
+    CUBEMMI_CPU_UNROLL
+    for (int halvings = 0; halvings < 3; halvings++) {
+        const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
+        if (!live || !is_bare || shape.live_lanes != live) continue;
+        CUBEMMI_CALL(pass_flat, word, small, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
+                     true);
+        return;
+    }
+#endif
+    if (is_bare)
+        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, true);
+    else
+        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, false);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int depth, int vectors) {
+    const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[(int)CUBEMMI_FLAT_DEPTH * CUBEMMI_MAX_TILE_VECTORS];
+        const char *line = at.rhs;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < depth * vectors; i++)
+            rhs[i] = CUBEMMI_CALL(load_next, word, &line, small->rhs_stride, i,
+                                  cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
+        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, shape);
+        if (!--left) return;
+    }
+}
+
 /* ======== src/cpu/tile/small_tiles.inc ======== */
 
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
@@ -19584,20 +20474,24 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
     }
 }
 
-#define CUBEMMI_DEFINE_TILE(rows, vectors) CUBEMMI_DEFINE_SMALL(small_##rows##x##vectors, small_tile, rows, vectors)
-#define CUBEMMI_NAME_TILE(rows, vectors, T) CUBEMMI_ISA(small_##rows##x##vectors##_##T),
-#define CUBEMMI_LIST_TILES(T, vectors, highest)                             \
+/* clang-format off */
+#define CUBEMMI_DEFINE_SHAPE(count, vectors, body) CUBEMMI_DEFINE_SMALL(body##_##count##x##vectors, body, count, vectors)
+#define CUBEMMI_NAME_SHAPE(count, vectors, body, T) CUBEMMI_ISA(body##_##count##x##vectors##_##T),
+#define CUBEMMI_LIST_TILES(T, vectors, highest) \
     static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
-        highest, {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_TILE, vectors, T)}};
-#define CUBEMMI_DEFINE_WIDTH(vectors, highest)              \
-    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_TILE, vectors) \
-        CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+        highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_SHAPE, vectors, small_tile, T)}, \
+        {CUBEMMI_UP_TO_4(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
+#define CUBEMMI_DEFINE_WIDTH(vectors, highest) \
+    CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_SHAPE, vectors, small_tile) \
+    CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
+    CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+/* clang-format on */
 CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 
 #undef CUBEMMI_DEFINE_WIDTH
 #undef CUBEMMI_LIST_TILES
-#undef CUBEMMI_NAME_TILE
-#undef CUBEMMI_DEFINE_TILE
+#undef CUBEMMI_NAME_SHAPE
+#undef CUBEMMI_DEFINE_SHAPE
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
 
@@ -19668,11 +20562,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small
 
 #define CUBEMMI_DEFINE_DOTS(rows, unused) CUBEMMI_DEFINE_SMALL(dots_##rows, dots, rows)
 #define CUBEMMI_NAME_DOTS(rows, T) CUBEMMI_ISA(dots_##rows##_##T),
-#define CUBEMMI_LIST_DOTS(T, highest)                                  \
-    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = {highest, \
-                                                              {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_DOTS, T)}};
+#define CUBEMMI_LIST_DOTS(T, highest)                          \
+    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = { \
+        highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_DOTS, T)}, {NULL}};
 #define CUBEMMI_DEFINE_ALL_DOTS(highest) \
-    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
+    CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
 CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 #undef CUBEMMI_DEFINE_ALL_DOTS
@@ -19682,7 +20576,7 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's transpositions, into a stage and out of one. They go a piece at a time, which needs no shuffle
+/* The small kernel's copies into a stage and out of one. Transpositions go a piece at a time, which needs no shuffle
  * from one half of a vector to the other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
@@ -19693,7 +20587,37 @@ CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source,
     for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
     CUBEMMI_ISA(transpose)(word, rows);
 }
+
+/* A whole vector of words that lie `step` words apart, which is 2 or -1. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step) {
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    char words[sizeof(CUBEMMI_VECTOR)];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) memcpy(words + i * size, source + i * step * size, (size_t)size);
+    return CUBEMMI_ISA(load)(word, words, lanes);
+}
 #endif
+
+/* Every other word and a mirror image are the usual views that have no contiguous axis. */
+CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
+                                           int count) {
+    const int64_t size = cubemmi_word_size(word);
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t done = 0;
+    for (; step == 2 * size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2),
+                     lanes);
+    for (; step == -size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source - done * size, -1),
+                     lanes);
+    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
+        char words[4 * sizeof(cubemmi_word)];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
+        memcpy(target + done * size, words, (size_t)(4 * size));
+    }
+    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
+}
 
 /* Lanes beyond the live lines repeat the last. */
 CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
@@ -19731,6 +20655,32 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_t
     }
 }
 
+/* A flat tile that transposes rhs on its way to the registers. */
+CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int depth) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k += piece)
+            CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
+        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_FLAT(depth, unused) CUBEMMI_DEFINE_SMALL(transposing_##depth, transposing, depth)
+#define CUBEMMI_NAME_FLAT(depth, T) CUBEMMI_ISA(transposing_##depth##_##T),
+#define CUBEMMI_LIST_FLAT(T, unused) \
+    static cubemmi_small_function *const CUBEMMI_ISA(transposing_##T)[] = {CUBEMMI_UP_TO_4(CUBEMMI_NAME_FLAT, T)};
+CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_FLAT, 0)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
+#undef CUBEMMI_LIST_FLAT
+#undef CUBEMMI_NAME_FLAT
+#undef CUBEMMI_DEFINE_FLAT
+
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
                                              const int64_t *lines, int row, int rows, int col, int live) {
     const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
@@ -19742,6 +20692,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_til
     CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
 }
 
+/* One column is gathered, finished as a row, and scattered. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, int rows,
+                                             const char *sums) {
+    enum { ROWS = 64 };
+    const int64_t size = cubemmi_word_size(word), stride = epilogue->out_stride;
+    const bool has_steps = epilogue->coefficients->has_alpha || epilogue->coefficients->has_beta || epilogue->bias;
+    for (int first = 0; first < rows; first += ROWS, sums += ROWS * size) {
+        const int count = cubemmi_min(rows - first, ROWS);
+        char *const out = epilogue->out + first * stride;
+        cubemmi_word finished[ROWS], addends[ROWS];
+        const cubemmi_tile_epilogue row = {(char *)finished, epilogue->bias ? (const char *)addends : NULL, 0, 0,
+                                           epilogue->coefficients};
+        for (int i = 0; row.coefficients->has_beta && i < count; i++)
+            memcpy(row.out + i * size, out + i * stride, (size_t)size);
+        for (int i = 0; row.bias && i < count; i++)
+            memcpy((char *)addends + i * size, epilogue->bias + (first + i) * epilogue->bias_stride, (size_t)size);
+        if (has_steps) CUBEMMI_CALL(finish_row, word, &row, sums, 0, count);
+        const char *const from = has_steps ? row.out : sums;
+        for (int i = 0; i < count; i++) memcpy(out + i * stride, from + i * size, (size_t)size);
+    }
+}
+
 /* The rows of the sums are the columns of out. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
@@ -19749,7 +20721,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     const cubemmi_coefficients coefficients = small->final_coefficients;
     const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
                                             &coefficients};
-    for (int col = 0; col < cols; col += lanes) {
+    if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
+    for (int col = 0; cols > 1 && col < cols; col += lanes) {
         const char *const first = sums + col * small->out_stride;
         const int live = cubemmi_min(cols - col, lanes);
         int64_t lines[CUBEMMI_MAX_LANES];
@@ -19761,79 +20734,20 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 }
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
-                                                            char *target) {                                        \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
-    }                                                                                                              \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,   \
-                                                                 const char *sums, char *out, const char *bias) {  \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                               \
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
+                                                            char *target) {                                           \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,      \
+                                                                 const char *sums, char *out, const char *bias) {     \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                                  \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
-
-/* ======== src/cpu/tile/small_flat.inc ======== */
-
-/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. An
- * rhs that lies by columns is transposed on its way there. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
-                                         cubemmi_small_place at, const CUBEMMI_VECTOR *rhs, int depth, bool is_bare) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
-    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
-    const int cols = run->cols;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    int left = run->rows;
-    do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < depth; k++)
-            sum = CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[k], sum);
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
-    } while (--left);
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
-                                    cubemmi_small_place at, int depth, bool by_columns) {
-    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
-    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
-    int64_t lines[CUBEMMI_MAX_LANES];
-    if (by_columns) CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
-    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
-        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < depth; k++) {
-            if (!by_columns)
-                rhs[k] = CUBEMMI_ISA(load)(word, at.rhs + k * small->rhs_stride, cols);
-            else if (k % piece == 0)
-                CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
-            rhs[k] = CUBEMMI_ISA(as_factor)(word, rhs[k], cols);
-        }
-        if (is_bare)
-            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, true);
-        else
-            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, false);
-        if (!--left) return;
-    }
-}
-
-#define CUBEMMI_DEFINE_FLAT(depth, by_columns) \
-    CUBEMMI_DEFINE_SMALL(flat_##depth##_##by_columns, flat, depth, by_columns)
-#define CUBEMMI_NAME_FLAT(depth, by_columns, T) CUBEMMI_ISA(flat_##depth##_##by_columns##_##T),
-#define CUBEMMI_LIST_FLAT(T, unused)                                                       \
-    static cubemmi_small_function *const CUBEMMI_ISA(flat_##T)[2 * CUBEMMI_FLAT_DEPTH] = { \
-        CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 0, T) CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 1, T)};
-CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 0)
-CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 1)
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
-
-#undef CUBEMMI_LIST_FLAT
-#undef CUBEMMI_NAME_FLAT
-#undef CUBEMMI_DEFINE_FLAT
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
 
@@ -20010,6 +20924,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_BY_LANE
 #undef CUBEMMI_HAS_PIECES
+#undef CUBEMMI_MASKS_STORES
 #undef CUBEMMI_SMALL_DOTS
 #undef CUBEMMI_SMALL_TILES
 #undef CUBEMMI_PLANE_VEC
@@ -21630,7 +22545,8 @@ CUBEMMI_FOLDED void cubemmi_portable_transpose(cubemm_type type, cubemmi_portabl
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
  *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
- *     CUBEMMI_HAS_PIECES        if it has a `fold` and a `load_pieces` of its own, as vectors above 16 bytes need
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -21699,6 +22615,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
     for (int i = 0; i < count; i++)
         CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
                      CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+/* Finishes the columns from `first` up to `end` of the epilogue's first row, whose sums are a row of words. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_row)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                          int first, int end) {
+    for (int col = first; col < end; col += CUBEMMI_ISA(lanes)(word)) {
+        const int count = cubemmi_min(end - col, CUBEMMI_ISA(lanes)(word));
+        const CUBEMMI_VECTOR loaded = CUBEMMI_ISA(load)(word, sums + col * cubemmi_word_size(word), count);
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(idle_from)(word, loaded, count);
+        CUBEMMI_ISA(finish)(word, epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, count), 0, col);
+    }
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
@@ -22333,6 +23260,68 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 }
 #if defined(CUBEMMI_SMALL_TILES)
 
+/* ======== src/cpu/tile/small_flat.inc ======== */
+
+/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
+ * take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at, int rows,
+                                         const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape, bool is_bare) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
+    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const int vectors = shape.vectors;
+    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    do {
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < depth * vectors; i++) {
+            const int k = i / vectors, j = i % vectors;
+            sums[j] = CUBEMMI_CALL(multiply_add, word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[i],
+                                   k                 ? sums[j]
+                                   : j + 1 < vectors ? zero
+                                                     : start);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+    } while (--rows);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at,
+                                             int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
+    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+#if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
+    CUBEMMI_CPU_UNROLL
+    for (int halvings = 0; halvings < 3; halvings++) {
+        const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
+        if (!live || !is_bare || shape.live_lanes != live) continue;
+        CUBEMMI_CALL(pass_flat, word, small, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
+                     true);
+        return;
+    }
+#endif
+    if (is_bare)
+        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, true);
+    else
+        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, false);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int depth, int vectors) {
+    const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[(int)CUBEMMI_FLAT_DEPTH * CUBEMMI_MAX_TILE_VECTORS];
+        const char *line = at.rhs;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < depth * vectors; i++)
+            rhs[i] = CUBEMMI_CALL(load_next, word, &line, small->rhs_stride, i,
+                                  cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
+        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, shape);
+        if (!--left) return;
+    }
+}
+
 /* ======== src/cpu/tile/small_tiles.inc ======== */
 
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
@@ -22363,20 +23352,24 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
     }
 }
 
-#define CUBEMMI_DEFINE_TILE(rows, vectors) CUBEMMI_DEFINE_SMALL(small_##rows##x##vectors, small_tile, rows, vectors)
-#define CUBEMMI_NAME_TILE(rows, vectors, T) CUBEMMI_ISA(small_##rows##x##vectors##_##T),
-#define CUBEMMI_LIST_TILES(T, vectors, highest)                             \
+/* clang-format off */
+#define CUBEMMI_DEFINE_SHAPE(count, vectors, body) CUBEMMI_DEFINE_SMALL(body##_##count##x##vectors, body, count, vectors)
+#define CUBEMMI_NAME_SHAPE(count, vectors, body, T) CUBEMMI_ISA(body##_##count##x##vectors##_##T),
+#define CUBEMMI_LIST_TILES(T, vectors, highest) \
     static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
-        highest, {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_TILE, vectors, T)}};
-#define CUBEMMI_DEFINE_WIDTH(vectors, highest)              \
-    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_TILE, vectors) \
-        CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+        highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_SHAPE, vectors, small_tile, T)}, \
+        {CUBEMMI_UP_TO_4(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
+#define CUBEMMI_DEFINE_WIDTH(vectors, highest) \
+    CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_SHAPE, vectors, small_tile) \
+    CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
+    CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+/* clang-format on */
 CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 
 #undef CUBEMMI_DEFINE_WIDTH
 #undef CUBEMMI_LIST_TILES
-#undef CUBEMMI_NAME_TILE
-#undef CUBEMMI_DEFINE_TILE
+#undef CUBEMMI_NAME_SHAPE
+#undef CUBEMMI_DEFINE_SHAPE
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
 
@@ -22447,11 +23440,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small
 
 #define CUBEMMI_DEFINE_DOTS(rows, unused) CUBEMMI_DEFINE_SMALL(dots_##rows, dots, rows)
 #define CUBEMMI_NAME_DOTS(rows, T) CUBEMMI_ISA(dots_##rows##_##T),
-#define CUBEMMI_LIST_DOTS(T, highest)                                  \
-    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = {highest, \
-                                                              {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_DOTS, T)}};
+#define CUBEMMI_LIST_DOTS(T, highest)                          \
+    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = { \
+        highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_DOTS, T)}, {NULL}};
 #define CUBEMMI_DEFINE_ALL_DOTS(highest) \
-    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
+    CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
 CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 #undef CUBEMMI_DEFINE_ALL_DOTS
@@ -22461,7 +23454,7 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's transpositions, into a stage and out of one. They go a piece at a time, which needs no shuffle
+/* The small kernel's copies into a stage and out of one. Transpositions go a piece at a time, which needs no shuffle
  * from one half of a vector to the other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
@@ -22472,7 +23465,37 @@ CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source,
     for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
     CUBEMMI_ISA(transpose)(word, rows);
 }
+
+/* A whole vector of words that lie `step` words apart, which is 2 or -1. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step) {
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    char words[sizeof(CUBEMMI_VECTOR)];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) memcpy(words + i * size, source + i * step * size, (size_t)size);
+    return CUBEMMI_ISA(load)(word, words, lanes);
+}
 #endif
+
+/* Every other word and a mirror image are the usual views that have no contiguous axis. */
+CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
+                                           int count) {
+    const int64_t size = cubemmi_word_size(word);
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t done = 0;
+    for (; step == 2 * size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2),
+                     lanes);
+    for (; step == -size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source - done * size, -1),
+                     lanes);
+    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
+        char words[4 * sizeof(cubemmi_word)];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
+        memcpy(target + done * size, words, (size_t)(4 * size));
+    }
+    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
+}
 
 /* Lanes beyond the live lines repeat the last. */
 CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
@@ -22510,6 +23533,32 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_t
     }
 }
 
+/* A flat tile that transposes rhs on its way to the registers. */
+CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int depth) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k += piece)
+            CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
+        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_FLAT(depth, unused) CUBEMMI_DEFINE_SMALL(transposing_##depth, transposing, depth)
+#define CUBEMMI_NAME_FLAT(depth, T) CUBEMMI_ISA(transposing_##depth##_##T),
+#define CUBEMMI_LIST_FLAT(T, unused) \
+    static cubemmi_small_function *const CUBEMMI_ISA(transposing_##T)[] = {CUBEMMI_UP_TO_4(CUBEMMI_NAME_FLAT, T)};
+CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_FLAT, 0)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
+#undef CUBEMMI_LIST_FLAT
+#undef CUBEMMI_NAME_FLAT
+#undef CUBEMMI_DEFINE_FLAT
+
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
                                              const int64_t *lines, int row, int rows, int col, int live) {
     const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
@@ -22521,6 +23570,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_til
     CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
 }
 
+/* One column is gathered, finished as a row, and scattered. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, int rows,
+                                             const char *sums) {
+    enum { ROWS = 64 };
+    const int64_t size = cubemmi_word_size(word), stride = epilogue->out_stride;
+    const bool has_steps = epilogue->coefficients->has_alpha || epilogue->coefficients->has_beta || epilogue->bias;
+    for (int first = 0; first < rows; first += ROWS, sums += ROWS * size) {
+        const int count = cubemmi_min(rows - first, ROWS);
+        char *const out = epilogue->out + first * stride;
+        cubemmi_word finished[ROWS], addends[ROWS];
+        const cubemmi_tile_epilogue row = {(char *)finished, epilogue->bias ? (const char *)addends : NULL, 0, 0,
+                                           epilogue->coefficients};
+        for (int i = 0; row.coefficients->has_beta && i < count; i++)
+            memcpy(row.out + i * size, out + i * stride, (size_t)size);
+        for (int i = 0; row.bias && i < count; i++)
+            memcpy((char *)addends + i * size, epilogue->bias + (first + i) * epilogue->bias_stride, (size_t)size);
+        if (has_steps) CUBEMMI_CALL(finish_row, word, &row, sums, 0, count);
+        const char *const from = has_steps ? row.out : sums;
+        for (int i = 0; i < count; i++) memcpy(out + i * stride, from + i * size, (size_t)size);
+    }
+}
+
 /* The rows of the sums are the columns of out. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
@@ -22528,7 +23599,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     const cubemmi_coefficients coefficients = small->final_coefficients;
     const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
                                             &coefficients};
-    for (int col = 0; col < cols; col += lanes) {
+    if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
+    for (int col = 0; cols > 1 && col < cols; col += lanes) {
         const char *const first = sums + col * small->out_stride;
         const int live = cubemmi_min(cols - col, lanes);
         int64_t lines[CUBEMMI_MAX_LANES];
@@ -22540,79 +23612,20 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 }
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
-                                                            char *target) {                                        \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
-    }                                                                                                              \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,   \
-                                                                 const char *sums, char *out, const char *bias) {  \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                               \
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
+                                                            char *target) {                                           \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,      \
+                                                                 const char *sums, char *out, const char *bias) {     \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                                  \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
-
-/* ======== src/cpu/tile/small_flat.inc ======== */
-
-/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. An
- * rhs that lies by columns is transposed on its way there. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
-                                         cubemmi_small_place at, const CUBEMMI_VECTOR *rhs, int depth, bool is_bare) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
-    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
-    const int cols = run->cols;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    int left = run->rows;
-    do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < depth; k++)
-            sum = CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[k], sum);
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
-    } while (--left);
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
-                                    cubemmi_small_place at, int depth, bool by_columns) {
-    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
-    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
-    int64_t lines[CUBEMMI_MAX_LANES];
-    if (by_columns) CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
-    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
-        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < depth; k++) {
-            if (!by_columns)
-                rhs[k] = CUBEMMI_ISA(load)(word, at.rhs + k * small->rhs_stride, cols);
-            else if (k % piece == 0)
-                CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
-            rhs[k] = CUBEMMI_ISA(as_factor)(word, rhs[k], cols);
-        }
-        if (is_bare)
-            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, true);
-        else
-            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, false);
-        if (!--left) return;
-    }
-}
-
-#define CUBEMMI_DEFINE_FLAT(depth, by_columns) \
-    CUBEMMI_DEFINE_SMALL(flat_##depth##_##by_columns, flat, depth, by_columns)
-#define CUBEMMI_NAME_FLAT(depth, by_columns, T) CUBEMMI_ISA(flat_##depth##_##by_columns##_##T),
-#define CUBEMMI_LIST_FLAT(T, unused)                                                       \
-    static cubemmi_small_function *const CUBEMMI_ISA(flat_##T)[2 * CUBEMMI_FLAT_DEPTH] = { \
-        CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 0, T) CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 1, T)};
-CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 0)
-CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 1)
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
-
-#undef CUBEMMI_LIST_FLAT
-#undef CUBEMMI_NAME_FLAT
-#undef CUBEMMI_DEFINE_FLAT
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
 
@@ -22789,6 +23802,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_BY_LANE
 #undef CUBEMMI_HAS_PIECES
+#undef CUBEMMI_MASKS_STORES
 #undef CUBEMMI_SMALL_DOTS
 #undef CUBEMMI_SMALL_TILES
 #undef CUBEMMI_PLANE_VEC
@@ -23151,7 +24165,7 @@ CUBEMMI_FOLDED void cubemmi_simd128_transpose(cubemm_type type, v128_t *square) 
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_SIMD128
 #define CUBEMMI_CONVERSIONS(X) X(F16, F32) X(BF16, F32) X(I8, I16) X(U8, I16) X(U16, I32) X(I16, I16)
 #define CUBEMMI_FLOAT_VECTORS 2
-#define CUBEMMI_SMALL_TILES(X) X(1, 8) X(2, 6)
+#define CUBEMMI_SMALL_TILES(X) X(1, 8) X(2, 6) X(3, 3) X(4, 2)
 #define CUBEMMI_SMALL_DOTS(X) X(3)
 #define CUBEMMI_PLANE_VEC(name) cubemmi_simd128_##name
 
@@ -23170,7 +24184,8 @@ CUBEMMI_FOLDED void cubemmi_simd128_transpose(cubemm_type type, v128_t *square) 
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
  *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
- *     CUBEMMI_HAS_PIECES        if it has a `fold` and a `load_pieces` of its own, as vectors above 16 bytes need
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -23239,6 +24254,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
     for (int i = 0; i < count; i++)
         CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
                      CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+/* Finishes the columns from `first` up to `end` of the epilogue's first row, whose sums are a row of words. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_row)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                          int first, int end) {
+    for (int col = first; col < end; col += CUBEMMI_ISA(lanes)(word)) {
+        const int count = cubemmi_min(end - col, CUBEMMI_ISA(lanes)(word));
+        const CUBEMMI_VECTOR loaded = CUBEMMI_ISA(load)(word, sums + col * cubemmi_word_size(word), count);
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(idle_from)(word, loaded, count);
+        CUBEMMI_ISA(finish)(word, epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, count), 0, col);
+    }
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
@@ -23873,6 +24899,68 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 }
 #if defined(CUBEMMI_SMALL_TILES)
 
+/* ======== src/cpu/tile/small_flat.inc ======== */
+
+/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
+ * take their terms in the register tile's order. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at, int rows,
+                                         const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape, bool is_bare) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
+    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const int vectors = shape.vectors;
+    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    do {
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < depth * vectors; i++) {
+            const int k = i / vectors, j = i % vectors;
+            sums[j] = CUBEMMI_CALL(multiply_add, word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[i],
+                                   k                 ? sums[j]
+                                   : j + 1 < vectors ? zero
+                                                     : start);
+        }
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+    } while (--rows);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at,
+                                             int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
+    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+#if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
+    CUBEMMI_CPU_UNROLL
+    for (int halvings = 0; halvings < 3; halvings++) {
+        const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
+        if (!live || !is_bare || shape.live_lanes != live) continue;
+        CUBEMMI_CALL(pass_flat, word, small, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
+                     true);
+        return;
+    }
+#endif
+    if (is_bare)
+        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, true);
+    else
+        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, false);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                    cubemmi_small_place at, int depth, int vectors) {
+    const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[(int)CUBEMMI_FLAT_DEPTH * CUBEMMI_MAX_TILE_VECTORS];
+        const char *line = at.rhs;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < depth * vectors; i++)
+            rhs[i] = CUBEMMI_CALL(load_next, word, &line, small->rhs_stride, i,
+                                  cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
+        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, shape);
+        if (!--left) return;
+    }
+}
+
 /* ======== src/cpu/tile/small_tiles.inc ======== */
 
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
@@ -23903,20 +24991,24 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
     }
 }
 
-#define CUBEMMI_DEFINE_TILE(rows, vectors) CUBEMMI_DEFINE_SMALL(small_##rows##x##vectors, small_tile, rows, vectors)
-#define CUBEMMI_NAME_TILE(rows, vectors, T) CUBEMMI_ISA(small_##rows##x##vectors##_##T),
-#define CUBEMMI_LIST_TILES(T, vectors, highest)                             \
+/* clang-format off */
+#define CUBEMMI_DEFINE_SHAPE(count, vectors, body) CUBEMMI_DEFINE_SMALL(body##_##count##x##vectors, body, count, vectors)
+#define CUBEMMI_NAME_SHAPE(count, vectors, body, T) CUBEMMI_ISA(body##_##count##x##vectors##_##T),
+#define CUBEMMI_LIST_TILES(T, vectors, highest) \
     static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
-        highest, {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_TILE, vectors, T)}};
-#define CUBEMMI_DEFINE_WIDTH(vectors, highest)              \
-    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_TILE, vectors) \
-        CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+        highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_SHAPE, vectors, small_tile, T)}, \
+        {CUBEMMI_UP_TO_4(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
+#define CUBEMMI_DEFINE_WIDTH(vectors, highest) \
+    CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_SHAPE, vectors, small_tile) \
+    CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
+    CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+/* clang-format on */
 CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 
 #undef CUBEMMI_DEFINE_WIDTH
 #undef CUBEMMI_LIST_TILES
-#undef CUBEMMI_NAME_TILE
-#undef CUBEMMI_DEFINE_TILE
+#undef CUBEMMI_NAME_SHAPE
+#undef CUBEMMI_DEFINE_SHAPE
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
 
@@ -23987,11 +25079,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small
 
 #define CUBEMMI_DEFINE_DOTS(rows, unused) CUBEMMI_DEFINE_SMALL(dots_##rows, dots, rows)
 #define CUBEMMI_NAME_DOTS(rows, T) CUBEMMI_ISA(dots_##rows##_##T),
-#define CUBEMMI_LIST_DOTS(T, highest)                                  \
-    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = {highest, \
-                                                              {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_DOTS, T)}};
+#define CUBEMMI_LIST_DOTS(T, highest)                          \
+    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = { \
+        highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_DOTS, T)}, {NULL}};
 #define CUBEMMI_DEFINE_ALL_DOTS(highest) \
-    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
+    CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
 CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 #undef CUBEMMI_DEFINE_ALL_DOTS
@@ -24001,7 +25093,7 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's transpositions, into a stage and out of one. They go a piece at a time, which needs no shuffle
+/* The small kernel's copies into a stage and out of one. Transpositions go a piece at a time, which needs no shuffle
  * from one half of a vector to the other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
@@ -24012,7 +25104,37 @@ CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source,
     for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
     CUBEMMI_ISA(transpose)(word, rows);
 }
+
+/* A whole vector of words that lie `step` words apart, which is 2 or -1. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step) {
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    char words[sizeof(CUBEMMI_VECTOR)];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++) memcpy(words + i * size, source + i * step * size, (size_t)size);
+    return CUBEMMI_ISA(load)(word, words, lanes);
+}
 #endif
+
+/* Every other word and a mirror image are the usual views that have no contiguous axis. */
+CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
+                                           int count) {
+    const int64_t size = cubemmi_word_size(word);
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t done = 0;
+    for (; step == 2 * size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2),
+                     lanes);
+    for (; step == -size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source - done * size, -1),
+                     lanes);
+    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
+        char words[4 * sizeof(cubemmi_word)];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
+        memcpy(target + done * size, words, (size_t)(4 * size));
+    }
+    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
+}
 
 /* Lanes beyond the live lines repeat the last. */
 CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
@@ -24050,6 +25172,32 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_t
     }
 }
 
+/* A flat tile that transposes rhs on its way to the registers. */
+CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int depth) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
+        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
+        CUBEMMI_CPU_UNROLL
+        for (int k = 0; k < depth; k += piece)
+            CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
+        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
+        if (!--left) return;
+    }
+}
+
+#define CUBEMMI_DEFINE_FLAT(depth, unused) CUBEMMI_DEFINE_SMALL(transposing_##depth, transposing, depth)
+#define CUBEMMI_NAME_FLAT(depth, T) CUBEMMI_ISA(transposing_##depth##_##T),
+#define CUBEMMI_LIST_FLAT(T, unused) \
+    static cubemmi_small_function *const CUBEMMI_ISA(transposing_##T)[] = {CUBEMMI_UP_TO_4(CUBEMMI_NAME_FLAT, T)};
+CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_FLAT, 0)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
+#undef CUBEMMI_LIST_FLAT
+#undef CUBEMMI_NAME_FLAT
+#undef CUBEMMI_DEFINE_FLAT
+
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
                                              const int64_t *lines, int row, int rows, int col, int live) {
     const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
@@ -24061,6 +25209,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_til
     CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
 }
 
+/* One column is gathered, finished as a row, and scattered. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, int rows,
+                                             const char *sums) {
+    enum { ROWS = 64 };
+    const int64_t size = cubemmi_word_size(word), stride = epilogue->out_stride;
+    const bool has_steps = epilogue->coefficients->has_alpha || epilogue->coefficients->has_beta || epilogue->bias;
+    for (int first = 0; first < rows; first += ROWS, sums += ROWS * size) {
+        const int count = cubemmi_min(rows - first, ROWS);
+        char *const out = epilogue->out + first * stride;
+        cubemmi_word finished[ROWS], addends[ROWS];
+        const cubemmi_tile_epilogue row = {(char *)finished, epilogue->bias ? (const char *)addends : NULL, 0, 0,
+                                           epilogue->coefficients};
+        for (int i = 0; row.coefficients->has_beta && i < count; i++)
+            memcpy(row.out + i * size, out + i * stride, (size_t)size);
+        for (int i = 0; row.bias && i < count; i++)
+            memcpy((char *)addends + i * size, epilogue->bias + (first + i) * epilogue->bias_stride, (size_t)size);
+        if (has_steps) CUBEMMI_CALL(finish_row, word, &row, sums, 0, count);
+        const char *const from = has_steps ? row.out : sums;
+        for (int i = 0; i < count; i++) memcpy(out + i * stride, from + i * size, (size_t)size);
+    }
+}
+
 /* The rows of the sums are the columns of out. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
@@ -24068,7 +25238,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     const cubemmi_coefficients coefficients = small->final_coefficients;
     const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
                                             &coefficients};
-    for (int col = 0; col < cols; col += lanes) {
+    if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
+    for (int col = 0; cols > 1 && col < cols; col += lanes) {
         const char *const first = sums + col * small->out_stride;
         const int live = cubemmi_min(cols - col, lanes);
         int64_t lines[CUBEMMI_MAX_LANES];
@@ -24080,79 +25251,20 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 }
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
-                                                            char *target) {                                        \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
-    }                                                                                                              \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,   \
-                                                                 const char *sums, char *out, const char *bias) {  \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                               \
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
+                                                            char *target) {                                           \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,      \
+                                                                 const char *sums, char *out, const char *bias) {     \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                                  \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
-
-/* ======== src/cpu/tile/small_flat.inc ======== */
-
-/* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. An
- * rhs that lies by columns is transposed on its way there. Sums take their terms in the register tile's order. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
-                                         cubemmi_small_place at, const CUBEMMI_VECTOR *rhs, int depth, bool is_bare) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
-    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
-    const int cols = run->cols;
-    const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), cols);
-    int left = run->rows;
-    do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
-        CUBEMMI_VECTOR sum = start;
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < depth; k++)
-            sum = CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[k], sum);
-        CUBEMMI_ISA(finish)(word, &epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, cols), 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
-    } while (--left);
-}
-
-CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
-                                    cubemmi_small_place at, int depth, bool by_columns) {
-    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
-    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
-    int64_t lines[CUBEMMI_MAX_LANES];
-    if (by_columns) CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
-    for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
-        CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
-        CUBEMMI_CPU_UNROLL
-        for (int k = 0; k < depth; k++) {
-            if (!by_columns)
-                rhs[k] = CUBEMMI_ISA(load)(word, at.rhs + k * small->rhs_stride, cols);
-            else if (k % piece == 0)
-                CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
-            rhs[k] = CUBEMMI_ISA(as_factor)(word, rhs[k], cols);
-        }
-        if (is_bare)
-            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, true);
-        else
-            CUBEMMI_ISA(pass_flat)(word, small, run, at, rhs, depth, false);
-        if (!--left) return;
-    }
-}
-
-#define CUBEMMI_DEFINE_FLAT(depth, by_columns) \
-    CUBEMMI_DEFINE_SMALL(flat_##depth##_##by_columns, flat, depth, by_columns)
-#define CUBEMMI_NAME_FLAT(depth, by_columns, T) CUBEMMI_ISA(flat_##depth##_##by_columns##_##T),
-#define CUBEMMI_LIST_FLAT(T, unused)                                                       \
-    static cubemmi_small_function *const CUBEMMI_ISA(flat_##T)[2 * CUBEMMI_FLAT_DEPTH] = { \
-        CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 0, T) CUBEMMI_HEIGHTS_4(CUBEMMI_NAME_FLAT, 1, T)};
-CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 0)
-CUBEMMI_HEIGHTS_4(CUBEMMI_DEFINE_FLAT, 1)
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
-
-#undef CUBEMMI_LIST_FLAT
-#undef CUBEMMI_NAME_FLAT
-#undef CUBEMMI_DEFINE_FLAT
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
 
@@ -24329,6 +25441,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_BY_LANE
 #undef CUBEMMI_HAS_PIECES
+#undef CUBEMMI_MASKS_STORES
 #undef CUBEMMI_SMALL_DOTS
 #undef CUBEMMI_SMALL_TILES
 #undef CUBEMMI_PLANE_VEC
@@ -25587,24 +26700,25 @@ static inline const cubemmi_isa *cubemmi_best_set(void) {
 
 /* clang-format off */
 /* The best first: X(context, set, in capitals, the set of its narrowest vectors, their bytes, how many make one of its
- * widest, the number of widths, and the tiles of each). */
+ * widest, the number of widths, that of low widths, and the tiles of each). */
 #define CUBEMMI_SMALL_SETS(X, T) \
-    CUBEMMI_WHEN(CUBEMMI_HAS_AVX512, X(T, avx512, AVX512, avx512_narrow, 32, 2, 8, \
+    CUBEMMI_WHEN(CUBEMMI_HAS_AVX512, X(T, avx512, AVX512, avx512_narrow, 32, 2, 8, 8, \
         &cubemmi_avx512_narrow_tiles_1_##T, &cubemmi_avx512_tiles_1_##T, &cubemmi_avx512_tiles_2_##T, \
         &cubemmi_avx512_tiles_2_##T, &cubemmi_avx512_tiles_3_##T, &cubemmi_avx512_tiles_3_##T, \
         &cubemmi_avx512_tiles_4_##T, &cubemmi_avx512_tiles_4_##T)) \
-    CUBEMMI_WHEN(CUBEMMI_HAS_AVX2, X(T, avx2, AVX2, avx2, 32, 1, 2, \
-        &cubemmi_avx2_tiles_1_##T, &cubemmi_avx2_tiles_2_##T)) \
-    CUBEMMI_WHEN(CUBEMMI_HAS_NEON, X(T, neon, NEON, neon, 16, 1, 4, \
+    CUBEMMI_WHEN(CUBEMMI_HAS_AVX2, X(T, avx2, AVX2, avx2, 32, 1, 2, 4, \
+        &cubemmi_avx2_tiles_1_##T, &cubemmi_avx2_tiles_2_##T, &cubemmi_avx2_tiles_3_##T, &cubemmi_avx2_tiles_4_##T)) \
+    CUBEMMI_WHEN(CUBEMMI_HAS_NEON, X(T, neon, NEON, neon, 16, 1, 4, 4, \
         &cubemmi_neon_tiles_1_##T, &cubemmi_neon_tiles_2_##T, &cubemmi_neon_tiles_3_##T, &cubemmi_neon_tiles_4_##T)) \
-    CUBEMMI_WHEN(CUBEMMI_HAS_SIMD128, X(T, simd128, SIMD128, simd128, 16, 1, 2, \
-        &cubemmi_simd128_tiles_1_##T, &cubemmi_simd128_tiles_2_##T))
+    CUBEMMI_WHEN(CUBEMMI_HAS_SIMD128, X(T, simd128, SIMD128, simd128, 16, 1, 2, 4, \
+        &cubemmi_simd128_tiles_1_##T, &cubemmi_simd128_tiles_2_##T, &cubemmi_simd128_tiles_3_##T, \
+        &cubemmi_simd128_tiles_4_##T))
 
-#define CUBEMMI_DEFINE_SMALL_SET(T, isa, ISA, narrow, bytes, wide, widths, ...) \
+#define CUBEMMI_DEFINE_SMALL_SET(T, isa, ISA, narrow, bytes, wide, widths, low_widths, ...) \
     static const cubemmi_small_set cubemmi_##isa##_small_##T = { \
-        CUBEMM_ISA_##ISA, CUBEMM_##T == CUBEMM_F32 ? 4 : 8, (bytes) / 16 + (CUBEMM_##T == CUBEMM_F32), widths, wide, \
-        {__VA_ARGS__}, &cubemmi_##narrow##_dots_##T, cubemmi_##narrow##_flat_##T, cubemmi_##narrow##_transpose_##T, \
-        cubemmi_##narrow##_finish_swapped_##T};
+        CUBEMM_ISA_##ISA, CUBEMM_##T == CUBEMM_F32 ? 4 : 8, (bytes) / 16 + (CUBEMM_##T == CUBEMM_F32), widths, low_widths, \
+        wide, {__VA_ARGS__}, &cubemmi_##narrow##_dots_##T, cubemmi_##narrow##_transposing_##T, cubemmi_##narrow##_transpose_##T, \
+        cubemmi_##narrow##_gather_##T, cubemmi_##narrow##_finish_swapped_##T};
 /* clang-format on */
 #if CUBEMMI_HAS_F32
 CUBEMMI_SMALL_SETS(CUBEMMI_DEFINE_SMALL_SET, F32)
@@ -26372,6 +27486,11 @@ CUBEMMI_FOLDED int64_t cubemmi_cost_of_dots(const cubemmi_small_set *set, int64_
     return (rows + 1) * ((cols + 3) >> 2) * (34 * steps + 96) + (stages ? 800 + 44 * steps * ((rows + 3) & -4) : 0);
 }
 
+/* Such an rhs has no contiguous axis, and is best gathered along K. */
+CUBEMMI_FOLDED bool cubemmi_is_spaced_along_k(cubemmi_strides rhs) {
+    return rhs.down != 1 && rhs.across != 1 && cubemmi_abs64(rhs.down) < cubemmi_abs64(rhs.across);
+}
+
 /* The stride of an axis of extent 1 must not matter, nor for one sum which input is which. */
 CUBEMMI_FOLDED cubemmi_small_method cubemmi_choose_small_method(const cubemmi_small_set *set,
                                                                 const cubemmi_small_shape *shape) {
@@ -26379,6 +27498,7 @@ CUBEMMI_FOLDED cubemmi_small_method cubemmi_choose_small_method(const cubemmi_sm
     const bool may_dot = k >= 4 && !shape->is_invariant;
     const bool lhs_follows_k = shape->lhs.across == 1, rhs_follows_k = shape->rhs.down == 1;
     if (m == 1 && n == 1) return may_dot && lhs_follows_k && rhs_follows_k ? CUBEMMI_BY_DOTS : CUBEMMI_BY_TILES;
+    if (may_dot && k >= 16 && lhs_follows_k && n > 1 && cubemmi_is_spaced_along_k(shape->rhs)) return CUBEMMI_BY_DOTS;
     const int64_t tiles = cubemmi_cost_of_tiles(set, m, n, k, n > 1 && shape->rhs.across != 1);
     const int64_t dots = may_dot && rhs_follows_k ? cubemmi_cost_of_dots(set, m, n, k, !lhs_follows_k) : never;
     const cubemmi_small_method unswapped = dots < tiles ? CUBEMMI_BY_DOTS : CUBEMMI_BY_TILES;
@@ -26399,12 +27519,12 @@ CUBEMMI_FOLDED bool cubemmi_is_tiny_shape(const cubemmi_small_shape *shape) {
  * place, rows of rhs that lie a large power of two apart evict each other. */
 CUBEMMI_FOLDED bool cubemmi_suits_small_kernel(const cubemmi_small_shape *shape, int size) {
     const int64_t m = shape->m, n = shape->n, k = shape->k, inputs = (m + n) * k * size;
-    if (inputs > 4 << 20 || k >= CUBEMMI_FEWEST_SPLITS * CUBEMMI_LEAST_SPLIT_DEPTH ||
+    if (inputs > (k <= 32 ? 8 << 20 : 3 << 19) || k >= CUBEMMI_FEWEST_SPLITS * CUBEMMI_LEAST_SPLIT_DEPTH ||
         (shape->is_invariant && k > CUBEMMI_MOST_INVARIANT_DEPTH) ||
         (cubemmi_has_late_bias(shape) && m * n > CUBEMMI_MOST_REVISITED_OUTPUTS))
         return false;
     if (m > 6 && n > 1 && k > 32 && shape->rhs.across == 1 && shape->rhs.down * size % 2048 == 0) return false;
-    return m <= 64 || n <= 64 || k <= 8 || (inputs < 128 << 10 && m * n * size <= 1 << 20);
+    return m <= 64 || n <= 64 || k < 8 || (inputs < 128 << 10 && m * n * size <= 1 << 20);
 }
 
 /* ======== src/cpu/config/small.h ======== */
@@ -26417,6 +27537,7 @@ enum {
     CUBEMMI_SMALL_SUM_BYTES = CUBEMMI_MOST_SWAPPED_COLS * 256,
     CUBEMMI_SMALL_DEPTH = 256, /* of a block; like any kernel's, it bounds the error of a long sum */
     CUBEMMI_SMALL_DOT_DEPTH = 4096,
+    CUBEMMI_GATHERED_COLS = 8,
     CUBEMMI_STREAMED_DEPTH = 12 /* rows of rhs that are read side by side */
 };
 
@@ -26447,6 +27568,7 @@ static inline void cubemmi_swap_small(cubemmi_small *small, int rows, int cols) 
 /* The most of K in a block. A few rows by a large rhs use each word of it once, and want it in long runs. */
 static inline int cubemmi_most_small_depth(const cubemmi_small *small, int rows, int cols) {
     const int size = small->set->size, widest = small->set->widths << small->set->lane_bits;
+    if (small->gathers) return CUBEMMI_SMALL_STAGE_BYTES / CUBEMMI_GATHERED_COLS / size;
     if (small->dots)
         return small->stages ? CUBEMMI_SMALL_STAGE_BYTES / size / cubemmi_round_to_pieces(rows) & -16
                              : (int)CUBEMMI_SMALL_DOT_DEPTH;
@@ -26467,7 +27589,8 @@ static void cubemmi_add_small_steps(cubemmi_small *small, int rows, int cols, cu
         cols = rows;
         rows = height;
     }
-    small->stages = small->dots ? small->lhs_along != size : cols > 1 && small->rhs_across != size;
+    small->gathers = small->dots && small->rhs_along != size;
+    small->stages = small->dots ? small->gathers || small->lhs_along != size : cols > 1 && small->rhs_across != size;
     small->streams = !small->dots && !small->stages && rows <= 3 && cols * size > 1024 &&
                      depth > 2 * CUBEMMI_STREAMED_DEPTH && (int64_t)cols * size * depth > 64 * 1024;
     const int most = depth <= CUBEMMI_MOST_INVARIANT_DEPTH ? depth : cubemmi_most_small_depth(small, rows, cols);
@@ -26478,7 +27601,9 @@ static void cubemmi_add_small_steps(cubemmi_small *small, int rows, int cols, cu
     small->lhs_step = small->lhs_along;
     small->rhs_stride = small->dots ? small->rhs_across : small->rhs_along;
     small->staged_cols = cols;
-    if (small->stages && small->dots) {
+    if (small->gathers) {
+        small->rhs_stride = cubemmi_staged_bytes(small->depth * size);
+    } else if (small->stages && small->dots) {
         small->lhs_stride = cubemmi_staged_bytes(small->depth * size);
     } else if (small->stages) {
         const int high = cubemmi_round_to_pieces(small->depth);
@@ -27288,6 +28413,9 @@ static const cubemmi_cpu_kernel *cubemmi_select_small(const cubemmi_problem *pro
     cubemmi_small_shape shape;
     if (!set || !problem->k || cubemmi_is_decoded(problem) || cubemmi_validate_small(problem, &shape).broken)
         return NULL;
+    const int64_t inputs = (shape.m + shape.n) * shape.k * set->size;
+    if (inputs > 64 << 10 && shape.k > 32 && problem->batches > (4 << 20) / inputs)
+        return NULL; /* they come from memory */
     if (cubemmi_activates(problem) && shape.m * shape.n > CUBEMMI_MOST_REVISITED_OUTPUTS) return NULL;
     return cubemmi_is_tiny_shape(&shape) || cubemmi_suits_small_kernel(&shape, set->size)
                ? cubemmi_find_cpu_kernel((int)set->instruction_set, CUBEMMI_KIND_small, type, type)
@@ -27467,11 +28595,17 @@ static void cubemmi_configure_groups(cubemmi_cpu_batch_config *batch_config, con
 
 /* A plan with its data, as its workers see it. */
 
+/* out overlaps an input's span if its address, less the input's, plus the offset, is below the span. */
+typedef struct cubemmi_distance {
+    uint64_t offset, span;
+} cubemmi_distance;
+
 /* The small kernel's config, with all the batches on the first batch axis as a run. */
 typedef struct cubemmi_small_config {
     cubemmi_small_function *multiply;
     bool flipped, has_late_bias;
     bool is_one_run; /* no batch needs anything of its own */
+    cubemmi_distance from_lhs, from_rhs;
     cubemmi_small_run run;
     cubemmi_small product;
 } cubemmi_small_config;
@@ -27924,9 +29058,24 @@ CUBEMMI_FOLDED void cubemmi_call_small(cubemmi_small_function *function, const c
     function(small, run, at.lhs, at.rhs, at.out, at.bias);
 }
 
+/* A load waits for any masked store whose vector overlaps its own, as each row's may the last's when out is read. A
+ * register tile waits only once for all its rows. */
+CUBEMMI_FOLDED bool cubemmi_suits_flat_tile(const cubemmi_small *small, int rows, int cols) {
+    const cubemmi_small_set *const set = small->set;
+    if (small->depth > CUBEMMI_FLAT_DEPTH || small->dots) return false;
+    const int vector = (cols > 1 << set->lane_bits ? set->wide_vector : 1) << set->lane_bits;
+    return !small->coefficients.has_beta || rows <= 2 ||
+           small->out_stride >= ((cols + vector - 1) & -vector) * set->size;
+}
+
 /* One strip of one matrix, in a run of tiles for each height. */
 CUBEMMI_FOLDED void cubemmi_run_down(const cubemmi_small *small, const cubemmi_small_tiles *tiles, int rows, int cols,
                                      cubemmi_small_place at) {
+    if (cubemmi_suits_flat_tile(small, rows, cols)) {
+        const cubemmi_small_run run = {rows, cols, 1, 0, 0, 0, 0};
+        cubemmi_call_small(tiles->flat[small->depth - 1], small, &run, at);
+        return;
+    }
     const cubemmi_heights heights = cubemmi_even_heights(rows, tiles->highest);
     CUBEMMI_CPU_UNROLL
     for (int more = 1; more >= 0; more--) {
@@ -27942,8 +29091,12 @@ CUBEMMI_FOLDED void cubemmi_run_down(const cubemmi_small *small, const cubemmi_s
 /* One strip of each of a run's products, a tile of all of them at a time. */
 static void cubemmi_run_each_tile(const cubemmi_small *small, const cubemmi_small_tiles *tiles,
                                   const cubemmi_small_run *run, const cubemmi_small_place *first) {
-    const cubemmi_heights heights = cubemmi_even_heights(run->rows, tiles->highest);
     cubemmi_small_place at = *first;
+    if (run->rows > tiles->highest && cubemmi_suits_flat_tile(small, run->rows, run->cols)) {
+        cubemmi_call_small(tiles->flat[small->depth - 1], small, run, at);
+        return;
+    }
+    const cubemmi_heights heights = cubemmi_even_heights(run->rows, tiles->highest);
     for (int i = 0; i < heights.count; i++) {
         const int high = heights.rows + (i < heights.taller);
         cubemmi_call_small(tiles->of_height[high - 1], small, run, at);
@@ -27951,13 +29104,19 @@ static void cubemmi_run_each_tile(const cubemmi_small *small, const cubemmi_smal
     }
 }
 
-CUBEMMI_FOLDED int cubemmi_widest_strip(const cubemmi_small_set *set) {
-    return set->widths << set->lane_bits;
+CUBEMMI_FOLDED int cubemmi_widest_strip(const cubemmi_small *small, int rows) {
+    const cubemmi_small_set *const set = small->set;
+    return (rows <= 2 || small->depth <= CUBEMMI_FLAT_DEPTH ? set->low_widths : set->widths) << set->lane_bits;
 }
 
-/* The last two strips share their columns, since a narrow one loads as much of lhs for fewer sums. */
-CUBEMMI_FOLDED int cubemmi_next_strip(const cubemmi_small_set *set, int left) {
-    const int widest = cubemmi_widest_strip(set), vector = set->wide_vector << set->lane_bits;
+/* The last two strips share their columns, since a narrow one loads as much of lhs for fewer sums. But half a wide
+ * vector at the edge is a strip of its own, if there is work enough: some processors take twice as long for a whole
+ * one. */
+CUBEMMI_FOLDED int cubemmi_next_strip(const cubemmi_small *small, int rows, int left) {
+    const cubemmi_small_set *const set = small->set;
+    const int widest = cubemmi_widest_strip(small, rows), vector = set->wide_vector << set->lane_bits;
+    const int edge = left & (vector - 1);
+    if (left > vector && 2 * edge <= vector && set->wide_vector > 1 && rows >= 6 && small->depth >= 8) left -= edge;
     return left <= widest ? left : left >= 2 * widest ? widest : ((left + 1) / 2 + vector - 1) & -vector;
 }
 
@@ -27966,17 +29125,17 @@ CUBEMMI_FOLDED const cubemmi_small_tiles *cubemmi_tiles_for(const cubemmi_small 
 }
 
 /* Some rows, of `strips` whole strips and then of the columns that are left. */
-CUBEMMI_FOLDED void cubemmi_cover_rows(const cubemmi_small *small, int rows, int strips, int left,
+CUBEMMI_FOLDED void cubemmi_cover_rows(const cubemmi_small *small, int rows, int strips, int widest, int left,
                                        cubemmi_small_place at) {
     const cubemmi_small_set *const set = small->set;
-    const int widest = cubemmi_widest_strip(set), bytes = widest * set->size;
+    const int bytes = widest * set->size;
     if (strips) {
         const cubemmi_small_run across = {rows, widest, strips, 0, bytes, bytes, at.bias ? bytes : 0};
         cubemmi_run_each_tile(small, cubemmi_tiles_for(small, widest), &across, &at);
         at = cubemmi_cols_on(small, at, (int64_t)strips * widest, set->size);
     }
     for (int wide; left; left -= wide, at = cubemmi_cols_on(small, at, wide, set->size)) {
-        wide = cubemmi_next_strip(set, left);
+        wide = cubemmi_next_strip(small, rows, left);
         cubemmi_run_down(small, cubemmi_tiles_for(small, wide), rows, wide, at);
     }
 }
@@ -27986,9 +29145,9 @@ CUBEMMI_FOLDED void cubemmi_cover_rows(const cubemmi_small *small, int rows, int
 static void cubemmi_cover_wide_matrix(const cubemmi_small *small, int rows, int cols,
                                       const cubemmi_small_place *first) {
     const cubemmi_small_set *const set = small->set;
-    const int widest = cubemmi_widest_strip(set), bytes = widest * set->size;
+    const int widest = cubemmi_widest_strip(small, rows), bytes = widest * set->size;
     if (cols <= 2 * widest && rows <= CUBEMMI_SMALL_BAND) {
-        cubemmi_cover_rows(small, rows, 0, cols, *first);
+        cubemmi_cover_rows(small, rows, 0, widest, cols, *first);
         return;
     }
     const int most = rows <= CUBEMMI_MAX_TILE_ROWS ? cols : CUBEMMI_REUSED_RHS_BYTES / bytes / small->depth * widest;
@@ -28003,7 +29162,7 @@ static void cubemmi_cover_wide_matrix(const cubemmi_small *small, int rows, int 
         const int strips = shared > 1 ? shared : 0;
         for (int row = 0, high; row < rows; row += high) {
             high = rows - row < band + band / 2 ? rows - row : band;
-            cubemmi_cover_rows(small, high, strips, wide - strips * widest,
+            cubemmi_cover_rows(small, high, strips, widest, wide - strips * widest,
                                cubemmi_rows_on(small, cubemmi_cols_on(small, *first, col, set->size), row));
         }
     }
@@ -28026,7 +29185,7 @@ static void cubemmi_cover_batches(const cubemmi_small *small, const cubemmi_smal
             cubemmi_moved(*first, done * run->lhs, done * run->rhs, done * run->out, done * run->bias);
         part.count = cubemmi_min64(run->count - done, together);
         for (int left = run->cols; left; left -= part.cols) {
-            part.cols = small->dots ? left : cubemmi_next_strip(small->set, left);
+            part.cols = small->dots ? left : cubemmi_next_strip(small, run->rows, left);
             cubemmi_run_each_tile(small, cubemmi_tiles_for(small, part.cols), &part, &at);
             at = cubemmi_cols_on(small, at, part.cols, small->set->size);
         }
@@ -28046,7 +29205,7 @@ static void cubemmi_cover_with_tiles(const cubemmi_small *small, const cubemmi_s
         }
     }
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
-        if (cols <= cubemmi_widest_strip(small->set))
+        if (cols <= cubemmi_widest_strip(small, rows) && (small->dots || cubemmi_next_strip(small, rows, cols) == cols))
             cubemmi_run_down(small, cubemmi_tiles_for(small, cols), rows, cols, at);
         else if (small->dots)
             cubemmi_cover_with_dots(small, rows, cols, &at);
@@ -28055,20 +29214,11 @@ static void cubemmi_cover_with_tiles(const cubemmi_small *small, const cubemmi_s
     }
 }
 
-/* A load waits for any masked store whose vector overlaps its own, as each row's does the last's when out is read. A
- * register tile waits only once for all its rows. */
-CUBEMMI_FOLDED bool cubemmi_suits_flat_tile(const cubemmi_small *small, int rows, int cols) {
-    return !small->dots && small->depth <= CUBEMMI_FLAT_DEPTH && !((cols - 1) >> small->set->lane_bits) &&
-           (!small->coefficients.has_beta || rows <= 2 || small->out_stride >= 32);
-}
-
 /* The function for products of this size, whose inputs lie as tiles want them. */
 CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_tiles(const cubemmi_small *small, int rows, int cols) {
-    const cubemmi_small_set *const set = small->set;
-    const int width = (cols - 1) >> set->lane_bits;
-    if (!small->dots && width >= set->widths) return cubemmi_cover_with_tiles;
-    if (cubemmi_suits_flat_tile(small, rows, cols)) return set->flat[small->depth - 1];
+    if (!small->dots && cols > cubemmi_widest_strip(small, rows)) return cubemmi_cover_with_tiles;
     const cubemmi_small_tiles *const tiles = cubemmi_tiles_for(small, cols);
+    if (cubemmi_suits_flat_tile(small, rows, cols)) return tiles->flat[small->depth - 1];
     return rows <= tiles->highest ? tiles->of_height[rows - 1] : cubemmi_cover_with_tiles;
 }
 
@@ -28080,15 +29230,14 @@ CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_tiles(const cubemmi_small *s
 /* Copies matrices, whose rows and columns lie `down` and `across` apart, to stages of contiguous rows. */
 CUBEMMI_FOLDED void cubemmi_stage_matrices(const cubemmi_small_set *set, cubemmi_transposition args, int64_t down,
                                            const char *source, char *target) {
-    if (down == set->size || args.length == 1) {
+    if (down == set->size && args.length > 1) {
         set->transpose(&args, source, target);
         return;
     }
     for (int64_t matrix = 0; matrix < args.count; matrix++)
         for (int row = 0; row < args.length; row++)
-            cubemmi_gather_words(target + matrix * args.target_next + row * args.row_stride,
-                                 source + matrix * args.source_next + row * down, args.line_stride, args.lines,
-                                 set->size);
+            set->gather(target + matrix * args.target_next + row * args.row_stride,
+                        source + matrix * args.source_next + row * down, args.line_stride, args.lines);
 }
 
 /* Tiles stage some columns of rhs at a time, and dot products all of lhs. Tiny batches are staged several at once. */
@@ -28126,11 +29275,29 @@ static void cubemmi_stage_and_multiply(const cubemmi_small *small, const cubemmi
     }
 }
 
+static void cubemmi_gather_and_multiply(const cubemmi_small *small, const cubemmi_small_run *run, const char *lhs,
+                                        const char *rhs, char *out, const char *bias) {
+    char stack[(int)CUBEMMI_SMALL_STAGE_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const stage = cubemmi_align_to_line(stack);
+    cubemmi_small_place matrix = {lhs, rhs, out, bias};
+    cubemmi_small_run part = {run->rows, 0, 1, 0, 0, 0, 0};
+    for (int64_t left = run->count; left; left--, matrix = cubemmi_next_product(matrix, run)) {
+        for (int col = 0; col < run->cols; col += part.cols) {
+            const cubemmi_small_place at = cubemmi_cols_on(small, matrix, col, small->rhs_across);
+            part.cols = cubemmi_min(run->cols - col, CUBEMMI_GATHERED_COLS);
+            for (int i = 0; i < part.cols; i++)
+                small->set->gather(stage + i * small->rhs_stride, at.rhs + i * small->rhs_across, small->rhs_along,
+                                   small->depth);
+            cubemmi_pick_tiles(small, part.rows, part.cols)(small, &part, at.lhs, stage, at.out, at.bias);
+        }
+    }
+}
+
 CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_for_block(const cubemmi_small *small, int rows, int cols) {
     if (!small->stages) return cubemmi_pick_tiles(small, rows, cols);
-    const bool is_flat =
-        cubemmi_suits_flat_tile(small, rows, cols) && (small->rhs_along == small->set->size || small->depth == 1);
-    return is_flat ? small->set->flat[CUBEMMI_FLAT_DEPTH + small->depth - 1] : cubemmi_stage_and_multiply;
+    if (small->gathers) return cubemmi_gather_and_multiply;
+    const bool is_flat = cols <= 1 << small->set->lane_bits && cubemmi_suits_flat_tile(small, rows, cols) &&
+                         (small->rhs_along == small->set->size || small->depth == 1);
+    return is_flat ? small->set->transposing[small->depth - 1] : cubemmi_stage_and_multiply;
 }
 
 /* Each block of K adds to out, a few columns of which stay in the cache meanwhile. If rhs streams, a block has one row
@@ -28138,7 +29305,7 @@ CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_for_block(const cubemmi_smal
  * seldom evict each other. */
 static void cubemmi_multiply_by_blocks(const cubemmi_small *small, const cubemmi_small_run *run, const char *lhs,
                                        const char *rhs, char *out, const char *bias) {
-    const int widest = cubemmi_widest_strip(small->set), most = (small->whole_depth - 1) / small->depth;
+    const int widest = cubemmi_widest_strip(small, run->rows), most = (small->whole_depth - 1) / small->depth;
     const int wide = cubemmi_max(CUBEMMI_SMALL_STAGE_BYTES / small->set->size / run->rows / widest, 1) * widest;
     const int blocks = small->streams ? (most - 1) | 1 : most, spacing = small->streams ? 1 : small->depth;
     const bool adds_first = bias == out; /* while it still holds its values; any other rounds as a late bias does */
@@ -28199,6 +29366,12 @@ CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_small(const cubemmi_small *s
 
 enum { CUBEMMI_SMALL_ROW_GRAIN = 24, CUBEMMI_SMALL_COL_GRAIN = 64 }; /* where a matrix may be cut */
 
+static inline cubemmi_distance cubemmi_distance_between(const cubemmi_operand *out, const cubemmi_operand *input) {
+    const int64_t offset = out->end_byte - input->first_byte - 1;
+    const cubemmi_distance distance = {(uint64_t)offset, (uint64_t)(offset + input->end_byte - out->first_byte)};
+    return distance;
+}
+
 /* The kernel must have passed its validation. */
 static void cubemmi_configure_small_plan(cubemmi_cpu_config *config, const cubemm_plan *plan) {
     const cubemmi_problem *const problem = &plan->problem;
@@ -28220,6 +29393,8 @@ static void cubemmi_configure_small_plan(cubemmi_cpu_config *config, const cubem
                                    problem->out.batch_strides[0] * size,
                                    small->has_late_bias ? 0 : problem->bias.batch_strides[0] * size};
     small->run = run;
+    small->from_lhs = cubemmi_distance_between(&problem->out, shape.flipped ? &problem->rhs : &problem->lhs);
+    small->from_rhs = cubemmi_distance_between(&problem->out, shape.flipped ? &problem->lhs : &problem->rhs);
     small->multiply = cubemmi_pick_small(&small->product, run.rows, run.cols);
     small->is_one_run = !cubemmi_has_pointers(problem) && !cubemmi_activates(problem) && !small->has_late_bias;
     config->is_one_call = small->is_one_run && plan->threads == 1 && problem->batch_rank <= 1 && !plan->packed.rhs;
@@ -28491,36 +29666,46 @@ CUBEMMI_FOLDED bool cubemmi_multiply_dense(double alpha, const cubemm_tensor *lh
                               : cubemmi_multiply_bare(alpha, lhs, rhs, beta, out, options);
 }
 
-/* Likewise runs a plan that is one call of the small kernel, if the options leave everything to it. */
+/* What few runs have: a bias, a workspace, or options that repeat the plan's. */
+CUBEMMI_OUTLINED bool cubemmi_has_sound_extras(const cubemmi_problem *problem, const void *lhs, const void *rhs,
+                                               void *out, const cubemm_options *options) {
+    const void *const bias = options->bias.data;
+    const cubemmi_call_memory ranges = {cubemmi_addresses_of_operand(problem->transposed ? rhs : lhs, &problem->lhs),
+                                        cubemmi_addresses_of_operand(problem->transposed ? lhs : rhs, &problem->rhs),
+                                        cubemmi_addresses_of_operand(out, &problem->out),
+                                        cubemmi_addresses_of_operand(bias, &problem->bias)};
+    return !bias == !problem->bias.type && !((uintptr_t)bias & (uintptr_t)(cubemmi_word_size(problem->out.type) - 1)) &&
+           cubemmi_repeats_epilogue_operand(&options->bias, &problem->bias, problem->bias_view) &&
+           cubemmi_repeats_constant(&options->precision, (int)problem->precision) &&
+           options->batch_invariant <= problem->batch_invariant && cubemmi_writes_apart(&ranges, options);
+}
+
+CUBEMMI_FOLDED bool cubemmi_keeps_distance(const void *out, const void *input, cubemmi_distance distance) {
+    return (uint64_t)(uintptr_t)out - (uintptr_t)input + distance.offset >= distance.span;
+}
+
+/* Likewise runs a plan that is one call of the small kernel. */
 CUBEMMI_FOLDED bool cubemmi_run_at_once(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
                                         const cubemm_options *options) {
     const cubemmi_problem *const problem = &plan->problem;
     const cubemmi_cpu_config *const config = cubemmi_config_of(plan);
-    if (plan->backend != CUBEMM_BACKEND_CPU || !config->is_one_call) return false;
     const cubemmi_small_config *const small = &config->of.small;
-    const int precision = cubemmi_enum_number(&options->precision);
-    const cubemmi_small_place at = {(const char *)(problem->transposed ? rhs : lhs),
-                                    (const char *)(problem->transposed ? lhs : rhs), (char *)out,
-                                    (const char *)options->bias.data};
-    cubemmi_call_memory ranges = {cubemmi_addresses_of_operand(at.lhs, &problem->lhs),
-                                  cubemmi_addresses_of_operand(at.rhs, &problem->rhs),
-                                  cubemmi_addresses_of_operand(out, &problem->out),
-                                  {0, 0}};
-    if (CUBEMMI_RARELY(cubemmi_further_options(options) || options->batch_invariant > problem->batch_invariant ||
-                       (precision && precision != (int)problem->precision) ||
+    if (CUBEMMI_RARELY(plan->backend != CUBEMM_BACKEND_CPU || !config->is_one_call ||
+                       cubemmi_further_options(options) ||
                        cubemmi_switch_against(problem->lhs.type == CUBEMM_F32 ? CUBEMM_F32 : CUBEMM_F64, false)))
         return false;
-    if (CUBEMMI_RARELY(at.bias || problem->bias.type)) {
-        if (!at.bias || !problem->bias.type ||
-            !cubemmi_repeats_epilogue_operand(&options->bias, &problem->bias, problem->bias_view))
-            return false;
-        ranges.bias = cubemmi_addresses_of_operand(at.bias, &problem->bias);
-    }
-    if (CUBEMMI_RARELY(!cubemmi_has_sound_pointers(&at, small->product.set->size) ||
-                       !cubemmi_writes_apart(&ranges, options)))
+    const int numbers = cubemmi_enum_number(&options->precision) | (int)problem->bias.type | options->batch_invariant;
+    if (CUBEMMI_RARELY((unsigned)numbers | (uintptr_t)options->bias.data | options->workspace_size) &&
+        !cubemmi_has_sound_extras(problem, lhs, rhs, out, options))
         return false;
-    small->multiply(&small->product, &small->run, small->flipped ? at.rhs : at.lhs, small->flipped ? at.lhs : at.rhs,
-                    at.out, at.bias);
+    const bool exchanges = problem->transposed != small->flipped;
+    const cubemmi_small_place at = {(const char *)(exchanges ? rhs : lhs), (const char *)(exchanges ? lhs : rhs),
+                                    (char *)out, NULL};
+    if (CUBEMMI_RARELY(!cubemmi_has_sound_pointers(&at, small->product.set->size) ||
+                       !cubemmi_keeps_distance(out, at.lhs, small->from_lhs) ||
+                       !cubemmi_keeps_distance(out, at.rhs, small->from_rhs)))
+        return false;
+    small->multiply(&small->product, &small->run, at.lhs, at.rhs, at.out, (const char *)options->bias.data);
     return true;
 }
 
@@ -31487,37 +32672,47 @@ static void cubemmi_encode_elements(cubemmi_conversion *conversion, const cubemm
     }
 }
 
-enum { CUBEMMI_CROSSED_LINES = 16 };
+enum { CUBEMMI_CROSSED_SIDE = 64 };
 
-/* A chunk; or where the floats run across the lines, the chunks of as many lines as fill a cache line of floats. */
+/* A chunk; or where the floats run across the lines, a square. */
 static inline cubemmi_index cubemmi_box_to_decode(const cubemmi_conversion *conversion) {
     const int64_t *const strides = conversion->plain.strides + conversion->plain.rank - 2;
     cubemmi_index box = conversion->chunk;
     if (cubemmi_abs64(strides[0]) < cubemmi_abs64(strides[1]))
-        box.on[conversion->plain.rank - 2] = CUBEMMI_CROSSED_LINES;
+        box.on[conversion->plain.rank - 2] = box.on[conversion->plain.rank - 1] = CUBEMMI_CROSSED_SIDE;
     return box;
 }
 
 static void cubemmi_decode_box(cubemmi_conversion *conversion, const cubemmi_index *corner) {
     const cubemmi_coded_matrix matrix = cubemmi_matrix_with_index(conversion, corner);
     const cubemm_tensor *const plain = &conversion->plain;
-    const int last = plain->rank - 1, count = (int)cubemmi_min64(plain->shape[last] - corner->on[last], CUBEMMI_CHUNK);
+    const int last = plain->rank - 1,
+              count = (int)cubemmi_min64(plain->shape[last] - corner->on[last], conversion->box.on[last]);
     const int lines = (int)cubemmi_min64(plain->shape[last - 1] - corner->on[last - 1], conversion->box.on[last - 1]);
     const int size = cubemmi_size_of(plain->type);
     const int64_t stride = count > 1 ? plain->strides[last] * size : 0;
     char *const target = (char *)cubemmi_block_of_index(plain, corner);
-    float values[CUBEMMI_CROSSED_LINES][CUBEMMI_CHUNK];
+    float values[CUBEMMI_CROSSED_SIDE * CUBEMMI_CROSSED_SIDE];
     for (int line = 0; line < lines; line++) {
-        cubemmi_decode_line(&matrix, corner->on[last - 1] + line, corner->on[last], count, values[line]);
+        float *const decoded = values + line * CUBEMMI_CROSSED_SIDE;
+        if (lines > 1) /* no hardware foresees the runs that a square is written in */
+            cubemmi_prefetch_lines((uintptr_t)target + (uintptr_t)(line * stride), CUBEMMI_CACHE_LINE_BYTES, 5);
+        cubemmi_decode_line(&matrix, corner->on[last - 1] + line, corner->on[last], count, decoded);
         for (int i = 0; size == 2 && i < count; i++) {
-            const uint32_t bits = cubemmi_encode_number(plain->type, values[line][i]);
-            memcpy(&values[line][i], &bits, sizeof bits);
+            const uint32_t bits = cubemmi_encode_number(plain->type, decoded[i]);
+            memcpy(&decoded[i], &bits, sizeof bits);
         }
     }
-    if (lines == 1) cubemmi_move_elements(target, stride, (const char *)values, sizeof **values, count, size);
-    for (int i = 0; lines > 1 && i < count; i++)
-        cubemmi_move_elements(target + i * stride, plain->strides[last - 1] * size,
-                              (const char *)values + i * (int)sizeof **values, sizeof *values, lines, size);
+    const cubemmi_matrix square = {target, CUBEMM_F32, plain->strides[last - 1] * size, stride};
+    if (lines == 1)
+        cubemmi_move_elements(target, stride, (const char *)values, sizeof *values, count, size);
+    else if (size == 4)
+        cubemmi_unpack_rows(cubemmi_best_set(), square, lines, count, (char *)values,
+                            sizeof *values * CUBEMMI_CROSSED_SIDE);
+    else
+        for (int i = 0; i < count; i++)
+            cubemmi_move_elements(target + i * stride, square.row_stride, (const char *)(values + i),
+                                  sizeof *values * CUBEMMI_CROSSED_SIDE, lines, size);
 }
 
 /* ======== src/cpu/quantize_impl.h ======== */
@@ -31795,13 +32990,13 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_DEFINE_SMALL_FOR
 #undef CUBEMMI_DEFINE_SMALL
 #undef CUBEMMI_FOR_SMALL_TYPES
-#undef CUBEMMI_HEIGHTS_3
-#undef CUBEMMI_HEIGHTS_4
-#undef CUBEMMI_HEIGHTS_6
-#undef CUBEMMI_HEIGHTS_8
+#undef CUBEMMI_UP_TO_2
+#undef CUBEMMI_UP_TO_3
+#undef CUBEMMI_UP_TO_4
+#undef CUBEMMI_UP_TO_6
+#undef CUBEMMI_UP_TO_8
 #undef CUBEMMI_TARGET_AVX2
 #undef CUBEMMI_AVX2
-#undef CUBEMMI_DEFINE_TILE
 #undef CUBEMMI_WITH_AVX512
 #undef CUBEMMI_AVX512_ASSEMBLY
 #undef CUBEMMI_TARGET_AVX512
@@ -31818,6 +33013,7 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef cubemmi_avx512_narrow_add
 #undef cubemmi_avx512_narrow_multiply_add
 #undef cubemmi_avx512_narrow_accumulate
+#undef cubemmi_avx512_narrow_load_spaced
 #undef cubemmi_avx512_narrow_fold
 #undef cubemmi_avx512_narrow_load_pieces
 #undef CUBEMMI_FOR_LANE
@@ -31898,6 +33094,7 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_PORTABLE_KERNELS
 #undef CUBEMMI_IN_BUILD
 #undef CUBEMMI_TILE_NAME
+#undef CUBEMMI_DEFINE_TILE
 #undef CUBEMMI_FLAVOR_register
 #undef CUBEMMI_FLAVOR_stream
 #undef CUBEMMI_FLAVOR_codes

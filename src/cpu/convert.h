@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cpu/batch/threads/share.h"
+#include "cpu/stage/stage.h"
 #include "cpu/tile/line.h"
 #include "cpu/tile/word.h"
 #include "format/encode.h"
@@ -197,35 +198,45 @@ static void cubemmi_encode_elements(cubemmi_conversion *conversion, const cubemm
     }
 }
 
-enum { CUBEMMI_CROSSED_LINES = 16 };
+enum { CUBEMMI_CROSSED_SIDE = 64 };
 
-/* A chunk; or where the floats run across the lines, the chunks of as many lines as fill a cache line of floats. */
+/* A chunk; or where the floats run across the lines, a square. */
 static inline cubemmi_index cubemmi_box_to_decode(const cubemmi_conversion *conversion) {
     const int64_t *const strides = conversion->plain.strides + conversion->plain.rank - 2;
     cubemmi_index box = conversion->chunk;
     if (cubemmi_abs64(strides[0]) < cubemmi_abs64(strides[1]))
-        box.on[conversion->plain.rank - 2] = CUBEMMI_CROSSED_LINES;
+        box.on[conversion->plain.rank - 2] = box.on[conversion->plain.rank - 1] = CUBEMMI_CROSSED_SIDE;
     return box;
 }
 
 static void cubemmi_decode_box(cubemmi_conversion *conversion, const cubemmi_index *corner) {
     const cubemmi_coded_matrix matrix = cubemmi_matrix_with_index(conversion, corner);
     const cubemm_tensor *const plain = &conversion->plain;
-    const int last = plain->rank - 1, count = (int)cubemmi_min64(plain->shape[last] - corner->on[last], CUBEMMI_CHUNK);
+    const int last = plain->rank - 1,
+              count = (int)cubemmi_min64(plain->shape[last] - corner->on[last], conversion->box.on[last]);
     const int lines = (int)cubemmi_min64(plain->shape[last - 1] - corner->on[last - 1], conversion->box.on[last - 1]);
     const int size = cubemmi_size_of(plain->type);
     const int64_t stride = count > 1 ? plain->strides[last] * size : 0;
     char *const target = (char *)cubemmi_block_of_index(plain, corner);
-    float values[CUBEMMI_CROSSED_LINES][CUBEMMI_CHUNK];
+    float values[CUBEMMI_CROSSED_SIDE * CUBEMMI_CROSSED_SIDE];
     for (int line = 0; line < lines; line++) {
-        cubemmi_decode_line(&matrix, corner->on[last - 1] + line, corner->on[last], count, values[line]);
+        float *const decoded = values + line * CUBEMMI_CROSSED_SIDE;
+        if (lines > 1) /* no hardware foresees the runs that a square is written in */
+            cubemmi_prefetch_lines((uintptr_t)target + (uintptr_t)(line * stride), CUBEMMI_CACHE_LINE_BYTES, 5);
+        cubemmi_decode_line(&matrix, corner->on[last - 1] + line, corner->on[last], count, decoded);
         for (int i = 0; size == 2 && i < count; i++) {
-            const uint32_t bits = cubemmi_encode_number(plain->type, values[line][i]);
-            memcpy(&values[line][i], &bits, sizeof bits);
+            const uint32_t bits = cubemmi_encode_number(plain->type, decoded[i]);
+            memcpy(&decoded[i], &bits, sizeof bits);
         }
     }
-    if (lines == 1) cubemmi_move_elements(target, stride, (const char *)values, sizeof **values, count, size);
-    for (int i = 0; lines > 1 && i < count; i++)
-        cubemmi_move_elements(target + i * stride, plain->strides[last - 1] * size,
-                              (const char *)values + i * (int)sizeof **values, sizeof *values, lines, size);
+    const cubemmi_matrix square = {target, CUBEMM_F32, plain->strides[last - 1] * size, stride};
+    if (lines == 1)
+        cubemmi_move_elements(target, stride, (const char *)values, sizeof *values, count, size);
+    else if (size == 4)
+        cubemmi_unpack_rows(cubemmi_best_set(), square, lines, count, (char *)values,
+                            sizeof *values * CUBEMMI_CROSSED_SIDE);
+    else
+        for (int i = 0; i < count; i++)
+            cubemmi_move_elements(target + i * stride, square.row_stride, (const char *)(values + i),
+                                  sizeof *values * CUBEMMI_CROSSED_SIDE, lines, size);
 }

@@ -176,35 +176,45 @@ CUBEMMI_FOLDED bool cubemmi_multiply_dense(double alpha, const cubemm_tensor *lh
                               : cubemmi_multiply_bare(alpha, lhs, rhs, beta, out, options);
 }
 
-/* Likewise runs a plan that is one call of the small kernel, if the options leave everything to it. */
+/* What few runs have: a bias, a workspace, or options that repeat the plan's. */
+CUBEMMI_OUTLINED bool cubemmi_has_sound_extras(const cubemmi_problem *problem, const void *lhs, const void *rhs,
+                                               void *out, const cubemm_options *options) {
+    const void *const bias = options->bias.data;
+    const cubemmi_call_memory ranges = {cubemmi_addresses_of_operand(problem->transposed ? rhs : lhs, &problem->lhs),
+                                        cubemmi_addresses_of_operand(problem->transposed ? lhs : rhs, &problem->rhs),
+                                        cubemmi_addresses_of_operand(out, &problem->out),
+                                        cubemmi_addresses_of_operand(bias, &problem->bias)};
+    return !bias == !problem->bias.type && !((uintptr_t)bias & (uintptr_t)(cubemmi_word_size(problem->out.type) - 1)) &&
+           cubemmi_repeats_epilogue_operand(&options->bias, &problem->bias, problem->bias_view) &&
+           cubemmi_repeats_constant(&options->precision, (int)problem->precision) &&
+           options->batch_invariant <= problem->batch_invariant && cubemmi_writes_apart(&ranges, options);
+}
+
+CUBEMMI_FOLDED bool cubemmi_keeps_distance(const void *out, const void *input, cubemmi_distance distance) {
+    return (uint64_t)(uintptr_t)out - (uintptr_t)input + distance.offset >= distance.span;
+}
+
+/* Likewise runs a plan that is one call of the small kernel. */
 CUBEMMI_FOLDED bool cubemmi_run_at_once(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
                                         const cubemm_options *options) {
     const cubemmi_problem *const problem = &plan->problem;
     const cubemmi_cpu_config *const config = cubemmi_config_of(plan);
-    if (plan->backend != CUBEMM_BACKEND_CPU || !config->is_one_call) return false;
     const cubemmi_small_config *const small = &config->of.small;
-    const int precision = cubemmi_enum_number(&options->precision);
-    const cubemmi_small_place at = {(const char *)(problem->transposed ? rhs : lhs),
-                                    (const char *)(problem->transposed ? lhs : rhs), (char *)out,
-                                    (const char *)options->bias.data};
-    cubemmi_call_memory ranges = {cubemmi_addresses_of_operand(at.lhs, &problem->lhs),
-                                  cubemmi_addresses_of_operand(at.rhs, &problem->rhs),
-                                  cubemmi_addresses_of_operand(out, &problem->out),
-                                  {0, 0}};
-    if (CUBEMMI_RARELY(cubemmi_further_options(options) || options->batch_invariant > problem->batch_invariant ||
-                       (precision && precision != (int)problem->precision) ||
+    if (CUBEMMI_RARELY(plan->backend != CUBEMM_BACKEND_CPU || !config->is_one_call ||
+                       cubemmi_further_options(options) ||
                        cubemmi_switch_against(problem->lhs.type == CUBEMM_F32 ? CUBEMM_F32 : CUBEMM_F64, false)))
         return false;
-    if (CUBEMMI_RARELY(at.bias || problem->bias.type)) {
-        if (!at.bias || !problem->bias.type ||
-            !cubemmi_repeats_epilogue_operand(&options->bias, &problem->bias, problem->bias_view))
-            return false;
-        ranges.bias = cubemmi_addresses_of_operand(at.bias, &problem->bias);
-    }
-    if (CUBEMMI_RARELY(!cubemmi_has_sound_pointers(&at, small->product.set->size) ||
-                       !cubemmi_writes_apart(&ranges, options)))
+    const int numbers = cubemmi_enum_number(&options->precision) | (int)problem->bias.type | options->batch_invariant;
+    if (CUBEMMI_RARELY((unsigned)numbers | (uintptr_t)options->bias.data | options->workspace_size) &&
+        !cubemmi_has_sound_extras(problem, lhs, rhs, out, options))
         return false;
-    small->multiply(&small->product, &small->run, small->flipped ? at.rhs : at.lhs, small->flipped ? at.lhs : at.rhs,
-                    at.out, at.bias);
+    const bool exchanges = problem->transposed != small->flipped;
+    const cubemmi_small_place at = {(const char *)(exchanges ? rhs : lhs), (const char *)(exchanges ? lhs : rhs),
+                                    (char *)out, NULL};
+    if (CUBEMMI_RARELY(!cubemmi_has_sound_pointers(&at, small->product.set->size) ||
+                       !cubemmi_keeps_distance(out, at.lhs, small->from_lhs) ||
+                       !cubemmi_keeps_distance(out, at.rhs, small->from_rhs)))
+        return false;
+    small->multiply(&small->product, &small->run, at.lhs, at.rhs, at.out, (const char *)options->bias.data);
     return true;
 }

@@ -4,11 +4,17 @@
 #include "cpu/batch/threads/counter.h"
 #include "cpu/config/slice.h"
 
+/* out overlaps an input's span if its address, less the input's, plus the offset, is below the span. */
+typedef struct cubemmi_distance {
+    uint64_t offset, span;
+} cubemmi_distance;
+
 /* The small kernel's config, with all the batches on the first batch axis as a run. */
 typedef struct cubemmi_small_config {
     cubemmi_small_function *multiply;
     bool flipped, has_late_bias;
     bool is_one_run; /* no batch needs anything of its own */
+    cubemmi_distance from_lhs, from_rhs;
     cubemmi_small_run run;
     cubemmi_small product;
 } cubemmi_small_config;

@@ -8,6 +8,12 @@
 
 enum { CUBEMMI_SMALL_ROW_GRAIN = 24, CUBEMMI_SMALL_COL_GRAIN = 64 }; /* where a matrix may be cut */
 
+static inline cubemmi_distance cubemmi_distance_between(const cubemmi_operand *out, const cubemmi_operand *input) {
+    const int64_t offset = out->end_byte - input->first_byte - 1;
+    const cubemmi_distance distance = {(uint64_t)offset, (uint64_t)(offset + input->end_byte - out->first_byte)};
+    return distance;
+}
+
 /* The kernel must have passed its validation. */
 static void cubemmi_configure_small_plan(cubemmi_cpu_config *config, const cubemm_plan *plan) {
     const cubemmi_problem *const problem = &plan->problem;
@@ -29,6 +35,8 @@ static void cubemmi_configure_small_plan(cubemmi_cpu_config *config, const cubem
                                    problem->out.batch_strides[0] * size,
                                    small->has_late_bias ? 0 : problem->bias.batch_strides[0] * size};
     small->run = run;
+    small->from_lhs = cubemmi_distance_between(&problem->out, shape.flipped ? &problem->rhs : &problem->lhs);
+    small->from_rhs = cubemmi_distance_between(&problem->out, shape.flipped ? &problem->lhs : &problem->rhs);
     small->multiply = cubemmi_pick_small(&small->product, run.rows, run.cols);
     small->is_one_run = !cubemmi_has_pointers(problem) && !cubemmi_activates(problem) && !small->has_late_bias;
     config->is_one_call = small->is_one_run && plan->threads == 1 && problem->batch_rank <= 1 && !plan->packed.rhs;

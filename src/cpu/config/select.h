@@ -116,6 +116,9 @@ static const cubemmi_cpu_kernel *cubemmi_select_small(const cubemmi_problem *pro
     cubemmi_small_shape shape;
     if (!set || !problem->k || cubemmi_is_decoded(problem) || cubemmi_validate_small(problem, &shape).broken)
         return NULL;
+    const int64_t inputs = (shape.m + shape.n) * shape.k * set->size;
+    if (inputs > 64 << 10 && shape.k > 32 && problem->batches > (4 << 20) / inputs)
+        return NULL; /* they come from memory */
     if (cubemmi_activates(problem) && shape.m * shape.n > CUBEMMI_MOST_REVISITED_OUTPUTS) return NULL;
     return cubemmi_is_tiny_shape(&shape) || cubemmi_suits_small_kernel(&shape, set->size)
                ? cubemmi_find_cpu_kernel((int)set->instruction_set, CUBEMMI_KIND_small, type, type)

@@ -40,6 +40,11 @@ CUBEMMI_FOLDED int64_t cubemmi_cost_of_dots(const cubemmi_small_set *set, int64_
     return (rows + 1) * ((cols + 3) >> 2) * (34 * steps + 96) + (stages ? 800 + 44 * steps * ((rows + 3) & -4) : 0);
 }
 
+/* Such an rhs has no contiguous axis, and is best gathered along K. */
+CUBEMMI_FOLDED bool cubemmi_is_spaced_along_k(cubemmi_strides rhs) {
+    return rhs.down != 1 && rhs.across != 1 && cubemmi_abs64(rhs.down) < cubemmi_abs64(rhs.across);
+}
+
 /* The stride of an axis of extent 1 must not matter, nor for one sum which input is which. */
 CUBEMMI_FOLDED cubemmi_small_method cubemmi_choose_small_method(const cubemmi_small_set *set,
                                                                 const cubemmi_small_shape *shape) {
@@ -47,6 +52,7 @@ CUBEMMI_FOLDED cubemmi_small_method cubemmi_choose_small_method(const cubemmi_sm
     const bool may_dot = k >= 4 && !shape->is_invariant;
     const bool lhs_follows_k = shape->lhs.across == 1, rhs_follows_k = shape->rhs.down == 1;
     if (m == 1 && n == 1) return may_dot && lhs_follows_k && rhs_follows_k ? CUBEMMI_BY_DOTS : CUBEMMI_BY_TILES;
+    if (may_dot && k >= 16 && lhs_follows_k && n > 1 && cubemmi_is_spaced_along_k(shape->rhs)) return CUBEMMI_BY_DOTS;
     const int64_t tiles = cubemmi_cost_of_tiles(set, m, n, k, n > 1 && shape->rhs.across != 1);
     const int64_t dots = may_dot && rhs_follows_k ? cubemmi_cost_of_dots(set, m, n, k, !lhs_follows_k) : never;
     const cubemmi_small_method unswapped = dots < tiles ? CUBEMMI_BY_DOTS : CUBEMMI_BY_TILES;
@@ -67,10 +73,10 @@ CUBEMMI_FOLDED bool cubemmi_is_tiny_shape(const cubemmi_small_shape *shape) {
  * place, rows of rhs that lie a large power of two apart evict each other. */
 CUBEMMI_FOLDED bool cubemmi_suits_small_kernel(const cubemmi_small_shape *shape, int size) {
     const int64_t m = shape->m, n = shape->n, k = shape->k, inputs = (m + n) * k * size;
-    if (inputs > 4 << 20 || k >= CUBEMMI_FEWEST_SPLITS * CUBEMMI_LEAST_SPLIT_DEPTH ||
+    if (inputs > (k <= 32 ? 8 << 20 : 3 << 19) || k >= CUBEMMI_FEWEST_SPLITS * CUBEMMI_LEAST_SPLIT_DEPTH ||
         (shape->is_invariant && k > CUBEMMI_MOST_INVARIANT_DEPTH) ||
         (cubemmi_has_late_bias(shape) && m * n > CUBEMMI_MOST_REVISITED_OUTPUTS))
         return false;
     if (m > 6 && n > 1 && k > 32 && shape->rhs.across == 1 && shape->rhs.down * size % 2048 == 0) return false;
-    return m <= 64 || n <= 64 || k <= 8 || (inputs < 128 << 10 && m * n * size <= 1 << 20);
+    return m <= 64 || n <= 64 || k < 8 || (inputs < 128 << 10 && m * n * size <= 1 << 20);
 }

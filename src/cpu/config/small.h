@@ -9,6 +9,7 @@ enum {
     CUBEMMI_SMALL_SUM_BYTES = CUBEMMI_MOST_SWAPPED_COLS * 256,
     CUBEMMI_SMALL_DEPTH = 256, /* of a block; like any kernel's, it bounds the error of a long sum */
     CUBEMMI_SMALL_DOT_DEPTH = 4096,
+    CUBEMMI_GATHERED_COLS = 8,
     CUBEMMI_STREAMED_DEPTH = 12 /* rows of rhs that are read side by side */
 };
 
@@ -39,6 +40,7 @@ static inline void cubemmi_swap_small(cubemmi_small *small, int rows, int cols) 
 /* The most of K in a block. A few rows by a large rhs use each word of it once, and want it in long runs. */
 static inline int cubemmi_most_small_depth(const cubemmi_small *small, int rows, int cols) {
     const int size = small->set->size, widest = small->set->widths << small->set->lane_bits;
+    if (small->gathers) return CUBEMMI_SMALL_STAGE_BYTES / CUBEMMI_GATHERED_COLS / size;
     if (small->dots)
         return small->stages ? CUBEMMI_SMALL_STAGE_BYTES / size / cubemmi_round_to_pieces(rows) & -16
                              : (int)CUBEMMI_SMALL_DOT_DEPTH;
@@ -59,7 +61,8 @@ static void cubemmi_add_small_steps(cubemmi_small *small, int rows, int cols, cu
         cols = rows;
         rows = height;
     }
-    small->stages = small->dots ? small->lhs_along != size : cols > 1 && small->rhs_across != size;
+    small->gathers = small->dots && small->rhs_along != size;
+    small->stages = small->dots ? small->gathers || small->lhs_along != size : cols > 1 && small->rhs_across != size;
     small->streams = !small->dots && !small->stages && rows <= 3 && cols * size > 1024 &&
                      depth > 2 * CUBEMMI_STREAMED_DEPTH && (int64_t)cols * size * depth > 64 * 1024;
     const int most = depth <= CUBEMMI_MOST_INVARIANT_DEPTH ? depth : cubemmi_most_small_depth(small, rows, cols);
@@ -70,7 +73,9 @@ static void cubemmi_add_small_steps(cubemmi_small *small, int rows, int cols, cu
     small->lhs_step = small->lhs_along;
     small->rhs_stride = small->dots ? small->rhs_across : small->rhs_along;
     small->staged_cols = cols;
-    if (small->stages && small->dots) {
+    if (small->gathers) {
+        small->rhs_stride = cubemmi_staged_bytes(small->depth * size);
+    } else if (small->stages && small->dots) {
         small->lhs_stride = cubemmi_staged_bytes(small->depth * size);
     } else if (small->stages) {
         const int high = cubemmi_round_to_pieces(small->depth);

@@ -5,20 +5,18 @@
 #include "cpu/config/small.h"
 #include "cpu/stage/memory.h"
 #include "cpu/stage/small.h"
-#include "cpu/stage/strided.h"
 
 /* Copies matrices, whose rows and columns lie `down` and `across` apart, to stages of contiguous rows. */
 CUBEMMI_FOLDED void cubemmi_stage_matrices(const cubemmi_small_set *set, cubemmi_transposition args, int64_t down,
                                            const char *source, char *target) {
-    if (down == set->size || args.length == 1) {
+    if (down == set->size && args.length > 1) {
         set->transpose(&args, source, target);
         return;
     }
     for (int64_t matrix = 0; matrix < args.count; matrix++)
         for (int row = 0; row < args.length; row++)
-            cubemmi_gather_words(target + matrix * args.target_next + row * args.row_stride,
-                                 source + matrix * args.source_next + row * down, args.line_stride, args.lines,
-                                 set->size);
+            set->gather(target + matrix * args.target_next + row * args.row_stride,
+                        source + matrix * args.source_next + row * down, args.line_stride, args.lines);
 }
 
 /* Tiles stage some columns of rhs at a time, and dot products all of lhs. Tiny batches are staged several at once. */
@@ -56,11 +54,29 @@ static void cubemmi_stage_and_multiply(const cubemmi_small *small, const cubemmi
     }
 }
 
+static void cubemmi_gather_and_multiply(const cubemmi_small *small, const cubemmi_small_run *run, const char *lhs,
+                                        const char *rhs, char *out, const char *bias) {
+    char stack[(int)CUBEMMI_SMALL_STAGE_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const stage = cubemmi_align_to_line(stack);
+    cubemmi_small_place matrix = {lhs, rhs, out, bias};
+    cubemmi_small_run part = {run->rows, 0, 1, 0, 0, 0, 0};
+    for (int64_t left = run->count; left; left--, matrix = cubemmi_next_product(matrix, run)) {
+        for (int col = 0; col < run->cols; col += part.cols) {
+            const cubemmi_small_place at = cubemmi_cols_on(small, matrix, col, small->rhs_across);
+            part.cols = cubemmi_min(run->cols - col, CUBEMMI_GATHERED_COLS);
+            for (int i = 0; i < part.cols; i++)
+                small->set->gather(stage + i * small->rhs_stride, at.rhs + i * small->rhs_across, small->rhs_along,
+                                   small->depth);
+            cubemmi_pick_tiles(small, part.rows, part.cols)(small, &part, at.lhs, stage, at.out, at.bias);
+        }
+    }
+}
+
 CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_for_block(const cubemmi_small *small, int rows, int cols) {
     if (!small->stages) return cubemmi_pick_tiles(small, rows, cols);
-    const bool is_flat =
-        cubemmi_suits_flat_tile(small, rows, cols) && (small->rhs_along == small->set->size || small->depth == 1);
-    return is_flat ? small->set->flat[CUBEMMI_FLAT_DEPTH + small->depth - 1] : cubemmi_stage_and_multiply;
+    if (small->gathers) return cubemmi_gather_and_multiply;
+    const bool is_flat = cols <= 1 << small->set->lane_bits && cubemmi_suits_flat_tile(small, rows, cols) &&
+                         (small->rhs_along == small->set->size || small->depth == 1);
+    return is_flat ? small->set->transposing[small->depth - 1] : cubemmi_stage_and_multiply;
 }
 
 /* Each block of K adds to out, a few columns of which stay in the cache meanwhile. If rhs streams, a block has one row
@@ -68,7 +84,7 @@ CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_for_block(const cubemmi_smal
  * seldom evict each other. */
 static void cubemmi_multiply_by_blocks(const cubemmi_small *small, const cubemmi_small_run *run, const char *lhs,
                                        const char *rhs, char *out, const char *bias) {
-    const int widest = cubemmi_widest_strip(small->set), most = (small->whole_depth - 1) / small->depth;
+    const int widest = cubemmi_widest_strip(small, run->rows), most = (small->whole_depth - 1) / small->depth;
     const int wide = cubemmi_max(CUBEMMI_SMALL_STAGE_BYTES / small->set->size / run->rows / widest, 1) * widest;
     const int blocks = small->streams ? (most - 1) | 1 : most, spacing = small->streams ? 1 : small->depth;
     const bool adds_first = bias == out; /* while it still holds its values; any other rounds as a late bias does */

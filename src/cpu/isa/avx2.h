@@ -239,11 +239,25 @@ CUBEMMI_AVX2 void cubemmi_avx2_load_pieces(cubemm_type word, const char *source,
     }
 }
 
+/* Masks keep it from reading what lies between the words. */
+CUBEMMI_AVX2 __m256 cubemmi_avx2_load_spaced(cubemm_type word, const char *source, int step) {
+    const bool is_f32 = word == CUBEMM_F32;
+    const float *const words = (const float *)(const void *)source;
+    if (step < 0)
+        return _mm256_permutevar8x32_ps(_mm256_loadu_ps(words - (is_f32 ? 7 : 6)),
+                                        is_f32 ? _mm256_setr_epi32(7, 6, 5, 4, 3, 2, 1, 0)
+                                               : _mm256_setr_epi32(6, 7, 4, 5, 2, 3, 0, 1));
+    const __m256i even = is_f32 ? _mm256_set1_epi64x(UINT32_MAX) : _mm256_setr_epi64x(-1, 0, -1, 0);
+    const __m256 low = _mm256_maskload_ps(words, even), high = _mm256_maskload_ps(words + 8, even);
+    const __m256 mixed = is_f32 ? _mm256_shuffle_ps(low, high, 0x88) : _mm256_shuffle_ps(low, high, 0x44);
+    return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(mixed), 0xD8));
+}
+
 #define CUBEMMI_ISA(name) cubemmi_avx2_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX2
 #define CUBEMMI_CONVERSIONS(X) X(F16, F32) X(BF16, F32) X(I8, I16) X(U8, I16) X(U16, I32) X(I16, I16) X(I8, I8)
 #define CUBEMMI_FLOAT_VECTORS 2
-#define CUBEMMI_SMALL_TILES(X) X(1, 8) X(2, 6)
+#define CUBEMMI_SMALL_TILES(X) X(1, 8) X(2, 6) X(3, 3) X(4, 2)
 #define CUBEMMI_SMALL_DOTS(X) X(3)
 #define CUBEMMI_HAS_PIECES
 #define CUBEMMI_PLANE_VEC(name) cubemmi_avx2_##name

@@ -119,6 +119,7 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate(cubemm_type staged, __m512 a, __
 #define CUBEMMI_ISA(name) cubemmi_avx512_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512
 #define CUBEMMI_FLOAT_VECTORS 4
+#define CUBEMMI_MASKS_STORES
 #define CUBEMMI_SMALL_TILES(X) X(1, 8) X(2, 8) X(3, 6) X(4, 6)
 #define CUBEMMI_PLANE_VEC(name) cubemmi_avx2_##name
 #define CUBEMMI_FOLD cubemmi_avx512_add_halves

@@ -17,7 +17,10 @@ CUBEMMI_AVX512 __m256 cubemmi_avx512_narrow_idle_from(cubemm_type type, __m256 v
 }
 
 CUBEMMI_AVX512 void cubemmi_avx512_narrow_store(cubemm_type type, char *target, __m256 vector, int count) {
-    _mm256_mask_storeu_ps(target, (uint8_t)cubemmi_avx512_mask(type, count), vector);
+    if (CUBEMMI_IS_CONSTANT(count)) /* a mask does not keep a store from crossing a cache line */
+        cubemmi_avx2_store(type, target, vector, count);
+    else
+        _mm256_mask_storeu_ps(target, (uint8_t)cubemmi_avx512_mask(type, count), vector);
 }
 
 #define cubemmi_avx512_narrow_lanes cubemmi_avx2_lanes
@@ -26,6 +29,7 @@ CUBEMMI_AVX512 void cubemmi_avx512_narrow_store(cubemm_type type, char *target, 
 #define cubemmi_avx512_narrow_add cubemmi_avx2_add
 #define cubemmi_avx512_narrow_multiply_add cubemmi_avx2_multiply_add
 #define cubemmi_avx512_narrow_accumulate cubemmi_avx2_multiply_add
+#define cubemmi_avx512_narrow_load_spaced cubemmi_avx2_load_spaced
 #define cubemmi_avx512_narrow_fold cubemmi_avx2_fold
 #define cubemmi_avx512_narrow_load_pieces cubemmi_avx2_load_pieces
 

@@ -42,9 +42,24 @@ CUBEMMI_FOLDED void cubemmi_call_small(cubemmi_small_function *function, const c
     function(small, run, at.lhs, at.rhs, at.out, at.bias);
 }
 
+/* A load waits for any masked store whose vector overlaps its own, as each row's may the last's when out is read. A
+ * register tile waits only once for all its rows. */
+CUBEMMI_FOLDED bool cubemmi_suits_flat_tile(const cubemmi_small *small, int rows, int cols) {
+    const cubemmi_small_set *const set = small->set;
+    if (small->depth > CUBEMMI_FLAT_DEPTH || small->dots) return false;
+    const int vector = (cols > 1 << set->lane_bits ? set->wide_vector : 1) << set->lane_bits;
+    return !small->coefficients.has_beta || rows <= 2 ||
+           small->out_stride >= ((cols + vector - 1) & -vector) * set->size;
+}
+
 /* One strip of one matrix, in a run of tiles for each height. */
 CUBEMMI_FOLDED void cubemmi_run_down(const cubemmi_small *small, const cubemmi_small_tiles *tiles, int rows, int cols,
                                      cubemmi_small_place at) {
+    if (cubemmi_suits_flat_tile(small, rows, cols)) {
+        const cubemmi_small_run run = {rows, cols, 1, 0, 0, 0, 0};
+        cubemmi_call_small(tiles->flat[small->depth - 1], small, &run, at);
+        return;
+    }
     const cubemmi_heights heights = cubemmi_even_heights(rows, tiles->highest);
     CUBEMMI_CPU_UNROLL
     for (int more = 1; more >= 0; more--) {
@@ -60,8 +75,12 @@ CUBEMMI_FOLDED void cubemmi_run_down(const cubemmi_small *small, const cubemmi_s
 /* One strip of each of a run's products, a tile of all of them at a time. */
 static void cubemmi_run_each_tile(const cubemmi_small *small, const cubemmi_small_tiles *tiles,
                                   const cubemmi_small_run *run, const cubemmi_small_place *first) {
-    const cubemmi_heights heights = cubemmi_even_heights(run->rows, tiles->highest);
     cubemmi_small_place at = *first;
+    if (run->rows > tiles->highest && cubemmi_suits_flat_tile(small, run->rows, run->cols)) {
+        cubemmi_call_small(tiles->flat[small->depth - 1], small, run, at);
+        return;
+    }
+    const cubemmi_heights heights = cubemmi_even_heights(run->rows, tiles->highest);
     for (int i = 0; i < heights.count; i++) {
         const int high = heights.rows + (i < heights.taller);
         cubemmi_call_small(tiles->of_height[high - 1], small, run, at);
@@ -69,13 +88,19 @@ static void cubemmi_run_each_tile(const cubemmi_small *small, const cubemmi_smal
     }
 }
 
-CUBEMMI_FOLDED int cubemmi_widest_strip(const cubemmi_small_set *set) {
-    return set->widths << set->lane_bits;
+CUBEMMI_FOLDED int cubemmi_widest_strip(const cubemmi_small *small, int rows) {
+    const cubemmi_small_set *const set = small->set;
+    return (rows <= 2 || small->depth <= CUBEMMI_FLAT_DEPTH ? set->low_widths : set->widths) << set->lane_bits;
 }
 
-/* The last two strips share their columns, since a narrow one loads as much of lhs for fewer sums. */
-CUBEMMI_FOLDED int cubemmi_next_strip(const cubemmi_small_set *set, int left) {
-    const int widest = cubemmi_widest_strip(set), vector = set->wide_vector << set->lane_bits;
+/* The last two strips share their columns, since a narrow one loads as much of lhs for fewer sums. But half a wide
+ * vector at the edge is a strip of its own, if there is work enough: some processors take twice as long for a whole
+ * one. */
+CUBEMMI_FOLDED int cubemmi_next_strip(const cubemmi_small *small, int rows, int left) {
+    const cubemmi_small_set *const set = small->set;
+    const int widest = cubemmi_widest_strip(small, rows), vector = set->wide_vector << set->lane_bits;
+    const int edge = left & (vector - 1);
+    if (left > vector && 2 * edge <= vector && set->wide_vector > 1 && rows >= 6 && small->depth >= 8) left -= edge;
     return left <= widest ? left : left >= 2 * widest ? widest : ((left + 1) / 2 + vector - 1) & -vector;
 }
 
@@ -84,17 +109,17 @@ CUBEMMI_FOLDED const cubemmi_small_tiles *cubemmi_tiles_for(const cubemmi_small 
 }
 
 /* Some rows, of `strips` whole strips and then of the columns that are left. */
-CUBEMMI_FOLDED void cubemmi_cover_rows(const cubemmi_small *small, int rows, int strips, int left,
+CUBEMMI_FOLDED void cubemmi_cover_rows(const cubemmi_small *small, int rows, int strips, int widest, int left,
                                        cubemmi_small_place at) {
     const cubemmi_small_set *const set = small->set;
-    const int widest = cubemmi_widest_strip(set), bytes = widest * set->size;
+    const int bytes = widest * set->size;
     if (strips) {
         const cubemmi_small_run across = {rows, widest, strips, 0, bytes, bytes, at.bias ? bytes : 0};
         cubemmi_run_each_tile(small, cubemmi_tiles_for(small, widest), &across, &at);
         at = cubemmi_cols_on(small, at, (int64_t)strips * widest, set->size);
     }
     for (int wide; left; left -= wide, at = cubemmi_cols_on(small, at, wide, set->size)) {
-        wide = cubemmi_next_strip(set, left);
+        wide = cubemmi_next_strip(small, rows, left);
         cubemmi_run_down(small, cubemmi_tiles_for(small, wide), rows, wide, at);
     }
 }
@@ -104,9 +129,9 @@ CUBEMMI_FOLDED void cubemmi_cover_rows(const cubemmi_small *small, int rows, int
 static void cubemmi_cover_wide_matrix(const cubemmi_small *small, int rows, int cols,
                                       const cubemmi_small_place *first) {
     const cubemmi_small_set *const set = small->set;
-    const int widest = cubemmi_widest_strip(set), bytes = widest * set->size;
+    const int widest = cubemmi_widest_strip(small, rows), bytes = widest * set->size;
     if (cols <= 2 * widest && rows <= CUBEMMI_SMALL_BAND) {
-        cubemmi_cover_rows(small, rows, 0, cols, *first);
+        cubemmi_cover_rows(small, rows, 0, widest, cols, *first);
         return;
     }
     const int most = rows <= CUBEMMI_MAX_TILE_ROWS ? cols : CUBEMMI_REUSED_RHS_BYTES / bytes / small->depth * widest;
@@ -121,7 +146,7 @@ static void cubemmi_cover_wide_matrix(const cubemmi_small *small, int rows, int 
         const int strips = shared > 1 ? shared : 0;
         for (int row = 0, high; row < rows; row += high) {
             high = rows - row < band + band / 2 ? rows - row : band;
-            cubemmi_cover_rows(small, high, strips, wide - strips * widest,
+            cubemmi_cover_rows(small, high, strips, widest, wide - strips * widest,
                                cubemmi_rows_on(small, cubemmi_cols_on(small, *first, col, set->size), row));
         }
     }
@@ -144,7 +169,7 @@ static void cubemmi_cover_batches(const cubemmi_small *small, const cubemmi_smal
             cubemmi_moved(*first, done * run->lhs, done * run->rhs, done * run->out, done * run->bias);
         part.count = cubemmi_min64(run->count - done, together);
         for (int left = run->cols; left; left -= part.cols) {
-            part.cols = small->dots ? left : cubemmi_next_strip(small->set, left);
+            part.cols = small->dots ? left : cubemmi_next_strip(small, run->rows, left);
             cubemmi_run_each_tile(small, cubemmi_tiles_for(small, part.cols), &part, &at);
             at = cubemmi_cols_on(small, at, part.cols, small->set->size);
         }
@@ -164,7 +189,7 @@ static void cubemmi_cover_with_tiles(const cubemmi_small *small, const cubemmi_s
         }
     }
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
-        if (cols <= cubemmi_widest_strip(small->set))
+        if (cols <= cubemmi_widest_strip(small, rows) && (small->dots || cubemmi_next_strip(small, rows, cols) == cols))
             cubemmi_run_down(small, cubemmi_tiles_for(small, cols), rows, cols, at);
         else if (small->dots)
             cubemmi_cover_with_dots(small, rows, cols, &at);
@@ -173,19 +198,10 @@ static void cubemmi_cover_with_tiles(const cubemmi_small *small, const cubemmi_s
     }
 }
 
-/* A load waits for any masked store whose vector overlaps its own, as each row's does the last's when out is read. A
- * register tile waits only once for all its rows. */
-CUBEMMI_FOLDED bool cubemmi_suits_flat_tile(const cubemmi_small *small, int rows, int cols) {
-    return !small->dots && small->depth <= CUBEMMI_FLAT_DEPTH && !((cols - 1) >> small->set->lane_bits) &&
-           (!small->coefficients.has_beta || rows <= 2 || small->out_stride >= 32);
-}
-
 /* The function for products of this size, whose inputs lie as tiles want them. */
 CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_tiles(const cubemmi_small *small, int rows, int cols) {
-    const cubemmi_small_set *const set = small->set;
-    const int width = (cols - 1) >> set->lane_bits;
-    if (!small->dots && width >= set->widths) return cubemmi_cover_with_tiles;
-    if (cubemmi_suits_flat_tile(small, rows, cols)) return set->flat[small->depth - 1];
+    if (!small->dots && cols > cubemmi_widest_strip(small, rows)) return cubemmi_cover_with_tiles;
     const cubemmi_small_tiles *const tiles = cubemmi_tiles_for(small, cols);
+    if (cubemmi_suits_flat_tile(small, rows, cols)) return tiles->flat[small->depth - 1];
     return rows <= tiles->highest ? tiles->of_height[rows - 1] : cubemmi_cover_with_tiles;
 }

@@ -59,6 +59,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
                      CUBEMMI_CALL(live_lanes, word, i, shape));
 }
 
+/* Finishes the columns from `first` up to `end` of the epilogue's first row, whose sums are a row of words. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_row)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                          int first, int end) {
+    for (int col = first; col < end; col += CUBEMMI_ISA(lanes)(word)) {
+        const int count = cubemmi_min(end - col, CUBEMMI_ISA(lanes)(word));
+        const CUBEMMI_VECTOR loaded = CUBEMMI_ISA(load)(word, sums + col * cubemmi_word_size(word), count);
+        CUBEMMI_VECTOR sum = CUBEMMI_ISA(idle_from)(word, loaded, count);
+        CUBEMMI_ISA(finish)(word, epilogue, &sum, cubemmi_tile_shape_of(1, 1, 1, count), 0, col);
+    }
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(finish_each)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
                                            const CUBEMMI_VECTOR *sums, int first, int rows, int col, int cols) {
     const int lanes = CUBEMMI_ISA(lanes)(word), vectors = (cols + lanes - 1) / lanes;

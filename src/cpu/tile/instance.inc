@@ -11,7 +11,8 @@
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
  *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
- *     CUBEMMI_HAS_PIECES        if it has a `fold` and a `load_pieces` of its own, as vectors above 16 bytes need
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -28,12 +29,12 @@
 #include "cpu/tile/register.inc"
 #include "cpu/tile/run.inc"
 #if defined(CUBEMMI_SMALL_TILES)
+#include "cpu/tile/small_flat.inc"
 #include "cpu/tile/small_tiles.inc"
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
 #include "cpu/tile/small_dots.inc"
 #include "cpu/tile/small_transpose.inc"
-#include "cpu/tile/small_flat.inc"
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
 #include "cpu/tile/plane_vec.inc"
@@ -44,6 +45,7 @@
 #undef CUBEMMI_ISA_TILE
 #undef CUBEMMI_BY_LANE
 #undef CUBEMMI_HAS_PIECES
+#undef CUBEMMI_MASKS_STORES
 #undef CUBEMMI_SMALL_DOTS
 #undef CUBEMMI_SMALL_TILES
 #undef CUBEMMI_PLANE_VEC

@@ -26,6 +26,7 @@ typedef struct cubemmi_small {
     /* Only for a product with one of those four flags. */
     int64_t lhs_down, lhs_along, rhs_along, rhs_across; /* in the caller's memory */
     bool streams;
+    bool gathers; /* dot products stage the columns of rhs, and not lhs */
     int whole_depth, staged_cols, swapped_cols;
     int64_t final_out_stride, final_bias_stride; /* if it swaps, tiles only leave their sums in a stage */
     cubemmi_coefficients final_coefficients;
@@ -45,6 +46,7 @@ typedef void cubemmi_small_function(const cubemmi_small *small, const cubemmi_sm
 typedef struct cubemmi_small_tiles {
     int highest;
     cubemmi_small_function *of_height[CUBEMMI_SMALL_TILE_ROWS];
+    cubemmi_small_function *flat[CUBEMMI_FLAT_DEPTH]; /* of any height, for each depth */
 } cubemmi_small_tiles;
 
 /* Makes the columns of matrices the rows of stages, which must have room for whole vectors and pieces. */
@@ -58,11 +60,13 @@ typedef struct cubemmi_transposition {
 typedef struct cubemmi_small_set {
     cubemm_instruction_set instruction_set;
     int size, lane_bits, widths;
+    int low_widths;  /* with those whose tiles have registers for only a few rows */
     int wide_vector; /* in narrow ones */
     const cubemmi_small_tiles *of_width[CUBEMMI_SMALL_WIDTHS];
-    const cubemmi_small_tiles *dots;     /* of any width */
-    cubemmi_small_function *const *flat; /* of any height, for each depth: of an rhs by rows, then of one by columns */
+    const cubemmi_small_tiles *dots;            /* of any width */
+    cubemmi_small_function *const *transposing; /* flat tiles of the least width, for an rhs that lies by columns */
     void (*transpose)(const cubemmi_transposition *args, const char *source, char *target);
+    void (*gather)(char *target, const char *source, int64_t step, int count); /* likewise, for one line */
     void (*finish_swapped)(const cubemmi_small *small, int rows, int cols, const char *sums, char *out,
                            const char *bias);
 } cubemmi_small_set;
@@ -101,8 +105,9 @@ CUBEMMI_FOLDED cubemmi_small_place cubemmi_next_product(cubemmi_small_place at, 
 #define CUBEMMI_FOR_SMALL_TYPES(X, ...) \
     CUBEMMI_WHEN(CUBEMMI_HAS_F32, X(F32, __VA_ARGS__)) CUBEMMI_WHEN(CUBEMMI_HAS_F64, X(F64, __VA_ARGS__))
 
-/* X(rows, ...) for each height up to so many. */
-#define CUBEMMI_HEIGHTS_3(X, ...) X(1, __VA_ARGS__) X(2, __VA_ARGS__) X(3, __VA_ARGS__)
-#define CUBEMMI_HEIGHTS_4(X, ...) CUBEMMI_HEIGHTS_3(X, __VA_ARGS__) X(4, __VA_ARGS__)
-#define CUBEMMI_HEIGHTS_6(X, ...) CUBEMMI_HEIGHTS_4(X, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__)
-#define CUBEMMI_HEIGHTS_8(X, ...) CUBEMMI_HEIGHTS_6(X, __VA_ARGS__) X(7, __VA_ARGS__) X(8, __VA_ARGS__)
+/* X(count, ...) for each count up to so many. */
+#define CUBEMMI_UP_TO_2(X, ...) X(1, __VA_ARGS__) X(2, __VA_ARGS__)
+#define CUBEMMI_UP_TO_3(X, ...) CUBEMMI_UP_TO_2(X, __VA_ARGS__) X(3, __VA_ARGS__)
+#define CUBEMMI_UP_TO_4(X, ...) CUBEMMI_UP_TO_3(X, __VA_ARGS__) X(4, __VA_ARGS__)
+#define CUBEMMI_UP_TO_6(X, ...) CUBEMMI_UP_TO_4(X, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__)
+#define CUBEMMI_UP_TO_8(X, ...) CUBEMMI_UP_TO_6(X, __VA_ARGS__) X(7, __VA_ARGS__) X(8, __VA_ARGS__)

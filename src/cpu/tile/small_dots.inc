@@ -63,11 +63,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small
 
 #define CUBEMMI_DEFINE_DOTS(rows, unused) CUBEMMI_DEFINE_SMALL(dots_##rows, dots, rows)
 #define CUBEMMI_NAME_DOTS(rows, T) CUBEMMI_ISA(dots_##rows##_##T),
-#define CUBEMMI_LIST_DOTS(T, highest)                                  \
-    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = {highest, \
-                                                              {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_DOTS, T)}};
+#define CUBEMMI_LIST_DOTS(T, highest)                          \
+    static const cubemmi_small_tiles CUBEMMI_ISA(dots_##T) = { \
+        highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_DOTS, T)}, {NULL}};
 #define CUBEMMI_DEFINE_ALL_DOTS(highest) \
-    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
+    CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_DOTS, 0) CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_DOTS, highest)
 CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 #undef CUBEMMI_DEFINE_ALL_DOTS

@@ -26,17 +26,21 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
     }
 }
 
-#define CUBEMMI_DEFINE_TILE(rows, vectors) CUBEMMI_DEFINE_SMALL(small_##rows##x##vectors, small_tile, rows, vectors)
-#define CUBEMMI_NAME_TILE(rows, vectors, T) CUBEMMI_ISA(small_##rows##x##vectors##_##T),
-#define CUBEMMI_LIST_TILES(T, vectors, highest)                             \
+/* clang-format off */
+#define CUBEMMI_DEFINE_SHAPE(count, vectors, body) CUBEMMI_DEFINE_SMALL(body##_##count##x##vectors, body, count, vectors)
+#define CUBEMMI_NAME_SHAPE(count, vectors, body, T) CUBEMMI_ISA(body##_##count##x##vectors##_##T),
+#define CUBEMMI_LIST_TILES(T, vectors, highest) \
     static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
-        highest, {CUBEMMI_HEIGHTS_##highest(CUBEMMI_NAME_TILE, vectors, T)}};
-#define CUBEMMI_DEFINE_WIDTH(vectors, highest)              \
-    CUBEMMI_HEIGHTS_##highest(CUBEMMI_DEFINE_TILE, vectors) \
-        CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+        highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_SHAPE, vectors, small_tile, T)}, \
+        {CUBEMMI_UP_TO_4(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
+#define CUBEMMI_DEFINE_WIDTH(vectors, highest) \
+    CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_SHAPE, vectors, small_tile) \
+    CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
+    CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
+/* clang-format on */
 CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 
 #undef CUBEMMI_DEFINE_WIDTH
 #undef CUBEMMI_LIST_TILES
-#undef CUBEMMI_NAME_TILE
-#undef CUBEMMI_DEFINE_TILE
+#undef CUBEMMI_NAME_SHAPE
+#undef CUBEMMI_DEFINE_SHAPE

@@ -129,13 +129,14 @@ static void run_ours(bench_run *run) {
         run_as_blas(run, &call.options);
         return;
     }
-    for (int64_t launch = 0; launch < run->launches && !run->error.message[0]; launch++) {
+    for (int64_t launch = 0; planned && launch < run->launches; launch++) {
+        const bench_pointers data = launch_pointers(run->work, launch);
+        if (cubemm_run(plan, data.lhs, data.rhs, data.out, &call.options)) return;
+    }
+    for (int64_t launch = 0; !planned && launch < run->launches && !run->error.message[0]; launch++) {
         aim_call(&call, launch_pointers(run->work, launch));
         if (packed) call.options.packed_rhs = packed[launch % run->work->rhs.copies];
-        if (planned)
-            cubemm_run(plan, call.lhs.data, call.rhs.data, call.out.data, &call.options);
-        else
-            cubemm_gemm(1, call.lhs, call.rhs, call.beta, call.out, &call.options);
+        cubemm_gemm(1, call.lhs, call.rhs, call.beta, call.out, &call.options);
     }
 }
 

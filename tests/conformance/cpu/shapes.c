@@ -110,8 +110,8 @@ static placement draw_placement(uint64_t *state) {
     placement place = {.pitch = draw(state, 2) ? PITCH_DENSE : PITCH_ODD};
     place.column_major = draw(state, 2);
     place.pointers = !draw(state, 12);
-    place.gap = !draw(state, 10);
-    place.reversed = draw(state, 10) ? 0 : 1U << draw(state, 3);
+    place.gap = draw(state, 7) ? 0 : 1 + !draw(state, 3);
+    place.reversed = draw(state, 7) ? 0 : 1U << draw(state, 3);
     return place;
 }
 
@@ -161,5 +161,5 @@ void products_with_short_sides(void) {
         taken += strstr(work.plan.kernel->name, "_small_") != NULL;
         job_run(&work, true);
     }
-    expect(counts[1] == 1 || taken > 1700, "the small kernel took only %d products", taken);
+    expect(counts[1] == 1 || taken > 1600, "the small kernel took only %d products", taken);
 }

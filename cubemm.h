@@ -11,6 +11,7 @@
  *
  *     inputs             output             sums in
  *     f32; f64           the same           the same
+ *     c32; c64 (complex) the same           the same
  *     f16; bf16          f16, bf16 or f32   f32
  *     i8, u8, or mixed   i32                i32, wrapping
  *     i16; u16           i32                i32, wrapping
@@ -21,20 +22,21 @@
  * zero points (cubemm_with_zero_points). cubemm_quantize writes them all.
  *
  * Any shape and strides work, and batch axes broadcast as in NumPy. cubemm_gemm adds alpha and beta, under BLAS's
- * rules, and cubemm_sgemm and cubemm_dgemm take CBLAS's arguments. Options fuse a bias, an activation and a second
- * tensor (aux), or divide the rows among experts (groups). cubemm_plan_gemm decides once, for many of cubemm_run.
+ * rules, and cubemm_sgemm, _dgemm, _cgemm and _zgemm take CBLAS's arguments. Options fuse a bias, an activation and a
+ * second tensor (aux), keep to one triangle of the output, or divide the rows among experts (groups). cubemm_plan_gemm
+ * decides once, for many of cubemm_run.
  *
  * Results have the same bits for any thread count. Bad input returns a status, writes a message to options.error and
  * leaves the output untouched. Calls are safe from many threads.
  *
- * A large call starts and joins its own threads. For low latency, give it a cubemm_pool or threads of your own, and
- * pack weights once with cubemm_pack_rhs.
+ * A large call runs on threads that the library keeps for a moment afterwards, or on a cubemm_pool or threads of your
+ * own. Weights can be packed once, with cubemm_pack_rhs.
  *
  * Define before including:
  *     CUBEMM_STATIC                    keep every function private to this file
  *     CUBEMM_NO_THREADS                never start a thread
  *     CUBEMM_ONLY_F32                  leave out every other type of input, and most of the build time
- *     CUBEMM_NO_F32, _NO_F64, _NO_F16, _NO_BF16, _NO_I8, _NO_INT, _NO_QUANTIZED
+ *     CUBEMM_NO_F32, _NO_F64, _NO_F16, _NO_BF16, _NO_I8, _NO_INT, _NO_QUANTIZED, _NO_COMPLEX
  *                                      leave out one family, on GPUs too; INT is the integers above 8 bits
  *     CUBEMM_NO_AVX512                 leave out those kernels and AMX's, and their build time
  *     CUBEMM_NO_AMX                    never ask Linux for AMX, which makes it refuse small signal stacks
@@ -132,7 +134,9 @@ typedef enum cubemm_type {
     CUBEMM_NVFP4 = 2081,
     CUBEMM_TQ2_0 = 2082,
     CUBEMM_U4 = 2083, /* unsigned, and packed as i4 and i2 are */
-    CUBEMM_U2 = 2084
+    CUBEMM_U2 = 2084,
+    CUBEMM_C32 = 2085, /* complex: two f32 or two f64, the real part first, and aligned as those are */
+    CUBEMM_C64 = 2086
 } cubemm_type;
 
 #define CUBEMM_MAX_RANK 6
@@ -166,6 +170,7 @@ typedef struct cubemm_tensor {
      * axes count pointers. For lhs, rhs and out. */
     int pointee_alignment;
     cubemm_zero_points zero_points;
+    bool conjugated; /* an lhs or rhs stands for the conjugates of its elements, which for real ones are themselves */
 } cubemm_tensor;
 
 /* Any view. NULL strides mean dense row-major. A bad rank or shape is reported by the call that gets the tensor.
@@ -206,6 +211,12 @@ CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_transposed(cubemm_tensor t) {
     return result;
 }
 
+/* The same memory, read as its conjugates. */
+CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_conjugated(cubemm_tensor t) {
+    t.conjugated = !t.conjugated;
+    return t;
+}
+
 /* A batch of `count` matrices like this one, whose data is an array of pointers to them. A GPU is faster if they are
  * all aligned to 16 bytes and is told so; an alignment of 0 promises only that of their type. */
 CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_pointer_batch(cubemm_tensor matrix, int64_t count, int alignment) {
@@ -214,6 +225,7 @@ CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_pointer_batch(cubemm_tensor matrix, in
     cubemm_tensor batch = cubemm_strided(matrix.data, matrix.type, matrix.rank == 2 ? 3 : 0, shape, strides);
     batch.scales = matrix.scales;
     batch.zero_points = matrix.zero_points;
+    batch.conjugated = matrix.conjugated;
     for (int axis = 0; axis < 3; axis++) batch.scales.strides[axis] = axis ? matrix.scales.strides[axis - 1] : 0;
     batch.pointee_alignment = alignment ? alignment : 1;
     return batch;
@@ -279,6 +291,14 @@ typedef enum cubemm_aux_role {
     CUBEMM_AUX_DERIVATIVE = 2819, /* out = z * f'(aux), for a backward pass */
     CUBEMM_AUX_ARGUMENT = 2820    /* for a custom activation, which otherwise gets 0 */
 } cubemm_aux_role;
+
+/* The part of each matrix of out that is computed, with its diagonal. The rest of out, of the bias and of aux is
+ * neither read nor written. The values are CBLAS's. */
+typedef enum cubemm_triangle {
+    CUBEMM_TRIANGLE_NONE = 0, /* all of it */
+    CUBEMM_TRIANGLE_UPPER = 121,
+    CUBEMM_TRIANGLE_LOWER = 122
+} cubemm_triangle;
 
 /* ======== src/api/groups.h ======== */
 
@@ -554,6 +574,8 @@ typedef struct cubemm_options {
     bool no_dependent_launch;          /* a kernel never starts early, so a captured graph has only ordinary edges */
 
     const void *lhs_zero_points, *rhs_zero_points; /* the data of the operands' zero points, as for their scales */
+    double alpha_imag, beta_imag;                  /* the imaginary parts of alpha and beta, for complex types */
+    cubemm_triangle triangle;
 } cubemm_options;
 
 /* ======== src/api/plan.h ======== */
@@ -603,6 +625,10 @@ typedef struct cubemmi_problem {
     bool stacked;                    /* a CPU copies the rows of all the batches together, since they share one rhs */
     uint64_t bias_view, aux_view;    /* fingerprints of their shapes and strides, as the caller gave them */
     int64_t source_rows;             /* of an lhs that is gathered from */
+    double alpha_imag, beta_imag;
+    cubemm_triangle triangle;
+    bool conjugates_lhs, conjugates_rhs; /* only complex ones */
+    bool in_pairs;                       /* it is a complex problem, as a CPU's real kernel sees it */
 } cubemmi_problem;
 
 /* What a cubemm_packed holds. */
@@ -662,7 +688,7 @@ CUBEMM_API cubemm_status cubemm_matmul(cubemm_tensor lhs, cubemm_tensor rhs, cub
 
 /* out = activation(alpha * lhs * rhs + beta * out + bias), with the options' activation and bias. With beta = 0, out is
  * not read; with alpha = 0 or k = 0, lhs and rhs are not. alpha and beta are rounded to the accumulator's type, and for
- * an integer output must be integers in its range. */
+ * an integer output must be integers in its range. Complex ones have their imaginary parts in the options. */
 CUBEMM_API cubemm_status cubemm_gemm(double alpha, cubemm_tensor lhs, cubemm_tensor rhs, double beta, cubemm_tensor out,
                                      const cubemm_options *options);
 
@@ -732,8 +758,15 @@ CUBEMM_API cubemm_status cubemm_dequantize(cubemm_tensor from, cubemm_tensor to,
 /* ======== src/api/blas.h ======== */
 
 /* For programs that call a BLAS. The values are CBLAS's, so its own constants serve too. So do cuBLAS's and hipBLAS's
- * operations, and with them 0 for no transposition and 1 for one. */
-enum { CUBEMM_ROW_MAJOR = 101, CUBEMM_COL_MAJOR = 102, CUBEMM_NO_TRANSPOSE = 111, CUBEMM_TRANSPOSE = 112 };
+ * operations, and with them 0 for no transposition, 1 for one, and 2 for the conjugate one. */
+enum {
+    CUBEMM_ROW_MAJOR = 101,
+    CUBEMM_COL_MAJOR = 102,
+    CUBEMM_NO_TRANSPOSE = 111,
+    CUBEMM_TRANSPOSE = 112,
+    CUBEMM_CONJUGATE_TRANSPOSE = 113,
+    CUBEMM_CONJUGATE = 114
+};
 
 /* cubemm_gemm with the arguments of cblas_sgemm or cblas_dgemm, and then the options. A bias or aux broadcasts to c's
  * m x n, and messages call the matrices lhs, rhs and out. */
@@ -743,6 +776,14 @@ CUBEMM_API cubemm_status cubemm_sgemm(int layout, int trans_a, int trans_b, int6
 CUBEMM_API cubemm_status cubemm_dgemm(int layout, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
                                       double alpha, const double *a, int64_t lda, const double *b, int64_t ldb,
                                       double beta, double *c, int64_t ldc, const cubemm_options *options);
+
+/* Likewise for cblas_cgemm and cblas_zgemm. alpha and beta point to complex numbers of the matrices' type. */
+CUBEMM_API cubemm_status cubemm_cgemm(int layout, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
+                                      const void *alpha, const void *a, int64_t lda, const void *b, int64_t ldb,
+                                      const void *beta, void *c, int64_t ldc, const cubemm_options *options);
+CUBEMM_API cubemm_status cubemm_zgemm(int layout, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
+                                      const void *alpha, const void *a, int64_t lda, const void *b, int64_t ldb,
+                                      const void *beta, void *c, int64_t ldc, const cubemm_options *options);
 CUBEMMI_END_C
 #endif
 
@@ -1351,6 +1392,8 @@ typedef enum cubemmi_scaling {
     X(c, CUBEMM_U32, "u32", 4, CUBEMM_I32)         \
     X(c, CUBEMM_I64, "i64", 8, CUBEMM_I64)         \
     X(c, CUBEMM_U64, "u64", 8, CUBEMM_I64)         \
+    X(c, CUBEMM_C32, "c32", 8, CUBEMM_C32)         \
+    X(c, CUBEMM_C64, "c64", 16, CUBEMM_C64)        \
     X(c, CUBEMM_UE8M0, "ue8m0", 1, CUBEMM_NO_TYPE) \
     X(c, CUBEMM_UE4M3, "ue4m3", 1, CUBEMM_NO_TYPE)
 
@@ -1385,6 +1428,13 @@ enum { CUBEMMI_TYPE_COUNT = CUBEMMI_TYPES(CUBEMMI_ONE_TYPE, 0) CUBEMMI_FORMATS(C
 CUBEMMI_PURE bool cubemmi_is_fp8(cubemm_type type) {
     return type == CUBEMM_E4M3 || type == CUBEMM_E5M2;
 }
+CUBEMMI_PURE bool cubemmi_is_complex(cubemm_type type) {
+    return type == CUBEMM_C32 || type == CUBEMM_C64;
+}
+/* Of a complex type's parts. Any other is its own. */
+CUBEMMI_PURE cubemm_type cubemmi_real_type(cubemm_type type) {
+    return type == CUBEMM_C32 ? CUBEMM_F32 : type == CUBEMM_C64 ? CUBEMM_F64 : type;
+}
 CUBEMMI_HOST const char *cubemmi_name_of(cubemm_type type) {
     return CUBEMMI_TYPES(CUBEMMI_NAME_IF, 0) CUBEMMI_FORMATS(CUBEMMI_FORMAT_NAME_IF) "invalid";
 }
@@ -1406,7 +1456,7 @@ CUBEMMI_PURE int cubemmi_block_bytes(cubemm_type type) {
     return CUBEMMI_FORMATS(CUBEMMI_BYTES_IF) cubemmi_size_of(type);
 }
 CUBEMMI_PURE int cubemmi_natural_alignment(cubemm_type type) {
-    return CUBEMMI_FORMATS(CUBEMMI_ALIGNMENT_IF) cubemmi_size_of(type);
+    return CUBEMMI_FORMATS(CUBEMMI_ALIGNMENT_IF) cubemmi_size_of(cubemmi_real_type(type));
 }
 CUBEMMI_PURE cubemmi_scaling cubemmi_scaling_of(cubemm_type type) {
     return CUBEMMI_DECODABLE_TYPES(CUBEMMI_SCALING_IF) CUBEMMI_NOT_DECODABLE;
@@ -2559,11 +2609,21 @@ CUBEMMI_HOST cubemmi_operand cubemmi_transposed_operand(cubemmi_operand operand)
     return operand;
 }
 
+CUBEMMI_PURE cubemm_triangle cubemmi_transposed_triangle(cubemm_triangle triangle) {
+    return triangle == CUBEMM_TRIANGLE_UPPER   ? CUBEMM_TRIANGLE_LOWER
+           : triangle == CUBEMM_TRIANGLE_LOWER ? CUBEMM_TRIANGLE_UPPER
+                                               : triangle;
+}
+
 /* out = lhs * rhs becomes out' = rhs' * lhs'. */
 CUBEMMI_HOST void cubemmi_transpose_problem(cubemmi_problem *problem) {
     const cubemmi_operand lhs = problem->lhs;
+    const bool conjugates_lhs = problem->conjugates_lhs;
     problem->lhs = problem->rhs;
     problem->rhs = lhs;
+    problem->conjugates_lhs = problem->conjugates_rhs;
+    problem->conjugates_rhs = conjugates_lhs;
+    problem->triangle = cubemmi_transposed_triangle(problem->triangle);
     cubemmi_swap_counts(&problem->m, &problem->n);
     cubemmi_transpose_operand(&problem->lhs);
     cubemmi_transpose_operand(&problem->rhs);
@@ -2662,7 +2722,8 @@ CUBEMMI_HOST int64_t cubemmi_lhs_rows(const cubemmi_problem *problem) {
 
 CUBEMMI_HOST void cubemmi_rearrange(cubemmi_problem *problem) {
     cubemmi_merge_batch_axes(problem);
-    for (int side = 0; side < 2 && problem->batch_rank && !cubemmi_has_pointers(problem); side++) {
+    for (int side = 0; side < 2 && problem->batch_rank && !cubemmi_has_pointers(problem) && !problem->triangle;
+         side++) {
         cubemmi_fold_batches_into_rows(problem);
         cubemmi_transpose_problem(problem);
     }
@@ -3070,7 +3131,7 @@ CUBEMMI_HOST cubemm_status cubemmi_check_types(const cubemmi_problem *problem, c
 /* Gives alpha or beta as a value of the accumulator's type: for an unsigned out, the signed one with the same bits. */
 CUBEMMI_HOST cubemm_status cubemmi_round_scalar(double *result, double value, cubemm_type out, const char *name,
                                                 cubemm_error *error) {
-    *result = out == CUBEMM_F64 ? value : (double)(float)value;
+    *result = cubemmi_real_type(out) == CUBEMM_F64 ? value : (double)(float)value;
     if (!cubemmi_is_integer(out)) return CUBEMM_OK;
     const double half = cubemmi_size_of(out) == 4 ? 2147483648.0 : 9223372036854775808.0;
     const double least = cubemmi_kernel_type(out) == out ? -half : 0;
@@ -3092,6 +3153,12 @@ CUBEMMI_HOST cubemm_status cubemmi_check_options(const cubemm_options *options, 
             error, "options.precision has the invalid value %d; " CUBEMMI_USE_OURS("CUBEMM_PRECISION_TF32"), precision);
     if (!options->groups.counts && (options->groups.gather || options->groups.scatter))
         return CUBEMMI_REFUSE(error, "options.groups has a gather or a scatter, but no counts");
+    const int triangle = cubemmi_enum_number(&options->triangle);
+    if (triangle && triangle != CUBEMM_TRIANGLE_UPPER && triangle != CUBEMM_TRIANGLE_LOWER)
+        return CUBEMMI_REFUSE(
+            error, "options.triangle has the invalid value %d; " CUBEMMI_USE_OURS("CUBEMM_TRIANGLE_UPPER"), triangle);
+    if (triangle && options->groups.counts)
+        return CUBEMMI_REFUSE(error, "options.triangle and options.groups exclude each other");
     const int choices = !!options->kernel + !!options->blueprint + !!options->strategy;
     if (choices > 1) return CUBEMMI_REFUSE(error, "options.kernel, blueprint and strategy exclude each other");
     if (options->schedule && !choices)
@@ -3167,7 +3234,7 @@ CUBEMMI_HOST cubemm_status cubemmi_read_activation(cubemmi_problem *problem, con
         return CUBEMMI_REFUSE(error, "options.aux_role has the invalid value %d; " CUBEMMI_USE_OURS("CUBEMM_AUX_SAVE"),
                               role);
     if (!role != !problem->aux.type) return CUBEMMI_REFUSE(error, "options.aux and options.aux_role need each other");
-    if (cubemmi_is_integer(problem->out.type))
+    if (cubemmi_is_integer(problem->out.type) || cubemmi_is_complex(problem->out.type))
         return CUBEMMI_REFUSE(error, "an activation or aux needs an output of floats, not %s",
                               cubemmi_name_of(problem->out.type));
     if (role == CUBEMM_AUX_ARGUMENT && !custom)
@@ -3180,6 +3247,25 @@ CUBEMMI_HOST cubemm_status cubemmi_read_activation(cubemmi_problem *problem, con
     problem->aux_role = options->aux_role;
     return cubemmi_round_scalar(&problem->activation_parameter, options->activation_parameter, problem->out.type,
                                 "activation_parameter", error);
+}
+
+/* What only complex types have, and what they lack. */
+CUBEMMI_HOST cubemm_status cubemmi_read_complex(cubemmi_problem *problem, const cubemm_tensor *lhs,
+                                                const cubemm_tensor *rhs, const cubemm_tensor *out,
+                                                const cubemm_options *options) {
+    cubemm_error *const error = options->error;
+    if (!cubemmi_is_complex(out->type))
+        return options->alpha_imag == 0 && options->beta_imag == 0
+                   ? CUBEMM_OK
+                   : CUBEMMI_REFUSE(error, "options.alpha_imag and beta_imag are for complex types, but out is %s",
+                                    cubemmi_name_of(out->type));
+    if (out->conjugated || (problem->bias.type && options->bias.conjugated))
+        return CUBEMMI_REFUSE(error, "only lhs and rhs can be conjugated");
+    if (problem->grouped) return CUBEMMI_REFUSE(error, "a grouped product cannot be complex");
+    problem->conjugates_lhs = lhs->conjugated;
+    problem->conjugates_rhs = rhs->conjugated;
+    CUBEMMI_TRY(cubemmi_round_scalar(&problem->alpha_imag, options->alpha_imag, out->type, "", error));
+    return cubemmi_round_scalar(&problem->beta_imag, options->beta_imag, out->type, "", error);
 }
 
 /* A tensor that is written must have a place of its own for every element of out. */
@@ -3221,13 +3307,15 @@ CUBEMMI_HOST cubemm_status cubemmi_make_problem(cubemmi_problem *problem, double
     CUBEMMI_TRY(cubemmi_read_activation(problem, options));
     CUBEMMI_TRY(cubemmi_round_scalar(&problem->alpha, alpha, out->type, "alpha", error));
     CUBEMMI_TRY(cubemmi_round_scalar(&problem->beta, beta, out->type, "beta", error));
+    CUBEMMI_TRY(cubemmi_read_complex(problem, lhs, rhs, out, options));
+    problem->triangle = options->triangle;
     problem->precision = options->precision;
     problem->batch_invariant = options->batch_invariant;
     if (cubemmi_is_empty(whole)) return CUBEMM_OK;
     CUBEMMI_TRY(cubemmi_check_written(out, out, "out", error));
     if (problem->aux_role == CUBEMM_AUX_SAVE) CUBEMMI_TRY(cubemmi_check_written(&options->aux, out, "aux", error));
-    if (problem->alpha == 0) problem->k = 0;
-    if (problem->k == 0) problem->alpha = 0;
+    if (problem->alpha == 0 && problem->alpha_imag == 0) problem->k = 0;
+    if (problem->k == 0) problem->alpha = problem->alpha_imag = 0;
     problem->batch_rank = whole->rank - 2;
     for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++)
         problem->batch_shape[axis] = axis < problem->batch_rank ? whole->shape[whole->rank - 3 - axis] : 1;
@@ -3274,6 +3362,11 @@ CUBEMMI_HOST cubemm_status cubemmi_make_problem(cubemmi_problem *problem, double
 #else
 #define CUBEMMI_HAS_QUANTIZED 1
 #endif
+#if defined(CUBEMM_NO_COMPLEX) || defined(CUBEMM_ONLY_F32)
+#define CUBEMMI_HAS_COMPLEX 0
+#else
+#define CUBEMMI_HAS_COMPLEX 1 /* each needs its real type too */
+#endif
 
 #if !(CUBEMMI_HAS_F32 || CUBEMMI_HAS_F64 || CUBEMMI_HAS_F16 || CUBEMMI_HAS_BF16 || CUBEMMI_HAS_I8 || \
       CUBEMMI_HAS_INT || CUBEMMI_HAS_QUANTIZED)
@@ -3291,8 +3384,9 @@ CUBEMMI_HOST cubemm_status cubemmi_make_problem(cubemmi_problem *problem, double
 /* The switch that left out the family of these inputs, or NULL if the build has it. */
 CUBEMMI_FORCE_INLINE const char *cubemmi_switch_against(cubemm_type lhs, bool decoded) {
     if (decoded) return CUBEMMI_SWITCH_OF(QUANTIZED);
-    if (lhs == CUBEMM_F32) return CUBEMMI_SWITCH_OF(F32);
-    if (lhs == CUBEMM_F64) return CUBEMMI_SWITCH_OF(F64);
+    if (!CUBEMMI_HAS_COMPLEX && cubemmi_is_complex(lhs)) return CUBEMMI_SWITCH_OF(COMPLEX);
+    if (cubemmi_real_type(lhs) == CUBEMM_F32) return CUBEMMI_SWITCH_OF(F32);
+    if (cubemmi_real_type(lhs) == CUBEMM_F64) return CUBEMMI_SWITCH_OF(F64);
     if (lhs == CUBEMM_F16) return CUBEMMI_SWITCH_OF(F16);
     if (lhs == CUBEMM_BF16) return CUBEMMI_SWITCH_OF(BF16);
     if (cubemmi_is_byte(lhs)) return CUBEMMI_SWITCH_OF(I8);
@@ -3707,14 +3801,7 @@ typedef struct cubemmi_blas_call {
     int pointee_alignment; /* as a tensor's */
 } cubemmi_blas_call;
 
-/* Conjugating a real matrix changes nothing. */
-enum {
-    CUBEMMI_CUBLAS_OP_N = 0,
-    CUBEMMI_CUBLAS_OP_T = 1,
-    CUBEMMI_CUBLAS_OP_C = 2,
-    CUBEMMI_CBLAS_CONJUGATE_TRANSPOSE = 113,
-    CUBEMMI_CBLAS_CONJUGATE = 114
-};
+enum { CUBEMMI_CUBLAS_OP_N = 0, CUBEMMI_CUBLAS_OP_T = 1, CUBEMMI_CUBLAS_OP_C = 2 };
 
 /* A batched call's alignment stands where cuBLAS has the compute type. One of those is a power of two that is above its
  * type's size, so it cannot be taken as a promise. */
@@ -3730,10 +3817,10 @@ CUBEMMI_HOST cubemm_status cubemmi_blas_tensor(cubemm_tensor *tensor, const cube
     bool by_rows = call->layout == CUBEMM_ROW_MAJOR;
     switch (matrix->operation) {
     case CUBEMM_NO_TRANSPOSE:
-    case CUBEMMI_CBLAS_CONJUGATE:
+    case CUBEMM_CONJUGATE:
     case CUBEMMI_CUBLAS_OP_N: break;
     case CUBEMM_TRANSPOSE:
-    case CUBEMMI_CBLAS_CONJUGATE_TRANSPOSE:
+    case CUBEMM_CONJUGATE_TRANSPOSE:
     case CUBEMMI_CUBLAS_OP_T:
     case CUBEMMI_CUBLAS_OP_C: by_rows = !by_rows; break;
     default:
@@ -3749,6 +3836,8 @@ CUBEMMI_HOST cubemm_status cubemmi_blas_tensor(cubemm_tensor *tensor, const cube
     const int skipped = call->count == 1 && !call->pointee_alignment; /* small calls are quicker with no batch axis */
     *tensor = cubemm_strided(matrix->data, matrix->type, 3 - skipped, shape + skipped, strides + skipped);
     tensor->pointee_alignment = call->pointee_alignment;
+    tensor->conjugated = matrix->operation == CUBEMM_CONJUGATE || matrix->operation == CUBEMM_CONJUGATE_TRANSPOSE ||
+                         matrix->operation == CUBEMMI_CUBLAS_OP_C;
     return CUBEMM_OK;
 }
 
@@ -3833,7 +3922,7 @@ CUBEMMI_HOST cubemm_status cubemmi_call_as_blas(cubemmi_gemm_function *gemm, con
     X(c, PROBLEM_PRECISION, INVALID_CONFIG, "the kernel narrows its inputs, which options.precision does not allow") \
     X(c, PROBLEM_INVARIANCE, INVALID_CONFIG, "options.batch_invariant rules out this order of summing k") \
     X(c, PROBLEM_LAYOUT, INVALID_CONFIG, "the kernel cannot read an input with strides %lld and %lld") \
-    X(c, PROBLEM_OUTPUT, INVALID_CONFIG, "the kernel needs an out with a contiguous axis, no groups, and no aux that may be out itself") \
+    X(c, PROBLEM_OUTPUT, INVALID_CONFIG, "the kernel needs an out with a contiguous axis, and no groups, triangle, complex bias or aux that may be out itself") \
     X(c, PROBLEM_PACKED, INVALID_CONFIG, "the kernel cannot read options.packed_rhs, whose codes are in panels of %lld lines") \
     X(c, PROBLEM_ALIGNMENT, INVALID_CONFIG, "an input's rows are aligned to %lld bytes, but the kernel needs %lld") \
     X(c, PROBLEM_EXTENT, INVALID_CONFIG, "the problem has an extent or batch rank of %lld, above the kernel's %lld") \
@@ -4014,7 +4103,9 @@ CUBEMMI_HOST bool cubemmi_repeats_epilogue_operand(const cubemm_tensor *tensor, 
                                                    uint64_t view) {
     const int type = cubemmi_enum_number(&tensor->type);
     if (!planned->type || !type) return true;
-    if (type != (int)planned->type || tensor->pointee_alignment || cubemmi_has_scales(tensor)) return false;
+    if (type != (int)planned->type || tensor->pointee_alignment || cubemmi_has_scales(tensor) ||
+        (tensor->conjugated && cubemmi_is_complex(planned->type)))
+        return false;
     return !tensor->rank || (tensor->rank >= 2 && tensor->rank <= CUBEMM_MAX_RANK && cubemmi_view_of(tensor) == view);
 }
 
@@ -4022,22 +4113,38 @@ CUBEMMI_FORCE_INLINE bool cubemmi_repeats_constant(const void *given, int planne
     return !cubemmi_enum_number(given) || cubemmi_enum_number(given) == planned;
 }
 
-CUBEMMI_HOST bool cubemmi_repeats_parameter(double given, const cubemmi_problem *problem) {
+CUBEMMI_HOST bool cubemmi_repeats_scalar(double given, double planned, const cubemmi_problem *problem) {
     double rounded = 0;
-    if (problem->activation != CUBEMM_ACTIVATION_LEAKY_RELU && problem->activation != CUBEMM_ACTIVATION_CUSTOM)
-        return true;
     (void)cubemmi_round_scalar(&rounded, given, problem->out.type, "", NULL);
-    return given == 0 || !(rounded < problem->activation_parameter || rounded > problem->activation_parameter);
+    return given == 0 || !(rounded < planned || rounded > planned);
+}
+
+CUBEMMI_HOST bool cubemmi_repeats_parameter(double given, const cubemmi_problem *problem) {
+    return (problem->activation != CUBEMM_ACTIVATION_LEAKY_RELU && problem->activation != CUBEMM_ACTIVATION_CUSTOM) ||
+           cubemmi_repeats_scalar(given, problem->activation_parameter, problem);
+}
+
+/* Zero if the options have no triangle and no imaginary part, not even a negative zero. */
+CUBEMMI_FORCE_INLINE uint64_t cubemmi_algebra_flags(const cubemm_options *options) {
+    uint64_t alpha, beta;
+    memcpy(&alpha, &options->alpha_imag, sizeof alpha);
+    memcpy(&beta, &options->beta_imag, sizeof beta);
+    return alpha | beta | (unsigned)cubemmi_enum_number(&options->triangle);
 }
 
 /* These return the name of the first option that differs from the plan, or NULL. */
 CUBEMMI_HOST const char *cubemmi_find_other_result(const cubemmi_problem *problem, const cubemm_options *options) {
+    const cubemm_triangle triangle =
+        problem->transposed ? cubemmi_transposed_triangle(problem->triangle) : problem->triangle;
     if (!cubemmi_repeats_epilogue_operand(&options->bias, &problem->bias, problem->bias_view)) return "bias";
     if (!cubemmi_repeats_epilogue_operand(&options->aux, &problem->aux, problem->aux_view)) return "aux";
     if (!cubemmi_repeats_constant(&options->activation, (int)problem->activation)) return "activation";
     if (!cubemmi_repeats_parameter(options->activation_parameter, problem)) return "activation_parameter";
     if (!cubemmi_repeats_constant(&options->aux_role, (int)problem->aux_role)) return "aux_role";
     if (!cubemmi_repeats_constant(&options->precision, (int)problem->precision)) return "precision";
+    if (problem->k && !cubemmi_repeats_scalar(options->alpha_imag, problem->alpha_imag, problem)) return "alpha_imag";
+    if (!cubemmi_repeats_scalar(options->beta_imag, problem->beta_imag, problem)) return "beta_imag";
+    if (!cubemmi_repeats_constant(&options->triangle, (int)triangle)) return "triangle";
     return options->batch_invariant && !problem->batch_invariant ? "batch_invariant" : NULL;
 }
 
@@ -4072,7 +4179,7 @@ CUBEMMI_HOST cubemm_status cubemmi_check_plan(const cubemm_plan *plan, cubemm_ba
                           cubemmi_enum_number(&options->precision) | (int)options->batch_invariant;
     const uintptr_t choices = (uintptr_t)options->kernel | (uintptr_t)options->blueprint |
                               (uintptr_t)options->strategy | (uintptr_t)options->schedule;
-    return constants || choices ? cubemmi_check_agreement(plan, options) : CUBEMM_OK;
+    return constants || choices || cubemmi_algebra_flags(options) ? cubemmi_check_agreement(plan, options) : CUBEMM_OK;
 }
 #elif defined(CUBEMM_H_CONFIG)
 #pragma pop_macro("CUBEMMI_GNU")
@@ -4116,6 +4223,7 @@ CUBEMMI_HOST cubemm_status cubemmi_check_plan(const cubemm_plan *plan, cubemm_ba
 #pragma pop_macro("CUBEMMI_HAS_I8")
 #pragma pop_macro("CUBEMMI_HAS_INT")
 #pragma pop_macro("CUBEMMI_HAS_QUANTIZED")
+#pragma pop_macro("CUBEMMI_HAS_COMPLEX")
 #pragma pop_macro("CUBEMMI_SWITCH_OF")
 #pragma pop_macro("CUBEMMI_RULES")
 #pragma pop_macro("CUBEMMI_REQUIRE")
@@ -4167,6 +4275,7 @@ CUBEMMI_HOST cubemm_status cubemmi_check_plan(const cubemm_plan *plan, cubemm_ba
 #pragma push_macro("CUBEMMI_HAS_I8")
 #pragma push_macro("CUBEMMI_HAS_INT")
 #pragma push_macro("CUBEMMI_HAS_QUANTIZED")
+#pragma push_macro("CUBEMMI_HAS_COMPLEX")
 #pragma push_macro("CUBEMMI_SWITCH_OF")
 #pragma push_macro("CUBEMMI_RULES")
 #pragma push_macro("CUBEMMI_REQUIRE")
@@ -5125,8 +5234,9 @@ static CUBEMMI_MAYBE_UNUSED bool cubemmi_amx_is_granted(void) {
 #define CUBEMMI_COPIES_I16 (CUBEMMI_HAS_INT || CUBEMMI_HAS_BF16)
 #define CUBEMMI_COPIES_U16 CUBEMMI_HAS_INT
 #define CUBEMMI_COPIES_I32 (CUBEMMI_BUILDS_F32 || CUBEMMI_HAS_I8 || CUBEMMI_HAS_INT)
-#define CUBEMMI_COPIES_I64 (CUBEMMI_HAS_F64 || CUBEMMI_HAS_INT)
+#define CUBEMMI_COPIES_I64 (CUBEMMI_HAS_F64 || CUBEMMI_HAS_INT || CUBEMMI_HAS_COMPLEX)
 
+#define CUBEMMI_IS_COMPLEX(problem) (CUBEMMI_HAS_COMPLEX && cubemmi_is_complex((problem)->lhs.type))
 #define CUBEMMI_DECODES(problem) (CUBEMMI_HAS_QUANTIZED && cubemmi_is_decoded(problem))
 
 /* What follows the flag, if that expands to 1; nothing, if to 0. */
@@ -5397,6 +5507,69 @@ typedef struct cubemmi_panels {
     int64_t width, stride;
 } cubemmi_panels;
 
+/* ======== src/cpu/tile/pairs.h ======== */
+
+/* What the code for complex numbers is asked to do. Each is a pair of words, the real part first. */
+
+typedef struct cubemmi_factor {
+    cubemmi_word real, imag;
+    bool scales, turns; /* it is not 1; it is not real */
+    bool is_zero;
+} cubemmi_factor;
+
+static inline cubemmi_factor cubemmi_make_factor(cubemm_type word, double real, double imag) {
+    cubemmi_factor factor;
+    cubemmi_set_word(&factor.real, word, real);
+    cubemmi_set_word(&factor.imag, word, imag);
+    factor.turns = imag != 0;
+    factor.scales = factor.turns || real != 1;
+    factor.is_zero = !factor.turns && real == 0;
+    return factor;
+}
+
+/* Copies rows of pairs, perhaps in place. Each is conjugated if asked, and then multiplied by the factor if that turns
+ * it; a real one is left to the tiles. Its twin is i times that. */
+typedef struct cubemmi_turning {
+    int rows, cols; /* in words */
+    const char *source;
+    char *target;
+    int64_t source_stride, target_stride;
+    int64_t twin; /* the bytes from a row to its twin, or 0 for none */
+    const cubemmi_factor *factor;
+    bool conjugates, negates_twin;
+} cubemmi_turning;
+
+/* y = alpha * matrix * x + beta * y, for a part of y. */
+typedef struct cubemmi_vector_product {
+    cubemmi_factor alpha, beta;
+    bool conjugates_matrix, conjugates_x;
+    int64_t line, along, x_step,
+        y_step; /* bytes: from line to line of the matrix, along a line, and along the others */
+} cubemmi_vector_product;
+
+/* One set's functions for one type. Counts are of words. */
+typedef struct cubemmi_pair_functions {
+    void (*turn)(const cubemmi_turning *args);
+    /* Dot products of contiguous lines with a contiguous x. The sums need room for a vector more. */
+    void (*dot)(const cubemmi_vector_product *product, const char *lines, const char *x, int depth, char *sums,
+                int count);
+    /* Into a contiguous y. Unless `by_imag` is NULL, the sums are of x's real parts, and those are of the others. */
+    void (*finish)(const cubemmi_vector_product *product, const cubemmi_factor *beta, const char *sums,
+                   const char *by_imag, char *y, int count);
+} cubemmi_pair_functions;
+
+/* The bits that negate real parts, imaginary ones, both or neither, in 32 bytes of pairs. */
+static inline const char *cubemmi_signs_of_pairs(cubemm_type word, bool real, bool imag) {
+#define CUBEMMI_SIGNS_32(real, imag) \
+    { real, imag, real, imag, real, imag, real, imag }
+#define CUBEMMI_SIGNS_64(real, imag) \
+    { 0, real, 0, imag, 0, real, 0, imag }
+#define CUBEMMI_ALL_SIGNS(X) \
+    { X(0, 0), X(0x80000000U, 0), X(0, 0x80000000U), X(0x80000000U, 0x80000000U) }
+    static const uint32_t signs[2][4][8] = {CUBEMMI_ALL_SIGNS(CUBEMMI_SIGNS_32), CUBEMMI_ALL_SIGNS(CUBEMMI_SIGNS_64)};
+    return (const char *)signs[word == CUBEMM_F64][real + 2 * imag];
+}
+
 /* ======== src/cpu/tile/small.h ======== */
 
 /* What the small kernel's functions are asked to do. It multiplies f32 or f64 where one or two sides are so short that
@@ -5410,6 +5583,20 @@ enum {
 };
 
 struct cubemmi_small_set;
+
+typedef enum cubemmi_complex_method {
+    CUBEMMI_BY_EXPANDING,
+    CUBEMMI_BY_COMPLEX_DOTS,
+    CUBEMMI_BY_TWO_ROWS
+} cubemmi_complex_method;
+
+/* In a column, and in any product that is expanded, the matrix is lhs and x is rhs. */
+typedef struct cubemmi_complex_form {
+    cubemmi_complex_method method;
+    bool is_column, stages_lhs;
+    int depth;
+    cubemmi_vector_product product;
+} cubemmi_complex_form;
 
 /* How the matrices lie, as tiles see them: that is transposed if the product `swaps`. */
 typedef struct cubemmi_small {
@@ -5428,6 +5615,8 @@ typedef struct cubemmi_small {
     int whole_depth, staged_cols, swapped_cols;
     int64_t final_out_stride, final_bias_stride; /* if it swaps, tiles only leave their sums in a stage */
     cubemmi_coefficients final_coefficients;
+
+    cubemmi_complex_form complex_form; /* only for a complex product */
 } cubemmi_small;
 
 /* Products that are all alike, and the bytes from each to the next. They may be batches, or parts of one matrix. */
@@ -5437,7 +5626,7 @@ typedef struct cubemmi_small_run {
 } cubemmi_small_run;
 
 /* `bias` is NULL for none, and its strides are then 0. */
-typedef void cubemmi_small_function(const cubemmi_small *small, const cubemmi_small_run *run, const char *lhs,
+typedef void cubemmi_small_function(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
                                     const char *rhs, char *out, const char *bias);
 
 /* Tiles of one width. */
@@ -5465,8 +5654,9 @@ typedef struct cubemmi_small_set {
     cubemmi_small_function *const *transposing; /* flat tiles of the least width, for an rhs that lies by columns */
     void (*transpose)(const cubemmi_transposition *args, const char *source, char *target);
     void (*gather)(char *target, const char *source, int64_t step, int count); /* likewise, for one line */
-    void (*finish_swapped)(const cubemmi_small *small, int rows, int cols, const char *sums, char *out,
+    void (*finish_swapped)(const cubemmi_small *product, int rows, int cols, const char *sums, char *out,
                            const char *bias);
+    const cubemmi_pair_functions *pairs; /* NULL if the build has no complex types */
 } cubemmi_small_set;
 
 /* Where a run is. */
@@ -5490,13 +5680,13 @@ CUBEMMI_FOLDED cubemmi_small_place cubemmi_next_product(cubemmi_small_place at, 
 }
 
 /* Defines a small function for each float that is built, and names it. */
-#define CUBEMMI_DEFINE_SMALL_FOR(T, name, body, ...)                                                    \
-    CUBEMMI_WHEN(                                                                                       \
-        CUBEMMI_HAS_##T, CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(name##_##T)(                \
-                             const cubemmi_small *small, const cubemmi_small_run *run, const char *lhs, \
-                             const char *rhs, char *out, const char *bias) {                            \
-            const cubemmi_small_place at = {lhs, rhs, out, bias};                                       \
-            CUBEMMI_ISA(body)(CUBEMM_##T, small, run, at, __VA_ARGS__);                                 \
+#define CUBEMMI_DEFINE_SMALL_FOR(T, name, body, ...)                                                      \
+    CUBEMMI_WHEN(                                                                                         \
+        CUBEMMI_HAS_##T, CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(name##_##T)(                  \
+                             const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs, \
+                             const char *rhs, char *out, const char *bias) {                              \
+            const cubemmi_small_place at = {lhs, rhs, out, bias};                                         \
+            CUBEMMI_ISA(body)(CUBEMM_##T, product, run, at, __VA_ARGS__);                                 \
         })
 #define CUBEMMI_DEFINE_SMALL(name, ...) \
     CUBEMMI_DEFINE_SMALL_FOR(F32, name, __VA_ARGS__) CUBEMMI_DEFINE_SMALL_FOR(F64, name, __VA_ARGS__)
@@ -5706,6 +5896,15 @@ CUBEMMI_AVX2 void cubemmi_avx2_transpose(cubemm_type type, __m256 *square) {
     }
 }
 
+/* Of each complex number. */
+CUBEMMI_AVX2 __m256 cubemmi_avx2_swap_parts(cubemm_type word, __m256 pairs) {
+    return word == CUBEMM_F32 ? _mm256_shuffle_ps(pairs, pairs, 0xB1) : _mm256_shuffle_ps(pairs, pairs, 0x4E);
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_flip(__m256 vector, __m256 bits) {
+    return _mm256_xor_ps(vector, bits);
+}
+
 CUBEMMI_AVX2 __m256 cubemmi_avx2_add_pairs(cubemm_type word, __m256 a, __m256 b) {
     if (word == CUBEMM_F32) return _mm256_add_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
     return cubemmi_avx2_add(word, _mm256_shuffle_ps(a, b, 0x44), _mm256_shuffle_ps(a, b, 0xEE));
@@ -5901,6 +6100,30 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
         CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
 }
 #if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/ragged.inc ======== */
+
+/* Finishes rows of sums in memory, each of which has columns of its own, as a triangle's have. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_rows)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
+                                           int64_t stride, const cubemmi_interval *cols, int rows) {
+    const cubemmi_coefficients coefficients = *epilogue.coefficients; /* which the stores cannot be taken to change */
+    epilogue.coefficients = &coefficients;
+    for (int row = 0; row < rows; row++) {
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, (int)cols[row].first, (int)cols[row].end);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
+        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_ragged)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride, const cubemmi_interval *cols,
+                                                        int rows) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_rows)(CUBEMM_F32, *epilogue, sums, stride, cols, rows);
+    else if (CUBEMMI_BUILDS_F64)
+        CUBEMMI_ISA(finish_rows)(CUBEMM_F64, *epilogue, sums, stride, cols, rows);
+}
 
 /* ======== src/cpu/tile/stream.inc ======== */
 
@@ -6507,11 +6730,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
  * take their terms in the register tile's order. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at, int rows,
-                                         const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape, bool is_bare) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                         int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
+                                         bool is_bare) {
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
-    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : product->coefficients;
+    const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
     const int vectors = shape.vectors;
     const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
     do {
@@ -6526,30 +6750,30 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *
                                                      : start);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
     } while (--rows);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at,
+CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                              int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
-    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+    const bool is_bare = !(product->coefficients.has_alpha | product->coefficients.has_beta) && !at.bias;
 #if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
     CUBEMMI_CPU_UNROLL
     for (int halvings = 0; halvings < 3; halvings++) {
         const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
         if (!live || !is_bare || shape.live_lanes != live) continue;
-        CUBEMMI_CALL(pass_flat, word, small, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
+        CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
                      true);
         return;
     }
 #endif
     if (is_bare)
-        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, true);
+        CUBEMMI_ISA(pass_flat)(word, product, at, rows, rhs, depth, shape, true);
     else
-        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, false);
+        CUBEMMI_ISA(pass_flat)(word, product, at, rows, rhs, depth, shape, false);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int depth, int vectors) {
     const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
@@ -6557,9 +6781,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small
         const char *line = at.rhs;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++)
-            rhs[i] = CUBEMMI_CALL(load_next, word, &line, small->rhs_stride, i,
+            rhs[i] = CUBEMMI_CALL(load_next, word, &line, product->rhs_stride, i,
                                   cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
-        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, shape);
+        CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, shape);
         if (!--left) return;
     }
 }
@@ -6569,26 +6793,26 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
  * takes its terms in the order of K. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                           cubemmi_small_place at, int rows, int vectors) {
     const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
     const cubemmi_tile_shape shape = {rows, vectors, rows, live};
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
-    cubemmi_tile_cursor cursor = {NULL, NULL, small->lhs_step, small->rhs_stride, 0, {0}};
+    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++)
-        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + small->lhs_stride));
+        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + product->lhs_stride));
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) sums[i] = i % vectors + 1 < vectors ? CUBEMMI_ISA(zero)() : start;
         cursor.lhs = at.lhs;
         cursor.rhs = at.rhs;
-        int steps = small->depth;
+        int steps = product->depth;
         do CUBEMMI_CALL(register_step, word, &cursor, sums, rows, vectors, live, false, 0);
         while (--steps);
-        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
-                                                &small->coefficients};
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                &product->coefficients};
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
         if (!--left) return;
     }
@@ -6644,11 +6868,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64
 }
 
 /* One row takes two folds of columns at a time, to have enough sums in flight. */
-CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
     const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
-    const int tail = small->depth & (lanes - 1);
-    const int64_t end = (int64_t)(small->depth - tail) * cubemmi_word_size(word), stride = small->lhs_stride;
+    const int tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const char *column = at.rhs;
         for (int col = 0; col < run->cols; col += cols) {
@@ -6657,15 +6881,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small
             CUBEMMI_VECTOR sums[16], folded[4];
             /* A tile that overhangs repeats the last column. */
             CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? small->rhs_stride : 0))
+            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? product->rhs_stride : 0))
                 columns[j] = column;
             CUBEMMI_CPU_UNROLL
             for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
             for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
                 CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
             if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
-            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
-                                                    &small->coefficients};
+            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                    &product->coefficients};
             CUBEMMI_CPU_UNROLL
             for (int first = 0; first < cols; first += fold) {
                 const int count = cubemmi_min(live - first, fold);
@@ -6776,17 +7000,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_t
 }
 
 /* A flat tile that transposes rhs on its way to the registers. */
-CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                            cubemmi_small_place at, int depth) {
     const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
     int64_t lines[CUBEMMI_MAX_LANES];
-    CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    CUBEMMI_ISA(find_lines)(word, lines, product->rhs_across, cols);
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < depth; k += piece)
             CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
-        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
+        CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
         if (!--left) return;
     }
 }
@@ -6835,19 +7059,19 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_til
 }
 
 /* The rows of the sums are the columns of out. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
+CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *product, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
     const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
-    const cubemmi_coefficients coefficients = small->final_coefficients;
-    const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
+    const cubemmi_coefficients coefficients = product->final_coefficients;
+    const cubemmi_tile_epilogue epilogue = {out, bias, product->final_out_stride, product->final_bias_stride,
                                             &coefficients};
     if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
     for (int col = 0; cols > 1 && col < cols; col += lanes) {
-        const char *const first = sums + col * small->out_stride;
+        const char *const first = sums + col * product->out_stride;
         const int live = cubemmi_min(cols - col, lanes);
         int64_t lines[CUBEMMI_MAX_LANES];
         int row = 0;
-        CUBEMMI_ISA(find_lines)(word, lines, small->out_stride, live);
+        CUBEMMI_ISA(find_lines)(word, lines, product->out_stride, live);
         for (; row + piece <= rows; row += piece)
             CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
         if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
@@ -6862,12 +7086,151 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
         CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
     }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols,    \
                                                                  const char *sums, char *out, const char *bias) {     \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                                  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                                \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
+#if CUBEMMI_HAS_COMPLEX
+
+/* ======== src/cpu/tile/pairs.inc ======== */
+
+/* Complex numbers in vectors. Tiles multiply them as real numbers, so this only readies an input for that, and does the
+ * products of a matrix and a vector, which could not repay it. */
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(pair_signs)(cubemm_type word, bool real, bool imag) {
+    return CUBEMMI_ISA(load)(word, cubemmi_signs_of_pairs(word, real, imag), CUBEMMI_ISA(lanes)(word));
+}
+
+/* factor * pairs + addend. A real factor mixes no parts, so one that is infinite leaves the other a number. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, cubemmi_factor factor, CUBEMMI_VECTOR pairs,
+                                                    CUBEMMI_VECTOR addend) {
+    if (factor.turns) {
+        const CUBEMMI_VECTOR imag =
+            CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &factor.imag), CUBEMMI_ISA(pair_signs)(word, true, false));
+        addend = CUBEMMI_ISA(multiply_add)(word, imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
+    }
+    return CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, &factor.real), pairs, addend);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const cubemmi_turning *args, cubemmi_factor factor,
+                                           const CUBEMMI_VECTOR *signs, int64_t offset, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, args->source + offset, count), signs[0]);
+    if (factor.turns) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
+    CUBEMMI_ISA(store)(word, args->target + offset, pairs, count);
+    if (args->twin)
+        CUBEMMI_CALL(store, word, args->target + args->twin + offset,
+                     CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]), count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *given) {
+    cubemmi_turning args = *given; /* copies, which the stores cannot be taken to change */
+    const cubemmi_factor factor = *args.factor;
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args.cols & (lanes - 1);
+    const int64_t end = (int64_t)(args.cols - tail) * cubemmi_word_size(word);
+    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args.conjugates),
+                                     CUBEMMI_ISA(pair_signs)(word, !args.negates_twin, args.negates_twin)};
+    for (int row = 0; row < args.rows; row++) {
+        for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
+            CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, offset, lanes);
+        if (tail) CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, end, tail);
+        args.source = cubemmi_advance(args.source, args.source_stride);
+        args.target = (char *)(uintptr_t)cubemmi_advance(args.target, args.target_stride);
+    }
+}
+
+/* Each line has two sums: of its words by those of x, and by those of x with its parts swapped. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_dot_step)(cubemm_type word, const char *const *lines, const char *x, int64_t offset,
+                                             CUBEMMI_VECTOR *sums, int count) {
+    const CUBEMMI_VECTOR straight = CUBEMMI_ISA(load)(word, x + offset, count);
+    const CUBEMMI_VECTOR crossed = CUBEMMI_ISA(swap_parts)(word, straight);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load)(word, lines[i] + offset, count);
+        sums[2 * i] = CUBEMMI_ISA(accumulate)(word, words, straight, sums[2 * i]);
+        sums[2 * i + 1] = CUBEMMI_ISA(accumulate)(word, words, crossed, sums[2 * i + 1]);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_product *product, const char *line,
+                                         const char *x, int depth, char *finished, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = depth & (lanes - 1);
+    const int64_t size = cubemmi_word_size(word), end = (depth - tail) * size, stride = product->line;
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix == product->conjugates_x),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_x, product->conjugates_matrix)};
+    const int64_t vector = (int64_t)sizeof *signs;
+    for (int done = 0; done < count; done += 8) {
+        const char *lines[4];
+        CUBEMMI_VECTOR sums[8];
+        int64_t offset = 0;
+        CUBEMMI_CPU_UNROLL /* a tile that overhangs repeats the last line */
+        for (int i = 0; i < 4; i++, line = cubemmi_advance(line, done + 2 * i < count ? stride : 0)) lines[i] = line;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(zero)();
+        for (; offset + 2 * vector <= end; offset = (intptr_t)cubemmi_opaque((uintptr_t)(offset + 2 * vector))) {
+            CUBEMMI_CPU_UNROLL /* the next four lines, which may have to come from memory */
+            for (int i = 0; i < 4; i++) cubemmi_prefetch_line((uintptr_t)lines[i] + (uintptr_t)(offset + 512));
+            CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
+            CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset + vector, sums, lanes);
+        }
+        if (offset < end) CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
+        if (tail) CUBEMMI_ISA(pair_dot_step)(word, lines, x, end, sums, tail);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(flip)(sums[i], signs[i % 2]);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i += fold)
+            CUBEMMI_ISA(store)(word, finished + (done + i) * size, CUBEMMI_ISA(fold)(word, sums + i), fold);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, cubemmi_factor alpha, cubemmi_factor beta,
+                                                  const CUBEMMI_VECTOR *signs, const char *sums, const char *by_imag,
+                                                  char *y, int64_t offset, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(load)(word, sums + offset, count);
+    if (by_imag) {
+        const CUBEMMI_VECTOR others = CUBEMMI_ISA(swap_parts)(word, CUBEMMI_ISA(load)(word, by_imag + offset, count));
+        pairs = CUBEMMI_ISA(add)(word, CUBEMMI_ISA(flip)(pairs, signs[0]), CUBEMMI_ISA(flip)(others, signs[1]));
+    }
+    if (alpha.scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
+    if (!beta.is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
+    CUBEMMI_ISA(store)(word, y + offset, pairs, count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vector_product *product,
+                                            cubemmi_factor beta, const char *sums, const char *by_imag, char *y,
+                                            int count) {
+    const cubemmi_factor alpha = product->alpha;
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
+    const int64_t end = (int64_t)(count - tail) * cubemmi_word_size(word);
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_matrix == product->conjugates_x, product->conjugates_x)};
+    for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
+        CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, offset, lanes);
+    if (tail) CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, end, tail);
+}
+
+/* clang-format off */
+#define CUBEMMI_DEFINE_PAIR_FUNCTIONS(T, unused) \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(turn_##T)(const cubemmi_turning *args) { \
+        CUBEMMI_ISA(turn_rows)(CUBEMM_##T, args); \
+    } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_dots_##T)(const cubemmi_vector_product *product, const char *lines, \
+                                                            const char *x, int depth, char *sums, int count) { \
+        CUBEMMI_ISA(pair_dots)(CUBEMM_##T, product, lines, x, depth, sums, count); \
+    } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
+            const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
+        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, *beta, sums, by_imag, y, count); \
+    } \
+    static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
+        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
+/* clang-format on */
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
+#undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
+#endif
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
 
@@ -7309,6 +7672,30 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
 }
 #if defined(CUBEMMI_CONVERSIONS)
 
+/* ======== src/cpu/tile/ragged.inc ======== */
+
+/* Finishes rows of sums in memory, each of which has columns of its own, as a triangle's have. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_rows)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
+                                           int64_t stride, const cubemmi_interval *cols, int rows) {
+    const cubemmi_coefficients coefficients = *epilogue.coefficients; /* which the stores cannot be taken to change */
+    epilogue.coefficients = &coefficients;
+    for (int row = 0; row < rows; row++) {
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, (int)cols[row].first, (int)cols[row].end);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
+        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_ragged)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride, const cubemmi_interval *cols,
+                                                        int rows) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_rows)(CUBEMM_F32, *epilogue, sums, stride, cols, rows);
+    else if (CUBEMMI_BUILDS_F64)
+        CUBEMMI_ISA(finish_rows)(CUBEMM_F64, *epilogue, sums, stride, cols, rows);
+}
+
 /* ======== src/cpu/tile/stream.inc ======== */
 
 /* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
@@ -7914,11 +8301,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
  * take their terms in the register tile's order. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at, int rows,
-                                         const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape, bool is_bare) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                         int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
+                                         bool is_bare) {
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
-    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : product->coefficients;
+    const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
     const int vectors = shape.vectors;
     const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
     do {
@@ -7933,30 +8321,30 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *
                                                      : start);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
     } while (--rows);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at,
+CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                              int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
-    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+    const bool is_bare = !(product->coefficients.has_alpha | product->coefficients.has_beta) && !at.bias;
 #if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
     CUBEMMI_CPU_UNROLL
     for (int halvings = 0; halvings < 3; halvings++) {
         const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
         if (!live || !is_bare || shape.live_lanes != live) continue;
-        CUBEMMI_CALL(pass_flat, word, small, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
+        CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
                      true);
         return;
     }
 #endif
     if (is_bare)
-        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, true);
+        CUBEMMI_ISA(pass_flat)(word, product, at, rows, rhs, depth, shape, true);
     else
-        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, false);
+        CUBEMMI_ISA(pass_flat)(word, product, at, rows, rhs, depth, shape, false);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int depth, int vectors) {
     const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
@@ -7964,9 +8352,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small
         const char *line = at.rhs;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++)
-            rhs[i] = CUBEMMI_CALL(load_next, word, &line, small->rhs_stride, i,
+            rhs[i] = CUBEMMI_CALL(load_next, word, &line, product->rhs_stride, i,
                                   cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
-        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, shape);
+        CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, shape);
         if (!--left) return;
     }
 }
@@ -7976,26 +8364,26 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
  * takes its terms in the order of K. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                           cubemmi_small_place at, int rows, int vectors) {
     const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
     const cubemmi_tile_shape shape = {rows, vectors, rows, live};
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
-    cubemmi_tile_cursor cursor = {NULL, NULL, small->lhs_step, small->rhs_stride, 0, {0}};
+    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++)
-        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + small->lhs_stride));
+        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + product->lhs_stride));
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) sums[i] = i % vectors + 1 < vectors ? CUBEMMI_ISA(zero)() : start;
         cursor.lhs = at.lhs;
         cursor.rhs = at.rhs;
-        int steps = small->depth;
+        int steps = product->depth;
         do CUBEMMI_CALL(register_step, word, &cursor, sums, rows, vectors, live, false, 0);
         while (--steps);
-        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
-                                                &small->coefficients};
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                &product->coefficients};
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
         if (!--left) return;
     }
@@ -8051,11 +8439,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64
 }
 
 /* One row takes two folds of columns at a time, to have enough sums in flight. */
-CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
     const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
-    const int tail = small->depth & (lanes - 1);
-    const int64_t end = (int64_t)(small->depth - tail) * cubemmi_word_size(word), stride = small->lhs_stride;
+    const int tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const char *column = at.rhs;
         for (int col = 0; col < run->cols; col += cols) {
@@ -8064,15 +8452,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small
             CUBEMMI_VECTOR sums[16], folded[4];
             /* A tile that overhangs repeats the last column. */
             CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? small->rhs_stride : 0))
+            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? product->rhs_stride : 0))
                 columns[j] = column;
             CUBEMMI_CPU_UNROLL
             for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
             for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
                 CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
             if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
-            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
-                                                    &small->coefficients};
+            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                    &product->coefficients};
             CUBEMMI_CPU_UNROLL
             for (int first = 0; first < cols; first += fold) {
                 const int count = cubemmi_min(live - first, fold);
@@ -8183,17 +8571,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_t
 }
 
 /* A flat tile that transposes rhs on its way to the registers. */
-CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                            cubemmi_small_place at, int depth) {
     const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
     int64_t lines[CUBEMMI_MAX_LANES];
-    CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    CUBEMMI_ISA(find_lines)(word, lines, product->rhs_across, cols);
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < depth; k += piece)
             CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
-        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
+        CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
         if (!--left) return;
     }
 }
@@ -8242,19 +8630,19 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_til
 }
 
 /* The rows of the sums are the columns of out. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
+CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *product, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
     const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
-    const cubemmi_coefficients coefficients = small->final_coefficients;
-    const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
+    const cubemmi_coefficients coefficients = product->final_coefficients;
+    const cubemmi_tile_epilogue epilogue = {out, bias, product->final_out_stride, product->final_bias_stride,
                                             &coefficients};
     if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
     for (int col = 0; cols > 1 && col < cols; col += lanes) {
-        const char *const first = sums + col * small->out_stride;
+        const char *const first = sums + col * product->out_stride;
         const int live = cubemmi_min(cols - col, lanes);
         int64_t lines[CUBEMMI_MAX_LANES];
         int row = 0;
-        CUBEMMI_ISA(find_lines)(word, lines, small->out_stride, live);
+        CUBEMMI_ISA(find_lines)(word, lines, product->out_stride, live);
         for (; row + piece <= rows; row += piece)
             CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
         if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
@@ -8269,12 +8657,151 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
         CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
     }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols,    \
                                                                  const char *sums, char *out, const char *bias) {     \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                                  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                                \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
+#if CUBEMMI_HAS_COMPLEX
+
+/* ======== src/cpu/tile/pairs.inc ======== */
+
+/* Complex numbers in vectors. Tiles multiply them as real numbers, so this only readies an input for that, and does the
+ * products of a matrix and a vector, which could not repay it. */
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(pair_signs)(cubemm_type word, bool real, bool imag) {
+    return CUBEMMI_ISA(load)(word, cubemmi_signs_of_pairs(word, real, imag), CUBEMMI_ISA(lanes)(word));
+}
+
+/* factor * pairs + addend. A real factor mixes no parts, so one that is infinite leaves the other a number. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, cubemmi_factor factor, CUBEMMI_VECTOR pairs,
+                                                    CUBEMMI_VECTOR addend) {
+    if (factor.turns) {
+        const CUBEMMI_VECTOR imag =
+            CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &factor.imag), CUBEMMI_ISA(pair_signs)(word, true, false));
+        addend = CUBEMMI_ISA(multiply_add)(word, imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
+    }
+    return CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, &factor.real), pairs, addend);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const cubemmi_turning *args, cubemmi_factor factor,
+                                           const CUBEMMI_VECTOR *signs, int64_t offset, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, args->source + offset, count), signs[0]);
+    if (factor.turns) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
+    CUBEMMI_ISA(store)(word, args->target + offset, pairs, count);
+    if (args->twin)
+        CUBEMMI_CALL(store, word, args->target + args->twin + offset,
+                     CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]), count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *given) {
+    cubemmi_turning args = *given; /* copies, which the stores cannot be taken to change */
+    const cubemmi_factor factor = *args.factor;
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args.cols & (lanes - 1);
+    const int64_t end = (int64_t)(args.cols - tail) * cubemmi_word_size(word);
+    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args.conjugates),
+                                     CUBEMMI_ISA(pair_signs)(word, !args.negates_twin, args.negates_twin)};
+    for (int row = 0; row < args.rows; row++) {
+        for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
+            CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, offset, lanes);
+        if (tail) CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, end, tail);
+        args.source = cubemmi_advance(args.source, args.source_stride);
+        args.target = (char *)(uintptr_t)cubemmi_advance(args.target, args.target_stride);
+    }
+}
+
+/* Each line has two sums: of its words by those of x, and by those of x with its parts swapped. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_dot_step)(cubemm_type word, const char *const *lines, const char *x, int64_t offset,
+                                             CUBEMMI_VECTOR *sums, int count) {
+    const CUBEMMI_VECTOR straight = CUBEMMI_ISA(load)(word, x + offset, count);
+    const CUBEMMI_VECTOR crossed = CUBEMMI_ISA(swap_parts)(word, straight);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load)(word, lines[i] + offset, count);
+        sums[2 * i] = CUBEMMI_ISA(accumulate)(word, words, straight, sums[2 * i]);
+        sums[2 * i + 1] = CUBEMMI_ISA(accumulate)(word, words, crossed, sums[2 * i + 1]);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_product *product, const char *line,
+                                         const char *x, int depth, char *finished, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = depth & (lanes - 1);
+    const int64_t size = cubemmi_word_size(word), end = (depth - tail) * size, stride = product->line;
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix == product->conjugates_x),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_x, product->conjugates_matrix)};
+    const int64_t vector = (int64_t)sizeof *signs;
+    for (int done = 0; done < count; done += 8) {
+        const char *lines[4];
+        CUBEMMI_VECTOR sums[8];
+        int64_t offset = 0;
+        CUBEMMI_CPU_UNROLL /* a tile that overhangs repeats the last line */
+        for (int i = 0; i < 4; i++, line = cubemmi_advance(line, done + 2 * i < count ? stride : 0)) lines[i] = line;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(zero)();
+        for (; offset + 2 * vector <= end; offset = (intptr_t)cubemmi_opaque((uintptr_t)(offset + 2 * vector))) {
+            CUBEMMI_CPU_UNROLL /* the next four lines, which may have to come from memory */
+            for (int i = 0; i < 4; i++) cubemmi_prefetch_line((uintptr_t)lines[i] + (uintptr_t)(offset + 512));
+            CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
+            CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset + vector, sums, lanes);
+        }
+        if (offset < end) CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
+        if (tail) CUBEMMI_ISA(pair_dot_step)(word, lines, x, end, sums, tail);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(flip)(sums[i], signs[i % 2]);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i += fold)
+            CUBEMMI_ISA(store)(word, finished + (done + i) * size, CUBEMMI_ISA(fold)(word, sums + i), fold);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, cubemmi_factor alpha, cubemmi_factor beta,
+                                                  const CUBEMMI_VECTOR *signs, const char *sums, const char *by_imag,
+                                                  char *y, int64_t offset, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(load)(word, sums + offset, count);
+    if (by_imag) {
+        const CUBEMMI_VECTOR others = CUBEMMI_ISA(swap_parts)(word, CUBEMMI_ISA(load)(word, by_imag + offset, count));
+        pairs = CUBEMMI_ISA(add)(word, CUBEMMI_ISA(flip)(pairs, signs[0]), CUBEMMI_ISA(flip)(others, signs[1]));
+    }
+    if (alpha.scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
+    if (!beta.is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
+    CUBEMMI_ISA(store)(word, y + offset, pairs, count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vector_product *product,
+                                            cubemmi_factor beta, const char *sums, const char *by_imag, char *y,
+                                            int count) {
+    const cubemmi_factor alpha = product->alpha;
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
+    const int64_t end = (int64_t)(count - tail) * cubemmi_word_size(word);
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_matrix == product->conjugates_x, product->conjugates_x)};
+    for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
+        CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, offset, lanes);
+    if (tail) CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, end, tail);
+}
+
+/* clang-format off */
+#define CUBEMMI_DEFINE_PAIR_FUNCTIONS(T, unused) \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(turn_##T)(const cubemmi_turning *args) { \
+        CUBEMMI_ISA(turn_rows)(CUBEMM_##T, args); \
+    } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_dots_##T)(const cubemmi_vector_product *product, const char *lines, \
+                                                            const char *x, int depth, char *sums, int count) { \
+        CUBEMMI_ISA(pair_dots)(CUBEMM_##T, product, lines, x, depth, sums, count); \
+    } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
+            const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
+        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, *beta, sums, by_imag, y, count); \
+    } \
+    static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
+        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
+/* clang-format on */
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
+#undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
+#endif
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
 
@@ -8603,6 +9130,30 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
 }
 #if defined(CUBEMMI_CONVERSIONS)
 
+/* ======== src/cpu/tile/ragged.inc ======== */
+
+/* Finishes rows of sums in memory, each of which has columns of its own, as a triangle's have. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_rows)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
+                                           int64_t stride, const cubemmi_interval *cols, int rows) {
+    const cubemmi_coefficients coefficients = *epilogue.coefficients; /* which the stores cannot be taken to change */
+    epilogue.coefficients = &coefficients;
+    for (int row = 0; row < rows; row++) {
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, (int)cols[row].first, (int)cols[row].end);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
+        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_ragged)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride, const cubemmi_interval *cols,
+                                                        int rows) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_rows)(CUBEMM_F32, *epilogue, sums, stride, cols, rows);
+    else if (CUBEMMI_BUILDS_F64)
+        CUBEMMI_ISA(finish_rows)(CUBEMM_F64, *epilogue, sums, stride, cols, rows);
+}
+
 /* ======== src/cpu/tile/stream.inc ======== */
 
 /* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
@@ -9208,11 +9759,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
  * take their terms in the register tile's order. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at, int rows,
-                                         const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape, bool is_bare) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                         int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
+                                         bool is_bare) {
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
-    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : product->coefficients;
+    const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
     const int vectors = shape.vectors;
     const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
     do {
@@ -9227,30 +9779,30 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *
                                                      : start);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
     } while (--rows);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at,
+CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                              int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
-    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+    const bool is_bare = !(product->coefficients.has_alpha | product->coefficients.has_beta) && !at.bias;
 #if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
     CUBEMMI_CPU_UNROLL
     for (int halvings = 0; halvings < 3; halvings++) {
         const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
         if (!live || !is_bare || shape.live_lanes != live) continue;
-        CUBEMMI_CALL(pass_flat, word, small, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
+        CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
                      true);
         return;
     }
 #endif
     if (is_bare)
-        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, true);
+        CUBEMMI_ISA(pass_flat)(word, product, at, rows, rhs, depth, shape, true);
     else
-        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, false);
+        CUBEMMI_ISA(pass_flat)(word, product, at, rows, rhs, depth, shape, false);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int depth, int vectors) {
     const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
@@ -9258,9 +9810,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small
         const char *line = at.rhs;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++)
-            rhs[i] = CUBEMMI_CALL(load_next, word, &line, small->rhs_stride, i,
+            rhs[i] = CUBEMMI_CALL(load_next, word, &line, product->rhs_stride, i,
                                   cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
-        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, shape);
+        CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, shape);
         if (!--left) return;
     }
 }
@@ -9270,26 +9822,26 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
  * takes its terms in the order of K. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                           cubemmi_small_place at, int rows, int vectors) {
     const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
     const cubemmi_tile_shape shape = {rows, vectors, rows, live};
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
-    cubemmi_tile_cursor cursor = {NULL, NULL, small->lhs_step, small->rhs_stride, 0, {0}};
+    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++)
-        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + small->lhs_stride));
+        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + product->lhs_stride));
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) sums[i] = i % vectors + 1 < vectors ? CUBEMMI_ISA(zero)() : start;
         cursor.lhs = at.lhs;
         cursor.rhs = at.rhs;
-        int steps = small->depth;
+        int steps = product->depth;
         do CUBEMMI_CALL(register_step, word, &cursor, sums, rows, vectors, live, false, 0);
         while (--steps);
-        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
-                                                &small->coefficients};
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                &product->coefficients};
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
         if (!--left) return;
     }
@@ -9345,11 +9897,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64
 }
 
 /* One row takes two folds of columns at a time, to have enough sums in flight. */
-CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
     const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
-    const int tail = small->depth & (lanes - 1);
-    const int64_t end = (int64_t)(small->depth - tail) * cubemmi_word_size(word), stride = small->lhs_stride;
+    const int tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const char *column = at.rhs;
         for (int col = 0; col < run->cols; col += cols) {
@@ -9358,15 +9910,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small
             CUBEMMI_VECTOR sums[16], folded[4];
             /* A tile that overhangs repeats the last column. */
             CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? small->rhs_stride : 0))
+            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? product->rhs_stride : 0))
                 columns[j] = column;
             CUBEMMI_CPU_UNROLL
             for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
             for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
                 CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
             if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
-            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
-                                                    &small->coefficients};
+            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                    &product->coefficients};
             CUBEMMI_CPU_UNROLL
             for (int first = 0; first < cols; first += fold) {
                 const int count = cubemmi_min(live - first, fold);
@@ -9477,17 +10029,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_t
 }
 
 /* A flat tile that transposes rhs on its way to the registers. */
-CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                            cubemmi_small_place at, int depth) {
     const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
     int64_t lines[CUBEMMI_MAX_LANES];
-    CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    CUBEMMI_ISA(find_lines)(word, lines, product->rhs_across, cols);
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < depth; k += piece)
             CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
-        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
+        CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
         if (!--left) return;
     }
 }
@@ -9536,19 +10088,19 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_til
 }
 
 /* The rows of the sums are the columns of out. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
+CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *product, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
     const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
-    const cubemmi_coefficients coefficients = small->final_coefficients;
-    const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
+    const cubemmi_coefficients coefficients = product->final_coefficients;
+    const cubemmi_tile_epilogue epilogue = {out, bias, product->final_out_stride, product->final_bias_stride,
                                             &coefficients};
     if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
     for (int col = 0; cols > 1 && col < cols; col += lanes) {
-        const char *const first = sums + col * small->out_stride;
+        const char *const first = sums + col * product->out_stride;
         const int live = cubemmi_min(cols - col, lanes);
         int64_t lines[CUBEMMI_MAX_LANES];
         int row = 0;
-        CUBEMMI_ISA(find_lines)(word, lines, small->out_stride, live);
+        CUBEMMI_ISA(find_lines)(word, lines, product->out_stride, live);
         for (; row + piece <= rows; row += piece)
             CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
         if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
@@ -9563,12 +10115,151 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
         CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
     }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols,    \
                                                                  const char *sums, char *out, const char *bias) {     \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                                  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                                \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
+#if CUBEMMI_HAS_COMPLEX
+
+/* ======== src/cpu/tile/pairs.inc ======== */
+
+/* Complex numbers in vectors. Tiles multiply them as real numbers, so this only readies an input for that, and does the
+ * products of a matrix and a vector, which could not repay it. */
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(pair_signs)(cubemm_type word, bool real, bool imag) {
+    return CUBEMMI_ISA(load)(word, cubemmi_signs_of_pairs(word, real, imag), CUBEMMI_ISA(lanes)(word));
+}
+
+/* factor * pairs + addend. A real factor mixes no parts, so one that is infinite leaves the other a number. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, cubemmi_factor factor, CUBEMMI_VECTOR pairs,
+                                                    CUBEMMI_VECTOR addend) {
+    if (factor.turns) {
+        const CUBEMMI_VECTOR imag =
+            CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &factor.imag), CUBEMMI_ISA(pair_signs)(word, true, false));
+        addend = CUBEMMI_ISA(multiply_add)(word, imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
+    }
+    return CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, &factor.real), pairs, addend);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const cubemmi_turning *args, cubemmi_factor factor,
+                                           const CUBEMMI_VECTOR *signs, int64_t offset, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, args->source + offset, count), signs[0]);
+    if (factor.turns) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
+    CUBEMMI_ISA(store)(word, args->target + offset, pairs, count);
+    if (args->twin)
+        CUBEMMI_CALL(store, word, args->target + args->twin + offset,
+                     CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]), count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *given) {
+    cubemmi_turning args = *given; /* copies, which the stores cannot be taken to change */
+    const cubemmi_factor factor = *args.factor;
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args.cols & (lanes - 1);
+    const int64_t end = (int64_t)(args.cols - tail) * cubemmi_word_size(word);
+    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args.conjugates),
+                                     CUBEMMI_ISA(pair_signs)(word, !args.negates_twin, args.negates_twin)};
+    for (int row = 0; row < args.rows; row++) {
+        for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
+            CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, offset, lanes);
+        if (tail) CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, end, tail);
+        args.source = cubemmi_advance(args.source, args.source_stride);
+        args.target = (char *)(uintptr_t)cubemmi_advance(args.target, args.target_stride);
+    }
+}
+
+/* Each line has two sums: of its words by those of x, and by those of x with its parts swapped. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_dot_step)(cubemm_type word, const char *const *lines, const char *x, int64_t offset,
+                                             CUBEMMI_VECTOR *sums, int count) {
+    const CUBEMMI_VECTOR straight = CUBEMMI_ISA(load)(word, x + offset, count);
+    const CUBEMMI_VECTOR crossed = CUBEMMI_ISA(swap_parts)(word, straight);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load)(word, lines[i] + offset, count);
+        sums[2 * i] = CUBEMMI_ISA(accumulate)(word, words, straight, sums[2 * i]);
+        sums[2 * i + 1] = CUBEMMI_ISA(accumulate)(word, words, crossed, sums[2 * i + 1]);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_product *product, const char *line,
+                                         const char *x, int depth, char *finished, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = depth & (lanes - 1);
+    const int64_t size = cubemmi_word_size(word), end = (depth - tail) * size, stride = product->line;
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix == product->conjugates_x),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_x, product->conjugates_matrix)};
+    const int64_t vector = (int64_t)sizeof *signs;
+    for (int done = 0; done < count; done += 8) {
+        const char *lines[4];
+        CUBEMMI_VECTOR sums[8];
+        int64_t offset = 0;
+        CUBEMMI_CPU_UNROLL /* a tile that overhangs repeats the last line */
+        for (int i = 0; i < 4; i++, line = cubemmi_advance(line, done + 2 * i < count ? stride : 0)) lines[i] = line;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(zero)();
+        for (; offset + 2 * vector <= end; offset = (intptr_t)cubemmi_opaque((uintptr_t)(offset + 2 * vector))) {
+            CUBEMMI_CPU_UNROLL /* the next four lines, which may have to come from memory */
+            for (int i = 0; i < 4; i++) cubemmi_prefetch_line((uintptr_t)lines[i] + (uintptr_t)(offset + 512));
+            CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
+            CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset + vector, sums, lanes);
+        }
+        if (offset < end) CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
+        if (tail) CUBEMMI_ISA(pair_dot_step)(word, lines, x, end, sums, tail);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(flip)(sums[i], signs[i % 2]);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i += fold)
+            CUBEMMI_ISA(store)(word, finished + (done + i) * size, CUBEMMI_ISA(fold)(word, sums + i), fold);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, cubemmi_factor alpha, cubemmi_factor beta,
+                                                  const CUBEMMI_VECTOR *signs, const char *sums, const char *by_imag,
+                                                  char *y, int64_t offset, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(load)(word, sums + offset, count);
+    if (by_imag) {
+        const CUBEMMI_VECTOR others = CUBEMMI_ISA(swap_parts)(word, CUBEMMI_ISA(load)(word, by_imag + offset, count));
+        pairs = CUBEMMI_ISA(add)(word, CUBEMMI_ISA(flip)(pairs, signs[0]), CUBEMMI_ISA(flip)(others, signs[1]));
+    }
+    if (alpha.scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
+    if (!beta.is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
+    CUBEMMI_ISA(store)(word, y + offset, pairs, count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vector_product *product,
+                                            cubemmi_factor beta, const char *sums, const char *by_imag, char *y,
+                                            int count) {
+    const cubemmi_factor alpha = product->alpha;
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
+    const int64_t end = (int64_t)(count - tail) * cubemmi_word_size(word);
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_matrix == product->conjugates_x, product->conjugates_x)};
+    for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
+        CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, offset, lanes);
+    if (tail) CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, end, tail);
+}
+
+/* clang-format off */
+#define CUBEMMI_DEFINE_PAIR_FUNCTIONS(T, unused) \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(turn_##T)(const cubemmi_turning *args) { \
+        CUBEMMI_ISA(turn_rows)(CUBEMM_##T, args); \
+    } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_dots_##T)(const cubemmi_vector_product *product, const char *lines, \
+                                                            const char *x, int depth, char *sums, int count) { \
+        CUBEMMI_ISA(pair_dots)(CUBEMM_##T, product, lines, x, depth, sums, count); \
+    } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
+            const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
+        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, *beta, sums, by_imag, y, count); \
+    } \
+    static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
+        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
+/* clang-format on */
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
+#undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
+#endif
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
 
@@ -10671,6 +11362,30 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
 }
 #if defined(CUBEMMI_CONVERSIONS)
 
+/* ======== src/cpu/tile/ragged.inc ======== */
+
+/* Finishes rows of sums in memory, each of which has columns of its own, as a triangle's have. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_rows)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
+                                           int64_t stride, const cubemmi_interval *cols, int rows) {
+    const cubemmi_coefficients coefficients = *epilogue.coefficients; /* which the stores cannot be taken to change */
+    epilogue.coefficients = &coefficients;
+    for (int row = 0; row < rows; row++) {
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, (int)cols[row].first, (int)cols[row].end);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
+        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_ragged)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride, const cubemmi_interval *cols,
+                                                        int rows) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_rows)(CUBEMM_F32, *epilogue, sums, stride, cols, rows);
+    else if (CUBEMMI_BUILDS_F64)
+        CUBEMMI_ISA(finish_rows)(CUBEMM_F64, *epilogue, sums, stride, cols, rows);
+}
+
 /* ======== src/cpu/tile/stream.inc ======== */
 
 /* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
@@ -11276,11 +11991,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
  * take their terms in the register tile's order. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at, int rows,
-                                         const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape, bool is_bare) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                         int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
+                                         bool is_bare) {
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
-    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : product->coefficients;
+    const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
     const int vectors = shape.vectors;
     const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
     do {
@@ -11295,30 +12011,30 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *
                                                      : start);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
     } while (--rows);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at,
+CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                              int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
-    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+    const bool is_bare = !(product->coefficients.has_alpha | product->coefficients.has_beta) && !at.bias;
 #if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
     CUBEMMI_CPU_UNROLL
     for (int halvings = 0; halvings < 3; halvings++) {
         const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
         if (!live || !is_bare || shape.live_lanes != live) continue;
-        CUBEMMI_CALL(pass_flat, word, small, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
+        CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
                      true);
         return;
     }
 #endif
     if (is_bare)
-        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, true);
+        CUBEMMI_ISA(pass_flat)(word, product, at, rows, rhs, depth, shape, true);
     else
-        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, false);
+        CUBEMMI_ISA(pass_flat)(word, product, at, rows, rhs, depth, shape, false);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int depth, int vectors) {
     const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
@@ -11326,9 +12042,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small
         const char *line = at.rhs;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++)
-            rhs[i] = CUBEMMI_CALL(load_next, word, &line, small->rhs_stride, i,
+            rhs[i] = CUBEMMI_CALL(load_next, word, &line, product->rhs_stride, i,
                                   cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
-        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, shape);
+        CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, shape);
         if (!--left) return;
     }
 }
@@ -11338,26 +12054,26 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
  * takes its terms in the order of K. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                           cubemmi_small_place at, int rows, int vectors) {
     const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
     const cubemmi_tile_shape shape = {rows, vectors, rows, live};
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
-    cubemmi_tile_cursor cursor = {NULL, NULL, small->lhs_step, small->rhs_stride, 0, {0}};
+    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++)
-        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + small->lhs_stride));
+        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + product->lhs_stride));
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) sums[i] = i % vectors + 1 < vectors ? CUBEMMI_ISA(zero)() : start;
         cursor.lhs = at.lhs;
         cursor.rhs = at.rhs;
-        int steps = small->depth;
+        int steps = product->depth;
         do CUBEMMI_CALL(register_step, word, &cursor, sums, rows, vectors, live, false, 0);
         while (--steps);
-        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
-                                                &small->coefficients};
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                &product->coefficients};
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
         if (!--left) return;
     }
@@ -11413,11 +12129,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64
 }
 
 /* One row takes two folds of columns at a time, to have enough sums in flight. */
-CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
     const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
-    const int tail = small->depth & (lanes - 1);
-    const int64_t end = (int64_t)(small->depth - tail) * cubemmi_word_size(word), stride = small->lhs_stride;
+    const int tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const char *column = at.rhs;
         for (int col = 0; col < run->cols; col += cols) {
@@ -11426,15 +12142,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small
             CUBEMMI_VECTOR sums[16], folded[4];
             /* A tile that overhangs repeats the last column. */
             CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? small->rhs_stride : 0))
+            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? product->rhs_stride : 0))
                 columns[j] = column;
             CUBEMMI_CPU_UNROLL
             for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
             for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
                 CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
             if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
-            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
-                                                    &small->coefficients};
+            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                    &product->coefficients};
             CUBEMMI_CPU_UNROLL
             for (int first = 0; first < cols; first += fold) {
                 const int count = cubemmi_min(live - first, fold);
@@ -11545,17 +12261,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_t
 }
 
 /* A flat tile that transposes rhs on its way to the registers. */
-CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                            cubemmi_small_place at, int depth) {
     const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
     int64_t lines[CUBEMMI_MAX_LANES];
-    CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    CUBEMMI_ISA(find_lines)(word, lines, product->rhs_across, cols);
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < depth; k += piece)
             CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
-        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
+        CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
         if (!--left) return;
     }
 }
@@ -11604,19 +12320,19 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_til
 }
 
 /* The rows of the sums are the columns of out. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
+CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *product, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
     const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
-    const cubemmi_coefficients coefficients = small->final_coefficients;
-    const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
+    const cubemmi_coefficients coefficients = product->final_coefficients;
+    const cubemmi_tile_epilogue epilogue = {out, bias, product->final_out_stride, product->final_bias_stride,
                                             &coefficients};
     if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
     for (int col = 0; cols > 1 && col < cols; col += lanes) {
-        const char *const first = sums + col * small->out_stride;
+        const char *const first = sums + col * product->out_stride;
         const int live = cubemmi_min(cols - col, lanes);
         int64_t lines[CUBEMMI_MAX_LANES];
         int row = 0;
-        CUBEMMI_ISA(find_lines)(word, lines, small->out_stride, live);
+        CUBEMMI_ISA(find_lines)(word, lines, product->out_stride, live);
         for (; row + piece <= rows; row += piece)
             CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
         if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
@@ -11631,12 +12347,151 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
         CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
     }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols,    \
                                                                  const char *sums, char *out, const char *bias) {     \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                                  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                                \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
+#if CUBEMMI_HAS_COMPLEX
+
+/* ======== src/cpu/tile/pairs.inc ======== */
+
+/* Complex numbers in vectors. Tiles multiply them as real numbers, so this only readies an input for that, and does the
+ * products of a matrix and a vector, which could not repay it. */
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(pair_signs)(cubemm_type word, bool real, bool imag) {
+    return CUBEMMI_ISA(load)(word, cubemmi_signs_of_pairs(word, real, imag), CUBEMMI_ISA(lanes)(word));
+}
+
+/* factor * pairs + addend. A real factor mixes no parts, so one that is infinite leaves the other a number. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, cubemmi_factor factor, CUBEMMI_VECTOR pairs,
+                                                    CUBEMMI_VECTOR addend) {
+    if (factor.turns) {
+        const CUBEMMI_VECTOR imag =
+            CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &factor.imag), CUBEMMI_ISA(pair_signs)(word, true, false));
+        addend = CUBEMMI_ISA(multiply_add)(word, imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
+    }
+    return CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, &factor.real), pairs, addend);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const cubemmi_turning *args, cubemmi_factor factor,
+                                           const CUBEMMI_VECTOR *signs, int64_t offset, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, args->source + offset, count), signs[0]);
+    if (factor.turns) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
+    CUBEMMI_ISA(store)(word, args->target + offset, pairs, count);
+    if (args->twin)
+        CUBEMMI_CALL(store, word, args->target + args->twin + offset,
+                     CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]), count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *given) {
+    cubemmi_turning args = *given; /* copies, which the stores cannot be taken to change */
+    const cubemmi_factor factor = *args.factor;
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args.cols & (lanes - 1);
+    const int64_t end = (int64_t)(args.cols - tail) * cubemmi_word_size(word);
+    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args.conjugates),
+                                     CUBEMMI_ISA(pair_signs)(word, !args.negates_twin, args.negates_twin)};
+    for (int row = 0; row < args.rows; row++) {
+        for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
+            CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, offset, lanes);
+        if (tail) CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, end, tail);
+        args.source = cubemmi_advance(args.source, args.source_stride);
+        args.target = (char *)(uintptr_t)cubemmi_advance(args.target, args.target_stride);
+    }
+}
+
+/* Each line has two sums: of its words by those of x, and by those of x with its parts swapped. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_dot_step)(cubemm_type word, const char *const *lines, const char *x, int64_t offset,
+                                             CUBEMMI_VECTOR *sums, int count) {
+    const CUBEMMI_VECTOR straight = CUBEMMI_ISA(load)(word, x + offset, count);
+    const CUBEMMI_VECTOR crossed = CUBEMMI_ISA(swap_parts)(word, straight);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load)(word, lines[i] + offset, count);
+        sums[2 * i] = CUBEMMI_ISA(accumulate)(word, words, straight, sums[2 * i]);
+        sums[2 * i + 1] = CUBEMMI_ISA(accumulate)(word, words, crossed, sums[2 * i + 1]);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_product *product, const char *line,
+                                         const char *x, int depth, char *finished, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = depth & (lanes - 1);
+    const int64_t size = cubemmi_word_size(word), end = (depth - tail) * size, stride = product->line;
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix == product->conjugates_x),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_x, product->conjugates_matrix)};
+    const int64_t vector = (int64_t)sizeof *signs;
+    for (int done = 0; done < count; done += 8) {
+        const char *lines[4];
+        CUBEMMI_VECTOR sums[8];
+        int64_t offset = 0;
+        CUBEMMI_CPU_UNROLL /* a tile that overhangs repeats the last line */
+        for (int i = 0; i < 4; i++, line = cubemmi_advance(line, done + 2 * i < count ? stride : 0)) lines[i] = line;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(zero)();
+        for (; offset + 2 * vector <= end; offset = (intptr_t)cubemmi_opaque((uintptr_t)(offset + 2 * vector))) {
+            CUBEMMI_CPU_UNROLL /* the next four lines, which may have to come from memory */
+            for (int i = 0; i < 4; i++) cubemmi_prefetch_line((uintptr_t)lines[i] + (uintptr_t)(offset + 512));
+            CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
+            CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset + vector, sums, lanes);
+        }
+        if (offset < end) CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
+        if (tail) CUBEMMI_ISA(pair_dot_step)(word, lines, x, end, sums, tail);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(flip)(sums[i], signs[i % 2]);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i += fold)
+            CUBEMMI_ISA(store)(word, finished + (done + i) * size, CUBEMMI_ISA(fold)(word, sums + i), fold);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, cubemmi_factor alpha, cubemmi_factor beta,
+                                                  const CUBEMMI_VECTOR *signs, const char *sums, const char *by_imag,
+                                                  char *y, int64_t offset, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(load)(word, sums + offset, count);
+    if (by_imag) {
+        const CUBEMMI_VECTOR others = CUBEMMI_ISA(swap_parts)(word, CUBEMMI_ISA(load)(word, by_imag + offset, count));
+        pairs = CUBEMMI_ISA(add)(word, CUBEMMI_ISA(flip)(pairs, signs[0]), CUBEMMI_ISA(flip)(others, signs[1]));
+    }
+    if (alpha.scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
+    if (!beta.is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
+    CUBEMMI_ISA(store)(word, y + offset, pairs, count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vector_product *product,
+                                            cubemmi_factor beta, const char *sums, const char *by_imag, char *y,
+                                            int count) {
+    const cubemmi_factor alpha = product->alpha;
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
+    const int64_t end = (int64_t)(count - tail) * cubemmi_word_size(word);
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_matrix == product->conjugates_x, product->conjugates_x)};
+    for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
+        CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, offset, lanes);
+    if (tail) CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, end, tail);
+}
+
+/* clang-format off */
+#define CUBEMMI_DEFINE_PAIR_FUNCTIONS(T, unused) \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(turn_##T)(const cubemmi_turning *args) { \
+        CUBEMMI_ISA(turn_rows)(CUBEMM_##T, args); \
+    } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_dots_##T)(const cubemmi_vector_product *product, const char *lines, \
+                                                            const char *x, int depth, char *sums, int count) { \
+        CUBEMMI_ISA(pair_dots)(CUBEMM_##T, product, lines, x, depth, sums, count); \
+    } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
+            const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
+        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, *beta, sums, by_imag, y, count); \
+    } \
+    static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
+        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
+/* clang-format on */
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
+#undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
+#endif
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
 
@@ -13293,6 +14148,30 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
 }
 #if defined(CUBEMMI_CONVERSIONS)
 
+/* ======== src/cpu/tile/ragged.inc ======== */
+
+/* Finishes rows of sums in memory, each of which has columns of its own, as a triangle's have. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_rows)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
+                                           int64_t stride, const cubemmi_interval *cols, int rows) {
+    const cubemmi_coefficients coefficients = *epilogue.coefficients; /* which the stores cannot be taken to change */
+    epilogue.coefficients = &coefficients;
+    for (int row = 0; row < rows; row++) {
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, (int)cols[row].first, (int)cols[row].end);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
+        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_ragged)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride, const cubemmi_interval *cols,
+                                                        int rows) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_rows)(CUBEMM_F32, *epilogue, sums, stride, cols, rows);
+    else if (CUBEMMI_BUILDS_F64)
+        CUBEMMI_ISA(finish_rows)(CUBEMM_F64, *epilogue, sums, stride, cols, rows);
+}
+
 /* ======== src/cpu/tile/stream.inc ======== */
 
 /* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
@@ -13898,11 +14777,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
  * take their terms in the register tile's order. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at, int rows,
-                                         const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape, bool is_bare) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                         int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
+                                         bool is_bare) {
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
-    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : product->coefficients;
+    const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
     const int vectors = shape.vectors;
     const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
     do {
@@ -13917,30 +14797,30 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *
                                                      : start);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
     } while (--rows);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at,
+CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                              int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
-    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+    const bool is_bare = !(product->coefficients.has_alpha | product->coefficients.has_beta) && !at.bias;
 #if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
     CUBEMMI_CPU_UNROLL
     for (int halvings = 0; halvings < 3; halvings++) {
         const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
         if (!live || !is_bare || shape.live_lanes != live) continue;
-        CUBEMMI_CALL(pass_flat, word, small, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
+        CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
                      true);
         return;
     }
 #endif
     if (is_bare)
-        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, true);
+        CUBEMMI_ISA(pass_flat)(word, product, at, rows, rhs, depth, shape, true);
     else
-        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, false);
+        CUBEMMI_ISA(pass_flat)(word, product, at, rows, rhs, depth, shape, false);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int depth, int vectors) {
     const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
@@ -13948,9 +14828,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small
         const char *line = at.rhs;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++)
-            rhs[i] = CUBEMMI_CALL(load_next, word, &line, small->rhs_stride, i,
+            rhs[i] = CUBEMMI_CALL(load_next, word, &line, product->rhs_stride, i,
                                   cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
-        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, shape);
+        CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, shape);
         if (!--left) return;
     }
 }
@@ -13960,26 +14840,26 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
  * takes its terms in the order of K. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                           cubemmi_small_place at, int rows, int vectors) {
     const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
     const cubemmi_tile_shape shape = {rows, vectors, rows, live};
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
-    cubemmi_tile_cursor cursor = {NULL, NULL, small->lhs_step, small->rhs_stride, 0, {0}};
+    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++)
-        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + small->lhs_stride));
+        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + product->lhs_stride));
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) sums[i] = i % vectors + 1 < vectors ? CUBEMMI_ISA(zero)() : start;
         cursor.lhs = at.lhs;
         cursor.rhs = at.rhs;
-        int steps = small->depth;
+        int steps = product->depth;
         do CUBEMMI_CALL(register_step, word, &cursor, sums, rows, vectors, live, false, 0);
         while (--steps);
-        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
-                                                &small->coefficients};
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                &product->coefficients};
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
         if (!--left) return;
     }
@@ -14035,11 +14915,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64
 }
 
 /* One row takes two folds of columns at a time, to have enough sums in flight. */
-CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
     const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
-    const int tail = small->depth & (lanes - 1);
-    const int64_t end = (int64_t)(small->depth - tail) * cubemmi_word_size(word), stride = small->lhs_stride;
+    const int tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const char *column = at.rhs;
         for (int col = 0; col < run->cols; col += cols) {
@@ -14048,15 +14928,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small
             CUBEMMI_VECTOR sums[16], folded[4];
             /* A tile that overhangs repeats the last column. */
             CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? small->rhs_stride : 0))
+            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? product->rhs_stride : 0))
                 columns[j] = column;
             CUBEMMI_CPU_UNROLL
             for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
             for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
                 CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
             if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
-            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
-                                                    &small->coefficients};
+            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                    &product->coefficients};
             CUBEMMI_CPU_UNROLL
             for (int first = 0; first < cols; first += fold) {
                 const int count = cubemmi_min(live - first, fold);
@@ -14167,17 +15047,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_t
 }
 
 /* A flat tile that transposes rhs on its way to the registers. */
-CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                            cubemmi_small_place at, int depth) {
     const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
     int64_t lines[CUBEMMI_MAX_LANES];
-    CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    CUBEMMI_ISA(find_lines)(word, lines, product->rhs_across, cols);
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < depth; k += piece)
             CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
-        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
+        CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
         if (!--left) return;
     }
 }
@@ -14226,19 +15106,19 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_til
 }
 
 /* The rows of the sums are the columns of out. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
+CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *product, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
     const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
-    const cubemmi_coefficients coefficients = small->final_coefficients;
-    const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
+    const cubemmi_coefficients coefficients = product->final_coefficients;
+    const cubemmi_tile_epilogue epilogue = {out, bias, product->final_out_stride, product->final_bias_stride,
                                             &coefficients};
     if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
     for (int col = 0; cols > 1 && col < cols; col += lanes) {
-        const char *const first = sums + col * small->out_stride;
+        const char *const first = sums + col * product->out_stride;
         const int live = cubemmi_min(cols - col, lanes);
         int64_t lines[CUBEMMI_MAX_LANES];
         int row = 0;
-        CUBEMMI_ISA(find_lines)(word, lines, small->out_stride, live);
+        CUBEMMI_ISA(find_lines)(word, lines, product->out_stride, live);
         for (; row + piece <= rows; row += piece)
             CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
         if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
@@ -14253,12 +15133,151 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
         CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
     }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols,    \
                                                                  const char *sums, char *out, const char *bias) {     \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                                  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                                \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
+#if CUBEMMI_HAS_COMPLEX
+
+/* ======== src/cpu/tile/pairs.inc ======== */
+
+/* Complex numbers in vectors. Tiles multiply them as real numbers, so this only readies an input for that, and does the
+ * products of a matrix and a vector, which could not repay it. */
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(pair_signs)(cubemm_type word, bool real, bool imag) {
+    return CUBEMMI_ISA(load)(word, cubemmi_signs_of_pairs(word, real, imag), CUBEMMI_ISA(lanes)(word));
+}
+
+/* factor * pairs + addend. A real factor mixes no parts, so one that is infinite leaves the other a number. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, cubemmi_factor factor, CUBEMMI_VECTOR pairs,
+                                                    CUBEMMI_VECTOR addend) {
+    if (factor.turns) {
+        const CUBEMMI_VECTOR imag =
+            CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &factor.imag), CUBEMMI_ISA(pair_signs)(word, true, false));
+        addend = CUBEMMI_ISA(multiply_add)(word, imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
+    }
+    return CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, &factor.real), pairs, addend);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const cubemmi_turning *args, cubemmi_factor factor,
+                                           const CUBEMMI_VECTOR *signs, int64_t offset, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, args->source + offset, count), signs[0]);
+    if (factor.turns) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
+    CUBEMMI_ISA(store)(word, args->target + offset, pairs, count);
+    if (args->twin)
+        CUBEMMI_CALL(store, word, args->target + args->twin + offset,
+                     CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]), count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *given) {
+    cubemmi_turning args = *given; /* copies, which the stores cannot be taken to change */
+    const cubemmi_factor factor = *args.factor;
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args.cols & (lanes - 1);
+    const int64_t end = (int64_t)(args.cols - tail) * cubemmi_word_size(word);
+    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args.conjugates),
+                                     CUBEMMI_ISA(pair_signs)(word, !args.negates_twin, args.negates_twin)};
+    for (int row = 0; row < args.rows; row++) {
+        for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
+            CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, offset, lanes);
+        if (tail) CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, end, tail);
+        args.source = cubemmi_advance(args.source, args.source_stride);
+        args.target = (char *)(uintptr_t)cubemmi_advance(args.target, args.target_stride);
+    }
+}
+
+/* Each line has two sums: of its words by those of x, and by those of x with its parts swapped. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_dot_step)(cubemm_type word, const char *const *lines, const char *x, int64_t offset,
+                                             CUBEMMI_VECTOR *sums, int count) {
+    const CUBEMMI_VECTOR straight = CUBEMMI_ISA(load)(word, x + offset, count);
+    const CUBEMMI_VECTOR crossed = CUBEMMI_ISA(swap_parts)(word, straight);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load)(word, lines[i] + offset, count);
+        sums[2 * i] = CUBEMMI_ISA(accumulate)(word, words, straight, sums[2 * i]);
+        sums[2 * i + 1] = CUBEMMI_ISA(accumulate)(word, words, crossed, sums[2 * i + 1]);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_product *product, const char *line,
+                                         const char *x, int depth, char *finished, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = depth & (lanes - 1);
+    const int64_t size = cubemmi_word_size(word), end = (depth - tail) * size, stride = product->line;
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix == product->conjugates_x),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_x, product->conjugates_matrix)};
+    const int64_t vector = (int64_t)sizeof *signs;
+    for (int done = 0; done < count; done += 8) {
+        const char *lines[4];
+        CUBEMMI_VECTOR sums[8];
+        int64_t offset = 0;
+        CUBEMMI_CPU_UNROLL /* a tile that overhangs repeats the last line */
+        for (int i = 0; i < 4; i++, line = cubemmi_advance(line, done + 2 * i < count ? stride : 0)) lines[i] = line;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(zero)();
+        for (; offset + 2 * vector <= end; offset = (intptr_t)cubemmi_opaque((uintptr_t)(offset + 2 * vector))) {
+            CUBEMMI_CPU_UNROLL /* the next four lines, which may have to come from memory */
+            for (int i = 0; i < 4; i++) cubemmi_prefetch_line((uintptr_t)lines[i] + (uintptr_t)(offset + 512));
+            CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
+            CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset + vector, sums, lanes);
+        }
+        if (offset < end) CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
+        if (tail) CUBEMMI_ISA(pair_dot_step)(word, lines, x, end, sums, tail);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(flip)(sums[i], signs[i % 2]);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i += fold)
+            CUBEMMI_ISA(store)(word, finished + (done + i) * size, CUBEMMI_ISA(fold)(word, sums + i), fold);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, cubemmi_factor alpha, cubemmi_factor beta,
+                                                  const CUBEMMI_VECTOR *signs, const char *sums, const char *by_imag,
+                                                  char *y, int64_t offset, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(load)(word, sums + offset, count);
+    if (by_imag) {
+        const CUBEMMI_VECTOR others = CUBEMMI_ISA(swap_parts)(word, CUBEMMI_ISA(load)(word, by_imag + offset, count));
+        pairs = CUBEMMI_ISA(add)(word, CUBEMMI_ISA(flip)(pairs, signs[0]), CUBEMMI_ISA(flip)(others, signs[1]));
+    }
+    if (alpha.scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
+    if (!beta.is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
+    CUBEMMI_ISA(store)(word, y + offset, pairs, count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vector_product *product,
+                                            cubemmi_factor beta, const char *sums, const char *by_imag, char *y,
+                                            int count) {
+    const cubemmi_factor alpha = product->alpha;
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
+    const int64_t end = (int64_t)(count - tail) * cubemmi_word_size(word);
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_matrix == product->conjugates_x, product->conjugates_x)};
+    for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
+        CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, offset, lanes);
+    if (tail) CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, end, tail);
+}
+
+/* clang-format off */
+#define CUBEMMI_DEFINE_PAIR_FUNCTIONS(T, unused) \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(turn_##T)(const cubemmi_turning *args) { \
+        CUBEMMI_ISA(turn_rows)(CUBEMM_##T, args); \
+    } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_dots_##T)(const cubemmi_vector_product *product, const char *lines, \
+                                                            const char *x, int depth, char *sums, int count) { \
+        CUBEMMI_ISA(pair_dots)(CUBEMM_##T, product, lines, x, depth, sums, count); \
+    } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
+            const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
+        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, *beta, sums, by_imag, y, count); \
+    } \
+    static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
+        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
+/* clang-format on */
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
+#undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
+#endif
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
 
@@ -14593,6 +15612,30 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
 }
 #if defined(CUBEMMI_CONVERSIONS)
 
+/* ======== src/cpu/tile/ragged.inc ======== */
+
+/* Finishes rows of sums in memory, each of which has columns of its own, as a triangle's have. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_rows)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
+                                           int64_t stride, const cubemmi_interval *cols, int rows) {
+    const cubemmi_coefficients coefficients = *epilogue.coefficients; /* which the stores cannot be taken to change */
+    epilogue.coefficients = &coefficients;
+    for (int row = 0; row < rows; row++) {
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, (int)cols[row].first, (int)cols[row].end);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
+        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_ragged)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride, const cubemmi_interval *cols,
+                                                        int rows) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_rows)(CUBEMM_F32, *epilogue, sums, stride, cols, rows);
+    else if (CUBEMMI_BUILDS_F64)
+        CUBEMMI_ISA(finish_rows)(CUBEMM_F64, *epilogue, sums, stride, cols, rows);
+}
+
 /* ======== src/cpu/tile/stream.inc ======== */
 
 /* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
@@ -15198,11 +16241,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
  * take their terms in the register tile's order. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at, int rows,
-                                         const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape, bool is_bare) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                         int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
+                                         bool is_bare) {
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
-    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : product->coefficients;
+    const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
     const int vectors = shape.vectors;
     const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
     do {
@@ -15217,30 +16261,30 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *
                                                      : start);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
     } while (--rows);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at,
+CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                              int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
-    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+    const bool is_bare = !(product->coefficients.has_alpha | product->coefficients.has_beta) && !at.bias;
 #if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
     CUBEMMI_CPU_UNROLL
     for (int halvings = 0; halvings < 3; halvings++) {
         const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
         if (!live || !is_bare || shape.live_lanes != live) continue;
-        CUBEMMI_CALL(pass_flat, word, small, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
+        CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
                      true);
         return;
     }
 #endif
     if (is_bare)
-        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, true);
+        CUBEMMI_ISA(pass_flat)(word, product, at, rows, rhs, depth, shape, true);
     else
-        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, false);
+        CUBEMMI_ISA(pass_flat)(word, product, at, rows, rhs, depth, shape, false);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int depth, int vectors) {
     const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
@@ -15248,9 +16292,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small
         const char *line = at.rhs;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++)
-            rhs[i] = CUBEMMI_CALL(load_next, word, &line, small->rhs_stride, i,
+            rhs[i] = CUBEMMI_CALL(load_next, word, &line, product->rhs_stride, i,
                                   cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
-        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, shape);
+        CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, shape);
         if (!--left) return;
     }
 }
@@ -15260,26 +16304,26 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
  * takes its terms in the order of K. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                           cubemmi_small_place at, int rows, int vectors) {
     const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
     const cubemmi_tile_shape shape = {rows, vectors, rows, live};
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
-    cubemmi_tile_cursor cursor = {NULL, NULL, small->lhs_step, small->rhs_stride, 0, {0}};
+    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++)
-        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + small->lhs_stride));
+        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + product->lhs_stride));
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) sums[i] = i % vectors + 1 < vectors ? CUBEMMI_ISA(zero)() : start;
         cursor.lhs = at.lhs;
         cursor.rhs = at.rhs;
-        int steps = small->depth;
+        int steps = product->depth;
         do CUBEMMI_CALL(register_step, word, &cursor, sums, rows, vectors, live, false, 0);
         while (--steps);
-        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
-                                                &small->coefficients};
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                &product->coefficients};
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
         if (!--left) return;
     }
@@ -15335,11 +16379,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64
 }
 
 /* One row takes two folds of columns at a time, to have enough sums in flight. */
-CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
     const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
-    const int tail = small->depth & (lanes - 1);
-    const int64_t end = (int64_t)(small->depth - tail) * cubemmi_word_size(word), stride = small->lhs_stride;
+    const int tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const char *column = at.rhs;
         for (int col = 0; col < run->cols; col += cols) {
@@ -15348,15 +16392,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small
             CUBEMMI_VECTOR sums[16], folded[4];
             /* A tile that overhangs repeats the last column. */
             CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? small->rhs_stride : 0))
+            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? product->rhs_stride : 0))
                 columns[j] = column;
             CUBEMMI_CPU_UNROLL
             for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
             for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
                 CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
             if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
-            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
-                                                    &small->coefficients};
+            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                    &product->coefficients};
             CUBEMMI_CPU_UNROLL
             for (int first = 0; first < cols; first += fold) {
                 const int count = cubemmi_min(live - first, fold);
@@ -15467,17 +16511,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_t
 }
 
 /* A flat tile that transposes rhs on its way to the registers. */
-CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                            cubemmi_small_place at, int depth) {
     const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
     int64_t lines[CUBEMMI_MAX_LANES];
-    CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    CUBEMMI_ISA(find_lines)(word, lines, product->rhs_across, cols);
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < depth; k += piece)
             CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
-        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
+        CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
         if (!--left) return;
     }
 }
@@ -15526,19 +16570,19 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_til
 }
 
 /* The rows of the sums are the columns of out. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
+CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *product, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
     const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
-    const cubemmi_coefficients coefficients = small->final_coefficients;
-    const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
+    const cubemmi_coefficients coefficients = product->final_coefficients;
+    const cubemmi_tile_epilogue epilogue = {out, bias, product->final_out_stride, product->final_bias_stride,
                                             &coefficients};
     if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
     for (int col = 0; cols > 1 && col < cols; col += lanes) {
-        const char *const first = sums + col * small->out_stride;
+        const char *const first = sums + col * product->out_stride;
         const int live = cubemmi_min(cols - col, lanes);
         int64_t lines[CUBEMMI_MAX_LANES];
         int row = 0;
-        CUBEMMI_ISA(find_lines)(word, lines, small->out_stride, live);
+        CUBEMMI_ISA(find_lines)(word, lines, product->out_stride, live);
         for (; row + piece <= rows; row += piece)
             CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
         if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
@@ -15553,12 +16597,151 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
         CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
     }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols,    \
                                                                  const char *sums, char *out, const char *bias) {     \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                                  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                                \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
+#if CUBEMMI_HAS_COMPLEX
+
+/* ======== src/cpu/tile/pairs.inc ======== */
+
+/* Complex numbers in vectors. Tiles multiply them as real numbers, so this only readies an input for that, and does the
+ * products of a matrix and a vector, which could not repay it. */
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(pair_signs)(cubemm_type word, bool real, bool imag) {
+    return CUBEMMI_ISA(load)(word, cubemmi_signs_of_pairs(word, real, imag), CUBEMMI_ISA(lanes)(word));
+}
+
+/* factor * pairs + addend. A real factor mixes no parts, so one that is infinite leaves the other a number. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, cubemmi_factor factor, CUBEMMI_VECTOR pairs,
+                                                    CUBEMMI_VECTOR addend) {
+    if (factor.turns) {
+        const CUBEMMI_VECTOR imag =
+            CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &factor.imag), CUBEMMI_ISA(pair_signs)(word, true, false));
+        addend = CUBEMMI_ISA(multiply_add)(word, imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
+    }
+    return CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, &factor.real), pairs, addend);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const cubemmi_turning *args, cubemmi_factor factor,
+                                           const CUBEMMI_VECTOR *signs, int64_t offset, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, args->source + offset, count), signs[0]);
+    if (factor.turns) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
+    CUBEMMI_ISA(store)(word, args->target + offset, pairs, count);
+    if (args->twin)
+        CUBEMMI_CALL(store, word, args->target + args->twin + offset,
+                     CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]), count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *given) {
+    cubemmi_turning args = *given; /* copies, which the stores cannot be taken to change */
+    const cubemmi_factor factor = *args.factor;
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args.cols & (lanes - 1);
+    const int64_t end = (int64_t)(args.cols - tail) * cubemmi_word_size(word);
+    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args.conjugates),
+                                     CUBEMMI_ISA(pair_signs)(word, !args.negates_twin, args.negates_twin)};
+    for (int row = 0; row < args.rows; row++) {
+        for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
+            CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, offset, lanes);
+        if (tail) CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, end, tail);
+        args.source = cubemmi_advance(args.source, args.source_stride);
+        args.target = (char *)(uintptr_t)cubemmi_advance(args.target, args.target_stride);
+    }
+}
+
+/* Each line has two sums: of its words by those of x, and by those of x with its parts swapped. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_dot_step)(cubemm_type word, const char *const *lines, const char *x, int64_t offset,
+                                             CUBEMMI_VECTOR *sums, int count) {
+    const CUBEMMI_VECTOR straight = CUBEMMI_ISA(load)(word, x + offset, count);
+    const CUBEMMI_VECTOR crossed = CUBEMMI_ISA(swap_parts)(word, straight);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load)(word, lines[i] + offset, count);
+        sums[2 * i] = CUBEMMI_ISA(accumulate)(word, words, straight, sums[2 * i]);
+        sums[2 * i + 1] = CUBEMMI_ISA(accumulate)(word, words, crossed, sums[2 * i + 1]);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_product *product, const char *line,
+                                         const char *x, int depth, char *finished, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = depth & (lanes - 1);
+    const int64_t size = cubemmi_word_size(word), end = (depth - tail) * size, stride = product->line;
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix == product->conjugates_x),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_x, product->conjugates_matrix)};
+    const int64_t vector = (int64_t)sizeof *signs;
+    for (int done = 0; done < count; done += 8) {
+        const char *lines[4];
+        CUBEMMI_VECTOR sums[8];
+        int64_t offset = 0;
+        CUBEMMI_CPU_UNROLL /* a tile that overhangs repeats the last line */
+        for (int i = 0; i < 4; i++, line = cubemmi_advance(line, done + 2 * i < count ? stride : 0)) lines[i] = line;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(zero)();
+        for (; offset + 2 * vector <= end; offset = (intptr_t)cubemmi_opaque((uintptr_t)(offset + 2 * vector))) {
+            CUBEMMI_CPU_UNROLL /* the next four lines, which may have to come from memory */
+            for (int i = 0; i < 4; i++) cubemmi_prefetch_line((uintptr_t)lines[i] + (uintptr_t)(offset + 512));
+            CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
+            CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset + vector, sums, lanes);
+        }
+        if (offset < end) CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
+        if (tail) CUBEMMI_ISA(pair_dot_step)(word, lines, x, end, sums, tail);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(flip)(sums[i], signs[i % 2]);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i += fold)
+            CUBEMMI_ISA(store)(word, finished + (done + i) * size, CUBEMMI_ISA(fold)(word, sums + i), fold);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, cubemmi_factor alpha, cubemmi_factor beta,
+                                                  const CUBEMMI_VECTOR *signs, const char *sums, const char *by_imag,
+                                                  char *y, int64_t offset, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(load)(word, sums + offset, count);
+    if (by_imag) {
+        const CUBEMMI_VECTOR others = CUBEMMI_ISA(swap_parts)(word, CUBEMMI_ISA(load)(word, by_imag + offset, count));
+        pairs = CUBEMMI_ISA(add)(word, CUBEMMI_ISA(flip)(pairs, signs[0]), CUBEMMI_ISA(flip)(others, signs[1]));
+    }
+    if (alpha.scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
+    if (!beta.is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
+    CUBEMMI_ISA(store)(word, y + offset, pairs, count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vector_product *product,
+                                            cubemmi_factor beta, const char *sums, const char *by_imag, char *y,
+                                            int count) {
+    const cubemmi_factor alpha = product->alpha;
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
+    const int64_t end = (int64_t)(count - tail) * cubemmi_word_size(word);
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_matrix == product->conjugates_x, product->conjugates_x)};
+    for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
+        CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, offset, lanes);
+    if (tail) CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, end, tail);
+}
+
+/* clang-format off */
+#define CUBEMMI_DEFINE_PAIR_FUNCTIONS(T, unused) \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(turn_##T)(const cubemmi_turning *args) { \
+        CUBEMMI_ISA(turn_rows)(CUBEMM_##T, args); \
+    } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_dots_##T)(const cubemmi_vector_product *product, const char *lines, \
+                                                            const char *x, int depth, char *sums, int count) { \
+        CUBEMMI_ISA(pair_dots)(CUBEMM_##T, product, lines, x, depth, sums, count); \
+    } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
+            const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
+        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, *beta, sums, by_imag, y, count); \
+    } \
+    static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
+        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
+/* clang-format on */
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
+#undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
+#endif
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
 
@@ -16838,6 +18021,8 @@ CUBEMMI_AVX512 void cubemmi_avx512_narrow_store(cubemm_type type, char *target, 
 #define cubemmi_avx512_narrow_multiply_add cubemmi_avx2_multiply_add
 #define cubemmi_avx512_narrow_accumulate cubemmi_avx2_multiply_add
 #define cubemmi_avx512_narrow_load_spaced cubemmi_avx2_load_spaced
+#define cubemmi_avx512_narrow_swap_parts cubemmi_avx2_swap_parts
+#define cubemmi_avx512_narrow_flip cubemmi_avx2_flip
 #define cubemmi_avx512_narrow_fold cubemmi_avx2_fold
 #define cubemmi_avx512_narrow_load_pieces cubemmi_avx2_load_pieces
 
@@ -16976,6 +18161,30 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
         CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
 }
 #if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/ragged.inc ======== */
+
+/* Finishes rows of sums in memory, each of which has columns of its own, as a triangle's have. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_rows)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
+                                           int64_t stride, const cubemmi_interval *cols, int rows) {
+    const cubemmi_coefficients coefficients = *epilogue.coefficients; /* which the stores cannot be taken to change */
+    epilogue.coefficients = &coefficients;
+    for (int row = 0; row < rows; row++) {
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, (int)cols[row].first, (int)cols[row].end);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
+        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_ragged)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride, const cubemmi_interval *cols,
+                                                        int rows) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_rows)(CUBEMM_F32, *epilogue, sums, stride, cols, rows);
+    else if (CUBEMMI_BUILDS_F64)
+        CUBEMMI_ISA(finish_rows)(CUBEMM_F64, *epilogue, sums, stride, cols, rows);
+}
 
 /* ======== src/cpu/tile/stream.inc ======== */
 
@@ -17582,11 +18791,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
  * take their terms in the register tile's order. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at, int rows,
-                                         const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape, bool is_bare) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                         int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
+                                         bool is_bare) {
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
-    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : product->coefficients;
+    const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
     const int vectors = shape.vectors;
     const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
     do {
@@ -17601,30 +18811,30 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *
                                                      : start);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
     } while (--rows);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at,
+CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                              int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
-    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+    const bool is_bare = !(product->coefficients.has_alpha | product->coefficients.has_beta) && !at.bias;
 #if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
     CUBEMMI_CPU_UNROLL
     for (int halvings = 0; halvings < 3; halvings++) {
         const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
         if (!live || !is_bare || shape.live_lanes != live) continue;
-        CUBEMMI_CALL(pass_flat, word, small, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
+        CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
                      true);
         return;
     }
 #endif
     if (is_bare)
-        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, true);
+        CUBEMMI_ISA(pass_flat)(word, product, at, rows, rhs, depth, shape, true);
     else
-        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, false);
+        CUBEMMI_ISA(pass_flat)(word, product, at, rows, rhs, depth, shape, false);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int depth, int vectors) {
     const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
@@ -17632,9 +18842,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small
         const char *line = at.rhs;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++)
-            rhs[i] = CUBEMMI_CALL(load_next, word, &line, small->rhs_stride, i,
+            rhs[i] = CUBEMMI_CALL(load_next, word, &line, product->rhs_stride, i,
                                   cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
-        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, shape);
+        CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, shape);
         if (!--left) return;
     }
 }
@@ -17644,26 +18854,26 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
  * takes its terms in the order of K. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                           cubemmi_small_place at, int rows, int vectors) {
     const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
     const cubemmi_tile_shape shape = {rows, vectors, rows, live};
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
-    cubemmi_tile_cursor cursor = {NULL, NULL, small->lhs_step, small->rhs_stride, 0, {0}};
+    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++)
-        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + small->lhs_stride));
+        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + product->lhs_stride));
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) sums[i] = i % vectors + 1 < vectors ? CUBEMMI_ISA(zero)() : start;
         cursor.lhs = at.lhs;
         cursor.rhs = at.rhs;
-        int steps = small->depth;
+        int steps = product->depth;
         do CUBEMMI_CALL(register_step, word, &cursor, sums, rows, vectors, live, false, 0);
         while (--steps);
-        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
-                                                &small->coefficients};
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                &product->coefficients};
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
         if (!--left) return;
     }
@@ -17719,11 +18929,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64
 }
 
 /* One row takes two folds of columns at a time, to have enough sums in flight. */
-CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
     const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
-    const int tail = small->depth & (lanes - 1);
-    const int64_t end = (int64_t)(small->depth - tail) * cubemmi_word_size(word), stride = small->lhs_stride;
+    const int tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const char *column = at.rhs;
         for (int col = 0; col < run->cols; col += cols) {
@@ -17732,15 +18942,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small
             CUBEMMI_VECTOR sums[16], folded[4];
             /* A tile that overhangs repeats the last column. */
             CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? small->rhs_stride : 0))
+            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? product->rhs_stride : 0))
                 columns[j] = column;
             CUBEMMI_CPU_UNROLL
             for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
             for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
                 CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
             if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
-            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
-                                                    &small->coefficients};
+            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                    &product->coefficients};
             CUBEMMI_CPU_UNROLL
             for (int first = 0; first < cols; first += fold) {
                 const int count = cubemmi_min(live - first, fold);
@@ -17851,17 +19061,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_t
 }
 
 /* A flat tile that transposes rhs on its way to the registers. */
-CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                            cubemmi_small_place at, int depth) {
     const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
     int64_t lines[CUBEMMI_MAX_LANES];
-    CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    CUBEMMI_ISA(find_lines)(word, lines, product->rhs_across, cols);
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < depth; k += piece)
             CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
-        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
+        CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
         if (!--left) return;
     }
 }
@@ -17910,19 +19120,19 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_til
 }
 
 /* The rows of the sums are the columns of out. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
+CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *product, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
     const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
-    const cubemmi_coefficients coefficients = small->final_coefficients;
-    const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
+    const cubemmi_coefficients coefficients = product->final_coefficients;
+    const cubemmi_tile_epilogue epilogue = {out, bias, product->final_out_stride, product->final_bias_stride,
                                             &coefficients};
     if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
     for (int col = 0; cols > 1 && col < cols; col += lanes) {
-        const char *const first = sums + col * small->out_stride;
+        const char *const first = sums + col * product->out_stride;
         const int live = cubemmi_min(cols - col, lanes);
         int64_t lines[CUBEMMI_MAX_LANES];
         int row = 0;
-        CUBEMMI_ISA(find_lines)(word, lines, small->out_stride, live);
+        CUBEMMI_ISA(find_lines)(word, lines, product->out_stride, live);
         for (; row + piece <= rows; row += piece)
             CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
         if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
@@ -17937,12 +19147,151 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
         CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
     }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols,    \
                                                                  const char *sums, char *out, const char *bias) {     \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                                  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                                \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
+#if CUBEMMI_HAS_COMPLEX
+
+/* ======== src/cpu/tile/pairs.inc ======== */
+
+/* Complex numbers in vectors. Tiles multiply them as real numbers, so this only readies an input for that, and does the
+ * products of a matrix and a vector, which could not repay it. */
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(pair_signs)(cubemm_type word, bool real, bool imag) {
+    return CUBEMMI_ISA(load)(word, cubemmi_signs_of_pairs(word, real, imag), CUBEMMI_ISA(lanes)(word));
+}
+
+/* factor * pairs + addend. A real factor mixes no parts, so one that is infinite leaves the other a number. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, cubemmi_factor factor, CUBEMMI_VECTOR pairs,
+                                                    CUBEMMI_VECTOR addend) {
+    if (factor.turns) {
+        const CUBEMMI_VECTOR imag =
+            CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &factor.imag), CUBEMMI_ISA(pair_signs)(word, true, false));
+        addend = CUBEMMI_ISA(multiply_add)(word, imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
+    }
+    return CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, &factor.real), pairs, addend);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const cubemmi_turning *args, cubemmi_factor factor,
+                                           const CUBEMMI_VECTOR *signs, int64_t offset, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, args->source + offset, count), signs[0]);
+    if (factor.turns) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
+    CUBEMMI_ISA(store)(word, args->target + offset, pairs, count);
+    if (args->twin)
+        CUBEMMI_CALL(store, word, args->target + args->twin + offset,
+                     CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]), count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *given) {
+    cubemmi_turning args = *given; /* copies, which the stores cannot be taken to change */
+    const cubemmi_factor factor = *args.factor;
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args.cols & (lanes - 1);
+    const int64_t end = (int64_t)(args.cols - tail) * cubemmi_word_size(word);
+    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args.conjugates),
+                                     CUBEMMI_ISA(pair_signs)(word, !args.negates_twin, args.negates_twin)};
+    for (int row = 0; row < args.rows; row++) {
+        for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
+            CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, offset, lanes);
+        if (tail) CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, end, tail);
+        args.source = cubemmi_advance(args.source, args.source_stride);
+        args.target = (char *)(uintptr_t)cubemmi_advance(args.target, args.target_stride);
+    }
+}
+
+/* Each line has two sums: of its words by those of x, and by those of x with its parts swapped. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_dot_step)(cubemm_type word, const char *const *lines, const char *x, int64_t offset,
+                                             CUBEMMI_VECTOR *sums, int count) {
+    const CUBEMMI_VECTOR straight = CUBEMMI_ISA(load)(word, x + offset, count);
+    const CUBEMMI_VECTOR crossed = CUBEMMI_ISA(swap_parts)(word, straight);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load)(word, lines[i] + offset, count);
+        sums[2 * i] = CUBEMMI_ISA(accumulate)(word, words, straight, sums[2 * i]);
+        sums[2 * i + 1] = CUBEMMI_ISA(accumulate)(word, words, crossed, sums[2 * i + 1]);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_product *product, const char *line,
+                                         const char *x, int depth, char *finished, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = depth & (lanes - 1);
+    const int64_t size = cubemmi_word_size(word), end = (depth - tail) * size, stride = product->line;
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix == product->conjugates_x),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_x, product->conjugates_matrix)};
+    const int64_t vector = (int64_t)sizeof *signs;
+    for (int done = 0; done < count; done += 8) {
+        const char *lines[4];
+        CUBEMMI_VECTOR sums[8];
+        int64_t offset = 0;
+        CUBEMMI_CPU_UNROLL /* a tile that overhangs repeats the last line */
+        for (int i = 0; i < 4; i++, line = cubemmi_advance(line, done + 2 * i < count ? stride : 0)) lines[i] = line;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(zero)();
+        for (; offset + 2 * vector <= end; offset = (intptr_t)cubemmi_opaque((uintptr_t)(offset + 2 * vector))) {
+            CUBEMMI_CPU_UNROLL /* the next four lines, which may have to come from memory */
+            for (int i = 0; i < 4; i++) cubemmi_prefetch_line((uintptr_t)lines[i] + (uintptr_t)(offset + 512));
+            CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
+            CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset + vector, sums, lanes);
+        }
+        if (offset < end) CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
+        if (tail) CUBEMMI_ISA(pair_dot_step)(word, lines, x, end, sums, tail);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(flip)(sums[i], signs[i % 2]);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i += fold)
+            CUBEMMI_ISA(store)(word, finished + (done + i) * size, CUBEMMI_ISA(fold)(word, sums + i), fold);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, cubemmi_factor alpha, cubemmi_factor beta,
+                                                  const CUBEMMI_VECTOR *signs, const char *sums, const char *by_imag,
+                                                  char *y, int64_t offset, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(load)(word, sums + offset, count);
+    if (by_imag) {
+        const CUBEMMI_VECTOR others = CUBEMMI_ISA(swap_parts)(word, CUBEMMI_ISA(load)(word, by_imag + offset, count));
+        pairs = CUBEMMI_ISA(add)(word, CUBEMMI_ISA(flip)(pairs, signs[0]), CUBEMMI_ISA(flip)(others, signs[1]));
+    }
+    if (alpha.scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
+    if (!beta.is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
+    CUBEMMI_ISA(store)(word, y + offset, pairs, count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vector_product *product,
+                                            cubemmi_factor beta, const char *sums, const char *by_imag, char *y,
+                                            int count) {
+    const cubemmi_factor alpha = product->alpha;
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
+    const int64_t end = (int64_t)(count - tail) * cubemmi_word_size(word);
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_matrix == product->conjugates_x, product->conjugates_x)};
+    for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
+        CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, offset, lanes);
+    if (tail) CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, end, tail);
+}
+
+/* clang-format off */
+#define CUBEMMI_DEFINE_PAIR_FUNCTIONS(T, unused) \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(turn_##T)(const cubemmi_turning *args) { \
+        CUBEMMI_ISA(turn_rows)(CUBEMM_##T, args); \
+    } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_dots_##T)(const cubemmi_vector_product *product, const char *lines, \
+                                                            const char *x, int depth, char *sums, int count) { \
+        CUBEMMI_ISA(pair_dots)(CUBEMM_##T, product, lines, x, depth, sums, count); \
+    } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
+            const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
+        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, *beta, sums, by_imag, y, count); \
+    } \
+    static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
+        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
+/* clang-format on */
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
+#undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
+#endif
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
 
@@ -18307,6 +19656,14 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_accumulate_lane(cubemm_type staged, uint3
 }
 
 /* Each round of interleaving the halves of the square moves one bit of the row's index into the column's. */
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_swap_parts(cubemm_type word, uint32x4_t pairs) {
+    return word == CUBEMM_F32 ? vrev64q_u32(pairs) : vextq_u32(pairs, pairs, 2);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_flip(uint32x4_t vector, uint32x4_t bits) {
+    return veorq_u32(vector, bits);
+}
+
 CUBEMMI_FOLDED void cubemmi_neon_transpose(cubemm_type type, uint32x4_t *square) {
     const uint32x4_t a = square[0], b = square[1];
     if (cubemmi_word_size(type) == 8) {
@@ -18462,6 +19819,30 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
         CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
 }
 #if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/ragged.inc ======== */
+
+/* Finishes rows of sums in memory, each of which has columns of its own, as a triangle's have. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_rows)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
+                                           int64_t stride, const cubemmi_interval *cols, int rows) {
+    const cubemmi_coefficients coefficients = *epilogue.coefficients; /* which the stores cannot be taken to change */
+    epilogue.coefficients = &coefficients;
+    for (int row = 0; row < rows; row++) {
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, (int)cols[row].first, (int)cols[row].end);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
+        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_ragged)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride, const cubemmi_interval *cols,
+                                                        int rows) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_rows)(CUBEMM_F32, *epilogue, sums, stride, cols, rows);
+    else if (CUBEMMI_BUILDS_F64)
+        CUBEMMI_ISA(finish_rows)(CUBEMM_F64, *epilogue, sums, stride, cols, rows);
+}
 
 /* ======== src/cpu/tile/stream.inc ======== */
 
@@ -19068,11 +20449,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
  * take their terms in the register tile's order. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at, int rows,
-                                         const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape, bool is_bare) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                         int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
+                                         bool is_bare) {
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
-    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : product->coefficients;
+    const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
     const int vectors = shape.vectors;
     const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
     do {
@@ -19087,30 +20469,30 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *
                                                      : start);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
     } while (--rows);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at,
+CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                              int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
-    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+    const bool is_bare = !(product->coefficients.has_alpha | product->coefficients.has_beta) && !at.bias;
 #if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
     CUBEMMI_CPU_UNROLL
     for (int halvings = 0; halvings < 3; halvings++) {
         const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
         if (!live || !is_bare || shape.live_lanes != live) continue;
-        CUBEMMI_CALL(pass_flat, word, small, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
+        CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
                      true);
         return;
     }
 #endif
     if (is_bare)
-        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, true);
+        CUBEMMI_ISA(pass_flat)(word, product, at, rows, rhs, depth, shape, true);
     else
-        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, false);
+        CUBEMMI_ISA(pass_flat)(word, product, at, rows, rhs, depth, shape, false);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int depth, int vectors) {
     const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
@@ -19118,9 +20500,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small
         const char *line = at.rhs;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++)
-            rhs[i] = CUBEMMI_CALL(load_next, word, &line, small->rhs_stride, i,
+            rhs[i] = CUBEMMI_CALL(load_next, word, &line, product->rhs_stride, i,
                                   cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
-        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, shape);
+        CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, shape);
         if (!--left) return;
     }
 }
@@ -19130,26 +20512,26 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
  * takes its terms in the order of K. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                           cubemmi_small_place at, int rows, int vectors) {
     const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
     const cubemmi_tile_shape shape = {rows, vectors, rows, live};
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
-    cubemmi_tile_cursor cursor = {NULL, NULL, small->lhs_step, small->rhs_stride, 0, {0}};
+    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++)
-        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + small->lhs_stride));
+        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + product->lhs_stride));
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) sums[i] = i % vectors + 1 < vectors ? CUBEMMI_ISA(zero)() : start;
         cursor.lhs = at.lhs;
         cursor.rhs = at.rhs;
-        int steps = small->depth;
+        int steps = product->depth;
         do CUBEMMI_CALL(register_step, word, &cursor, sums, rows, vectors, live, false, 0);
         while (--steps);
-        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
-                                                &small->coefficients};
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                &product->coefficients};
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
         if (!--left) return;
     }
@@ -19205,11 +20587,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64
 }
 
 /* One row takes two folds of columns at a time, to have enough sums in flight. */
-CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
     const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
-    const int tail = small->depth & (lanes - 1);
-    const int64_t end = (int64_t)(small->depth - tail) * cubemmi_word_size(word), stride = small->lhs_stride;
+    const int tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const char *column = at.rhs;
         for (int col = 0; col < run->cols; col += cols) {
@@ -19218,15 +20600,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small
             CUBEMMI_VECTOR sums[16], folded[4];
             /* A tile that overhangs repeats the last column. */
             CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? small->rhs_stride : 0))
+            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? product->rhs_stride : 0))
                 columns[j] = column;
             CUBEMMI_CPU_UNROLL
             for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
             for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
                 CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
             if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
-            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
-                                                    &small->coefficients};
+            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                    &product->coefficients};
             CUBEMMI_CPU_UNROLL
             for (int first = 0; first < cols; first += fold) {
                 const int count = cubemmi_min(live - first, fold);
@@ -19337,17 +20719,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_t
 }
 
 /* A flat tile that transposes rhs on its way to the registers. */
-CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                            cubemmi_small_place at, int depth) {
     const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
     int64_t lines[CUBEMMI_MAX_LANES];
-    CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    CUBEMMI_ISA(find_lines)(word, lines, product->rhs_across, cols);
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < depth; k += piece)
             CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
-        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
+        CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
         if (!--left) return;
     }
 }
@@ -19396,19 +20778,19 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_til
 }
 
 /* The rows of the sums are the columns of out. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
+CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *product, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
     const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
-    const cubemmi_coefficients coefficients = small->final_coefficients;
-    const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
+    const cubemmi_coefficients coefficients = product->final_coefficients;
+    const cubemmi_tile_epilogue epilogue = {out, bias, product->final_out_stride, product->final_bias_stride,
                                             &coefficients};
     if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
     for (int col = 0; cols > 1 && col < cols; col += lanes) {
-        const char *const first = sums + col * small->out_stride;
+        const char *const first = sums + col * product->out_stride;
         const int live = cubemmi_min(cols - col, lanes);
         int64_t lines[CUBEMMI_MAX_LANES];
         int row = 0;
-        CUBEMMI_ISA(find_lines)(word, lines, small->out_stride, live);
+        CUBEMMI_ISA(find_lines)(word, lines, product->out_stride, live);
         for (; row + piece <= rows; row += piece)
             CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
         if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
@@ -19423,12 +20805,151 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
         CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
     }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols,    \
                                                                  const char *sums, char *out, const char *bias) {     \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                                  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                                \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
+#if CUBEMMI_HAS_COMPLEX
+
+/* ======== src/cpu/tile/pairs.inc ======== */
+
+/* Complex numbers in vectors. Tiles multiply them as real numbers, so this only readies an input for that, and does the
+ * products of a matrix and a vector, which could not repay it. */
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(pair_signs)(cubemm_type word, bool real, bool imag) {
+    return CUBEMMI_ISA(load)(word, cubemmi_signs_of_pairs(word, real, imag), CUBEMMI_ISA(lanes)(word));
+}
+
+/* factor * pairs + addend. A real factor mixes no parts, so one that is infinite leaves the other a number. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, cubemmi_factor factor, CUBEMMI_VECTOR pairs,
+                                                    CUBEMMI_VECTOR addend) {
+    if (factor.turns) {
+        const CUBEMMI_VECTOR imag =
+            CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &factor.imag), CUBEMMI_ISA(pair_signs)(word, true, false));
+        addend = CUBEMMI_ISA(multiply_add)(word, imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
+    }
+    return CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, &factor.real), pairs, addend);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const cubemmi_turning *args, cubemmi_factor factor,
+                                           const CUBEMMI_VECTOR *signs, int64_t offset, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, args->source + offset, count), signs[0]);
+    if (factor.turns) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
+    CUBEMMI_ISA(store)(word, args->target + offset, pairs, count);
+    if (args->twin)
+        CUBEMMI_CALL(store, word, args->target + args->twin + offset,
+                     CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]), count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *given) {
+    cubemmi_turning args = *given; /* copies, which the stores cannot be taken to change */
+    const cubemmi_factor factor = *args.factor;
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args.cols & (lanes - 1);
+    const int64_t end = (int64_t)(args.cols - tail) * cubemmi_word_size(word);
+    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args.conjugates),
+                                     CUBEMMI_ISA(pair_signs)(word, !args.negates_twin, args.negates_twin)};
+    for (int row = 0; row < args.rows; row++) {
+        for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
+            CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, offset, lanes);
+        if (tail) CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, end, tail);
+        args.source = cubemmi_advance(args.source, args.source_stride);
+        args.target = (char *)(uintptr_t)cubemmi_advance(args.target, args.target_stride);
+    }
+}
+
+/* Each line has two sums: of its words by those of x, and by those of x with its parts swapped. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_dot_step)(cubemm_type word, const char *const *lines, const char *x, int64_t offset,
+                                             CUBEMMI_VECTOR *sums, int count) {
+    const CUBEMMI_VECTOR straight = CUBEMMI_ISA(load)(word, x + offset, count);
+    const CUBEMMI_VECTOR crossed = CUBEMMI_ISA(swap_parts)(word, straight);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load)(word, lines[i] + offset, count);
+        sums[2 * i] = CUBEMMI_ISA(accumulate)(word, words, straight, sums[2 * i]);
+        sums[2 * i + 1] = CUBEMMI_ISA(accumulate)(word, words, crossed, sums[2 * i + 1]);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_product *product, const char *line,
+                                         const char *x, int depth, char *finished, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = depth & (lanes - 1);
+    const int64_t size = cubemmi_word_size(word), end = (depth - tail) * size, stride = product->line;
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix == product->conjugates_x),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_x, product->conjugates_matrix)};
+    const int64_t vector = (int64_t)sizeof *signs;
+    for (int done = 0; done < count; done += 8) {
+        const char *lines[4];
+        CUBEMMI_VECTOR sums[8];
+        int64_t offset = 0;
+        CUBEMMI_CPU_UNROLL /* a tile that overhangs repeats the last line */
+        for (int i = 0; i < 4; i++, line = cubemmi_advance(line, done + 2 * i < count ? stride : 0)) lines[i] = line;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(zero)();
+        for (; offset + 2 * vector <= end; offset = (intptr_t)cubemmi_opaque((uintptr_t)(offset + 2 * vector))) {
+            CUBEMMI_CPU_UNROLL /* the next four lines, which may have to come from memory */
+            for (int i = 0; i < 4; i++) cubemmi_prefetch_line((uintptr_t)lines[i] + (uintptr_t)(offset + 512));
+            CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
+            CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset + vector, sums, lanes);
+        }
+        if (offset < end) CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
+        if (tail) CUBEMMI_ISA(pair_dot_step)(word, lines, x, end, sums, tail);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(flip)(sums[i], signs[i % 2]);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i += fold)
+            CUBEMMI_ISA(store)(word, finished + (done + i) * size, CUBEMMI_ISA(fold)(word, sums + i), fold);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, cubemmi_factor alpha, cubemmi_factor beta,
+                                                  const CUBEMMI_VECTOR *signs, const char *sums, const char *by_imag,
+                                                  char *y, int64_t offset, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(load)(word, sums + offset, count);
+    if (by_imag) {
+        const CUBEMMI_VECTOR others = CUBEMMI_ISA(swap_parts)(word, CUBEMMI_ISA(load)(word, by_imag + offset, count));
+        pairs = CUBEMMI_ISA(add)(word, CUBEMMI_ISA(flip)(pairs, signs[0]), CUBEMMI_ISA(flip)(others, signs[1]));
+    }
+    if (alpha.scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
+    if (!beta.is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
+    CUBEMMI_ISA(store)(word, y + offset, pairs, count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vector_product *product,
+                                            cubemmi_factor beta, const char *sums, const char *by_imag, char *y,
+                                            int count) {
+    const cubemmi_factor alpha = product->alpha;
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
+    const int64_t end = (int64_t)(count - tail) * cubemmi_word_size(word);
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_matrix == product->conjugates_x, product->conjugates_x)};
+    for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
+        CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, offset, lanes);
+    if (tail) CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, end, tail);
+}
+
+/* clang-format off */
+#define CUBEMMI_DEFINE_PAIR_FUNCTIONS(T, unused) \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(turn_##T)(const cubemmi_turning *args) { \
+        CUBEMMI_ISA(turn_rows)(CUBEMM_##T, args); \
+    } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_dots_##T)(const cubemmi_vector_product *product, const char *lines, \
+                                                            const char *x, int depth, char *sums, int count) { \
+        CUBEMMI_ISA(pair_dots)(CUBEMM_##T, product, lines, x, depth, sums, count); \
+    } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
+            const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
+        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, *beta, sums, by_imag, y, count); \
+    } \
+    static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
+        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
+/* clang-format on */
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
+#undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
+#endif
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
 
@@ -19782,6 +21303,30 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
 }
 #if defined(CUBEMMI_CONVERSIONS)
 
+/* ======== src/cpu/tile/ragged.inc ======== */
+
+/* Finishes rows of sums in memory, each of which has columns of its own, as a triangle's have. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_rows)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
+                                           int64_t stride, const cubemmi_interval *cols, int rows) {
+    const cubemmi_coefficients coefficients = *epilogue.coefficients; /* which the stores cannot be taken to change */
+    epilogue.coefficients = &coefficients;
+    for (int row = 0; row < rows; row++) {
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, (int)cols[row].first, (int)cols[row].end);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
+        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_ragged)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride, const cubemmi_interval *cols,
+                                                        int rows) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_rows)(CUBEMM_F32, *epilogue, sums, stride, cols, rows);
+    else if (CUBEMMI_BUILDS_F64)
+        CUBEMMI_ISA(finish_rows)(CUBEMM_F64, *epilogue, sums, stride, cols, rows);
+}
+
 /* ======== src/cpu/tile/stream.inc ======== */
 
 /* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
@@ -20387,11 +21932,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
  * take their terms in the register tile's order. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at, int rows,
-                                         const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape, bool is_bare) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                         int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
+                                         bool is_bare) {
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
-    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : product->coefficients;
+    const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
     const int vectors = shape.vectors;
     const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
     do {
@@ -20406,30 +21952,30 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *
                                                      : start);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
     } while (--rows);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at,
+CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                              int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
-    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+    const bool is_bare = !(product->coefficients.has_alpha | product->coefficients.has_beta) && !at.bias;
 #if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
     CUBEMMI_CPU_UNROLL
     for (int halvings = 0; halvings < 3; halvings++) {
         const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
         if (!live || !is_bare || shape.live_lanes != live) continue;
-        CUBEMMI_CALL(pass_flat, word, small, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
+        CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
                      true);
         return;
     }
 #endif
     if (is_bare)
-        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, true);
+        CUBEMMI_ISA(pass_flat)(word, product, at, rows, rhs, depth, shape, true);
     else
-        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, false);
+        CUBEMMI_ISA(pass_flat)(word, product, at, rows, rhs, depth, shape, false);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int depth, int vectors) {
     const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
@@ -20437,9 +21983,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small
         const char *line = at.rhs;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++)
-            rhs[i] = CUBEMMI_CALL(load_next, word, &line, small->rhs_stride, i,
+            rhs[i] = CUBEMMI_CALL(load_next, word, &line, product->rhs_stride, i,
                                   cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
-        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, shape);
+        CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, shape);
         if (!--left) return;
     }
 }
@@ -20449,26 +21995,26 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
  * takes its terms in the order of K. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                           cubemmi_small_place at, int rows, int vectors) {
     const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
     const cubemmi_tile_shape shape = {rows, vectors, rows, live};
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
-    cubemmi_tile_cursor cursor = {NULL, NULL, small->lhs_step, small->rhs_stride, 0, {0}};
+    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++)
-        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + small->lhs_stride));
+        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + product->lhs_stride));
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) sums[i] = i % vectors + 1 < vectors ? CUBEMMI_ISA(zero)() : start;
         cursor.lhs = at.lhs;
         cursor.rhs = at.rhs;
-        int steps = small->depth;
+        int steps = product->depth;
         do CUBEMMI_CALL(register_step, word, &cursor, sums, rows, vectors, live, false, 0);
         while (--steps);
-        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
-                                                &small->coefficients};
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                &product->coefficients};
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
         if (!--left) return;
     }
@@ -20524,11 +22070,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64
 }
 
 /* One row takes two folds of columns at a time, to have enough sums in flight. */
-CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
     const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
-    const int tail = small->depth & (lanes - 1);
-    const int64_t end = (int64_t)(small->depth - tail) * cubemmi_word_size(word), stride = small->lhs_stride;
+    const int tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const char *column = at.rhs;
         for (int col = 0; col < run->cols; col += cols) {
@@ -20537,15 +22083,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small
             CUBEMMI_VECTOR sums[16], folded[4];
             /* A tile that overhangs repeats the last column. */
             CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? small->rhs_stride : 0))
+            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? product->rhs_stride : 0))
                 columns[j] = column;
             CUBEMMI_CPU_UNROLL
             for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
             for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
                 CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
             if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
-            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
-                                                    &small->coefficients};
+            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                    &product->coefficients};
             CUBEMMI_CPU_UNROLL
             for (int first = 0; first < cols; first += fold) {
                 const int count = cubemmi_min(live - first, fold);
@@ -20656,17 +22202,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_t
 }
 
 /* A flat tile that transposes rhs on its way to the registers. */
-CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                            cubemmi_small_place at, int depth) {
     const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
     int64_t lines[CUBEMMI_MAX_LANES];
-    CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    CUBEMMI_ISA(find_lines)(word, lines, product->rhs_across, cols);
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < depth; k += piece)
             CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
-        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
+        CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
         if (!--left) return;
     }
 }
@@ -20715,19 +22261,19 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_til
 }
 
 /* The rows of the sums are the columns of out. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
+CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *product, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
     const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
-    const cubemmi_coefficients coefficients = small->final_coefficients;
-    const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
+    const cubemmi_coefficients coefficients = product->final_coefficients;
+    const cubemmi_tile_epilogue epilogue = {out, bias, product->final_out_stride, product->final_bias_stride,
                                             &coefficients};
     if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
     for (int col = 0; cols > 1 && col < cols; col += lanes) {
-        const char *const first = sums + col * small->out_stride;
+        const char *const first = sums + col * product->out_stride;
         const int live = cubemmi_min(cols - col, lanes);
         int64_t lines[CUBEMMI_MAX_LANES];
         int row = 0;
-        CUBEMMI_ISA(find_lines)(word, lines, small->out_stride, live);
+        CUBEMMI_ISA(find_lines)(word, lines, product->out_stride, live);
         for (; row + piece <= rows; row += piece)
             CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
         if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
@@ -20742,12 +22288,151 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
         CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
     }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols,    \
                                                                  const char *sums, char *out, const char *bias) {     \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                                  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                                \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
+#if CUBEMMI_HAS_COMPLEX
+
+/* ======== src/cpu/tile/pairs.inc ======== */
+
+/* Complex numbers in vectors. Tiles multiply them as real numbers, so this only readies an input for that, and does the
+ * products of a matrix and a vector, which could not repay it. */
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(pair_signs)(cubemm_type word, bool real, bool imag) {
+    return CUBEMMI_ISA(load)(word, cubemmi_signs_of_pairs(word, real, imag), CUBEMMI_ISA(lanes)(word));
+}
+
+/* factor * pairs + addend. A real factor mixes no parts, so one that is infinite leaves the other a number. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, cubemmi_factor factor, CUBEMMI_VECTOR pairs,
+                                                    CUBEMMI_VECTOR addend) {
+    if (factor.turns) {
+        const CUBEMMI_VECTOR imag =
+            CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &factor.imag), CUBEMMI_ISA(pair_signs)(word, true, false));
+        addend = CUBEMMI_ISA(multiply_add)(word, imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
+    }
+    return CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, &factor.real), pairs, addend);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const cubemmi_turning *args, cubemmi_factor factor,
+                                           const CUBEMMI_VECTOR *signs, int64_t offset, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, args->source + offset, count), signs[0]);
+    if (factor.turns) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
+    CUBEMMI_ISA(store)(word, args->target + offset, pairs, count);
+    if (args->twin)
+        CUBEMMI_CALL(store, word, args->target + args->twin + offset,
+                     CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]), count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *given) {
+    cubemmi_turning args = *given; /* copies, which the stores cannot be taken to change */
+    const cubemmi_factor factor = *args.factor;
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args.cols & (lanes - 1);
+    const int64_t end = (int64_t)(args.cols - tail) * cubemmi_word_size(word);
+    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args.conjugates),
+                                     CUBEMMI_ISA(pair_signs)(word, !args.negates_twin, args.negates_twin)};
+    for (int row = 0; row < args.rows; row++) {
+        for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
+            CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, offset, lanes);
+        if (tail) CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, end, tail);
+        args.source = cubemmi_advance(args.source, args.source_stride);
+        args.target = (char *)(uintptr_t)cubemmi_advance(args.target, args.target_stride);
+    }
+}
+
+/* Each line has two sums: of its words by those of x, and by those of x with its parts swapped. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_dot_step)(cubemm_type word, const char *const *lines, const char *x, int64_t offset,
+                                             CUBEMMI_VECTOR *sums, int count) {
+    const CUBEMMI_VECTOR straight = CUBEMMI_ISA(load)(word, x + offset, count);
+    const CUBEMMI_VECTOR crossed = CUBEMMI_ISA(swap_parts)(word, straight);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load)(word, lines[i] + offset, count);
+        sums[2 * i] = CUBEMMI_ISA(accumulate)(word, words, straight, sums[2 * i]);
+        sums[2 * i + 1] = CUBEMMI_ISA(accumulate)(word, words, crossed, sums[2 * i + 1]);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_product *product, const char *line,
+                                         const char *x, int depth, char *finished, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = depth & (lanes - 1);
+    const int64_t size = cubemmi_word_size(word), end = (depth - tail) * size, stride = product->line;
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix == product->conjugates_x),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_x, product->conjugates_matrix)};
+    const int64_t vector = (int64_t)sizeof *signs;
+    for (int done = 0; done < count; done += 8) {
+        const char *lines[4];
+        CUBEMMI_VECTOR sums[8];
+        int64_t offset = 0;
+        CUBEMMI_CPU_UNROLL /* a tile that overhangs repeats the last line */
+        for (int i = 0; i < 4; i++, line = cubemmi_advance(line, done + 2 * i < count ? stride : 0)) lines[i] = line;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(zero)();
+        for (; offset + 2 * vector <= end; offset = (intptr_t)cubemmi_opaque((uintptr_t)(offset + 2 * vector))) {
+            CUBEMMI_CPU_UNROLL /* the next four lines, which may have to come from memory */
+            for (int i = 0; i < 4; i++) cubemmi_prefetch_line((uintptr_t)lines[i] + (uintptr_t)(offset + 512));
+            CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
+            CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset + vector, sums, lanes);
+        }
+        if (offset < end) CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
+        if (tail) CUBEMMI_ISA(pair_dot_step)(word, lines, x, end, sums, tail);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(flip)(sums[i], signs[i % 2]);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i += fold)
+            CUBEMMI_ISA(store)(word, finished + (done + i) * size, CUBEMMI_ISA(fold)(word, sums + i), fold);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, cubemmi_factor alpha, cubemmi_factor beta,
+                                                  const CUBEMMI_VECTOR *signs, const char *sums, const char *by_imag,
+                                                  char *y, int64_t offset, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(load)(word, sums + offset, count);
+    if (by_imag) {
+        const CUBEMMI_VECTOR others = CUBEMMI_ISA(swap_parts)(word, CUBEMMI_ISA(load)(word, by_imag + offset, count));
+        pairs = CUBEMMI_ISA(add)(word, CUBEMMI_ISA(flip)(pairs, signs[0]), CUBEMMI_ISA(flip)(others, signs[1]));
+    }
+    if (alpha.scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
+    if (!beta.is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
+    CUBEMMI_ISA(store)(word, y + offset, pairs, count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vector_product *product,
+                                            cubemmi_factor beta, const char *sums, const char *by_imag, char *y,
+                                            int count) {
+    const cubemmi_factor alpha = product->alpha;
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
+    const int64_t end = (int64_t)(count - tail) * cubemmi_word_size(word);
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_matrix == product->conjugates_x, product->conjugates_x)};
+    for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
+        CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, offset, lanes);
+    if (tail) CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, end, tail);
+}
+
+/* clang-format off */
+#define CUBEMMI_DEFINE_PAIR_FUNCTIONS(T, unused) \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(turn_##T)(const cubemmi_turning *args) { \
+        CUBEMMI_ISA(turn_rows)(CUBEMM_##T, args); \
+    } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_dots_##T)(const cubemmi_vector_product *product, const char *lines, \
+                                                            const char *x, int depth, char *sums, int count) { \
+        CUBEMMI_ISA(pair_dots)(CUBEMM_##T, product, lines, x, depth, sums, count); \
+    } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
+            const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
+        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, *beta, sums, by_imag, y, count); \
+    } \
+    static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
+        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
+/* clang-format on */
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
+#undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
+#endif
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
 
@@ -22660,6 +24345,30 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
 }
 #if defined(CUBEMMI_CONVERSIONS)
 
+/* ======== src/cpu/tile/ragged.inc ======== */
+
+/* Finishes rows of sums in memory, each of which has columns of its own, as a triangle's have. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_rows)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
+                                           int64_t stride, const cubemmi_interval *cols, int rows) {
+    const cubemmi_coefficients coefficients = *epilogue.coefficients; /* which the stores cannot be taken to change */
+    epilogue.coefficients = &coefficients;
+    for (int row = 0; row < rows; row++) {
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, (int)cols[row].first, (int)cols[row].end);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
+        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_ragged)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride, const cubemmi_interval *cols,
+                                                        int rows) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_rows)(CUBEMM_F32, *epilogue, sums, stride, cols, rows);
+    else if (CUBEMMI_BUILDS_F64)
+        CUBEMMI_ISA(finish_rows)(CUBEMM_F64, *epilogue, sums, stride, cols, rows);
+}
+
 /* ======== src/cpu/tile/stream.inc ======== */
 
 /* The streaming tile: a few rows of lhs by a row-major rhs that is read once, from memory.
@@ -23265,11 +24974,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
  * take their terms in the register tile's order. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at, int rows,
-                                         const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape, bool is_bare) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                         int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
+                                         bool is_bare) {
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
-    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : product->coefficients;
+    const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
     const int vectors = shape.vectors;
     const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
     do {
@@ -23284,30 +24994,30 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *
                                                      : start);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
     } while (--rows);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at,
+CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                              int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
-    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+    const bool is_bare = !(product->coefficients.has_alpha | product->coefficients.has_beta) && !at.bias;
 #if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
     CUBEMMI_CPU_UNROLL
     for (int halvings = 0; halvings < 3; halvings++) {
         const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
         if (!live || !is_bare || shape.live_lanes != live) continue;
-        CUBEMMI_CALL(pass_flat, word, small, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
+        CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
                      true);
         return;
     }
 #endif
     if (is_bare)
-        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, true);
+        CUBEMMI_ISA(pass_flat)(word, product, at, rows, rhs, depth, shape, true);
     else
-        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, false);
+        CUBEMMI_ISA(pass_flat)(word, product, at, rows, rhs, depth, shape, false);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int depth, int vectors) {
     const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
@@ -23315,9 +25025,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small
         const char *line = at.rhs;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++)
-            rhs[i] = CUBEMMI_CALL(load_next, word, &line, small->rhs_stride, i,
+            rhs[i] = CUBEMMI_CALL(load_next, word, &line, product->rhs_stride, i,
                                   cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
-        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, shape);
+        CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, shape);
         if (!--left) return;
     }
 }
@@ -23327,26 +25037,26 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
  * takes its terms in the order of K. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                           cubemmi_small_place at, int rows, int vectors) {
     const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
     const cubemmi_tile_shape shape = {rows, vectors, rows, live};
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
-    cubemmi_tile_cursor cursor = {NULL, NULL, small->lhs_step, small->rhs_stride, 0, {0}};
+    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++)
-        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + small->lhs_stride));
+        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + product->lhs_stride));
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) sums[i] = i % vectors + 1 < vectors ? CUBEMMI_ISA(zero)() : start;
         cursor.lhs = at.lhs;
         cursor.rhs = at.rhs;
-        int steps = small->depth;
+        int steps = product->depth;
         do CUBEMMI_CALL(register_step, word, &cursor, sums, rows, vectors, live, false, 0);
         while (--steps);
-        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
-                                                &small->coefficients};
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                &product->coefficients};
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
         if (!--left) return;
     }
@@ -23402,11 +25112,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64
 }
 
 /* One row takes two folds of columns at a time, to have enough sums in flight. */
-CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
     const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
-    const int tail = small->depth & (lanes - 1);
-    const int64_t end = (int64_t)(small->depth - tail) * cubemmi_word_size(word), stride = small->lhs_stride;
+    const int tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const char *column = at.rhs;
         for (int col = 0; col < run->cols; col += cols) {
@@ -23415,15 +25125,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small
             CUBEMMI_VECTOR sums[16], folded[4];
             /* A tile that overhangs repeats the last column. */
             CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? small->rhs_stride : 0))
+            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? product->rhs_stride : 0))
                 columns[j] = column;
             CUBEMMI_CPU_UNROLL
             for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
             for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
                 CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
             if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
-            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
-                                                    &small->coefficients};
+            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                    &product->coefficients};
             CUBEMMI_CPU_UNROLL
             for (int first = 0; first < cols; first += fold) {
                 const int count = cubemmi_min(live - first, fold);
@@ -23534,17 +25244,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_t
 }
 
 /* A flat tile that transposes rhs on its way to the registers. */
-CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                            cubemmi_small_place at, int depth) {
     const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
     int64_t lines[CUBEMMI_MAX_LANES];
-    CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    CUBEMMI_ISA(find_lines)(word, lines, product->rhs_across, cols);
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < depth; k += piece)
             CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
-        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
+        CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
         if (!--left) return;
     }
 }
@@ -23593,19 +25303,19 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_til
 }
 
 /* The rows of the sums are the columns of out. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
+CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *product, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
     const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
-    const cubemmi_coefficients coefficients = small->final_coefficients;
-    const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
+    const cubemmi_coefficients coefficients = product->final_coefficients;
+    const cubemmi_tile_epilogue epilogue = {out, bias, product->final_out_stride, product->final_bias_stride,
                                             &coefficients};
     if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
     for (int col = 0; cols > 1 && col < cols; col += lanes) {
-        const char *const first = sums + col * small->out_stride;
+        const char *const first = sums + col * product->out_stride;
         const int live = cubemmi_min(cols - col, lanes);
         int64_t lines[CUBEMMI_MAX_LANES];
         int row = 0;
-        CUBEMMI_ISA(find_lines)(word, lines, small->out_stride, live);
+        CUBEMMI_ISA(find_lines)(word, lines, product->out_stride, live);
         for (; row + piece <= rows; row += piece)
             CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
         if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
@@ -23620,12 +25330,151 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
         CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
     }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols,    \
                                                                  const char *sums, char *out, const char *bias) {     \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                                  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                                \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
+#if CUBEMMI_HAS_COMPLEX
+
+/* ======== src/cpu/tile/pairs.inc ======== */
+
+/* Complex numbers in vectors. Tiles multiply them as real numbers, so this only readies an input for that, and does the
+ * products of a matrix and a vector, which could not repay it. */
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(pair_signs)(cubemm_type word, bool real, bool imag) {
+    return CUBEMMI_ISA(load)(word, cubemmi_signs_of_pairs(word, real, imag), CUBEMMI_ISA(lanes)(word));
+}
+
+/* factor * pairs + addend. A real factor mixes no parts, so one that is infinite leaves the other a number. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, cubemmi_factor factor, CUBEMMI_VECTOR pairs,
+                                                    CUBEMMI_VECTOR addend) {
+    if (factor.turns) {
+        const CUBEMMI_VECTOR imag =
+            CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &factor.imag), CUBEMMI_ISA(pair_signs)(word, true, false));
+        addend = CUBEMMI_ISA(multiply_add)(word, imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
+    }
+    return CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, &factor.real), pairs, addend);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const cubemmi_turning *args, cubemmi_factor factor,
+                                           const CUBEMMI_VECTOR *signs, int64_t offset, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, args->source + offset, count), signs[0]);
+    if (factor.turns) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
+    CUBEMMI_ISA(store)(word, args->target + offset, pairs, count);
+    if (args->twin)
+        CUBEMMI_CALL(store, word, args->target + args->twin + offset,
+                     CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]), count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *given) {
+    cubemmi_turning args = *given; /* copies, which the stores cannot be taken to change */
+    const cubemmi_factor factor = *args.factor;
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args.cols & (lanes - 1);
+    const int64_t end = (int64_t)(args.cols - tail) * cubemmi_word_size(word);
+    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args.conjugates),
+                                     CUBEMMI_ISA(pair_signs)(word, !args.negates_twin, args.negates_twin)};
+    for (int row = 0; row < args.rows; row++) {
+        for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
+            CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, offset, lanes);
+        if (tail) CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, end, tail);
+        args.source = cubemmi_advance(args.source, args.source_stride);
+        args.target = (char *)(uintptr_t)cubemmi_advance(args.target, args.target_stride);
+    }
+}
+
+/* Each line has two sums: of its words by those of x, and by those of x with its parts swapped. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_dot_step)(cubemm_type word, const char *const *lines, const char *x, int64_t offset,
+                                             CUBEMMI_VECTOR *sums, int count) {
+    const CUBEMMI_VECTOR straight = CUBEMMI_ISA(load)(word, x + offset, count);
+    const CUBEMMI_VECTOR crossed = CUBEMMI_ISA(swap_parts)(word, straight);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load)(word, lines[i] + offset, count);
+        sums[2 * i] = CUBEMMI_ISA(accumulate)(word, words, straight, sums[2 * i]);
+        sums[2 * i + 1] = CUBEMMI_ISA(accumulate)(word, words, crossed, sums[2 * i + 1]);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_product *product, const char *line,
+                                         const char *x, int depth, char *finished, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = depth & (lanes - 1);
+    const int64_t size = cubemmi_word_size(word), end = (depth - tail) * size, stride = product->line;
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix == product->conjugates_x),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_x, product->conjugates_matrix)};
+    const int64_t vector = (int64_t)sizeof *signs;
+    for (int done = 0; done < count; done += 8) {
+        const char *lines[4];
+        CUBEMMI_VECTOR sums[8];
+        int64_t offset = 0;
+        CUBEMMI_CPU_UNROLL /* a tile that overhangs repeats the last line */
+        for (int i = 0; i < 4; i++, line = cubemmi_advance(line, done + 2 * i < count ? stride : 0)) lines[i] = line;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(zero)();
+        for (; offset + 2 * vector <= end; offset = (intptr_t)cubemmi_opaque((uintptr_t)(offset + 2 * vector))) {
+            CUBEMMI_CPU_UNROLL /* the next four lines, which may have to come from memory */
+            for (int i = 0; i < 4; i++) cubemmi_prefetch_line((uintptr_t)lines[i] + (uintptr_t)(offset + 512));
+            CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
+            CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset + vector, sums, lanes);
+        }
+        if (offset < end) CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
+        if (tail) CUBEMMI_ISA(pair_dot_step)(word, lines, x, end, sums, tail);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(flip)(sums[i], signs[i % 2]);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i += fold)
+            CUBEMMI_ISA(store)(word, finished + (done + i) * size, CUBEMMI_ISA(fold)(word, sums + i), fold);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, cubemmi_factor alpha, cubemmi_factor beta,
+                                                  const CUBEMMI_VECTOR *signs, const char *sums, const char *by_imag,
+                                                  char *y, int64_t offset, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(load)(word, sums + offset, count);
+    if (by_imag) {
+        const CUBEMMI_VECTOR others = CUBEMMI_ISA(swap_parts)(word, CUBEMMI_ISA(load)(word, by_imag + offset, count));
+        pairs = CUBEMMI_ISA(add)(word, CUBEMMI_ISA(flip)(pairs, signs[0]), CUBEMMI_ISA(flip)(others, signs[1]));
+    }
+    if (alpha.scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
+    if (!beta.is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
+    CUBEMMI_ISA(store)(word, y + offset, pairs, count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vector_product *product,
+                                            cubemmi_factor beta, const char *sums, const char *by_imag, char *y,
+                                            int count) {
+    const cubemmi_factor alpha = product->alpha;
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
+    const int64_t end = (int64_t)(count - tail) * cubemmi_word_size(word);
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_matrix == product->conjugates_x, product->conjugates_x)};
+    for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
+        CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, offset, lanes);
+    if (tail) CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, end, tail);
+}
+
+/* clang-format off */
+#define CUBEMMI_DEFINE_PAIR_FUNCTIONS(T, unused) \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(turn_##T)(const cubemmi_turning *args) { \
+        CUBEMMI_ISA(turn_rows)(CUBEMM_##T, args); \
+    } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_dots_##T)(const cubemmi_vector_product *product, const char *lines, \
+                                                            const char *x, int depth, char *sums, int count) { \
+        CUBEMMI_ISA(pair_dots)(CUBEMM_##T, product, lines, x, depth, sums, count); \
+    } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
+            const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
+        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, *beta, sums, by_imag, y, count); \
+    } \
+    static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
+        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
+/* clang-format on */
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
+#undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
+#endif
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
 
@@ -24141,6 +25990,14 @@ CUBEMMI_FOLDED v128_t cubemmi_simd128_accumulate(cubemm_type staged, v128_t a, v
     return cubemmi_simd128_multiply_add(staged, a, b, c);
 }
 
+CUBEMMI_FOLDED v128_t cubemmi_simd128_swap_parts(cubemm_type word, v128_t pairs) {
+    return word == CUBEMM_F32 ? wasm_i32x4_shuffle(pairs, pairs, 1, 0, 3, 2) : wasm_i64x2_shuffle(pairs, pairs, 1, 0);
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_flip(v128_t vector, v128_t bits) {
+    return wasm_v128_xor(vector, bits);
+}
+
 CUBEMMI_FOLDED void cubemmi_simd128_transpose(cubemm_type type, v128_t *square) {
     v128_t next[4];
     if (cubemmi_word_size(type) == 8) {
@@ -24298,6 +26155,30 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
         CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
 }
 #if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/ragged.inc ======== */
+
+/* Finishes rows of sums in memory, each of which has columns of its own, as a triangle's have. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_rows)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
+                                           int64_t stride, const cubemmi_interval *cols, int rows) {
+    const cubemmi_coefficients coefficients = *epilogue.coefficients; /* which the stores cannot be taken to change */
+    epilogue.coefficients = &coefficients;
+    for (int row = 0; row < rows; row++) {
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, (int)cols[row].first, (int)cols[row].end);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
+        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_ragged)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride, const cubemmi_interval *cols,
+                                                        int rows) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_rows)(CUBEMM_F32, *epilogue, sums, stride, cols, rows);
+    else if (CUBEMMI_BUILDS_F64)
+        CUBEMMI_ISA(finish_rows)(CUBEMM_F64, *epilogue, sums, stride, cols, rows);
+}
 
 /* ======== src/cpu/tile/stream.inc ======== */
 
@@ -24904,11 +26785,12 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
  * take their terms in the register tile's order. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at, int rows,
-                                         const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape, bool is_bare) {
+CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                         int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
+                                         bool is_bare) {
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : small->coefficients;
-    const int64_t stride = small->lhs_stride, step = small->lhs_step, out_stride = small->out_stride;
+    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : product->coefficients;
+    const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
     const int vectors = shape.vectors;
     const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
     do {
@@ -24923,30 +26805,30 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *
                                                      : start);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : small->bias_stride);
+        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
     } while (--rows);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *small, cubemmi_small_place at,
+CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                              int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
-    const bool is_bare = !(small->coefficients.has_alpha | small->coefficients.has_beta) && !at.bias;
+    const bool is_bare = !(product->coefficients.has_alpha | product->coefficients.has_beta) && !at.bias;
 #if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
     CUBEMMI_CPU_UNROLL
     for (int halvings = 0; halvings < 3; halvings++) {
         const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
         if (!live || !is_bare || shape.live_lanes != live) continue;
-        CUBEMMI_CALL(pass_flat, word, small, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
+        CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
                      true);
         return;
     }
 #endif
     if (is_bare)
-        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, true);
+        CUBEMMI_ISA(pass_flat)(word, product, at, rows, rhs, depth, shape, true);
     else
-        CUBEMMI_ISA(pass_flat)(word, small, at, rows, rhs, depth, shape, false);
+        CUBEMMI_ISA(pass_flat)(word, product, at, rows, rhs, depth, shape, false);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int depth, int vectors) {
     const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
@@ -24954,9 +26836,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small
         const char *line = at.rhs;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++)
-            rhs[i] = CUBEMMI_CALL(load_next, word, &line, small->rhs_stride, i,
+            rhs[i] = CUBEMMI_CALL(load_next, word, &line, product->rhs_stride, i,
                                   cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
-        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, shape);
+        CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, shape);
         if (!--left) return;
     }
 }
@@ -24966,26 +26848,26 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *small
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
  * takes its terms in the order of K. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                           cubemmi_small_place at, int rows, int vectors) {
     const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
     const cubemmi_tile_shape shape = {rows, vectors, rows, live};
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
-    cubemmi_tile_cursor cursor = {NULL, NULL, small->lhs_step, small->rhs_stride, 0, {0}};
+    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++)
-        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + small->lhs_stride));
+        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + product->lhs_stride));
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) sums[i] = i % vectors + 1 < vectors ? CUBEMMI_ISA(zero)() : start;
         cursor.lhs = at.lhs;
         cursor.rhs = at.rhs;
-        int steps = small->depth;
+        int steps = product->depth;
         do CUBEMMI_CALL(register_step, word, &cursor, sums, rows, vectors, live, false, 0);
         while (--steps);
-        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
-                                                &small->coefficients};
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                &product->coefficients};
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
         if (!--left) return;
     }
@@ -25041,11 +26923,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64
 }
 
 /* One row takes two folds of columns at a time, to have enough sums in flight. */
-CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
     const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
-    const int tail = small->depth & (lanes - 1);
-    const int64_t end = (int64_t)(small->depth - tail) * cubemmi_word_size(word), stride = small->lhs_stride;
+    const int tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const char *column = at.rhs;
         for (int col = 0; col < run->cols; col += cols) {
@@ -25054,15 +26936,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small
             CUBEMMI_VECTOR sums[16], folded[4];
             /* A tile that overhangs repeats the last column. */
             CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? small->rhs_stride : 0))
+            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? product->rhs_stride : 0))
                 columns[j] = column;
             CUBEMMI_CPU_UNROLL
             for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
             for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
                 CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
             if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
-            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
-                                                    &small->coefficients};
+            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                    &product->coefficients};
             CUBEMMI_CPU_UNROLL
             for (int first = 0; first < cols; first += fold) {
                 const int count = cubemmi_min(live - first, fold);
@@ -25173,17 +27055,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_t
 }
 
 /* A flat tile that transposes rhs on its way to the registers. */
-CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                            cubemmi_small_place at, int depth) {
     const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
     int64_t lines[CUBEMMI_MAX_LANES];
-    CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    CUBEMMI_ISA(find_lines)(word, lines, product->rhs_across, cols);
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < depth; k += piece)
             CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
-        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
+        CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
         if (!--left) return;
     }
 }
@@ -25232,19 +27114,19 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_til
 }
 
 /* The rows of the sums are the columns of out. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
+CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *product, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
     const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
-    const cubemmi_coefficients coefficients = small->final_coefficients;
-    const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
+    const cubemmi_coefficients coefficients = product->final_coefficients;
+    const cubemmi_tile_epilogue epilogue = {out, bias, product->final_out_stride, product->final_bias_stride,
                                             &coefficients};
     if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
     for (int col = 0; cols > 1 && col < cols; col += lanes) {
-        const char *const first = sums + col * small->out_stride;
+        const char *const first = sums + col * product->out_stride;
         const int live = cubemmi_min(cols - col, lanes);
         int64_t lines[CUBEMMI_MAX_LANES];
         int row = 0;
-        CUBEMMI_ISA(find_lines)(word, lines, small->out_stride, live);
+        CUBEMMI_ISA(find_lines)(word, lines, product->out_stride, live);
         for (; row + piece <= rows; row += piece)
             CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
         if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
@@ -25259,12 +27141,151 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
         CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
     }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols,    \
                                                                  const char *sums, char *out, const char *bias) {     \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                                  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                                \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
+#if CUBEMMI_HAS_COMPLEX
+
+/* ======== src/cpu/tile/pairs.inc ======== */
+
+/* Complex numbers in vectors. Tiles multiply them as real numbers, so this only readies an input for that, and does the
+ * products of a matrix and a vector, which could not repay it. */
+
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(pair_signs)(cubemm_type word, bool real, bool imag) {
+    return CUBEMMI_ISA(load)(word, cubemmi_signs_of_pairs(word, real, imag), CUBEMMI_ISA(lanes)(word));
+}
+
+/* factor * pairs + addend. A real factor mixes no parts, so one that is infinite leaves the other a number. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, cubemmi_factor factor, CUBEMMI_VECTOR pairs,
+                                                    CUBEMMI_VECTOR addend) {
+    if (factor.turns) {
+        const CUBEMMI_VECTOR imag =
+            CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &factor.imag), CUBEMMI_ISA(pair_signs)(word, true, false));
+        addend = CUBEMMI_ISA(multiply_add)(word, imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
+    }
+    return CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, &factor.real), pairs, addend);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const cubemmi_turning *args, cubemmi_factor factor,
+                                           const CUBEMMI_VECTOR *signs, int64_t offset, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, args->source + offset, count), signs[0]);
+    if (factor.turns) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
+    CUBEMMI_ISA(store)(word, args->target + offset, pairs, count);
+    if (args->twin)
+        CUBEMMI_CALL(store, word, args->target + args->twin + offset,
+                     CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]), count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *given) {
+    cubemmi_turning args = *given; /* copies, which the stores cannot be taken to change */
+    const cubemmi_factor factor = *args.factor;
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args.cols & (lanes - 1);
+    const int64_t end = (int64_t)(args.cols - tail) * cubemmi_word_size(word);
+    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args.conjugates),
+                                     CUBEMMI_ISA(pair_signs)(word, !args.negates_twin, args.negates_twin)};
+    for (int row = 0; row < args.rows; row++) {
+        for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
+            CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, offset, lanes);
+        if (tail) CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, end, tail);
+        args.source = cubemmi_advance(args.source, args.source_stride);
+        args.target = (char *)(uintptr_t)cubemmi_advance(args.target, args.target_stride);
+    }
+}
+
+/* Each line has two sums: of its words by those of x, and by those of x with its parts swapped. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_dot_step)(cubemm_type word, const char *const *lines, const char *x, int64_t offset,
+                                             CUBEMMI_VECTOR *sums, int count) {
+    const CUBEMMI_VECTOR straight = CUBEMMI_ISA(load)(word, x + offset, count);
+    const CUBEMMI_VECTOR crossed = CUBEMMI_ISA(swap_parts)(word, straight);
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) {
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load)(word, lines[i] + offset, count);
+        sums[2 * i] = CUBEMMI_ISA(accumulate)(word, words, straight, sums[2 * i]);
+        sums[2 * i + 1] = CUBEMMI_ISA(accumulate)(word, words, crossed, sums[2 * i + 1]);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_product *product, const char *line,
+                                         const char *x, int depth, char *finished, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = depth & (lanes - 1);
+    const int64_t size = cubemmi_word_size(word), end = (depth - tail) * size, stride = product->line;
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix == product->conjugates_x),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_x, product->conjugates_matrix)};
+    const int64_t vector = (int64_t)sizeof *signs;
+    for (int done = 0; done < count; done += 8) {
+        const char *lines[4];
+        CUBEMMI_VECTOR sums[8];
+        int64_t offset = 0;
+        CUBEMMI_CPU_UNROLL /* a tile that overhangs repeats the last line */
+        for (int i = 0; i < 4; i++, line = cubemmi_advance(line, done + 2 * i < count ? stride : 0)) lines[i] = line;
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(zero)();
+        for (; offset + 2 * vector <= end; offset = (intptr_t)cubemmi_opaque((uintptr_t)(offset + 2 * vector))) {
+            CUBEMMI_CPU_UNROLL /* the next four lines, which may have to come from memory */
+            for (int i = 0; i < 4; i++) cubemmi_prefetch_line((uintptr_t)lines[i] + (uintptr_t)(offset + 512));
+            CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
+            CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset + vector, sums, lanes);
+        }
+        if (offset < end) CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
+        if (tail) CUBEMMI_ISA(pair_dot_step)(word, lines, x, end, sums, tail);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(flip)(sums[i], signs[i % 2]);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 8; i += fold)
+            CUBEMMI_ISA(store)(word, finished + (done + i) * size, CUBEMMI_ISA(fold)(word, sums + i), fold);
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, cubemmi_factor alpha, cubemmi_factor beta,
+                                                  const CUBEMMI_VECTOR *signs, const char *sums, const char *by_imag,
+                                                  char *y, int64_t offset, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(load)(word, sums + offset, count);
+    if (by_imag) {
+        const CUBEMMI_VECTOR others = CUBEMMI_ISA(swap_parts)(word, CUBEMMI_ISA(load)(word, by_imag + offset, count));
+        pairs = CUBEMMI_ISA(add)(word, CUBEMMI_ISA(flip)(pairs, signs[0]), CUBEMMI_ISA(flip)(others, signs[1]));
+    }
+    if (alpha.scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
+    if (!beta.is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
+    CUBEMMI_ISA(store)(word, y + offset, pairs, count);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vector_product *product,
+                                            cubemmi_factor beta, const char *sums, const char *by_imag, char *y,
+                                            int count) {
+    const cubemmi_factor alpha = product->alpha;
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
+    const int64_t end = (int64_t)(count - tail) * cubemmi_word_size(word);
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_matrix == product->conjugates_x, product->conjugates_x)};
+    for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
+        CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, offset, lanes);
+    if (tail) CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, end, tail);
+}
+
+/* clang-format off */
+#define CUBEMMI_DEFINE_PAIR_FUNCTIONS(T, unused) \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(turn_##T)(const cubemmi_turning *args) { \
+        CUBEMMI_ISA(turn_rows)(CUBEMM_##T, args); \
+    } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_dots_##T)(const cubemmi_vector_product *product, const char *lines, \
+                                                            const char *x, int depth, char *sums, int count) { \
+        CUBEMMI_ISA(pair_dots)(CUBEMM_##T, product, lines, x, depth, sums, count); \
+    } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
+            const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
+        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, *beta, sums, by_imag, y, count); \
+    } \
+    static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
+        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
+/* clang-format on */
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
+#undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
+#endif
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
 
@@ -26604,6 +28625,8 @@ typedef enum cubemmi_byte_signs { CUBEMMI_ANY_SIGNS, CUBEMMI_SAME_SIGNS, CUBEMMI
 typedef struct cubemmi_isa {
     int vector_bytes, packing_bytes; /* of its tiles and of its packer; 0 if a vector is one word of any size */
     cubemmi_copy_function *pack, *unpack;
+    void (*finish_ragged)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums, int64_t stride,
+                          const cubemmi_interval *cols, int rows); /* of floats */
     cubemmi_activator *activate;
     cubemmi_byte_signs signs;
     /* The rest may be NULL. */
@@ -26663,7 +28686,7 @@ CUBEMMI_WHEN(CUBEMMI_HAS_SIMD128, CUBEMMI_DEFINE_LOADERS(simd128, simd128))
         X(neon_bf16, NEON_BF16, 16, neon, 16, NULL, neon, NULL, NULL))
 
 #define CUBEMMI_PACKER(packer) \
-    cubemmi_##packer##_pack, cubemmi_##packer##_unpack, \
+    cubemmi_##packer##_pack, cubemmi_##packer##_unpack, cubemmi_##packer##_finish_ragged, \
     CUBEMMI_BUILDS_F32 ? cubemmi_##packer##_activate : NULL
 #define CUBEMMI_DEFINE_SET(isa, ISA, has_floats, bytes, packer, packing_bytes, signs, guard, loaders) \
     static CUBEMMI_MAYBE_UNUSED const cubemmi_isa cubemmi_##isa##_set = { \
@@ -26714,11 +28737,18 @@ static inline const cubemmi_isa *cubemmi_best_set(void) {
         &cubemmi_simd128_tiles_1_##T, &cubemmi_simd128_tiles_2_##T, &cubemmi_simd128_tiles_3_##T, \
         &cubemmi_simd128_tiles_4_##T))
 
+#if CUBEMMI_HAS_COMPLEX
+#define CUBEMMI_PAIR_FUNCTIONS(isa, T) &cubemmi_##isa##_pairs_##T
+#else
+#define CUBEMMI_PAIR_FUNCTIONS(isa, T) NULL
+#endif
+
 #define CUBEMMI_DEFINE_SMALL_SET(T, isa, ISA, narrow, bytes, wide, widths, low_widths, ...) \
     static const cubemmi_small_set cubemmi_##isa##_small_##T = { \
         CUBEMM_ISA_##ISA, CUBEMM_##T == CUBEMM_F32 ? 4 : 8, (bytes) / 16 + (CUBEMM_##T == CUBEMM_F32), widths, low_widths, \
         wide, {__VA_ARGS__}, &cubemmi_##narrow##_dots_##T, cubemmi_##narrow##_transposing_##T, cubemmi_##narrow##_transpose_##T, \
-        cubemmi_##narrow##_gather_##T, cubemmi_##narrow##_finish_swapped_##T};
+        cubemmi_##narrow##_gather_##T, cubemmi_##narrow##_finish_swapped_##T, \
+        CUBEMMI_PAIR_FUNCTIONS(narrow, T)};
 /* clang-format on */
 #if CUBEMMI_HAS_F32
 CUBEMMI_SMALL_SETS(CUBEMMI_DEFINE_SMALL_SET, F32)
@@ -26756,7 +28786,7 @@ typedef struct cubemmi_strides {
 typedef struct cubemmi_small_shape {
     int64_t m, n, k;
     cubemmi_strides lhs, rhs, out, bias;
-    bool is_biased, is_invariant;
+    bool is_biased, is_invariant, conjugates_lhs, conjugates_rhs;
     bool flipped; /* it is the transpose of the product that was given */
 } cubemmi_small_shape;
 
@@ -26776,6 +28806,8 @@ CUBEMMI_FOLDED bool cubemmi_orient(cubemmi_small_shape *shape) {
         shape->rhs = cubemmi_crosswise(given.lhs);
         shape->out = cubemmi_crosswise(given.out);
         shape->bias = cubemmi_crosswise(given.bias);
+        shape->conjugates_lhs = given.conjugates_rhs;
+        shape->conjugates_rhs = given.conjugates_lhs;
     }
     return (shape->out.across == 1 || shape->n == 1) &&
            !((uint64_t)((shape->m - 1) | (shape->n - 1) | (shape->k - 1)) >> CUBEMMI_SMALL_SIDE_BITS);
@@ -26797,6 +28829,8 @@ static inline bool cubemmi_find_small_shape(cubemmi_small_shape *shape, const cu
     shape->bias = cubemmi_strides_in(&problem->bias);
     shape->is_biased = problem->bias.type != CUBEMM_NO_TYPE;
     shape->is_invariant = problem->batch_invariant;
+    shape->conjugates_lhs = problem->conjugates_lhs;
+    shape->conjugates_rhs = problem->conjugates_rhs;
     return cubemmi_orient(shape);
 }
 
@@ -26817,17 +28851,17 @@ CUBEMMI_FOLDED bool cubemmi_may_read_out_last(const cubemmi_problem *problem) {
 
 /* How a kernel meets its operands, which is what selection chooses. */
 typedef enum cubemmi_kernel_kind {
-    CUBEMMI_KIND_packed,   /* packs large blocks of rhs, each for many rows */
-    CUBEMMI_KIND_shallow,  /* packs a row-major rhs for a few rows, in blocks that the lookahead can cover */
-    CUBEMMI_KIND_swapped,  /* packs a short lhs instead, and reads a column-major rhs once, where it is */
-    CUBEMMI_KIND_direct,   /* reads a narrow row-major rhs where it is */
-    CUBEMMI_KIND_streamed, /* reads a wide row-major rhs once, a few whole rows at a time */
-    CUBEMMI_KIND_dot,      /* reads a column-major rhs once, as dot products */
-    CUBEMMI_KIND_small,    /* has levels of its own, for f32 and f64 with a short side */
-    CUBEMMI_KIND_lines,    /* the same, after decoding a few of its columns */
-    CUBEMMI_KIND_floats,   /* unpacks a quantised rhs once, for a few rows of floats */
-    CUBEMMI_KIND_bytes,    /* quantises lhs, and multiplies it by such codes as integers */
-    CUBEMMI_KIND_rounded,  /* only finds the packed kernel that rounds both inputs to bf16 */
+    CUBEMMI_KIND_packed,      /* packs large blocks of rhs, each for many rows */
+    CUBEMMI_KIND_shallow,     /* packs a row-major rhs for a few rows, in blocks that the lookahead can cover */
+    CUBEMMI_KIND_swapped,     /* packs a short lhs instead, and reads a column-major rhs once, where it is */
+    CUBEMMI_KIND_direct,      /* reads a narrow row-major rhs where it is */
+    CUBEMMI_KIND_streamed,    /* reads a wide row-major rhs once, a few whole rows at a time */
+    CUBEMMI_KIND_dot,         /* reads a column-major rhs once, as dot products */
+    CUBEMMI_KIND_small_sides, /* has levels of its own, for f32 and f64 with a short side */
+    CUBEMMI_KIND_lines,       /* the same, after decoding a few of its columns */
+    CUBEMMI_KIND_floats,      /* unpacks a quantised rhs once, for a few rows of floats */
+    CUBEMMI_KIND_bytes,       /* quantises lhs, and multiplies it by such codes as integers */
+    CUBEMMI_KIND_rounded,     /* only finds the packed kernel that rounds both inputs to bf16 */
     CUBEMMI_KIND_COUNT
 } cubemmi_kernel_kind;
 
@@ -26849,7 +28883,7 @@ typedef enum cubemmi_cpu_loader {
 #define CUBEMMI_USES_shallow(n, k)  CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_PANELS,  CUBEMMI_REGISTER_RATE(n, k)
 #define CUBEMMI_USES_swapped(n, k)  CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_PANELS,  CUBEMMI_REGISTER_RATE(n, k)
 #define CUBEMMI_USES_direct(n, k)   CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_NOTHING, CUBEMMI_REGISTER_RATE(n, k)
-#define CUBEMMI_USES_small(n, k)    CUBEMMI_LOAD_NOTHING, CUBEMMI_LOAD_NOTHING, CUBEMMI_REGISTER_RATE(n, k)
+#define CUBEMMI_USES_small_sides(n, k)    CUBEMMI_LOAD_NOTHING, CUBEMMI_LOAD_NOTHING, CUBEMMI_REGISTER_RATE(n, k)
 #define CUBEMMI_USES_streamed(n, k) CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_NOTHING, CUBEMMI_REGISTER_RATE(n, k)
 #define CUBEMMI_USES_dot(n, k)      CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_NOTHING, 2 * (k)
 #define CUBEMMI_USES_lines(n, k)    CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_ROWS,    2
@@ -26984,8 +29018,8 @@ typedef enum cubemmi_cpu_loader {
     CUBEMMI_PACKING_KERNELS(X, name, T, T, isa, ISA, T, T, n, 1, tiles)
 
 #define CUBEMMI_SMALL_KERNELS(X, isa, ISA, f32_n, f64_n) \
-    X("f32", F32, F32, small, isa, ISA, register, F32, F32, 6, f32_n, 1, 1, 256, 1, 1) \
-    X("f64", F64, F64, small, isa, ISA, register, F64, F64, 6, f64_n, 1, 1, 256, 1, 1)
+    X("f32", F32, F32, small_sides, isa, ISA, register, F32, F32, 6, f32_n, 1, 1, 256, 1, 1) \
+    X("f64", F64, F64, small_sides, isa, ISA, register, F64, F64, 6, f64_n, 1, 1, 256, 1, 1)
 
 #define CUBEMMI_STREAMED_KERNEL(X, name, L, R, isa, ISA, STAGED, n, k) \
     X(name, L, R, streamed, isa, ISA, stream, R, STAGED, 16, n, k, 4096 / n, 4096, 1, 1)
@@ -27527,6 +29561,12 @@ CUBEMMI_FOLDED bool cubemmi_suits_small_kernel(const cubemmi_small_shape *shape,
     return m <= 64 || n <= 64 || k < 8 || (inputs < 128 << 10 && m * n * size <= 1 << 20);
 }
 
+/* No other kernel multiplies a complex matrix by a vector without doubling it. */
+CUBEMMI_FOLDED bool cubemmi_suits_small_complex(const cubemmi_small_shape *shape, int size) {
+    const int64_t m = shape->m, n = shape->n, k = shape->k;
+    return !shape->is_invariant && (m == 1 || n == 1 || ((m + n) * k * size <= 96 << 10 && m * n * size <= 256 << 10));
+}
+
 /* ======== src/cpu/config/small.h ======== */
 
 /* The small kernel's config: the one form of its products, and the steps that each takes to its tiles. A call and a
@@ -27550,91 +29590,148 @@ CUBEMMI_FOLDED int cubemmi_staged_bytes(int bytes) {
     return bytes <= 32 ? 32 : (bytes + CUBEMMI_CACHE_LINE_BYTES - 1) & -CUBEMMI_CACHE_LINE_BYTES;
 }
 
-static inline void cubemmi_swap_small(cubemmi_small *small, int rows, int cols) {
-    const int size = small->set->size;
+static inline void cubemmi_swap_small(cubemmi_small *product, int rows, int cols) {
+    const int size = product->set->size;
     const cubemmi_coefficients none = CUBEMM_ZERO;
-    cubemmi_swap_counts(&small->lhs_down, &small->rhs_across);
-    cubemmi_swap_counts(&small->lhs_along, &small->rhs_along);
-    small->final_out_stride = small->out_stride;
-    small->final_bias_stride = small->bias_stride;
-    small->final_coefficients = small->coefficients;
-    small->coefficients = none;
-    small->bias_stride = 0;
-    small->out_stride =
+    cubemmi_swap_counts(&product->lhs_down, &product->rhs_across);
+    cubemmi_swap_counts(&product->lhs_along, &product->rhs_along);
+    product->final_out_stride = product->out_stride;
+    product->final_bias_stride = product->bias_stride;
+    product->final_coefficients = product->coefficients;
+    product->coefficients = none;
+    product->bias_stride = 0;
+    product->out_stride =
         rows * size <= 256 ? cubemmi_staged_bytes(rows * size) : CUBEMMI_SMALL_SUM_BYTES / 256 / cols * 256;
-    small->swapped_cols = (int)small->out_stride >> (size == 4 ? 2 : 3);
+    product->swapped_cols = (int)product->out_stride >> (size == 4 ? 2 : 3);
 }
 
 /* The most of K in a block. A few rows by a large rhs use each word of it once, and want it in long runs. */
-static inline int cubemmi_most_small_depth(const cubemmi_small *small, int rows, int cols) {
-    const int size = small->set->size, widest = small->set->widths << small->set->lane_bits;
-    if (small->gathers) return CUBEMMI_SMALL_STAGE_BYTES / CUBEMMI_GATHERED_COLS / size;
-    if (small->dots)
-        return small->stages ? CUBEMMI_SMALL_STAGE_BYTES / size / cubemmi_round_to_pieces(rows) & -16
-                             : (int)CUBEMMI_SMALL_DOT_DEPTH;
-    if (small->stages)
+static inline int cubemmi_most_small_depth(const cubemmi_small *product, int rows, int cols) {
+    const int size = product->set->size, widest = product->set->widths << product->set->lane_bits;
+    if (product->gathers) return CUBEMMI_SMALL_STAGE_BYTES / CUBEMMI_GATHERED_COLS / size;
+    if (product->dots)
+        return product->stages ? CUBEMMI_SMALL_STAGE_BYTES / size / cubemmi_round_to_pieces(rows) & -16
+                               : (int)CUBEMMI_SMALL_DOT_DEPTH;
+    if (product->stages)
         return cubemmi_min(CUBEMMI_SMALL_STAGE_BYTES / cubemmi_staged_bytes(cubemmi_min(cols, widest) * size) & -4,
                            CUBEMMI_SMALL_DEPTH);
-    return small->streams ? CUBEMMI_STREAMED_DEPTH : CUBEMMI_SMALL_DEPTH;
+    return product->streams ? CUBEMMI_STREAMED_DEPTH : CUBEMMI_SMALL_DEPTH;
 }
 
 /* Has a product take the steps that its method needs. */
-static void cubemmi_add_small_steps(cubemmi_small *small, int rows, int cols, cubemmi_small_method method) {
-    const int size = small->set->size, depth = small->whole_depth = small->depth;
-    small->dots = method & CUBEMMI_BY_DOTS;
-    small->swaps = method & CUBEMMI_BY_SWAPPING;
-    if (small->swaps) {
+static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, cubemmi_small_method method) {
+    const int size = product->set->size, depth = product->whole_depth = product->depth;
+    product->dots = method & CUBEMMI_BY_DOTS;
+    product->swaps = method & CUBEMMI_BY_SWAPPING;
+    if (product->swaps) {
         const int height = cols;
-        cubemmi_swap_small(small, rows, cols);
+        cubemmi_swap_small(product, rows, cols);
         cols = rows;
         rows = height;
     }
-    small->gathers = small->dots && small->rhs_along != size;
-    small->stages = small->dots ? small->gathers || small->lhs_along != size : cols > 1 && small->rhs_across != size;
-    small->streams = !small->dots && !small->stages && rows <= 3 && cols * size > 1024 &&
-                     depth > 2 * CUBEMMI_STREAMED_DEPTH && (int64_t)cols * size * depth > 64 * 1024;
-    const int most = depth <= CUBEMMI_MOST_INVARIANT_DEPTH ? depth : cubemmi_most_small_depth(small, rows, cols);
-    small->has_blocks = depth > most;
-    if (small->has_blocks)
-        small->depth = small->streams ? most : (int)cubemmi_even_block(depth, most, small->dots ? 16 : 4);
-    small->lhs_stride = small->lhs_down;
-    small->lhs_step = small->lhs_along;
-    small->rhs_stride = small->dots ? small->rhs_across : small->rhs_along;
-    small->staged_cols = cols;
-    if (small->gathers) {
-        small->rhs_stride = cubemmi_staged_bytes(small->depth * size);
-    } else if (small->stages && small->dots) {
-        small->lhs_stride = cubemmi_staged_bytes(small->depth * size);
-    } else if (small->stages) {
-        const int high = cubemmi_round_to_pieces(small->depth);
-        small->rhs_stride = cubemmi_staged_bytes(cols * size);
-        if (small->rhs_stride * high <= CUBEMMI_SMALL_STAGE_BYTES) return;
-        const int strip = (small->set->widths << small->set->lane_bits) * size;
-        small->rhs_stride = cubemmi_max(CUBEMMI_SMALL_STAGE_BYTES / 2 / high & -cubemmi_staged_bytes(strip),
-                                        cubemmi_staged_bytes(strip));
-        small->staged_cols = (int)small->rhs_stride / size;
+    product->gathers = product->dots && product->rhs_along != size;
+    product->stages =
+        product->dots ? product->gathers || product->lhs_along != size : cols > 1 && product->rhs_across != size;
+    product->streams = !product->dots && !product->stages && rows <= 3 && cols * size > 1024 &&
+                       depth > 2 * CUBEMMI_STREAMED_DEPTH && (int64_t)cols * size * depth > 64 * 1024;
+    const int most = depth <= CUBEMMI_MOST_INVARIANT_DEPTH ? depth : cubemmi_most_small_depth(product, rows, cols);
+    product->has_blocks = depth > most;
+    if (product->has_blocks)
+        product->depth = product->streams ? most : (int)cubemmi_even_block(depth, most, product->dots ? 16 : 4);
+    product->lhs_stride = product->lhs_down;
+    product->lhs_step = product->lhs_along;
+    product->rhs_stride = product->dots ? product->rhs_across : product->rhs_along;
+    product->staged_cols = cols;
+    if (product->gathers) {
+        product->rhs_stride = cubemmi_staged_bytes(product->depth * size);
+    } else if (product->stages && product->dots) {
+        product->lhs_stride = cubemmi_staged_bytes(product->depth * size);
+    } else if (product->stages) {
+        const int high = cubemmi_round_to_pieces(product->depth);
+        product->rhs_stride = cubemmi_staged_bytes(cols * size);
+        if (product->rhs_stride * high <= CUBEMMI_SMALL_STAGE_BYTES) return;
+        const int strip = (product->set->widths << product->set->lane_bits) * size;
+        product->rhs_stride = cubemmi_max(CUBEMMI_SMALL_STAGE_BYTES / 2 / high & -cubemmi_staged_bytes(strip),
+                                          cubemmi_staged_bytes(strip));
+        product->staged_cols = (int)product->rhs_stride / size;
     }
 }
 
 /* `type` is the set's, and may be a constant. */
-CUBEMMI_FOLDED void cubemmi_configure_small(cubemmi_small *small, const cubemmi_small_set *set, cubemm_type type,
+CUBEMMI_FOLDED void cubemmi_configure_small(cubemmi_small *product, const cubemmi_small_set *set, cubemm_type type,
                                             const cubemmi_small_shape *shape, double alpha, double beta) {
     const int size = cubemmi_word_size(type);
-    small->set = set;
-    small->depth = (int)shape->k;
-    small->dots = small->swaps = small->stages = small->has_blocks = false;
-    small->lhs_stride = shape->lhs.down * size;
-    small->lhs_step = shape->lhs.across * size;
-    small->rhs_stride = shape->rhs.down * size;
-    small->out_stride = shape->out.down * size;
-    small->bias_stride = !shape->is_biased || cubemmi_has_late_bias(shape) ? 0 : shape->bias.down * size;
-    cubemmi_set_coefficients(&small->coefficients, type, alpha, beta);
+    product->set = set;
+    product->depth = (int)shape->k;
+    product->dots = product->swaps = product->stages = product->has_blocks = false;
+    product->lhs_stride = shape->lhs.down * size;
+    product->lhs_step = shape->lhs.across * size;
+    product->rhs_stride = shape->rhs.down * size;
+    product->out_stride = shape->out.down * size;
+    product->bias_stride = !shape->is_biased || cubemmi_has_late_bias(shape) ? 0 : shape->bias.down * size;
+    cubemmi_set_coefficients(&product->coefficients, type, alpha, beta);
     if (cubemmi_needs_only_tiles(shape)) return;
-    small->lhs_down = small->lhs_stride;
-    small->lhs_along = small->lhs_step;
-    small->rhs_along = small->rhs_stride;
-    small->rhs_across = shape->rhs.across * size;
-    cubemmi_add_small_steps(small, (int)shape->m, (int)shape->n, cubemmi_choose_small_method(set, shape));
+    product->lhs_down = product->lhs_stride;
+    product->lhs_along = product->lhs_step;
+    product->rhs_along = product->rhs_stride;
+    product->rhs_across = shape->rhs.across * size;
+    cubemmi_add_small_steps(product, (int)shape->m, (int)shape->n, cubemmi_choose_small_method(set, shape));
+}
+
+/* ======== src/cpu/config/triangle.h ======== */
+
+/* The geometry of a triangle of out, as a kernel sees it. */
+
+typedef struct cubemmi_triangle {
+    cubemm_triangle part;
+    int words; /* in an element: 2 if it is complex */
+} cubemmi_triangle;
+
+/* The columns that a row has, among these. It may be empty. */
+CUBEMMI_FOLDED cubemmi_interval cubemmi_cols_of_row(cubemmi_triangle triangle, int64_t row, cubemmi_interval cols) {
+    const int64_t edge = (row + (triangle.part == CUBEMM_TRIANGLE_LOWER)) * triangle.words;
+    const int64_t inside = cubemmi_max64(cubemmi_min64(edge, cols.end), cols.first);
+    if (triangle.part == CUBEMM_TRIANGLE_LOWER) cols.end = inside;
+    if (triangle.part == CUBEMM_TRIANGLE_UPPER) cols.first = inside;
+    return cols;
+}
+
+/* The rows, among these, that have any of the columns. */
+CUBEMMI_FOLDED cubemmi_interval cubemmi_rows_of_cols(cubemmi_triangle triangle, cubemmi_interval rows,
+                                                     cubemmi_interval cols) {
+    if (triangle.part == CUBEMM_TRIANGLE_LOWER) rows.first = cubemmi_max64(rows.first, cols.first / triangle.words);
+    if (triangle.part == CUBEMM_TRIANGLE_UPPER) rows.end = cubemmi_min64(rows.end, cols.end / triangle.words);
+    return rows;
+}
+
+/* Whether some of these rows lack some of the columns. */
+CUBEMMI_FOLDED bool cubemmi_cuts_block(cubemmi_triangle triangle, int64_t row, int rows, int64_t col, int cols) {
+    return triangle.part && (triangle.part == CUBEMM_TRIANGLE_LOWER ? (row + 1) * triangle.words < col + cols
+                                                                    : (row + rows - 1) * triangle.words > col);
+}
+
+/* The words that the first rows have of these columns, as if the diagonal were a straight line. */
+static inline double cubemmi_area_above(cubemmi_triangle triangle, int64_t rows, cubemmi_interval cols) {
+    const double width = (double)(cols.end - cols.first), reach = (double)(rows * triangle.words - cols.first);
+    const double slope = reach < 0 ? 0 : reach < width ? reach : width;
+    const double below = (slope * slope / 2 + (reach > width ? reach - width : 0) * width) / triangle.words;
+    return triangle.part == CUBEMM_TRIANGLE_LOWER ? below : (double)rows * width - below;
+}
+
+/* Where one of so many spans of rows starts, if each is to have as much of these columns as the others. */
+static int64_t cubemmi_start_of_even_span(cubemmi_triangle triangle, int64_t rows, int64_t grain, cubemmi_interval cols,
+                                          int64_t spans, int64_t index) {
+    const double wanted = cubemmi_area_above(triangle, rows, cols) * (double)index / (double)spans;
+    int64_t low = 0, high = cubemmi_ceil_div(rows, grain);
+    if (index == 0 || index == spans) return index ? rows : 0;
+    while (low < high) {
+        const int64_t middle = (low + high) / 2;
+        if (cubemmi_area_above(triangle, middle * grain + grain / 2, cols) < wanted)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return cubemmi_min64(low * grain, rows);
 }
 
 /* ======== src/cpu/config/validate.h ======== */
@@ -27683,10 +29780,12 @@ static inline bool cubemmi_has_exact_bytes(const cubemmi_problem *problem) {
 static cubemmi_verdict cubemmi_validate_small(const cubemmi_problem *problem, cubemmi_small_shape *shape) {
     const int64_t longest = cubemmi_max64(cubemmi_max64(problem->m, problem->n), problem->k);
     CUBEMMI_REQUIRE(longest <= 1 << CUBEMMI_SMALL_SIDE_BITS, PROBLEM_EXTENT, longest, 1 << CUBEMMI_SMALL_SIDE_BITS);
-    CUBEMMI_REQUIRE(cubemmi_find_small_shape(shape, problem) && !problem->grouped &&
-                        !cubemmi_may_read_out_last(problem),
+    CUBEMMI_REQUIRE(cubemmi_find_small_shape(shape, problem) && !problem->grouped && !problem->triangle &&
+                        !(CUBEMMI_IS_COMPLEX(problem) && problem->bias.type) && !cubemmi_may_read_out_last(problem),
                     PROBLEM_OUTPUT, 0, 0);
-    CUBEMMI_REQUIRE(!problem->batch_invariant || problem->k <= CUBEMMI_MOST_INVARIANT_DEPTH, PROBLEM_INVARIANCE, 0, 0);
+    CUBEMMI_REQUIRE(!problem->batch_invariant ||
+                        (problem->k <= CUBEMMI_MOST_INVARIANT_DEPTH && !CUBEMMI_IS_COMPLEX(problem)),
+                    PROBLEM_INVARIANCE, 0, 0);
     return cubemmi_passes();
 }
 
@@ -27694,15 +29793,19 @@ CUBEMMI_OUTLINED cubemmi_verdict cubemmi_validate_cpu_kernel(const cubemmi_cpu_k
                                                              const cubemmi_problem *problem,
                                                              const cubemmi_packing *packed) {
     const cubemm_blueprint *const blueprint = &row->kernel.blueprint;
-    const cubemm_type lhs = CUBEMMI_DECODES(problem) ? CUBEMM_NO_TYPE : cubemmi_kernel_type(problem->lhs.type);
+    const cubemm_type lhs =
+        CUBEMMI_DECODES(problem) ? CUBEMM_NO_TYPE : cubemmi_kernel_type(cubemmi_real_type(problem->lhs.type));
     const bool unpacks = cubemmi_reads_codes(row), in_bytes = unpacks && row->lhs_loader == CUBEMMI_LOAD_BYTES;
     const uint32_t needed = cubemmi_feature_of(blueprint->instruction_set),
                    present = cubemmi_cpu_info(CUBEMMI_FACT_FEATURES);
-    CUBEMMI_REQUIRE(blueprint->lhs == lhs &&
-                        (!blueprint->rhs || blueprint->rhs == cubemmi_kernel_type(problem->rhs.type)) &&
-                        !(in_bytes && cubemmi_is_fp8(problem->rhs.type)),
-                    PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
-    const bool is_small = row->kind == CUBEMMI_KIND_small;
+    CUBEMMI_REQUIRE(
+        blueprint->lhs == lhs &&
+            (!blueprint->rhs || blueprint->rhs == cubemmi_kernel_type(cubemmi_real_type(problem->rhs.type))) &&
+            (!CUBEMMI_IS_COMPLEX(problem) || row->kind == CUBEMMI_KIND_small_sides ||
+             (row->kind <= CUBEMMI_KIND_shallow && !cubemmi_is_mma(row))) &&
+            !(in_bytes && cubemmi_is_fp8(problem->rhs.type)),
+        PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
+    const bool is_small = row->kind == CUBEMMI_KIND_small_sides;
     cubemmi_small_shape shape;
     if (unpacks) CUBEMMI_VALIDATE(cubemmi_validate_codes(problem));
     if (is_small) CUBEMMI_VALIDATE(cubemmi_validate_small(problem, &shape));
@@ -27779,6 +29882,8 @@ typedef struct cubemmi_cpu_global_config {
     int64_t m, n, k;          /* as the kernel sees them, which a swapped one does transposed */
     cubemmi_matrices strides; /* without data; those of a quantised input are 0 */
     bool decodes_lhs, decodes_rhs, unpacks_rhs;
+    bool in_pairs; /* the product is complex */
+    cubemmi_triangle triangle;
     cubemm_size block;
     int splits, partition_tiles;
     int64_t panel_width;
@@ -27790,6 +29895,10 @@ typedef struct cubemmi_cpu_global_config {
     /* For the first block of K, for those that add to it, and for the first of a further split. */
     cubemmi_coefficients first, later, afresh;
 } cubemmi_cpu_global_config;
+
+CUBEMMI_FOLDED bool cubemmi_is_in_pairs(const cubemmi_cpu_global_config *global) {
+    return CUBEMMI_HAS_COMPLEX && global->in_pairs;
+}
 
 /* A count that suits a cache of the nominal size, for the real one. It follows within limits, since a virtual machine
  * may claim anything. */
@@ -27911,10 +30020,17 @@ static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, const
 static inline void cubemmi_stage_outputs(cubemmi_cpu_global_config *global, const cubemmi_problem *problem) {
     const cubemmi_matrix out = global->strides.out, bias = global->strides.bias;
     const cubemm_size block = global->block;
-    const int64_t row_bytes = (int64_t)block.n * cubemmi_word_size(out.type);
-    const bool packs_out = !cubemmi_holds_words(out) || cubemmi_may_read_out_last(problem) || global->splits > 1;
+    /* A triangle's rows are copied in whole vectors, from any column. Only register tiles of floats can keep to one. */
+    const cubemmi_cpu_kernel *const kernel = global->kernel;
+    const int64_t row_bytes =
+        (int64_t)block.n * cubemmi_word_size(out.type) + (problem->triangle ? CUBEMMI_CACHE_LINE_BYTES : 0);
+    const bool strays = problem->triangle && (kernel->kind > CUBEMMI_KIND_direct || cubemmi_is_mma(kernel) ||
+                                              !cubemmi_is_float_word(kernel->staged));
+    const bool packs_out =
+        !cubemmi_holds_words(out) || cubemmi_may_read_out_last(problem) || global->splits > 1 || strays;
     const bool keeps_sums = packs_out && global->k > block.k;
-    const bool packs_bias = bias.type && !cubemmi_holds_words(bias);
+    const bool packs_bias =
+        bias.type && (!cubemmi_holds_words(bias) || (problem->triangle && packs_out) || problem->beta_imag != 0);
     /* With a short K, a tile that is several lines wide has too many to prefetch for its work. */
     global->prefetches_out =
         block.k >= 64 || cubemmi_panel_width(global->kernel, global->n) <= CUBEMMI_CACHE_LINE_BYTES;
@@ -27965,6 +30081,9 @@ static void cubemmi_configure_global(cubemmi_cpu_global_config *global, const cu
     global->m = swapped ? problem->n : problem->m;
     global->n = swapped ? problem->m : problem->n;
     global->k = problem->k;
+    global->in_pairs = problem->in_pairs;
+    global->triangle.part = swapped ? cubemmi_transposed_triangle(problem->triangle) : problem->triangle;
+    global->triangle.words = problem->in_pairs ? 2 : 1;
     global->strides.lhs = cubemmi_strides_of(swapped ? &problem->rhs : &problem->lhs, swapped);
     global->strides.rhs = cubemmi_strides_of(swapped ? &problem->lhs : &problem->rhs, swapped);
     global->strides.out = cubemmi_strides_of(&problem->out, swapped);
@@ -27976,7 +30095,7 @@ static void cubemmi_configure_global(cubemmi_cpu_global_config *global, const cu
     cubemmi_set_coefficients(&global->afresh, kernel->staged, problem->alpha, 0);
     cubemmi_choose_blocks(global, problem, caches, has_panels);
     global->splits = cubemmi_count_splits(problem, global->block.k);
-    global->tail_cols = cubemmi_count_tail_cols(kernel, problem, global->block.k);
+    global->tail_cols = problem->triangle ? 0 : cubemmi_count_tail_cols(kernel, problem, global->block.k);
     cubemmi_stage_inputs(global, problem, caches);
     cubemmi_stage_outputs(global, problem);
     if (has_panels) global->rhs.rows = 0;
@@ -28110,15 +30229,20 @@ typedef struct cubemmi_cpu_batch_config {
 
 static inline double cubemmi_estimate_cycles(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
     const double m = (double)problem->m, n = (double)problem->n, k = (double)problem->k;
-    const double input = (double)cubemmi_element_size(problem->lhs.type),
+    const double input = (double)(CUBEMMI_IS_COMPLEX(problem) ? cubemmi_size_of(problem->lhs.type)
+                                                              : cubemmi_element_size(problem->lhs.type)),
                  weights = cubemmi_decodes_inputs(kernel)
                                ? (double)cubemmi_bytes_of_values(problem->rhs.type, 256) / 256
                                : input;
-    const double work = m * n * k / kernel->rate + ((m * k + m * n) * input + n * k * weights) / 16;
+    const cubemmi_triangle triangle = {problem->triangle, problem->in_pairs ? 2 : 1};
+    const cubemmi_interval cols = {0, problem->n};
+    const double outputs = problem->triangle ? cubemmi_area_above(triangle, problem->m, cols) : m * n;
+    const double work = (CUBEMMI_IS_COMPLEX(problem) ? 4 : 1) * outputs * k / kernel->rate +
+                        ((m * k + m * n) * input + n * k * weights) / 16;
     const double further_groups = (double)cubemmi_min64(problem->batches, problem->m) - 1;
     if (problem->grouped) return work + further_groups * (n * k / 8 + 1000);
     if (problem->stacked) return work + (double)(problem->batches - 1) * m * n * k / kernel->rate;
-    return (double)problem->batches * (work + (kernel->kind == CUBEMMI_KIND_small ? 10 : 100));
+    return (double)problem->batches * (work + (kernel->kind == CUBEMMI_KIND_small_sides ? 10 : 100));
 }
 
 static inline bool cubemmi_is_broadcast(const cubemmi_problem *problem, const cubemmi_operand *operand) {
@@ -28153,6 +30277,12 @@ static void cubemmi_plan_tasks(cubemmi_cpu_batch_config *batch_config, const cub
     batch_config->grid.rows = cubemmi_uncut(global->m, streams ? global->block.m : tiling->tile.m, min_rows);
     batch_config->grid.cols = cubemmi_uncut(cols, tiling->tile.n, min_cols);
     cubemmi_cut_grid(&batch_config->grid, batch_config->workers, tasks < INT32_MAX ? (int64_t)tasks : INT32_MAX);
+    /* Spans of rows can be made to have equal parts of a triangle. One with few rows is nearly a rectangle, or tiny. */
+    cubemmi_task_grid *const grid = &batch_config->grid;
+    if (!global->triangle.part || streams || global->n > 4 * global->triangle.words * global->m) return;
+    grid->rows.spans =
+        cubemmi_min64(grid->rows.spans * grid->cols.spans, cubemmi_ceil_div(global->m, grid->rows.grain));
+    grid->cols.spans = 1;
 }
 
 /* Each worker's part is a partition at least, which fills half of its level-2 cache. */
@@ -28408,18 +30538,19 @@ CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_select_dense(const cubemmi_prob
 
 /* NULL if another kernel is faster. */
 static const cubemmi_cpu_kernel *cubemmi_select_small(const cubemmi_problem *problem) {
-    const cubemm_type type = problem->lhs.type;
+    const cubemm_type type = cubemmi_real_type(problem->lhs.type);
     const cubemmi_small_set *const set = cubemmi_find_small_set(cubemmi_cpu_info(CUBEMMI_FACT_FEATURES), type);
     cubemmi_small_shape shape;
     if (!set || !problem->k || cubemmi_is_decoded(problem) || cubemmi_validate_small(problem, &shape).broken)
         return NULL;
+    const cubemmi_cpu_kernel *const kernel =
+        cubemmi_find_cpu_kernel((int)set->instruction_set, CUBEMMI_KIND_small_sides, type, type);
+    if (CUBEMMI_IS_COMPLEX(problem)) return cubemmi_suits_small_complex(&shape, 2 * set->size) ? kernel : NULL;
     const int64_t inputs = (shape.m + shape.n) * shape.k * set->size;
     if (inputs > 64 << 10 && shape.k > 32 && problem->batches > (4 << 20) / inputs)
         return NULL; /* they come from memory */
     if (cubemmi_activates(problem) && shape.m * shape.n > CUBEMMI_MOST_REVISITED_OUTPUTS) return NULL;
-    return cubemmi_is_tiny_shape(&shape) || cubemmi_suits_small_kernel(&shape, set->size)
-               ? cubemmi_find_cpu_kernel((int)set->instruction_set, CUBEMMI_KIND_small, type, type)
-               : NULL;
+    return cubemmi_is_tiny_shape(&shape) || cubemmi_suits_small_kernel(&shape, set->size) ? kernel : NULL;
 }
 
 /* The weights are the quantised input, or of two the caller's rhs. They are made rhs, where every kernel expects them.
@@ -28491,7 +30622,8 @@ typedef struct cubemmi_slice_config {
 
 /* Batches of a few rows would each read all of rhs. Those whose rows run straight on are one matrix already. */
 static inline bool cubemmi_should_stack(const cubemmi_problem *problem) {
-    return problem->batches > 1 && !problem->grouped && problem->m <= CUBEMMI_MOST_STACKED_ROWS &&
+    return problem->batches > 1 && !problem->grouped && !problem->triangle && !CUBEMMI_IS_COMPLEX(problem) &&
+           problem->m <= CUBEMMI_MOST_STACKED_ROWS &&
            cubemmi_min64(problem->n, problem->k) >= CUBEMMI_LEAST_STACKED_SIDE &&
            problem->batches <= INT32_MAX / problem->m &&
            problem->k <= CUBEMMI_GATHERED_BYTES / CUBEMMI_MOST_STACKED_ROWS / (int)sizeof(cubemmi_word) &&
@@ -28616,7 +30748,7 @@ typedef struct cubemmi_cpu_config {
     bool is_one_call; /* of the small kernel's function */
     double cycles;    /* that one thread is expected to take */
     union {
-        cubemmi_small_config small;
+        cubemmi_small_config small_kernel;
         cubemmi_cpu_global_config global;
     } of;
     cubemmi_cpu_batch_config batch;
@@ -28964,6 +31096,86 @@ CUBEMMI_OUTLINED void cubemmi_add_late_bias(const cubemmi_matrix *out, const cub
     if (CUBEMMI_HAS_F64 && out->type == CUBEMM_F64) cubemmi_add_rows(CUBEMM_F64, *out, *bias, rows, cols);
 }
 
+/* ======== src/cpu/config/small_complex.h ======== */
+
+/* The small kernel's config for a complex product. */
+
+enum {
+    CUBEMMI_COMPLEX_SUM_BYTES = 8192,
+    CUBEMMI_EXPANDED_BYTES = 256 /* the most in a row of a panel */
+};
+
+typedef struct cubemmi_complex_scalars {
+    double alpha, alpha_imag, beta, beta_imag;
+} cubemmi_complex_scalars;
+
+/* Tiles take a factor that is real. The others are applied ahead of them. */
+static inline void cubemmi_configure_expansion(cubemmi_small *product, cubemm_type word,
+                                               const cubemmi_small_shape *shape, cubemmi_complex_scalars scalars) {
+    const int size = cubemmi_word_size(word), depth = 2 * (int)shape->k;
+    const double alpha = scalars.alpha_imag == 0 ? scalars.alpha : 1;
+    product->staged_cols =
+        (int)cubemmi_even_block(2 * shape->n, CUBEMMI_EXPANDED_BYTES / size, CUBEMMI_CACHE_LINE_BYTES / size);
+    product->rhs_stride = cubemmi_staged_bytes(product->staged_cols * size);
+    product->whole_depth = depth;
+    product->depth = depth <= CUBEMMI_SMALL_STAGE_BYTES / CUBEMMI_EXPANDED_BYTES
+                         ? depth
+                         : (int)cubemmi_even_block(
+                               depth, cubemmi_min(CUBEMMI_SMALL_STAGE_BYTES / (int)product->rhs_stride & -2, 128), 2);
+    product->lhs_stride = product->lhs_down = shape->lhs.down * 2 * size;
+    product->lhs_along = shape->lhs.across * 2 * size;
+    product->lhs_step = size;
+    product->rhs_along = shape->rhs.down * 2 * size;
+    product->rhs_across = shape->rhs.across * 2 * size;
+    product->out_stride = shape->out.down * 2 * size;
+    product->complex_form.stages_lhs = shape->k > 1 && shape->lhs.across != 1;
+    cubemmi_set_coefficients(&product->coefficients, word, alpha, scalars.beta_imag == 0 ? scalars.beta : 1);
+    cubemmi_set_coefficients(&product->final_coefficients, word, alpha, 1);
+}
+
+/* The real product of x's two parts by the matrix, into two rows of sums. */
+static inline void cubemmi_configure_two_rows(cubemmi_small *product, int64_t length) {
+    const cubemmi_coefficients none = CUBEMM_ZERO;
+    const cubemmi_vector_product *const form = &product->complex_form.product;
+    product->depth = product->complex_form.depth;
+    product->lhs_down = product->rhs_across = product->set->size;
+    product->lhs_along = form->x_step;
+    product->rhs_along = form->along;
+    product->out_stride = CUBEMMI_COMPLEX_SUM_BYTES;
+    product->coefficients = none;
+    cubemmi_add_small_steps(product, 2, 2 * (int)length, CUBEMMI_BY_TILES);
+}
+
+CUBEMMI_OUTLINED void cubemmi_configure_small_complex(cubemmi_small *product, const cubemmi_small_set *set,
+                                                      const cubemmi_small_shape *shape,
+                                                      cubemmi_complex_scalars scalars) {
+    const cubemm_type word = set->size == 4 ? CUBEMM_F32 : CUBEMM_F64;
+    const int pair = 2 * set->size;
+    const bool is_column = shape->m > 1, is_vector = !is_column || shape->n == 1;
+    const cubemmi_strides lines = is_column ? shape->lhs : cubemmi_crosswise(shape->rhs);
+    const int64_t length = is_column ? shape->m : shape->n;
+    cubemmi_complex_form *const form = &product->complex_form;
+    product->set = set;
+    product->dots = product->swaps = product->stages = product->has_blocks = false;
+    product->bias_stride = 0;
+    form->method = !is_vector                          ? CUBEMMI_BY_EXPANDING
+                   : length > 1 && lines.down == 1     ? CUBEMMI_BY_TWO_ROWS
+                   : shape->k > 1 && lines.across == 1 ? CUBEMMI_BY_COMPLEX_DOTS
+                                                       : CUBEMMI_BY_EXPANDING;
+    form->is_column = is_column || form->method == CUBEMMI_BY_EXPANDING;
+    form->depth = (int)shape->k;
+    form->product.alpha = cubemmi_make_factor(word, scalars.alpha, scalars.alpha_imag);
+    form->product.beta = cubemmi_make_factor(word, scalars.beta, scalars.beta_imag);
+    form->product.conjugates_matrix = form->is_column ? shape->conjugates_lhs : shape->conjugates_rhs;
+    form->product.conjugates_x = form->is_column ? shape->conjugates_rhs : shape->conjugates_lhs;
+    form->product.line = lines.down * pair;
+    form->product.along = lines.across * pair;
+    form->product.x_step = (is_column ? shape->rhs.down : shape->lhs.across) * pair;
+    form->product.y_step = (is_column ? shape->out.down : 1) * pair;
+    if (form->method == CUBEMMI_BY_EXPANDING) cubemmi_configure_expansion(product, word, shape, scalars);
+    if (form->method == CUBEMMI_BY_TWO_ROWS) cubemmi_configure_two_rows(product, length);
+}
+
 /* ======== src/cpu/stage/memory.h ======== */
 
 /* The allocator. */
@@ -29042,38 +31254,38 @@ CUBEMMI_FOLDED cubemmi_heights cubemmi_even_heights(int rows, int highest) {
     return many;
 }
 
-CUBEMMI_FOLDED cubemmi_small_place cubemmi_rows_on(const cubemmi_small *small, cubemmi_small_place at, int64_t rows) {
-    return cubemmi_moved(at, rows * small->lhs_stride, 0, rows * small->out_stride, rows * small->bias_stride);
+CUBEMMI_FOLDED cubemmi_small_place cubemmi_rows_on(const cubemmi_small *product, cubemmi_small_place at, int64_t rows) {
+    return cubemmi_moved(at, rows * product->lhs_stride, 0, rows * product->out_stride, rows * product->bias_stride);
 }
 
 /* For an rhs whose columns lie `across` apart. */
-CUBEMMI_FOLDED cubemmi_small_place cubemmi_cols_on(const cubemmi_small *small, cubemmi_small_place at, int64_t cols,
+CUBEMMI_FOLDED cubemmi_small_place cubemmi_cols_on(const cubemmi_small *product, cubemmi_small_place at, int64_t cols,
                                                    int64_t across) {
-    const int64_t bytes = cols * small->set->size;
+    const int64_t bytes = cols * product->set->size;
     return cubemmi_moved(at, 0, cols * across, bytes, at.bias ? bytes : 0);
 }
 
-CUBEMMI_FOLDED void cubemmi_call_small(cubemmi_small_function *function, const cubemmi_small *small,
+CUBEMMI_FOLDED void cubemmi_call_small(cubemmi_small_function *function, const cubemmi_small *product,
                                        const cubemmi_small_run *run, cubemmi_small_place at) {
-    function(small, run, at.lhs, at.rhs, at.out, at.bias);
+    function(product, run, at.lhs, at.rhs, at.out, at.bias);
 }
 
 /* A load waits for any masked store whose vector overlaps its own, as each row's may the last's when out is read. A
  * register tile waits only once for all its rows. */
-CUBEMMI_FOLDED bool cubemmi_suits_flat_tile(const cubemmi_small *small, int rows, int cols) {
-    const cubemmi_small_set *const set = small->set;
-    if (small->depth > CUBEMMI_FLAT_DEPTH || small->dots) return false;
+CUBEMMI_FOLDED bool cubemmi_suits_flat_tile(const cubemmi_small *product, int rows, int cols) {
+    const cubemmi_small_set *const set = product->set;
+    if (product->depth > CUBEMMI_FLAT_DEPTH || product->dots) return false;
     const int vector = (cols > 1 << set->lane_bits ? set->wide_vector : 1) << set->lane_bits;
-    return !small->coefficients.has_beta || rows <= 2 ||
-           small->out_stride >= ((cols + vector - 1) & -vector) * set->size;
+    return !product->coefficients.has_beta || rows <= 2 ||
+           product->out_stride >= ((cols + vector - 1) & -vector) * set->size;
 }
 
 /* One strip of one matrix, in a run of tiles for each height. */
-CUBEMMI_FOLDED void cubemmi_run_down(const cubemmi_small *small, const cubemmi_small_tiles *tiles, int rows, int cols,
+CUBEMMI_FOLDED void cubemmi_run_down(const cubemmi_small *product, const cubemmi_small_tiles *tiles, int rows, int cols,
                                      cubemmi_small_place at) {
-    if (cubemmi_suits_flat_tile(small, rows, cols)) {
+    if (cubemmi_suits_flat_tile(product, rows, cols)) {
         const cubemmi_small_run run = {rows, cols, 1, 0, 0, 0, 0};
-        cubemmi_call_small(tiles->flat[small->depth - 1], small, &run, at);
+        cubemmi_call_small(tiles->flat[product->depth - 1], product, &run, at);
         return;
     }
     const cubemmi_heights heights = cubemmi_even_heights(rows, tiles->highest);
@@ -29082,77 +31294,77 @@ CUBEMMI_FOLDED void cubemmi_run_down(const cubemmi_small *small, const cubemmi_s
         const int high = heights.rows + more, count = more ? heights.taller : heights.count - heights.taller;
         if (more && !count) continue;
         const cubemmi_small_run run = {
-            high, cols, count, high * small->lhs_stride, 0, high * small->out_stride, high * small->bias_stride};
-        cubemmi_call_small(tiles->of_height[high - 1], small, &run, at);
-        at = cubemmi_rows_on(small, at, (int64_t)high * count);
+            high, cols, count, high * product->lhs_stride, 0, high * product->out_stride, high * product->bias_stride};
+        cubemmi_call_small(tiles->of_height[high - 1], product, &run, at);
+        at = cubemmi_rows_on(product, at, (int64_t)high * count);
     }
 }
 
 /* One strip of each of a run's products, a tile of all of them at a time. */
-static void cubemmi_run_each_tile(const cubemmi_small *small, const cubemmi_small_tiles *tiles,
+static void cubemmi_run_each_tile(const cubemmi_small *product, const cubemmi_small_tiles *tiles,
                                   const cubemmi_small_run *run, const cubemmi_small_place *first) {
     cubemmi_small_place at = *first;
-    if (run->rows > tiles->highest && cubemmi_suits_flat_tile(small, run->rows, run->cols)) {
-        cubemmi_call_small(tiles->flat[small->depth - 1], small, run, at);
+    if (run->rows > tiles->highest && cubemmi_suits_flat_tile(product, run->rows, run->cols)) {
+        cubemmi_call_small(tiles->flat[product->depth - 1], product, run, at);
         return;
     }
     const cubemmi_heights heights = cubemmi_even_heights(run->rows, tiles->highest);
     for (int i = 0; i < heights.count; i++) {
         const int high = heights.rows + (i < heights.taller);
-        cubemmi_call_small(tiles->of_height[high - 1], small, run, at);
-        at = cubemmi_rows_on(small, at, high);
+        cubemmi_call_small(tiles->of_height[high - 1], product, run, at);
+        at = cubemmi_rows_on(product, at, high);
     }
 }
 
-CUBEMMI_FOLDED int cubemmi_widest_strip(const cubemmi_small *small, int rows) {
-    const cubemmi_small_set *const set = small->set;
-    return (rows <= 2 || small->depth <= CUBEMMI_FLAT_DEPTH ? set->low_widths : set->widths) << set->lane_bits;
+CUBEMMI_FOLDED int cubemmi_widest_strip(const cubemmi_small *product, int rows) {
+    const cubemmi_small_set *const set = product->set;
+    return (rows <= 2 || product->depth <= CUBEMMI_FLAT_DEPTH ? set->low_widths : set->widths) << set->lane_bits;
 }
 
 /* The last two strips share their columns, since a narrow one loads as much of lhs for fewer sums. But half a wide
  * vector at the edge is a strip of its own, if there is work enough: some processors take twice as long for a whole
  * one. */
-CUBEMMI_FOLDED int cubemmi_next_strip(const cubemmi_small *small, int rows, int left) {
-    const cubemmi_small_set *const set = small->set;
-    const int widest = cubemmi_widest_strip(small, rows), vector = set->wide_vector << set->lane_bits;
+CUBEMMI_FOLDED int cubemmi_next_strip(const cubemmi_small *product, int rows, int left) {
+    const cubemmi_small_set *const set = product->set;
+    const int widest = cubemmi_widest_strip(product, rows), vector = set->wide_vector << set->lane_bits;
     const int edge = left & (vector - 1);
-    if (left > vector && 2 * edge <= vector && set->wide_vector > 1 && rows >= 6 && small->depth >= 8) left -= edge;
+    if (left > vector && 2 * edge <= vector && set->wide_vector > 1 && rows >= 6 && product->depth >= 8) left -= edge;
     return left <= widest ? left : left >= 2 * widest ? widest : ((left + 1) / 2 + vector - 1) & -vector;
 }
 
-CUBEMMI_FOLDED const cubemmi_small_tiles *cubemmi_tiles_for(const cubemmi_small *small, int cols) {
-    return small->dots ? small->set->dots : small->set->of_width[(cols - 1) >> small->set->lane_bits];
+CUBEMMI_FOLDED const cubemmi_small_tiles *cubemmi_tiles_for(const cubemmi_small *product, int cols) {
+    return product->dots ? product->set->dots : product->set->of_width[(cols - 1) >> product->set->lane_bits];
 }
 
 /* Some rows, of `strips` whole strips and then of the columns that are left. */
-CUBEMMI_FOLDED void cubemmi_cover_rows(const cubemmi_small *small, int rows, int strips, int widest, int left,
+CUBEMMI_FOLDED void cubemmi_cover_rows(const cubemmi_small *product, int rows, int strips, int widest, int left,
                                        cubemmi_small_place at) {
-    const cubemmi_small_set *const set = small->set;
+    const cubemmi_small_set *const set = product->set;
     const int bytes = widest * set->size;
     if (strips) {
         const cubemmi_small_run across = {rows, widest, strips, 0, bytes, bytes, at.bias ? bytes : 0};
-        cubemmi_run_each_tile(small, cubemmi_tiles_for(small, widest), &across, &at);
-        at = cubemmi_cols_on(small, at, (int64_t)strips * widest, set->size);
+        cubemmi_run_each_tile(product, cubemmi_tiles_for(product, widest), &across, &at);
+        at = cubemmi_cols_on(product, at, (int64_t)strips * widest, set->size);
     }
-    for (int wide; left; left -= wide, at = cubemmi_cols_on(small, at, wide, set->size)) {
-        wide = cubemmi_next_strip(small, rows, left);
-        cubemmi_run_down(small, cubemmi_tiles_for(small, wide), rows, wide, at);
+    for (int wide; left; left -= wide, at = cubemmi_cols_on(product, at, wide, set->size)) {
+        wide = cubemmi_next_strip(product, rows, left);
+        cubemmi_run_down(product, cubemmi_tiles_for(product, wide), rows, wide, at);
     }
 }
 
 /* A block of rhs stays in level 1 while the rows pass. With a short K that block is wide, so out is met in long rows,
  * and a few of them at a time. */
-static void cubemmi_cover_wide_matrix(const cubemmi_small *small, int rows, int cols,
+static void cubemmi_cover_wide_matrix(const cubemmi_small *product, int rows, int cols,
                                       const cubemmi_small_place *first) {
-    const cubemmi_small_set *const set = small->set;
-    const int widest = cubemmi_widest_strip(small, rows), bytes = widest * set->size;
+    const cubemmi_small_set *const set = product->set;
+    const int widest = cubemmi_widest_strip(product, rows), bytes = widest * set->size;
     if (cols <= 2 * widest && rows <= CUBEMMI_SMALL_BAND) {
-        cubemmi_cover_rows(small, rows, 0, widest, cols, *first);
+        cubemmi_cover_rows(product, rows, 0, widest, cols, *first);
         return;
     }
-    const int most = rows <= CUBEMMI_MAX_TILE_ROWS ? cols : CUBEMMI_REUSED_RHS_BYTES / bytes / small->depth * widest;
+    const int most = rows <= CUBEMMI_MAX_TILE_ROWS ? cols : CUBEMMI_REUSED_RHS_BYTES / bytes / product->depth * widest;
     const bool is_far =
-        (int64_t)rows * cols * set->size > CUBEMMI_NEAR_OUT_BYTES && small->depth <= CUBEMMI_SHORT_DEPTH;
+        (int64_t)rows * cols * set->size > CUBEMMI_NEAR_OUT_BYTES && product->depth <= CUBEMMI_SHORT_DEPTH;
     const int band = is_far && cols * set->size >= 1024 ? CUBEMMI_FAR_BAND
                      : most > widest                    ? CUBEMMI_SMALL_BAND
                                                         : 8 * CUBEMMI_SMALL_BAND;
@@ -29162,22 +31374,23 @@ static void cubemmi_cover_wide_matrix(const cubemmi_small *small, int rows, int 
         const int strips = shared > 1 ? shared : 0;
         for (int row = 0, high; row < rows; row += high) {
             high = rows - row < band + band / 2 ? rows - row : band;
-            cubemmi_cover_rows(small, high, strips, widest, wide - strips * widest,
-                               cubemmi_rows_on(small, cubemmi_cols_on(small, *first, col, set->size), row));
+            cubemmi_cover_rows(product, high, strips, widest, wide - strips * widest,
+                               cubemmi_rows_on(product, cubemmi_cols_on(product, *first, col, set->size), row));
         }
     }
 }
 
 /* Likewise for dot products. */
-static void cubemmi_cover_with_dots(const cubemmi_small *small, int rows, int cols, const cubemmi_small_place *first) {
-    const int most = cubemmi_max(CUBEMMI_REUSED_RHS_BYTES / (small->depth * small->set->size) & -8, 8);
+static void cubemmi_cover_with_dots(const cubemmi_small *product, int rows, int cols,
+                                    const cubemmi_small_place *first) {
+    const int most = cubemmi_max(CUBEMMI_REUSED_RHS_BYTES / (product->depth * product->set->size) & -8, 8);
     for (int col = 0; col < cols; col += most)
-        cubemmi_run_down(small, small->set->dots, rows, cubemmi_min(cols - col, most),
-                         cubemmi_cols_on(small, *first, col, small->rhs_stride));
+        cubemmi_run_down(product, product->set->dots, rows, cubemmi_min(cols - col, most),
+                         cubemmi_cols_on(product, *first, col, product->rhs_stride));
 }
 
 /* Tiny matrices would each take longer to begin than to multiply. */
-static void cubemmi_cover_batches(const cubemmi_small *small, const cubemmi_small_run *run, int64_t together,
+static void cubemmi_cover_batches(const cubemmi_small *product, const cubemmi_small_run *run, int64_t together,
                                   const cubemmi_small_place *first) {
     cubemmi_small_run part = *run;
     for (int64_t done = 0; done < run->count; done += together) {
@@ -29185,40 +31398,41 @@ static void cubemmi_cover_batches(const cubemmi_small *small, const cubemmi_smal
             cubemmi_moved(*first, done * run->lhs, done * run->rhs, done * run->out, done * run->bias);
         part.count = cubemmi_min64(run->count - done, together);
         for (int left = run->cols; left; left -= part.cols) {
-            part.cols = small->dots ? left : cubemmi_next_strip(small, run->rows, left);
-            cubemmi_run_each_tile(small, cubemmi_tiles_for(small, part.cols), &part, &at);
-            at = cubemmi_cols_on(small, at, part.cols, small->set->size);
+            part.cols = product->dots ? left : cubemmi_next_strip(product, run->rows, left);
+            cubemmi_run_each_tile(product, cubemmi_tiles_for(product, part.cols), &part, &at);
+            at = cubemmi_cols_on(product, at, part.cols, product->set->size);
         }
     }
 }
 
-static void cubemmi_cover_with_tiles(const cubemmi_small *small, const cubemmi_small_run *run, const char *lhs,
+static void cubemmi_cover_with_tiles(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
                                      const char *rhs, char *out, const char *bias) {
     cubemmi_small_place at = {lhs, rhs, out, bias};
     const int rows = run->rows, cols = run->cols;
     if (run->count > 1) {
-        const int64_t words = (int64_t)rows * cols + ((int64_t)rows + cols) * small->depth;
-        const int64_t together = CUBEMMI_INTERLEAVED_BYTES / (words * small->set->size);
+        const int64_t words = (int64_t)rows * cols + ((int64_t)rows + cols) * product->depth;
+        const int64_t together = CUBEMMI_INTERLEAVED_BYTES / (words * product->set->size);
         if (together >= CUBEMMI_FEWEST_INTERLEAVED) {
-            cubemmi_cover_batches(small, run, together, &at);
+            cubemmi_cover_batches(product, run, together, &at);
             return;
         }
     }
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
-        if (cols <= cubemmi_widest_strip(small, rows) && (small->dots || cubemmi_next_strip(small, rows, cols) == cols))
-            cubemmi_run_down(small, cubemmi_tiles_for(small, cols), rows, cols, at);
-        else if (small->dots)
-            cubemmi_cover_with_dots(small, rows, cols, &at);
+        if (cols <= cubemmi_widest_strip(product, rows) &&
+            (product->dots || cubemmi_next_strip(product, rows, cols) == cols))
+            cubemmi_run_down(product, cubemmi_tiles_for(product, cols), rows, cols, at);
+        else if (product->dots)
+            cubemmi_cover_with_dots(product, rows, cols, &at);
         else
-            cubemmi_cover_wide_matrix(small, rows, cols, &at);
+            cubemmi_cover_wide_matrix(product, rows, cols, &at);
     }
 }
 
 /* The function for products of this size, whose inputs lie as tiles want them. */
-CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_tiles(const cubemmi_small *small, int rows, int cols) {
-    if (!small->dots && cols > cubemmi_widest_strip(small, rows)) return cubemmi_cover_with_tiles;
-    const cubemmi_small_tiles *const tiles = cubemmi_tiles_for(small, cols);
-    if (cubemmi_suits_flat_tile(small, rows, cols)) return tiles->flat[small->depth - 1];
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_tiles(const cubemmi_small *product, int rows, int cols) {
+    if (!product->dots && cols > cubemmi_widest_strip(product, rows)) return cubemmi_cover_with_tiles;
+    const cubemmi_small_tiles *const tiles = cubemmi_tiles_for(product, cols);
+    if (cubemmi_suits_flat_tile(product, rows, cols)) return tiles->flat[product->depth - 1];
     return rows <= tiles->highest ? tiles->of_height[rows - 1] : cubemmi_cover_with_tiles;
 }
 
@@ -29241,12 +31455,12 @@ CUBEMMI_FOLDED void cubemmi_stage_matrices(const cubemmi_small_set *set, cubemmi
 }
 
 /* Tiles stage some columns of rhs at a time, and dot products all of lhs. Tiny batches are staged several at once. */
-static void cubemmi_stage_and_multiply(const cubemmi_small *small, const cubemmi_small_run *run, const char *lhs,
+static void cubemmi_stage_and_multiply(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
                                        const char *rhs, char *out, const char *bias) {
     char stack[(int)CUBEMMI_SMALL_STAGE_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const stage = cubemmi_align_to_line(stack);
-    const bool dots = small->dots;
-    const int length = dots ? run->rows : small->depth;
-    const int64_t stride = dots ? small->lhs_stride : small->rhs_stride, next = dots ? run->lhs : run->rhs;
+    const bool dots = product->dots;
+    const int length = dots ? run->rows : product->depth;
+    const int64_t stride = dots ? product->lhs_stride : product->rhs_stride, next = dots ? run->lhs : run->rhs;
     const int64_t bytes = cubemmi_round_to_pieces(length) * stride;
     const int64_t together =
         run->count == 1 || !next ? run->count : cubemmi_max64(CUBEMMI_SMALL_STAGE_BYTES / 4 / bytes, 1);
@@ -29258,88 +31472,88 @@ static void cubemmi_stage_and_multiply(const cubemmi_small *small, const cubemmi
             cubemmi_moved(first, done * run->lhs, done * run->rhs, done * run->out, done * run->bias);
         part.count = cubemmi_min64(run->count - done, together);
         for (int left = run->cols; left; left -= part.cols) {
-            part.cols = cubemmi_min(left, small->staged_cols);
-            const cubemmi_transposition args = {dots ? small->depth : part.cols,
+            part.cols = cubemmi_min(left, product->staged_cols);
+            const cubemmi_transposition args = {dots ? product->depth : part.cols,
                                                 length,
-                                                dots ? small->lhs_along : small->rhs_across,
+                                                dots ? product->lhs_along : product->rhs_across,
                                                 stride,
                                                 next ? part.count : 1,
                                                 next,
                                                 bytes};
-            cubemmi_stage_matrices(small->set, args, dots ? small->lhs_down : small->rhs_along, dots ? at.lhs : at.rhs,
-                                   stage);
-            cubemmi_pick_tiles(small, part.rows, part.cols)(small, &part, dots ? stage : at.lhs, dots ? at.rhs : stage,
-                                                            at.out, at.bias);
-            at = cubemmi_cols_on(small, at, part.cols, small->rhs_across);
+            cubemmi_stage_matrices(product->set, args, dots ? product->lhs_down : product->rhs_along,
+                                   dots ? at.lhs : at.rhs, stage);
+            cubemmi_pick_tiles(product, part.rows, part.cols)(product, &part, dots ? stage : at.lhs,
+                                                              dots ? at.rhs : stage, at.out, at.bias);
+            at = cubemmi_cols_on(product, at, part.cols, product->rhs_across);
         }
     }
 }
 
-static void cubemmi_gather_and_multiply(const cubemmi_small *small, const cubemmi_small_run *run, const char *lhs,
+static void cubemmi_gather_and_multiply(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
                                         const char *rhs, char *out, const char *bias) {
     char stack[(int)CUBEMMI_SMALL_STAGE_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const stage = cubemmi_align_to_line(stack);
     cubemmi_small_place matrix = {lhs, rhs, out, bias};
     cubemmi_small_run part = {run->rows, 0, 1, 0, 0, 0, 0};
     for (int64_t left = run->count; left; left--, matrix = cubemmi_next_product(matrix, run)) {
         for (int col = 0; col < run->cols; col += part.cols) {
-            const cubemmi_small_place at = cubemmi_cols_on(small, matrix, col, small->rhs_across);
+            const cubemmi_small_place at = cubemmi_cols_on(product, matrix, col, product->rhs_across);
             part.cols = cubemmi_min(run->cols - col, CUBEMMI_GATHERED_COLS);
             for (int i = 0; i < part.cols; i++)
-                small->set->gather(stage + i * small->rhs_stride, at.rhs + i * small->rhs_across, small->rhs_along,
-                                   small->depth);
-            cubemmi_pick_tiles(small, part.rows, part.cols)(small, &part, at.lhs, stage, at.out, at.bias);
+                product->set->gather(stage + i * product->rhs_stride, at.rhs + i * product->rhs_across,
+                                     product->rhs_along, product->depth);
+            cubemmi_pick_tiles(product, part.rows, part.cols)(product, &part, at.lhs, stage, at.out, at.bias);
         }
     }
 }
 
-CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_for_block(const cubemmi_small *small, int rows, int cols) {
-    if (!small->stages) return cubemmi_pick_tiles(small, rows, cols);
-    if (small->gathers) return cubemmi_gather_and_multiply;
-    const bool is_flat = cols <= 1 << small->set->lane_bits && cubemmi_suits_flat_tile(small, rows, cols) &&
-                         (small->rhs_along == small->set->size || small->depth == 1);
-    return is_flat ? small->set->transposing[small->depth - 1] : cubemmi_stage_and_multiply;
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_for_block(const cubemmi_small *product, int rows, int cols) {
+    if (!product->stages) return cubemmi_pick_tiles(product, rows, cols);
+    if (product->gathers) return cubemmi_gather_and_multiply;
+    const bool is_flat = cols <= 1 << product->set->lane_bits && cubemmi_suits_flat_tile(product, rows, cols) &&
+                         (product->rhs_along == product->set->size || product->depth == 1);
+    return is_flat ? product->set->transposing[product->depth - 1] : cubemmi_stage_and_multiply;
 }
 
 /* Each block of K adds to out, a few columns of which stay in the cache meanwhile. If rhs streams, a block has one row
  * from each of several parts of K, so that memory is read in that many long runs. An odd number of rows apart, they
  * seldom evict each other. */
-static void cubemmi_multiply_by_blocks(const cubemmi_small *small, const cubemmi_small_run *run, const char *lhs,
+static void cubemmi_multiply_by_blocks(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
                                        const char *rhs, char *out, const char *bias) {
-    const int widest = cubemmi_widest_strip(small, run->rows), most = (small->whole_depth - 1) / small->depth;
-    const int wide = cubemmi_max(CUBEMMI_SMALL_STAGE_BYTES / small->set->size / run->rows / widest, 1) * widest;
-    const int blocks = small->streams ? (most - 1) | 1 : most, spacing = small->streams ? 1 : small->depth;
+    const int widest = cubemmi_widest_strip(product, run->rows), most = (product->whole_depth - 1) / product->depth;
+    const int wide = cubemmi_max(CUBEMMI_SMALL_STAGE_BYTES / product->set->size / run->rows / widest, 1) * widest;
+    const int blocks = product->streams ? (most - 1) | 1 : most, spacing = product->streams ? 1 : product->depth;
     const bool adds_first = bias == out; /* while it still holds its values; any other rounds as a late bias does */
-    cubemmi_small first = *small, later = *small;
+    cubemmi_small first = *product, later = *product;
     cubemmi_small_place matrix = {lhs, rhs, out, bias};
     cubemmi_small_run part = {run->rows, 0, 1, 0, 0, 0, 0};
-    first.depth = small->whole_depth - blocks * small->depth;
+    first.depth = product->whole_depth - blocks * product->depth;
     if (!adds_first) first.bias_stride = 0;
-    if (small->streams) later.lhs_step *= blocks, later.rhs_stride *= blocks;
+    if (product->streams) later.lhs_step *= blocks, later.rhs_stride *= blocks;
     later.coefficients.has_beta = true;
-    cubemmi_set_word(&later.coefficients.beta, small->set->size == 4 ? CUBEMM_F32 : CUBEMM_F64, 1);
+    cubemmi_set_word(&later.coefficients.beta, product->set->size == 4 ? CUBEMM_F32 : CUBEMM_F64, 1);
     for (int64_t left = run->count; left; left--, matrix = cubemmi_next_product(matrix, run)) {
         for (int col = 0; col < run->cols; col += wide) {
-            const cubemmi_small_place at = cubemmi_cols_on(small, matrix, col, small->rhs_across);
+            const cubemmi_small_place at = cubemmi_cols_on(product, matrix, col, product->rhs_across);
             part.cols = cubemmi_min(run->cols - col, wide);
             cubemmi_pick_for_block(&first, part.rows, part.cols)(&first, &part, at.lhs, at.rhs, at.out,
                                                                  adds_first ? at.bias : NULL);
             cubemmi_small_function *const add = cubemmi_pick_for_block(&later, part.rows, part.cols);
             for (int block = 0, k = first.depth; block < blocks; block++, k += spacing) {
                 const bool adds = !adds_first && block + 1 == blocks;
-                later.bias_stride = adds ? small->bias_stride : 0;
-                add(&later, &part, at.lhs + k * small->lhs_along, at.rhs + k * small->rhs_along, at.out,
+                later.bias_stride = adds ? product->bias_stride : 0;
+                add(&later, &part, at.lhs + k * product->lhs_along, at.rhs + k * product->rhs_along, at.out,
                     adds ? at.bias : NULL);
             }
         }
     }
 }
 
-CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_unswapped(const cubemmi_small *small, int rows, int cols) {
-    return small->has_blocks ? cubemmi_multiply_by_blocks : cubemmi_pick_for_block(small, rows, cols);
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_unswapped(const cubemmi_small *product, int rows, int cols) {
+    return product->has_blocks ? cubemmi_multiply_by_blocks : cubemmi_pick_for_block(product, rows, cols);
 }
 
 /* A few columns are multiplied as the few rows of the transposed product, so that vectors run down out. */
-static void cubemmi_swap_and_multiply(const cubemmi_small *small, const cubemmi_small_run *run, const char *lhs,
+static void cubemmi_swap_and_multiply(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
                                       const char *rhs, char *out, const char *bias) {
     char stack[(int)CUBEMMI_SMALL_SUM_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const sums = cubemmi_align_to_line(stack);
     cubemmi_small_place at = {lhs, rhs, out, bias};
@@ -29347,17 +31561,250 @@ static void cubemmi_swap_and_multiply(const cubemmi_small *small, const cubemmi_
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         for (int row = 0; row < run->rows; row += part.cols) {
             const cubemmi_small_place from = cubemmi_moved(
-                at, row * small->rhs_across, 0, row * small->final_out_stride, row * small->final_bias_stride);
-            part.cols = cubemmi_min(run->rows - row, small->swapped_cols);
-            cubemmi_pick_unswapped(small, part.rows, part.cols)(small, &part, from.rhs, from.lhs, sums, NULL);
-            small->set->finish_swapped(small, part.cols, part.rows, sums, from.out, from.bias);
+                at, row * product->rhs_across, 0, row * product->final_out_stride, row * product->final_bias_stride);
+            part.cols = cubemmi_min(run->rows - row, product->swapped_cols);
+            cubemmi_pick_unswapped(product, part.rows, part.cols)(product, &part, from.rhs, from.lhs, sums, NULL);
+            product->set->finish_swapped(product, part.cols, part.rows, sums, from.out, from.bias);
         }
     }
 }
 
 /* The function for a whole product, or for a worker's part of one. */
-CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_small(const cubemmi_small *small, int rows, int cols) {
-    return small->swaps ? cubemmi_swap_and_multiply : cubemmi_pick_unswapped(small, rows, cols);
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_small(const cubemmi_small *product, int rows, int cols) {
+    return product->swaps ? cubemmi_swap_and_multiply : cubemmi_pick_unswapped(product, rows, cols);
+}
+
+/* ======== src/cpu/stage/pairs.h ======== */
+
+/* Staging complex numbers. Tiles see a row of lhs or out as twice as many real numbers. Each row of rhs becomes two,
+ * itself and i times itself, which meet the real and the imaginary parts of lhs. So each product of parts is made once,
+ * as in the textbook's formula. */
+
+/* For a CPU with no vectors. */
+CUBEMMI_FOLDED void cubemmi_turn_each(cubemm_type word, const cubemmi_turning *args) {
+    const int size = cubemmi_word_size(word);
+    const cubemmi_factor *const factor = args->factor;
+    const double a = word == CUBEMM_F32 ? (double)factor->real.f32 : factor->real.f64;
+    const double b = word == CUBEMM_F32 ? (double)factor->imag.f32 : factor->imag.f64;
+    for (int64_t i = 0; i < (int64_t)args->rows * args->cols; i += 2) {
+        const char *const source = args->source + i / args->cols * args->source_stride + i % args->cols * size;
+        char *const target = args->target + i / args->cols * args->target_stride + i % args->cols * size;
+        double parts[2];
+        for (int j = 0; j < 2; j++) {
+            const cubemmi_portable_vector part = cubemmi_portable_load(word, source + j * size, 1);
+            parts[j] = word == CUBEMM_F32 ? (double)part.f32 : part.f64;
+        }
+        const double x = parts[0], y = args->conjugates ? -parts[1] : parts[1];
+        const double real = factor->turns ? a * x - b * y : x, imag = factor->turns ? a * y + b * x : y;
+        const double results[4] = {real, imag, args->negates_twin ? imag : -imag, args->negates_twin ? -real : real};
+        for (int j = 0; j < (args->twin ? 4 : 2); j++) {
+            cubemmi_word result;
+            cubemmi_set_word(&result, word, results[j]);
+            memcpy(target + j / 2 * args->twin + j % 2 * size, &result, (size_t)size);
+        }
+    }
+}
+
+static void cubemmi_turn(cubemm_type word, const cubemmi_turning *args) {
+    const cubemmi_small_set *const set = cubemmi_find_small_set(cubemmi_cpu_info(CUBEMMI_FACT_FEATURES), word);
+    if (set)
+        set->pairs->turn(args);
+    else
+        cubemmi_turn_each(word, args);
+}
+
+/* Multiplies rows of pairs by a factor that turns them. */
+static void cubemmi_turn_in_place(cubemm_type word, const cubemmi_factor *factor, char *pairs, int64_t stride, int rows,
+                                  int cols) {
+    const cubemmi_turning args = {rows, cols, pairs, pairs, stride, stride, 0, factor, false, false};
+    cubemmi_turn(word, &args);
+}
+
+/* Between a block of pairs, whose type is that of their parts, and rows of them in a stage. A few columns go at a time,
+ * so that the lines of a block that lies by columns stay cached. */
+static void cubemmi_move_pairs(cubemmi_matrix block, int rows, int pairs, char *words, int64_t stride, bool back) {
+    enum { BYTES = 16, TOGETHER = 8 };
+    if (block.type == CUBEMM_F32) {
+        block.type = CUBEMM_I64;
+        if (back)
+            cubemmi_unpack_rows(cubemmi_best_set(), block, rows, pairs, words, stride);
+        else
+            cubemmi_pack_rows(cubemmi_best_set(), block, CUBEMM_I64, rows, pairs, words, stride);
+        return;
+    }
+    for (int first = 0; first < pairs; first += TOGETHER) {
+        const int count = cubemmi_min(pairs - first, TOGETHER);
+        for (int row = 0; row < rows; row++) {
+            char *const elements = cubemmi_block_at(&block, row, first).data, *const staged =
+                                                                                  words + row * stride + first * BYTES;
+            if (back || count < TOGETHER) {
+                for (int i = 0; i < count; i++)
+                    memcpy(back ? elements + i * block.col_stride : staged + i * BYTES,
+                           back ? staged + i * BYTES : elements + i * block.col_stride, BYTES);
+                continue;
+            }
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < TOGETHER; i++) memcpy(staged + i * BYTES, elements + i * block.col_stride, BYTES);
+        }
+    }
+}
+
+/* How a complex rhs reaches the tiles. Its factor is alpha, unless that is real. */
+typedef struct cubemmi_expansion {
+    cubemmi_factor factor;
+    bool conjugates_lhs, conjugates_rhs;
+} cubemmi_expansion;
+
+/* Fills one panel, whose rows are `width` bytes apart, from so many rows and columns of pairs. */
+static void cubemmi_expand_panel(const cubemmi_expansion *expansion, cubemmi_matrix block, int rows, int pairs,
+                                 char *panel, int64_t width) {
+    cubemmi_turning args = {rows,
+                            2 * pairs,
+                            block.data,
+                            panel,
+                            block.row_stride,
+                            2 * width,
+                            width,
+                            &expansion->factor,
+                            expansion->conjugates_rhs,
+                            expansion->conjugates_lhs};
+    if (pairs > 1 && block.col_stride != 2 * cubemmi_word_size(block.type)) {
+        cubemmi_move_pairs(block, rows, pairs, panel, 2 * width, false);
+        args.source = panel;
+        args.source_stride = 2 * width;
+    }
+    cubemmi_turn(block.type, &args);
+}
+
+/* Fills the panels of a block, going along its contiguous lines a few at a time. `depth` and `cols` count words. */
+static void cubemmi_expand_panels(const cubemmi_expansion *expansion, cubemmi_matrix block, int depth, int cols,
+                                  cubemmi_panels to) {
+    const int high = cubemmi_abs64(block.col_stride) <= cubemmi_abs64(block.row_stride) ? 8 : 64;
+    const int64_t downs = cubemmi_ceil_div(depth / 2, high), acrosses = cubemmi_ceil_div(cols, to.cols);
+    for (int64_t i = 0; i < downs * acrosses; i++) {
+        const int row = (int)(high == 8 ? i / acrosses : i % downs) * high;
+        const int panel = (int)(high == 8 ? i % acrosses : i / downs), col = panel * to.cols;
+        cubemmi_expand_panel(expansion, cubemmi_block_at(&block, row, col / 2), cubemmi_min(depth / 2 - row, high),
+                             cubemmi_min(cols - col, to.cols) / 2, to.words + panel * to.stride + 2 * row * to.width,
+                             to.width);
+    }
+}
+
+/* ======== src/cpu/global/small_complex.h ======== */
+
+/* The small kernel's complex products. A run counts pairs here, and has no bias. */
+
+CUBEMMI_FOLDED cubemm_type cubemmi_word_of_set(const cubemmi_small_set *set) {
+    return set->size == 4 ? CUBEMM_F32 : CUBEMM_F64;
+}
+
+/* One block of K of some columns, whose panel is filled. An lhs that does not follow K is staged too. */
+static void cubemmi_pass_complex_rows(const cubemmi_small *product, cubemmi_small *tiles, cubemmi_small_run part,
+                                      cubemmi_small_place at) {
+    char stack[(int)CUBEMMI_SMALL_SUM_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const stage = cubemmi_align_to_line(stack);
+    const cubemmi_matrix lhs = {(char *)(uintptr_t)at.lhs, cubemmi_word_of_set(product->set), product->lhs_down,
+                                product->lhs_along};
+    const int rows = part.rows;
+    if (!product->complex_form.stages_lhs) {
+        cubemmi_call_small(cubemmi_pick_tiles(tiles, rows, part.cols), tiles, &part, at);
+        return;
+    }
+    tiles->lhs_stride = cubemmi_staged_bytes(tiles->depth * product->set->size);
+    const int most = (int)cubemmi_even_block(rows, CUBEMMI_SMALL_SUM_BYTES / (int)tiles->lhs_stride, 1);
+    for (int row = 0; row < rows; row += most) {
+        part.rows = cubemmi_min(rows - row, most);
+        cubemmi_move_pairs(cubemmi_block_at(&lhs, row, 0), part.rows, tiles->depth / 2, stage, tiles->lhs_stride,
+                           false);
+        cubemmi_pick_tiles(tiles, part.rows, part.cols)(tiles, &part, stage, at.rhs, at.out + row * tiles->out_stride,
+                                                        NULL);
+    }
+}
+
+static void cubemmi_expand_and_multiply(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
+                                        const char *rhs, char *out, const char *bias) {
+    char stack[(int)CUBEMMI_SMALL_STAGE_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const panel = cubemmi_align_to_line(stack);
+    const cubemmi_vector_product *const factors = &product->complex_form.product;
+    const cubemmi_expansion expansion = {factors->alpha, factors->conjugates_matrix, factors->conjugates_x};
+    const cubemm_type word = cubemmi_word_of_set(product->set);
+    const int size = product->set->size, cols = 2 * run->cols;
+    cubemmi_small_place at = {lhs, rhs, out, bias};
+    cubemmi_small tiles;
+    memcpy(&tiles, product, offsetof(cubemmi_small, lhs_down));
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const cubemmi_matrix columns = {(char *)(uintptr_t)at.rhs, word, product->rhs_along, product->rhs_across};
+        if (factors->beta.turns) cubemmi_turn_in_place(word, &factors->beta, at.out, tiles.out_stride, run->rows, cols);
+        for (int col = 0; col < cols; col += product->staged_cols) {
+            const cubemmi_small_run part = {run->rows, cubemmi_min(cols - col, product->staged_cols), 1, 0, 0, 0, 0};
+            for (int k = 0; k < product->whole_depth; k += product->depth) {
+                const cubemmi_small_place block = {at.lhs + k / 2 * product->lhs_along, panel, at.out + col * size,
+                                                   NULL};
+                tiles.depth = cubemmi_min(product->whole_depth - k, product->depth);
+                tiles.coefficients = k ? product->final_coefficients : product->coefficients;
+                cubemmi_expand_panel(&expansion, cubemmi_block_at(&columns, k / 2, col / 2), tiles.depth / 2,
+                                     part.cols / 2, panel, tiles.rhs_stride);
+                cubemmi_pass_complex_rows(product, &tiles, part, block);
+            }
+        }
+    }
+}
+
+/* A vector of pairs, into a stage or back. */
+static void cubemmi_move_vector(char *target, int64_t target_step, const char *source, int64_t source_step, int count,
+                                int size) {
+    for (int part = 0; part < size; part += 4)
+        cubemmi_move_elements(target + 2 * part, target_step, source + 2 * part, source_step, count, 8);
+}
+
+/* `spare` is as large as the sums. */
+CUBEMMI_FOLDED void cubemmi_finish_vector(const cubemmi_small *product, const cubemmi_factor *beta, const char *sums,
+                                          const char *by_imag, char *y, int count, char *spare) {
+    const cubemmi_vector_product *const form = &product->complex_form.product;
+    const int size = product->set->size;
+    const bool is_staged = form->y_step != 2 * size;
+    if (is_staged && !beta->is_zero) cubemmi_move_vector(spare, 2 * size, y, form->y_step, count, size);
+    product->set->pairs->finish(form, beta, sums, by_imag, is_staged ? spare : y, 2 * count);
+    if (is_staged) cubemmi_move_vector(y, form->y_step, spare, 2 * size, count, size);
+}
+
+/* Lines that follow K are dot products. Others meet the real and the imaginary parts of x as two real rows. */
+static void cubemmi_multiply_complex_vector(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
+                                            const char *rhs, char *out, const char *bias) {
+    enum { BYTES = CUBEMMI_COMPLEX_SUM_BYTES };
+    char stack[3 * BYTES + CUBEMMI_CACHE_LINE_BYTES], *const sums = cubemmi_align_to_line(stack);
+    char *const second = sums + BYTES, *const spare = second + BYTES;
+    const cubemmi_vector_product *const form = &product->complex_form.product;
+    const bool is_column = product->complex_form.is_column;
+    const int size = product->set->size, length = is_column ? run->rows : run->cols,
+              most = BYTES / 2 >> (size == 4 ? 2 : 3);
+    cubemmi_small_place at = {lhs, rhs, out, bias};
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const char *const x = is_column ? at.rhs : at.lhs;
+        for (int first = 0; first < length; first += most) {
+            const char *const lines = (is_column ? at.lhs : at.rhs) + first * form->line;
+            const int count = cubemmi_min(length - first, most), depth = product->complex_form.depth;
+            char *const y = at.out + first * form->y_step;
+            if (product->complex_form.method == CUBEMMI_BY_TWO_ROWS) {
+                const cubemmi_small_run part = {2, 2 * count, 1, 0, 0, 0, 0};
+                cubemmi_pick_unswapped(product, 2, part.cols)(product, &part, x, lines, sums, NULL);
+                cubemmi_finish_vector(product, &form->beta, sums, second, y, count, spare);
+                continue;
+            }
+            const bool stages_x = form->x_step != 2 * size;
+            for (int k = 0, deep; k < depth; k += deep) {
+                const cubemmi_factor one = cubemmi_make_factor(cubemmi_word_of_set(product->set), 1, 0);
+                deep = cubemmi_min(depth - k, stages_x ? most : (int)CUBEMMI_SMALL_DOT_DEPTH);
+                if (stages_x) cubemmi_move_vector(second, 2 * size, x + k * form->x_step, form->x_step, deep, size);
+                product->set->pairs->dot(form, lines + k * form->along, stages_x ? second : x + k * form->x_step,
+                                         2 * deep, sums, 2 * count);
+                cubemmi_finish_vector(product, k ? &one : &form->beta, sums, NULL, y, count, spare);
+            }
+        }
+    }
+}
+
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_complex(const cubemmi_small *product) {
+    return product->complex_form.method == CUBEMMI_BY_EXPANDING ? cubemmi_expand_and_multiply
+                                                                : cubemmi_multiply_complex_vector;
 }
 
 /* ======== src/cpu/batch/small.h ======== */
@@ -29372,32 +31819,42 @@ static inline cubemmi_distance cubemmi_distance_between(const cubemmi_operand *o
     return distance;
 }
 
+static inline cubemmi_small_function *
+cubemmi_pick_for_part(const cubemmi_problem *problem, const cubemmi_small_config *kept, const cubemmi_small_run *run) {
+    return CUBEMMI_IS_COMPLEX(problem) ? cubemmi_pick_complex(&kept->product)
+                                       : cubemmi_pick_small(&kept->product, run->rows, run->cols);
+}
+
 /* The kernel must have passed its validation. */
 static void cubemmi_configure_small_plan(cubemmi_cpu_config *config, const cubemm_plan *plan) {
     const cubemmi_problem *const problem = &plan->problem;
-    const cubemm_type type = problem->lhs.type;
-    const int64_t size = cubemmi_word_size(type);
-    cubemmi_small_config *const small = &config->of.small;
+    const cubemm_type type = cubemmi_real_type(problem->lhs.type);
+    const cubemmi_small_set *const set =
+        cubemmi_find_small_set(cubemmi_feature_of(plan->kernel->blueprint.instruction_set), type);
+    const cubemmi_complex_scalars scalars = {problem->alpha, problem->alpha_imag, problem->beta, problem->beta_imag};
+    const int64_t size = cubemmi_size_of(problem->lhs.type);
+    cubemmi_small_config *const kept = &config->of.small_kernel;
     cubemmi_small_shape shape;
     (void)cubemmi_find_small_shape(&shape, problem);
-    cubemmi_configure_small(&small->product,
-                            cubemmi_find_small_set(cubemmi_feature_of(plan->kernel->blueprint.instruction_set), type),
-                            type, &shape, problem->alpha, problem->beta);
-    small->flipped = shape.flipped;
-    small->has_late_bias = cubemmi_has_late_bias(&shape);
+    if (CUBEMMI_IS_COMPLEX(problem))
+        cubemmi_configure_small_complex(&kept->product, set, &shape, scalars);
+    else
+        cubemmi_configure_small(&kept->product, set, type, &shape, problem->alpha, problem->beta);
+    kept->flipped = shape.flipped;
+    kept->has_late_bias = cubemmi_has_late_bias(&shape);
     const cubemmi_small_run run = {(int)shape.m,
                                    (int)shape.n,
                                    problem->batch_shape[0],
                                    (shape.flipped ? &problem->rhs : &problem->lhs)->batch_strides[0] * size,
                                    (shape.flipped ? &problem->lhs : &problem->rhs)->batch_strides[0] * size,
                                    problem->out.batch_strides[0] * size,
-                                   small->has_late_bias ? 0 : problem->bias.batch_strides[0] * size};
-    small->run = run;
-    small->from_lhs = cubemmi_distance_between(&problem->out, shape.flipped ? &problem->rhs : &problem->lhs);
-    small->from_rhs = cubemmi_distance_between(&problem->out, shape.flipped ? &problem->lhs : &problem->rhs);
-    small->multiply = cubemmi_pick_small(&small->product, run.rows, run.cols);
-    small->is_one_run = !cubemmi_has_pointers(problem) && !cubemmi_activates(problem) && !small->has_late_bias;
-    config->is_one_call = small->is_one_run && plan->threads == 1 && problem->batch_rank <= 1 && !plan->packed.rhs;
+                                   kept->has_late_bias ? 0 : problem->bias.batch_strides[0] * size};
+    kept->run = run;
+    kept->from_lhs = cubemmi_distance_between(&problem->out, shape.flipped ? &problem->rhs : &problem->lhs);
+    kept->from_rhs = cubemmi_distance_between(&problem->out, shape.flipped ? &problem->lhs : &problem->rhs);
+    kept->multiply = cubemmi_pick_for_part(problem, kept, &run);
+    kept->is_one_run = !cubemmi_has_pointers(problem) && !cubemmi_activates(problem) && !kept->has_late_bias;
+    config->is_one_call = kept->is_one_run && plan->threads == 1 && problem->batch_rank <= 1 && !plan->packed.rhs;
     memset(&config->batch, 0, sizeof config->batch);
     config->batch.workers = plan->threads;
     config->batch.phases = 1;
@@ -29411,7 +31868,9 @@ static void cubemmi_configure_small_plan(cubemmi_cpu_config *config, const cubem
 /* A batch's matrix from this row and column on, as the small kernel sees it. */
 static cubemmi_matrix cubemmi_find_small_matrix(const cubemmi_call *call, const cubemmi_operand *operand,
                                                 const char *data, int64_t batch, int64_t row, int64_t col) {
-    cubemmi_matrix matrix = cubemmi_strides_of(operand, call->config->of.small.flipped);
+    const int64_t size = cubemmi_size_of(operand->type);
+    cubemmi_matrix matrix = {NULL, operand->type, operand->row_stride * size, operand->col_stride * size};
+    if (call->config->of.small_kernel.flipped) cubemmi_swap_counts(&matrix.row_stride, &matrix.col_stride);
     if (!data) return matrix;
     matrix.data = cubemmi_start_of_batch(&call->plan->problem, operand, data, batch);
     return cubemmi_block_at(&matrix, row, col);
@@ -29421,18 +31880,18 @@ static cubemmi_matrix cubemmi_find_small_matrix(const cubemmi_call *call, const 
 static void cubemmi_multiply_small_run(const cubemmi_call *call, const cubemmi_small_run *run, int64_t batch,
                                        int64_t row, int64_t col) {
     const cubemmi_problem *const problem = &call->plan->problem;
-    const cubemmi_small_config *const small = &call->config->of.small;
+    const cubemmi_small_config *const kept = &call->config->of.small_kernel;
     const cubemmi_data *const data = &call->data;
-    const bool flipped = small->flipped;
+    const bool flipped = kept->flipped;
     const cubemmi_matrix lhs = cubemmi_find_small_matrix(call, flipped ? &problem->rhs : &problem->lhs,
                                                          flipped ? data->rhs : data->lhs, batch, row, 0);
     const cubemmi_matrix rhs = cubemmi_find_small_matrix(call, flipped ? &problem->lhs : &problem->rhs,
                                                          flipped ? data->lhs : data->rhs, batch, 0, col);
     const cubemmi_matrix out = cubemmi_find_small_matrix(call, &problem->out, data->out, batch, row, col);
     const cubemmi_matrix bias = cubemmi_find_small_matrix(call, &problem->bias, data->bias, batch, row, col);
-    cubemmi_pick_small(&small->product, run->rows, run->cols)(&small->product, run, lhs.data, rhs.data, out.data,
-                                                              small->has_late_bias ? NULL : bias.data);
-    if (small->has_late_bias) cubemmi_add_late_bias(&out, &bias, run->rows, run->cols);
+    cubemmi_pick_for_part(problem, kept, run)(&kept->product, run, lhs.data, rhs.data, out.data,
+                                              kept->has_late_bias ? NULL : bias.data);
+    if (kept->has_late_bias) cubemmi_add_late_bias(&out, &bias, run->rows, run->cols);
     if (!cubemmi_activates(problem)) return;
     const cubemmi_matrix aux = cubemmi_find_small_matrix(call, &problem->aux, data->aux, batch, row, col);
     cubemmi_activate_block(problem, ((const cubemmi_cpu_kernel *)call->plan->kernel)->set, out.data, out.row_stride,
@@ -29442,42 +31901,42 @@ static void cubemmi_multiply_small_run(const cubemmi_call *call, const cubemmi_s
 /* Whole matrices behind pointers, with nothing to follow the tiles. */
 static void cubemmi_multiply_small_pointees(const cubemmi_call *call, cubemmi_interval batches) {
     const cubemmi_problem *const problem = &call->plan->problem;
-    const cubemmi_small_config *const small = &call->config->of.small;
-    const int64_t size = small->product.set->size;
-    cubemmi_small_run one = small->run;
+    const cubemmi_small_config *const kept = &call->config->of.small_kernel;
+    const int64_t size = cubemmi_size_of(problem->lhs.type);
+    cubemmi_small_run one = kept->run;
     one.count = 1;
     for (int64_t i = batches.first; i < batches.end; i++) {
         const char *const lhs =
             cubemmi_matrix_at(&problem->lhs, call->data.lhs, i * problem->lhs.batch_strides[0], size);
         const char *const rhs =
             cubemmi_matrix_at(&problem->rhs, call->data.rhs, i * problem->rhs.batch_strides[0], size);
-        small->multiply(&small->product, &one, small->flipped ? rhs : lhs, small->flipped ? lhs : rhs,
-                        cubemmi_matrix_at(&problem->out, call->data.out, i * problem->out.batch_strides[0], size),
-                        call->data.bias ? call->data.bias + i * small->run.bias : NULL);
+        kept->multiply(&kept->product, &one, kept->flipped ? rhs : lhs, kept->flipped ? lhs : rhs,
+                       cubemmi_matrix_at(&problem->out, call->data.out, i * problem->out.batch_strides[0], size),
+                       call->data.bias ? call->data.bias + i * kept->run.bias : NULL);
     }
 }
 
 static void cubemmi_do_small_task(const cubemmi_call *call, int64_t task) {
     const cubemmi_problem *const problem = &call->plan->problem;
     const cubemmi_task_grid *const grid = &call->config->batch.grid;
-    const cubemmi_small_config *const small = &call->config->of.small;
+    const cubemmi_small_config *const kept = &call->config->of.small_kernel;
     const int64_t parts = grid->rows.spans * grid->cols.spans, neighbours = problem->batch_shape[0];
-    cubemmi_interval batches = {0, problem->batches}, rows = {0, small->run.rows}, cols = {0, small->run.cols};
+    cubemmi_interval batches = {0, problem->batches}, rows = {0, kept->run.rows}, cols = {0, kept->run.cols};
     if (call->config->batch.workers > 1) {
         batches = cubemmi_interval_of(&grid->batches, task / parts);
         rows = cubemmi_interval_of(&grid->rows, task % grid->rows.spans);
         cols = cubemmi_interval_of(&grid->cols, task / grid->rows.spans % grid->cols.spans);
     }
     if (parts == 1 && problem->batch_rank == 1 && cubemmi_has_pointers(problem) && !cubemmi_activates(problem) &&
-        !small->has_late_bias) {
+        !kept->has_late_bias) {
         cubemmi_multiply_small_pointees(call, batches);
         return;
     }
-    cubemmi_small_run run = small->run;
+    cubemmi_small_run run = kept->run;
     run.rows = (int)(rows.end - rows.first);
     run.cols = (int)(cols.end - cols.first);
     for (int64_t batch = batches.first; batch < batches.end; batch += run.count) {
-        run.count = small->is_one_run ? cubemmi_min64(neighbours - batch % neighbours, batches.end - batch) : 1;
+        run.count = kept->is_one_run ? cubemmi_min64(neighbours - batch % neighbours, batches.end - batch) : 1;
         cubemmi_multiply_small_run(call, &run, batch, rows.first, cols.first);
     }
 }
@@ -29499,10 +31958,11 @@ static void cubemmi_do_small_tasks(const cubemmi_call *call, int index) {
 /* From strides that have no more bits, and small sides, no sum or product below can overflow. */
 enum { CUBEMMI_MODEST_STRIDE_BITS = 32 };
 
-/* Zero if the options ask for nothing but a product, a precision and a bias. */
-CUBEMMI_FOLDED uintptr_t cubemmi_further_options(const cubemm_options *options) {
+/* Zero if the options ask for nothing but a product, a precision, a bias and imaginary parts. */
+CUBEMMI_FOLDED uint64_t cubemmi_further_options(const cubemm_options *options) {
     const int numbers = cubemmi_enum_number(&options->activation) | cubemmi_enum_number(&options->aux_role) |
-                        cubemmi_enum_number(&options->aux.type) | options->workers | (options->threads < 0);
+                        cubemmi_enum_number(&options->aux.type) | cubemmi_enum_number(&options->triangle) |
+                        options->workers | (options->threads < 0);
     return (unsigned)numbers | cubemmi_further_data(options, true) | (uintptr_t)options->kernel |
            (uintptr_t)options->schedule | (uintptr_t)options->blueprint | (uintptr_t)options->strategy |
            (uintptr_t)options->packed_rhs | (uintptr_t)options->parallel_for;
@@ -29555,45 +32015,72 @@ CUBEMMI_FOLDED bool cubemmi_has_sound_pointers(const cubemmi_small_place *at, in
 }
 
 /* Whether a call would run on one thread, as far as that is quick to tell. */
-CUBEMMI_FOLDED bool cubemmi_is_for_one_thread(const cubemmi_small_shape *shape, const cubemm_options *options) {
+CUBEMMI_FOLDED bool cubemmi_is_for_one_thread(const cubemmi_small_shape *shape, int weight,
+                                              const cubemm_options *options) {
     const int64_t m = shape->m, n = shape->n, k = shape->k;
-    return m * n * k + 8 * (m * n + (m + n) * k) < (options->pool ? 1 << 18 : 1 << 20) || options->threads == 1;
+    return m * n * k + 8 * (m * n + (m + n) * k) < (options->pool ? 1 << 18 : 1 << 20) / weight ||
+           options->threads == 1;
 }
 
-/* Does a whole call, if it is sound and small. `type` is f32 or f64. All is inlined, so that the shape never leaves the
- * registers. */
+/* Orients a call, and says whether the general checks would pass it. Its elements have so many `words` of this size. */
+CUBEMMI_FOLDED bool cubemmi_is_sound(cubemmi_small_shape *shape, cubemmi_small_place *at, int word_size, int words,
+                                     const cubemm_options *options) {
+    const char *const lhs = at->lhs;
+    const int size = words * word_size;
+    shape->is_invariant = options->batch_invariant;
+    if (CUBEMMI_RARELY(!cubemmi_orient(shape) || cubemmi_further_options(options) ||
+                       !cubemmi_is_precision(cubemmi_enum_number(&options->precision))))
+        return false;
+    if (shape->flipped) at->lhs = at->rhs, at->rhs = lhs;
+    const int64_t m = shape->m, n = shape->n, k = shape->k;
+    const int64_t strides = shape->lhs.down | shape->lhs.across | shape->rhs.down | shape->rhs.across |
+                            shape->out.down | shape->out.across | shape->bias.down | shape->bias.across;
+    if (CUBEMMI_RARELY((uint64_t)strides >> CUBEMMI_MODEST_STRIDE_BITS || (shape->out.down < n && m > 1) ||
+                       !cubemmi_has_sound_pointers(at, word_size)))
+        return false;
+    const cubemmi_addresses none = {0, 0};
+    const cubemmi_call_memory ranges = {
+        cubemmi_addresses_of_matrix(at->lhs, shape->lhs, m, k, size),
+        cubemmi_addresses_of_matrix(at->rhs, shape->rhs, k, n, size),
+        cubemmi_addresses_of_matrix(at->out, shape->out, m, n, size),
+        shape->is_biased ? cubemmi_addresses_of_matrix(at->bias, shape->bias, m, n, size) : none};
+    return !CUBEMMI_RARELY(!cubemmi_writes_apart(&ranges, options));
+}
+
+/* Does a whole complex call, if it is sound and small. The scalars are rounded already. */
+CUBEMMI_FOLDED bool cubemmi_multiply_complex_at_once(cubemm_type type, cubemmi_small_shape shape,
+                                                     cubemmi_small_place at, cubemmi_complex_scalars scalars,
+                                                     const cubemm_options *options) {
+    const cubemmi_small_set *const set =
+        cubemmi_find_small_set(cubemmi_cpu_info(CUBEMMI_FACT_FEATURES), cubemmi_real_type(type));
+    cubemmi_small product;
+    if (!set || (scalars.alpha == 0 && scalars.alpha_imag == 0) ||
+        !cubemmi_is_sound(&shape, &at, set->size, 2, options) || !cubemmi_suits_small_complex(&shape, 2 * set->size) ||
+        !cubemmi_is_for_one_thread(&shape, 4, options))
+        return false;
+    const cubemmi_small_run run = {(int)shape.m, (int)shape.n, 1, 0, 0, 0, 0};
+    cubemmi_configure_small_complex(&product, set, &shape, scalars);
+    cubemmi_pick_complex (&product)(&product, &run, at.lhs, at.rhs, at.out, NULL);
+    return true;
+}
+
+/* Likewise for f32 or f64. All is inlined, so that the shape never leaves the registers. */
 CUBEMMI_FOLDED bool cubemmi_multiply_at_once(cubemm_type type, cubemmi_small_shape shape, cubemmi_small_place at,
                                              double alpha, double beta, const cubemm_options *options) {
     const cubemmi_small_set *const set = cubemmi_find_small_set(cubemmi_cpu_info(CUBEMMI_FACT_FEATURES), type);
     const int size = cubemmi_word_size(type);
-    const char *const lhs = at.lhs;
-    shape.is_invariant = options->batch_invariant;
-    if (CUBEMMI_RARELY(!set || !cubemmi_orient(&shape) || cubemmi_further_options(options) ||
-                       !cubemmi_is_precision(cubemmi_enum_number(&options->precision))))
+    if (CUBEMMI_RARELY(!set || alpha == 0 || cubemmi_algebra_flags(options)) ||
+        !cubemmi_is_sound(&shape, &at, size, 1, options))
         return false;
-    if (shape.flipped) at.lhs = at.rhs, at.rhs = lhs;
-    const int64_t m = shape.m, n = shape.n, k = shape.k;
-    const int64_t strides = shape.lhs.down | shape.lhs.across | shape.rhs.down | shape.rhs.across | shape.out.down |
-                            shape.out.across | shape.bias.down | shape.bias.across;
-    if (CUBEMMI_RARELY((uint64_t)strides >> CUBEMMI_MODEST_STRIDE_BITS || (shape.out.down < n && m > 1) ||
-                       !cubemmi_has_sound_pointers(&at, size) || alpha == 0))
-        return false;
-    const cubemmi_addresses none = {0, 0};
-    const cubemmi_call_memory ranges = {cubemmi_addresses_of_matrix(at.lhs, shape.lhs, m, k, size),
-                                        cubemmi_addresses_of_matrix(at.rhs, shape.rhs, k, n, size),
-                                        cubemmi_addresses_of_matrix(at.out, shape.out, m, n, size),
-                                        shape.is_biased ? cubemmi_addresses_of_matrix(at.bias, shape.bias, m, n, size)
-                                                        : none};
-    if (CUBEMMI_RARELY(!cubemmi_writes_apart(&ranges, options))) return false;
     if (CUBEMMI_RARELY(!cubemmi_is_tiny_shape(&shape)) &&
-        !(cubemmi_suits_small_kernel(&shape, size) && cubemmi_is_for_one_thread(&shape, options)))
+        !(cubemmi_suits_small_kernel(&shape, size) && cubemmi_is_for_one_thread(&shape, 1, options)))
         return false;
-    const cubemmi_small_run run = {(int)m, (int)n, 1, 0, 0, 0, 0};
+    const cubemmi_small_run run = {(int)shape.m, (int)shape.n, 1, 0, 0, 0, 0};
     const bool has_late_bias = cubemmi_has_late_bias(&shape);
-    cubemmi_small small;
-    cubemmi_configure_small(&small, set, type, &shape, alpha, beta);
-    cubemmi_pick_small(&small, run.rows, run.cols)(&small, &run, at.lhs, at.rhs, at.out,
-                                                   has_late_bias ? NULL : at.bias);
+    cubemmi_small product;
+    cubemmi_configure_small(&product, set, type, &shape, alpha, beta);
+    cubemmi_pick_small(&product, run.rows, run.cols)(&product, &run, at.lhs, at.rhs, at.out,
+                                                     has_late_bias ? NULL : at.bias);
     if (has_late_bias) {
         const cubemmi_matrix out = {at.out, type, shape.out.down * size, size};
         const cubemmi_matrix bias = {(char *)(uintptr_t)at.bias, type, shape.bias.down * size,
@@ -29631,9 +32118,20 @@ CUBEMMI_FOLDED bool cubemmi_multiply_tensors_of(cubemm_type type, bool biased, d
         {biased && bias->shape[0] > 1 ? bias->strides[0] : 0, biased && bias->shape[1] > 1 ? bias->strides[1] : 0},
         biased,
         false,
+        lhs->conjugated,
+        rhs->conjugated,
         false};
     const cubemmi_small_place at = {(const char *)lhs->data, (const char *)rhs->data, (char *)out->data,
                                     biased ? (const char *)bias->data : NULL};
+    if (cubemmi_is_complex(type)) {
+        const bool is_narrow = type == CUBEMM_C32;
+        const volatile float narrow[4] = {(float)alpha, (float)options->alpha_imag, (float)beta,
+                                          (float)options->beta_imag};
+        const cubemmi_complex_scalars scalars = {
+            is_narrow ? (double)narrow[0] : alpha, is_narrow ? (double)narrow[1] : options->alpha_imag,
+            is_narrow ? (double)narrow[2] : beta, is_narrow ? (double)narrow[3] : options->beta_imag};
+        return !out->conjugated && cubemmi_multiply_complex_at_once(type, shape, at, scalars, options);
+    }
     if (type == CUBEMM_F32) { /* gcc 12 vectorises a pair of plain casts, and then drops their rounding */
         const volatile float narrow_alpha = (float)alpha, narrow_beta = (float)beta;
         alpha = (double)narrow_alpha;
@@ -29644,19 +32142,29 @@ CUBEMMI_FOLDED bool cubemmi_multiply_tensors_of(cubemm_type type, bool biased, d
 
 #define CUBEMMI_IS_BUILT_AS(tensor, T) (CUBEMMI_HAS_##T && cubemmi_enum_number(&(tensor)->type) == CUBEMM_##T)
 
+CUBEMMI_OUTLINED bool cubemmi_multiply_complex(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
+                                               double beta, const cubemm_tensor *out, const cubemm_options *options) {
+    const int type = cubemmi_enum_number(&lhs->type);
+    return (type == CUBEMM_C32 &&
+            cubemmi_multiply_tensors_of(CUBEMM_C32, false, alpha, lhs, rhs, beta, out, options)) ||
+           (type == CUBEMM_C64 && cubemmi_multiply_tensors_of(CUBEMM_C64, false, alpha, lhs, rhs, beta, out, options));
+}
+
 /* Constants save a third of the instructions, so the usual calls have copies of their own. */
 CUBEMMI_OUTLINED bool cubemmi_multiply_bare(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
                                             double beta, const cubemm_tensor *out, const cubemm_options *options) {
     if (CUBEMMI_IS_BUILT_AS(lhs, F32))
         return cubemmi_multiply_tensors_of(CUBEMM_F32, false, alpha, lhs, rhs, beta, out, options);
-    return CUBEMMI_IS_BUILT_AS(lhs, F64) &&
-           cubemmi_multiply_tensors_of(CUBEMM_F64, false, alpha, lhs, rhs, beta, out, options);
+    if (CUBEMMI_IS_BUILT_AS(lhs, F64))
+        return cubemmi_multiply_tensors_of(CUBEMM_F64, false, alpha, lhs, rhs, beta, out, options);
+    return CUBEMMI_HAS_COMPLEX && cubemmi_multiply_complex(alpha, lhs, rhs, beta, out, options);
 }
 
 CUBEMMI_OUTLINED bool cubemmi_multiply_biased(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
                                               double beta, const cubemm_tensor *out, const cubemm_options *options) {
     return (CUBEMMI_IS_BUILT_AS(lhs, F32) || CUBEMMI_IS_BUILT_AS(lhs, F64)) &&
-           cubemmi_multiply_tensors_of(lhs->type, true, alpha, lhs, rhs, beta, out, options);
+           cubemmi_multiply_tensors_of(lhs->type == CUBEMM_F32 ? CUBEMM_F32 : CUBEMM_F64, true, alpha, lhs, rhs, beta,
+                                       out, options);
 }
 
 /* To a call, as in cubemmi_begin_one_call, a bias with no data is none. */
@@ -29689,23 +32197,23 @@ CUBEMMI_FOLDED bool cubemmi_run_at_once(const cubemm_plan *plan, const void *lhs
                                         const cubemm_options *options) {
     const cubemmi_problem *const problem = &plan->problem;
     const cubemmi_cpu_config *const config = cubemmi_config_of(plan);
-    const cubemmi_small_config *const small = &config->of.small;
+    const cubemmi_small_config *const kept = &config->of.small_kernel;
     if (CUBEMMI_RARELY(plan->backend != CUBEMM_BACKEND_CPU || !config->is_one_call ||
-                       cubemmi_further_options(options) ||
-                       cubemmi_switch_against(problem->lhs.type == CUBEMM_F32 ? CUBEMM_F32 : CUBEMM_F64, false)))
+                       cubemmi_further_options(options) || cubemmi_algebra_flags(options) ||
+                       cubemmi_switch_against(problem->lhs.type, false)))
         return false;
     const int numbers = cubemmi_enum_number(&options->precision) | (int)problem->bias.type | options->batch_invariant;
     if (CUBEMMI_RARELY((unsigned)numbers | (uintptr_t)options->bias.data | options->workspace_size) &&
         !cubemmi_has_sound_extras(problem, lhs, rhs, out, options))
         return false;
-    const bool exchanges = problem->transposed != small->flipped;
+    const bool exchanges = problem->transposed != kept->flipped;
     const cubemmi_small_place at = {(const char *)(exchanges ? rhs : lhs), (const char *)(exchanges ? lhs : rhs),
                                     (char *)out, NULL};
-    if (CUBEMMI_RARELY(!cubemmi_has_sound_pointers(&at, small->product.set->size) ||
-                       !cubemmi_keeps_distance(out, at.lhs, small->from_lhs) ||
-                       !cubemmi_keeps_distance(out, at.rhs, small->from_rhs)))
+    if (CUBEMMI_RARELY(!cubemmi_has_sound_pointers(&at, kept->product.set->size) ||
+                       !cubemmi_keeps_distance(out, at.lhs, kept->from_lhs) ||
+                       !cubemmi_keeps_distance(out, at.rhs, kept->from_rhs)))
         return false;
-    small->multiply(&small->product, &small->run, at.lhs, at.rhs, at.out, (const char *)options->bias.data);
+    kept->multiply(&kept->product, &kept->run, at.lhs, at.rhs, at.out, (const char *)options->bias.data);
     return true;
 }
 
@@ -29714,18 +32222,17 @@ CUBEMMI_FOLDED bool cubemmi_run_at_once(const cubemm_plan *plan, const void *lhs
 /* Of a matrix that is rows x cols after its operation. False if that takes the general checks. */
 CUBEMMI_FOLDED bool cubemmi_find_blas_strides(cubemmi_strides *strides, const cubemmi_blas_matrix *matrix, int64_t rows,
                                               int64_t cols) {
-    const bool by_rows = matrix->operation == CUBEMM_NO_TRANSPOSE;
+    const bool by_rows = matrix->operation == CUBEMM_NO_TRANSPOSE || matrix->operation == CUBEMM_CONJUGATE;
     strides->down = by_rows ? matrix->leading : 1;
     strides->across = by_rows ? 1 : matrix->leading;
-    return (by_rows || matrix->operation == CUBEMM_TRANSPOSE ||
-            matrix->operation == CUBEMMI_CBLAS_CONJUGATE_TRANSPOSE) &&
+    return (unsigned)matrix->operation - CUBEMM_NO_TRANSPOSE <= CUBEMM_CONJUGATE - CUBEMM_NO_TRANSPOSE &&
            matrix->leading >= (by_rows ? cols : rows);
 }
 
 /* Does a small call as cubemm_gemm would, and builds no tensors. A column-major call is the transposed row-major one.
  */
-CUBEMMI_FOLDED bool cubemmi_multiply_as_blas(cubemm_type type, const cubemmi_blas_call *call,
-                                             const cubemm_options *options) {
+CUBEMMI_FOLDED bool cubemmi_multiply_as_blas(cubemm_type type, const cubemmi_blas_call *call, double alpha_imag,
+                                             double beta_imag, const cubemm_options *options) {
     const bool is_row_major = call->layout == CUBEMM_ROW_MAJOR;
     const cubemmi_blas_matrix lhs = is_row_major ? call->a : call->b, rhs = is_row_major ? call->b : call->a;
     const cubemmi_small_place at = {(const char *)lhs.data, (const char *)rhs.data, (char *)(uintptr_t)call->c.data,
@@ -29734,11 +32241,15 @@ CUBEMMI_FOLDED bool cubemmi_multiply_as_blas(cubemm_type type, const cubemmi_bla
     shape.m = is_row_major ? call->m : call->n;
     shape.n = is_row_major ? call->n : call->m;
     shape.k = call->k;
+    shape.conjugates_lhs = lhs.operation >= CUBEMM_CONJUGATE_TRANSPOSE;
+    shape.conjugates_rhs = rhs.operation >= CUBEMM_CONJUGATE_TRANSPOSE;
+    const cubemmi_complex_scalars scalars = {call->alpha, alpha_imag, call->beta, beta_imag};
     return (is_row_major || call->layout == CUBEMM_COL_MAJOR) && !options->bias.data &&
            cubemmi_find_blas_strides(&shape.lhs, &lhs, shape.m, shape.k) &&
            cubemmi_find_blas_strides(&shape.rhs, &rhs, shape.k, shape.n) &&
            cubemmi_find_blas_strides(&shape.out, &call->c, shape.m, shape.n) &&
-           cubemmi_multiply_at_once(type, shape, at, call->alpha, call->beta, options);
+           (cubemmi_is_complex(type) ? cubemmi_multiply_complex_at_once(type, shape, at, scalars, options)
+                                     : cubemmi_multiply_at_once(type, shape, at, call->alpha, call->beta, options));
 }
 
 /* Takes the arguments as they came, so that a small call never stores them. */
@@ -29759,7 +32270,7 @@ CUBEMMI_FOLDED cubemm_status cubemmi_real_gemm(int layout, int trans_a, int tran
     const cubemmi_blas_matrix lhs = {trans_a, a, type, lda, 0}, rhs = {trans_b, b, type, ldb, 0};
     const cubemmi_blas_matrix out = {CUBEMM_NO_TRANSPOSE, c, type, ldc, 0};
     const cubemmi_blas_call call = {layout, m, n, k, alpha, beta, lhs, rhs, out, 1, 0};
-    if (cubemmi_multiply_as_blas(type, &call, cubemmi_begin_call(options))) return CUBEMM_OK;
+    if (cubemmi_multiply_as_blas(type, &call, 0, 0, cubemmi_begin_call(options))) return CUBEMM_OK;
     return cubemmi_plan_as_blas(layout, trans_a, trans_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, options, type);
 }
 
@@ -29775,6 +32286,45 @@ CUBEMM_API cubemm_status cubemm_dgemm(int layout, int trans_a, int trans_b, int6
                                       double beta, double *c, int64_t ldc, const cubemm_options *options) {
     return cubemmi_real_gemm(layout, trans_a, trans_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, options,
                              CUBEMM_F64);
+}
+
+static inline double cubemmi_part_of_scalar(const void *scalar, cubemm_type type, int part) {
+    return type == CUBEMM_C32 ? (double)((const float *)scalar)[part] : ((const double *)scalar)[part];
+}
+
+static cubemm_status cubemmi_complex_gemm(int layout, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
+                                          const void *alpha, const void *a, int64_t lda, const void *b, int64_t ldb,
+                                          const void *beta, void *c, int64_t ldc, const cubemm_options *options,
+                                          bool is_wide) {
+    const cubemm_type type = is_wide ? CUBEMM_C64 : CUBEMM_C32;
+    options = cubemmi_begin_call(options);
+    if (!alpha || !beta) return CUBEMMI_REFUSE(options->error, "alpha or beta is NULL");
+    if (options->alpha_imag != 0 || options->beta_imag != 0)
+        return CUBEMMI_REFUSE(options->error, "alpha and beta have their imaginary parts, so the options must not");
+    const double alpha_imag = cubemmi_part_of_scalar(alpha, type, 1), beta_imag = cubemmi_part_of_scalar(beta, type, 1);
+    const cubemmi_blas_matrix lhs = {trans_a, a, type, lda, 0}, rhs = {trans_b, b, type, ldb, 0};
+    const cubemmi_blas_matrix out = {CUBEMM_NO_TRANSPOSE, c, type, ldc, 0};
+    const cubemmi_blas_call call = {
+        layout, m,   n, k, cubemmi_part_of_scalar(alpha, type, 0), cubemmi_part_of_scalar(beta, type, 0), lhs,
+        rhs,    out, 1, 0};
+    if (CUBEMMI_HAS_COMPLEX && cubemmi_multiply_as_blas(type, &call, alpha_imag, beta_imag, options)) return CUBEMM_OK;
+    cubemm_options completed = *options;
+    completed.alpha_imag = alpha_imag;
+    completed.beta_imag = beta_imag;
+    return cubemmi_plan_as_blas(layout, trans_a, trans_b, m, n, k, call.alpha, a, lda, b, ldb, call.beta, c, ldc,
+                                &completed, type);
+}
+
+CUBEMM_API cubemm_status cubemm_cgemm(int layout, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
+                                      const void *alpha, const void *a, int64_t lda, const void *b, int64_t ldb,
+                                      const void *beta, void *c, int64_t ldc, const cubemm_options *options) {
+    return cubemmi_complex_gemm(layout, trans_a, trans_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, options, false);
+}
+
+CUBEMM_API cubemm_status cubemm_zgemm(int layout, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
+                                      const void *alpha, const void *a, int64_t lda, const void *b, int64_t ldb,
+                                      const void *beta, void *c, int64_t ldc, const cubemm_options *options) {
+    return cubemmi_complex_gemm(layout, trans_a, trans_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, options, true);
 }
 
 /* ======== src/cpu/global/worker.h ======== */
@@ -29809,6 +32359,17 @@ typedef struct cubemmi_worker {
     cubemmi_held_block held_lhs, held_rhs;
     cubemmi_lookahead ahead;
 } cubemmi_worker;
+
+/* Copies a block of lhs, out or the bias into rows of words. */
+static inline void cubemmi_stage_rows(const cubemmi_cpu_global_config *global, cubemmi_matrix block, cubemm_type staged,
+                                      int rows, int cols, char *words, int64_t stride) {
+    if (cubemmi_is_in_pairs(global) && !cubemmi_holds_words(block)) {
+        block.col_stride *= 2;
+        cubemmi_move_pairs(block, rows, cols / 2, words, stride, false);
+    } else {
+        cubemmi_pack_rows(global->kernel->set, block, staged, rows, cols, words, stride);
+    }
+}
 
 static inline void cubemmi_forget_blocks(cubemmi_worker *worker) {
     const cubemmi_held_block none = {NULL, 0, 0, 0, 0};
@@ -29983,8 +32544,8 @@ static void cubemmi_fill_rows(const cubemmi_worker *worker, int64_t row, int row
     const cubemmi_cpu_kernel *const kernel = global->kernel;
     const cubemmi_panels to = {words, 0, 0, stride};
     if (!CUBEMMI_HAS_QUANTIZED || !global->decodes_lhs) {
-        cubemmi_pack_rows(kernel->set, cubemmi_block_at(&worker->matrices.lhs, row, k), kernel->staged, rows, depth,
-                          words, stride);
+        cubemmi_stage_rows(global, cubemmi_block_at(&worker->matrices.lhs, row, k), kernel->staged, rows, depth, words,
+                           stride);
     } else if (kernel->lhs_loader == CUBEMMI_LOAD_BYTES) {
         const int bias = cubemmi_find_unpacker(worker->problem->rhs.type).bias;
         for (int i = 0; i < rows; i++)
@@ -30052,6 +32613,13 @@ static void cubemmi_fill_rhs(const cubemmi_worker *worker, int64_t k, int depth,
     cubemmi_matrix block = cubemmi_block_at(&worker->matrices.rhs, k, col);
     if (CUBEMMI_HAS_QUANTIZED && global->decodes_rhs) {
         cubemmi_decode_rhs(worker, k, depth, col, cols, to);
+    } else if (cubemmi_is_in_pairs(global)) {
+        const cubemmi_problem *const problem = worker->problem;
+        const cubemmi_expansion expansion = {cubemmi_make_factor(block.type, problem->alpha, problem->alpha_imag),
+                                             problem->conjugates_lhs, problem->conjugates_rhs};
+        block.row_stride *= 2;
+        block.col_stride *= 2;
+        cubemmi_expand_panels(&expansion, block, depth, cols, to);
     } else if (in_rows) {
         cubemmi_swap_counts(&block.row_stride, &block.col_stride);
         cubemmi_pack_rows(kernel->set, block, kernel->staged, cols, depth, words, to.stride);
@@ -30119,6 +32687,7 @@ static inline void cubemmi_set_rhs_prefetch(cubemmi_worker *worker, int64_t k, i
     } else {
         cubemmi_set_prefetch(&worker->ahead, cubemmi_block_at(&worker->matrices.rhs, k, col),
                              cubemmi_min64(global->k - k, global->block.k), cols);
+        if (cubemmi_is_in_pairs(global)) worker->ahead.lines /= 2, worker->ahead.stride *= 2;
     }
 }
 
@@ -30293,6 +32862,7 @@ static cubemm_status cubemmi_make_packing_problem(cubemmi_problem *problem, cube
         (!cubemmi_scaling_of(lhs_type) || !cubemmi_scaling_of(rhs->type) || cubemmi_lacks_scales(&problem->rhs)))
         return CUBEMMI_REFUSE(error, "unsupported types: %s by %s%s", cubemmi_name_of(lhs_type),
                               cubemmi_name_of(rhs->type), cubemmi_lacks_scales(&problem->rhs) ? " with no scales" : "");
+    if (cubemmi_is_complex(rhs->type)) return CUBEMMI_REFUSE(error, "a complex rhs cannot be packed");
     CUBEMMI_TRY(cubemmi_check_family(problem, error));
     CUBEMMI_TRY(cubemmi_broadcast(&problem->rhs, rhs, 2, rhs, "rhs", error));
     problem->batches = 1;
@@ -31214,19 +33784,178 @@ static cubemm_status cubemmi_check_arrays(const cubemmi_problem *problem, const 
     return cubemmi_has_pointers(problem) ? cubemmi_check_pointees(problem, data, options, may_allocate) : CUBEMM_OK;
 }
 
+/* ======== src/cpu/stage/triangle.h ======== */
+
+/* The product of two loaded blocks, where the edge of a triangle cuts it. */
+
+enum { CUBEMMI_DIAGONAL_ROW_BYTES = 256 }; /* two vectors, and the words by which a tile's rows differ */
+
+/* Some rows and columns of a block. Only a register tile may start inside a panel. */
+static void cubemmi_multiply_part(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_args *block, int tiles, int row,
+                                  int rows, cubemmi_interval cols) {
+    const int64_t tile_n = kernel->kernel.blueprint.tiling.tile.n, size = cubemmi_word_size(kernel->staged);
+    for (int64_t col = cols.first; col < cols.end;) {
+        const int64_t inside = col % tile_n, end = inside ? cubemmi_min64(col - inside + tile_n, cols.end) : cols.end;
+        cubemmi_tile_args args = *block;
+        args.rows = rows;
+        args.cols = (int)(end - col);
+        args.lhs += row * args.lhs_stride;
+        args.rhs += col / tile_n * args.rhs_tile_stride + inside * size;
+        args.epilogue.out =
+            (char *)((uintptr_t)args.epilogue.out + (uintptr_t)(row * args.epilogue.out_stride + col * size));
+        if (args.epilogue.bias) args.epilogue.bias += row * args.epilogue.bias_stride + col * size;
+        cubemmi_multiply_blocks(kernel, &args, tiles);
+        col = end;
+    }
+}
+
+/* The triangle from a block's corner. */
+typedef struct cubemmi_diagonal {
+    cubemmi_triangle triangle;
+    int64_t row, col;
+    int cols;
+} cubemmi_diagonal;
+
+CUBEMMI_FOLDED cubemmi_interval cubemmi_kept_cols(cubemmi_diagonal diagonal, int row) {
+    const cubemmi_interval all = {diagonal.col, diagonal.col + diagonal.cols};
+    const cubemmi_interval kept = cubemmi_cols_of_row(diagonal.triangle, diagonal.row + row, all);
+    const cubemmi_interval within = {kept.first - diagonal.col, kept.end - diagonal.col};
+    return within;
+}
+
+/* The columns that all these rows have, or with `any`, that some have. They start at a multiple of the grain, which is
+ * a power of two if they are the first kind. */
+CUBEMMI_FOLDED cubemmi_interval cubemmi_shared_cols(cubemmi_diagonal diagonal, int row, int rows, int64_t grain,
+                                                    bool any) {
+    const bool is_lower = diagonal.triangle.part == CUBEMM_TRIANGLE_LOWER;
+    cubemmi_interval cols = cubemmi_kept_cols(diagonal, is_lower == any ? row + rows - 1 : row);
+    if (any && cols.first < cols.end) cols.first -= cols.first % grain;
+    if (!any && is_lower && cols.end < diagonal.cols) cols.end &= -grain;
+    if (!any && !is_lower) cols.first = cubemmi_min64((cols.first + grain - 1) & -grain, cols.end);
+    return cols;
+}
+
+/* One tile's rows, of the columns that only some of them have. Their sums pass through the stack. */
+CUBEMMI_OUTLINED void cubemmi_multiply_on_diagonal(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_args *block,
+                                                   cubemmi_diagonal diagonal, int row, int rows,
+                                                   cubemmi_interval cols) {
+    const cubemmi_coefficients none = CUBEMM_ZERO;
+    const int64_t size = cubemmi_word_size(kernel->staged), stride = CUBEMMI_DIAGONAL_ROW_BYTES;
+    char stack[(int)CUBEMMI_NARROW_TILE_ROWS * CUBEMMI_DIAGONAL_ROW_BYTES + CUBEMMI_CACHE_LINE_BYTES];
+    char *const sums = cubemmi_align_to_line(stack);
+    const cubemmi_tile_epilogue bare = {(char *)((uintptr_t)sums - (uintptr_t)(row * stride + cols.first * size)), NULL,
+                                        stride, 0, &none};
+    cubemmi_tile_args args = *block;
+    cubemmi_interval kept[CUBEMMI_NARROW_TILE_ROWS];
+    args.epilogue = bare;
+    cubemmi_multiply_part(kernel, &args, 1, row, rows, cols);
+    for (int i = 0; i < rows; i++) {
+        const cubemmi_interval own = cubemmi_kept_cols(diagonal, row + i);
+        kept[i].first = cubemmi_max64(own.first, cols.first) - cols.first;
+        kept[i].end = cubemmi_min64(own.end, cols.end) - cols.first;
+    }
+    args.epilogue = block->epilogue;
+    args.epilogue.out += row * args.epilogue.out_stride + cols.first * size;
+    if (args.epilogue.bias) args.epilogue.bias += row * args.epilogue.bias_stride + cols.first * size;
+    kernel->set->finish_ragged(cubemmi_word_type(kernel->staged), &args.epilogue, sums, stride, kept, rows);
+}
+
+/* What one interval of columns has beyond another that it holds, on the side of the diagonal. */
+CUBEMMI_FOLDED cubemmi_interval cubemmi_cols_beyond(cubemmi_diagonal diagonal, cubemmi_interval outer,
+                                                    cubemmi_interval inner) {
+    const cubemmi_interval after = {inner.end, outer.end}, before = {outer.first, inner.first};
+    return diagonal.triangle.part == CUBEMM_TRIANGLE_LOWER ? after : before;
+}
+
+/* For register tiles that write to out itself. They compute less than a vector outside the triangle. */
+static void cubemmi_multiply_in_place(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_args *block, int tiles,
+                                      cubemmi_diagonal diagonal) {
+    const cubemm_size tile = kernel->kernel.blueprint.tiling.tile;
+    const int lanes = cubemmi_lanes_in(kernel->set->vector_bytes, kernel->staged);
+    const cubemmi_interval whole = cubemmi_shared_cols(diagonal, 0, block->rows, tile.n, false);
+    cubemmi_multiply_part(kernel, block, tiles, 0, block->rows, whole);
+    for (int row = 0; row < block->rows; row += CUBEMMI_NARROW_TILE_ROWS * 3) {
+        const int end = cubemmi_min(row + CUBEMMI_NARROW_TILE_ROWS * 3, block->rows);
+        const cubemmi_interval band = cubemmi_shared_cols(diagonal, row, end - row, lanes, false);
+        cubemmi_multiply_part(kernel, block, tiles, row, end - row, cubemmi_cols_beyond(diagonal, band, whole));
+        for (int first = row; first < end; first += CUBEMMI_NARROW_TILE_ROWS) {
+            const int rows = cubemmi_min(end - first, CUBEMMI_NARROW_TILE_ROWS);
+            const cubemmi_interval all = cubemmi_shared_cols(diagonal, first, rows, lanes, false);
+            const cubemmi_interval some =
+                cubemmi_cols_beyond(diagonal, cubemmi_shared_cols(diagonal, first, rows, lanes, true), all);
+            cubemmi_multiply_part(kernel, block, tiles, first, rows, cubemmi_cols_beyond(diagonal, all, band));
+            if (some.first < some.end) cubemmi_multiply_on_diagonal(kernel, block, diagonal, first, rows, some);
+        }
+    }
+}
+
+/* For any tiles that write to a stage. Those of codes cannot skip columns at the start. */
+static void cubemmi_multiply_around(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_args *block, int tiles,
+                                    cubemmi_diagonal diagonal) {
+    const int grain = cubemmi_reads_codes(kernel) ? block->cols : kernel->kernel.blueprint.tiling.tile.n;
+    cubemmi_multiply_part(kernel, block, tiles, 0, block->rows,
+                          cubemmi_shared_cols(diagonal, 0, block->rows, grain, true));
+}
+
 /* ======== src/cpu/global/writer.h ======== */
 
 /* The epilogue. A tile applies alpha, beta and the bias, in out or in a stage; the writer does the rest. A block's
  * corner is at `row` and `col`. */
+
+/* Some of a block: all of it, or where a triangle cuts it, what one row has. */
+typedef struct cubemmi_writable {
+    int row, rows, col, cols; /* from the block's corner */
+} cubemmi_writable;
+
+/* Moves on to the next, if there is one. The first call takes zeros. */
+static inline bool cubemmi_next_writable(cubemmi_writable *part, cubemmi_diagonal diagonal, int rows) {
+    const bool is_cut = cubemmi_cuts_block(diagonal.triangle, diagonal.row, rows, diagonal.col, diagonal.cols);
+    for (part->row += part->rows; part->row < rows; part->row++) {
+        const cubemmi_interval cols = cubemmi_kept_cols(diagonal, part->row);
+        part->rows = is_cut ? 1 : rows;
+        part->col = (int)cols.first;
+        part->cols = (int)(cols.end - cols.first);
+        if (part->cols) return true;
+    }
+    return false;
+}
+
+CUBEMMI_FOLDED cubemmi_diagonal cubemmi_diagonal_at(const cubemmi_worker *worker, int64_t row, int64_t col, int cols) {
+    const cubemmi_diagonal diagonal = {worker->global->triangle, row, col, cols};
+    return diagonal;
+}
+
+/* Copies a block of out or of the bias into a stage, with zeros outside a triangle. */
+static void cubemmi_stage_addends(const cubemmi_worker *worker, const cubemmi_matrix *matrix, cubemmi_diagonal diagonal,
+                                  int rows, char *words, int64_t stride) {
+    const cubemm_type word = cubemmi_word_type(worker->matrices.out.type);
+    cubemmi_writable part = {0, 0, 0, 0};
+    if (cubemmi_cuts_block(diagonal.triangle, diagonal.row, rows, diagonal.col, diagonal.cols))
+        memset(words, 0, (size_t)(rows * stride));
+    while (cubemmi_next_writable(&part, diagonal, rows))
+        cubemmi_stage_rows(worker->global, cubemmi_block_at(matrix, diagonal.row + part.row, diagonal.col + part.col),
+                           word, part.rows, part.cols, words + part.row * stride + part.col * cubemmi_word_size(word),
+                           stride);
+}
+
+/* Tiles then add to it as if beta were 1. */
+static void cubemmi_apply_complex_beta(const cubemmi_worker *worker, cubemmi_diagonal diagonal, int rows, char *words,
+                                       int64_t stride) {
+    const cubemm_type word = worker->matrices.out.type;
+    const cubemmi_factor beta = cubemmi_make_factor(word, worker->problem->beta, worker->problem->beta_imag);
+    cubemmi_writable part = {0, 0, 0, 0};
+    while (cubemmi_next_writable(&part, diagonal, rows))
+        cubemmi_turn_in_place(word, &beta, words + part.row * stride + part.col * cubemmi_word_size(word), stride,
+                              part.rows, part.cols);
+}
 
 /* Says where a tile's sums go, and what is added to them. Partial sums wait at row `place` of their stage. */
 static inline void cubemmi_prepare_epilogue(const cubemmi_worker *worker, cubemmi_tile_args *args, int64_t row,
                                             int64_t col, int64_t place, const cubemmi_coefficients *coefficients) {
     const cubemmi_cpu_global_config *const global = worker->global;
     const bool first = coefficients == &global->first;
-    const cubemmi_isa *const set = global->kernel->set;
     const cubemmi_matrix out = cubemmi_block_at(&worker->matrices.out, row, col);
-    const cubemm_type word = cubemmi_word_type(out.type);
+    const cubemmi_diagonal diagonal = cubemmi_diagonal_at(worker, row, col, args->cols);
     const cubemmi_tile_epilogue in_place = {out.data, NULL, out.row_stride, 0, coefficients};
     cubemmi_tile_epilogue *const epilogue = &args->epilogue;
     *epilogue = in_place;
@@ -31235,18 +33964,23 @@ static inline void cubemmi_prepare_epilogue(const cubemmi_worker *worker, cubemm
     if (first && worker->matrices.bias.type) {
         const cubemmi_matrix bias = cubemmi_block_at(&worker->matrices.bias, row, col);
         char *const words = worker->scratch + global->bias.offset;
-        if (global->bias.rows)
-            cubemmi_pack_rows(set, bias, word, bias.row_stride ? args->rows : 1, args->cols, words,
-                              global->bias.stride);
+        if (global->bias.rows > 1)
+            cubemmi_stage_addends(worker, &worker->matrices.bias, diagonal, args->rows, words, global->bias.stride);
+        else if (global->bias.rows)
+            cubemmi_stage_rows(global, bias, cubemmi_word_type(out.type), 1, args->cols, words, global->bias.stride);
         epilogue->bias = global->bias.rows ? words : bias.data;
         epilogue->bias_stride = global->bias.rows && bias.row_stride ? global->bias.stride : bias.row_stride;
     }
-    if (!global->out.rows) return;
-    epilogue->out =
-        worker->scratch + global->out.offset + (global->k > global->block.k ? place * global->out.stride : 0);
-    epilogue->out_stride = global->out.stride;
-    if (first && global->first.has_beta)
-        cubemmi_pack_rows(set, out, word, args->rows, args->cols, epilogue->out, global->out.stride);
+    if (global->out.rows) {
+        epilogue->out =
+            worker->scratch + global->out.offset + (global->k > global->block.k ? place * global->out.stride : 0);
+        epilogue->out_stride = global->out.stride;
+        if (first && global->first.has_beta)
+            cubemmi_stage_addends(worker, &worker->matrices.out, diagonal, args->rows, epilogue->out,
+                                  global->out.stride);
+    }
+    if (cubemmi_is_in_pairs(global) && first && worker->problem->beta_imag != 0)
+        cubemmi_apply_complex_beta(worker, diagonal, args->rows, epilogue->out, epilogue->out_stride);
 }
 
 static void cubemmi_keep_split_sums(const cubemmi_worker *worker, int64_t row, int rows, int64_t col, int cols,
@@ -31259,12 +33993,23 @@ static void cubemmi_keep_split_sums(const cubemmi_worker *worker, int64_t row, i
 /* What follows the last block of K. */
 static inline void cubemmi_write_block(const cubemmi_worker *worker, int64_t row, int rows, int64_t col, int cols,
                                        char *sums, int64_t stride) {
-    const cubemmi_isa *const set = worker->global->kernel->set;
-    const cubemmi_matrix aux = cubemmi_block_at(&worker->matrices.aux, row, col);
-    if (cubemmi_activates(worker->problem))
-        cubemmi_activate_block(worker->problem, set, sums, stride, &aux, rows, cols);
-    if (worker->global->out.rows)
-        cubemmi_unpack_rows(set, cubemmi_block_at(&worker->matrices.out, row, col), rows, cols, sums, stride);
+    const cubemmi_cpu_global_config *const global = worker->global;
+    cubemmi_writable part = {0, 0, 0, 0};
+    if (!global->out.rows && !cubemmi_activates(worker->problem)) return;
+    while (cubemmi_next_writable(&part, cubemmi_diagonal_at(worker, row, col, cols), rows)) {
+        const cubemmi_matrix aux = cubemmi_block_at(&worker->matrices.aux, row + part.row, col + part.col);
+        cubemmi_matrix out = cubemmi_block_at(&worker->matrices.out, row + part.row, col + part.col);
+        char *const words = sums + part.row * stride + part.col * cubemmi_word_size(out.type);
+        if (cubemmi_activates(worker->problem))
+            cubemmi_activate_block(worker->problem, global->kernel->set, words, stride, &aux, part.rows, part.cols);
+        if (!global->out.rows) continue;
+        if (cubemmi_is_in_pairs(global) && !cubemmi_holds_words(out)) {
+            out.col_stride *= 2;
+            cubemmi_move_pairs(out, part.rows, part.cols / 2, words, stride, true);
+        } else {
+            cubemmi_unpack_rows(global->kernel->set, out, part.rows, part.cols, words, stride);
+        }
+    }
 }
 
 /* ======== src/cpu/stage/tail_columns.h ======== */
@@ -31358,7 +34103,13 @@ static inline void cubemmi_multiply_row_block(cubemmi_worker *worker, const cube
         if (global->prefetches_lhs && row + high < rows.end)
             cubemmi_set_lhs_prefetch(worker, row + high, cubemmi_min64(rows.end - row - high, global->block.m), k,
                                      loaded->depth);
-        cubemmi_multiply_loaded(global->kernel, &args, global->partition_tiles, global->tail_cols);
+        const cubemmi_diagonal diagonal = cubemmi_diagonal_at(worker, row, col, args.cols);
+        if (!cubemmi_cuts_block(global->triangle, row, high, col, args.cols))
+            cubemmi_multiply_loaded(global->kernel, &args, global->partition_tiles, global->tail_cols);
+        else if (global->out.rows)
+            cubemmi_multiply_around(global->kernel, &args, global->partition_tiles, diagonal);
+        else
+            cubemmi_multiply_in_place(global->kernel, &args, global->partition_tiles, diagonal);
         if (worker->split_sums && k + loaded->depth == depth.end)
             cubemmi_keep_split_sums(worker, row, high, col, loaded->cols, sums, args.epilogue.out_stride);
         else if (k + loaded->depth == global->k)
@@ -31367,7 +34118,7 @@ static inline void cubemmi_multiply_row_block(cubemmi_worker *worker, const cube
 }
 
 /* Adds this part of K to these rows and columns of the worker's batch. */
-static void cubemmi_compute_span(cubemmi_worker *worker, cubemmi_interval rows, cubemmi_interval cols,
+static void cubemmi_compute_span(cubemmi_worker *worker, cubemmi_interval all_rows, cubemmi_interval all_cols,
                                  cubemmi_interval depth) {
     const cubemmi_cpu_global_config *const global = worker->global;
     const cubemmi_isa *const set = global->kernel->set;
@@ -31377,9 +34128,16 @@ static void cubemmi_compute_span(cubemmi_worker *worker, cubemmi_interval rows, 
     args.prefetches_out = global->prefetches_out;
     args.ahead = &worker->ahead;
     args.scratch = worker->scratch + global->tile.offset;
+    const bool is_lower = global->triangle.part == CUBEMM_TRIANGLE_LOWER;
+    cubemmi_interval cols =
+        cubemmi_cols_of_row(global->triangle, is_lower ? all_rows.end - 1 : all_rows.first, all_cols);
+    if (cols.first == cols.end) return;
+    cols.first -= (cols.first - all_cols.first) % global->kernel->kernel.blueprint.tiling.tile.n;
     if (set->begin) set->begin();
     for (int64_t col = cols.first; col < cols.end; col += global->block.n) {
         args.cols = (int)cubemmi_min64(cols.end - col, global->block.n);
+        const cubemmi_interval block_cols = {col, col + args.cols};
+        const cubemmi_interval rows = cubemmi_rows_of_cols(global->triangle, all_rows, block_cols);
         for (int64_t row = rows.first; row < rows.end; row += global->row_block) {
             const cubemmi_interval row_block = {row, cubemmi_min64(row + global->row_block, rows.end)};
             int64_t k = depth.first;
@@ -31578,12 +34336,14 @@ static void cubemmi_add_splits(const cubemmi_call *call, cubemmi_worker *worker,
     for (int64_t at = rows.first; at < rows.end; at++) {
         const int64_t batch = at / global->m, row = at % global->m;
         char *const sums = cubemmi_sums_of_split(call, batch * global->splits) + row * stride;
+        const cubemmi_interval all = {0, global->n}, cols = cubemmi_cols_of_row(global->triangle, row, all);
         for (int split = 1; split < global->splits; split++) {
-            const char *const addends = sums + split * global->m * stride;
+            char *const kept = sums + cols.first * cubemmi_word_size(word);
+            const char *const addends = kept + split * global->m * stride;
             if (word == CUBEMM_F32)
-                cubemmi_add_row_of(CUBEMM_F32, sums, addends, global->n);
+                cubemmi_add_row_of(CUBEMM_F32, kept, addends, cols.end - cols.first);
             else
-                cubemmi_add_row_of(word, sums, addends, global->n);
+                cubemmi_add_row_of(word, kept, addends, cols.end - cols.first);
         }
         if (at == rows.first || row == 0)
             cubemmi_enter_batch(worker, &call->data, call->plan->packed.code_lanes, batch);
@@ -31645,6 +34405,14 @@ static void cubemmi_multiply_task(const cubemmi_call *call, cubemmi_worker *work
         cols = cubemmi_interval_of(&across, task / grid->rows.spans % across.spans);
         cols.first += worker->shared.cols.first;
         cols.end += worker->shared.cols.first;
+        const cubemmi_triangle triangle = call->config->of.global.triangle;
+        if (triangle.part) {
+            const cubemmi_cut down = grid->rows;
+            rows.first =
+                cubemmi_start_of_even_span(triangle, down.extent, down.grain, cols, down.spans, task % down.spans);
+            rows.end =
+                cubemmi_start_of_even_span(triangle, down.extent, down.grain, cols, down.spans, task % down.spans + 1);
+        }
     }
     for (int64_t batch = batches.first; batch < batches.end; batch++) {
         if (batch_config->split_bytes) {
@@ -32095,6 +34863,46 @@ static cubemm_status cubemmi_check_scattered_once(const cubemmi_call *call, int 
     return CUBEMM_OK;
 }
 
+/* ======== src/cpu/config/complex.h ======== */
+
+/* A complex product as its kernel sees it: a real one, with twice the N and K. stage/pairs.h says how. */
+
+/* Along an axis that has doubled, a stride keeps its number, and so leads to the right place from any even index. */
+static inline void cubemmi_see_as_real(cubemmi_operand *operand, bool doubles_rows, int64_t cols) {
+    operand->type = cubemmi_real_type(operand->type);
+    if (!doubles_rows) operand->row_stride *= 2;
+    if (cols == 1) operand->col_stride = 1;
+}
+
+/* Factors that are not real are applied ahead of the tiles: alpha to rhs, and beta to out. */
+static void cubemmi_make_real_problem(cubemmi_problem *real, const cubemmi_problem *problem) {
+    *real = *problem;
+    real->in_pairs = true;
+    real->n *= 2;
+    real->k *= 2;
+    cubemmi_see_as_real(&real->lhs, false, problem->k);
+    cubemmi_see_as_real(&real->rhs, true, problem->n);
+    cubemmi_see_as_real(&real->out, false, problem->n);
+    cubemmi_see_as_real(&real->bias, false, problem->n);
+    if (problem->alpha_imag != 0) real->alpha = 1;
+    if (problem->beta_imag != 0) real->beta = 1;
+}
+
+/* The smaller input should be the one that doubles. Which that is changes the order of a sum's terms. */
+static inline bool cubemmi_should_transpose_complex(const cubemmi_problem *problem) {
+    if (problem->batch_invariant) return problem->transposed;
+    return problem->m <= 8 && problem->n >= 8 * problem->m && problem->k >= 64 && problem->rhs.row_stride == 1;
+}
+
+static const cubemmi_cpu_kernel *cubemmi_select_for_complex(const cubemmi_problem *problem) {
+    const cubemm_type type = cubemmi_real_type(problem->lhs.type);
+    const bool is_shallow =
+        !problem->batch_invariant && problem->rhs.col_stride == 1 && problem->m <= 48 && problem->n > 32 && problem->k;
+    const bool is_narrow = !problem->batch_invariant && problem->n * cubemmi_size_of(problem->lhs.type) <= 32;
+    return cubemmi_newest_kernel(cubemmi_usable_features(is_narrow),
+                                 is_shallow ? CUBEMMI_KIND_shallow : CUBEMMI_KIND_packed, type, type);
+}
+
 /* ======== src/cpu/matmul_impl.h ======== */
 
 /* The CPU's public functions that multiply. */
@@ -32132,11 +34940,15 @@ static inline cubemm_status cubemmi_make_cpu_problem(cubemm_plan *plan, double a
  * the one to choose. */
 static const cubemmi_cpu_kernel *cubemmi_arrange_problem(cubemm_plan *plan, const cubemm_options *options) {
     const cubemmi_problem *const problem = &plan->problem;
-    const cubemmi_cpu_kernel *const small =
+    const cubemmi_cpu_kernel *const small_kernel =
         options->kernel || plan->packed.has_panels || !problem->batches || cubemmi_should_stack(problem)
             ? NULL
             : cubemmi_select_small(problem);
-    if (small) return small;
+    if (small_kernel) return small_kernel;
+    if (CUBEMMI_IS_COMPLEX(problem)) {
+        if (cubemmi_should_transpose_complex(problem)) cubemmi_transpose_problem(&plan->problem);
+        return NULL;
+    }
     const bool is_quantized =
         CUBEMMI_DECODES(problem) && (cubemmi_is_quantized(&problem->lhs) || cubemmi_is_quantized(&problem->rhs));
     if (plan->packed.has_panels ? problem->transposed
@@ -32152,6 +34964,7 @@ static const cubemmi_cpu_kernel *cubemmi_arrange_problem(cubemm_plan *plan, cons
 static const cubemmi_cpu_kernel *cubemmi_select_for_plan(const cubemm_plan *plan, const cubemm_options *options) {
     const cubemmi_problem *const problem = &plan->problem;
     if (problem->k && options->kernel) return (const cubemmi_cpu_kernel *)options->kernel;
+    if (CUBEMMI_IS_COMPLEX(problem)) return cubemmi_select_for_complex(problem);
     if (problem->k && options->packed_rhs && plan->packed.has_panels)
         return cubemmi_kernel_of_panels(options->packed_rhs);
     return cubemmi_has_slices(problem) ? cubemmi_select_for_mean_group(plan)
@@ -32161,8 +34974,13 @@ static const cubemmi_cpu_kernel *cubemmi_select_for_plan(const cubemm_plan *plan
 /* Expands a kernel into the configs of the levels, for the plan's threads or fewer. */
 static void cubemmi_configure(cubemm_plan *plan, const cubemmi_cpu_kernel *kernel) {
     cubemmi_cpu_config *const config = cubemmi_config_of(plan);
-    const cubemmi_problem *const problem = &plan->problem;
-    config->is_small = kernel->kind == CUBEMMI_KIND_small;
+    const cubemmi_problem *problem = &plan->problem;
+    cubemmi_problem real;
+    if (CUBEMMI_IS_COMPLEX(problem) && kernel->kind != CUBEMMI_KIND_small_sides) {
+        cubemmi_make_real_problem(&real, problem);
+        problem = &real;
+    }
+    config->is_small = kernel->kind == CUBEMMI_KIND_small_sides;
     for (;;) {
         if (config->is_small) {
             cubemmi_configure_small_plan(config, plan);
@@ -32191,7 +35009,7 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, double alpha, const 
     const cubemmi_problem *const problem = &plan->problem;
     CUBEMMI_TRY(cubemmi_check_thread_options(options));
     CUBEMMI_TRY(cubemmi_make_cpu_problem(plan, alpha, lhs, rhs, beta, out, options));
-    const cubemmi_cpu_kernel *const small = cubemmi_arrange_problem(plan, options);
+    const cubemmi_cpu_kernel *const small_kernel = cubemmi_arrange_problem(plan, options);
     if (options->kernel || options->blueprint || options->strategy)
         CUBEMMI_TRY(cubemmi_check_cpu_choice(problem, &plan->packed, options));
     plan->backend = CUBEMM_BACKEND_CPU;
@@ -32202,8 +35020,8 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, double alpha, const 
     plan->workspace_size = 0;
     cubemmi_config_of(plan)->is_one_call = false;
     if (problem->batches == 0) return CUBEMM_OK;
-    const cubemmi_cpu_kernel *const kernel = small ? small : cubemmi_select_for_plan(plan, options);
-    if (kernel->kind == CUBEMMI_KIND_small) plan->problem.stacked = false;
+    const cubemmi_cpu_kernel *const kernel = small_kernel ? small_kernel : cubemmi_select_for_plan(plan, options);
+    if (kernel->kind == CUBEMMI_KIND_small_sides) plan->problem.stacked = false;
     if (problem->k) plan->kernel = &kernel->kernel;
     cubemmi_config_of(plan)->cycles = cubemmi_estimate_cycles(kernel, problem);
     plan->threads = cubemmi_choose_workers(cubemmi_config_of(plan)->cycles, options);
@@ -32928,6 +35746,7 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_HAS_I8
 #undef CUBEMMI_HAS_INT
 #undef CUBEMMI_HAS_QUANTIZED
+#undef CUBEMMI_HAS_COMPLEX
 #undef CUBEMMI_SWITCH_OF
 #undef CUBEMMI_RULES
 #undef CUBEMMI_REQUIRE
@@ -32979,6 +35798,7 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_COPIES_U16
 #undef CUBEMMI_COPIES_I32
 #undef CUBEMMI_COPIES_I64
+#undef CUBEMMI_IS_COMPLEX
 #undef CUBEMMI_DECODES
 #undef CUBEMMI_WHEN
 #undef CUBEMMI_WHEN_DIGIT
@@ -32987,6 +35807,9 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_SIZE_BIT
 #undef CUBEMMI_SUMS_BIT
 #undef CUBEMMI_HAS
+#undef CUBEMMI_SIGNS_32
+#undef CUBEMMI_SIGNS_64
+#undef CUBEMMI_ALL_SIGNS
 #undef CUBEMMI_DEFINE_SMALL_FOR
 #undef CUBEMMI_DEFINE_SMALL
 #undef CUBEMMI_FOR_SMALL_TYPES
@@ -33014,6 +35837,8 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef cubemmi_avx512_narrow_multiply_add
 #undef cubemmi_avx512_narrow_accumulate
 #undef cubemmi_avx512_narrow_load_spaced
+#undef cubemmi_avx512_narrow_swap_parts
+#undef cubemmi_avx512_narrow_flip
 #undef cubemmi_avx512_narrow_fold
 #undef cubemmi_avx512_narrow_load_pieces
 #undef CUBEMMI_FOR_LANE
@@ -33036,6 +35861,7 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_DEFINE_SET
 #undef CUBEMMI_DEFINE_MMA_SET
 #undef CUBEMMI_SMALL_SETS
+#undef CUBEMMI_PAIR_FUNCTIONS
 #undef CUBEMMI_DEFINE_SMALL_SET
 #undef CUBEMMI_REGISTER_RATE
 #undef CUBEMMI_USES_packed
@@ -33043,7 +35869,7 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_USES_shallow
 #undef CUBEMMI_USES_swapped
 #undef CUBEMMI_USES_direct
-#undef CUBEMMI_USES_small
+#undef CUBEMMI_USES_small_sides
 #undef CUBEMMI_USES_streamed
 #undef CUBEMMI_USES_dot
 #undef CUBEMMI_USES_lines

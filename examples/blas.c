@@ -1,173 +1,132 @@
-/* A BLAS library that has only sgemm_, dgemm_, cblas_sgemm and cblas_dgemm. Preload it, or link it ahead of a BLAS:
+/* A BLAS library of the matrix products: gemm, gemv, syrk, herk and gemmt in s, d, c and z, and MKL's batched gemm, for
+ * Fortran and for C. Preload it, or link it ahead of a BLAS:
  *
  *     cc -O2 -shared -fPIC -I. examples/blas.c -lm -o libcubemm_blas.so
  *     LD_PRELOAD=$PWD/libcubemm_blas.so python3 script.py
  *
- * OMP_NUM_THREADS limits its threads. Integers have 32 bits, unless it is built with -DBLAS_INT=int64_t.
+ * It runs on cubemm's default pool, whose threads OMP_NUM_THREADS limits. Integers have 32 bits, unless it is built
+ * with -DBLAS_INT=int64_t.
  */
 #define CUBEMM_STATIC
+#define CUBEMM_NO_F16
+#define CUBEMM_NO_BF16
+#define CUBEMM_NO_I8
+#define CUBEMM_NO_INT
+#define CUBEMM_NO_QUANTIZED
 #define CUBEMM_IMPLEMENTATION
 #include "cubemm.h"
-#include <stdio.h>
-#include <stdlib.h>
 
 #if !defined(BLAS_INT)
 #define BLAS_INT int
 #endif
+typedef BLAS_INT integer;
 
-enum { CONJUGATE_TRANSPOSE = 113, CONJUGATE = 114 }; /* CblasConjTrans, and OpenBLAS's CblasConjNoTrans */
+#include "blas/routines.h"
 
-/* The program or its BLAS may have these handlers of bad arguments. The flag tells netlib's cblas_xerbla that the
- * position is that of a row-major call's column-major twin. */
-extern void xerbla_(const char *name, const BLAS_INT *position, size_t name_length) __attribute__((weak));
-extern void cblas_xerbla(BLAS_INT position, const char *name, const char *format, ...) __attribute__((weak));
-extern int RowMajorStrg __attribute__((weak));
+/* Fortran passes everything by reference. C passes a real scalar by value, and a complex one by reference. */
+#define BY_VALUE(scalar) &(scalar)
+#define BY_REFERENCE(scalar) scalar
 
-typedef struct matrix {
-    const void *data;
-    int operation; /* CUBEMM_NO_TRANSPOSE or CUBEMM_TRANSPOSE; 0 for a bad argument */
-    int64_t leading;
-} matrix;
-
-/* c = alpha * a * b + beta * c, all column-major. */
-typedef struct product {
-    cubemm_type type;
-    int64_t m, n, k;
-    double alpha;
-    matrix a, b;
-    double beta;
-    void *c;
-    int64_t ldc;
-} product;
-
-/* The position in DGEMM's list of the first bad argument, or 0. */
-static int find_bad_argument(const product *p) {
-    const int64_t a_rows = p->a.operation == CUBEMM_NO_TRANSPOSE ? p->m : p->k;
-    const int64_t b_rows = p->b.operation == CUBEMM_NO_TRANSPOSE ? p->k : p->n;
-    if (!p->a.operation) return 1;
-    if (!p->b.operation) return 2;
-    if (p->m < 0) return 3;
-    if (p->n < 0) return 4;
-    if (p->k < 0) return 5;
-    if (p->a.leading < 1 || p->a.leading < a_rows) return 8;
-    if (p->b.leading < 1 || p->b.leading < b_rows) return 10;
-    return p->ldc < 1 || p->ldc < p->m ? 13 : 0;
-}
-
-static double element(cubemm_type type, matrix x, int64_t row, int64_t col) {
-    const int64_t index = x.operation == CUBEMM_NO_TRANSPOSE ? row + col * x.leading : col + row * x.leading;
-    return type == CUBEMM_F32 ? ((const float *)x.data)[index] : ((const double *)x.data)[index];
-}
-
-static void multiply_by_loops(const product *p) {
-    const matrix c = {p->c, CUBEMM_NO_TRANSPOSE, p->ldc};
-    for (int64_t col = 0; col < p->n; col++) {
-        for (int64_t row = 0; row < p->m; row++) {
-            double sum = 0;
-            for (int64_t i = 0; i < p->k && p->alpha != 0; i++)
-                sum += element(p->type, p->a, row, i) * element(p->type, p->b, i, col);
-            if (p->k) sum *= p->alpha;
-            if (p->beta != 0) sum += p->beta * element(p->type, c, row, col);
-            if (p->type == CUBEMM_F32)
-                ((float *)p->c)[row + col * p->ldc] = (float)sum;
-            else
-                ((double *)p->c)[row + col * p->ldc] = sum;
-        }
+/* clang-format off */
+#define GEMM(x, X, type, scalar, address) \
+    void x##gemm_(const char *trans_a, const char *trans_b, const integer *m, const integer *n, const integer *k, \
+                  const void *alpha, const void *a, const integer *lda, const void *b, const integer *ldb, \
+                  const void *beta, void *c, const integer *ldc) { \
+        gemm(in_fortran(#X "GEMM "), (product){type, *m, *n, *k, alpha, {a, operation_of(trans_a), *lda, 0}, \
+                                               {b, operation_of(trans_b), *ldb, 0}, beta, output(c, *ldc, 0), 0}); \
+    } \
+    void cblas_##x##gemm(int layout, int trans_a, int trans_b, integer m, integer n, integer k, scalar alpha, \
+                         const void *a, integer lda, const void *b, integer ldb, scalar beta, void *c, integer ldc) { \
+        gemm(in_c(__func__, layout), (product){type, m, n, k, address(alpha), {a, trans_a, lda, 0}, \
+                                               {b, trans_b, ldb, 0}, address(beta), output(c, ldc, 0), 0}); \
     }
-}
 
-static int most_threads; /* 0 is every CPU that the process may use */
-
-__attribute__((constructor)) static void read_environment(void) {
-    const char *const text = getenv("OMP_NUM_THREADS");
-    const long count = text ? strtol(text, NULL, 10) : 0;
-    most_threads = count > 0 && count <= INT32_MAX ? (int)count : 0;
-}
-
-static void multiply(const product *p) {
-    const cubemm_options options = {.threads = most_threads};
-    if ((p->alpha == 0 || p->k == 0) && p->beta == 1) return; /* a BLAS does not even touch c */
-    const cubemm_status status =
-        p->type == CUBEMM_F32
-            ? cubemm_sgemm(CUBEMM_COL_MAJOR, p->a.operation, p->b.operation, p->m, p->n, p->k, (float)p->alpha,
-                           p->a.data, p->a.leading, p->b.data, p->b.leading, (float)p->beta, p->c, p->ldc, &options)
-            : cubemm_dgemm(CUBEMM_COL_MAJOR, p->a.operation, p->b.operation, p->m, p->n, p->k, p->alpha, p->a.data,
-                           p->a.leading, p->b.data, p->b.leading, p->beta, p->c, p->ldc, &options);
-    /* The caller cannot be told that memory ran out, or that c overlaps an input. Slow is better than undone. */
-    if (status != CUBEMM_OK) multiply_by_loops(p);
-}
-
-static void complain(const char *name, int position) {
-    fprintf(stderr, " ** On entry to %s parameter number %2d had an illegal value\n", name, position);
-}
-
-static void call_from_fortran(const char *name, product p) {
-    const BLAS_INT position = find_bad_argument(&p);
-    if (!position)
-        multiply(&p);
-    else if (xerbla_)
-        xerbla_(name, &position, sizeof "DGEMM " - 1);
-    else
-        complain(name, (int)position);
-}
-
-static void call_from_c(const char *name, int layout, product p) {
-    const bool row_major = layout == CUBEMM_ROW_MAJOR;
-    const product transposed = {p.type, p.n, p.m, p.k, p.alpha, p.b, p.a, p.beta, p.c, p.ldc};
-    const product *const by_columns = row_major ? &transposed : &p;
-    int position = find_bad_argument(by_columns) + 1;
-    if (!row_major && layout != CUBEMM_COL_MAJOR) {
-        position = 1;
-    } else if (position == 1) {
-        multiply(by_columns);
-        return;
+/* Netlib has since adopted gemmt, as gemmtr. */
+#define GEMMT(name, NAME, type, scalar, address) \
+    void name##_(const char *uplo, const char *trans_a, const char *trans_b, const integer *n, const integer *k, \
+                 const void *alpha, const void *a, const integer *lda, const void *b, const integer *ldb, \
+                 const void *beta, void *c, const integer *ldc) { \
+        gemmt(in_fortran(#NAME), \
+              (product){type, *n, *n, *k, alpha, {a, operation_of(trans_a), *lda, 0}, \
+                        {b, operation_of(trans_b), *ldb, 0}, beta, output(c, *ldc, 0), triangle_of(uplo)}); \
+    } \
+    void cblas_##name(int layout, int uplo, int trans_a, int trans_b, integer n, integer k, scalar alpha, \
+                      const void *a, integer lda, const void *b, integer ldb, scalar beta, void *c, integer ldc) { \
+        gemmt(in_c(__func__, layout), (product){type, n, n, k, address(alpha), {a, trans_a, lda, 0}, \
+                                                {b, trans_b, ldb, 0}, address(beta), output(c, ldc, 0), uplo}); \
     }
-    /* Positions in a row-major call. Netlib's handler makes the last two exchanges itself. */
-    const bool netlib = cblas_xerbla && &RowMajorStrg;
-    if (row_major && position <= 3) position = 2 + 3 - position;
-    if (row_major && !netlib && (position == 4 || position == 5)) position = 4 + 5 - position;
-    if (row_major && !netlib && (position == 9 || position == 11)) position = 9 + 11 - position;
-    if (netlib) RowMajorStrg = row_major;
-    if (cblas_xerbla)
-        cblas_xerbla(position, name, "");
-    else
-        complain(name, position);
-}
 
-/* Conjugating a real matrix changes nothing. */
-static int operation_of_constant(int constant) {
-    if (constant == CUBEMM_NO_TRANSPOSE || constant == CONJUGATE) return CUBEMM_NO_TRANSPOSE;
-    return constant == CUBEMM_TRANSPOSE || constant == CONJUGATE_TRANSPOSE ? CUBEMM_TRANSPOSE : 0;
-}
+#define GEMV(x, X, type, scalar, address) \
+    void x##gemv_(const char *trans, const integer *m, const integer *n, const void *alpha, const void *a, \
+                  const integer *lda, const void *u, const integer *incu, const void *beta, void *v, \
+                  const integer *incv) { \
+        gemv(in_fortran(#X "GEMV "), type, *m, *n, alpha, (matrix){a, operation_of(trans), *lda, 0}, u, *incu, beta, \
+             v, *incv); \
+    } \
+    void cblas_##x##gemv(int layout, int trans, integer m, integer n, scalar alpha, const void *a, integer lda, \
+                         const void *u, integer incu, scalar beta, void *v, integer incv) { \
+        gemv(in_c(__func__, layout), type, m, n, address(alpha), (matrix){a, trans, lda, 0}, u, incu, address(beta), \
+             v, incv); \
+    }
 
-/* R is OpenBLAS's letter for conjugating alone. */
-static int operation_of(const char *letter) {
-    if (*letter == 'N' || *letter == 'n' || *letter == 'R' || *letter == 'r') return CUBEMM_NO_TRANSPOSE;
-    return *letter == 'T' || *letter == 't' || *letter == 'C' || *letter == 'c' ? CUBEMM_TRANSPOSE : 0;
-}
+/* syrk and herk. */
+#define UPDATE(routine, name, NAME, type, scalar, address) \
+    void name##_(const char *uplo, const char *trans, const integer *n, const integer *k, const void *alpha, \
+                 const void *a, const integer *lda, const void *beta, void *c, const integer *ldc) { \
+        routine(in_fortran(#NAME " "), (product){type, *n, *n, *k, alpha, {a, operation_of(trans), *lda, 0}, {0}, \
+                                                 beta, output(c, *ldc, 0), triangle_of(uplo)}); \
+    } \
+    void cblas_##name(int layout, int uplo, int trans, integer n, integer k, scalar alpha, const void *a, integer lda, \
+                      scalar beta, void *c, integer ldc) { \
+        routine(in_c(__func__, layout), (product){type, n, n, k, address(alpha), {a, trans, lda, 0}, {0}, \
+                                                  address(beta), output(c, ldc, 0), uplo}); \
+    }
 
-void sgemm_(const char *trans_a, const char *trans_b, const BLAS_INT *m, const BLAS_INT *n, const BLAS_INT *k,
-            const float *alpha, const float *a, const BLAS_INT *lda, const float *b, const BLAS_INT *ldb,
-            const float *beta, float *c, const BLAS_INT *ldc) {
-    const matrix lhs = {a, operation_of(trans_a), *lda}, rhs = {b, operation_of(trans_b), *ldb};
-    call_from_fortran("SGEMM ", (product){CUBEMM_F32, *m, *n, *k, *alpha, lhs, rhs, *beta, c, *ldc});
-}
+#define BATCHES(x, X, type, scalar, address) \
+    void x##gemm_batch_(const char *trans_a, const char *trans_b, const integer *m, const integer *n, \
+                        const integer *k, const void *alpha, const void *const *a, const integer *lda, \
+                        const void *const *b, const integer *ldb, const void *beta, void *const *c, \
+                        const integer *ldc, const integer *count, const integer *sizes) { \
+        gemm_batch(in_fortran(#X "GEMM_BATCH"), \
+                   &(groups){type, trans_a, trans_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, *count, sizes}); \
+    } \
+    void cblas_##x##gemm_batch(int layout, const int *trans_a, const int *trans_b, const integer *m, const integer *n, \
+                               const integer *k, const void *alpha, const void *const *a, const integer *lda, \
+                               const void *const *b, const integer *ldb, const void *beta, void *const *c, \
+                               const integer *ldc, integer count, const integer *sizes) { \
+        gemm_batch(in_c(__func__, layout), \
+                   &(groups){type, trans_a, trans_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, count, sizes}); \
+    } \
+    void x##gemm_batch_strided_(const char *trans_a, const char *trans_b, const integer *m, const integer *n, \
+                                const integer *k, const void *alpha, const void *a, const integer *lda, \
+                                const integer *stride_a, const void *b, const integer *ldb, const integer *stride_b, \
+                                const void *beta, void *c, const integer *ldc, const integer *stride_c, \
+                                const integer *count) { \
+        gemm_batch_strided(in_fortran(#X "GEMM_BATCH_STRIDED"), *count, \
+                           (product){type, *m, *n, *k, alpha, {a, operation_of(trans_a), *lda, *stride_a}, \
+                                     {b, operation_of(trans_b), *ldb, *stride_b}, beta, output(c, *ldc, *stride_c), 0}); \
+    } \
+    void cblas_##x##gemm_batch_strided(int layout, int trans_a, int trans_b, integer m, integer n, integer k, \
+                                       scalar alpha, const void *a, integer lda, integer stride_a, const void *b, \
+                                       integer ldb, integer stride_b, scalar beta, void *c, integer ldc, \
+                                       integer stride_c, integer count) { \
+        gemm_batch_strided(in_c(__func__, layout), count, \
+                           (product){type, m, n, k, address(alpha), {a, trans_a, lda, stride_a}, \
+                                     {b, trans_b, ldb, stride_b}, address(beta), output(c, ldc, stride_c), 0}); \
+    }
 
-void dgemm_(const char *trans_a, const char *trans_b, const BLAS_INT *m, const BLAS_INT *n, const BLAS_INT *k,
-            const double *alpha, const double *a, const BLAS_INT *lda, const double *b, const BLAS_INT *ldb,
-            const double *beta, double *c, const BLAS_INT *ldc) {
-    const matrix lhs = {a, operation_of(trans_a), *lda}, rhs = {b, operation_of(trans_b), *ldb};
-    call_from_fortran("DGEMM ", (product){CUBEMM_F64, *m, *n, *k, *alpha, lhs, rhs, *beta, c, *ldc});
-}
+#define EXPORT(x, X, ...) \
+    GEMM(x, X, __VA_ARGS__) \
+    GEMMT(x##gemmt, X##GEMMT, __VA_ARGS__) \
+    GEMMT(x##gemmtr, X##GEMMTR, __VA_ARGS__) \
+    GEMV(x, X, __VA_ARGS__) \
+    UPDATE(syrk, x##syrk, X##SYRK, __VA_ARGS__) \
+    BATCHES(x, X, __VA_ARGS__)
 
-void cblas_sgemm(int layout, int trans_a, int trans_b, BLAS_INT m, BLAS_INT n, BLAS_INT k, float alpha, const float *a,
-                 BLAS_INT lda, const float *b, BLAS_INT ldb, float beta, float *c, BLAS_INT ldc) {
-    const matrix lhs = {a, operation_of_constant(trans_a), lda}, rhs = {b, operation_of_constant(trans_b), ldb};
-    call_from_c("cblas_sgemm", layout, (product){CUBEMM_F32, m, n, k, alpha, lhs, rhs, beta, c, ldc});
-}
-
-void cblas_dgemm(int layout, int trans_a, int trans_b, BLAS_INT m, BLAS_INT n, BLAS_INT k, double alpha,
-                 const double *a, BLAS_INT lda, const double *b, BLAS_INT ldb, double beta, double *c, BLAS_INT ldc) {
-    const matrix lhs = {a, operation_of_constant(trans_a), lda}, rhs = {b, operation_of_constant(trans_b), ldb};
-    call_from_c("cblas_dgemm", layout, (product){CUBEMM_F64, m, n, k, alpha, lhs, rhs, beta, c, ldc});
-}
+EXPORT(s, S, CUBEMM_F32, float, BY_VALUE)
+EXPORT(d, D, CUBEMM_F64, double, BY_VALUE)
+EXPORT(c, C, CUBEMM_C32, const void *, BY_REFERENCE)
+EXPORT(z, Z, CUBEMM_C64, const void *, BY_REFERENCE)
+UPDATE(herk, cherk, CHERK, CUBEMM_C32, float, BY_VALUE)
+UPDATE(herk, zherk, ZHERK, CUBEMM_C64, double, BY_VALUE)
+/* clang-format on */

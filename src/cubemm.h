@@ -11,6 +11,7 @@
  *
  *     inputs             output             sums in
  *     f32; f64           the same           the same
+ *     c32; c64 (complex) the same           the same
  *     f16; bf16          f16, bf16 or f32   f32
  *     i8, u8, or mixed   i32                i32, wrapping
  *     i16; u16           i32                i32, wrapping
@@ -21,20 +22,21 @@
  * zero points (cubemm_with_zero_points). cubemm_quantize writes them all.
  *
  * Any shape and strides work, and batch axes broadcast as in NumPy. cubemm_gemm adds alpha and beta, under BLAS's
- * rules, and cubemm_sgemm and cubemm_dgemm take CBLAS's arguments. Options fuse a bias, an activation and a second
- * tensor (aux), or divide the rows among experts (groups). cubemm_plan_gemm decides once, for many of cubemm_run.
+ * rules, and cubemm_sgemm, _dgemm, _cgemm and _zgemm take CBLAS's arguments. Options fuse a bias, an activation and a
+ * second tensor (aux), keep to one triangle of the output, or divide the rows among experts (groups). cubemm_plan_gemm
+ * decides once, for many of cubemm_run.
  *
  * Results have the same bits for any thread count. Bad input returns a status, writes a message to options.error and
  * leaves the output untouched. Calls are safe from many threads.
  *
- * A large call starts and joins its own threads. For low latency, give it a cubemm_pool or threads of your own, and
- * pack weights once with cubemm_pack_rhs.
+ * A large call runs on threads that the library keeps for a moment afterwards, or on a cubemm_pool or threads of your
+ * own. Weights can be packed once, with cubemm_pack_rhs.
  *
  * Define before including:
  *     CUBEMM_STATIC                    keep every function private to this file
  *     CUBEMM_NO_THREADS                never start a thread
  *     CUBEMM_ONLY_F32                  leave out every other type of input, and most of the build time
- *     CUBEMM_NO_F32, _NO_F64, _NO_F16, _NO_BF16, _NO_I8, _NO_INT, _NO_QUANTIZED
+ *     CUBEMM_NO_F32, _NO_F64, _NO_F16, _NO_BF16, _NO_I8, _NO_INT, _NO_QUANTIZED, _NO_COMPLEX
  *                                      leave out one family, on GPUs too; INT is the integers above 8 bits
  *     CUBEMM_NO_AVX512                 leave out those kernels and AMX's, and their build time
  *     CUBEMM_NO_AMX                    never ask Linux for AMX, which makes it refuse small signal stacks

@@ -23,3 +23,11 @@ typedef enum cubemm_aux_role {
     CUBEMM_AUX_DERIVATIVE = 2819, /* out = z * f'(aux), for a backward pass */
     CUBEMM_AUX_ARGUMENT = 2820    /* for a custom activation, which otherwise gets 0 */
 } cubemm_aux_role;
+
+/* The part of each matrix of out that is computed, with its diagonal. The rest of out, of the bias and of aux is
+ * neither read nor written. The values are CBLAS's. */
+typedef enum cubemm_triangle {
+    CUBEMM_TRIANGLE_NONE = 0, /* all of it */
+    CUBEMM_TRIANGLE_UPPER = 121,
+    CUBEMM_TRIANGLE_LOWER = 122
+} cubemm_triangle;

@@ -9,7 +9,7 @@ CUBEMM_API cubemm_status cubemm_matmul(cubemm_tensor lhs, cubemm_tensor rhs, cub
 
 /* out = activation(alpha * lhs * rhs + beta * out + bias), with the options' activation and bias. With beta = 0, out is
  * not read; with alpha = 0 or k = 0, lhs and rhs are not. alpha and beta are rounded to the accumulator's type, and for
- * an integer output must be integers in its range. */
+ * an integer output must be integers in its range. Complex ones have their imaginary parts in the options. */
 CUBEMM_API cubemm_status cubemm_gemm(double alpha, cubemm_tensor lhs, cubemm_tensor rhs, double beta, cubemm_tensor out,
                                      const cubemm_options *options);
 

@@ -68,4 +68,6 @@ typedef struct cubemm_options {
     bool no_dependent_launch;          /* a kernel never starts early, so a captured graph has only ordinary edges */
 
     const void *lhs_zero_points, *rhs_zero_points; /* the data of the operands' zero points, as for their scales */
+    double alpha_imag, beta_imag;                  /* the imaginary parts of alpha and beta, for complex types */
+    cubemm_triangle triangle;
 } cubemm_options;

@@ -48,6 +48,10 @@ typedef struct cubemmi_problem {
     bool stacked;                    /* a CPU copies the rows of all the batches together, since they share one rhs */
     uint64_t bias_view, aux_view;    /* fingerprints of their shapes and strides, as the caller gave them */
     int64_t source_rows;             /* of an lhs that is gathered from */
+    double alpha_imag, beta_imag;
+    cubemm_triangle triangle;
+    bool conjugates_lhs, conjugates_rhs; /* only complex ones */
+    bool in_pairs;                       /* it is a complex problem, as a CPU's real kernel sees it */
 } cubemmi_problem;
 
 /* What a cubemm_packed holds. */

@@ -40,7 +40,9 @@ typedef enum cubemm_type {
     CUBEMM_NVFP4 = 2081,
     CUBEMM_TQ2_0 = 2082,
     CUBEMM_U4 = 2083, /* unsigned, and packed as i4 and i2 are */
-    CUBEMM_U2 = 2084
+    CUBEMM_U2 = 2084,
+    CUBEMM_C32 = 2085, /* complex: two f32 or two f64, the real part first, and aligned as those are */
+    CUBEMM_C64 = 2086
 } cubemm_type;
 
 #define CUBEMM_MAX_RANK 6
@@ -74,6 +76,7 @@ typedef struct cubemm_tensor {
      * axes count pointers. For lhs, rhs and out. */
     int pointee_alignment;
     cubemm_zero_points zero_points;
+    bool conjugated; /* an lhs or rhs stands for the conjugates of its elements, which for real ones are themselves */
 } cubemm_tensor;
 
 /* Any view. NULL strides mean dense row-major. A bad rank or shape is reported by the call that gets the tensor.
@@ -114,6 +117,12 @@ CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_transposed(cubemm_tensor t) {
     return result;
 }
 
+/* The same memory, read as its conjugates. */
+CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_conjugated(cubemm_tensor t) {
+    t.conjugated = !t.conjugated;
+    return t;
+}
+
 /* A batch of `count` matrices like this one, whose data is an array of pointers to them. A GPU is faster if they are
  * all aligned to 16 bytes and is told so; an alignment of 0 promises only that of their type. */
 CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_pointer_batch(cubemm_tensor matrix, int64_t count, int alignment) {
@@ -122,6 +131,7 @@ CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_pointer_batch(cubemm_tensor matrix, in
     cubemm_tensor batch = cubemm_strided(matrix.data, matrix.type, matrix.rank == 2 ? 3 : 0, shape, strides);
     batch.scales = matrix.scales;
     batch.zero_points = matrix.zero_points;
+    batch.conjugated = matrix.conjugated;
     for (int axis = 0; axis < 3; axis++) batch.scales.strides[axis] = axis ? matrix.scales.strides[axis - 1] : 0;
     batch.pointee_alignment = alignment ? alignment : 1;
     return batch;

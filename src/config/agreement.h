@@ -10,7 +10,9 @@ CUBEMMI_HOST bool cubemmi_repeats_epilogue_operand(const cubemm_tensor *tensor, 
                                                    uint64_t view) {
     const int type = cubemmi_enum_number(&tensor->type);
     if (!planned->type || !type) return true;
-    if (type != (int)planned->type || tensor->pointee_alignment || cubemmi_has_scales(tensor)) return false;
+    if (type != (int)planned->type || tensor->pointee_alignment || cubemmi_has_scales(tensor) ||
+        (tensor->conjugated && cubemmi_is_complex(planned->type)))
+        return false;
     return !tensor->rank || (tensor->rank >= 2 && tensor->rank <= CUBEMM_MAX_RANK && cubemmi_view_of(tensor) == view);
 }
 
@@ -18,22 +20,38 @@ CUBEMMI_FORCE_INLINE bool cubemmi_repeats_constant(const void *given, int planne
     return !cubemmi_enum_number(given) || cubemmi_enum_number(given) == planned;
 }
 
-CUBEMMI_HOST bool cubemmi_repeats_parameter(double given, const cubemmi_problem *problem) {
+CUBEMMI_HOST bool cubemmi_repeats_scalar(double given, double planned, const cubemmi_problem *problem) {
     double rounded = 0;
-    if (problem->activation != CUBEMM_ACTIVATION_LEAKY_RELU && problem->activation != CUBEMM_ACTIVATION_CUSTOM)
-        return true;
     (void)cubemmi_round_scalar(&rounded, given, problem->out.type, "", NULL);
-    return given == 0 || !(rounded < problem->activation_parameter || rounded > problem->activation_parameter);
+    return given == 0 || !(rounded < planned || rounded > planned);
+}
+
+CUBEMMI_HOST bool cubemmi_repeats_parameter(double given, const cubemmi_problem *problem) {
+    return (problem->activation != CUBEMM_ACTIVATION_LEAKY_RELU && problem->activation != CUBEMM_ACTIVATION_CUSTOM) ||
+           cubemmi_repeats_scalar(given, problem->activation_parameter, problem);
+}
+
+/* Zero if the options have no triangle and no imaginary part, not even a negative zero. */
+CUBEMMI_FORCE_INLINE uint64_t cubemmi_algebra_flags(const cubemm_options *options) {
+    uint64_t alpha, beta;
+    memcpy(&alpha, &options->alpha_imag, sizeof alpha);
+    memcpy(&beta, &options->beta_imag, sizeof beta);
+    return alpha | beta | (unsigned)cubemmi_enum_number(&options->triangle);
 }
 
 /* These return the name of the first option that differs from the plan, or NULL. */
 CUBEMMI_HOST const char *cubemmi_find_other_result(const cubemmi_problem *problem, const cubemm_options *options) {
+    const cubemm_triangle triangle =
+        problem->transposed ? cubemmi_transposed_triangle(problem->triangle) : problem->triangle;
     if (!cubemmi_repeats_epilogue_operand(&options->bias, &problem->bias, problem->bias_view)) return "bias";
     if (!cubemmi_repeats_epilogue_operand(&options->aux, &problem->aux, problem->aux_view)) return "aux";
     if (!cubemmi_repeats_constant(&options->activation, (int)problem->activation)) return "activation";
     if (!cubemmi_repeats_parameter(options->activation_parameter, problem)) return "activation_parameter";
     if (!cubemmi_repeats_constant(&options->aux_role, (int)problem->aux_role)) return "aux_role";
     if (!cubemmi_repeats_constant(&options->precision, (int)problem->precision)) return "precision";
+    if (problem->k && !cubemmi_repeats_scalar(options->alpha_imag, problem->alpha_imag, problem)) return "alpha_imag";
+    if (!cubemmi_repeats_scalar(options->beta_imag, problem->beta_imag, problem)) return "beta_imag";
+    if (!cubemmi_repeats_constant(&options->triangle, (int)triangle)) return "triangle";
     return options->batch_invariant && !problem->batch_invariant ? "batch_invariant" : NULL;
 }
 
@@ -68,5 +86,5 @@ CUBEMMI_HOST cubemm_status cubemmi_check_plan(const cubemm_plan *plan, cubemm_ba
                           cubemmi_enum_number(&options->precision) | (int)options->batch_invariant;
     const uintptr_t choices = (uintptr_t)options->kernel | (uintptr_t)options->blueprint |
                               (uintptr_t)options->strategy | (uintptr_t)options->schedule;
-    return constants || choices ? cubemmi_check_agreement(plan, options) : CUBEMM_OK;
+    return constants || choices || cubemmi_algebra_flags(options) ? cubemmi_check_agreement(plan, options) : CUBEMM_OK;
 }

@@ -9,10 +9,11 @@
 /* From strides that have no more bits, and small sides, no sum or product below can overflow. */
 enum { CUBEMMI_MODEST_STRIDE_BITS = 32 };
 
-/* Zero if the options ask for nothing but a product, a precision and a bias. */
-CUBEMMI_FOLDED uintptr_t cubemmi_further_options(const cubemm_options *options) {
+/* Zero if the options ask for nothing but a product, a precision, a bias and imaginary parts. */
+CUBEMMI_FOLDED uint64_t cubemmi_further_options(const cubemm_options *options) {
     const int numbers = cubemmi_enum_number(&options->activation) | cubemmi_enum_number(&options->aux_role) |
-                        cubemmi_enum_number(&options->aux.type) | options->workers | (options->threads < 0);
+                        cubemmi_enum_number(&options->aux.type) | cubemmi_enum_number(&options->triangle) |
+                        options->workers | (options->threads < 0);
     return (unsigned)numbers | cubemmi_further_data(options, true) | (uintptr_t)options->kernel |
            (uintptr_t)options->schedule | (uintptr_t)options->blueprint | (uintptr_t)options->strategy |
            (uintptr_t)options->packed_rhs | (uintptr_t)options->parallel_for;
@@ -65,45 +66,72 @@ CUBEMMI_FOLDED bool cubemmi_has_sound_pointers(const cubemmi_small_place *at, in
 }
 
 /* Whether a call would run on one thread, as far as that is quick to tell. */
-CUBEMMI_FOLDED bool cubemmi_is_for_one_thread(const cubemmi_small_shape *shape, const cubemm_options *options) {
+CUBEMMI_FOLDED bool cubemmi_is_for_one_thread(const cubemmi_small_shape *shape, int weight,
+                                              const cubemm_options *options) {
     const int64_t m = shape->m, n = shape->n, k = shape->k;
-    return m * n * k + 8 * (m * n + (m + n) * k) < (options->pool ? 1 << 18 : 1 << 20) || options->threads == 1;
+    return m * n * k + 8 * (m * n + (m + n) * k) < (options->pool ? 1 << 18 : 1 << 20) / weight ||
+           options->threads == 1;
 }
 
-/* Does a whole call, if it is sound and small. `type` is f32 or f64. All is inlined, so that the shape never leaves the
- * registers. */
+/* Orients a call, and says whether the general checks would pass it. Its elements have so many `words` of this size. */
+CUBEMMI_FOLDED bool cubemmi_is_sound(cubemmi_small_shape *shape, cubemmi_small_place *at, int word_size, int words,
+                                     const cubemm_options *options) {
+    const char *const lhs = at->lhs;
+    const int size = words * word_size;
+    shape->is_invariant = options->batch_invariant;
+    if (CUBEMMI_RARELY(!cubemmi_orient(shape) || cubemmi_further_options(options) ||
+                       !cubemmi_is_precision(cubemmi_enum_number(&options->precision))))
+        return false;
+    if (shape->flipped) at->lhs = at->rhs, at->rhs = lhs;
+    const int64_t m = shape->m, n = shape->n, k = shape->k;
+    const int64_t strides = shape->lhs.down | shape->lhs.across | shape->rhs.down | shape->rhs.across |
+                            shape->out.down | shape->out.across | shape->bias.down | shape->bias.across;
+    if (CUBEMMI_RARELY((uint64_t)strides >> CUBEMMI_MODEST_STRIDE_BITS || (shape->out.down < n && m > 1) ||
+                       !cubemmi_has_sound_pointers(at, word_size)))
+        return false;
+    const cubemmi_addresses none = {0, 0};
+    const cubemmi_call_memory ranges = {
+        cubemmi_addresses_of_matrix(at->lhs, shape->lhs, m, k, size),
+        cubemmi_addresses_of_matrix(at->rhs, shape->rhs, k, n, size),
+        cubemmi_addresses_of_matrix(at->out, shape->out, m, n, size),
+        shape->is_biased ? cubemmi_addresses_of_matrix(at->bias, shape->bias, m, n, size) : none};
+    return !CUBEMMI_RARELY(!cubemmi_writes_apart(&ranges, options));
+}
+
+/* Does a whole complex call, if it is sound and small. The scalars are rounded already. */
+CUBEMMI_FOLDED bool cubemmi_multiply_complex_at_once(cubemm_type type, cubemmi_small_shape shape,
+                                                     cubemmi_small_place at, cubemmi_complex_scalars scalars,
+                                                     const cubemm_options *options) {
+    const cubemmi_small_set *const set =
+        cubemmi_find_small_set(cubemmi_cpu_info(CUBEMMI_FACT_FEATURES), cubemmi_real_type(type));
+    cubemmi_small product;
+    if (!set || (scalars.alpha == 0 && scalars.alpha_imag == 0) ||
+        !cubemmi_is_sound(&shape, &at, set->size, 2, options) || !cubemmi_suits_small_complex(&shape, 2 * set->size) ||
+        !cubemmi_is_for_one_thread(&shape, 4, options))
+        return false;
+    const cubemmi_small_run run = {(int)shape.m, (int)shape.n, 1, 0, 0, 0, 0};
+    cubemmi_configure_small_complex(&product, set, &shape, scalars);
+    cubemmi_pick_complex (&product)(&product, &run, at.lhs, at.rhs, at.out, NULL);
+    return true;
+}
+
+/* Likewise for f32 or f64. All is inlined, so that the shape never leaves the registers. */
 CUBEMMI_FOLDED bool cubemmi_multiply_at_once(cubemm_type type, cubemmi_small_shape shape, cubemmi_small_place at,
                                              double alpha, double beta, const cubemm_options *options) {
     const cubemmi_small_set *const set = cubemmi_find_small_set(cubemmi_cpu_info(CUBEMMI_FACT_FEATURES), type);
     const int size = cubemmi_word_size(type);
-    const char *const lhs = at.lhs;
-    shape.is_invariant = options->batch_invariant;
-    if (CUBEMMI_RARELY(!set || !cubemmi_orient(&shape) || cubemmi_further_options(options) ||
-                       !cubemmi_is_precision(cubemmi_enum_number(&options->precision))))
+    if (CUBEMMI_RARELY(!set || alpha == 0 || cubemmi_algebra_flags(options)) ||
+        !cubemmi_is_sound(&shape, &at, size, 1, options))
         return false;
-    if (shape.flipped) at.lhs = at.rhs, at.rhs = lhs;
-    const int64_t m = shape.m, n = shape.n, k = shape.k;
-    const int64_t strides = shape.lhs.down | shape.lhs.across | shape.rhs.down | shape.rhs.across | shape.out.down |
-                            shape.out.across | shape.bias.down | shape.bias.across;
-    if (CUBEMMI_RARELY((uint64_t)strides >> CUBEMMI_MODEST_STRIDE_BITS || (shape.out.down < n && m > 1) ||
-                       !cubemmi_has_sound_pointers(&at, size) || alpha == 0))
-        return false;
-    const cubemmi_addresses none = {0, 0};
-    const cubemmi_call_memory ranges = {cubemmi_addresses_of_matrix(at.lhs, shape.lhs, m, k, size),
-                                        cubemmi_addresses_of_matrix(at.rhs, shape.rhs, k, n, size),
-                                        cubemmi_addresses_of_matrix(at.out, shape.out, m, n, size),
-                                        shape.is_biased ? cubemmi_addresses_of_matrix(at.bias, shape.bias, m, n, size)
-                                                        : none};
-    if (CUBEMMI_RARELY(!cubemmi_writes_apart(&ranges, options))) return false;
     if (CUBEMMI_RARELY(!cubemmi_is_tiny_shape(&shape)) &&
-        !(cubemmi_suits_small_kernel(&shape, size) && cubemmi_is_for_one_thread(&shape, options)))
+        !(cubemmi_suits_small_kernel(&shape, size) && cubemmi_is_for_one_thread(&shape, 1, options)))
         return false;
-    const cubemmi_small_run run = {(int)m, (int)n, 1, 0, 0, 0, 0};
+    const cubemmi_small_run run = {(int)shape.m, (int)shape.n, 1, 0, 0, 0, 0};
     const bool has_late_bias = cubemmi_has_late_bias(&shape);
-    cubemmi_small small;
-    cubemmi_configure_small(&small, set, type, &shape, alpha, beta);
-    cubemmi_pick_small(&small, run.rows, run.cols)(&small, &run, at.lhs, at.rhs, at.out,
-                                                   has_late_bias ? NULL : at.bias);
+    cubemmi_small product;
+    cubemmi_configure_small(&product, set, type, &shape, alpha, beta);
+    cubemmi_pick_small(&product, run.rows, run.cols)(&product, &run, at.lhs, at.rhs, at.out,
+                                                     has_late_bias ? NULL : at.bias);
     if (has_late_bias) {
         const cubemmi_matrix out = {at.out, type, shape.out.down * size, size};
         const cubemmi_matrix bias = {(char *)(uintptr_t)at.bias, type, shape.bias.down * size,
@@ -141,9 +169,20 @@ CUBEMMI_FOLDED bool cubemmi_multiply_tensors_of(cubemm_type type, bool biased, d
         {biased && bias->shape[0] > 1 ? bias->strides[0] : 0, biased && bias->shape[1] > 1 ? bias->strides[1] : 0},
         biased,
         false,
+        lhs->conjugated,
+        rhs->conjugated,
         false};
     const cubemmi_small_place at = {(const char *)lhs->data, (const char *)rhs->data, (char *)out->data,
                                     biased ? (const char *)bias->data : NULL};
+    if (cubemmi_is_complex(type)) {
+        const bool is_narrow = type == CUBEMM_C32;
+        const volatile float narrow[4] = {(float)alpha, (float)options->alpha_imag, (float)beta,
+                                          (float)options->beta_imag};
+        const cubemmi_complex_scalars scalars = {
+            is_narrow ? (double)narrow[0] : alpha, is_narrow ? (double)narrow[1] : options->alpha_imag,
+            is_narrow ? (double)narrow[2] : beta, is_narrow ? (double)narrow[3] : options->beta_imag};
+        return !out->conjugated && cubemmi_multiply_complex_at_once(type, shape, at, scalars, options);
+    }
     if (type == CUBEMM_F32) { /* gcc 12 vectorises a pair of plain casts, and then drops their rounding */
         const volatile float narrow_alpha = (float)alpha, narrow_beta = (float)beta;
         alpha = (double)narrow_alpha;
@@ -154,19 +193,29 @@ CUBEMMI_FOLDED bool cubemmi_multiply_tensors_of(cubemm_type type, bool biased, d
 
 #define CUBEMMI_IS_BUILT_AS(tensor, T) (CUBEMMI_HAS_##T && cubemmi_enum_number(&(tensor)->type) == CUBEMM_##T)
 
+CUBEMMI_OUTLINED bool cubemmi_multiply_complex(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
+                                               double beta, const cubemm_tensor *out, const cubemm_options *options) {
+    const int type = cubemmi_enum_number(&lhs->type);
+    return (type == CUBEMM_C32 &&
+            cubemmi_multiply_tensors_of(CUBEMM_C32, false, alpha, lhs, rhs, beta, out, options)) ||
+           (type == CUBEMM_C64 && cubemmi_multiply_tensors_of(CUBEMM_C64, false, alpha, lhs, rhs, beta, out, options));
+}
+
 /* Constants save a third of the instructions, so the usual calls have copies of their own. */
 CUBEMMI_OUTLINED bool cubemmi_multiply_bare(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
                                             double beta, const cubemm_tensor *out, const cubemm_options *options) {
     if (CUBEMMI_IS_BUILT_AS(lhs, F32))
         return cubemmi_multiply_tensors_of(CUBEMM_F32, false, alpha, lhs, rhs, beta, out, options);
-    return CUBEMMI_IS_BUILT_AS(lhs, F64) &&
-           cubemmi_multiply_tensors_of(CUBEMM_F64, false, alpha, lhs, rhs, beta, out, options);
+    if (CUBEMMI_IS_BUILT_AS(lhs, F64))
+        return cubemmi_multiply_tensors_of(CUBEMM_F64, false, alpha, lhs, rhs, beta, out, options);
+    return CUBEMMI_HAS_COMPLEX && cubemmi_multiply_complex(alpha, lhs, rhs, beta, out, options);
 }
 
 CUBEMMI_OUTLINED bool cubemmi_multiply_biased(double alpha, const cubemm_tensor *lhs, const cubemm_tensor *rhs,
                                               double beta, const cubemm_tensor *out, const cubemm_options *options) {
     return (CUBEMMI_IS_BUILT_AS(lhs, F32) || CUBEMMI_IS_BUILT_AS(lhs, F64)) &&
-           cubemmi_multiply_tensors_of(lhs->type, true, alpha, lhs, rhs, beta, out, options);
+           cubemmi_multiply_tensors_of(lhs->type == CUBEMM_F32 ? CUBEMM_F32 : CUBEMM_F64, true, alpha, lhs, rhs, beta,
+                                       out, options);
 }
 
 /* To a call, as in cubemmi_begin_one_call, a bias with no data is none. */
@@ -199,22 +248,22 @@ CUBEMMI_FOLDED bool cubemmi_run_at_once(const cubemm_plan *plan, const void *lhs
                                         const cubemm_options *options) {
     const cubemmi_problem *const problem = &plan->problem;
     const cubemmi_cpu_config *const config = cubemmi_config_of(plan);
-    const cubemmi_small_config *const small = &config->of.small;
+    const cubemmi_small_config *const kept = &config->of.small_kernel;
     if (CUBEMMI_RARELY(plan->backend != CUBEMM_BACKEND_CPU || !config->is_one_call ||
-                       cubemmi_further_options(options) ||
-                       cubemmi_switch_against(problem->lhs.type == CUBEMM_F32 ? CUBEMM_F32 : CUBEMM_F64, false)))
+                       cubemmi_further_options(options) || cubemmi_algebra_flags(options) ||
+                       cubemmi_switch_against(problem->lhs.type, false)))
         return false;
     const int numbers = cubemmi_enum_number(&options->precision) | (int)problem->bias.type | options->batch_invariant;
     if (CUBEMMI_RARELY((unsigned)numbers | (uintptr_t)options->bias.data | options->workspace_size) &&
         !cubemmi_has_sound_extras(problem, lhs, rhs, out, options))
         return false;
-    const bool exchanges = problem->transposed != small->flipped;
+    const bool exchanges = problem->transposed != kept->flipped;
     const cubemmi_small_place at = {(const char *)(exchanges ? rhs : lhs), (const char *)(exchanges ? lhs : rhs),
                                     (char *)out, NULL};
-    if (CUBEMMI_RARELY(!cubemmi_has_sound_pointers(&at, small->product.set->size) ||
-                       !cubemmi_keeps_distance(out, at.lhs, small->from_lhs) ||
-                       !cubemmi_keeps_distance(out, at.rhs, small->from_rhs)))
+    if (CUBEMMI_RARELY(!cubemmi_has_sound_pointers(&at, kept->product.set->size) ||
+                       !cubemmi_keeps_distance(out, at.lhs, kept->from_lhs) ||
+                       !cubemmi_keeps_distance(out, at.rhs, kept->from_rhs)))
         return false;
-    small->multiply(&small->product, &small->run, at.lhs, at.rhs, at.out, (const char *)options->bias.data);
+    kept->multiply(&kept->product, &kept->run, at.lhs, at.rhs, at.out, (const char *)options->bias.data);
     return true;
 }

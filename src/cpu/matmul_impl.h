@@ -7,6 +7,7 @@
 #include "cpu/arrays.h"
 #include "cpu/batch/phases.h"
 #include "cpu/batch/scatter.h"
+#include "cpu/config/complex.h"
 #include "cpu/packed.h"
 #include "cpu/dense.h"
 
@@ -43,11 +44,15 @@ static inline cubemm_status cubemmi_make_cpu_problem(cubemm_plan *plan, double a
  * the one to choose. */
 static const cubemmi_cpu_kernel *cubemmi_arrange_problem(cubemm_plan *plan, const cubemm_options *options) {
     const cubemmi_problem *const problem = &plan->problem;
-    const cubemmi_cpu_kernel *const small =
+    const cubemmi_cpu_kernel *const small_kernel =
         options->kernel || plan->packed.has_panels || !problem->batches || cubemmi_should_stack(problem)
             ? NULL
             : cubemmi_select_small(problem);
-    if (small) return small;
+    if (small_kernel) return small_kernel;
+    if (CUBEMMI_IS_COMPLEX(problem)) {
+        if (cubemmi_should_transpose_complex(problem)) cubemmi_transpose_problem(&plan->problem);
+        return NULL;
+    }
     const bool is_quantized =
         CUBEMMI_DECODES(problem) && (cubemmi_is_quantized(&problem->lhs) || cubemmi_is_quantized(&problem->rhs));
     if (plan->packed.has_panels ? problem->transposed
@@ -63,6 +68,7 @@ static const cubemmi_cpu_kernel *cubemmi_arrange_problem(cubemm_plan *plan, cons
 static const cubemmi_cpu_kernel *cubemmi_select_for_plan(const cubemm_plan *plan, const cubemm_options *options) {
     const cubemmi_problem *const problem = &plan->problem;
     if (problem->k && options->kernel) return (const cubemmi_cpu_kernel *)options->kernel;
+    if (CUBEMMI_IS_COMPLEX(problem)) return cubemmi_select_for_complex(problem);
     if (problem->k && options->packed_rhs && plan->packed.has_panels)
         return cubemmi_kernel_of_panels(options->packed_rhs);
     return cubemmi_has_slices(problem) ? cubemmi_select_for_mean_group(plan)
@@ -72,8 +78,13 @@ static const cubemmi_cpu_kernel *cubemmi_select_for_plan(const cubemm_plan *plan
 /* Expands a kernel into the configs of the levels, for the plan's threads or fewer. */
 static void cubemmi_configure(cubemm_plan *plan, const cubemmi_cpu_kernel *kernel) {
     cubemmi_cpu_config *const config = cubemmi_config_of(plan);
-    const cubemmi_problem *const problem = &plan->problem;
-    config->is_small = kernel->kind == CUBEMMI_KIND_small;
+    const cubemmi_problem *problem = &plan->problem;
+    cubemmi_problem real;
+    if (CUBEMMI_IS_COMPLEX(problem) && kernel->kind != CUBEMMI_KIND_small_sides) {
+        cubemmi_make_real_problem(&real, problem);
+        problem = &real;
+    }
+    config->is_small = kernel->kind == CUBEMMI_KIND_small_sides;
     for (;;) {
         if (config->is_small) {
             cubemmi_configure_small_plan(config, plan);
@@ -102,7 +113,7 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, double alpha, const 
     const cubemmi_problem *const problem = &plan->problem;
     CUBEMMI_TRY(cubemmi_check_thread_options(options));
     CUBEMMI_TRY(cubemmi_make_cpu_problem(plan, alpha, lhs, rhs, beta, out, options));
-    const cubemmi_cpu_kernel *const small = cubemmi_arrange_problem(plan, options);
+    const cubemmi_cpu_kernel *const small_kernel = cubemmi_arrange_problem(plan, options);
     if (options->kernel || options->blueprint || options->strategy)
         CUBEMMI_TRY(cubemmi_check_cpu_choice(problem, &plan->packed, options));
     plan->backend = CUBEMM_BACKEND_CPU;
@@ -113,8 +124,8 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, double alpha, const 
     plan->workspace_size = 0;
     cubemmi_config_of(plan)->is_one_call = false;
     if (problem->batches == 0) return CUBEMM_OK;
-    const cubemmi_cpu_kernel *const kernel = small ? small : cubemmi_select_for_plan(plan, options);
-    if (kernel->kind == CUBEMMI_KIND_small) plan->problem.stacked = false;
+    const cubemmi_cpu_kernel *const kernel = small_kernel ? small_kernel : cubemmi_select_for_plan(plan, options);
+    if (kernel->kind == CUBEMMI_KIND_small_sides) plan->problem.stacked = false;
     if (problem->k) plan->kernel = &kernel->kernel;
     cubemmi_config_of(plan)->cycles = cubemmi_estimate_cycles(kernel, problem);
     plan->threads = cubemmi_choose_workers(cubemmi_config_of(plan)->cycles, options);

@@ -49,6 +49,7 @@ static cubemm_status cubemmi_make_packing_problem(cubemmi_problem *problem, cube
         (!cubemmi_scaling_of(lhs_type) || !cubemmi_scaling_of(rhs->type) || cubemmi_lacks_scales(&problem->rhs)))
         return CUBEMMI_REFUSE(error, "unsupported types: %s by %s%s", cubemmi_name_of(lhs_type),
                               cubemmi_name_of(rhs->type), cubemmi_lacks_scales(&problem->rhs) ? " with no scales" : "");
+    if (cubemmi_is_complex(rhs->type)) return CUBEMMI_REFUSE(error, "a complex rhs cannot be packed");
     CUBEMMI_TRY(cubemmi_check_family(problem, error));
     CUBEMMI_TRY(cubemmi_broadcast(&problem->rhs, rhs, 2, rhs, "rhs", error));
     problem->batches = 1;

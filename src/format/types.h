@@ -18,6 +18,8 @@
     X(c, CUBEMM_U32, "u32", 4, CUBEMM_I32)         \
     X(c, CUBEMM_I64, "i64", 8, CUBEMM_I64)         \
     X(c, CUBEMM_U64, "u64", 8, CUBEMM_I64)         \
+    X(c, CUBEMM_C32, "c32", 8, CUBEMM_C32)         \
+    X(c, CUBEMM_C64, "c64", 16, CUBEMM_C64)        \
     X(c, CUBEMM_UE8M0, "ue8m0", 1, CUBEMM_NO_TYPE) \
     X(c, CUBEMM_UE4M3, "ue4m3", 1, CUBEMM_NO_TYPE)
 
@@ -52,6 +54,13 @@ enum { CUBEMMI_TYPE_COUNT = CUBEMMI_TYPES(CUBEMMI_ONE_TYPE, 0) CUBEMMI_FORMATS(C
 CUBEMMI_PURE bool cubemmi_is_fp8(cubemm_type type) {
     return type == CUBEMM_E4M3 || type == CUBEMM_E5M2;
 }
+CUBEMMI_PURE bool cubemmi_is_complex(cubemm_type type) {
+    return type == CUBEMM_C32 || type == CUBEMM_C64;
+}
+/* Of a complex type's parts. Any other is its own. */
+CUBEMMI_PURE cubemm_type cubemmi_real_type(cubemm_type type) {
+    return type == CUBEMM_C32 ? CUBEMM_F32 : type == CUBEMM_C64 ? CUBEMM_F64 : type;
+}
 CUBEMMI_HOST const char *cubemmi_name_of(cubemm_type type) {
     return CUBEMMI_TYPES(CUBEMMI_NAME_IF, 0) CUBEMMI_FORMATS(CUBEMMI_FORMAT_NAME_IF) "invalid";
 }
@@ -73,7 +82,7 @@ CUBEMMI_PURE int cubemmi_block_bytes(cubemm_type type) {
     return CUBEMMI_FORMATS(CUBEMMI_BYTES_IF) cubemmi_size_of(type);
 }
 CUBEMMI_PURE int cubemmi_natural_alignment(cubemm_type type) {
-    return CUBEMMI_FORMATS(CUBEMMI_ALIGNMENT_IF) cubemmi_size_of(type);
+    return CUBEMMI_FORMATS(CUBEMMI_ALIGNMENT_IF) cubemmi_size_of(cubemmi_real_type(type));
 }
 CUBEMMI_PURE cubemmi_scaling cubemmi_scaling_of(cubemm_type type) {
     return CUBEMMI_DECODABLE_TYPES(CUBEMMI_SCALING_IF) CUBEMMI_NOT_DECODABLE;

@@ -23,14 +23,7 @@ typedef struct cubemmi_blas_call {
     int pointee_alignment; /* as a tensor's */
 } cubemmi_blas_call;
 
-/* Conjugating a real matrix changes nothing. */
-enum {
-    CUBEMMI_CUBLAS_OP_N = 0,
-    CUBEMMI_CUBLAS_OP_T = 1,
-    CUBEMMI_CUBLAS_OP_C = 2,
-    CUBEMMI_CBLAS_CONJUGATE_TRANSPOSE = 113,
-    CUBEMMI_CBLAS_CONJUGATE = 114
-};
+enum { CUBEMMI_CUBLAS_OP_N = 0, CUBEMMI_CUBLAS_OP_T = 1, CUBEMMI_CUBLAS_OP_C = 2 };
 
 /* A batched call's alignment stands where cuBLAS has the compute type. One of those is a power of two that is above its
  * type's size, so it cannot be taken as a promise. */
@@ -46,10 +39,10 @@ CUBEMMI_HOST cubemm_status cubemmi_blas_tensor(cubemm_tensor *tensor, const cube
     bool by_rows = call->layout == CUBEMM_ROW_MAJOR;
     switch (matrix->operation) {
     case CUBEMM_NO_TRANSPOSE:
-    case CUBEMMI_CBLAS_CONJUGATE:
+    case CUBEMM_CONJUGATE:
     case CUBEMMI_CUBLAS_OP_N: break;
     case CUBEMM_TRANSPOSE:
-    case CUBEMMI_CBLAS_CONJUGATE_TRANSPOSE:
+    case CUBEMM_CONJUGATE_TRANSPOSE:
     case CUBEMMI_CUBLAS_OP_T:
     case CUBEMMI_CUBLAS_OP_C: by_rows = !by_rows; break;
     default:
@@ -65,6 +58,8 @@ CUBEMMI_HOST cubemm_status cubemmi_blas_tensor(cubemm_tensor *tensor, const cube
     const int skipped = call->count == 1 && !call->pointee_alignment; /* small calls are quicker with no batch axis */
     *tensor = cubemm_strided(matrix->data, matrix->type, 3 - skipped, shape + skipped, strides + skipped);
     tensor->pointee_alignment = call->pointee_alignment;
+    tensor->conjugated = matrix->operation == CUBEMM_CONJUGATE || matrix->operation == CUBEMM_CONJUGATE_TRANSPOSE ||
+                         matrix->operation == CUBEMMI_CUBLAS_OP_C;
     return CUBEMM_OK;
 }
 

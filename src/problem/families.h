@@ -38,6 +38,11 @@
 #else
 #define CUBEMMI_HAS_QUANTIZED 1
 #endif
+#if defined(CUBEMM_NO_COMPLEX) || defined(CUBEMM_ONLY_F32)
+#define CUBEMMI_HAS_COMPLEX 0
+#else
+#define CUBEMMI_HAS_COMPLEX 1 /* each needs its real type too */
+#endif
 
 #if !(CUBEMMI_HAS_F32 || CUBEMMI_HAS_F64 || CUBEMMI_HAS_F16 || CUBEMMI_HAS_BF16 || CUBEMMI_HAS_I8 || \
       CUBEMMI_HAS_INT || CUBEMMI_HAS_QUANTIZED)
@@ -55,8 +60,9 @@
 /* The switch that left out the family of these inputs, or NULL if the build has it. */
 CUBEMMI_FORCE_INLINE const char *cubemmi_switch_against(cubemm_type lhs, bool decoded) {
     if (decoded) return CUBEMMI_SWITCH_OF(QUANTIZED);
-    if (lhs == CUBEMM_F32) return CUBEMMI_SWITCH_OF(F32);
-    if (lhs == CUBEMM_F64) return CUBEMMI_SWITCH_OF(F64);
+    if (!CUBEMMI_HAS_COMPLEX && cubemmi_is_complex(lhs)) return CUBEMMI_SWITCH_OF(COMPLEX);
+    if (cubemmi_real_type(lhs) == CUBEMM_F32) return CUBEMMI_SWITCH_OF(F32);
+    if (cubemmi_real_type(lhs) == CUBEMM_F64) return CUBEMMI_SWITCH_OF(F64);
     if (lhs == CUBEMM_F16) return CUBEMMI_SWITCH_OF(F16);
     if (lhs == CUBEMM_BF16) return CUBEMMI_SWITCH_OF(BF16);
     if (cubemmi_is_byte(lhs)) return CUBEMMI_SWITCH_OF(I8);

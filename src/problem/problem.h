@@ -42,7 +42,7 @@ CUBEMMI_HOST cubemm_status cubemmi_check_types(const cubemmi_problem *problem, c
 /* Gives alpha or beta as a value of the accumulator's type: for an unsigned out, the signed one with the same bits. */
 CUBEMMI_HOST cubemm_status cubemmi_round_scalar(double *result, double value, cubemm_type out, const char *name,
                                                 cubemm_error *error) {
-    *result = out == CUBEMM_F64 ? value : (double)(float)value;
+    *result = cubemmi_real_type(out) == CUBEMM_F64 ? value : (double)(float)value;
     if (!cubemmi_is_integer(out)) return CUBEMM_OK;
     const double half = cubemmi_size_of(out) == 4 ? 2147483648.0 : 9223372036854775808.0;
     const double least = cubemmi_kernel_type(out) == out ? -half : 0;
@@ -64,6 +64,12 @@ CUBEMMI_HOST cubemm_status cubemmi_check_options(const cubemm_options *options, 
             error, "options.precision has the invalid value %d; " CUBEMMI_USE_OURS("CUBEMM_PRECISION_TF32"), precision);
     if (!options->groups.counts && (options->groups.gather || options->groups.scatter))
         return CUBEMMI_REFUSE(error, "options.groups has a gather or a scatter, but no counts");
+    const int triangle = cubemmi_enum_number(&options->triangle);
+    if (triangle && triangle != CUBEMM_TRIANGLE_UPPER && triangle != CUBEMM_TRIANGLE_LOWER)
+        return CUBEMMI_REFUSE(
+            error, "options.triangle has the invalid value %d; " CUBEMMI_USE_OURS("CUBEMM_TRIANGLE_UPPER"), triangle);
+    if (triangle && options->groups.counts)
+        return CUBEMMI_REFUSE(error, "options.triangle and options.groups exclude each other");
     const int choices = !!options->kernel + !!options->blueprint + !!options->strategy;
     if (choices > 1) return CUBEMMI_REFUSE(error, "options.kernel, blueprint and strategy exclude each other");
     if (options->schedule && !choices)
@@ -139,7 +145,7 @@ CUBEMMI_HOST cubemm_status cubemmi_read_activation(cubemmi_problem *problem, con
         return CUBEMMI_REFUSE(error, "options.aux_role has the invalid value %d; " CUBEMMI_USE_OURS("CUBEMM_AUX_SAVE"),
                               role);
     if (!role != !problem->aux.type) return CUBEMMI_REFUSE(error, "options.aux and options.aux_role need each other");
-    if (cubemmi_is_integer(problem->out.type))
+    if (cubemmi_is_integer(problem->out.type) || cubemmi_is_complex(problem->out.type))
         return CUBEMMI_REFUSE(error, "an activation or aux needs an output of floats, not %s",
                               cubemmi_name_of(problem->out.type));
     if (role == CUBEMM_AUX_ARGUMENT && !custom)
@@ -152,6 +158,25 @@ CUBEMMI_HOST cubemm_status cubemmi_read_activation(cubemmi_problem *problem, con
     problem->aux_role = options->aux_role;
     return cubemmi_round_scalar(&problem->activation_parameter, options->activation_parameter, problem->out.type,
                                 "activation_parameter", error);
+}
+
+/* What only complex types have, and what they lack. */
+CUBEMMI_HOST cubemm_status cubemmi_read_complex(cubemmi_problem *problem, const cubemm_tensor *lhs,
+                                                const cubemm_tensor *rhs, const cubemm_tensor *out,
+                                                const cubemm_options *options) {
+    cubemm_error *const error = options->error;
+    if (!cubemmi_is_complex(out->type))
+        return options->alpha_imag == 0 && options->beta_imag == 0
+                   ? CUBEMM_OK
+                   : CUBEMMI_REFUSE(error, "options.alpha_imag and beta_imag are for complex types, but out is %s",
+                                    cubemmi_name_of(out->type));
+    if (out->conjugated || (problem->bias.type && options->bias.conjugated))
+        return CUBEMMI_REFUSE(error, "only lhs and rhs can be conjugated");
+    if (problem->grouped) return CUBEMMI_REFUSE(error, "a grouped product cannot be complex");
+    problem->conjugates_lhs = lhs->conjugated;
+    problem->conjugates_rhs = rhs->conjugated;
+    CUBEMMI_TRY(cubemmi_round_scalar(&problem->alpha_imag, options->alpha_imag, out->type, "", error));
+    return cubemmi_round_scalar(&problem->beta_imag, options->beta_imag, out->type, "", error);
 }
 
 /* A tensor that is written must have a place of its own for every element of out. */
@@ -193,13 +218,15 @@ CUBEMMI_HOST cubemm_status cubemmi_make_problem(cubemmi_problem *problem, double
     CUBEMMI_TRY(cubemmi_read_activation(problem, options));
     CUBEMMI_TRY(cubemmi_round_scalar(&problem->alpha, alpha, out->type, "alpha", error));
     CUBEMMI_TRY(cubemmi_round_scalar(&problem->beta, beta, out->type, "beta", error));
+    CUBEMMI_TRY(cubemmi_read_complex(problem, lhs, rhs, out, options));
+    problem->triangle = options->triangle;
     problem->precision = options->precision;
     problem->batch_invariant = options->batch_invariant;
     if (cubemmi_is_empty(whole)) return CUBEMM_OK;
     CUBEMMI_TRY(cubemmi_check_written(out, out, "out", error));
     if (problem->aux_role == CUBEMM_AUX_SAVE) CUBEMMI_TRY(cubemmi_check_written(&options->aux, out, "aux", error));
-    if (problem->alpha == 0) problem->k = 0;
-    if (problem->k == 0) problem->alpha = 0;
+    if (problem->alpha == 0 && problem->alpha_imag == 0) problem->k = 0;
+    if (problem->k == 0) problem->alpha = problem->alpha_imag = 0;
     problem->batch_rank = whole->rank - 2;
     for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++)
         problem->batch_shape[axis] = axis < problem->batch_rank ? whole->shape[whole->rank - 3 - axis] : 1;

@@ -21,11 +21,21 @@ CUBEMMI_HOST cubemmi_operand cubemmi_transposed_operand(cubemmi_operand operand)
     return operand;
 }
 
+CUBEMMI_PURE cubemm_triangle cubemmi_transposed_triangle(cubemm_triangle triangle) {
+    return triangle == CUBEMM_TRIANGLE_UPPER   ? CUBEMM_TRIANGLE_LOWER
+           : triangle == CUBEMM_TRIANGLE_LOWER ? CUBEMM_TRIANGLE_UPPER
+                                               : triangle;
+}
+
 /* out = lhs * rhs becomes out' = rhs' * lhs'. */
 CUBEMMI_HOST void cubemmi_transpose_problem(cubemmi_problem *problem) {
     const cubemmi_operand lhs = problem->lhs;
+    const bool conjugates_lhs = problem->conjugates_lhs;
     problem->lhs = problem->rhs;
     problem->rhs = lhs;
+    problem->conjugates_lhs = problem->conjugates_rhs;
+    problem->conjugates_rhs = conjugates_lhs;
+    problem->triangle = cubemmi_transposed_triangle(problem->triangle);
     cubemmi_swap_counts(&problem->m, &problem->n);
     cubemmi_transpose_operand(&problem->lhs);
     cubemmi_transpose_operand(&problem->rhs);
@@ -124,7 +134,8 @@ CUBEMMI_HOST int64_t cubemmi_lhs_rows(const cubemmi_problem *problem) {
 
 CUBEMMI_HOST void cubemmi_rearrange(cubemmi_problem *problem) {
     cubemmi_merge_batch_axes(problem);
-    for (int side = 0; side < 2 && problem->batch_rank && !cubemmi_has_pointers(problem); side++) {
+    for (int side = 0; side < 2 && problem->batch_rank && !cubemmi_has_pointers(problem) && !problem->triangle;
+         side++) {
         cubemmi_fold_batches_into_rows(problem);
         cubemmi_transpose_problem(problem);
     }

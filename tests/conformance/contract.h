@@ -1,6 +1,7 @@
 #ifndef CONFORMANCE_CONTRACT_H
 #define CONFORMANCE_CONTRACT_H
 #include "backend.h"
+#include "draw.h"
 #include "job.h"
 
 /* What every back end promises beyond one right answer. */
@@ -18,6 +19,9 @@ void check_overlap(void);
 void check_nothing_is_ignored(void);
 void check_foreign_constants(void);
 void check_blas(void);
+void check_complex_products(void);
+void check_complex_arguments(void);
+void check_triangles(void);
 void check_tuning(void); /* a GPU's */
 
 /* A product with weights stored as [n, k], an out of the accumulator's type, and automatic selection. */

@@ -65,10 +65,10 @@ static void spoil_tensor(cubemm_tensor *tensor, char *arena, uint64_t *state) {
     const int axis = pick(state, 3);
     int64_t *const block = pick(state, 2) ? &tensor->scales.block_rows : &tensor->scales.block_cols;
     switch (pick(state, 13)) {
-    case 0: spoil_constant(&tensor->type, CUBEMM_F32, CUBEMM_U2, state); break;
+    case 0: spoil_constant(&tensor->type, CUBEMM_F32, CUBEMM_C64, state); break;
     case 1: spoil_number(&tensor->rank, CUBEMM_MAX_RANK, state); break;
     case 2: spoil_number(&tensor->pointee_alignment, 16, state); break;
-    case 3: spoil_constant(&tensor->scales.type, CUBEMM_F32, CUBEMM_U2, state); break;
+    case 3: spoil_constant(&tensor->scales.type, CUBEMM_F32, CUBEMM_C64, state); break;
     case 4: tensor->scales.data = spoil_pointer(tensor->scales.data, arena, state); break;
     case 5: tensor->scales.strides[axis] = spoil_count(tensor->scales.strides[axis], state); break;
     case 6: *block = spoil_count(*block, state); break;
@@ -105,7 +105,7 @@ static void spoil_blueprint(hostile_call *self, uint64_t *state) {
                             &s->stage_vector, &s->flavor};
     *b = backend.kernel(pick(state, backend.kernel_count()))->blueprint;
     for (int left = 1 + pick(state, 3); left; left--) spoil_number(fields[pick(state, COUNT(fields))], 16, state);
-    if (pick(state, 8) == 0) spoil_constant(pick(state, 2) ? &b->lhs : &b->rhs, CUBEMM_F32, CUBEMM_U2, state);
+    if (pick(state, 8) == 0) spoil_constant(pick(state, 2) ? &b->lhs : &b->rhs, CUBEMM_F32, CUBEMM_C64, state);
     self->call.options.blueprint = b;
 }
 

@@ -60,7 +60,7 @@ static load count_grouped_load(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tens
         .workers = workers, .workspace = nowhere, .workspace_size = SIZE_MAX, .groups.counts = counts};
     cubemm_plan plan;
     cr_assert(cubemm_plan_gemm(&plan, 1, lhs, rhs, 0, out, &options) == CUBEMM_OK);
-    if (counts || kernel_of(&plan).kind == CUBEMMI_KIND_small) /* whose tiles are not the ones that count */
+    if (counts || kernel_of(&plan).kind == CUBEMMI_KIND_small_sides) /* whose tiles are not the ones that count */
         options.kernel =
             &cubemmi_newest_kernel(cubemmi_usable_features(false), CUBEMMI_KIND_packed, lhs.type, rhs.type)->kernel;
     cr_assert(cubemm_plan_gemm(&plan, 1, lhs, rhs, 0, out, &options) == CUBEMM_OK);

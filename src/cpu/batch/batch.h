@@ -55,6 +55,14 @@ static void cubemmi_multiply_task(const cubemmi_call *call, cubemmi_worker *work
         cols = cubemmi_interval_of(&across, task / grid->rows.spans % across.spans);
         cols.first += worker->shared.cols.first;
         cols.end += worker->shared.cols.first;
+        const cubemmi_triangle triangle = call->config->of.global.triangle;
+        if (triangle.part) {
+            const cubemmi_cut down = grid->rows;
+            rows.first =
+                cubemmi_start_of_even_span(triangle, down.extent, down.grain, cols, down.spans, task % down.spans);
+            rows.end =
+                cubemmi_start_of_even_span(triangle, down.extent, down.grain, cols, down.spans, task % down.spans + 1);
+        }
     }
     for (int64_t batch = batches.first; batch < batches.end; batch++) {
         if (batch_config->split_bytes) {

@@ -25,7 +25,7 @@ typedef struct cubemmi_cpu_config {
     bool is_one_call; /* of the small kernel's function */
     double cycles;    /* that one thread is expected to take */
     union {
-        cubemmi_small_config small;
+        cubemmi_small_config small_kernel;
         cubemmi_cpu_global_config global;
     } of;
     cubemmi_cpu_batch_config batch;

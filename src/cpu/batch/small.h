@@ -4,7 +4,7 @@
 #include "cpu/batch/call.h"
 #include "cpu/global/activation.h"
 #include "cpu/global/late_bias.h"
-#include "cpu/global/small.h"
+#include "cpu/global/small_complex.h"
 
 enum { CUBEMMI_SMALL_ROW_GRAIN = 24, CUBEMMI_SMALL_COL_GRAIN = 64 }; /* where a matrix may be cut */
 
@@ -14,32 +14,42 @@ static inline cubemmi_distance cubemmi_distance_between(const cubemmi_operand *o
     return distance;
 }
 
+static inline cubemmi_small_function *
+cubemmi_pick_for_part(const cubemmi_problem *problem, const cubemmi_small_config *kept, const cubemmi_small_run *run) {
+    return CUBEMMI_IS_COMPLEX(problem) ? cubemmi_pick_complex(&kept->product)
+                                       : cubemmi_pick_small(&kept->product, run->rows, run->cols);
+}
+
 /* The kernel must have passed its validation. */
 static void cubemmi_configure_small_plan(cubemmi_cpu_config *config, const cubemm_plan *plan) {
     const cubemmi_problem *const problem = &plan->problem;
-    const cubemm_type type = problem->lhs.type;
-    const int64_t size = cubemmi_word_size(type);
-    cubemmi_small_config *const small = &config->of.small;
+    const cubemm_type type = cubemmi_real_type(problem->lhs.type);
+    const cubemmi_small_set *const set =
+        cubemmi_find_small_set(cubemmi_feature_of(plan->kernel->blueprint.instruction_set), type);
+    const cubemmi_complex_scalars scalars = {problem->alpha, problem->alpha_imag, problem->beta, problem->beta_imag};
+    const int64_t size = cubemmi_size_of(problem->lhs.type);
+    cubemmi_small_config *const kept = &config->of.small_kernel;
     cubemmi_small_shape shape;
     (void)cubemmi_find_small_shape(&shape, problem);
-    cubemmi_configure_small(&small->product,
-                            cubemmi_find_small_set(cubemmi_feature_of(plan->kernel->blueprint.instruction_set), type),
-                            type, &shape, problem->alpha, problem->beta);
-    small->flipped = shape.flipped;
-    small->has_late_bias = cubemmi_has_late_bias(&shape);
+    if (CUBEMMI_IS_COMPLEX(problem))
+        cubemmi_configure_small_complex(&kept->product, set, &shape, scalars);
+    else
+        cubemmi_configure_small(&kept->product, set, type, &shape, problem->alpha, problem->beta);
+    kept->flipped = shape.flipped;
+    kept->has_late_bias = cubemmi_has_late_bias(&shape);
     const cubemmi_small_run run = {(int)shape.m,
                                    (int)shape.n,
                                    problem->batch_shape[0],
                                    (shape.flipped ? &problem->rhs : &problem->lhs)->batch_strides[0] * size,
                                    (shape.flipped ? &problem->lhs : &problem->rhs)->batch_strides[0] * size,
                                    problem->out.batch_strides[0] * size,
-                                   small->has_late_bias ? 0 : problem->bias.batch_strides[0] * size};
-    small->run = run;
-    small->from_lhs = cubemmi_distance_between(&problem->out, shape.flipped ? &problem->rhs : &problem->lhs);
-    small->from_rhs = cubemmi_distance_between(&problem->out, shape.flipped ? &problem->lhs : &problem->rhs);
-    small->multiply = cubemmi_pick_small(&small->product, run.rows, run.cols);
-    small->is_one_run = !cubemmi_has_pointers(problem) && !cubemmi_activates(problem) && !small->has_late_bias;
-    config->is_one_call = small->is_one_run && plan->threads == 1 && problem->batch_rank <= 1 && !plan->packed.rhs;
+                                   kept->has_late_bias ? 0 : problem->bias.batch_strides[0] * size};
+    kept->run = run;
+    kept->from_lhs = cubemmi_distance_between(&problem->out, shape.flipped ? &problem->rhs : &problem->lhs);
+    kept->from_rhs = cubemmi_distance_between(&problem->out, shape.flipped ? &problem->lhs : &problem->rhs);
+    kept->multiply = cubemmi_pick_for_part(problem, kept, &run);
+    kept->is_one_run = !cubemmi_has_pointers(problem) && !cubemmi_activates(problem) && !kept->has_late_bias;
+    config->is_one_call = kept->is_one_run && plan->threads == 1 && problem->batch_rank <= 1 && !plan->packed.rhs;
     memset(&config->batch, 0, sizeof config->batch);
     config->batch.workers = plan->threads;
     config->batch.phases = 1;
@@ -53,7 +63,9 @@ static void cubemmi_configure_small_plan(cubemmi_cpu_config *config, const cubem
 /* A batch's matrix from this row and column on, as the small kernel sees it. */
 static cubemmi_matrix cubemmi_find_small_matrix(const cubemmi_call *call, const cubemmi_operand *operand,
                                                 const char *data, int64_t batch, int64_t row, int64_t col) {
-    cubemmi_matrix matrix = cubemmi_strides_of(operand, call->config->of.small.flipped);
+    const int64_t size = cubemmi_size_of(operand->type);
+    cubemmi_matrix matrix = {NULL, operand->type, operand->row_stride * size, operand->col_stride * size};
+    if (call->config->of.small_kernel.flipped) cubemmi_swap_counts(&matrix.row_stride, &matrix.col_stride);
     if (!data) return matrix;
     matrix.data = cubemmi_start_of_batch(&call->plan->problem, operand, data, batch);
     return cubemmi_block_at(&matrix, row, col);
@@ -63,18 +75,18 @@ static cubemmi_matrix cubemmi_find_small_matrix(const cubemmi_call *call, const 
 static void cubemmi_multiply_small_run(const cubemmi_call *call, const cubemmi_small_run *run, int64_t batch,
                                        int64_t row, int64_t col) {
     const cubemmi_problem *const problem = &call->plan->problem;
-    const cubemmi_small_config *const small = &call->config->of.small;
+    const cubemmi_small_config *const kept = &call->config->of.small_kernel;
     const cubemmi_data *const data = &call->data;
-    const bool flipped = small->flipped;
+    const bool flipped = kept->flipped;
     const cubemmi_matrix lhs = cubemmi_find_small_matrix(call, flipped ? &problem->rhs : &problem->lhs,
                                                          flipped ? data->rhs : data->lhs, batch, row, 0);
     const cubemmi_matrix rhs = cubemmi_find_small_matrix(call, flipped ? &problem->lhs : &problem->rhs,
                                                          flipped ? data->lhs : data->rhs, batch, 0, col);
     const cubemmi_matrix out = cubemmi_find_small_matrix(call, &problem->out, data->out, batch, row, col);
     const cubemmi_matrix bias = cubemmi_find_small_matrix(call, &problem->bias, data->bias, batch, row, col);
-    cubemmi_pick_small(&small->product, run->rows, run->cols)(&small->product, run, lhs.data, rhs.data, out.data,
-                                                              small->has_late_bias ? NULL : bias.data);
-    if (small->has_late_bias) cubemmi_add_late_bias(&out, &bias, run->rows, run->cols);
+    cubemmi_pick_for_part(problem, kept, run)(&kept->product, run, lhs.data, rhs.data, out.data,
+                                              kept->has_late_bias ? NULL : bias.data);
+    if (kept->has_late_bias) cubemmi_add_late_bias(&out, &bias, run->rows, run->cols);
     if (!cubemmi_activates(problem)) return;
     const cubemmi_matrix aux = cubemmi_find_small_matrix(call, &problem->aux, data->aux, batch, row, col);
     cubemmi_activate_block(problem, ((const cubemmi_cpu_kernel *)call->plan->kernel)->set, out.data, out.row_stride,
@@ -84,42 +96,42 @@ static void cubemmi_multiply_small_run(const cubemmi_call *call, const cubemmi_s
 /* Whole matrices behind pointers, with nothing to follow the tiles. */
 static void cubemmi_multiply_small_pointees(const cubemmi_call *call, cubemmi_interval batches) {
     const cubemmi_problem *const problem = &call->plan->problem;
-    const cubemmi_small_config *const small = &call->config->of.small;
-    const int64_t size = small->product.set->size;
-    cubemmi_small_run one = small->run;
+    const cubemmi_small_config *const kept = &call->config->of.small_kernel;
+    const int64_t size = cubemmi_size_of(problem->lhs.type);
+    cubemmi_small_run one = kept->run;
     one.count = 1;
     for (int64_t i = batches.first; i < batches.end; i++) {
         const char *const lhs =
             cubemmi_matrix_at(&problem->lhs, call->data.lhs, i * problem->lhs.batch_strides[0], size);
         const char *const rhs =
             cubemmi_matrix_at(&problem->rhs, call->data.rhs, i * problem->rhs.batch_strides[0], size);
-        small->multiply(&small->product, &one, small->flipped ? rhs : lhs, small->flipped ? lhs : rhs,
-                        cubemmi_matrix_at(&problem->out, call->data.out, i * problem->out.batch_strides[0], size),
-                        call->data.bias ? call->data.bias + i * small->run.bias : NULL);
+        kept->multiply(&kept->product, &one, kept->flipped ? rhs : lhs, kept->flipped ? lhs : rhs,
+                       cubemmi_matrix_at(&problem->out, call->data.out, i * problem->out.batch_strides[0], size),
+                       call->data.bias ? call->data.bias + i * kept->run.bias : NULL);
     }
 }
 
 static void cubemmi_do_small_task(const cubemmi_call *call, int64_t task) {
     const cubemmi_problem *const problem = &call->plan->problem;
     const cubemmi_task_grid *const grid = &call->config->batch.grid;
-    const cubemmi_small_config *const small = &call->config->of.small;
+    const cubemmi_small_config *const kept = &call->config->of.small_kernel;
     const int64_t parts = grid->rows.spans * grid->cols.spans, neighbours = problem->batch_shape[0];
-    cubemmi_interval batches = {0, problem->batches}, rows = {0, small->run.rows}, cols = {0, small->run.cols};
+    cubemmi_interval batches = {0, problem->batches}, rows = {0, kept->run.rows}, cols = {0, kept->run.cols};
     if (call->config->batch.workers > 1) {
         batches = cubemmi_interval_of(&grid->batches, task / parts);
         rows = cubemmi_interval_of(&grid->rows, task % grid->rows.spans);
         cols = cubemmi_interval_of(&grid->cols, task / grid->rows.spans % grid->cols.spans);
     }
     if (parts == 1 && problem->batch_rank == 1 && cubemmi_has_pointers(problem) && !cubemmi_activates(problem) &&
-        !small->has_late_bias) {
+        !kept->has_late_bias) {
         cubemmi_multiply_small_pointees(call, batches);
         return;
     }
-    cubemmi_small_run run = small->run;
+    cubemmi_small_run run = kept->run;
     run.rows = (int)(rows.end - rows.first);
     run.cols = (int)(cols.end - cols.first);
     for (int64_t batch = batches.first; batch < batches.end; batch += run.count) {
-        run.count = small->is_one_run ? cubemmi_min64(neighbours - batch % neighbours, batches.end - batch) : 1;
+        run.count = kept->is_one_run ? cubemmi_min64(neighbours - batch % neighbours, batches.end - batch) : 1;
         cubemmi_multiply_small_run(call, &run, batch, rows.first, cols.first);
     }
 }

@@ -36,12 +36,14 @@ static void cubemmi_add_splits(const cubemmi_call *call, cubemmi_worker *worker,
     for (int64_t at = rows.first; at < rows.end; at++) {
         const int64_t batch = at / global->m, row = at % global->m;
         char *const sums = cubemmi_sums_of_split(call, batch * global->splits) + row * stride;
+        const cubemmi_interval all = {0, global->n}, cols = cubemmi_cols_of_row(global->triangle, row, all);
         for (int split = 1; split < global->splits; split++) {
-            const char *const addends = sums + split * global->m * stride;
+            char *const kept = sums + cols.first * cubemmi_word_size(word);
+            const char *const addends = kept + split * global->m * stride;
             if (word == CUBEMM_F32)
-                cubemmi_add_row_of(CUBEMM_F32, sums, addends, global->n);
+                cubemmi_add_row_of(CUBEMM_F32, kept, addends, cols.end - cols.first);
             else
-                cubemmi_add_row_of(word, sums, addends, global->n);
+                cubemmi_add_row_of(word, kept, addends, cols.end - cols.first);
         }
         if (at == rows.first || row == 0)
             cubemmi_enter_batch(worker, &call->data, call->plan->packed.code_lanes, batch);

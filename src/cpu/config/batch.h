@@ -36,15 +36,20 @@ typedef struct cubemmi_cpu_batch_config {
 
 static inline double cubemmi_estimate_cycles(const cubemmi_cpu_kernel *kernel, const cubemmi_problem *problem) {
     const double m = (double)problem->m, n = (double)problem->n, k = (double)problem->k;
-    const double input = (double)cubemmi_element_size(problem->lhs.type),
+    const double input = (double)(CUBEMMI_IS_COMPLEX(problem) ? cubemmi_size_of(problem->lhs.type)
+                                                              : cubemmi_element_size(problem->lhs.type)),
                  weights = cubemmi_decodes_inputs(kernel)
                                ? (double)cubemmi_bytes_of_values(problem->rhs.type, 256) / 256
                                : input;
-    const double work = m * n * k / kernel->rate + ((m * k + m * n) * input + n * k * weights) / 16;
+    const cubemmi_triangle triangle = {problem->triangle, problem->in_pairs ? 2 : 1};
+    const cubemmi_interval cols = {0, problem->n};
+    const double outputs = problem->triangle ? cubemmi_area_above(triangle, problem->m, cols) : m * n;
+    const double work = (CUBEMMI_IS_COMPLEX(problem) ? 4 : 1) * outputs * k / kernel->rate +
+                        ((m * k + m * n) * input + n * k * weights) / 16;
     const double further_groups = (double)cubemmi_min64(problem->batches, problem->m) - 1;
     if (problem->grouped) return work + further_groups * (n * k / 8 + 1000);
     if (problem->stacked) return work + (double)(problem->batches - 1) * m * n * k / kernel->rate;
-    return (double)problem->batches * (work + (kernel->kind == CUBEMMI_KIND_small ? 10 : 100));
+    return (double)problem->batches * (work + (kernel->kind == CUBEMMI_KIND_small_sides ? 10 : 100));
 }
 
 static inline bool cubemmi_is_broadcast(const cubemmi_problem *problem, const cubemmi_operand *operand) {
@@ -79,6 +84,12 @@ static void cubemmi_plan_tasks(cubemmi_cpu_batch_config *batch_config, const cub
     batch_config->grid.rows = cubemmi_uncut(global->m, streams ? global->block.m : tiling->tile.m, min_rows);
     batch_config->grid.cols = cubemmi_uncut(cols, tiling->tile.n, min_cols);
     cubemmi_cut_grid(&batch_config->grid, batch_config->workers, tasks < INT32_MAX ? (int64_t)tasks : INT32_MAX);
+    /* Spans of rows can be made to have equal parts of a triangle. One with few rows is nearly a rectangle, or tiny. */
+    cubemmi_task_grid *const grid = &batch_config->grid;
+    if (!global->triangle.part || streams || global->n > 4 * global->triangle.words * global->m) return;
+    grid->rows.spans =
+        cubemmi_min64(grid->rows.spans * grid->cols.spans, cubemmi_ceil_div(global->m, grid->rows.grain));
+    grid->cols.spans = 1;
 }
 
 /* Each worker's part is a partition at least, which fills half of its level-2 cache. */

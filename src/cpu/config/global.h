@@ -6,6 +6,7 @@
 
 #include "cpu/config/small.h"
 #include "cpu/config/split.h"
+#include "cpu/config/triangle.h"
 #include "cpu/config/validate.h"
 
 enum {
@@ -29,6 +30,8 @@ typedef struct cubemmi_cpu_global_config {
     int64_t m, n, k;          /* as the kernel sees them, which a swapped one does transposed */
     cubemmi_matrices strides; /* without data; those of a quantised input are 0 */
     bool decodes_lhs, decodes_rhs, unpacks_rhs;
+    bool in_pairs; /* the product is complex */
+    cubemmi_triangle triangle;
     cubemm_size block;
     int splits, partition_tiles;
     int64_t panel_width;
@@ -40,6 +43,10 @@ typedef struct cubemmi_cpu_global_config {
     /* For the first block of K, for those that add to it, and for the first of a further split. */
     cubemmi_coefficients first, later, afresh;
 } cubemmi_cpu_global_config;
+
+CUBEMMI_FOLDED bool cubemmi_is_in_pairs(const cubemmi_cpu_global_config *global) {
+    return CUBEMMI_HAS_COMPLEX && global->in_pairs;
+}
 
 /* A count that suits a cache of the nominal size, for the real one. It follows within limits, since a virtual machine
  * may claim anything. */
@@ -161,10 +168,17 @@ static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, const
 static inline void cubemmi_stage_outputs(cubemmi_cpu_global_config *global, const cubemmi_problem *problem) {
     const cubemmi_matrix out = global->strides.out, bias = global->strides.bias;
     const cubemm_size block = global->block;
-    const int64_t row_bytes = (int64_t)block.n * cubemmi_word_size(out.type);
-    const bool packs_out = !cubemmi_holds_words(out) || cubemmi_may_read_out_last(problem) || global->splits > 1;
+    /* A triangle's rows are copied in whole vectors, from any column. Only register tiles of floats can keep to one. */
+    const cubemmi_cpu_kernel *const kernel = global->kernel;
+    const int64_t row_bytes =
+        (int64_t)block.n * cubemmi_word_size(out.type) + (problem->triangle ? CUBEMMI_CACHE_LINE_BYTES : 0);
+    const bool strays = problem->triangle && (kernel->kind > CUBEMMI_KIND_direct || cubemmi_is_mma(kernel) ||
+                                              !cubemmi_is_float_word(kernel->staged));
+    const bool packs_out =
+        !cubemmi_holds_words(out) || cubemmi_may_read_out_last(problem) || global->splits > 1 || strays;
     const bool keeps_sums = packs_out && global->k > block.k;
-    const bool packs_bias = bias.type && !cubemmi_holds_words(bias);
+    const bool packs_bias =
+        bias.type && (!cubemmi_holds_words(bias) || (problem->triangle && packs_out) || problem->beta_imag != 0);
     /* With a short K, a tile that is several lines wide has too many to prefetch for its work. */
     global->prefetches_out =
         block.k >= 64 || cubemmi_panel_width(global->kernel, global->n) <= CUBEMMI_CACHE_LINE_BYTES;
@@ -215,6 +229,9 @@ static void cubemmi_configure_global(cubemmi_cpu_global_config *global, const cu
     global->m = swapped ? problem->n : problem->m;
     global->n = swapped ? problem->m : problem->n;
     global->k = problem->k;
+    global->in_pairs = problem->in_pairs;
+    global->triangle.part = swapped ? cubemmi_transposed_triangle(problem->triangle) : problem->triangle;
+    global->triangle.words = problem->in_pairs ? 2 : 1;
     global->strides.lhs = cubemmi_strides_of(swapped ? &problem->rhs : &problem->lhs, swapped);
     global->strides.rhs = cubemmi_strides_of(swapped ? &problem->lhs : &problem->rhs, swapped);
     global->strides.out = cubemmi_strides_of(&problem->out, swapped);
@@ -226,7 +243,7 @@ static void cubemmi_configure_global(cubemmi_cpu_global_config *global, const cu
     cubemmi_set_coefficients(&global->afresh, kernel->staged, problem->alpha, 0);
     cubemmi_choose_blocks(global, problem, caches, has_panels);
     global->splits = cubemmi_count_splits(problem, global->block.k);
-    global->tail_cols = cubemmi_count_tail_cols(kernel, problem, global->block.k);
+    global->tail_cols = problem->triangle ? 0 : cubemmi_count_tail_cols(kernel, problem, global->block.k);
     cubemmi_stage_inputs(global, problem, caches);
     cubemmi_stage_outputs(global, problem);
     if (has_panels) global->rhs.rows = 0;

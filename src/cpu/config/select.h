@@ -111,18 +111,19 @@ CUBEMMI_FOLDED const cubemmi_cpu_kernel *cubemmi_select_dense(const cubemmi_prob
 
 /* NULL if another kernel is faster. */
 static const cubemmi_cpu_kernel *cubemmi_select_small(const cubemmi_problem *problem) {
-    const cubemm_type type = problem->lhs.type;
+    const cubemm_type type = cubemmi_real_type(problem->lhs.type);
     const cubemmi_small_set *const set = cubemmi_find_small_set(cubemmi_cpu_info(CUBEMMI_FACT_FEATURES), type);
     cubemmi_small_shape shape;
     if (!set || !problem->k || cubemmi_is_decoded(problem) || cubemmi_validate_small(problem, &shape).broken)
         return NULL;
+    const cubemmi_cpu_kernel *const kernel =
+        cubemmi_find_cpu_kernel((int)set->instruction_set, CUBEMMI_KIND_small_sides, type, type);
+    if (CUBEMMI_IS_COMPLEX(problem)) return cubemmi_suits_small_complex(&shape, 2 * set->size) ? kernel : NULL;
     const int64_t inputs = (shape.m + shape.n) * shape.k * set->size;
     if (inputs > 64 << 10 && shape.k > 32 && problem->batches > (4 << 20) / inputs)
         return NULL; /* they come from memory */
     if (cubemmi_activates(problem) && shape.m * shape.n > CUBEMMI_MOST_REVISITED_OUTPUTS) return NULL;
-    return cubemmi_is_tiny_shape(&shape) || cubemmi_suits_small_kernel(&shape, set->size)
-               ? cubemmi_find_cpu_kernel((int)set->instruction_set, CUBEMMI_KIND_small, type, type)
-               : NULL;
+    return cubemmi_is_tiny_shape(&shape) || cubemmi_suits_small_kernel(&shape, set->size) ? kernel : NULL;
 }
 
 /* The weights are the quantised input, or of two the caller's rhs. They are made rhs, where every kernel expects them.

@@ -80,3 +80,9 @@ CUBEMMI_FOLDED bool cubemmi_suits_small_kernel(const cubemmi_small_shape *shape,
     if (m > 6 && n > 1 && k > 32 && shape->rhs.across == 1 && shape->rhs.down * size % 2048 == 0) return false;
     return m <= 64 || n <= 64 || k < 8 || (inputs < 128 << 10 && m * n * size <= 1 << 20);
 }
+
+/* No other kernel multiplies a complex matrix by a vector without doubling it. */
+CUBEMMI_FOLDED bool cubemmi_suits_small_complex(const cubemmi_small_shape *shape, int size) {
+    const int64_t m = shape->m, n = shape->n, k = shape->k;
+    return !shape->is_invariant && (m == 1 || n == 1 || ((m + n) * k * size <= 96 << 10 && m * n * size <= 256 << 10));
+}

@@ -31,7 +31,8 @@ typedef struct cubemmi_slice_config {
 
 /* Batches of a few rows would each read all of rhs. Those whose rows run straight on are one matrix already. */
 static inline bool cubemmi_should_stack(const cubemmi_problem *problem) {
-    return problem->batches > 1 && !problem->grouped && problem->m <= CUBEMMI_MOST_STACKED_ROWS &&
+    return problem->batches > 1 && !problem->grouped && !problem->triangle && !CUBEMMI_IS_COMPLEX(problem) &&
+           problem->m <= CUBEMMI_MOST_STACKED_ROWS &&
            cubemmi_min64(problem->n, problem->k) >= CUBEMMI_LEAST_STACKED_SIDE &&
            problem->batches <= INT32_MAX / problem->m &&
            problem->k <= CUBEMMI_GATHERED_BYTES / CUBEMMI_MOST_STACKED_ROWS / (int)sizeof(cubemmi_word) &&

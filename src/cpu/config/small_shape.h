@@ -14,7 +14,7 @@ typedef struct cubemmi_strides {
 typedef struct cubemmi_small_shape {
     int64_t m, n, k;
     cubemmi_strides lhs, rhs, out, bias;
-    bool is_biased, is_invariant;
+    bool is_biased, is_invariant, conjugates_lhs, conjugates_rhs;
     bool flipped; /* it is the transpose of the product that was given */
 } cubemmi_small_shape;
 
@@ -34,6 +34,8 @@ CUBEMMI_FOLDED bool cubemmi_orient(cubemmi_small_shape *shape) {
         shape->rhs = cubemmi_crosswise(given.lhs);
         shape->out = cubemmi_crosswise(given.out);
         shape->bias = cubemmi_crosswise(given.bias);
+        shape->conjugates_lhs = given.conjugates_rhs;
+        shape->conjugates_rhs = given.conjugates_lhs;
     }
     return (shape->out.across == 1 || shape->n == 1) &&
            !((uint64_t)((shape->m - 1) | (shape->n - 1) | (shape->k - 1)) >> CUBEMMI_SMALL_SIDE_BITS);
@@ -55,6 +57,8 @@ static inline bool cubemmi_find_small_shape(cubemmi_small_shape *shape, const cu
     shape->bias = cubemmi_strides_in(&problem->bias);
     shape->is_biased = problem->bias.type != CUBEMM_NO_TYPE;
     shape->is_invariant = problem->batch_invariant;
+    shape->conjugates_lhs = problem->conjugates_lhs;
+    shape->conjugates_rhs = problem->conjugates_rhs;
     return cubemmi_orient(shape);
 }
 

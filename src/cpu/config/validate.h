@@ -47,10 +47,12 @@ static inline bool cubemmi_has_exact_bytes(const cubemmi_problem *problem) {
 static cubemmi_verdict cubemmi_validate_small(const cubemmi_problem *problem, cubemmi_small_shape *shape) {
     const int64_t longest = cubemmi_max64(cubemmi_max64(problem->m, problem->n), problem->k);
     CUBEMMI_REQUIRE(longest <= 1 << CUBEMMI_SMALL_SIDE_BITS, PROBLEM_EXTENT, longest, 1 << CUBEMMI_SMALL_SIDE_BITS);
-    CUBEMMI_REQUIRE(cubemmi_find_small_shape(shape, problem) && !problem->grouped &&
-                        !cubemmi_may_read_out_last(problem),
+    CUBEMMI_REQUIRE(cubemmi_find_small_shape(shape, problem) && !problem->grouped && !problem->triangle &&
+                        !(CUBEMMI_IS_COMPLEX(problem) && problem->bias.type) && !cubemmi_may_read_out_last(problem),
                     PROBLEM_OUTPUT, 0, 0);
-    CUBEMMI_REQUIRE(!problem->batch_invariant || problem->k <= CUBEMMI_MOST_INVARIANT_DEPTH, PROBLEM_INVARIANCE, 0, 0);
+    CUBEMMI_REQUIRE(!problem->batch_invariant ||
+                        (problem->k <= CUBEMMI_MOST_INVARIANT_DEPTH && !CUBEMMI_IS_COMPLEX(problem)),
+                    PROBLEM_INVARIANCE, 0, 0);
     return cubemmi_passes();
 }
 
@@ -58,15 +60,19 @@ CUBEMMI_OUTLINED cubemmi_verdict cubemmi_validate_cpu_kernel(const cubemmi_cpu_k
                                                              const cubemmi_problem *problem,
                                                              const cubemmi_packing *packed) {
     const cubemm_blueprint *const blueprint = &row->kernel.blueprint;
-    const cubemm_type lhs = CUBEMMI_DECODES(problem) ? CUBEMM_NO_TYPE : cubemmi_kernel_type(problem->lhs.type);
+    const cubemm_type lhs =
+        CUBEMMI_DECODES(problem) ? CUBEMM_NO_TYPE : cubemmi_kernel_type(cubemmi_real_type(problem->lhs.type));
     const bool unpacks = cubemmi_reads_codes(row), in_bytes = unpacks && row->lhs_loader == CUBEMMI_LOAD_BYTES;
     const uint32_t needed = cubemmi_feature_of(blueprint->instruction_set),
                    present = cubemmi_cpu_info(CUBEMMI_FACT_FEATURES);
-    CUBEMMI_REQUIRE(blueprint->lhs == lhs &&
-                        (!blueprint->rhs || blueprint->rhs == cubemmi_kernel_type(problem->rhs.type)) &&
-                        !(in_bytes && cubemmi_is_fp8(problem->rhs.type)),
-                    PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
-    const bool is_small = row->kind == CUBEMMI_KIND_small;
+    CUBEMMI_REQUIRE(
+        blueprint->lhs == lhs &&
+            (!blueprint->rhs || blueprint->rhs == cubemmi_kernel_type(cubemmi_real_type(problem->rhs.type))) &&
+            (!CUBEMMI_IS_COMPLEX(problem) || row->kind == CUBEMMI_KIND_small_sides ||
+             (row->kind <= CUBEMMI_KIND_shallow && !cubemmi_is_mma(row))) &&
+            !(in_bytes && cubemmi_is_fp8(problem->rhs.type)),
+        PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
+    const bool is_small = row->kind == CUBEMMI_KIND_small_sides;
     cubemmi_small_shape shape;
     if (unpacks) CUBEMMI_VALIDATE(cubemmi_validate_codes(problem));
     if (is_small) CUBEMMI_VALIDATE(cubemmi_validate_small(problem, &shape));

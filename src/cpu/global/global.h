@@ -27,7 +27,13 @@ static inline void cubemmi_multiply_row_block(cubemmi_worker *worker, const cube
         if (global->prefetches_lhs && row + high < rows.end)
             cubemmi_set_lhs_prefetch(worker, row + high, cubemmi_min64(rows.end - row - high, global->block.m), k,
                                      loaded->depth);
-        cubemmi_multiply_loaded(global->kernel, &args, global->partition_tiles, global->tail_cols);
+        const cubemmi_diagonal diagonal = cubemmi_diagonal_at(worker, row, col, args.cols);
+        if (!cubemmi_cuts_block(global->triangle, row, high, col, args.cols))
+            cubemmi_multiply_loaded(global->kernel, &args, global->partition_tiles, global->tail_cols);
+        else if (global->out.rows)
+            cubemmi_multiply_around(global->kernel, &args, global->partition_tiles, diagonal);
+        else
+            cubemmi_multiply_in_place(global->kernel, &args, global->partition_tiles, diagonal);
         if (worker->split_sums && k + loaded->depth == depth.end)
             cubemmi_keep_split_sums(worker, row, high, col, loaded->cols, sums, args.epilogue.out_stride);
         else if (k + loaded->depth == global->k)
@@ -36,7 +42,7 @@ static inline void cubemmi_multiply_row_block(cubemmi_worker *worker, const cube
 }
 
 /* Adds this part of K to these rows and columns of the worker's batch. */
-static void cubemmi_compute_span(cubemmi_worker *worker, cubemmi_interval rows, cubemmi_interval cols,
+static void cubemmi_compute_span(cubemmi_worker *worker, cubemmi_interval all_rows, cubemmi_interval all_cols,
                                  cubemmi_interval depth) {
     const cubemmi_cpu_global_config *const global = worker->global;
     const cubemmi_isa *const set = global->kernel->set;
@@ -46,9 +52,16 @@ static void cubemmi_compute_span(cubemmi_worker *worker, cubemmi_interval rows, 
     args.prefetches_out = global->prefetches_out;
     args.ahead = &worker->ahead;
     args.scratch = worker->scratch + global->tile.offset;
+    const bool is_lower = global->triangle.part == CUBEMM_TRIANGLE_LOWER;
+    cubemmi_interval cols =
+        cubemmi_cols_of_row(global->triangle, is_lower ? all_rows.end - 1 : all_rows.first, all_cols);
+    if (cols.first == cols.end) return;
+    cols.first -= (cols.first - all_cols.first) % global->kernel->kernel.blueprint.tiling.tile.n;
     if (set->begin) set->begin();
     for (int64_t col = cols.first; col < cols.end; col += global->block.n) {
         args.cols = (int)cubemmi_min64(cols.end - col, global->block.n);
+        const cubemmi_interval block_cols = {col, col + args.cols};
+        const cubemmi_interval rows = cubemmi_rows_of_cols(global->triangle, all_rows, block_cols);
         for (int64_t row = rows.first; row < rows.end; row += global->row_block) {
             const cubemmi_interval row_block = {row, cubemmi_min64(row + global->row_block, rows.end)};
             int64_t k = depth.first;

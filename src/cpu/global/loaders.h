@@ -21,8 +21,8 @@ static void cubemmi_fill_rows(const cubemmi_worker *worker, int64_t row, int row
     const cubemmi_cpu_kernel *const kernel = global->kernel;
     const cubemmi_panels to = {words, 0, 0, stride};
     if (!CUBEMMI_HAS_QUANTIZED || !global->decodes_lhs) {
-        cubemmi_pack_rows(kernel->set, cubemmi_block_at(&worker->matrices.lhs, row, k), kernel->staged, rows, depth,
-                          words, stride);
+        cubemmi_stage_rows(global, cubemmi_block_at(&worker->matrices.lhs, row, k), kernel->staged, rows, depth, words,
+                           stride);
     } else if (kernel->lhs_loader == CUBEMMI_LOAD_BYTES) {
         const int bias = cubemmi_find_unpacker(worker->problem->rhs.type).bias;
         for (int i = 0; i < rows; i++)
@@ -90,6 +90,13 @@ static void cubemmi_fill_rhs(const cubemmi_worker *worker, int64_t k, int depth,
     cubemmi_matrix block = cubemmi_block_at(&worker->matrices.rhs, k, col);
     if (CUBEMMI_HAS_QUANTIZED && global->decodes_rhs) {
         cubemmi_decode_rhs(worker, k, depth, col, cols, to);
+    } else if (cubemmi_is_in_pairs(global)) {
+        const cubemmi_problem *const problem = worker->problem;
+        const cubemmi_expansion expansion = {cubemmi_make_factor(block.type, problem->alpha, problem->alpha_imag),
+                                             problem->conjugates_lhs, problem->conjugates_rhs};
+        block.row_stride *= 2;
+        block.col_stride *= 2;
+        cubemmi_expand_panels(&expansion, block, depth, cols, to);
     } else if (in_rows) {
         cubemmi_swap_counts(&block.row_stride, &block.col_stride);
         cubemmi_pack_rows(kernel->set, block, kernel->staged, cols, depth, words, to.stride);
@@ -157,6 +164,7 @@ static inline void cubemmi_set_rhs_prefetch(cubemmi_worker *worker, int64_t k, i
     } else {
         cubemmi_set_prefetch(&worker->ahead, cubemmi_block_at(&worker->matrices.rhs, k, col),
                              cubemmi_min64(global->k - k, global->block.k), cols);
+        if (cubemmi_is_in_pairs(global)) worker->ahead.lines /= 2, worker->ahead.stride *= 2;
     }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/config/global.h"
+#include "cpu/stage/pairs.h"
 
 /* A part of rhs that is packed ahead of its use: by all the workers together, or once for many calls. For each block of
  * K in turn, it holds the panels of all its columns. Its spans start at a tile and at a block. */
@@ -31,6 +32,17 @@ typedef struct cubemmi_worker {
     cubemmi_held_block held_lhs, held_rhs;
     cubemmi_lookahead ahead;
 } cubemmi_worker;
+
+/* Copies a block of lhs, out or the bias into rows of words. */
+static inline void cubemmi_stage_rows(const cubemmi_cpu_global_config *global, cubemmi_matrix block, cubemm_type staged,
+                                      int rows, int cols, char *words, int64_t stride) {
+    if (cubemmi_is_in_pairs(global) && !cubemmi_holds_words(block)) {
+        block.col_stride *= 2;
+        cubemmi_move_pairs(block, rows, cols / 2, words, stride, false);
+    } else {
+        cubemmi_pack_rows(global->kernel->set, block, staged, rows, cols, words, stride);
+    }
+}
 
 static inline void cubemmi_forget_blocks(cubemmi_worker *worker) {
     const cubemmi_held_block none = {NULL, 0, 0, 0, 0};

@@ -196,6 +196,15 @@ CUBEMMI_AVX2 void cubemmi_avx2_transpose(cubemm_type type, __m256 *square) {
     }
 }
 
+/* Of each complex number. */
+CUBEMMI_AVX2 __m256 cubemmi_avx2_swap_parts(cubemm_type word, __m256 pairs) {
+    return word == CUBEMM_F32 ? _mm256_shuffle_ps(pairs, pairs, 0xB1) : _mm256_shuffle_ps(pairs, pairs, 0x4E);
+}
+
+CUBEMMI_AVX2 __m256 cubemmi_avx2_flip(__m256 vector, __m256 bits) {
+    return _mm256_xor_ps(vector, bits);
+}
+
 CUBEMMI_AVX2 __m256 cubemmi_avx2_add_pairs(cubemm_type word, __m256 a, __m256 b) {
     if (word == CUBEMM_F32) return _mm256_add_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
     return cubemmi_avx2_add(word, _mm256_shuffle_ps(a, b, 0x44), _mm256_shuffle_ps(a, b, 0xEE));

@@ -30,6 +30,8 @@ CUBEMMI_AVX512 void cubemmi_avx512_narrow_store(cubemm_type type, char *target, 
 #define cubemmi_avx512_narrow_multiply_add cubemmi_avx2_multiply_add
 #define cubemmi_avx512_narrow_accumulate cubemmi_avx2_multiply_add
 #define cubemmi_avx512_narrow_load_spaced cubemmi_avx2_load_spaced
+#define cubemmi_avx512_narrow_swap_parts cubemmi_avx2_swap_parts
+#define cubemmi_avx512_narrow_flip cubemmi_avx2_flip
 #define cubemmi_avx512_narrow_fold cubemmi_avx2_fold
 #define cubemmi_avx512_narrow_load_pieces cubemmi_avx2_load_pieces
 

@@ -178,6 +178,14 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_accumulate_lane(cubemm_type staged, uint3
 }
 
 /* Each round of interleaving the halves of the square moves one bit of the row's index into the column's. */
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_swap_parts(cubemm_type word, uint32x4_t pairs) {
+    return word == CUBEMM_F32 ? vrev64q_u32(pairs) : vextq_u32(pairs, pairs, 2);
+}
+
+CUBEMMI_FOLDED uint32x4_t cubemmi_neon_flip(uint32x4_t vector, uint32x4_t bits) {
+    return veorq_u32(vector, bits);
+}
+
 CUBEMMI_FOLDED void cubemmi_neon_transpose(cubemm_type type, uint32x4_t *square) {
     const uint32x4_t a = square[0], b = square[1];
     if (cubemmi_word_size(type) == 8) {

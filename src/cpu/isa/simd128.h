@@ -130,6 +130,14 @@ CUBEMMI_FOLDED v128_t cubemmi_simd128_accumulate(cubemm_type staged, v128_t a, v
     return cubemmi_simd128_multiply_add(staged, a, b, c);
 }
 
+CUBEMMI_FOLDED v128_t cubemmi_simd128_swap_parts(cubemm_type word, v128_t pairs) {
+    return word == CUBEMM_F32 ? wasm_i32x4_shuffle(pairs, pairs, 1, 0, 3, 2) : wasm_i64x2_shuffle(pairs, pairs, 1, 0);
+}
+
+CUBEMMI_FOLDED v128_t cubemmi_simd128_flip(v128_t vector, v128_t bits) {
+    return wasm_v128_xor(vector, bits);
+}
+
 CUBEMMI_FOLDED void cubemmi_simd128_transpose(cubemm_type type, v128_t *square) {
     v128_t next[4];
     if (cubemmi_word_size(type) == 8) {

@@ -19,11 +19,18 @@
         &cubemmi_simd128_tiles_1_##T, &cubemmi_simd128_tiles_2_##T, &cubemmi_simd128_tiles_3_##T, \
         &cubemmi_simd128_tiles_4_##T))
 
+#if CUBEMMI_HAS_COMPLEX
+#define CUBEMMI_PAIR_FUNCTIONS(isa, T) &cubemmi_##isa##_pairs_##T
+#else
+#define CUBEMMI_PAIR_FUNCTIONS(isa, T) NULL
+#endif
+
 #define CUBEMMI_DEFINE_SMALL_SET(T, isa, ISA, narrow, bytes, wide, widths, low_widths, ...) \
     static const cubemmi_small_set cubemmi_##isa##_small_##T = { \
         CUBEMM_ISA_##ISA, CUBEMM_##T == CUBEMM_F32 ? 4 : 8, (bytes) / 16 + (CUBEMM_##T == CUBEMM_F32), widths, low_widths, \
         wide, {__VA_ARGS__}, &cubemmi_##narrow##_dots_##T, cubemmi_##narrow##_transposing_##T, cubemmi_##narrow##_transpose_##T, \
-        cubemmi_##narrow##_gather_##T, cubemmi_##narrow##_finish_swapped_##T};
+        cubemmi_##narrow##_gather_##T, cubemmi_##narrow##_finish_swapped_##T, \
+        CUBEMMI_PAIR_FUNCTIONS(narrow, T)};
 /* clang-format on */
 #if CUBEMMI_HAS_F32
 CUBEMMI_SMALL_SETS(CUBEMMI_DEFINE_SMALL_SET, F32)

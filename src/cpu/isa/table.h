@@ -5,17 +5,17 @@
 
 /* How a kernel meets its operands, which is what selection chooses. */
 typedef enum cubemmi_kernel_kind {
-    CUBEMMI_KIND_packed,   /* packs large blocks of rhs, each for many rows */
-    CUBEMMI_KIND_shallow,  /* packs a row-major rhs for a few rows, in blocks that the lookahead can cover */
-    CUBEMMI_KIND_swapped,  /* packs a short lhs instead, and reads a column-major rhs once, where it is */
-    CUBEMMI_KIND_direct,   /* reads a narrow row-major rhs where it is */
-    CUBEMMI_KIND_streamed, /* reads a wide row-major rhs once, a few whole rows at a time */
-    CUBEMMI_KIND_dot,      /* reads a column-major rhs once, as dot products */
-    CUBEMMI_KIND_small,    /* has levels of its own, for f32 and f64 with a short side */
-    CUBEMMI_KIND_lines,    /* the same, after decoding a few of its columns */
-    CUBEMMI_KIND_floats,   /* unpacks a quantised rhs once, for a few rows of floats */
-    CUBEMMI_KIND_bytes,    /* quantises lhs, and multiplies it by such codes as integers */
-    CUBEMMI_KIND_rounded,  /* only finds the packed kernel that rounds both inputs to bf16 */
+    CUBEMMI_KIND_packed,      /* packs large blocks of rhs, each for many rows */
+    CUBEMMI_KIND_shallow,     /* packs a row-major rhs for a few rows, in blocks that the lookahead can cover */
+    CUBEMMI_KIND_swapped,     /* packs a short lhs instead, and reads a column-major rhs once, where it is */
+    CUBEMMI_KIND_direct,      /* reads a narrow row-major rhs where it is */
+    CUBEMMI_KIND_streamed,    /* reads a wide row-major rhs once, a few whole rows at a time */
+    CUBEMMI_KIND_dot,         /* reads a column-major rhs once, as dot products */
+    CUBEMMI_KIND_small_sides, /* has levels of its own, for f32 and f64 with a short side */
+    CUBEMMI_KIND_lines,       /* the same, after decoding a few of its columns */
+    CUBEMMI_KIND_floats,      /* unpacks a quantised rhs once, for a few rows of floats */
+    CUBEMMI_KIND_bytes,       /* quantises lhs, and multiplies it by such codes as integers */
+    CUBEMMI_KIND_rounded,     /* only finds the packed kernel that rounds both inputs to bf16 */
     CUBEMMI_KIND_COUNT
 } cubemmi_kernel_kind;
 
@@ -37,7 +37,7 @@ typedef enum cubemmi_cpu_loader {
 #define CUBEMMI_USES_shallow(n, k)  CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_PANELS,  CUBEMMI_REGISTER_RATE(n, k)
 #define CUBEMMI_USES_swapped(n, k)  CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_PANELS,  CUBEMMI_REGISTER_RATE(n, k)
 #define CUBEMMI_USES_direct(n, k)   CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_NOTHING, CUBEMMI_REGISTER_RATE(n, k)
-#define CUBEMMI_USES_small(n, k)    CUBEMMI_LOAD_NOTHING, CUBEMMI_LOAD_NOTHING, CUBEMMI_REGISTER_RATE(n, k)
+#define CUBEMMI_USES_small_sides(n, k)    CUBEMMI_LOAD_NOTHING, CUBEMMI_LOAD_NOTHING, CUBEMMI_REGISTER_RATE(n, k)
 #define CUBEMMI_USES_streamed(n, k) CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_NOTHING, CUBEMMI_REGISTER_RATE(n, k)
 #define CUBEMMI_USES_dot(n, k)      CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_NOTHING, 2 * (k)
 #define CUBEMMI_USES_lines(n, k)    CUBEMMI_LOAD_ROWS,  CUBEMMI_LOAD_ROWS,    2
@@ -172,8 +172,8 @@ typedef enum cubemmi_cpu_loader {
     CUBEMMI_PACKING_KERNELS(X, name, T, T, isa, ISA, T, T, n, 1, tiles)
 
 #define CUBEMMI_SMALL_KERNELS(X, isa, ISA, f32_n, f64_n) \
-    X("f32", F32, F32, small, isa, ISA, register, F32, F32, 6, f32_n, 1, 1, 256, 1, 1) \
-    X("f64", F64, F64, small, isa, ISA, register, F64, F64, 6, f64_n, 1, 1, 256, 1, 1)
+    X("f32", F32, F32, small_sides, isa, ISA, register, F32, F32, 6, f32_n, 1, 1, 256, 1, 1) \
+    X("f64", F64, F64, small_sides, isa, ISA, register, F64, F64, 6, f64_n, 1, 1, 256, 1, 1)
 
 #define CUBEMMI_STREAMED_KERNEL(X, name, L, R, isa, ISA, STAGED, n, k) \
     X(name, L, R, streamed, isa, ISA, stream, R, STAGED, 16, n, k, 4096 / n, 4096, 1, 1)

@@ -26,38 +26,38 @@ CUBEMMI_FOLDED cubemmi_heights cubemmi_even_heights(int rows, int highest) {
     return many;
 }
 
-CUBEMMI_FOLDED cubemmi_small_place cubemmi_rows_on(const cubemmi_small *small, cubemmi_small_place at, int64_t rows) {
-    return cubemmi_moved(at, rows * small->lhs_stride, 0, rows * small->out_stride, rows * small->bias_stride);
+CUBEMMI_FOLDED cubemmi_small_place cubemmi_rows_on(const cubemmi_small *product, cubemmi_small_place at, int64_t rows) {
+    return cubemmi_moved(at, rows * product->lhs_stride, 0, rows * product->out_stride, rows * product->bias_stride);
 }
 
 /* For an rhs whose columns lie `across` apart. */
-CUBEMMI_FOLDED cubemmi_small_place cubemmi_cols_on(const cubemmi_small *small, cubemmi_small_place at, int64_t cols,
+CUBEMMI_FOLDED cubemmi_small_place cubemmi_cols_on(const cubemmi_small *product, cubemmi_small_place at, int64_t cols,
                                                    int64_t across) {
-    const int64_t bytes = cols * small->set->size;
+    const int64_t bytes = cols * product->set->size;
     return cubemmi_moved(at, 0, cols * across, bytes, at.bias ? bytes : 0);
 }
 
-CUBEMMI_FOLDED void cubemmi_call_small(cubemmi_small_function *function, const cubemmi_small *small,
+CUBEMMI_FOLDED void cubemmi_call_small(cubemmi_small_function *function, const cubemmi_small *product,
                                        const cubemmi_small_run *run, cubemmi_small_place at) {
-    function(small, run, at.lhs, at.rhs, at.out, at.bias);
+    function(product, run, at.lhs, at.rhs, at.out, at.bias);
 }
 
 /* A load waits for any masked store whose vector overlaps its own, as each row's may the last's when out is read. A
  * register tile waits only once for all its rows. */
-CUBEMMI_FOLDED bool cubemmi_suits_flat_tile(const cubemmi_small *small, int rows, int cols) {
-    const cubemmi_small_set *const set = small->set;
-    if (small->depth > CUBEMMI_FLAT_DEPTH || small->dots) return false;
+CUBEMMI_FOLDED bool cubemmi_suits_flat_tile(const cubemmi_small *product, int rows, int cols) {
+    const cubemmi_small_set *const set = product->set;
+    if (product->depth > CUBEMMI_FLAT_DEPTH || product->dots) return false;
     const int vector = (cols > 1 << set->lane_bits ? set->wide_vector : 1) << set->lane_bits;
-    return !small->coefficients.has_beta || rows <= 2 ||
-           small->out_stride >= ((cols + vector - 1) & -vector) * set->size;
+    return !product->coefficients.has_beta || rows <= 2 ||
+           product->out_stride >= ((cols + vector - 1) & -vector) * set->size;
 }
 
 /* One strip of one matrix, in a run of tiles for each height. */
-CUBEMMI_FOLDED void cubemmi_run_down(const cubemmi_small *small, const cubemmi_small_tiles *tiles, int rows, int cols,
+CUBEMMI_FOLDED void cubemmi_run_down(const cubemmi_small *product, const cubemmi_small_tiles *tiles, int rows, int cols,
                                      cubemmi_small_place at) {
-    if (cubemmi_suits_flat_tile(small, rows, cols)) {
+    if (cubemmi_suits_flat_tile(product, rows, cols)) {
         const cubemmi_small_run run = {rows, cols, 1, 0, 0, 0, 0};
-        cubemmi_call_small(tiles->flat[small->depth - 1], small, &run, at);
+        cubemmi_call_small(tiles->flat[product->depth - 1], product, &run, at);
         return;
     }
     const cubemmi_heights heights = cubemmi_even_heights(rows, tiles->highest);
@@ -66,77 +66,77 @@ CUBEMMI_FOLDED void cubemmi_run_down(const cubemmi_small *small, const cubemmi_s
         const int high = heights.rows + more, count = more ? heights.taller : heights.count - heights.taller;
         if (more && !count) continue;
         const cubemmi_small_run run = {
-            high, cols, count, high * small->lhs_stride, 0, high * small->out_stride, high * small->bias_stride};
-        cubemmi_call_small(tiles->of_height[high - 1], small, &run, at);
-        at = cubemmi_rows_on(small, at, (int64_t)high * count);
+            high, cols, count, high * product->lhs_stride, 0, high * product->out_stride, high * product->bias_stride};
+        cubemmi_call_small(tiles->of_height[high - 1], product, &run, at);
+        at = cubemmi_rows_on(product, at, (int64_t)high * count);
     }
 }
 
 /* One strip of each of a run's products, a tile of all of them at a time. */
-static void cubemmi_run_each_tile(const cubemmi_small *small, const cubemmi_small_tiles *tiles,
+static void cubemmi_run_each_tile(const cubemmi_small *product, const cubemmi_small_tiles *tiles,
                                   const cubemmi_small_run *run, const cubemmi_small_place *first) {
     cubemmi_small_place at = *first;
-    if (run->rows > tiles->highest && cubemmi_suits_flat_tile(small, run->rows, run->cols)) {
-        cubemmi_call_small(tiles->flat[small->depth - 1], small, run, at);
+    if (run->rows > tiles->highest && cubemmi_suits_flat_tile(product, run->rows, run->cols)) {
+        cubemmi_call_small(tiles->flat[product->depth - 1], product, run, at);
         return;
     }
     const cubemmi_heights heights = cubemmi_even_heights(run->rows, tiles->highest);
     for (int i = 0; i < heights.count; i++) {
         const int high = heights.rows + (i < heights.taller);
-        cubemmi_call_small(tiles->of_height[high - 1], small, run, at);
-        at = cubemmi_rows_on(small, at, high);
+        cubemmi_call_small(tiles->of_height[high - 1], product, run, at);
+        at = cubemmi_rows_on(product, at, high);
     }
 }
 
-CUBEMMI_FOLDED int cubemmi_widest_strip(const cubemmi_small *small, int rows) {
-    const cubemmi_small_set *const set = small->set;
-    return (rows <= 2 || small->depth <= CUBEMMI_FLAT_DEPTH ? set->low_widths : set->widths) << set->lane_bits;
+CUBEMMI_FOLDED int cubemmi_widest_strip(const cubemmi_small *product, int rows) {
+    const cubemmi_small_set *const set = product->set;
+    return (rows <= 2 || product->depth <= CUBEMMI_FLAT_DEPTH ? set->low_widths : set->widths) << set->lane_bits;
 }
 
 /* The last two strips share their columns, since a narrow one loads as much of lhs for fewer sums. But half a wide
  * vector at the edge is a strip of its own, if there is work enough: some processors take twice as long for a whole
  * one. */
-CUBEMMI_FOLDED int cubemmi_next_strip(const cubemmi_small *small, int rows, int left) {
-    const cubemmi_small_set *const set = small->set;
-    const int widest = cubemmi_widest_strip(small, rows), vector = set->wide_vector << set->lane_bits;
+CUBEMMI_FOLDED int cubemmi_next_strip(const cubemmi_small *product, int rows, int left) {
+    const cubemmi_small_set *const set = product->set;
+    const int widest = cubemmi_widest_strip(product, rows), vector = set->wide_vector << set->lane_bits;
     const int edge = left & (vector - 1);
-    if (left > vector && 2 * edge <= vector && set->wide_vector > 1 && rows >= 6 && small->depth >= 8) left -= edge;
+    if (left > vector && 2 * edge <= vector && set->wide_vector > 1 && rows >= 6 && product->depth >= 8) left -= edge;
     return left <= widest ? left : left >= 2 * widest ? widest : ((left + 1) / 2 + vector - 1) & -vector;
 }
 
-CUBEMMI_FOLDED const cubemmi_small_tiles *cubemmi_tiles_for(const cubemmi_small *small, int cols) {
-    return small->dots ? small->set->dots : small->set->of_width[(cols - 1) >> small->set->lane_bits];
+CUBEMMI_FOLDED const cubemmi_small_tiles *cubemmi_tiles_for(const cubemmi_small *product, int cols) {
+    return product->dots ? product->set->dots : product->set->of_width[(cols - 1) >> product->set->lane_bits];
 }
 
 /* Some rows, of `strips` whole strips and then of the columns that are left. */
-CUBEMMI_FOLDED void cubemmi_cover_rows(const cubemmi_small *small, int rows, int strips, int widest, int left,
+CUBEMMI_FOLDED void cubemmi_cover_rows(const cubemmi_small *product, int rows, int strips, int widest, int left,
                                        cubemmi_small_place at) {
-    const cubemmi_small_set *const set = small->set;
+    const cubemmi_small_set *const set = product->set;
     const int bytes = widest * set->size;
     if (strips) {
         const cubemmi_small_run across = {rows, widest, strips, 0, bytes, bytes, at.bias ? bytes : 0};
-        cubemmi_run_each_tile(small, cubemmi_tiles_for(small, widest), &across, &at);
-        at = cubemmi_cols_on(small, at, (int64_t)strips * widest, set->size);
+        cubemmi_run_each_tile(product, cubemmi_tiles_for(product, widest), &across, &at);
+        at = cubemmi_cols_on(product, at, (int64_t)strips * widest, set->size);
     }
-    for (int wide; left; left -= wide, at = cubemmi_cols_on(small, at, wide, set->size)) {
-        wide = cubemmi_next_strip(small, rows, left);
-        cubemmi_run_down(small, cubemmi_tiles_for(small, wide), rows, wide, at);
+    for (int wide; left; left -= wide, at = cubemmi_cols_on(product, at, wide, set->size)) {
+        wide = cubemmi_next_strip(product, rows, left);
+        cubemmi_run_down(product, cubemmi_tiles_for(product, wide), rows, wide, at);
     }
 }
 
 /* A block of rhs stays in level 1 while the rows pass. With a short K that block is wide, so out is met in long rows,
  * and a few of them at a time. */
-static void cubemmi_cover_wide_matrix(const cubemmi_small *small, int rows, int cols,
+static void cubemmi_cover_wide_matrix(const cubemmi_small *product, int rows, int cols,
                                       const cubemmi_small_place *first) {
-    const cubemmi_small_set *const set = small->set;
-    const int widest = cubemmi_widest_strip(small, rows), bytes = widest * set->size;
+    const cubemmi_small_set *const set = product->set;
+    const int widest = cubemmi_widest_strip(product, rows), bytes = widest * set->size;
     if (cols <= 2 * widest && rows <= CUBEMMI_SMALL_BAND) {
-        cubemmi_cover_rows(small, rows, 0, widest, cols, *first);
+        cubemmi_cover_rows(product, rows, 0, widest, cols, *first);
         return;
     }
-    const int most = rows <= CUBEMMI_MAX_TILE_ROWS ? cols : CUBEMMI_REUSED_RHS_BYTES / bytes / small->depth * widest;
+    const int most = rows <= CUBEMMI_MAX_TILE_ROWS ? cols : CUBEMMI_REUSED_RHS_BYTES / bytes / product->depth * widest;
     const bool is_far =
-        (int64_t)rows * cols * set->size > CUBEMMI_NEAR_OUT_BYTES && small->depth <= CUBEMMI_SHORT_DEPTH;
+        (int64_t)rows * cols * set->size > CUBEMMI_NEAR_OUT_BYTES && product->depth <= CUBEMMI_SHORT_DEPTH;
     const int band = is_far && cols * set->size >= 1024 ? CUBEMMI_FAR_BAND
                      : most > widest                    ? CUBEMMI_SMALL_BAND
                                                         : 8 * CUBEMMI_SMALL_BAND;
@@ -146,22 +146,23 @@ static void cubemmi_cover_wide_matrix(const cubemmi_small *small, int rows, int 
         const int strips = shared > 1 ? shared : 0;
         for (int row = 0, high; row < rows; row += high) {
             high = rows - row < band + band / 2 ? rows - row : band;
-            cubemmi_cover_rows(small, high, strips, widest, wide - strips * widest,
-                               cubemmi_rows_on(small, cubemmi_cols_on(small, *first, col, set->size), row));
+            cubemmi_cover_rows(product, high, strips, widest, wide - strips * widest,
+                               cubemmi_rows_on(product, cubemmi_cols_on(product, *first, col, set->size), row));
         }
     }
 }
 
 /* Likewise for dot products. */
-static void cubemmi_cover_with_dots(const cubemmi_small *small, int rows, int cols, const cubemmi_small_place *first) {
-    const int most = cubemmi_max(CUBEMMI_REUSED_RHS_BYTES / (small->depth * small->set->size) & -8, 8);
+static void cubemmi_cover_with_dots(const cubemmi_small *product, int rows, int cols,
+                                    const cubemmi_small_place *first) {
+    const int most = cubemmi_max(CUBEMMI_REUSED_RHS_BYTES / (product->depth * product->set->size) & -8, 8);
     for (int col = 0; col < cols; col += most)
-        cubemmi_run_down(small, small->set->dots, rows, cubemmi_min(cols - col, most),
-                         cubemmi_cols_on(small, *first, col, small->rhs_stride));
+        cubemmi_run_down(product, product->set->dots, rows, cubemmi_min(cols - col, most),
+                         cubemmi_cols_on(product, *first, col, product->rhs_stride));
 }
 
 /* Tiny matrices would each take longer to begin than to multiply. */
-static void cubemmi_cover_batches(const cubemmi_small *small, const cubemmi_small_run *run, int64_t together,
+static void cubemmi_cover_batches(const cubemmi_small *product, const cubemmi_small_run *run, int64_t together,
                                   const cubemmi_small_place *first) {
     cubemmi_small_run part = *run;
     for (int64_t done = 0; done < run->count; done += together) {
@@ -169,39 +170,40 @@ static void cubemmi_cover_batches(const cubemmi_small *small, const cubemmi_smal
             cubemmi_moved(*first, done * run->lhs, done * run->rhs, done * run->out, done * run->bias);
         part.count = cubemmi_min64(run->count - done, together);
         for (int left = run->cols; left; left -= part.cols) {
-            part.cols = small->dots ? left : cubemmi_next_strip(small, run->rows, left);
-            cubemmi_run_each_tile(small, cubemmi_tiles_for(small, part.cols), &part, &at);
-            at = cubemmi_cols_on(small, at, part.cols, small->set->size);
+            part.cols = product->dots ? left : cubemmi_next_strip(product, run->rows, left);
+            cubemmi_run_each_tile(product, cubemmi_tiles_for(product, part.cols), &part, &at);
+            at = cubemmi_cols_on(product, at, part.cols, product->set->size);
         }
     }
 }
 
-static void cubemmi_cover_with_tiles(const cubemmi_small *small, const cubemmi_small_run *run, const char *lhs,
+static void cubemmi_cover_with_tiles(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
                                      const char *rhs, char *out, const char *bias) {
     cubemmi_small_place at = {lhs, rhs, out, bias};
     const int rows = run->rows, cols = run->cols;
     if (run->count > 1) {
-        const int64_t words = (int64_t)rows * cols + ((int64_t)rows + cols) * small->depth;
-        const int64_t together = CUBEMMI_INTERLEAVED_BYTES / (words * small->set->size);
+        const int64_t words = (int64_t)rows * cols + ((int64_t)rows + cols) * product->depth;
+        const int64_t together = CUBEMMI_INTERLEAVED_BYTES / (words * product->set->size);
         if (together >= CUBEMMI_FEWEST_INTERLEAVED) {
-            cubemmi_cover_batches(small, run, together, &at);
+            cubemmi_cover_batches(product, run, together, &at);
             return;
         }
     }
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
-        if (cols <= cubemmi_widest_strip(small, rows) && (small->dots || cubemmi_next_strip(small, rows, cols) == cols))
-            cubemmi_run_down(small, cubemmi_tiles_for(small, cols), rows, cols, at);
-        else if (small->dots)
-            cubemmi_cover_with_dots(small, rows, cols, &at);
+        if (cols <= cubemmi_widest_strip(product, rows) &&
+            (product->dots || cubemmi_next_strip(product, rows, cols) == cols))
+            cubemmi_run_down(product, cubemmi_tiles_for(product, cols), rows, cols, at);
+        else if (product->dots)
+            cubemmi_cover_with_dots(product, rows, cols, &at);
         else
-            cubemmi_cover_wide_matrix(small, rows, cols, &at);
+            cubemmi_cover_wide_matrix(product, rows, cols, &at);
     }
 }
 
 /* The function for products of this size, whose inputs lie as tiles want them. */
-CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_tiles(const cubemmi_small *small, int rows, int cols) {
-    if (!small->dots && cols > cubemmi_widest_strip(small, rows)) return cubemmi_cover_with_tiles;
-    const cubemmi_small_tiles *const tiles = cubemmi_tiles_for(small, cols);
-    if (cubemmi_suits_flat_tile(small, rows, cols)) return tiles->flat[small->depth - 1];
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_tiles(const cubemmi_small *product, int rows, int cols) {
+    if (!product->dots && cols > cubemmi_widest_strip(product, rows)) return cubemmi_cover_with_tiles;
+    const cubemmi_small_tiles *const tiles = cubemmi_tiles_for(product, cols);
+    if (cubemmi_suits_flat_tile(product, rows, cols)) return tiles->flat[product->depth - 1];
     return rows <= tiles->highest ? tiles->of_height[rows - 1] : cubemmi_cover_with_tiles;
 }

@@ -35,8 +35,9 @@
 #define CUBEMMI_COPIES_I16 (CUBEMMI_HAS_INT || CUBEMMI_HAS_BF16)
 #define CUBEMMI_COPIES_U16 CUBEMMI_HAS_INT
 #define CUBEMMI_COPIES_I32 (CUBEMMI_BUILDS_F32 || CUBEMMI_HAS_I8 || CUBEMMI_HAS_INT)
-#define CUBEMMI_COPIES_I64 (CUBEMMI_HAS_F64 || CUBEMMI_HAS_INT)
+#define CUBEMMI_COPIES_I64 (CUBEMMI_HAS_F64 || CUBEMMI_HAS_INT || CUBEMMI_HAS_COMPLEX)
 
+#define CUBEMMI_IS_COMPLEX(problem) (CUBEMMI_HAS_COMPLEX && cubemmi_is_complex((problem)->lhs.type))
 #define CUBEMMI_DECODES(problem) (CUBEMMI_HAS_QUANTIZED && cubemmi_is_decoded(problem))
 
 /* What follows the flag, if that expands to 1; nothing, if to 0. */

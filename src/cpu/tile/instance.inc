@@ -21,6 +21,7 @@
 #define CUBEMMI_ISA_TILE CUBEMMI_ISA
 #include "cpu/tile/epilogue.inc"
 #if defined(CUBEMMI_CONVERSIONS)
+#include "cpu/tile/ragged.inc"
 #include "cpu/tile/stream.inc"
 #include "cpu/tile/pack.inc"
 #include "cpu/tile/unpack.inc"
@@ -35,6 +36,9 @@
 #if defined(CUBEMMI_SMALL_DOTS)
 #include "cpu/tile/small_dots.inc"
 #include "cpu/tile/small_transpose.inc"
+#if CUBEMMI_HAS_COMPLEX
+#include "cpu/tile/pairs.inc"
+#endif
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
 #include "cpu/tile/plane_vec.inc"

@@ -2,7 +2,7 @@
  * packing, or even making a config, would show. Each tile of it is a function with next to nothing to set up. */
 #pragma once
 
-#include "cpu/tile/args.h"
+#include "cpu/tile/pairs.h"
 
 enum {
     CUBEMMI_SMALL_TILE_ROWS = 8,
@@ -12,6 +12,20 @@ enum {
 };
 
 struct cubemmi_small_set;
+
+typedef enum cubemmi_complex_method {
+    CUBEMMI_BY_EXPANDING,
+    CUBEMMI_BY_COMPLEX_DOTS,
+    CUBEMMI_BY_TWO_ROWS
+} cubemmi_complex_method;
+
+/* In a column, and in any product that is expanded, the matrix is lhs and x is rhs. */
+typedef struct cubemmi_complex_form {
+    cubemmi_complex_method method;
+    bool is_column, stages_lhs;
+    int depth;
+    cubemmi_vector_product product;
+} cubemmi_complex_form;
 
 /* How the matrices lie, as tiles see them: that is transposed if the product `swaps`. */
 typedef struct cubemmi_small {
@@ -30,6 +44,8 @@ typedef struct cubemmi_small {
     int whole_depth, staged_cols, swapped_cols;
     int64_t final_out_stride, final_bias_stride; /* if it swaps, tiles only leave their sums in a stage */
     cubemmi_coefficients final_coefficients;
+
+    cubemmi_complex_form complex_form; /* only for a complex product */
 } cubemmi_small;
 
 /* Products that are all alike, and the bytes from each to the next. They may be batches, or parts of one matrix. */
@@ -39,7 +55,7 @@ typedef struct cubemmi_small_run {
 } cubemmi_small_run;
 
 /* `bias` is NULL for none, and its strides are then 0. */
-typedef void cubemmi_small_function(const cubemmi_small *small, const cubemmi_small_run *run, const char *lhs,
+typedef void cubemmi_small_function(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
                                     const char *rhs, char *out, const char *bias);
 
 /* Tiles of one width. */
@@ -67,8 +83,9 @@ typedef struct cubemmi_small_set {
     cubemmi_small_function *const *transposing; /* flat tiles of the least width, for an rhs that lies by columns */
     void (*transpose)(const cubemmi_transposition *args, const char *source, char *target);
     void (*gather)(char *target, const char *source, int64_t step, int count); /* likewise, for one line */
-    void (*finish_swapped)(const cubemmi_small *small, int rows, int cols, const char *sums, char *out,
+    void (*finish_swapped)(const cubemmi_small *product, int rows, int cols, const char *sums, char *out,
                            const char *bias);
+    const cubemmi_pair_functions *pairs; /* NULL if the build has no complex types */
 } cubemmi_small_set;
 
 /* Where a run is. */
@@ -92,13 +109,13 @@ CUBEMMI_FOLDED cubemmi_small_place cubemmi_next_product(cubemmi_small_place at, 
 }
 
 /* Defines a small function for each float that is built, and names it. */
-#define CUBEMMI_DEFINE_SMALL_FOR(T, name, body, ...)                                                    \
-    CUBEMMI_WHEN(                                                                                       \
-        CUBEMMI_HAS_##T, CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(name##_##T)(                \
-                             const cubemmi_small *small, const cubemmi_small_run *run, const char *lhs, \
-                             const char *rhs, char *out, const char *bias) {                            \
-            const cubemmi_small_place at = {lhs, rhs, out, bias};                                       \
-            CUBEMMI_ISA(body)(CUBEMM_##T, small, run, at, __VA_ARGS__);                                 \
+#define CUBEMMI_DEFINE_SMALL_FOR(T, name, body, ...)                                                      \
+    CUBEMMI_WHEN(                                                                                         \
+        CUBEMMI_HAS_##T, CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(name##_##T)(                  \
+                             const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs, \
+                             const char *rhs, char *out, const char *bias) {                              \
+            const cubemmi_small_place at = {lhs, rhs, out, bias};                                         \
+            CUBEMMI_ISA(body)(CUBEMM_##T, product, run, at, __VA_ARGS__);                                 \
         })
 #define CUBEMMI_DEFINE_SMALL(name, ...) \
     CUBEMMI_DEFINE_SMALL_FOR(F32, name, __VA_ARGS__) CUBEMMI_DEFINE_SMALL_FOR(F64, name, __VA_ARGS__)

@@ -25,11 +25,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64
 }
 
 /* One row takes two folds of columns at a time, to have enough sums in flight. */
-CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
     const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
-    const int tail = small->depth & (lanes - 1);
-    const int64_t end = (int64_t)(small->depth - tail) * cubemmi_word_size(word), stride = small->lhs_stride;
+    const int tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const char *column = at.rhs;
         for (int col = 0; col < run->cols; col += cols) {
@@ -38,15 +38,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *small
             CUBEMMI_VECTOR sums[16], folded[4];
             /* A tile that overhangs repeats the last column. */
             CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? small->rhs_stride : 0))
+            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? product->rhs_stride : 0))
                 columns[j] = column;
             CUBEMMI_CPU_UNROLL
             for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
             for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
                 CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
             if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
-            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
-                                                    &small->coefficients};
+            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                    &product->coefficients};
             CUBEMMI_CPU_UNROLL
             for (int first = 0; first < cols; first += fold) {
                 const int count = cubemmi_min(live - first, fold);

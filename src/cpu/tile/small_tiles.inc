@@ -1,26 +1,26 @@
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
  * takes its terms in the order of K. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                           cubemmi_small_place at, int rows, int vectors) {
     const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
     const cubemmi_tile_shape shape = {rows, vectors, rows, live};
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
-    cubemmi_tile_cursor cursor = {NULL, NULL, small->lhs_step, small->rhs_stride, 0, {0}};
+    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++)
-        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + small->lhs_stride));
+        cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + product->lhs_stride));
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < rows * vectors; i++) sums[i] = i % vectors + 1 < vectors ? CUBEMMI_ISA(zero)() : start;
         cursor.lhs = at.lhs;
         cursor.rhs = at.rhs;
-        int steps = small->depth;
+        int steps = product->depth;
         do CUBEMMI_CALL(register_step, word, &cursor, sums, rows, vectors, live, false, 0);
         while (--steps);
-        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, small->out_stride, small->bias_stride,
-                                                &small->coefficients};
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                &product->coefficients};
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
         if (!--left) return;
     }

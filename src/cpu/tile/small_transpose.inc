@@ -78,17 +78,17 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_t
 }
 
 /* A flat tile that transposes rhs on its way to the registers. */
-CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *small, const cubemmi_small_run *run,
+CUBEMMI_BODY void CUBEMMI_ISA(transposing)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                            cubemmi_small_place at, int depth) {
     const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, cols = run->cols;
     int64_t lines[CUBEMMI_MAX_LANES];
-    CUBEMMI_ISA(find_lines)(word, lines, small->rhs_across, cols);
+    CUBEMMI_ISA(find_lines)(word, lines, product->rhs_across, cols);
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR rhs[CUBEMMI_FLAT_DEPTH];
         CUBEMMI_CPU_UNROLL
         for (int k = 0; k < depth; k += piece)
             CUBEMMI_ISA(load_pieces)(word, at.rhs + k * size, lines, cubemmi_min(depth - k, piece), rhs + k);
-        CUBEMMI_ISA(multiply_flat)(word, small, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
+        CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, cols));
         if (!--left) return;
     }
 }
@@ -137,19 +137,19 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_til
 }
 
 /* The rows of the sums are the columns of out. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *small, int rows, int cols,
+CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *product, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
     const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
-    const cubemmi_coefficients coefficients = small->final_coefficients;
-    const cubemmi_tile_epilogue epilogue = {out, bias, small->final_out_stride, small->final_bias_stride,
+    const cubemmi_coefficients coefficients = product->final_coefficients;
+    const cubemmi_tile_epilogue epilogue = {out, bias, product->final_out_stride, product->final_bias_stride,
                                             &coefficients};
     if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
     for (int col = 0; cols > 1 && col < cols; col += lanes) {
-        const char *const first = sums + col * small->out_stride;
+        const char *const first = sums + col * product->out_stride;
         const int live = cubemmi_min(cols - col, lanes);
         int64_t lines[CUBEMMI_MAX_LANES];
         int row = 0;
-        CUBEMMI_ISA(find_lines)(word, lines, small->out_stride, live);
+        CUBEMMI_ISA(find_lines)(word, lines, product->out_stride, live);
         for (; row + piece <= rows; row += piece)
             CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
         if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
@@ -164,9 +164,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
         CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
     }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *small, int rows, int cols,      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols,    \
                                                                  const char *sums, char *out, const char *bias) {     \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, small, rows, cols, sums, out, bias);                                  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                                \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS

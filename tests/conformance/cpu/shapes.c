@@ -1,7 +1,6 @@
 /* Shapes that the CPU rearranges: a long K, a few rows in each of many batches, inputs with no contiguous axis, and
  * short sides. */
 #include "scenarios.h"
-#include <math.h>
 
 #define BIAS(...) .bias_kind = BIAS_OWN, .bias = {__VA_ARGS__}
 #define POINTERS \
@@ -97,24 +96,6 @@ void inputs_with_no_contiguous_axis(void) {
     }
 }
 
-static int64_t draw(uint64_t *state, int64_t bound) {
-    return (int64_t)(mix(7, ++*state) >> 1) % bound;
-}
-
-/* Evenly in the logarithm. */
-static int64_t draw_side(uint64_t *state, double longest) {
-    return (int64_t)pow(longest, (double)draw(state, 1000) / 999);
-}
-
-static placement draw_placement(uint64_t *state) {
-    placement place = {.pitch = draw(state, 2) ? PITCH_DENSE : PITCH_ODD};
-    place.column_major = draw(state, 2);
-    place.pointers = !draw(state, 12);
-    place.gap = draw(state, 7) ? 0 : 1 + !draw(state, 3);
-    place.reversed = draw(state, 7) ? 0 : 1U << draw(state, 3);
-    return place;
-}
-
 static test_case draw_short_case(uint64_t *state, int index) {
     const double longest[3] = {index % 3 == 0 ? 1500 : 40, index % 3 == 1 ? 1500 : 40, index % 5 ? 70 : 5000};
     test_case test = plain_case(index % 2 ? CUBEMM_F32 : CUBEMM_F64, 0, 0, 0);
@@ -122,22 +103,21 @@ static test_case draw_short_case(uint64_t *state, int index) {
         test.m = draw_side(state, longest[0]);
         test.n = draw_side(state, longest[1]);
         test.k = draw_side(state, longest[2]);
-        test.batch[0] = draw(state, 3) ? 0 : draw_side(state, 150);
+        test.batch[0] = draw_below(state, 3) ? 0 : draw_side(state, 150);
     } while (test.m * test.n * test.k * (test.batch[0] + 1) > 1 << 18);
-    test.lhs = draw_placement(state);
-    test.rhs = draw_placement(state);
-    test.out = draw_placement(state);
+    test.lhs = draw_placement(state, test.batch[0]);
+    test.rhs = draw_placement(state, test.batch[0]);
+    test.out = draw_placement(state, test.batch[0]);
     test.out.gap = test.out.gap && test.n == 1;
-    if (!test.batch[0]) test.lhs.pointers = test.rhs.pointers = test.out.pointers = false;
-    if (!draw(state, 4)) (draw(state, 2) ? &test.lhs : &test.rhs)->broadcast = BATCHES;
+    if (!draw_below(state, 4)) (draw_below(state, 2) ? &test.lhs : &test.rhs)->broadcast = BATCHES;
     test.lhs.pointers &= !test.lhs.broadcast;
     test.rhs.pointers &= !test.rhs.broadcast;
-    test.bias_kind = draw(state, 3) ? BIAS_NONE : BIAS_OWN;
-    test.bias.broadcast = (uint32_t)draw(state, 8);
-    test.scaled = draw(state, 2);
+    test.bias_kind = draw_below(state, 3) ? BIAS_NONE : BIAS_OWN;
+    test.bias.broadcast = (uint32_t)draw_below(state, 8);
+    test.scaled = draw_below(state, 2);
     test.alpha = -2;
-    test.beta = (double)draw(state, 3);
-    test.planned = draw(state, 2);
+    test.beta = (double)draw_below(state, 3);
+    test.planned = draw_below(state, 2);
     return test;
 }
 
@@ -156,7 +136,7 @@ void products_with_short_sides(void) {
     }
     for (int i = 0; i < 2000; i++) {
         test_case test = draw_short_case(&state, i);
-        test.kernel = kernels[i % 2][draw(&state, counts[i % 2])];
+        test.kernel = kernels[i % 2][draw_below(&state, counts[i % 2])];
         if (job_plan(&work, &test)) continue; /* an out that is reversed along its rows */
         taken += strstr(work.plan.kernel->name, "_small_") != NULL;
         job_run(&work, true);

@@ -3922,7 +3922,7 @@ CUBEMMI_HOST cubemm_status cubemmi_call_as_blas(cubemmi_gemm_function *gemm, con
     X(c, PROBLEM_PRECISION, INVALID_CONFIG, "the kernel narrows its inputs, which options.precision does not allow") \
     X(c, PROBLEM_INVARIANCE, INVALID_CONFIG, "options.batch_invariant rules out this order of summing k") \
     X(c, PROBLEM_LAYOUT, INVALID_CONFIG, "the kernel cannot read an input with strides %lld and %lld") \
-    X(c, PROBLEM_OUTPUT, INVALID_CONFIG, "the kernel needs an out with a contiguous axis, and no groups, triangle, complex bias or aux that may be out itself") \
+    X(c, PROBLEM_OUTPUT, INVALID_CONFIG, "the kernel needs an out with a contiguous axis, no groups, no aux that may be out itself, and for a triangle or complex types no bias or activation") \
     X(c, PROBLEM_PACKED, INVALID_CONFIG, "the kernel cannot read options.packed_rhs, whose codes are in panels of %lld lines") \
     X(c, PROBLEM_ALIGNMENT, INVALID_CONFIG, "an input's rows are aligned to %lld bytes, but the kernel needs %lld") \
     X(c, PROBLEM_EXTENT, INVALID_CONFIG, "the problem has an extent or batch rank of %lld, above the kernel's %lld") \
@@ -5373,6 +5373,13 @@ typedef struct cubemmi_tile_epilogue {
     const cubemmi_coefficients *coefficients;
 } cubemmi_tile_epilogue;
 
+/* Rows that have only the columns before an edge, or only the others. It moves on by a step with each row. */
+typedef struct cubemmi_stairs {
+    int rows, cols;
+    bool is_lower;
+    int edge, step;
+} cubemmi_stairs;
+
 struct cubemmi_coded_block;
 
 /* A partition: rows of tiles, over one block of K. */
@@ -5517,14 +5524,12 @@ typedef struct cubemmi_factor {
     bool is_zero;
 } cubemmi_factor;
 
-static inline cubemmi_factor cubemmi_make_factor(cubemm_type word, double real, double imag) {
-    cubemmi_factor factor;
-    cubemmi_set_word(&factor.real, word, real);
-    cubemmi_set_word(&factor.imag, word, imag);
-    factor.turns = imag != 0;
-    factor.scales = factor.turns || real != 1;
-    factor.is_zero = !factor.turns && real == 0;
-    return factor;
+CUBEMMI_FOLDED void cubemmi_set_factor(cubemmi_factor *factor, cubemm_type word, double real, double imag) {
+    cubemmi_set_word(&factor->real, word, real);
+    cubemmi_set_word(&factor->imag, word, imag);
+    factor->turns = imag != 0;
+    factor->scales = imag != 0 || real != 1;
+    factor->is_zero = imag == 0 && real == 0;
 }
 
 /* Copies rows of pairs, perhaps in place. Each is conjugated if asked, and then multiplied by the factor if that turns
@@ -5584,19 +5589,21 @@ enum {
 
 struct cubemmi_small_set;
 
-typedef enum cubemmi_complex_method {
-    CUBEMMI_BY_EXPANDING,
+typedef enum cubemmi_algebra_method {
+    CUBEMMI_BY_PANELS,
     CUBEMMI_BY_COMPLEX_DOTS,
     CUBEMMI_BY_TWO_ROWS
-} cubemmi_complex_method;
+} cubemmi_algebra_method;
 
-/* In a column, and in any product that is expanded, the matrix is lhs and x is rhs. */
-typedef struct cubemmi_complex_form {
-    cubemmi_complex_method method;
+/* Of a complex product or a triangle. In a column, and by panels, the matrix is lhs and x is rhs. */
+typedef struct cubemmi_algebra {
+    cubemmi_algebra_method method;
+    cubemm_triangle triangle;
+    int words; /* in an element */
+    int depth, staged_rows;
     bool is_column, stages_lhs;
-    int depth;
     cubemmi_vector_product product;
-} cubemmi_complex_form;
+} cubemmi_algebra;
 
 /* How the matrices lie, as tiles see them: that is transposed if the product `swaps`. */
 typedef struct cubemmi_small {
@@ -5616,7 +5623,7 @@ typedef struct cubemmi_small {
     int64_t final_out_stride, final_bias_stride; /* if it swaps, tiles only leave their sums in a stage */
     cubemmi_coefficients final_coefficients;
 
-    cubemmi_complex_form complex_form; /* only for a complex product */
+    cubemmi_algebra algebra; /* only for a complex product or a triangle */
 } cubemmi_small;
 
 /* Products that are all alike, and the bytes from each to the next. They may be batches, or parts of one matrix. */
@@ -6101,28 +6108,32 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
 }
 #if defined(CUBEMMI_CONVERSIONS)
 
-/* ======== src/cpu/tile/ragged.inc ======== */
+/* ======== src/cpu/tile/stairs.inc ======== */
 
-/* Finishes rows of sums in memory, each of which has columns of its own, as a triangle's have. */
+/* Finishes sums in memory that lie on the edge of a triangle. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_rows)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
-                                           int64_t stride, const cubemmi_interval *cols, int rows) {
-    const cubemmi_coefficients coefficients = *epilogue.coefficients; /* which the stores cannot be taken to change */
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++) {
-        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, (int)cols[row].first, (int)cols[row].end);
+CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
+                                                 int64_t stride, const cubemmi_stairs *stairs) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *given->coefficients;
+    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
+    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
+    const bool is_lower = stairs->is_lower;
+    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
+        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
         epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
         if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
     }
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_ragged)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                                        const char *sums, int64_t stride, const cubemmi_interval *cols,
-                                                        int rows) {
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride,
+                                                        const cubemmi_stairs *stairs) {
     if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(finish_rows)(CUBEMM_F32, *epilogue, sums, stride, cols, rows);
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
     else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(finish_rows)(CUBEMM_F64, *epilogue, sums, stride, cols, rows);
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
 }
 
 /* ======== src/cpu/tile/stream.inc ======== */
@@ -7103,41 +7114,73 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(pair_signs)(cubemm_type word, bool real,
     return CUBEMMI_ISA(load)(word, cubemmi_signs_of_pairs(word, real, imag), CUBEMMI_ISA(lanes)(word));
 }
 
+/* A factor, in registers. */
+#define CUBEMMI_FACTOR CUBEMMI_ISA(factor)
+typedef struct CUBEMMI_FACTOR {
+    CUBEMMI_VECTOR real, imag; /* the second with the signs that swapped parts need */
+    bool scales, turns, is_zero;
+} CUBEMMI_FACTOR;
+
+CUBEMMI_BODY void CUBEMMI_ISA(load_factor)(cubemm_type word, CUBEMMI_FACTOR *factor, const cubemmi_factor *given) {
+    factor->real = CUBEMMI_ISA(broadcast)(word, &given->real);
+    factor->imag =
+        CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &given->imag), CUBEMMI_ISA(pair_signs)(word, true, false));
+    factor->scales = given->scales;
+    factor->turns = given->turns;
+    factor->is_zero = given->is_zero;
+}
+
 /* factor * pairs + addend. A real factor mixes no parts, so one that is infinite leaves the other a number. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, cubemmi_factor factor, CUBEMMI_VECTOR pairs,
-                                                    CUBEMMI_VECTOR addend) {
-    if (factor.turns) {
-        const CUBEMMI_VECTOR imag =
-            CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &factor.imag), CUBEMMI_ISA(pair_signs)(word, true, false));
-        addend = CUBEMMI_ISA(multiply_add)(word, imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
-    }
-    return CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, &factor.real), pairs, addend);
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, const CUBEMMI_FACTOR *factor,
+                                                    CUBEMMI_VECTOR pairs, CUBEMMI_VECTOR addend) {
+    if (factor->turns)
+        addend = CUBEMMI_ISA(multiply_add)(word, factor->imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
+    return CUBEMMI_ISA(multiply_add)(word, factor->real, pairs, addend);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const cubemmi_turning *args, cubemmi_factor factor,
-                                           const CUBEMMI_VECTOR *signs, int64_t offset, int count) {
-    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, args->source + offset, count), signs[0]);
-    if (factor.turns) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
-    CUBEMMI_ISA(store)(word, args->target + offset, pairs, count);
-    if (args->twin)
-        CUBEMMI_CALL(store, word, args->target + args->twin + offset,
-                     CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]), count);
+CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const CUBEMMI_FACTOR *factor, const CUBEMMI_VECTOR *signs,
+                                           const char *source, char *target, int64_t twin, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, source, count), signs[0]);
+    if (factor) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
+    CUBEMMI_ISA(store)(word, target, pairs, count);
+    if (!factor || twin)
+        CUBEMMI_CALL(store, word, target + twin, CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]),
+                     count);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *given) {
-    cubemmi_turning args = *given; /* copies, which the stores cannot be taken to change */
-    const cubemmi_factor factor = *args.factor;
-    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args.cols & (lanes - 1);
-    const int64_t end = (int64_t)(args.cols - tail) * cubemmi_word_size(word);
-    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args.conjugates),
-                                     CUBEMMI_ISA(pair_signs)(word, !args.negates_twin, args.negates_twin)};
-    for (int row = 0; row < args.rows; row++) {
-        for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
-            CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, offset, lanes);
-        if (tail) CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, end, tail);
-        args.source = cubemmi_advance(args.source, args.source_stride);
-        args.target = (char *)(uintptr_t)cubemmi_advance(args.target, args.target_stride);
+/* With no factor, there is a twin. */
+CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *args, const CUBEMMI_FACTOR *factor) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args->cols & (lanes - 1);
+    const int64_t end = (int64_t)(args->cols - tail) * cubemmi_word_size(word), twin = args->twin;
+    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args->conjugates),
+                                     CUBEMMI_ISA(pair_signs)(word, !args->negates_twin, args->negates_twin)};
+    const int64_t vector = (int64_t)sizeof *signs;
+    const char *source = args->source;
+    char *target = args->target;
+    for (int left = args->rows; left; left--) {
+        int64_t at = 0;
+        for (; !factor && at + 4 * vector <= end; at += 4 * vector) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < 4; i++)
+                CUBEMMI_CALL(turn_vector, word, factor, signs, source + at + i * vector, target + at + i * vector, twin,
+                             lanes);
+        }
+        for (; at < end; at += vector)
+            CUBEMMI_CALL(turn_vector, word, factor, signs, source + at, target + at, twin, lanes);
+        if (tail) CUBEMMI_CALL(turn_vector, word, factor, signs, source + end, target + end, twin, tail);
+        source = cubemmi_advance(source, args->source_stride);
+        target = (char *)(uintptr_t)cubemmi_advance(target, args->target_stride);
     }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_pairs)(cubemm_type word, const cubemmi_turning *args) {
+    CUBEMMI_FACTOR factor;
+    if (!args->factor->turns) {
+        CUBEMMI_ISA(turn_rows)(word, args, NULL);
+        return;
+    }
+    CUBEMMI_ISA(load_factor)(word, &factor, args->factor);
+    CUBEMMI_ISA(turn_rows)(word, args, &factor);
 }
 
 /* Each line has two sums: of its words by those of x, and by those of x with its parts swapped. */
@@ -7170,7 +7213,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(zero)();
         for (; offset + 2 * vector <= end; offset = (intptr_t)cubemmi_opaque((uintptr_t)(offset + 2 * vector))) {
-            CUBEMMI_CPU_UNROLL /* the next four lines, which may have to come from memory */
+            CUBEMMI_CPU_UNROLL /* they may have to come from memory */
             for (int i = 0; i < 4; i++) cubemmi_prefetch_line((uintptr_t)lines[i] + (uintptr_t)(offset + 512));
             CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
             CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset + vector, sums, lanes);
@@ -7185,37 +7228,40 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, cubemmi_factor alpha, cubemmi_factor beta,
-                                                  const CUBEMMI_VECTOR *signs, const char *sums, const char *by_imag,
-                                                  char *y, int64_t offset, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, const CUBEMMI_FACTOR *alpha,
+                                                  const CUBEMMI_FACTOR *beta, const CUBEMMI_VECTOR *signs,
+                                                  const char *sums, const char *by_imag, char *y, int64_t offset,
+                                                  int count) {
     CUBEMMI_VECTOR pairs = CUBEMMI_ISA(load)(word, sums + offset, count);
     if (by_imag) {
         const CUBEMMI_VECTOR others = CUBEMMI_ISA(swap_parts)(word, CUBEMMI_ISA(load)(word, by_imag + offset, count));
         pairs = CUBEMMI_ISA(add)(word, CUBEMMI_ISA(flip)(pairs, signs[0]), CUBEMMI_ISA(flip)(others, signs[1]));
     }
-    if (alpha.scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
-    if (!beta.is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
+    if (alpha->scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
+    if (!beta->is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
     CUBEMMI_ISA(store)(word, y + offset, pairs, count);
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vector_product *product,
-                                            cubemmi_factor beta, const char *sums, const char *by_imag, char *y,
-                                            int count) {
-    const cubemmi_factor alpha = product->alpha;
+                                            const cubemmi_factor *given_beta, const char *sums, const char *by_imag,
+                                            char *y, int count) {
+    CUBEMMI_FACTOR alpha, beta;
+    CUBEMMI_ISA(load_factor)(word, &alpha, &product->alpha);
+    CUBEMMI_ISA(load_factor)(word, &beta, given_beta);
     const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
     const int64_t end = (int64_t)(count - tail) * cubemmi_word_size(word);
     const CUBEMMI_VECTOR signs[2] = {
         CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
         CUBEMMI_ISA(pair_signs)(word, product->conjugates_matrix == product->conjugates_x, product->conjugates_x)};
     for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
-        CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, offset, lanes);
-    if (tail) CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, end, tail);
+        CUBEMMI_CALL(finish_pair_vector, word, &alpha, &beta, signs, sums, by_imag, y, offset, lanes);
+    if (tail) CUBEMMI_CALL(finish_pair_vector, word, &alpha, &beta, signs, sums, by_imag, y, end, tail);
 }
 
 /* clang-format off */
 #define CUBEMMI_DEFINE_PAIR_FUNCTIONS(T, unused) \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(turn_##T)(const cubemmi_turning *args) { \
-        CUBEMMI_ISA(turn_rows)(CUBEMM_##T, args); \
+        CUBEMMI_ISA(turn_pairs)(CUBEMM_##T, args); \
     } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_dots_##T)(const cubemmi_vector_product *product, const char *lines, \
                                                             const char *x, int depth, char *sums, int count) { \
@@ -7223,13 +7269,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vect
     } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
             const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
-        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, *beta, sums, by_imag, y, count); \
+        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, beta, sums, by_imag, y, count); \
     } \
     static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
         CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
 /* clang-format on */
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
 #undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
+#undef CUBEMMI_FACTOR
 #endif
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
@@ -7672,28 +7719,32 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
 }
 #if defined(CUBEMMI_CONVERSIONS)
 
-/* ======== src/cpu/tile/ragged.inc ======== */
+/* ======== src/cpu/tile/stairs.inc ======== */
 
-/* Finishes rows of sums in memory, each of which has columns of its own, as a triangle's have. */
+/* Finishes sums in memory that lie on the edge of a triangle. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_rows)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
-                                           int64_t stride, const cubemmi_interval *cols, int rows) {
-    const cubemmi_coefficients coefficients = *epilogue.coefficients; /* which the stores cannot be taken to change */
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++) {
-        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, (int)cols[row].first, (int)cols[row].end);
+CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
+                                                 int64_t stride, const cubemmi_stairs *stairs) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *given->coefficients;
+    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
+    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
+    const bool is_lower = stairs->is_lower;
+    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
+        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
         epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
         if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
     }
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_ragged)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                                        const char *sums, int64_t stride, const cubemmi_interval *cols,
-                                                        int rows) {
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride,
+                                                        const cubemmi_stairs *stairs) {
     if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(finish_rows)(CUBEMM_F32, *epilogue, sums, stride, cols, rows);
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
     else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(finish_rows)(CUBEMM_F64, *epilogue, sums, stride, cols, rows);
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
 }
 
 /* ======== src/cpu/tile/stream.inc ======== */
@@ -8674,41 +8725,73 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(pair_signs)(cubemm_type word, bool real,
     return CUBEMMI_ISA(load)(word, cubemmi_signs_of_pairs(word, real, imag), CUBEMMI_ISA(lanes)(word));
 }
 
+/* A factor, in registers. */
+#define CUBEMMI_FACTOR CUBEMMI_ISA(factor)
+typedef struct CUBEMMI_FACTOR {
+    CUBEMMI_VECTOR real, imag; /* the second with the signs that swapped parts need */
+    bool scales, turns, is_zero;
+} CUBEMMI_FACTOR;
+
+CUBEMMI_BODY void CUBEMMI_ISA(load_factor)(cubemm_type word, CUBEMMI_FACTOR *factor, const cubemmi_factor *given) {
+    factor->real = CUBEMMI_ISA(broadcast)(word, &given->real);
+    factor->imag =
+        CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &given->imag), CUBEMMI_ISA(pair_signs)(word, true, false));
+    factor->scales = given->scales;
+    factor->turns = given->turns;
+    factor->is_zero = given->is_zero;
+}
+
 /* factor * pairs + addend. A real factor mixes no parts, so one that is infinite leaves the other a number. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, cubemmi_factor factor, CUBEMMI_VECTOR pairs,
-                                                    CUBEMMI_VECTOR addend) {
-    if (factor.turns) {
-        const CUBEMMI_VECTOR imag =
-            CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &factor.imag), CUBEMMI_ISA(pair_signs)(word, true, false));
-        addend = CUBEMMI_ISA(multiply_add)(word, imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
-    }
-    return CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, &factor.real), pairs, addend);
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, const CUBEMMI_FACTOR *factor,
+                                                    CUBEMMI_VECTOR pairs, CUBEMMI_VECTOR addend) {
+    if (factor->turns)
+        addend = CUBEMMI_ISA(multiply_add)(word, factor->imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
+    return CUBEMMI_ISA(multiply_add)(word, factor->real, pairs, addend);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const cubemmi_turning *args, cubemmi_factor factor,
-                                           const CUBEMMI_VECTOR *signs, int64_t offset, int count) {
-    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, args->source + offset, count), signs[0]);
-    if (factor.turns) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
-    CUBEMMI_ISA(store)(word, args->target + offset, pairs, count);
-    if (args->twin)
-        CUBEMMI_CALL(store, word, args->target + args->twin + offset,
-                     CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]), count);
+CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const CUBEMMI_FACTOR *factor, const CUBEMMI_VECTOR *signs,
+                                           const char *source, char *target, int64_t twin, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, source, count), signs[0]);
+    if (factor) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
+    CUBEMMI_ISA(store)(word, target, pairs, count);
+    if (!factor || twin)
+        CUBEMMI_CALL(store, word, target + twin, CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]),
+                     count);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *given) {
-    cubemmi_turning args = *given; /* copies, which the stores cannot be taken to change */
-    const cubemmi_factor factor = *args.factor;
-    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args.cols & (lanes - 1);
-    const int64_t end = (int64_t)(args.cols - tail) * cubemmi_word_size(word);
-    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args.conjugates),
-                                     CUBEMMI_ISA(pair_signs)(word, !args.negates_twin, args.negates_twin)};
-    for (int row = 0; row < args.rows; row++) {
-        for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
-            CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, offset, lanes);
-        if (tail) CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, end, tail);
-        args.source = cubemmi_advance(args.source, args.source_stride);
-        args.target = (char *)(uintptr_t)cubemmi_advance(args.target, args.target_stride);
+/* With no factor, there is a twin. */
+CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *args, const CUBEMMI_FACTOR *factor) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args->cols & (lanes - 1);
+    const int64_t end = (int64_t)(args->cols - tail) * cubemmi_word_size(word), twin = args->twin;
+    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args->conjugates),
+                                     CUBEMMI_ISA(pair_signs)(word, !args->negates_twin, args->negates_twin)};
+    const int64_t vector = (int64_t)sizeof *signs;
+    const char *source = args->source;
+    char *target = args->target;
+    for (int left = args->rows; left; left--) {
+        int64_t at = 0;
+        for (; !factor && at + 4 * vector <= end; at += 4 * vector) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < 4; i++)
+                CUBEMMI_CALL(turn_vector, word, factor, signs, source + at + i * vector, target + at + i * vector, twin,
+                             lanes);
+        }
+        for (; at < end; at += vector)
+            CUBEMMI_CALL(turn_vector, word, factor, signs, source + at, target + at, twin, lanes);
+        if (tail) CUBEMMI_CALL(turn_vector, word, factor, signs, source + end, target + end, twin, tail);
+        source = cubemmi_advance(source, args->source_stride);
+        target = (char *)(uintptr_t)cubemmi_advance(target, args->target_stride);
     }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_pairs)(cubemm_type word, const cubemmi_turning *args) {
+    CUBEMMI_FACTOR factor;
+    if (!args->factor->turns) {
+        CUBEMMI_ISA(turn_rows)(word, args, NULL);
+        return;
+    }
+    CUBEMMI_ISA(load_factor)(word, &factor, args->factor);
+    CUBEMMI_ISA(turn_rows)(word, args, &factor);
 }
 
 /* Each line has two sums: of its words by those of x, and by those of x with its parts swapped. */
@@ -8741,7 +8824,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(zero)();
         for (; offset + 2 * vector <= end; offset = (intptr_t)cubemmi_opaque((uintptr_t)(offset + 2 * vector))) {
-            CUBEMMI_CPU_UNROLL /* the next four lines, which may have to come from memory */
+            CUBEMMI_CPU_UNROLL /* they may have to come from memory */
             for (int i = 0; i < 4; i++) cubemmi_prefetch_line((uintptr_t)lines[i] + (uintptr_t)(offset + 512));
             CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
             CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset + vector, sums, lanes);
@@ -8756,37 +8839,40 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, cubemmi_factor alpha, cubemmi_factor beta,
-                                                  const CUBEMMI_VECTOR *signs, const char *sums, const char *by_imag,
-                                                  char *y, int64_t offset, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, const CUBEMMI_FACTOR *alpha,
+                                                  const CUBEMMI_FACTOR *beta, const CUBEMMI_VECTOR *signs,
+                                                  const char *sums, const char *by_imag, char *y, int64_t offset,
+                                                  int count) {
     CUBEMMI_VECTOR pairs = CUBEMMI_ISA(load)(word, sums + offset, count);
     if (by_imag) {
         const CUBEMMI_VECTOR others = CUBEMMI_ISA(swap_parts)(word, CUBEMMI_ISA(load)(word, by_imag + offset, count));
         pairs = CUBEMMI_ISA(add)(word, CUBEMMI_ISA(flip)(pairs, signs[0]), CUBEMMI_ISA(flip)(others, signs[1]));
     }
-    if (alpha.scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
-    if (!beta.is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
+    if (alpha->scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
+    if (!beta->is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
     CUBEMMI_ISA(store)(word, y + offset, pairs, count);
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vector_product *product,
-                                            cubemmi_factor beta, const char *sums, const char *by_imag, char *y,
-                                            int count) {
-    const cubemmi_factor alpha = product->alpha;
+                                            const cubemmi_factor *given_beta, const char *sums, const char *by_imag,
+                                            char *y, int count) {
+    CUBEMMI_FACTOR alpha, beta;
+    CUBEMMI_ISA(load_factor)(word, &alpha, &product->alpha);
+    CUBEMMI_ISA(load_factor)(word, &beta, given_beta);
     const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
     const int64_t end = (int64_t)(count - tail) * cubemmi_word_size(word);
     const CUBEMMI_VECTOR signs[2] = {
         CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
         CUBEMMI_ISA(pair_signs)(word, product->conjugates_matrix == product->conjugates_x, product->conjugates_x)};
     for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
-        CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, offset, lanes);
-    if (tail) CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, end, tail);
+        CUBEMMI_CALL(finish_pair_vector, word, &alpha, &beta, signs, sums, by_imag, y, offset, lanes);
+    if (tail) CUBEMMI_CALL(finish_pair_vector, word, &alpha, &beta, signs, sums, by_imag, y, end, tail);
 }
 
 /* clang-format off */
 #define CUBEMMI_DEFINE_PAIR_FUNCTIONS(T, unused) \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(turn_##T)(const cubemmi_turning *args) { \
-        CUBEMMI_ISA(turn_rows)(CUBEMM_##T, args); \
+        CUBEMMI_ISA(turn_pairs)(CUBEMM_##T, args); \
     } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_dots_##T)(const cubemmi_vector_product *product, const char *lines, \
                                                             const char *x, int depth, char *sums, int count) { \
@@ -8794,13 +8880,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vect
     } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
             const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
-        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, *beta, sums, by_imag, y, count); \
+        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, beta, sums, by_imag, y, count); \
     } \
     static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
         CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
 /* clang-format on */
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
 #undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
+#undef CUBEMMI_FACTOR
 #endif
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
@@ -9130,28 +9217,32 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
 }
 #if defined(CUBEMMI_CONVERSIONS)
 
-/* ======== src/cpu/tile/ragged.inc ======== */
+/* ======== src/cpu/tile/stairs.inc ======== */
 
-/* Finishes rows of sums in memory, each of which has columns of its own, as a triangle's have. */
+/* Finishes sums in memory that lie on the edge of a triangle. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_rows)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
-                                           int64_t stride, const cubemmi_interval *cols, int rows) {
-    const cubemmi_coefficients coefficients = *epilogue.coefficients; /* which the stores cannot be taken to change */
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++) {
-        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, (int)cols[row].first, (int)cols[row].end);
+CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
+                                                 int64_t stride, const cubemmi_stairs *stairs) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *given->coefficients;
+    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
+    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
+    const bool is_lower = stairs->is_lower;
+    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
+        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
         epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
         if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
     }
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_ragged)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                                        const char *sums, int64_t stride, const cubemmi_interval *cols,
-                                                        int rows) {
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride,
+                                                        const cubemmi_stairs *stairs) {
     if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(finish_rows)(CUBEMM_F32, *epilogue, sums, stride, cols, rows);
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
     else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(finish_rows)(CUBEMM_F64, *epilogue, sums, stride, cols, rows);
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
 }
 
 /* ======== src/cpu/tile/stream.inc ======== */
@@ -10132,41 +10223,73 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(pair_signs)(cubemm_type word, bool real,
     return CUBEMMI_ISA(load)(word, cubemmi_signs_of_pairs(word, real, imag), CUBEMMI_ISA(lanes)(word));
 }
 
+/* A factor, in registers. */
+#define CUBEMMI_FACTOR CUBEMMI_ISA(factor)
+typedef struct CUBEMMI_FACTOR {
+    CUBEMMI_VECTOR real, imag; /* the second with the signs that swapped parts need */
+    bool scales, turns, is_zero;
+} CUBEMMI_FACTOR;
+
+CUBEMMI_BODY void CUBEMMI_ISA(load_factor)(cubemm_type word, CUBEMMI_FACTOR *factor, const cubemmi_factor *given) {
+    factor->real = CUBEMMI_ISA(broadcast)(word, &given->real);
+    factor->imag =
+        CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &given->imag), CUBEMMI_ISA(pair_signs)(word, true, false));
+    factor->scales = given->scales;
+    factor->turns = given->turns;
+    factor->is_zero = given->is_zero;
+}
+
 /* factor * pairs + addend. A real factor mixes no parts, so one that is infinite leaves the other a number. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, cubemmi_factor factor, CUBEMMI_VECTOR pairs,
-                                                    CUBEMMI_VECTOR addend) {
-    if (factor.turns) {
-        const CUBEMMI_VECTOR imag =
-            CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &factor.imag), CUBEMMI_ISA(pair_signs)(word, true, false));
-        addend = CUBEMMI_ISA(multiply_add)(word, imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
-    }
-    return CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, &factor.real), pairs, addend);
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, const CUBEMMI_FACTOR *factor,
+                                                    CUBEMMI_VECTOR pairs, CUBEMMI_VECTOR addend) {
+    if (factor->turns)
+        addend = CUBEMMI_ISA(multiply_add)(word, factor->imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
+    return CUBEMMI_ISA(multiply_add)(word, factor->real, pairs, addend);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const cubemmi_turning *args, cubemmi_factor factor,
-                                           const CUBEMMI_VECTOR *signs, int64_t offset, int count) {
-    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, args->source + offset, count), signs[0]);
-    if (factor.turns) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
-    CUBEMMI_ISA(store)(word, args->target + offset, pairs, count);
-    if (args->twin)
-        CUBEMMI_CALL(store, word, args->target + args->twin + offset,
-                     CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]), count);
+CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const CUBEMMI_FACTOR *factor, const CUBEMMI_VECTOR *signs,
+                                           const char *source, char *target, int64_t twin, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, source, count), signs[0]);
+    if (factor) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
+    CUBEMMI_ISA(store)(word, target, pairs, count);
+    if (!factor || twin)
+        CUBEMMI_CALL(store, word, target + twin, CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]),
+                     count);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *given) {
-    cubemmi_turning args = *given; /* copies, which the stores cannot be taken to change */
-    const cubemmi_factor factor = *args.factor;
-    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args.cols & (lanes - 1);
-    const int64_t end = (int64_t)(args.cols - tail) * cubemmi_word_size(word);
-    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args.conjugates),
-                                     CUBEMMI_ISA(pair_signs)(word, !args.negates_twin, args.negates_twin)};
-    for (int row = 0; row < args.rows; row++) {
-        for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
-            CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, offset, lanes);
-        if (tail) CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, end, tail);
-        args.source = cubemmi_advance(args.source, args.source_stride);
-        args.target = (char *)(uintptr_t)cubemmi_advance(args.target, args.target_stride);
+/* With no factor, there is a twin. */
+CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *args, const CUBEMMI_FACTOR *factor) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args->cols & (lanes - 1);
+    const int64_t end = (int64_t)(args->cols - tail) * cubemmi_word_size(word), twin = args->twin;
+    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args->conjugates),
+                                     CUBEMMI_ISA(pair_signs)(word, !args->negates_twin, args->negates_twin)};
+    const int64_t vector = (int64_t)sizeof *signs;
+    const char *source = args->source;
+    char *target = args->target;
+    for (int left = args->rows; left; left--) {
+        int64_t at = 0;
+        for (; !factor && at + 4 * vector <= end; at += 4 * vector) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < 4; i++)
+                CUBEMMI_CALL(turn_vector, word, factor, signs, source + at + i * vector, target + at + i * vector, twin,
+                             lanes);
+        }
+        for (; at < end; at += vector)
+            CUBEMMI_CALL(turn_vector, word, factor, signs, source + at, target + at, twin, lanes);
+        if (tail) CUBEMMI_CALL(turn_vector, word, factor, signs, source + end, target + end, twin, tail);
+        source = cubemmi_advance(source, args->source_stride);
+        target = (char *)(uintptr_t)cubemmi_advance(target, args->target_stride);
     }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_pairs)(cubemm_type word, const cubemmi_turning *args) {
+    CUBEMMI_FACTOR factor;
+    if (!args->factor->turns) {
+        CUBEMMI_ISA(turn_rows)(word, args, NULL);
+        return;
+    }
+    CUBEMMI_ISA(load_factor)(word, &factor, args->factor);
+    CUBEMMI_ISA(turn_rows)(word, args, &factor);
 }
 
 /* Each line has two sums: of its words by those of x, and by those of x with its parts swapped. */
@@ -10199,7 +10322,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(zero)();
         for (; offset + 2 * vector <= end; offset = (intptr_t)cubemmi_opaque((uintptr_t)(offset + 2 * vector))) {
-            CUBEMMI_CPU_UNROLL /* the next four lines, which may have to come from memory */
+            CUBEMMI_CPU_UNROLL /* they may have to come from memory */
             for (int i = 0; i < 4; i++) cubemmi_prefetch_line((uintptr_t)lines[i] + (uintptr_t)(offset + 512));
             CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
             CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset + vector, sums, lanes);
@@ -10214,37 +10337,40 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, cubemmi_factor alpha, cubemmi_factor beta,
-                                                  const CUBEMMI_VECTOR *signs, const char *sums, const char *by_imag,
-                                                  char *y, int64_t offset, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, const CUBEMMI_FACTOR *alpha,
+                                                  const CUBEMMI_FACTOR *beta, const CUBEMMI_VECTOR *signs,
+                                                  const char *sums, const char *by_imag, char *y, int64_t offset,
+                                                  int count) {
     CUBEMMI_VECTOR pairs = CUBEMMI_ISA(load)(word, sums + offset, count);
     if (by_imag) {
         const CUBEMMI_VECTOR others = CUBEMMI_ISA(swap_parts)(word, CUBEMMI_ISA(load)(word, by_imag + offset, count));
         pairs = CUBEMMI_ISA(add)(word, CUBEMMI_ISA(flip)(pairs, signs[0]), CUBEMMI_ISA(flip)(others, signs[1]));
     }
-    if (alpha.scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
-    if (!beta.is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
+    if (alpha->scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
+    if (!beta->is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
     CUBEMMI_ISA(store)(word, y + offset, pairs, count);
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vector_product *product,
-                                            cubemmi_factor beta, const char *sums, const char *by_imag, char *y,
-                                            int count) {
-    const cubemmi_factor alpha = product->alpha;
+                                            const cubemmi_factor *given_beta, const char *sums, const char *by_imag,
+                                            char *y, int count) {
+    CUBEMMI_FACTOR alpha, beta;
+    CUBEMMI_ISA(load_factor)(word, &alpha, &product->alpha);
+    CUBEMMI_ISA(load_factor)(word, &beta, given_beta);
     const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
     const int64_t end = (int64_t)(count - tail) * cubemmi_word_size(word);
     const CUBEMMI_VECTOR signs[2] = {
         CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
         CUBEMMI_ISA(pair_signs)(word, product->conjugates_matrix == product->conjugates_x, product->conjugates_x)};
     for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
-        CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, offset, lanes);
-    if (tail) CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, end, tail);
+        CUBEMMI_CALL(finish_pair_vector, word, &alpha, &beta, signs, sums, by_imag, y, offset, lanes);
+    if (tail) CUBEMMI_CALL(finish_pair_vector, word, &alpha, &beta, signs, sums, by_imag, y, end, tail);
 }
 
 /* clang-format off */
 #define CUBEMMI_DEFINE_PAIR_FUNCTIONS(T, unused) \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(turn_##T)(const cubemmi_turning *args) { \
-        CUBEMMI_ISA(turn_rows)(CUBEMM_##T, args); \
+        CUBEMMI_ISA(turn_pairs)(CUBEMM_##T, args); \
     } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_dots_##T)(const cubemmi_vector_product *product, const char *lines, \
                                                             const char *x, int depth, char *sums, int count) { \
@@ -10252,13 +10378,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vect
     } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
             const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
-        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, *beta, sums, by_imag, y, count); \
+        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, beta, sums, by_imag, y, count); \
     } \
     static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
         CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
 /* clang-format on */
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
 #undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
+#undef CUBEMMI_FACTOR
 #endif
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
@@ -11362,28 +11489,32 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
 }
 #if defined(CUBEMMI_CONVERSIONS)
 
-/* ======== src/cpu/tile/ragged.inc ======== */
+/* ======== src/cpu/tile/stairs.inc ======== */
 
-/* Finishes rows of sums in memory, each of which has columns of its own, as a triangle's have. */
+/* Finishes sums in memory that lie on the edge of a triangle. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_rows)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
-                                           int64_t stride, const cubemmi_interval *cols, int rows) {
-    const cubemmi_coefficients coefficients = *epilogue.coefficients; /* which the stores cannot be taken to change */
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++) {
-        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, (int)cols[row].first, (int)cols[row].end);
+CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
+                                                 int64_t stride, const cubemmi_stairs *stairs) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *given->coefficients;
+    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
+    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
+    const bool is_lower = stairs->is_lower;
+    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
+        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
         epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
         if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
     }
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_ragged)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                                        const char *sums, int64_t stride, const cubemmi_interval *cols,
-                                                        int rows) {
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride,
+                                                        const cubemmi_stairs *stairs) {
     if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(finish_rows)(CUBEMM_F32, *epilogue, sums, stride, cols, rows);
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
     else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(finish_rows)(CUBEMM_F64, *epilogue, sums, stride, cols, rows);
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
 }
 
 /* ======== src/cpu/tile/stream.inc ======== */
@@ -12364,41 +12495,73 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(pair_signs)(cubemm_type word, bool real,
     return CUBEMMI_ISA(load)(word, cubemmi_signs_of_pairs(word, real, imag), CUBEMMI_ISA(lanes)(word));
 }
 
+/* A factor, in registers. */
+#define CUBEMMI_FACTOR CUBEMMI_ISA(factor)
+typedef struct CUBEMMI_FACTOR {
+    CUBEMMI_VECTOR real, imag; /* the second with the signs that swapped parts need */
+    bool scales, turns, is_zero;
+} CUBEMMI_FACTOR;
+
+CUBEMMI_BODY void CUBEMMI_ISA(load_factor)(cubemm_type word, CUBEMMI_FACTOR *factor, const cubemmi_factor *given) {
+    factor->real = CUBEMMI_ISA(broadcast)(word, &given->real);
+    factor->imag =
+        CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &given->imag), CUBEMMI_ISA(pair_signs)(word, true, false));
+    factor->scales = given->scales;
+    factor->turns = given->turns;
+    factor->is_zero = given->is_zero;
+}
+
 /* factor * pairs + addend. A real factor mixes no parts, so one that is infinite leaves the other a number. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, cubemmi_factor factor, CUBEMMI_VECTOR pairs,
-                                                    CUBEMMI_VECTOR addend) {
-    if (factor.turns) {
-        const CUBEMMI_VECTOR imag =
-            CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &factor.imag), CUBEMMI_ISA(pair_signs)(word, true, false));
-        addend = CUBEMMI_ISA(multiply_add)(word, imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
-    }
-    return CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, &factor.real), pairs, addend);
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, const CUBEMMI_FACTOR *factor,
+                                                    CUBEMMI_VECTOR pairs, CUBEMMI_VECTOR addend) {
+    if (factor->turns)
+        addend = CUBEMMI_ISA(multiply_add)(word, factor->imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
+    return CUBEMMI_ISA(multiply_add)(word, factor->real, pairs, addend);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const cubemmi_turning *args, cubemmi_factor factor,
-                                           const CUBEMMI_VECTOR *signs, int64_t offset, int count) {
-    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, args->source + offset, count), signs[0]);
-    if (factor.turns) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
-    CUBEMMI_ISA(store)(word, args->target + offset, pairs, count);
-    if (args->twin)
-        CUBEMMI_CALL(store, word, args->target + args->twin + offset,
-                     CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]), count);
+CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const CUBEMMI_FACTOR *factor, const CUBEMMI_VECTOR *signs,
+                                           const char *source, char *target, int64_t twin, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, source, count), signs[0]);
+    if (factor) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
+    CUBEMMI_ISA(store)(word, target, pairs, count);
+    if (!factor || twin)
+        CUBEMMI_CALL(store, word, target + twin, CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]),
+                     count);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *given) {
-    cubemmi_turning args = *given; /* copies, which the stores cannot be taken to change */
-    const cubemmi_factor factor = *args.factor;
-    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args.cols & (lanes - 1);
-    const int64_t end = (int64_t)(args.cols - tail) * cubemmi_word_size(word);
-    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args.conjugates),
-                                     CUBEMMI_ISA(pair_signs)(word, !args.negates_twin, args.negates_twin)};
-    for (int row = 0; row < args.rows; row++) {
-        for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
-            CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, offset, lanes);
-        if (tail) CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, end, tail);
-        args.source = cubemmi_advance(args.source, args.source_stride);
-        args.target = (char *)(uintptr_t)cubemmi_advance(args.target, args.target_stride);
+/* With no factor, there is a twin. */
+CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *args, const CUBEMMI_FACTOR *factor) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args->cols & (lanes - 1);
+    const int64_t end = (int64_t)(args->cols - tail) * cubemmi_word_size(word), twin = args->twin;
+    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args->conjugates),
+                                     CUBEMMI_ISA(pair_signs)(word, !args->negates_twin, args->negates_twin)};
+    const int64_t vector = (int64_t)sizeof *signs;
+    const char *source = args->source;
+    char *target = args->target;
+    for (int left = args->rows; left; left--) {
+        int64_t at = 0;
+        for (; !factor && at + 4 * vector <= end; at += 4 * vector) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < 4; i++)
+                CUBEMMI_CALL(turn_vector, word, factor, signs, source + at + i * vector, target + at + i * vector, twin,
+                             lanes);
+        }
+        for (; at < end; at += vector)
+            CUBEMMI_CALL(turn_vector, word, factor, signs, source + at, target + at, twin, lanes);
+        if (tail) CUBEMMI_CALL(turn_vector, word, factor, signs, source + end, target + end, twin, tail);
+        source = cubemmi_advance(source, args->source_stride);
+        target = (char *)(uintptr_t)cubemmi_advance(target, args->target_stride);
     }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_pairs)(cubemm_type word, const cubemmi_turning *args) {
+    CUBEMMI_FACTOR factor;
+    if (!args->factor->turns) {
+        CUBEMMI_ISA(turn_rows)(word, args, NULL);
+        return;
+    }
+    CUBEMMI_ISA(load_factor)(word, &factor, args->factor);
+    CUBEMMI_ISA(turn_rows)(word, args, &factor);
 }
 
 /* Each line has two sums: of its words by those of x, and by those of x with its parts swapped. */
@@ -12431,7 +12594,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(zero)();
         for (; offset + 2 * vector <= end; offset = (intptr_t)cubemmi_opaque((uintptr_t)(offset + 2 * vector))) {
-            CUBEMMI_CPU_UNROLL /* the next four lines, which may have to come from memory */
+            CUBEMMI_CPU_UNROLL /* they may have to come from memory */
             for (int i = 0; i < 4; i++) cubemmi_prefetch_line((uintptr_t)lines[i] + (uintptr_t)(offset + 512));
             CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
             CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset + vector, sums, lanes);
@@ -12446,37 +12609,40 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, cubemmi_factor alpha, cubemmi_factor beta,
-                                                  const CUBEMMI_VECTOR *signs, const char *sums, const char *by_imag,
-                                                  char *y, int64_t offset, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, const CUBEMMI_FACTOR *alpha,
+                                                  const CUBEMMI_FACTOR *beta, const CUBEMMI_VECTOR *signs,
+                                                  const char *sums, const char *by_imag, char *y, int64_t offset,
+                                                  int count) {
     CUBEMMI_VECTOR pairs = CUBEMMI_ISA(load)(word, sums + offset, count);
     if (by_imag) {
         const CUBEMMI_VECTOR others = CUBEMMI_ISA(swap_parts)(word, CUBEMMI_ISA(load)(word, by_imag + offset, count));
         pairs = CUBEMMI_ISA(add)(word, CUBEMMI_ISA(flip)(pairs, signs[0]), CUBEMMI_ISA(flip)(others, signs[1]));
     }
-    if (alpha.scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
-    if (!beta.is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
+    if (alpha->scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
+    if (!beta->is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
     CUBEMMI_ISA(store)(word, y + offset, pairs, count);
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vector_product *product,
-                                            cubemmi_factor beta, const char *sums, const char *by_imag, char *y,
-                                            int count) {
-    const cubemmi_factor alpha = product->alpha;
+                                            const cubemmi_factor *given_beta, const char *sums, const char *by_imag,
+                                            char *y, int count) {
+    CUBEMMI_FACTOR alpha, beta;
+    CUBEMMI_ISA(load_factor)(word, &alpha, &product->alpha);
+    CUBEMMI_ISA(load_factor)(word, &beta, given_beta);
     const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
     const int64_t end = (int64_t)(count - tail) * cubemmi_word_size(word);
     const CUBEMMI_VECTOR signs[2] = {
         CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
         CUBEMMI_ISA(pair_signs)(word, product->conjugates_matrix == product->conjugates_x, product->conjugates_x)};
     for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
-        CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, offset, lanes);
-    if (tail) CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, end, tail);
+        CUBEMMI_CALL(finish_pair_vector, word, &alpha, &beta, signs, sums, by_imag, y, offset, lanes);
+    if (tail) CUBEMMI_CALL(finish_pair_vector, word, &alpha, &beta, signs, sums, by_imag, y, end, tail);
 }
 
 /* clang-format off */
 #define CUBEMMI_DEFINE_PAIR_FUNCTIONS(T, unused) \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(turn_##T)(const cubemmi_turning *args) { \
-        CUBEMMI_ISA(turn_rows)(CUBEMM_##T, args); \
+        CUBEMMI_ISA(turn_pairs)(CUBEMM_##T, args); \
     } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_dots_##T)(const cubemmi_vector_product *product, const char *lines, \
                                                             const char *x, int depth, char *sums, int count) { \
@@ -12484,13 +12650,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vect
     } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
             const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
-        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, *beta, sums, by_imag, y, count); \
+        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, beta, sums, by_imag, y, count); \
     } \
     static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
         CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
 /* clang-format on */
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
 #undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
+#undef CUBEMMI_FACTOR
 #endif
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
@@ -14148,28 +14315,32 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
 }
 #if defined(CUBEMMI_CONVERSIONS)
 
-/* ======== src/cpu/tile/ragged.inc ======== */
+/* ======== src/cpu/tile/stairs.inc ======== */
 
-/* Finishes rows of sums in memory, each of which has columns of its own, as a triangle's have. */
+/* Finishes sums in memory that lie on the edge of a triangle. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_rows)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
-                                           int64_t stride, const cubemmi_interval *cols, int rows) {
-    const cubemmi_coefficients coefficients = *epilogue.coefficients; /* which the stores cannot be taken to change */
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++) {
-        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, (int)cols[row].first, (int)cols[row].end);
+CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
+                                                 int64_t stride, const cubemmi_stairs *stairs) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *given->coefficients;
+    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
+    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
+    const bool is_lower = stairs->is_lower;
+    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
+        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
         epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
         if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
     }
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_ragged)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                                        const char *sums, int64_t stride, const cubemmi_interval *cols,
-                                                        int rows) {
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride,
+                                                        const cubemmi_stairs *stairs) {
     if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(finish_rows)(CUBEMM_F32, *epilogue, sums, stride, cols, rows);
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
     else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(finish_rows)(CUBEMM_F64, *epilogue, sums, stride, cols, rows);
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
 }
 
 /* ======== src/cpu/tile/stream.inc ======== */
@@ -15150,41 +15321,73 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(pair_signs)(cubemm_type word, bool real,
     return CUBEMMI_ISA(load)(word, cubemmi_signs_of_pairs(word, real, imag), CUBEMMI_ISA(lanes)(word));
 }
 
+/* A factor, in registers. */
+#define CUBEMMI_FACTOR CUBEMMI_ISA(factor)
+typedef struct CUBEMMI_FACTOR {
+    CUBEMMI_VECTOR real, imag; /* the second with the signs that swapped parts need */
+    bool scales, turns, is_zero;
+} CUBEMMI_FACTOR;
+
+CUBEMMI_BODY void CUBEMMI_ISA(load_factor)(cubemm_type word, CUBEMMI_FACTOR *factor, const cubemmi_factor *given) {
+    factor->real = CUBEMMI_ISA(broadcast)(word, &given->real);
+    factor->imag =
+        CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &given->imag), CUBEMMI_ISA(pair_signs)(word, true, false));
+    factor->scales = given->scales;
+    factor->turns = given->turns;
+    factor->is_zero = given->is_zero;
+}
+
 /* factor * pairs + addend. A real factor mixes no parts, so one that is infinite leaves the other a number. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, cubemmi_factor factor, CUBEMMI_VECTOR pairs,
-                                                    CUBEMMI_VECTOR addend) {
-    if (factor.turns) {
-        const CUBEMMI_VECTOR imag =
-            CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &factor.imag), CUBEMMI_ISA(pair_signs)(word, true, false));
-        addend = CUBEMMI_ISA(multiply_add)(word, imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
-    }
-    return CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, &factor.real), pairs, addend);
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, const CUBEMMI_FACTOR *factor,
+                                                    CUBEMMI_VECTOR pairs, CUBEMMI_VECTOR addend) {
+    if (factor->turns)
+        addend = CUBEMMI_ISA(multiply_add)(word, factor->imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
+    return CUBEMMI_ISA(multiply_add)(word, factor->real, pairs, addend);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const cubemmi_turning *args, cubemmi_factor factor,
-                                           const CUBEMMI_VECTOR *signs, int64_t offset, int count) {
-    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, args->source + offset, count), signs[0]);
-    if (factor.turns) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
-    CUBEMMI_ISA(store)(word, args->target + offset, pairs, count);
-    if (args->twin)
-        CUBEMMI_CALL(store, word, args->target + args->twin + offset,
-                     CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]), count);
+CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const CUBEMMI_FACTOR *factor, const CUBEMMI_VECTOR *signs,
+                                           const char *source, char *target, int64_t twin, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, source, count), signs[0]);
+    if (factor) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
+    CUBEMMI_ISA(store)(word, target, pairs, count);
+    if (!factor || twin)
+        CUBEMMI_CALL(store, word, target + twin, CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]),
+                     count);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *given) {
-    cubemmi_turning args = *given; /* copies, which the stores cannot be taken to change */
-    const cubemmi_factor factor = *args.factor;
-    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args.cols & (lanes - 1);
-    const int64_t end = (int64_t)(args.cols - tail) * cubemmi_word_size(word);
-    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args.conjugates),
-                                     CUBEMMI_ISA(pair_signs)(word, !args.negates_twin, args.negates_twin)};
-    for (int row = 0; row < args.rows; row++) {
-        for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
-            CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, offset, lanes);
-        if (tail) CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, end, tail);
-        args.source = cubemmi_advance(args.source, args.source_stride);
-        args.target = (char *)(uintptr_t)cubemmi_advance(args.target, args.target_stride);
+/* With no factor, there is a twin. */
+CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *args, const CUBEMMI_FACTOR *factor) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args->cols & (lanes - 1);
+    const int64_t end = (int64_t)(args->cols - tail) * cubemmi_word_size(word), twin = args->twin;
+    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args->conjugates),
+                                     CUBEMMI_ISA(pair_signs)(word, !args->negates_twin, args->negates_twin)};
+    const int64_t vector = (int64_t)sizeof *signs;
+    const char *source = args->source;
+    char *target = args->target;
+    for (int left = args->rows; left; left--) {
+        int64_t at = 0;
+        for (; !factor && at + 4 * vector <= end; at += 4 * vector) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < 4; i++)
+                CUBEMMI_CALL(turn_vector, word, factor, signs, source + at + i * vector, target + at + i * vector, twin,
+                             lanes);
+        }
+        for (; at < end; at += vector)
+            CUBEMMI_CALL(turn_vector, word, factor, signs, source + at, target + at, twin, lanes);
+        if (tail) CUBEMMI_CALL(turn_vector, word, factor, signs, source + end, target + end, twin, tail);
+        source = cubemmi_advance(source, args->source_stride);
+        target = (char *)(uintptr_t)cubemmi_advance(target, args->target_stride);
     }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_pairs)(cubemm_type word, const cubemmi_turning *args) {
+    CUBEMMI_FACTOR factor;
+    if (!args->factor->turns) {
+        CUBEMMI_ISA(turn_rows)(word, args, NULL);
+        return;
+    }
+    CUBEMMI_ISA(load_factor)(word, &factor, args->factor);
+    CUBEMMI_ISA(turn_rows)(word, args, &factor);
 }
 
 /* Each line has two sums: of its words by those of x, and by those of x with its parts swapped. */
@@ -15217,7 +15420,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(zero)();
         for (; offset + 2 * vector <= end; offset = (intptr_t)cubemmi_opaque((uintptr_t)(offset + 2 * vector))) {
-            CUBEMMI_CPU_UNROLL /* the next four lines, which may have to come from memory */
+            CUBEMMI_CPU_UNROLL /* they may have to come from memory */
             for (int i = 0; i < 4; i++) cubemmi_prefetch_line((uintptr_t)lines[i] + (uintptr_t)(offset + 512));
             CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
             CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset + vector, sums, lanes);
@@ -15232,37 +15435,40 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, cubemmi_factor alpha, cubemmi_factor beta,
-                                                  const CUBEMMI_VECTOR *signs, const char *sums, const char *by_imag,
-                                                  char *y, int64_t offset, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, const CUBEMMI_FACTOR *alpha,
+                                                  const CUBEMMI_FACTOR *beta, const CUBEMMI_VECTOR *signs,
+                                                  const char *sums, const char *by_imag, char *y, int64_t offset,
+                                                  int count) {
     CUBEMMI_VECTOR pairs = CUBEMMI_ISA(load)(word, sums + offset, count);
     if (by_imag) {
         const CUBEMMI_VECTOR others = CUBEMMI_ISA(swap_parts)(word, CUBEMMI_ISA(load)(word, by_imag + offset, count));
         pairs = CUBEMMI_ISA(add)(word, CUBEMMI_ISA(flip)(pairs, signs[0]), CUBEMMI_ISA(flip)(others, signs[1]));
     }
-    if (alpha.scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
-    if (!beta.is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
+    if (alpha->scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
+    if (!beta->is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
     CUBEMMI_ISA(store)(word, y + offset, pairs, count);
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vector_product *product,
-                                            cubemmi_factor beta, const char *sums, const char *by_imag, char *y,
-                                            int count) {
-    const cubemmi_factor alpha = product->alpha;
+                                            const cubemmi_factor *given_beta, const char *sums, const char *by_imag,
+                                            char *y, int count) {
+    CUBEMMI_FACTOR alpha, beta;
+    CUBEMMI_ISA(load_factor)(word, &alpha, &product->alpha);
+    CUBEMMI_ISA(load_factor)(word, &beta, given_beta);
     const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
     const int64_t end = (int64_t)(count - tail) * cubemmi_word_size(word);
     const CUBEMMI_VECTOR signs[2] = {
         CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
         CUBEMMI_ISA(pair_signs)(word, product->conjugates_matrix == product->conjugates_x, product->conjugates_x)};
     for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
-        CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, offset, lanes);
-    if (tail) CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, end, tail);
+        CUBEMMI_CALL(finish_pair_vector, word, &alpha, &beta, signs, sums, by_imag, y, offset, lanes);
+    if (tail) CUBEMMI_CALL(finish_pair_vector, word, &alpha, &beta, signs, sums, by_imag, y, end, tail);
 }
 
 /* clang-format off */
 #define CUBEMMI_DEFINE_PAIR_FUNCTIONS(T, unused) \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(turn_##T)(const cubemmi_turning *args) { \
-        CUBEMMI_ISA(turn_rows)(CUBEMM_##T, args); \
+        CUBEMMI_ISA(turn_pairs)(CUBEMM_##T, args); \
     } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_dots_##T)(const cubemmi_vector_product *product, const char *lines, \
                                                             const char *x, int depth, char *sums, int count) { \
@@ -15270,13 +15476,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vect
     } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
             const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
-        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, *beta, sums, by_imag, y, count); \
+        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, beta, sums, by_imag, y, count); \
     } \
     static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
         CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
 /* clang-format on */
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
 #undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
+#undef CUBEMMI_FACTOR
 #endif
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
@@ -15612,28 +15819,32 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
 }
 #if defined(CUBEMMI_CONVERSIONS)
 
-/* ======== src/cpu/tile/ragged.inc ======== */
+/* ======== src/cpu/tile/stairs.inc ======== */
 
-/* Finishes rows of sums in memory, each of which has columns of its own, as a triangle's have. */
+/* Finishes sums in memory that lie on the edge of a triangle. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_rows)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
-                                           int64_t stride, const cubemmi_interval *cols, int rows) {
-    const cubemmi_coefficients coefficients = *epilogue.coefficients; /* which the stores cannot be taken to change */
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++) {
-        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, (int)cols[row].first, (int)cols[row].end);
+CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
+                                                 int64_t stride, const cubemmi_stairs *stairs) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *given->coefficients;
+    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
+    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
+    const bool is_lower = stairs->is_lower;
+    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
+        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
         epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
         if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
     }
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_ragged)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                                        const char *sums, int64_t stride, const cubemmi_interval *cols,
-                                                        int rows) {
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride,
+                                                        const cubemmi_stairs *stairs) {
     if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(finish_rows)(CUBEMM_F32, *epilogue, sums, stride, cols, rows);
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
     else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(finish_rows)(CUBEMM_F64, *epilogue, sums, stride, cols, rows);
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
 }
 
 /* ======== src/cpu/tile/stream.inc ======== */
@@ -16614,41 +16825,73 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(pair_signs)(cubemm_type word, bool real,
     return CUBEMMI_ISA(load)(word, cubemmi_signs_of_pairs(word, real, imag), CUBEMMI_ISA(lanes)(word));
 }
 
+/* A factor, in registers. */
+#define CUBEMMI_FACTOR CUBEMMI_ISA(factor)
+typedef struct CUBEMMI_FACTOR {
+    CUBEMMI_VECTOR real, imag; /* the second with the signs that swapped parts need */
+    bool scales, turns, is_zero;
+} CUBEMMI_FACTOR;
+
+CUBEMMI_BODY void CUBEMMI_ISA(load_factor)(cubemm_type word, CUBEMMI_FACTOR *factor, const cubemmi_factor *given) {
+    factor->real = CUBEMMI_ISA(broadcast)(word, &given->real);
+    factor->imag =
+        CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &given->imag), CUBEMMI_ISA(pair_signs)(word, true, false));
+    factor->scales = given->scales;
+    factor->turns = given->turns;
+    factor->is_zero = given->is_zero;
+}
+
 /* factor * pairs + addend. A real factor mixes no parts, so one that is infinite leaves the other a number. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, cubemmi_factor factor, CUBEMMI_VECTOR pairs,
-                                                    CUBEMMI_VECTOR addend) {
-    if (factor.turns) {
-        const CUBEMMI_VECTOR imag =
-            CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &factor.imag), CUBEMMI_ISA(pair_signs)(word, true, false));
-        addend = CUBEMMI_ISA(multiply_add)(word, imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
-    }
-    return CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, &factor.real), pairs, addend);
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, const CUBEMMI_FACTOR *factor,
+                                                    CUBEMMI_VECTOR pairs, CUBEMMI_VECTOR addend) {
+    if (factor->turns)
+        addend = CUBEMMI_ISA(multiply_add)(word, factor->imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
+    return CUBEMMI_ISA(multiply_add)(word, factor->real, pairs, addend);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const cubemmi_turning *args, cubemmi_factor factor,
-                                           const CUBEMMI_VECTOR *signs, int64_t offset, int count) {
-    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, args->source + offset, count), signs[0]);
-    if (factor.turns) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
-    CUBEMMI_ISA(store)(word, args->target + offset, pairs, count);
-    if (args->twin)
-        CUBEMMI_CALL(store, word, args->target + args->twin + offset,
-                     CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]), count);
+CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const CUBEMMI_FACTOR *factor, const CUBEMMI_VECTOR *signs,
+                                           const char *source, char *target, int64_t twin, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, source, count), signs[0]);
+    if (factor) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
+    CUBEMMI_ISA(store)(word, target, pairs, count);
+    if (!factor || twin)
+        CUBEMMI_CALL(store, word, target + twin, CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]),
+                     count);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *given) {
-    cubemmi_turning args = *given; /* copies, which the stores cannot be taken to change */
-    const cubemmi_factor factor = *args.factor;
-    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args.cols & (lanes - 1);
-    const int64_t end = (int64_t)(args.cols - tail) * cubemmi_word_size(word);
-    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args.conjugates),
-                                     CUBEMMI_ISA(pair_signs)(word, !args.negates_twin, args.negates_twin)};
-    for (int row = 0; row < args.rows; row++) {
-        for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
-            CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, offset, lanes);
-        if (tail) CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, end, tail);
-        args.source = cubemmi_advance(args.source, args.source_stride);
-        args.target = (char *)(uintptr_t)cubemmi_advance(args.target, args.target_stride);
+/* With no factor, there is a twin. */
+CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *args, const CUBEMMI_FACTOR *factor) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args->cols & (lanes - 1);
+    const int64_t end = (int64_t)(args->cols - tail) * cubemmi_word_size(word), twin = args->twin;
+    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args->conjugates),
+                                     CUBEMMI_ISA(pair_signs)(word, !args->negates_twin, args->negates_twin)};
+    const int64_t vector = (int64_t)sizeof *signs;
+    const char *source = args->source;
+    char *target = args->target;
+    for (int left = args->rows; left; left--) {
+        int64_t at = 0;
+        for (; !factor && at + 4 * vector <= end; at += 4 * vector) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < 4; i++)
+                CUBEMMI_CALL(turn_vector, word, factor, signs, source + at + i * vector, target + at + i * vector, twin,
+                             lanes);
+        }
+        for (; at < end; at += vector)
+            CUBEMMI_CALL(turn_vector, word, factor, signs, source + at, target + at, twin, lanes);
+        if (tail) CUBEMMI_CALL(turn_vector, word, factor, signs, source + end, target + end, twin, tail);
+        source = cubemmi_advance(source, args->source_stride);
+        target = (char *)(uintptr_t)cubemmi_advance(target, args->target_stride);
     }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_pairs)(cubemm_type word, const cubemmi_turning *args) {
+    CUBEMMI_FACTOR factor;
+    if (!args->factor->turns) {
+        CUBEMMI_ISA(turn_rows)(word, args, NULL);
+        return;
+    }
+    CUBEMMI_ISA(load_factor)(word, &factor, args->factor);
+    CUBEMMI_ISA(turn_rows)(word, args, &factor);
 }
 
 /* Each line has two sums: of its words by those of x, and by those of x with its parts swapped. */
@@ -16681,7 +16924,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(zero)();
         for (; offset + 2 * vector <= end; offset = (intptr_t)cubemmi_opaque((uintptr_t)(offset + 2 * vector))) {
-            CUBEMMI_CPU_UNROLL /* the next four lines, which may have to come from memory */
+            CUBEMMI_CPU_UNROLL /* they may have to come from memory */
             for (int i = 0; i < 4; i++) cubemmi_prefetch_line((uintptr_t)lines[i] + (uintptr_t)(offset + 512));
             CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
             CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset + vector, sums, lanes);
@@ -16696,37 +16939,40 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, cubemmi_factor alpha, cubemmi_factor beta,
-                                                  const CUBEMMI_VECTOR *signs, const char *sums, const char *by_imag,
-                                                  char *y, int64_t offset, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, const CUBEMMI_FACTOR *alpha,
+                                                  const CUBEMMI_FACTOR *beta, const CUBEMMI_VECTOR *signs,
+                                                  const char *sums, const char *by_imag, char *y, int64_t offset,
+                                                  int count) {
     CUBEMMI_VECTOR pairs = CUBEMMI_ISA(load)(word, sums + offset, count);
     if (by_imag) {
         const CUBEMMI_VECTOR others = CUBEMMI_ISA(swap_parts)(word, CUBEMMI_ISA(load)(word, by_imag + offset, count));
         pairs = CUBEMMI_ISA(add)(word, CUBEMMI_ISA(flip)(pairs, signs[0]), CUBEMMI_ISA(flip)(others, signs[1]));
     }
-    if (alpha.scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
-    if (!beta.is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
+    if (alpha->scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
+    if (!beta->is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
     CUBEMMI_ISA(store)(word, y + offset, pairs, count);
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vector_product *product,
-                                            cubemmi_factor beta, const char *sums, const char *by_imag, char *y,
-                                            int count) {
-    const cubemmi_factor alpha = product->alpha;
+                                            const cubemmi_factor *given_beta, const char *sums, const char *by_imag,
+                                            char *y, int count) {
+    CUBEMMI_FACTOR alpha, beta;
+    CUBEMMI_ISA(load_factor)(word, &alpha, &product->alpha);
+    CUBEMMI_ISA(load_factor)(word, &beta, given_beta);
     const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
     const int64_t end = (int64_t)(count - tail) * cubemmi_word_size(word);
     const CUBEMMI_VECTOR signs[2] = {
         CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
         CUBEMMI_ISA(pair_signs)(word, product->conjugates_matrix == product->conjugates_x, product->conjugates_x)};
     for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
-        CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, offset, lanes);
-    if (tail) CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, end, tail);
+        CUBEMMI_CALL(finish_pair_vector, word, &alpha, &beta, signs, sums, by_imag, y, offset, lanes);
+    if (tail) CUBEMMI_CALL(finish_pair_vector, word, &alpha, &beta, signs, sums, by_imag, y, end, tail);
 }
 
 /* clang-format off */
 #define CUBEMMI_DEFINE_PAIR_FUNCTIONS(T, unused) \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(turn_##T)(const cubemmi_turning *args) { \
-        CUBEMMI_ISA(turn_rows)(CUBEMM_##T, args); \
+        CUBEMMI_ISA(turn_pairs)(CUBEMM_##T, args); \
     } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_dots_##T)(const cubemmi_vector_product *product, const char *lines, \
                                                             const char *x, int depth, char *sums, int count) { \
@@ -16734,13 +16980,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vect
     } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
             const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
-        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, *beta, sums, by_imag, y, count); \
+        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, beta, sums, by_imag, y, count); \
     } \
     static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
         CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
 /* clang-format on */
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
 #undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
+#undef CUBEMMI_FACTOR
 #endif
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
@@ -17998,8 +18245,13 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_WITH_ISA void CUBEMMI_ISA(decode_panels)(con
 #if CUBEMMI_HAS_AVX512
 typedef __m256 cubemmi_avx512_narrow_vector;
 
+/* If gcc knew where the vector came from, it would load it again for a second use. */
 CUBEMMI_AVX512 __m256 cubemmi_avx512_narrow_load(cubemm_type type, const char *source, int count) {
-    return _mm256_maskz_loadu_ps((uint8_t)cubemmi_avx512_mask(type, count), source);
+    __m256 vector = _mm256_maskz_loadu_ps((uint8_t)cubemmi_avx512_mask(type, count), source);
+#if CUBEMMI_AVX512_ASSEMBLY
+    __asm__("" : "+v"(vector));
+#endif
+    return vector;
 }
 
 CUBEMMI_AVX512 __m256 cubemmi_avx512_narrow_idle_from(cubemm_type type, __m256 vector, int count) {
@@ -18162,28 +18414,32 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
 }
 #if defined(CUBEMMI_CONVERSIONS)
 
-/* ======== src/cpu/tile/ragged.inc ======== */
+/* ======== src/cpu/tile/stairs.inc ======== */
 
-/* Finishes rows of sums in memory, each of which has columns of its own, as a triangle's have. */
+/* Finishes sums in memory that lie on the edge of a triangle. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_rows)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
-                                           int64_t stride, const cubemmi_interval *cols, int rows) {
-    const cubemmi_coefficients coefficients = *epilogue.coefficients; /* which the stores cannot be taken to change */
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++) {
-        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, (int)cols[row].first, (int)cols[row].end);
+CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
+                                                 int64_t stride, const cubemmi_stairs *stairs) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *given->coefficients;
+    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
+    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
+    const bool is_lower = stairs->is_lower;
+    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
+        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
         epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
         if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
     }
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_ragged)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                                        const char *sums, int64_t stride, const cubemmi_interval *cols,
-                                                        int rows) {
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride,
+                                                        const cubemmi_stairs *stairs) {
     if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(finish_rows)(CUBEMM_F32, *epilogue, sums, stride, cols, rows);
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
     else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(finish_rows)(CUBEMM_F64, *epilogue, sums, stride, cols, rows);
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
 }
 
 /* ======== src/cpu/tile/stream.inc ======== */
@@ -19164,41 +19420,73 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(pair_signs)(cubemm_type word, bool real,
     return CUBEMMI_ISA(load)(word, cubemmi_signs_of_pairs(word, real, imag), CUBEMMI_ISA(lanes)(word));
 }
 
+/* A factor, in registers. */
+#define CUBEMMI_FACTOR CUBEMMI_ISA(factor)
+typedef struct CUBEMMI_FACTOR {
+    CUBEMMI_VECTOR real, imag; /* the second with the signs that swapped parts need */
+    bool scales, turns, is_zero;
+} CUBEMMI_FACTOR;
+
+CUBEMMI_BODY void CUBEMMI_ISA(load_factor)(cubemm_type word, CUBEMMI_FACTOR *factor, const cubemmi_factor *given) {
+    factor->real = CUBEMMI_ISA(broadcast)(word, &given->real);
+    factor->imag =
+        CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &given->imag), CUBEMMI_ISA(pair_signs)(word, true, false));
+    factor->scales = given->scales;
+    factor->turns = given->turns;
+    factor->is_zero = given->is_zero;
+}
+
 /* factor * pairs + addend. A real factor mixes no parts, so one that is infinite leaves the other a number. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, cubemmi_factor factor, CUBEMMI_VECTOR pairs,
-                                                    CUBEMMI_VECTOR addend) {
-    if (factor.turns) {
-        const CUBEMMI_VECTOR imag =
-            CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &factor.imag), CUBEMMI_ISA(pair_signs)(word, true, false));
-        addend = CUBEMMI_ISA(multiply_add)(word, imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
-    }
-    return CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, &factor.real), pairs, addend);
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, const CUBEMMI_FACTOR *factor,
+                                                    CUBEMMI_VECTOR pairs, CUBEMMI_VECTOR addend) {
+    if (factor->turns)
+        addend = CUBEMMI_ISA(multiply_add)(word, factor->imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
+    return CUBEMMI_ISA(multiply_add)(word, factor->real, pairs, addend);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const cubemmi_turning *args, cubemmi_factor factor,
-                                           const CUBEMMI_VECTOR *signs, int64_t offset, int count) {
-    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, args->source + offset, count), signs[0]);
-    if (factor.turns) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
-    CUBEMMI_ISA(store)(word, args->target + offset, pairs, count);
-    if (args->twin)
-        CUBEMMI_CALL(store, word, args->target + args->twin + offset,
-                     CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]), count);
+CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const CUBEMMI_FACTOR *factor, const CUBEMMI_VECTOR *signs,
+                                           const char *source, char *target, int64_t twin, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, source, count), signs[0]);
+    if (factor) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
+    CUBEMMI_ISA(store)(word, target, pairs, count);
+    if (!factor || twin)
+        CUBEMMI_CALL(store, word, target + twin, CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]),
+                     count);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *given) {
-    cubemmi_turning args = *given; /* copies, which the stores cannot be taken to change */
-    const cubemmi_factor factor = *args.factor;
-    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args.cols & (lanes - 1);
-    const int64_t end = (int64_t)(args.cols - tail) * cubemmi_word_size(word);
-    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args.conjugates),
-                                     CUBEMMI_ISA(pair_signs)(word, !args.negates_twin, args.negates_twin)};
-    for (int row = 0; row < args.rows; row++) {
-        for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
-            CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, offset, lanes);
-        if (tail) CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, end, tail);
-        args.source = cubemmi_advance(args.source, args.source_stride);
-        args.target = (char *)(uintptr_t)cubemmi_advance(args.target, args.target_stride);
+/* With no factor, there is a twin. */
+CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *args, const CUBEMMI_FACTOR *factor) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args->cols & (lanes - 1);
+    const int64_t end = (int64_t)(args->cols - tail) * cubemmi_word_size(word), twin = args->twin;
+    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args->conjugates),
+                                     CUBEMMI_ISA(pair_signs)(word, !args->negates_twin, args->negates_twin)};
+    const int64_t vector = (int64_t)sizeof *signs;
+    const char *source = args->source;
+    char *target = args->target;
+    for (int left = args->rows; left; left--) {
+        int64_t at = 0;
+        for (; !factor && at + 4 * vector <= end; at += 4 * vector) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < 4; i++)
+                CUBEMMI_CALL(turn_vector, word, factor, signs, source + at + i * vector, target + at + i * vector, twin,
+                             lanes);
+        }
+        for (; at < end; at += vector)
+            CUBEMMI_CALL(turn_vector, word, factor, signs, source + at, target + at, twin, lanes);
+        if (tail) CUBEMMI_CALL(turn_vector, word, factor, signs, source + end, target + end, twin, tail);
+        source = cubemmi_advance(source, args->source_stride);
+        target = (char *)(uintptr_t)cubemmi_advance(target, args->target_stride);
     }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_pairs)(cubemm_type word, const cubemmi_turning *args) {
+    CUBEMMI_FACTOR factor;
+    if (!args->factor->turns) {
+        CUBEMMI_ISA(turn_rows)(word, args, NULL);
+        return;
+    }
+    CUBEMMI_ISA(load_factor)(word, &factor, args->factor);
+    CUBEMMI_ISA(turn_rows)(word, args, &factor);
 }
 
 /* Each line has two sums: of its words by those of x, and by those of x with its parts swapped. */
@@ -19231,7 +19519,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(zero)();
         for (; offset + 2 * vector <= end; offset = (intptr_t)cubemmi_opaque((uintptr_t)(offset + 2 * vector))) {
-            CUBEMMI_CPU_UNROLL /* the next four lines, which may have to come from memory */
+            CUBEMMI_CPU_UNROLL /* they may have to come from memory */
             for (int i = 0; i < 4; i++) cubemmi_prefetch_line((uintptr_t)lines[i] + (uintptr_t)(offset + 512));
             CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
             CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset + vector, sums, lanes);
@@ -19246,37 +19534,40 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, cubemmi_factor alpha, cubemmi_factor beta,
-                                                  const CUBEMMI_VECTOR *signs, const char *sums, const char *by_imag,
-                                                  char *y, int64_t offset, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, const CUBEMMI_FACTOR *alpha,
+                                                  const CUBEMMI_FACTOR *beta, const CUBEMMI_VECTOR *signs,
+                                                  const char *sums, const char *by_imag, char *y, int64_t offset,
+                                                  int count) {
     CUBEMMI_VECTOR pairs = CUBEMMI_ISA(load)(word, sums + offset, count);
     if (by_imag) {
         const CUBEMMI_VECTOR others = CUBEMMI_ISA(swap_parts)(word, CUBEMMI_ISA(load)(word, by_imag + offset, count));
         pairs = CUBEMMI_ISA(add)(word, CUBEMMI_ISA(flip)(pairs, signs[0]), CUBEMMI_ISA(flip)(others, signs[1]));
     }
-    if (alpha.scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
-    if (!beta.is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
+    if (alpha->scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
+    if (!beta->is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
     CUBEMMI_ISA(store)(word, y + offset, pairs, count);
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vector_product *product,
-                                            cubemmi_factor beta, const char *sums, const char *by_imag, char *y,
-                                            int count) {
-    const cubemmi_factor alpha = product->alpha;
+                                            const cubemmi_factor *given_beta, const char *sums, const char *by_imag,
+                                            char *y, int count) {
+    CUBEMMI_FACTOR alpha, beta;
+    CUBEMMI_ISA(load_factor)(word, &alpha, &product->alpha);
+    CUBEMMI_ISA(load_factor)(word, &beta, given_beta);
     const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
     const int64_t end = (int64_t)(count - tail) * cubemmi_word_size(word);
     const CUBEMMI_VECTOR signs[2] = {
         CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
         CUBEMMI_ISA(pair_signs)(word, product->conjugates_matrix == product->conjugates_x, product->conjugates_x)};
     for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
-        CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, offset, lanes);
-    if (tail) CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, end, tail);
+        CUBEMMI_CALL(finish_pair_vector, word, &alpha, &beta, signs, sums, by_imag, y, offset, lanes);
+    if (tail) CUBEMMI_CALL(finish_pair_vector, word, &alpha, &beta, signs, sums, by_imag, y, end, tail);
 }
 
 /* clang-format off */
 #define CUBEMMI_DEFINE_PAIR_FUNCTIONS(T, unused) \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(turn_##T)(const cubemmi_turning *args) { \
-        CUBEMMI_ISA(turn_rows)(CUBEMM_##T, args); \
+        CUBEMMI_ISA(turn_pairs)(CUBEMM_##T, args); \
     } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_dots_##T)(const cubemmi_vector_product *product, const char *lines, \
                                                             const char *x, int depth, char *sums, int count) { \
@@ -19284,13 +19575,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vect
     } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
             const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
-        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, *beta, sums, by_imag, y, count); \
+        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, beta, sums, by_imag, y, count); \
     } \
     static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
         CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
 /* clang-format on */
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
 #undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
+#undef CUBEMMI_FACTOR
 #endif
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
@@ -19820,28 +20112,32 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
 }
 #if defined(CUBEMMI_CONVERSIONS)
 
-/* ======== src/cpu/tile/ragged.inc ======== */
+/* ======== src/cpu/tile/stairs.inc ======== */
 
-/* Finishes rows of sums in memory, each of which has columns of its own, as a triangle's have. */
+/* Finishes sums in memory that lie on the edge of a triangle. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_rows)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
-                                           int64_t stride, const cubemmi_interval *cols, int rows) {
-    const cubemmi_coefficients coefficients = *epilogue.coefficients; /* which the stores cannot be taken to change */
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++) {
-        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, (int)cols[row].first, (int)cols[row].end);
+CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
+                                                 int64_t stride, const cubemmi_stairs *stairs) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *given->coefficients;
+    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
+    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
+    const bool is_lower = stairs->is_lower;
+    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
+        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
         epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
         if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
     }
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_ragged)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                                        const char *sums, int64_t stride, const cubemmi_interval *cols,
-                                                        int rows) {
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride,
+                                                        const cubemmi_stairs *stairs) {
     if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(finish_rows)(CUBEMM_F32, *epilogue, sums, stride, cols, rows);
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
     else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(finish_rows)(CUBEMM_F64, *epilogue, sums, stride, cols, rows);
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
 }
 
 /* ======== src/cpu/tile/stream.inc ======== */
@@ -20822,41 +21118,73 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(pair_signs)(cubemm_type word, bool real,
     return CUBEMMI_ISA(load)(word, cubemmi_signs_of_pairs(word, real, imag), CUBEMMI_ISA(lanes)(word));
 }
 
+/* A factor, in registers. */
+#define CUBEMMI_FACTOR CUBEMMI_ISA(factor)
+typedef struct CUBEMMI_FACTOR {
+    CUBEMMI_VECTOR real, imag; /* the second with the signs that swapped parts need */
+    bool scales, turns, is_zero;
+} CUBEMMI_FACTOR;
+
+CUBEMMI_BODY void CUBEMMI_ISA(load_factor)(cubemm_type word, CUBEMMI_FACTOR *factor, const cubemmi_factor *given) {
+    factor->real = CUBEMMI_ISA(broadcast)(word, &given->real);
+    factor->imag =
+        CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &given->imag), CUBEMMI_ISA(pair_signs)(word, true, false));
+    factor->scales = given->scales;
+    factor->turns = given->turns;
+    factor->is_zero = given->is_zero;
+}
+
 /* factor * pairs + addend. A real factor mixes no parts, so one that is infinite leaves the other a number. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, cubemmi_factor factor, CUBEMMI_VECTOR pairs,
-                                                    CUBEMMI_VECTOR addend) {
-    if (factor.turns) {
-        const CUBEMMI_VECTOR imag =
-            CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &factor.imag), CUBEMMI_ISA(pair_signs)(word, true, false));
-        addend = CUBEMMI_ISA(multiply_add)(word, imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
-    }
-    return CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, &factor.real), pairs, addend);
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, const CUBEMMI_FACTOR *factor,
+                                                    CUBEMMI_VECTOR pairs, CUBEMMI_VECTOR addend) {
+    if (factor->turns)
+        addend = CUBEMMI_ISA(multiply_add)(word, factor->imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
+    return CUBEMMI_ISA(multiply_add)(word, factor->real, pairs, addend);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const cubemmi_turning *args, cubemmi_factor factor,
-                                           const CUBEMMI_VECTOR *signs, int64_t offset, int count) {
-    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, args->source + offset, count), signs[0]);
-    if (factor.turns) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
-    CUBEMMI_ISA(store)(word, args->target + offset, pairs, count);
-    if (args->twin)
-        CUBEMMI_CALL(store, word, args->target + args->twin + offset,
-                     CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]), count);
+CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const CUBEMMI_FACTOR *factor, const CUBEMMI_VECTOR *signs,
+                                           const char *source, char *target, int64_t twin, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, source, count), signs[0]);
+    if (factor) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
+    CUBEMMI_ISA(store)(word, target, pairs, count);
+    if (!factor || twin)
+        CUBEMMI_CALL(store, word, target + twin, CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]),
+                     count);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *given) {
-    cubemmi_turning args = *given; /* copies, which the stores cannot be taken to change */
-    const cubemmi_factor factor = *args.factor;
-    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args.cols & (lanes - 1);
-    const int64_t end = (int64_t)(args.cols - tail) * cubemmi_word_size(word);
-    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args.conjugates),
-                                     CUBEMMI_ISA(pair_signs)(word, !args.negates_twin, args.negates_twin)};
-    for (int row = 0; row < args.rows; row++) {
-        for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
-            CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, offset, lanes);
-        if (tail) CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, end, tail);
-        args.source = cubemmi_advance(args.source, args.source_stride);
-        args.target = (char *)(uintptr_t)cubemmi_advance(args.target, args.target_stride);
+/* With no factor, there is a twin. */
+CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *args, const CUBEMMI_FACTOR *factor) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args->cols & (lanes - 1);
+    const int64_t end = (int64_t)(args->cols - tail) * cubemmi_word_size(word), twin = args->twin;
+    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args->conjugates),
+                                     CUBEMMI_ISA(pair_signs)(word, !args->negates_twin, args->negates_twin)};
+    const int64_t vector = (int64_t)sizeof *signs;
+    const char *source = args->source;
+    char *target = args->target;
+    for (int left = args->rows; left; left--) {
+        int64_t at = 0;
+        for (; !factor && at + 4 * vector <= end; at += 4 * vector) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < 4; i++)
+                CUBEMMI_CALL(turn_vector, word, factor, signs, source + at + i * vector, target + at + i * vector, twin,
+                             lanes);
+        }
+        for (; at < end; at += vector)
+            CUBEMMI_CALL(turn_vector, word, factor, signs, source + at, target + at, twin, lanes);
+        if (tail) CUBEMMI_CALL(turn_vector, word, factor, signs, source + end, target + end, twin, tail);
+        source = cubemmi_advance(source, args->source_stride);
+        target = (char *)(uintptr_t)cubemmi_advance(target, args->target_stride);
     }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_pairs)(cubemm_type word, const cubemmi_turning *args) {
+    CUBEMMI_FACTOR factor;
+    if (!args->factor->turns) {
+        CUBEMMI_ISA(turn_rows)(word, args, NULL);
+        return;
+    }
+    CUBEMMI_ISA(load_factor)(word, &factor, args->factor);
+    CUBEMMI_ISA(turn_rows)(word, args, &factor);
 }
 
 /* Each line has two sums: of its words by those of x, and by those of x with its parts swapped. */
@@ -20889,7 +21217,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(zero)();
         for (; offset + 2 * vector <= end; offset = (intptr_t)cubemmi_opaque((uintptr_t)(offset + 2 * vector))) {
-            CUBEMMI_CPU_UNROLL /* the next four lines, which may have to come from memory */
+            CUBEMMI_CPU_UNROLL /* they may have to come from memory */
             for (int i = 0; i < 4; i++) cubemmi_prefetch_line((uintptr_t)lines[i] + (uintptr_t)(offset + 512));
             CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
             CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset + vector, sums, lanes);
@@ -20904,37 +21232,40 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, cubemmi_factor alpha, cubemmi_factor beta,
-                                                  const CUBEMMI_VECTOR *signs, const char *sums, const char *by_imag,
-                                                  char *y, int64_t offset, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, const CUBEMMI_FACTOR *alpha,
+                                                  const CUBEMMI_FACTOR *beta, const CUBEMMI_VECTOR *signs,
+                                                  const char *sums, const char *by_imag, char *y, int64_t offset,
+                                                  int count) {
     CUBEMMI_VECTOR pairs = CUBEMMI_ISA(load)(word, sums + offset, count);
     if (by_imag) {
         const CUBEMMI_VECTOR others = CUBEMMI_ISA(swap_parts)(word, CUBEMMI_ISA(load)(word, by_imag + offset, count));
         pairs = CUBEMMI_ISA(add)(word, CUBEMMI_ISA(flip)(pairs, signs[0]), CUBEMMI_ISA(flip)(others, signs[1]));
     }
-    if (alpha.scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
-    if (!beta.is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
+    if (alpha->scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
+    if (!beta->is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
     CUBEMMI_ISA(store)(word, y + offset, pairs, count);
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vector_product *product,
-                                            cubemmi_factor beta, const char *sums, const char *by_imag, char *y,
-                                            int count) {
-    const cubemmi_factor alpha = product->alpha;
+                                            const cubemmi_factor *given_beta, const char *sums, const char *by_imag,
+                                            char *y, int count) {
+    CUBEMMI_FACTOR alpha, beta;
+    CUBEMMI_ISA(load_factor)(word, &alpha, &product->alpha);
+    CUBEMMI_ISA(load_factor)(word, &beta, given_beta);
     const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
     const int64_t end = (int64_t)(count - tail) * cubemmi_word_size(word);
     const CUBEMMI_VECTOR signs[2] = {
         CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
         CUBEMMI_ISA(pair_signs)(word, product->conjugates_matrix == product->conjugates_x, product->conjugates_x)};
     for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
-        CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, offset, lanes);
-    if (tail) CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, end, tail);
+        CUBEMMI_CALL(finish_pair_vector, word, &alpha, &beta, signs, sums, by_imag, y, offset, lanes);
+    if (tail) CUBEMMI_CALL(finish_pair_vector, word, &alpha, &beta, signs, sums, by_imag, y, end, tail);
 }
 
 /* clang-format off */
 #define CUBEMMI_DEFINE_PAIR_FUNCTIONS(T, unused) \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(turn_##T)(const cubemmi_turning *args) { \
-        CUBEMMI_ISA(turn_rows)(CUBEMM_##T, args); \
+        CUBEMMI_ISA(turn_pairs)(CUBEMM_##T, args); \
     } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_dots_##T)(const cubemmi_vector_product *product, const char *lines, \
                                                             const char *x, int depth, char *sums, int count) { \
@@ -20942,13 +21273,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vect
     } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
             const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
-        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, *beta, sums, by_imag, y, count); \
+        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, beta, sums, by_imag, y, count); \
     } \
     static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
         CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
 /* clang-format on */
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
 #undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
+#undef CUBEMMI_FACTOR
 #endif
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
@@ -21303,28 +21635,32 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
 }
 #if defined(CUBEMMI_CONVERSIONS)
 
-/* ======== src/cpu/tile/ragged.inc ======== */
+/* ======== src/cpu/tile/stairs.inc ======== */
 
-/* Finishes rows of sums in memory, each of which has columns of its own, as a triangle's have. */
+/* Finishes sums in memory that lie on the edge of a triangle. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_rows)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
-                                           int64_t stride, const cubemmi_interval *cols, int rows) {
-    const cubemmi_coefficients coefficients = *epilogue.coefficients; /* which the stores cannot be taken to change */
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++) {
-        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, (int)cols[row].first, (int)cols[row].end);
+CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
+                                                 int64_t stride, const cubemmi_stairs *stairs) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *given->coefficients;
+    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
+    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
+    const bool is_lower = stairs->is_lower;
+    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
+        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
         epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
         if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
     }
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_ragged)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                                        const char *sums, int64_t stride, const cubemmi_interval *cols,
-                                                        int rows) {
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride,
+                                                        const cubemmi_stairs *stairs) {
     if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(finish_rows)(CUBEMM_F32, *epilogue, sums, stride, cols, rows);
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
     else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(finish_rows)(CUBEMM_F64, *epilogue, sums, stride, cols, rows);
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
 }
 
 /* ======== src/cpu/tile/stream.inc ======== */
@@ -22305,41 +22641,73 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(pair_signs)(cubemm_type word, bool real,
     return CUBEMMI_ISA(load)(word, cubemmi_signs_of_pairs(word, real, imag), CUBEMMI_ISA(lanes)(word));
 }
 
+/* A factor, in registers. */
+#define CUBEMMI_FACTOR CUBEMMI_ISA(factor)
+typedef struct CUBEMMI_FACTOR {
+    CUBEMMI_VECTOR real, imag; /* the second with the signs that swapped parts need */
+    bool scales, turns, is_zero;
+} CUBEMMI_FACTOR;
+
+CUBEMMI_BODY void CUBEMMI_ISA(load_factor)(cubemm_type word, CUBEMMI_FACTOR *factor, const cubemmi_factor *given) {
+    factor->real = CUBEMMI_ISA(broadcast)(word, &given->real);
+    factor->imag =
+        CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &given->imag), CUBEMMI_ISA(pair_signs)(word, true, false));
+    factor->scales = given->scales;
+    factor->turns = given->turns;
+    factor->is_zero = given->is_zero;
+}
+
 /* factor * pairs + addend. A real factor mixes no parts, so one that is infinite leaves the other a number. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, cubemmi_factor factor, CUBEMMI_VECTOR pairs,
-                                                    CUBEMMI_VECTOR addend) {
-    if (factor.turns) {
-        const CUBEMMI_VECTOR imag =
-            CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &factor.imag), CUBEMMI_ISA(pair_signs)(word, true, false));
-        addend = CUBEMMI_ISA(multiply_add)(word, imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
-    }
-    return CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, &factor.real), pairs, addend);
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, const CUBEMMI_FACTOR *factor,
+                                                    CUBEMMI_VECTOR pairs, CUBEMMI_VECTOR addend) {
+    if (factor->turns)
+        addend = CUBEMMI_ISA(multiply_add)(word, factor->imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
+    return CUBEMMI_ISA(multiply_add)(word, factor->real, pairs, addend);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const cubemmi_turning *args, cubemmi_factor factor,
-                                           const CUBEMMI_VECTOR *signs, int64_t offset, int count) {
-    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, args->source + offset, count), signs[0]);
-    if (factor.turns) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
-    CUBEMMI_ISA(store)(word, args->target + offset, pairs, count);
-    if (args->twin)
-        CUBEMMI_CALL(store, word, args->target + args->twin + offset,
-                     CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]), count);
+CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const CUBEMMI_FACTOR *factor, const CUBEMMI_VECTOR *signs,
+                                           const char *source, char *target, int64_t twin, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, source, count), signs[0]);
+    if (factor) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
+    CUBEMMI_ISA(store)(word, target, pairs, count);
+    if (!factor || twin)
+        CUBEMMI_CALL(store, word, target + twin, CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]),
+                     count);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *given) {
-    cubemmi_turning args = *given; /* copies, which the stores cannot be taken to change */
-    const cubemmi_factor factor = *args.factor;
-    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args.cols & (lanes - 1);
-    const int64_t end = (int64_t)(args.cols - tail) * cubemmi_word_size(word);
-    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args.conjugates),
-                                     CUBEMMI_ISA(pair_signs)(word, !args.negates_twin, args.negates_twin)};
-    for (int row = 0; row < args.rows; row++) {
-        for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
-            CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, offset, lanes);
-        if (tail) CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, end, tail);
-        args.source = cubemmi_advance(args.source, args.source_stride);
-        args.target = (char *)(uintptr_t)cubemmi_advance(args.target, args.target_stride);
+/* With no factor, there is a twin. */
+CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *args, const CUBEMMI_FACTOR *factor) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args->cols & (lanes - 1);
+    const int64_t end = (int64_t)(args->cols - tail) * cubemmi_word_size(word), twin = args->twin;
+    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args->conjugates),
+                                     CUBEMMI_ISA(pair_signs)(word, !args->negates_twin, args->negates_twin)};
+    const int64_t vector = (int64_t)sizeof *signs;
+    const char *source = args->source;
+    char *target = args->target;
+    for (int left = args->rows; left; left--) {
+        int64_t at = 0;
+        for (; !factor && at + 4 * vector <= end; at += 4 * vector) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < 4; i++)
+                CUBEMMI_CALL(turn_vector, word, factor, signs, source + at + i * vector, target + at + i * vector, twin,
+                             lanes);
+        }
+        for (; at < end; at += vector)
+            CUBEMMI_CALL(turn_vector, word, factor, signs, source + at, target + at, twin, lanes);
+        if (tail) CUBEMMI_CALL(turn_vector, word, factor, signs, source + end, target + end, twin, tail);
+        source = cubemmi_advance(source, args->source_stride);
+        target = (char *)(uintptr_t)cubemmi_advance(target, args->target_stride);
     }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_pairs)(cubemm_type word, const cubemmi_turning *args) {
+    CUBEMMI_FACTOR factor;
+    if (!args->factor->turns) {
+        CUBEMMI_ISA(turn_rows)(word, args, NULL);
+        return;
+    }
+    CUBEMMI_ISA(load_factor)(word, &factor, args->factor);
+    CUBEMMI_ISA(turn_rows)(word, args, &factor);
 }
 
 /* Each line has two sums: of its words by those of x, and by those of x with its parts swapped. */
@@ -22372,7 +22740,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(zero)();
         for (; offset + 2 * vector <= end; offset = (intptr_t)cubemmi_opaque((uintptr_t)(offset + 2 * vector))) {
-            CUBEMMI_CPU_UNROLL /* the next four lines, which may have to come from memory */
+            CUBEMMI_CPU_UNROLL /* they may have to come from memory */
             for (int i = 0; i < 4; i++) cubemmi_prefetch_line((uintptr_t)lines[i] + (uintptr_t)(offset + 512));
             CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
             CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset + vector, sums, lanes);
@@ -22387,37 +22755,40 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, cubemmi_factor alpha, cubemmi_factor beta,
-                                                  const CUBEMMI_VECTOR *signs, const char *sums, const char *by_imag,
-                                                  char *y, int64_t offset, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, const CUBEMMI_FACTOR *alpha,
+                                                  const CUBEMMI_FACTOR *beta, const CUBEMMI_VECTOR *signs,
+                                                  const char *sums, const char *by_imag, char *y, int64_t offset,
+                                                  int count) {
     CUBEMMI_VECTOR pairs = CUBEMMI_ISA(load)(word, sums + offset, count);
     if (by_imag) {
         const CUBEMMI_VECTOR others = CUBEMMI_ISA(swap_parts)(word, CUBEMMI_ISA(load)(word, by_imag + offset, count));
         pairs = CUBEMMI_ISA(add)(word, CUBEMMI_ISA(flip)(pairs, signs[0]), CUBEMMI_ISA(flip)(others, signs[1]));
     }
-    if (alpha.scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
-    if (!beta.is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
+    if (alpha->scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
+    if (!beta->is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
     CUBEMMI_ISA(store)(word, y + offset, pairs, count);
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vector_product *product,
-                                            cubemmi_factor beta, const char *sums, const char *by_imag, char *y,
-                                            int count) {
-    const cubemmi_factor alpha = product->alpha;
+                                            const cubemmi_factor *given_beta, const char *sums, const char *by_imag,
+                                            char *y, int count) {
+    CUBEMMI_FACTOR alpha, beta;
+    CUBEMMI_ISA(load_factor)(word, &alpha, &product->alpha);
+    CUBEMMI_ISA(load_factor)(word, &beta, given_beta);
     const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
     const int64_t end = (int64_t)(count - tail) * cubemmi_word_size(word);
     const CUBEMMI_VECTOR signs[2] = {
         CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
         CUBEMMI_ISA(pair_signs)(word, product->conjugates_matrix == product->conjugates_x, product->conjugates_x)};
     for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
-        CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, offset, lanes);
-    if (tail) CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, end, tail);
+        CUBEMMI_CALL(finish_pair_vector, word, &alpha, &beta, signs, sums, by_imag, y, offset, lanes);
+    if (tail) CUBEMMI_CALL(finish_pair_vector, word, &alpha, &beta, signs, sums, by_imag, y, end, tail);
 }
 
 /* clang-format off */
 #define CUBEMMI_DEFINE_PAIR_FUNCTIONS(T, unused) \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(turn_##T)(const cubemmi_turning *args) { \
-        CUBEMMI_ISA(turn_rows)(CUBEMM_##T, args); \
+        CUBEMMI_ISA(turn_pairs)(CUBEMM_##T, args); \
     } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_dots_##T)(const cubemmi_vector_product *product, const char *lines, \
                                                             const char *x, int depth, char *sums, int count) { \
@@ -22425,13 +22796,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vect
     } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
             const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
-        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, *beta, sums, by_imag, y, count); \
+        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, beta, sums, by_imag, y, count); \
     } \
     static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
         CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
 /* clang-format on */
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
 #undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
+#undef CUBEMMI_FACTOR
 #endif
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
@@ -24345,28 +24717,32 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
 }
 #if defined(CUBEMMI_CONVERSIONS)
 
-/* ======== src/cpu/tile/ragged.inc ======== */
+/* ======== src/cpu/tile/stairs.inc ======== */
 
-/* Finishes rows of sums in memory, each of which has columns of its own, as a triangle's have. */
+/* Finishes sums in memory that lie on the edge of a triangle. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_rows)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
-                                           int64_t stride, const cubemmi_interval *cols, int rows) {
-    const cubemmi_coefficients coefficients = *epilogue.coefficients; /* which the stores cannot be taken to change */
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++) {
-        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, (int)cols[row].first, (int)cols[row].end);
+CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
+                                                 int64_t stride, const cubemmi_stairs *stairs) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *given->coefficients;
+    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
+    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
+    const bool is_lower = stairs->is_lower;
+    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
+        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
         epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
         if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
     }
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_ragged)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                                        const char *sums, int64_t stride, const cubemmi_interval *cols,
-                                                        int rows) {
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride,
+                                                        const cubemmi_stairs *stairs) {
     if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(finish_rows)(CUBEMM_F32, *epilogue, sums, stride, cols, rows);
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
     else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(finish_rows)(CUBEMM_F64, *epilogue, sums, stride, cols, rows);
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
 }
 
 /* ======== src/cpu/tile/stream.inc ======== */
@@ -25347,41 +25723,73 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(pair_signs)(cubemm_type word, bool real,
     return CUBEMMI_ISA(load)(word, cubemmi_signs_of_pairs(word, real, imag), CUBEMMI_ISA(lanes)(word));
 }
 
+/* A factor, in registers. */
+#define CUBEMMI_FACTOR CUBEMMI_ISA(factor)
+typedef struct CUBEMMI_FACTOR {
+    CUBEMMI_VECTOR real, imag; /* the second with the signs that swapped parts need */
+    bool scales, turns, is_zero;
+} CUBEMMI_FACTOR;
+
+CUBEMMI_BODY void CUBEMMI_ISA(load_factor)(cubemm_type word, CUBEMMI_FACTOR *factor, const cubemmi_factor *given) {
+    factor->real = CUBEMMI_ISA(broadcast)(word, &given->real);
+    factor->imag =
+        CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &given->imag), CUBEMMI_ISA(pair_signs)(word, true, false));
+    factor->scales = given->scales;
+    factor->turns = given->turns;
+    factor->is_zero = given->is_zero;
+}
+
 /* factor * pairs + addend. A real factor mixes no parts, so one that is infinite leaves the other a number. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, cubemmi_factor factor, CUBEMMI_VECTOR pairs,
-                                                    CUBEMMI_VECTOR addend) {
-    if (factor.turns) {
-        const CUBEMMI_VECTOR imag =
-            CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &factor.imag), CUBEMMI_ISA(pair_signs)(word, true, false));
-        addend = CUBEMMI_ISA(multiply_add)(word, imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
-    }
-    return CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, &factor.real), pairs, addend);
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, const CUBEMMI_FACTOR *factor,
+                                                    CUBEMMI_VECTOR pairs, CUBEMMI_VECTOR addend) {
+    if (factor->turns)
+        addend = CUBEMMI_ISA(multiply_add)(word, factor->imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
+    return CUBEMMI_ISA(multiply_add)(word, factor->real, pairs, addend);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const cubemmi_turning *args, cubemmi_factor factor,
-                                           const CUBEMMI_VECTOR *signs, int64_t offset, int count) {
-    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, args->source + offset, count), signs[0]);
-    if (factor.turns) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
-    CUBEMMI_ISA(store)(word, args->target + offset, pairs, count);
-    if (args->twin)
-        CUBEMMI_CALL(store, word, args->target + args->twin + offset,
-                     CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]), count);
+CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const CUBEMMI_FACTOR *factor, const CUBEMMI_VECTOR *signs,
+                                           const char *source, char *target, int64_t twin, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, source, count), signs[0]);
+    if (factor) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
+    CUBEMMI_ISA(store)(word, target, pairs, count);
+    if (!factor || twin)
+        CUBEMMI_CALL(store, word, target + twin, CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]),
+                     count);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *given) {
-    cubemmi_turning args = *given; /* copies, which the stores cannot be taken to change */
-    const cubemmi_factor factor = *args.factor;
-    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args.cols & (lanes - 1);
-    const int64_t end = (int64_t)(args.cols - tail) * cubemmi_word_size(word);
-    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args.conjugates),
-                                     CUBEMMI_ISA(pair_signs)(word, !args.negates_twin, args.negates_twin)};
-    for (int row = 0; row < args.rows; row++) {
-        for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
-            CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, offset, lanes);
-        if (tail) CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, end, tail);
-        args.source = cubemmi_advance(args.source, args.source_stride);
-        args.target = (char *)(uintptr_t)cubemmi_advance(args.target, args.target_stride);
+/* With no factor, there is a twin. */
+CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *args, const CUBEMMI_FACTOR *factor) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args->cols & (lanes - 1);
+    const int64_t end = (int64_t)(args->cols - tail) * cubemmi_word_size(word), twin = args->twin;
+    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args->conjugates),
+                                     CUBEMMI_ISA(pair_signs)(word, !args->negates_twin, args->negates_twin)};
+    const int64_t vector = (int64_t)sizeof *signs;
+    const char *source = args->source;
+    char *target = args->target;
+    for (int left = args->rows; left; left--) {
+        int64_t at = 0;
+        for (; !factor && at + 4 * vector <= end; at += 4 * vector) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < 4; i++)
+                CUBEMMI_CALL(turn_vector, word, factor, signs, source + at + i * vector, target + at + i * vector, twin,
+                             lanes);
+        }
+        for (; at < end; at += vector)
+            CUBEMMI_CALL(turn_vector, word, factor, signs, source + at, target + at, twin, lanes);
+        if (tail) CUBEMMI_CALL(turn_vector, word, factor, signs, source + end, target + end, twin, tail);
+        source = cubemmi_advance(source, args->source_stride);
+        target = (char *)(uintptr_t)cubemmi_advance(target, args->target_stride);
     }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_pairs)(cubemm_type word, const cubemmi_turning *args) {
+    CUBEMMI_FACTOR factor;
+    if (!args->factor->turns) {
+        CUBEMMI_ISA(turn_rows)(word, args, NULL);
+        return;
+    }
+    CUBEMMI_ISA(load_factor)(word, &factor, args->factor);
+    CUBEMMI_ISA(turn_rows)(word, args, &factor);
 }
 
 /* Each line has two sums: of its words by those of x, and by those of x with its parts swapped. */
@@ -25414,7 +25822,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(zero)();
         for (; offset + 2 * vector <= end; offset = (intptr_t)cubemmi_opaque((uintptr_t)(offset + 2 * vector))) {
-            CUBEMMI_CPU_UNROLL /* the next four lines, which may have to come from memory */
+            CUBEMMI_CPU_UNROLL /* they may have to come from memory */
             for (int i = 0; i < 4; i++) cubemmi_prefetch_line((uintptr_t)lines[i] + (uintptr_t)(offset + 512));
             CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
             CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset + vector, sums, lanes);
@@ -25429,37 +25837,40 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, cubemmi_factor alpha, cubemmi_factor beta,
-                                                  const CUBEMMI_VECTOR *signs, const char *sums, const char *by_imag,
-                                                  char *y, int64_t offset, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, const CUBEMMI_FACTOR *alpha,
+                                                  const CUBEMMI_FACTOR *beta, const CUBEMMI_VECTOR *signs,
+                                                  const char *sums, const char *by_imag, char *y, int64_t offset,
+                                                  int count) {
     CUBEMMI_VECTOR pairs = CUBEMMI_ISA(load)(word, sums + offset, count);
     if (by_imag) {
         const CUBEMMI_VECTOR others = CUBEMMI_ISA(swap_parts)(word, CUBEMMI_ISA(load)(word, by_imag + offset, count));
         pairs = CUBEMMI_ISA(add)(word, CUBEMMI_ISA(flip)(pairs, signs[0]), CUBEMMI_ISA(flip)(others, signs[1]));
     }
-    if (alpha.scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
-    if (!beta.is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
+    if (alpha->scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
+    if (!beta->is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
     CUBEMMI_ISA(store)(word, y + offset, pairs, count);
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vector_product *product,
-                                            cubemmi_factor beta, const char *sums, const char *by_imag, char *y,
-                                            int count) {
-    const cubemmi_factor alpha = product->alpha;
+                                            const cubemmi_factor *given_beta, const char *sums, const char *by_imag,
+                                            char *y, int count) {
+    CUBEMMI_FACTOR alpha, beta;
+    CUBEMMI_ISA(load_factor)(word, &alpha, &product->alpha);
+    CUBEMMI_ISA(load_factor)(word, &beta, given_beta);
     const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
     const int64_t end = (int64_t)(count - tail) * cubemmi_word_size(word);
     const CUBEMMI_VECTOR signs[2] = {
         CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
         CUBEMMI_ISA(pair_signs)(word, product->conjugates_matrix == product->conjugates_x, product->conjugates_x)};
     for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
-        CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, offset, lanes);
-    if (tail) CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, end, tail);
+        CUBEMMI_CALL(finish_pair_vector, word, &alpha, &beta, signs, sums, by_imag, y, offset, lanes);
+    if (tail) CUBEMMI_CALL(finish_pair_vector, word, &alpha, &beta, signs, sums, by_imag, y, end, tail);
 }
 
 /* clang-format off */
 #define CUBEMMI_DEFINE_PAIR_FUNCTIONS(T, unused) \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(turn_##T)(const cubemmi_turning *args) { \
-        CUBEMMI_ISA(turn_rows)(CUBEMM_##T, args); \
+        CUBEMMI_ISA(turn_pairs)(CUBEMM_##T, args); \
     } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_dots_##T)(const cubemmi_vector_product *product, const char *lines, \
                                                             const char *x, int depth, char *sums, int count) { \
@@ -25467,13 +25878,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vect
     } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
             const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
-        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, *beta, sums, by_imag, y, count); \
+        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, beta, sums, by_imag, y, count); \
     } \
     static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
         CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
 /* clang-format on */
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
 #undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
+#undef CUBEMMI_FACTOR
 #endif
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
@@ -26156,28 +26568,32 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
 }
 #if defined(CUBEMMI_CONVERSIONS)
 
-/* ======== src/cpu/tile/ragged.inc ======== */
+/* ======== src/cpu/tile/stairs.inc ======== */
 
-/* Finishes rows of sums in memory, each of which has columns of its own, as a triangle's have. */
+/* Finishes sums in memory that lie on the edge of a triangle. */
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_rows)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
-                                           int64_t stride, const cubemmi_interval *cols, int rows) {
-    const cubemmi_coefficients coefficients = *epilogue.coefficients; /* which the stores cannot be taken to change */
-    epilogue.coefficients = &coefficients;
-    for (int row = 0; row < rows; row++) {
-        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, (int)cols[row].first, (int)cols[row].end);
+CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
+                                                 int64_t stride, const cubemmi_stairs *stairs) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *given->coefficients;
+    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
+    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
+    const bool is_lower = stairs->is_lower;
+    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
+        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
         epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
         if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
     }
 }
 
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_ragged)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                                        const char *sums, int64_t stride, const cubemmi_interval *cols,
-                                                        int rows) {
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride,
+                                                        const cubemmi_stairs *stairs) {
     if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(finish_rows)(CUBEMM_F32, *epilogue, sums, stride, cols, rows);
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
     else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(finish_rows)(CUBEMM_F64, *epilogue, sums, stride, cols, rows);
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
 }
 
 /* ======== src/cpu/tile/stream.inc ======== */
@@ -27158,41 +27574,73 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(pair_signs)(cubemm_type word, bool real,
     return CUBEMMI_ISA(load)(word, cubemmi_signs_of_pairs(word, real, imag), CUBEMMI_ISA(lanes)(word));
 }
 
+/* A factor, in registers. */
+#define CUBEMMI_FACTOR CUBEMMI_ISA(factor)
+typedef struct CUBEMMI_FACTOR {
+    CUBEMMI_VECTOR real, imag; /* the second with the signs that swapped parts need */
+    bool scales, turns, is_zero;
+} CUBEMMI_FACTOR;
+
+CUBEMMI_BODY void CUBEMMI_ISA(load_factor)(cubemm_type word, CUBEMMI_FACTOR *factor, const cubemmi_factor *given) {
+    factor->real = CUBEMMI_ISA(broadcast)(word, &given->real);
+    factor->imag =
+        CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &given->imag), CUBEMMI_ISA(pair_signs)(word, true, false));
+    factor->scales = given->scales;
+    factor->turns = given->turns;
+    factor->is_zero = given->is_zero;
+}
+
 /* factor * pairs + addend. A real factor mixes no parts, so one that is infinite leaves the other a number. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, cubemmi_factor factor, CUBEMMI_VECTOR pairs,
-                                                    CUBEMMI_VECTOR addend) {
-    if (factor.turns) {
-        const CUBEMMI_VECTOR imag =
-            CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &factor.imag), CUBEMMI_ISA(pair_signs)(word, true, false));
-        addend = CUBEMMI_ISA(multiply_add)(word, imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
-    }
-    return CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, &factor.real), pairs, addend);
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, const CUBEMMI_FACTOR *factor,
+                                                    CUBEMMI_VECTOR pairs, CUBEMMI_VECTOR addend) {
+    if (factor->turns)
+        addend = CUBEMMI_ISA(multiply_add)(word, factor->imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
+    return CUBEMMI_ISA(multiply_add)(word, factor->real, pairs, addend);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const cubemmi_turning *args, cubemmi_factor factor,
-                                           const CUBEMMI_VECTOR *signs, int64_t offset, int count) {
-    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, args->source + offset, count), signs[0]);
-    if (factor.turns) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
-    CUBEMMI_ISA(store)(word, args->target + offset, pairs, count);
-    if (args->twin)
-        CUBEMMI_CALL(store, word, args->target + args->twin + offset,
-                     CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]), count);
+CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const CUBEMMI_FACTOR *factor, const CUBEMMI_VECTOR *signs,
+                                           const char *source, char *target, int64_t twin, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, source, count), signs[0]);
+    if (factor) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
+    CUBEMMI_ISA(store)(word, target, pairs, count);
+    if (!factor || twin)
+        CUBEMMI_CALL(store, word, target + twin, CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]),
+                     count);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *given) {
-    cubemmi_turning args = *given; /* copies, which the stores cannot be taken to change */
-    const cubemmi_factor factor = *args.factor;
-    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args.cols & (lanes - 1);
-    const int64_t end = (int64_t)(args.cols - tail) * cubemmi_word_size(word);
-    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args.conjugates),
-                                     CUBEMMI_ISA(pair_signs)(word, !args.negates_twin, args.negates_twin)};
-    for (int row = 0; row < args.rows; row++) {
-        for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
-            CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, offset, lanes);
-        if (tail) CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, end, tail);
-        args.source = cubemmi_advance(args.source, args.source_stride);
-        args.target = (char *)(uintptr_t)cubemmi_advance(args.target, args.target_stride);
+/* With no factor, there is a twin. */
+CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *args, const CUBEMMI_FACTOR *factor) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args->cols & (lanes - 1);
+    const int64_t end = (int64_t)(args->cols - tail) * cubemmi_word_size(word), twin = args->twin;
+    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args->conjugates),
+                                     CUBEMMI_ISA(pair_signs)(word, !args->negates_twin, args->negates_twin)};
+    const int64_t vector = (int64_t)sizeof *signs;
+    const char *source = args->source;
+    char *target = args->target;
+    for (int left = args->rows; left; left--) {
+        int64_t at = 0;
+        for (; !factor && at + 4 * vector <= end; at += 4 * vector) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < 4; i++)
+                CUBEMMI_CALL(turn_vector, word, factor, signs, source + at + i * vector, target + at + i * vector, twin,
+                             lanes);
+        }
+        for (; at < end; at += vector)
+            CUBEMMI_CALL(turn_vector, word, factor, signs, source + at, target + at, twin, lanes);
+        if (tail) CUBEMMI_CALL(turn_vector, word, factor, signs, source + end, target + end, twin, tail);
+        source = cubemmi_advance(source, args->source_stride);
+        target = (char *)(uintptr_t)cubemmi_advance(target, args->target_stride);
     }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_pairs)(cubemm_type word, const cubemmi_turning *args) {
+    CUBEMMI_FACTOR factor;
+    if (!args->factor->turns) {
+        CUBEMMI_ISA(turn_rows)(word, args, NULL);
+        return;
+    }
+    CUBEMMI_ISA(load_factor)(word, &factor, args->factor);
+    CUBEMMI_ISA(turn_rows)(word, args, &factor);
 }
 
 /* Each line has two sums: of its words by those of x, and by those of x with its parts swapped. */
@@ -27225,7 +27673,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(zero)();
         for (; offset + 2 * vector <= end; offset = (intptr_t)cubemmi_opaque((uintptr_t)(offset + 2 * vector))) {
-            CUBEMMI_CPU_UNROLL /* the next four lines, which may have to come from memory */
+            CUBEMMI_CPU_UNROLL /* they may have to come from memory */
             for (int i = 0; i < 4; i++) cubemmi_prefetch_line((uintptr_t)lines[i] + (uintptr_t)(offset + 512));
             CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
             CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset + vector, sums, lanes);
@@ -27240,37 +27688,40 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, cubemmi_factor alpha, cubemmi_factor beta,
-                                                  const CUBEMMI_VECTOR *signs, const char *sums, const char *by_imag,
-                                                  char *y, int64_t offset, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, const CUBEMMI_FACTOR *alpha,
+                                                  const CUBEMMI_FACTOR *beta, const CUBEMMI_VECTOR *signs,
+                                                  const char *sums, const char *by_imag, char *y, int64_t offset,
+                                                  int count) {
     CUBEMMI_VECTOR pairs = CUBEMMI_ISA(load)(word, sums + offset, count);
     if (by_imag) {
         const CUBEMMI_VECTOR others = CUBEMMI_ISA(swap_parts)(word, CUBEMMI_ISA(load)(word, by_imag + offset, count));
         pairs = CUBEMMI_ISA(add)(word, CUBEMMI_ISA(flip)(pairs, signs[0]), CUBEMMI_ISA(flip)(others, signs[1]));
     }
-    if (alpha.scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
-    if (!beta.is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
+    if (alpha->scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
+    if (!beta->is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
     CUBEMMI_ISA(store)(word, y + offset, pairs, count);
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vector_product *product,
-                                            cubemmi_factor beta, const char *sums, const char *by_imag, char *y,
-                                            int count) {
-    const cubemmi_factor alpha = product->alpha;
+                                            const cubemmi_factor *given_beta, const char *sums, const char *by_imag,
+                                            char *y, int count) {
+    CUBEMMI_FACTOR alpha, beta;
+    CUBEMMI_ISA(load_factor)(word, &alpha, &product->alpha);
+    CUBEMMI_ISA(load_factor)(word, &beta, given_beta);
     const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
     const int64_t end = (int64_t)(count - tail) * cubemmi_word_size(word);
     const CUBEMMI_VECTOR signs[2] = {
         CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
         CUBEMMI_ISA(pair_signs)(word, product->conjugates_matrix == product->conjugates_x, product->conjugates_x)};
     for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
-        CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, offset, lanes);
-    if (tail) CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, end, tail);
+        CUBEMMI_CALL(finish_pair_vector, word, &alpha, &beta, signs, sums, by_imag, y, offset, lanes);
+    if (tail) CUBEMMI_CALL(finish_pair_vector, word, &alpha, &beta, signs, sums, by_imag, y, end, tail);
 }
 
 /* clang-format off */
 #define CUBEMMI_DEFINE_PAIR_FUNCTIONS(T, unused) \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(turn_##T)(const cubemmi_turning *args) { \
-        CUBEMMI_ISA(turn_rows)(CUBEMM_##T, args); \
+        CUBEMMI_ISA(turn_pairs)(CUBEMM_##T, args); \
     } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_dots_##T)(const cubemmi_vector_product *product, const char *lines, \
                                                             const char *x, int depth, char *sums, int count) { \
@@ -27278,13 +27729,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vect
     } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
             const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
-        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, *beta, sums, by_imag, y, count); \
+        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, beta, sums, by_imag, y, count); \
     } \
     static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
         CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
 /* clang-format on */
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
 #undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
+#undef CUBEMMI_FACTOR
 #endif
 #endif
 #if defined(CUBEMMI_PLANE_VEC)
@@ -28625,8 +29077,8 @@ typedef enum cubemmi_byte_signs { CUBEMMI_ANY_SIGNS, CUBEMMI_SAME_SIGNS, CUBEMMI
 typedef struct cubemmi_isa {
     int vector_bytes, packing_bytes; /* of its tiles and of its packer; 0 if a vector is one word of any size */
     cubemmi_copy_function *pack, *unpack;
-    void (*finish_ragged)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums, int64_t stride,
-                          const cubemmi_interval *cols, int rows); /* of floats */
+    void (*finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums, int64_t stride,
+                          const cubemmi_stairs *stairs); /* of floats */
     cubemmi_activator *activate;
     cubemmi_byte_signs signs;
     /* The rest may be NULL. */
@@ -28686,7 +29138,7 @@ CUBEMMI_WHEN(CUBEMMI_HAS_SIMD128, CUBEMMI_DEFINE_LOADERS(simd128, simd128))
         X(neon_bf16, NEON_BF16, 16, neon, 16, NULL, neon, NULL, NULL))
 
 #define CUBEMMI_PACKER(packer) \
-    cubemmi_##packer##_pack, cubemmi_##packer##_unpack, cubemmi_##packer##_finish_ragged, \
+    cubemmi_##packer##_pack, cubemmi_##packer##_unpack, cubemmi_##packer##_finish_stairs, \
     CUBEMMI_BUILDS_F32 ? cubemmi_##packer##_activate : NULL
 #define CUBEMMI_DEFINE_SET(isa, ISA, has_floats, bytes, packer, packing_bytes, signs, guard, loaders) \
     static CUBEMMI_MAYBE_UNUSED const cubemmi_isa cubemmi_##isa##_set = { \
@@ -28786,6 +29238,7 @@ typedef struct cubemmi_strides {
 typedef struct cubemmi_small_shape {
     int64_t m, n, k;
     cubemmi_strides lhs, rhs, out, bias;
+    cubemm_triangle triangle;
     bool is_biased, is_invariant, conjugates_lhs, conjugates_rhs;
     bool flipped; /* it is the transpose of the product that was given */
 } cubemmi_small_shape;
@@ -28806,6 +29259,7 @@ CUBEMMI_FOLDED bool cubemmi_orient(cubemmi_small_shape *shape) {
         shape->rhs = cubemmi_crosswise(given.lhs);
         shape->out = cubemmi_crosswise(given.out);
         shape->bias = cubemmi_crosswise(given.bias);
+        shape->triangle = cubemmi_transposed_triangle(given.triangle);
         shape->conjugates_lhs = given.conjugates_rhs;
         shape->conjugates_rhs = given.conjugates_lhs;
     }
@@ -28831,6 +29285,7 @@ static inline bool cubemmi_find_small_shape(cubemmi_small_shape *shape, const cu
     shape->is_invariant = problem->batch_invariant;
     shape->conjugates_lhs = problem->conjugates_lhs;
     shape->conjugates_rhs = problem->conjugates_rhs;
+    shape->triangle = problem->triangle;
     return cubemmi_orient(shape);
 }
 
@@ -29561,10 +30016,11 @@ CUBEMMI_FOLDED bool cubemmi_suits_small_kernel(const cubemmi_small_shape *shape,
     return m <= 64 || n <= 64 || k < 8 || (inputs < 128 << 10 && m * n * size <= 1 << 20);
 }
 
-/* No other kernel multiplies a complex matrix by a vector without doubling it. */
-CUBEMMI_FOLDED bool cubemmi_suits_small_complex(const cubemmi_small_shape *shape, int size) {
+/* Of a complex product or a triangle. No other kernel multiplies a complex matrix by a vector without doubling it. */
+CUBEMMI_FOLDED bool cubemmi_suits_small_algebra(const cubemmi_small_shape *shape, int size) {
     const int64_t m = shape->m, n = shape->n, k = shape->k;
-    return !shape->is_invariant && (m == 1 || n == 1 || ((m + n) * k * size <= 96 << 10 && m * n * size <= 256 << 10));
+    return !shape->is_invariant &&
+           (((m == 1 || n == 1) && !shape->triangle) || ((m + n) * k * size <= 160 << 10 && m * n * size <= 256 << 10));
 }
 
 /* ======== src/cpu/config/small.h ======== */
@@ -29776,15 +30232,20 @@ static inline bool cubemmi_has_exact_bytes(const cubemmi_problem *problem) {
            cubemmi_find_unpacker(problem->rhs.type).bias > 0;
 }
 
+CUBEMMI_FOLDED bool cubemmi_has_algebra(const cubemmi_problem *problem) {
+    return CUBEMMI_IS_COMPLEX(problem) || problem->triangle;
+}
+
 /* It finishes sums in out, by rows. */
 static cubemmi_verdict cubemmi_validate_small(const cubemmi_problem *problem, cubemmi_small_shape *shape) {
     const int64_t longest = cubemmi_max64(cubemmi_max64(problem->m, problem->n), problem->k);
     CUBEMMI_REQUIRE(longest <= 1 << CUBEMMI_SMALL_SIDE_BITS, PROBLEM_EXTENT, longest, 1 << CUBEMMI_SMALL_SIDE_BITS);
-    CUBEMMI_REQUIRE(cubemmi_find_small_shape(shape, problem) && !problem->grouped && !problem->triangle &&
-                        !(CUBEMMI_IS_COMPLEX(problem) && problem->bias.type) && !cubemmi_may_read_out_last(problem),
+    CUBEMMI_REQUIRE(cubemmi_find_small_shape(shape, problem) && !problem->grouped &&
+                        !(cubemmi_has_algebra(problem) && (problem->bias.type || cubemmi_activates(problem))) &&
+                        !cubemmi_may_read_out_last(problem),
                     PROBLEM_OUTPUT, 0, 0);
     CUBEMMI_REQUIRE(!problem->batch_invariant ||
-                        (problem->k <= CUBEMMI_MOST_INVARIANT_DEPTH && !CUBEMMI_IS_COMPLEX(problem)),
+                        (problem->k <= CUBEMMI_MOST_INVARIANT_DEPTH && !cubemmi_has_algebra(problem)),
                     PROBLEM_INVARIANCE, 0, 0);
     return cubemmi_passes();
 }
@@ -30545,7 +31006,8 @@ static const cubemmi_cpu_kernel *cubemmi_select_small(const cubemmi_problem *pro
         return NULL;
     const cubemmi_cpu_kernel *const kernel =
         cubemmi_find_cpu_kernel((int)set->instruction_set, CUBEMMI_KIND_small_sides, type, type);
-    if (CUBEMMI_IS_COMPLEX(problem)) return cubemmi_suits_small_complex(&shape, 2 * set->size) ? kernel : NULL;
+    if (cubemmi_has_algebra(problem))
+        return cubemmi_suits_small_algebra(&shape, cubemmi_size_of(problem->lhs.type)) ? kernel : NULL;
     const int64_t inputs = (shape.m + shape.n) * shape.k * set->size;
     if (inputs > 64 << 10 && shape.k > 32 && problem->batches > (4 << 20) / inputs)
         return NULL; /* they come from memory */
@@ -31096,83 +31558,96 @@ CUBEMMI_OUTLINED void cubemmi_add_late_bias(const cubemmi_matrix *out, const cub
     if (CUBEMMI_HAS_F64 && out->type == CUBEMM_F64) cubemmi_add_rows(CUBEMM_F64, *out, *bias, rows, cols);
 }
 
-/* ======== src/cpu/config/small_complex.h ======== */
+/* ======== src/cpu/config/small_algebra.h ======== */
 
-/* The small kernel's config for a complex product. */
+/* The small kernel's config for a complex product or a triangle. */
 
 enum {
     CUBEMMI_COMPLEX_SUM_BYTES = 8192,
-    CUBEMMI_EXPANDED_BYTES = 256 /* the most in a row of a panel */
+    CUBEMMI_SMALL_PANEL_BYTES = 256, /* the most in a row of a panel */
+    CUBEMMI_SMALL_PANEL_DEPTH = 128
 };
 
-typedef struct cubemmi_complex_scalars {
+typedef struct cubemmi_scalars {
     double alpha, alpha_imag, beta, beta_imag;
-} cubemmi_complex_scalars;
+} cubemmi_scalars;
 
 /* Tiles take a factor that is real. The others are applied ahead of them. */
-static inline void cubemmi_configure_expansion(cubemmi_small *product, cubemm_type word,
-                                               const cubemmi_small_shape *shape, cubemmi_complex_scalars scalars) {
-    const int size = cubemmi_word_size(word), depth = 2 * (int)shape->k;
-    const double alpha = scalars.alpha_imag == 0 ? scalars.alpha : 1;
+CUBEMMI_FOLDED void cubemmi_configure_panels(cubemmi_small *product, cubemm_type word, const cubemmi_small_shape *shape,
+                                             const cubemmi_scalars *scalars) {
+    const int size = cubemmi_word_size(word), words = product->algebra.words, depth = words * (int)shape->k;
+    const int64_t element = (int64_t)words * size, cols = words * shape->n;
+    const double alpha = scalars->alpha_imag == 0 ? scalars->alpha : 1;
     product->staged_cols =
-        (int)cubemmi_even_block(2 * shape->n, CUBEMMI_EXPANDED_BYTES / size, CUBEMMI_CACHE_LINE_BYTES / size);
-    product->rhs_stride = cubemmi_staged_bytes(product->staged_cols * size);
-    product->whole_depth = depth;
-    product->depth = depth <= CUBEMMI_SMALL_STAGE_BYTES / CUBEMMI_EXPANDED_BYTES
-                         ? depth
-                         : (int)cubemmi_even_block(
-                               depth, cubemmi_min(CUBEMMI_SMALL_STAGE_BYTES / (int)product->rhs_stride & -2, 128), 2);
-    product->lhs_stride = product->lhs_down = shape->lhs.down * 2 * size;
-    product->lhs_along = shape->lhs.across * 2 * size;
-    product->lhs_step = size;
-    product->rhs_along = shape->rhs.down * 2 * size;
-    product->rhs_across = shape->rhs.across * 2 * size;
-    product->out_stride = shape->out.down * 2 * size;
-    product->complex_form.stages_lhs = shape->k > 1 && shape->lhs.across != 1;
-    cubemmi_set_coefficients(&product->coefficients, word, alpha, scalars.beta_imag == 0 ? scalars.beta : 1);
+        cols * size <= CUBEMMI_SMALL_PANEL_BYTES
+            ? (int)cols
+            : (int)cubemmi_even_block(cols, CUBEMMI_SMALL_PANEL_BYTES / size, CUBEMMI_CACHE_LINE_BYTES / size);
+    const int width = cubemmi_staged_bytes(product->staged_cols * size);
+    product->stages = words == 2 || (shape->n > 1 && shape->rhs.across != 1);
+    product->whole_depth = product->depth = depth;
+    if (depth > CUBEMMI_SMALL_STAGE_BYTES / CUBEMMI_SMALL_PANEL_BYTES) {
+        const int most = product->stages ? CUBEMMI_SMALL_STAGE_BYTES / width & -4 : (int)CUBEMMI_SMALL_PANEL_DEPTH;
+        product->depth = (int)cubemmi_even_block(depth, cubemmi_min(most, CUBEMMI_SMALL_PANEL_DEPTH), 4);
+    }
+    product->lhs_stride = product->lhs_down = shape->lhs.down * element;
+    product->lhs_along = shape->lhs.across * element;
+    product->lhs_step = words == 2 ? size : product->lhs_along;
+    product->rhs_along = shape->rhs.down * element;
+    product->rhs_across = shape->rhs.across * element;
+    product->rhs_stride = product->stages ? width : product->rhs_along;
+    product->out_stride = shape->out.down * element;
+    product->algebra.stages_lhs = words == 2 && shape->k > 1 && shape->lhs.across != 1;
+    if (product->algebra.stages_lhs) {
+        product->lhs_stride = cubemmi_staged_bytes(product->depth * size);
+        product->algebra.staged_rows = CUBEMMI_SMALL_SUM_BYTES / (int)product->lhs_stride & -8;
+    }
+    cubemmi_set_coefficients(&product->coefficients, word, alpha, scalars->beta_imag == 0 ? scalars->beta : 1);
     cubemmi_set_coefficients(&product->final_coefficients, word, alpha, 1);
 }
 
 /* The real product of x's two parts by the matrix, into two rows of sums. */
 static inline void cubemmi_configure_two_rows(cubemmi_small *product, int64_t length) {
     const cubemmi_coefficients none = CUBEMM_ZERO;
-    const cubemmi_vector_product *const form = &product->complex_form.product;
-    product->depth = product->complex_form.depth;
+    const cubemmi_vector_product *const form = &product->algebra.product;
+    product->depth = product->algebra.depth;
     product->lhs_down = product->rhs_across = product->set->size;
     product->lhs_along = form->x_step;
     product->rhs_along = form->along;
     product->out_stride = CUBEMMI_COMPLEX_SUM_BYTES;
+    product->bias_stride = 0;
     product->coefficients = none;
     cubemmi_add_small_steps(product, 2, 2 * (int)length, CUBEMMI_BY_TILES);
 }
 
-CUBEMMI_OUTLINED void cubemmi_configure_small_complex(cubemmi_small *product, const cubemmi_small_set *set,
-                                                      const cubemmi_small_shape *shape,
-                                                      cubemmi_complex_scalars scalars) {
-    const cubemm_type word = set->size == 4 ? CUBEMM_F32 : CUBEMM_F64;
-    const int pair = 2 * set->size;
-    const bool is_column = shape->m > 1, is_vector = !is_column || shape->n == 1;
+CUBEMMI_FOLDED void cubemmi_configure_algebra(cubemmi_small *product, const cubemmi_small_set *set, cubemm_type type,
+                                              const cubemmi_small_shape *shape, const cubemmi_scalars *scalars) {
+    const cubemm_type word = cubemmi_real_type(type);
+    const int64_t pair = 2 * cubemmi_word_size(word);
+    const bool is_column = shape->m > 1, is_vector = (!is_column || shape->n == 1) && !shape->triangle;
     const cubemmi_strides lines = is_column ? shape->lhs : cubemmi_crosswise(shape->rhs);
     const int64_t length = is_column ? shape->m : shape->n;
-    cubemmi_complex_form *const form = &product->complex_form;
+    cubemmi_algebra *const form = &product->algebra;
     product->set = set;
-    product->dots = product->swaps = product->stages = product->has_blocks = false;
-    product->bias_stride = 0;
-    form->method = !is_vector                          ? CUBEMMI_BY_EXPANDING
+    form->triangle = shape->triangle;
+    form->words = 1 + cubemmi_is_complex(type);
+    form->method = !is_vector                          ? CUBEMMI_BY_PANELS
                    : length > 1 && lines.down == 1     ? CUBEMMI_BY_TWO_ROWS
                    : shape->k > 1 && lines.across == 1 ? CUBEMMI_BY_COMPLEX_DOTS
-                                                       : CUBEMMI_BY_EXPANDING;
-    form->is_column = is_column || form->method == CUBEMMI_BY_EXPANDING;
-    form->depth = (int)shape->k;
-    form->product.alpha = cubemmi_make_factor(word, scalars.alpha, scalars.alpha_imag);
-    form->product.beta = cubemmi_make_factor(word, scalars.beta, scalars.beta_imag);
+                                                       : CUBEMMI_BY_PANELS;
+    form->is_column = is_column || form->method == CUBEMMI_BY_PANELS;
     form->product.conjugates_matrix = form->is_column ? shape->conjugates_lhs : shape->conjugates_rhs;
     form->product.conjugates_x = form->is_column ? shape->conjugates_rhs : shape->conjugates_lhs;
+    cubemmi_set_factor(&form->product.alpha, word, scalars->alpha, scalars->alpha_imag);
+    cubemmi_set_factor(&form->product.beta, word, scalars->beta, scalars->beta_imag);
+    if (form->method == CUBEMMI_BY_PANELS) {
+        cubemmi_configure_panels(product, word, shape, scalars);
+        return;
+    }
+    form->depth = (int)shape->k;
     form->product.line = lines.down * pair;
     form->product.along = lines.across * pair;
     form->product.x_step = (is_column ? shape->rhs.down : shape->lhs.across) * pair;
     form->product.y_step = (is_column ? shape->out.down : 1) * pair;
-    if (form->method == CUBEMMI_BY_EXPANDING) cubemmi_configure_expansion(product, word, shape, scalars);
     if (form->method == CUBEMMI_BY_TWO_ROWS) cubemmi_configure_two_rows(product, length);
 }
 
@@ -31622,8 +32097,10 @@ static void cubemmi_turn_in_place(cubemm_type word, const cubemmi_factor *factor
 
 /* Between a block of pairs, whose type is that of their parts, and rows of them in a stage. A few columns go at a time,
  * so that the lines of a block that lies by columns stay cached. */
-static void cubemmi_move_pairs(cubemmi_matrix block, int rows, int pairs, char *words, int64_t stride, bool back) {
+static void cubemmi_move_pairs_of(cubemm_type word, char *data, int64_t down, int64_t across, int rows, int pairs,
+                                  char *words, int64_t stride, bool back) {
     enum { BYTES = 16, TOGETHER = 8 };
+    cubemmi_matrix block = {data, word, down, across};
     if (block.type == CUBEMM_F32) {
         block.type = CUBEMM_I64;
         if (back)
@@ -31649,15 +32126,21 @@ static void cubemmi_move_pairs(cubemmi_matrix block, int rows, int pairs, char *
     }
 }
 
+/* A copy of the whole block would wait for the stores that have just made it. */
+CUBEMMI_FOLDED void cubemmi_move_pairs(cubemmi_matrix block, int rows, int pairs, char *words, int64_t stride,
+                                       bool back) {
+    cubemmi_move_pairs_of(block.type, block.data, block.row_stride, block.col_stride, rows, pairs, words, stride, back);
+}
+
 /* How a complex rhs reaches the tiles. Its factor is alpha, unless that is real. */
 typedef struct cubemmi_expansion {
-    cubemmi_factor factor;
+    const cubemmi_factor *factor;
     bool conjugates_lhs, conjugates_rhs;
 } cubemmi_expansion;
 
 /* Fills one panel, whose rows are `width` bytes apart, from so many rows and columns of pairs. */
-static void cubemmi_expand_panel(const cubemmi_expansion *expansion, cubemmi_matrix block, int rows, int pairs,
-                                 char *panel, int64_t width) {
+CUBEMMI_FOLDED void cubemmi_expand_panel(const cubemmi_expansion *expansion, cubemmi_matrix block, int rows, int pairs,
+                                         char *panel, int64_t width) {
     cubemmi_turning args = {rows,
                             2 * pairs,
                             block.data,
@@ -31665,7 +32148,7 @@ static void cubemmi_expand_panel(const cubemmi_expansion *expansion, cubemmi_mat
                             block.row_stride,
                             2 * width,
                             width,
-                            &expansion->factor,
+                            expansion->factor,
                             expansion->conjugates_rhs,
                             expansion->conjugates_lhs};
     if (pairs > 1 && block.col_stride != 2 * cubemmi_word_size(block.type)) {
@@ -31690,59 +32173,278 @@ static void cubemmi_expand_panels(const cubemmi_expansion *expansion, cubemmi_ma
     }
 }
 
-/* ======== src/cpu/global/small_complex.h ======== */
+/* ======== src/cpu/stage/triangle.h ======== */
 
-/* The small kernel's complex products. A run counts pairs here, and has no bias. */
+/* The product of two loaded blocks, where the edge of a triangle cuts it. */
+
+enum {
+    CUBEMMI_DIAGONAL_ROWS = CUBEMMI_NARROW_TILE_ROWS,
+    CUBEMMI_DIAGONAL_BAND = 24,      /* rows, which tiles of any height fill */
+    CUBEMMI_DIAGONAL_ROW_BYTES = 256 /* two vectors, and the words by which those few rows differ */
+};
+
+/* The triangle from a block's corner. */
+typedef struct cubemmi_diagonal {
+    cubemmi_triangle triangle;
+    int64_t row, col;
+    int cols;
+} cubemmi_diagonal;
+
+CUBEMMI_FOLDED cubemmi_interval cubemmi_kept_cols(const cubemmi_diagonal *diagonal, int row) {
+    const cubemmi_interval all = {diagonal->col, diagonal->col + diagonal->cols};
+    const cubemmi_interval kept = cubemmi_cols_of_row(diagonal->triangle, diagonal->row + row, all);
+    const cubemmi_interval within = {kept.first - diagonal->col, kept.end - diagonal->col};
+    return within;
+}
+
+/* The columns that all these rows have, or with `any`, that some have. They start at a multiple of the grain, which is
+ * a power of two. */
+CUBEMMI_FOLDED cubemmi_interval cubemmi_shared_cols(const cubemmi_diagonal *diagonal, int row, int rows, int64_t grain,
+                                                    bool any) {
+    const bool is_lower = diagonal->triangle.part == CUBEMM_TRIANGLE_LOWER;
+    cubemmi_interval cols = cubemmi_kept_cols(diagonal, is_lower == any ? row + rows - 1 : row);
+    if (any && cols.first < cols.end) cols.first &= -grain;
+    if (!any && is_lower && cols.end < diagonal->cols) cols.end &= -grain;
+    if (!any && !is_lower) cols.first = cubemmi_min64((cols.first + grain - 1) & -grain, cols.end);
+    return cols;
+}
+
+/* Multiplies some rows and columns of a block. The epilogue is at the block's corner. */
+typedef void cubemmi_part_function(const void *tiles, const cubemmi_tile_epilogue *epilogue, int row, int rows,
+                                   int64_t col, int64_t end);
+
+/* A block of floats whose register tiles write to out itself. */
+typedef struct cubemmi_cut_block {
+    cubemmi_diagonal diagonal;
+    cubemmi_tile_epilogue epilogue;
+    cubemm_type word;
+    int rows, lanes, tile_cols;
+    const cubemmi_isa *set;
+    cubemmi_part_function *multiply;
+    const void *tiles;
+} cubemmi_cut_block;
+
+/* What one interval of columns has beyond another that it holds, on the side of the diagonal. */
+CUBEMMI_FOLDED cubemmi_interval cubemmi_cols_beyond(const cubemmi_cut_block *block, cubemmi_interval outer,
+                                                    cubemmi_interval inner) {
+    const cubemmi_interval after = {inner.end, outer.end}, before = {outer.first, inner.first};
+    return block->diagonal.triangle.part == CUBEMM_TRIANGLE_LOWER ? after : before;
+}
+
+CUBEMMI_FOLDED void cubemmi_multiply_inside(const cubemmi_cut_block *block, int row, int rows, cubemmi_interval cols) {
+    if (cols.first < cols.end) block->multiply(block->tiles, &block->epilogue, row, rows, cols.first, cols.end);
+}
+
+/* A few rows, of the columns that only some of them have. Their sums pass through the stack. */
+CUBEMMI_FOLDED void cubemmi_multiply_on_diagonal(const cubemmi_cut_block *block, int row, int rows,
+                                                 cubemmi_interval cols) {
+    static const cubemmi_coefficients none = CUBEMM_ZERO;
+    const int64_t stride = CUBEMMI_DIAGONAL_ROW_BYTES, offset = cols.first * cubemmi_word_size(block->word);
+    char stack[(int)CUBEMMI_DIAGONAL_ROWS * CUBEMMI_DIAGONAL_ROW_BYTES + CUBEMMI_CACHE_LINE_BYTES];
+    char *const sums = cubemmi_align_to_line(stack);
+    const cubemmi_tile_epilogue *const own = &block->epilogue;
+    const cubemmi_tile_epilogue bare = {(char *)((uintptr_t)sums - (uintptr_t)(row * stride + offset)), NULL, stride, 0,
+                                        &none};
+    const cubemmi_tile_epilogue final = {own->out + row * own->out_stride + offset,
+                                         own->bias ? own->bias + row * own->bias_stride + offset : NULL,
+                                         own->out_stride, own->bias_stride, own->coefficients};
+    const cubemmi_diagonal *const diagonal = &block->diagonal;
+    const bool is_lower = diagonal->triangle.part == CUBEMM_TRIANGLE_LOWER;
+    const int words = diagonal->triangle.words;
+    const cubemmi_stairs stairs = {rows, (int)(cols.end - cols.first), is_lower,
+                                   (int)((diagonal->row + row + is_lower) * words - diagonal->col - cols.first), words};
+    block->multiply(block->tiles, &bare, row, rows, cols.first, cols.end);
+    block->set->finish_stairs(block->word, &final, sums, stride, &stairs);
+}
+
+/* It computes less than a vector of any row outside the triangle. */
+static void cubemmi_multiply_cut_block(const cubemmi_cut_block *block) {
+    const cubemmi_diagonal *const diagonal = &block->diagonal;
+    const cubemmi_interval whole = cubemmi_shared_cols(diagonal, 0, block->rows, block->tile_cols, false);
+    cubemmi_multiply_inside(block, 0, block->rows, whole);
+    for (int row = 0; row < block->rows; row += CUBEMMI_DIAGONAL_BAND) {
+        const int end = cubemmi_min(row + CUBEMMI_DIAGONAL_BAND, block->rows);
+        const cubemmi_interval band = cubemmi_shared_cols(diagonal, row, end - row, block->lanes, false);
+        cubemmi_multiply_inside(block, row, end - row, cubemmi_cols_beyond(block, band, whole));
+        for (int first = row; first < end; first += CUBEMMI_DIAGONAL_ROWS) {
+            const int rows = cubemmi_min(end - first, CUBEMMI_DIAGONAL_ROWS);
+            const cubemmi_interval all = cubemmi_shared_cols(diagonal, first, rows, block->lanes, false);
+            const cubemmi_interval some =
+                cubemmi_cols_beyond(block, cubemmi_shared_cols(diagonal, first, rows, block->lanes, true), all);
+            cubemmi_multiply_inside(block, first, rows, cubemmi_cols_beyond(block, all, band));
+            if (some.first < some.end) cubemmi_multiply_on_diagonal(block, first, rows, some);
+        }
+    }
+}
+
+typedef struct cubemmi_loaded_block {
+    const cubemmi_cpu_kernel *kernel;
+    const cubemmi_tile_args *args;
+    int partition_tiles;
+} cubemmi_loaded_block;
+
+/* Only a register tile may start inside a panel. */
+static void cubemmi_multiply_part(const void *tiles, const cubemmi_tile_epilogue *epilogue, int row, int rows,
+                                  int64_t col, int64_t last) {
+    const cubemmi_loaded_block *const block = (const cubemmi_loaded_block *)tiles;
+    const int tile_n = block->kernel->kernel.blueprint.tiling.tile.n, size = cubemmi_word_size(block->kernel->staged);
+    while (col < last) {
+        const int panel = (int)col / tile_n, inside = (int)col % tile_n;
+        const int64_t end = inside ? cubemmi_min64(col - inside + tile_n, last) : last;
+        cubemmi_tile_args args = *block->args;
+        args.rows = rows;
+        args.cols = (int)(end - col);
+        args.lhs += row * args.lhs_stride;
+        args.rhs += panel * args.rhs_tile_stride + inside * size;
+        args.epilogue = *epilogue;
+        args.epilogue.out = (char *)((uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + col * size));
+        if (epilogue->bias) args.epilogue.bias += row * epilogue->bias_stride + col * size;
+        cubemmi_multiply_blocks(block->kernel, &args, block->partition_tiles);
+        col = end;
+    }
+}
+
+/* Tiles that write to a stage take all the columns that any row has. Those of codes cannot skip any at the start. */
+CUBEMMI_OUTLINED void cubemmi_multiply_triangle(const cubemmi_loaded_block *loaded, const cubemmi_diagonal *diagonal,
+                                                bool is_staged) {
+    const cubemmi_cpu_kernel *const kernel = loaded->kernel;
+    const cubemmi_tile_args *const args = loaded->args;
+    const int tile_n = kernel->kernel.blueprint.tiling.tile.n;
+    const cubemmi_cut_block block = {*diagonal,
+                                     args->epilogue,
+                                     kernel->staged,
+                                     args->rows,
+                                     cubemmi_lanes_in(kernel->set->vector_bytes, kernel->staged),
+                                     tile_n,
+                                     kernel->set,
+                                     cubemmi_multiply_part,
+                                     loaded};
+    if (!is_staged) {
+        cubemmi_multiply_cut_block(&block);
+        return;
+    }
+    cubemmi_interval cols = cubemmi_shared_cols(diagonal, 0, args->rows, 1, true);
+    cols.first = cubemmi_reads_codes(kernel) ? 0 : cols.first - cols.first % tile_n;
+    cubemmi_multiply_inside(&block, 0, args->rows, cols);
+}
+
+/* ======== src/cpu/global/small_algebra.h ======== */
+
+/* The small kernel's complex products and triangles. They have no bias, and a run counts elements here. */
 
 CUBEMMI_FOLDED cubemm_type cubemmi_word_of_set(const cubemmi_small_set *set) {
     return set->size == 4 ? CUBEMM_F32 : CUBEMM_F64;
 }
 
-/* One block of K of some columns, whose panel is filled. An lhs that does not follow K is staged too. */
-static void cubemmi_pass_complex_rows(const cubemmi_small *product, cubemmi_small *tiles, cubemmi_small_run part,
-                                      cubemmi_small_place at) {
-    char stack[(int)CUBEMMI_SMALL_SUM_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const stage = cubemmi_align_to_line(stack);
-    const cubemmi_matrix lhs = {(char *)(uintptr_t)at.lhs, cubemmi_word_of_set(product->set), product->lhs_down,
-                                product->lhs_along};
-    const int rows = part.rows;
-    if (!product->complex_form.stages_lhs) {
-        cubemmi_call_small(cubemmi_pick_tiles(tiles, rows, part.cols), tiles, &part, at);
-        return;
-    }
-    tiles->lhs_stride = cubemmi_staged_bytes(tiles->depth * product->set->size);
-    const int most = (int)cubemmi_even_block(rows, CUBEMMI_SMALL_SUM_BYTES / (int)tiles->lhs_stride, 1);
-    for (int row = 0; row < rows; row += most) {
-        part.rows = cubemmi_min(rows - row, most);
-        cubemmi_move_pairs(cubemmi_block_at(&lhs, row, 0), part.rows, tiles->depth / 2, stage, tiles->lhs_stride,
-                           false);
-        cubemmi_pick_tiles(tiles, part.rows, part.cols)(tiles, &part, stage, at.rhs, at.out + row * tiles->out_stride,
-                                                        NULL);
+/* One block of K of one panel, as its tiles see it. */
+typedef struct cubemmi_small_block {
+    cubemmi_small *tiles;
+    const char *lhs, *rhs;
+} cubemmi_small_block;
+
+static void cubemmi_multiply_small_part(const void *given, const cubemmi_tile_epilogue *epilogue, int row, int rows,
+                                        int64_t col, int64_t end) {
+    const cubemmi_small_block *const block = (const cubemmi_small_block *)given;
+    cubemmi_small *const tiles = block->tiles;
+    const cubemmi_small_run run = {rows, (int)(end - col), 1, 0, 0, 0, 0};
+    const int64_t offset = col * tiles->set->size;
+    tiles->out_stride = epilogue->out_stride;
+    tiles->coefficients = *epilogue->coefficients;
+    cubemmi_pick_tiles(tiles, rows, run.cols)(
+        tiles, &run, block->lhs + row * tiles->lhs_stride, block->rhs + offset,
+        (char *)((uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + offset)), NULL);
+}
+
+/* Passes the rows by a panel that is filled. A complex lhs that does not follow K is staged too. */
+CUBEMMI_FOLDED void cubemmi_pass_panel(const cubemmi_small *product, cubemmi_cut_block *cut, cubemmi_small_block *block,
+                                       cubemmi_interval rows, const char *corner, char *out, char *stage) {
+    const bool stages = CUBEMMI_HAS_COMPLEX && product->algebra.stages_lhs;
+    const int most = stages ? product->algebra.staged_rows : INT32_MAX;
+    for (int64_t row = rows.first; row < rows.end; row += cut->rows) {
+        const cubemmi_matrix lhs = {(char *)(uintptr_t)corner + row * product->lhs_down, cut->word, product->lhs_down,
+                                    product->lhs_along};
+        cut->rows = (int)cubemmi_min64(rows.end - row, most);
+        cut->diagonal.row = row;
+        cut->epilogue.out = out + row * product->out_stride;
+        block->lhs = stages ? stage : lhs.data;
+        if (stages) cubemmi_move_pairs(lhs, cut->rows, block->tiles->depth / 2, stage, block->tiles->lhs_stride, false);
+        if (cut->diagonal.triangle.part)
+            cubemmi_multiply_cut_block(cut);
+        else
+            cubemmi_multiply_small_part(block, &cut->epilogue, 0, cut->rows, 0, cut->diagonal.cols);
     }
 }
 
-static void cubemmi_expand_and_multiply(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
-                                        const char *rhs, char *out, const char *bias) {
-    char stack[(int)CUBEMMI_SMALL_STAGE_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const panel = cubemmi_align_to_line(stack);
-    const cubemmi_vector_product *const factors = &product->complex_form.product;
-    const cubemmi_expansion expansion = {factors->alpha, factors->conjugates_matrix, factors->conjugates_x};
-    const cubemm_type word = cubemmi_word_of_set(product->set);
-    const int size = product->set->size, cols = 2 * run->cols;
+/* Tiles then add to it as if beta were 1. */
+static void cubemmi_turn_small_out(const cubemmi_small *product, char *out, int rows, int cols) {
+    const cubemmi_diagonal diagonal = {{product->algebra.triangle, 2}, 0, 0, cols};
+    const int high = diagonal.triangle.part ? 1 : rows;
+    for (int row = 0; row < rows; row += high) {
+        const cubemmi_interval kept = cubemmi_kept_cols(&diagonal, row);
+        cubemmi_turn_in_place(cubemmi_word_of_set(product->set), &product->algebra.product.beta,
+                              out + row * product->out_stride + kept.first * product->set->size, product->out_stride,
+                              high, (int)(kept.end - kept.first));
+    }
+}
+
+/* `corner` is the first element of rhs that the panel has. */
+CUBEMMI_FOLDED void cubemmi_fill_small_panel(const cubemmi_small *product, const char *corner, int depth, int cols,
+                                             char *panel) {
+    const cubemmi_vector_product *const form = &product->algebra.product;
+    if (CUBEMMI_HAS_COMPLEX && product->algebra.words == 2) {
+        const cubemmi_expansion expansion = {&form->alpha, form->conjugates_matrix, form->conjugates_x};
+        const cubemmi_matrix block = {(char *)(uintptr_t)corner, cubemmi_word_of_set(product->set), product->rhs_along,
+                                      product->rhs_across};
+        cubemmi_expand_panel(&expansion, block, depth / 2, cols / 2, panel, product->rhs_stride);
+    } else {
+        const cubemmi_transposition args = {cols, depth, product->rhs_across, product->rhs_stride, 1, 0, 0};
+        cubemmi_stage_matrices(product->set, args, product->rhs_along, corner, panel);
+    }
+}
+
+static void cubemmi_multiply_by_panels(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
+                                       const char *rhs, char *out, const char *bias) {
+    char stack[(int)CUBEMMI_SMALL_STAGE_BYTES + CUBEMMI_SMALL_SUM_BYTES + CUBEMMI_CACHE_LINE_BYTES];
+    char *const panel = cubemmi_align_to_line(stack), *const lhs_stage = panel + CUBEMMI_SMALL_STAGE_BYTES;
+    const cubemmi_small_set *const set = product->set;
+    const int words = product->algebra.words, halving = words / 2, cols = words * run->cols;
+    const cubemmi_interval all_rows = {0, run->rows};
     cubemmi_small_place at = {lhs, rhs, out, bias};
     cubemmi_small tiles;
-    memcpy(&tiles, product, offsetof(cubemmi_small, lhs_down));
+    cubemmi_small_block block = {&tiles, NULL, NULL};
+    cubemmi_cut_block cut;
+    tiles.set = set;
+    tiles.dots = false;
+    tiles.lhs_stride = product->lhs_stride;
+    tiles.lhs_step = product->lhs_step;
+    tiles.rhs_stride = product->rhs_stride;
+    tiles.bias_stride = cut.epilogue.bias_stride = 0;
+    cut.diagonal.triangle.part = product->algebra.triangle;
+    cut.diagonal.triangle.words = words;
+    cut.epilogue.bias = NULL;
+    cut.epilogue.out_stride = product->out_stride;
+    cut.word = cubemmi_word_of_set(set);
+    cut.lanes = cut.tile_cols = set->wide_vector << set->lane_bits;
+    cut.set = cubemmi_best_set();
+    cut.multiply = cubemmi_multiply_small_part;
+    cut.tiles = &block;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
-        const cubemmi_matrix columns = {(char *)(uintptr_t)at.rhs, word, product->rhs_along, product->rhs_across};
-        if (factors->beta.turns) cubemmi_turn_in_place(word, &factors->beta, at.out, tiles.out_stride, run->rows, cols);
+        if (CUBEMMI_HAS_COMPLEX && product->algebra.product.beta.turns)
+            cubemmi_turn_small_out(product, at.out, run->rows, cols);
         for (int col = 0; col < cols; col += product->staged_cols) {
-            const cubemmi_small_run part = {run->rows, cubemmi_min(cols - col, product->staged_cols), 1, 0, 0, 0, 0};
-            for (int k = 0; k < product->whole_depth; k += product->depth) {
-                const cubemmi_small_place block = {at.lhs + k / 2 * product->lhs_along, panel, at.out + col * size,
-                                                   NULL};
+            const cubemmi_interval own = {col, cubemmi_min(cols, col + product->staged_cols)};
+            const cubemmi_interval rows = cubemmi_rows_of_cols(cut.diagonal.triangle, all_rows, own);
+            cut.diagonal.col = col;
+            cut.diagonal.cols = (int)(own.end - col);
+            for (int k = 0; rows.first < rows.end && k < product->whole_depth; k += product->depth) {
+                const char *const corner =
+                    at.rhs + (k >> halving) * product->rhs_along + (col >> halving) * product->rhs_across;
+                block.rhs = product->stages ? panel : corner;
                 tiles.depth = cubemmi_min(product->whole_depth - k, product->depth);
-                tiles.coefficients = k ? product->final_coefficients : product->coefficients;
-                cubemmi_expand_panel(&expansion, cubemmi_block_at(&columns, k / 2, col / 2), tiles.depth / 2,
-                                     part.cols / 2, panel, tiles.rhs_stride);
-                cubemmi_pass_complex_rows(product, &tiles, part, block);
+                cut.epilogue.coefficients = k ? &product->final_coefficients : &product->coefficients;
+                if (product->stages) cubemmi_fill_small_panel(product, corner, tiles.depth, cut.diagonal.cols, panel);
+                cubemmi_pass_panel(product, &cut, &block, rows, at.lhs + (k >> halving) * product->lhs_along,
+                                   at.out + col * set->size, lhs_stage);
             }
         }
     }
@@ -31758,7 +32460,7 @@ static void cubemmi_move_vector(char *target, int64_t target_step, const char *s
 /* `spare` is as large as the sums. */
 CUBEMMI_FOLDED void cubemmi_finish_vector(const cubemmi_small *product, const cubemmi_factor *beta, const char *sums,
                                           const char *by_imag, char *y, int count, char *spare) {
-    const cubemmi_vector_product *const form = &product->complex_form.product;
+    const cubemmi_vector_product *const form = &product->algebra.product;
     const int size = product->set->size;
     const bool is_staged = form->y_step != 2 * size;
     if (is_staged && !beta->is_zero) cubemmi_move_vector(spare, 2 * size, y, form->y_step, count, size);
@@ -31772,8 +32474,8 @@ static void cubemmi_multiply_complex_vector(const cubemmi_small *product, const 
     enum { BYTES = CUBEMMI_COMPLEX_SUM_BYTES };
     char stack[3 * BYTES + CUBEMMI_CACHE_LINE_BYTES], *const sums = cubemmi_align_to_line(stack);
     char *const second = sums + BYTES, *const spare = second + BYTES;
-    const cubemmi_vector_product *const form = &product->complex_form.product;
-    const bool is_column = product->complex_form.is_column;
+    const cubemmi_vector_product *const form = &product->algebra.product;
+    const bool is_column = product->algebra.is_column;
     const int size = product->set->size, length = is_column ? run->rows : run->cols,
               most = BYTES / 2 >> (size == 4 ? 2 : 3);
     cubemmi_small_place at = {lhs, rhs, out, bias};
@@ -31781,9 +32483,9 @@ static void cubemmi_multiply_complex_vector(const cubemmi_small *product, const 
         const char *const x = is_column ? at.rhs : at.lhs;
         for (int first = 0; first < length; first += most) {
             const char *const lines = (is_column ? at.lhs : at.rhs) + first * form->line;
-            const int count = cubemmi_min(length - first, most), depth = product->complex_form.depth;
+            const int count = cubemmi_min(length - first, most), depth = product->algebra.depth;
             char *const y = at.out + first * form->y_step;
-            if (product->complex_form.method == CUBEMMI_BY_TWO_ROWS) {
+            if (product->algebra.method == CUBEMMI_BY_TWO_ROWS) {
                 const cubemmi_small_run part = {2, 2 * count, 1, 0, 0, 0, 0};
                 cubemmi_pick_unswapped(product, 2, part.cols)(product, &part, x, lines, sums, NULL);
                 cubemmi_finish_vector(product, &form->beta, sums, second, y, count, spare);
@@ -31791,7 +32493,8 @@ static void cubemmi_multiply_complex_vector(const cubemmi_small *product, const 
             }
             const bool stages_x = form->x_step != 2 * size;
             for (int k = 0, deep; k < depth; k += deep) {
-                const cubemmi_factor one = cubemmi_make_factor(cubemmi_word_of_set(product->set), 1, 0);
+                cubemmi_factor one;
+                if (k) cubemmi_set_factor(&one, cubemmi_word_of_set(product->set), 1, 0);
                 deep = cubemmi_min(depth - k, stages_x ? most : (int)CUBEMMI_SMALL_DOT_DEPTH);
                 if (stages_x) cubemmi_move_vector(second, 2 * size, x + k * form->x_step, form->x_step, deep, size);
                 product->set->pairs->dot(form, lines + k * form->along, stages_x ? second : x + k * form->x_step,
@@ -31802,16 +32505,19 @@ static void cubemmi_multiply_complex_vector(const cubemmi_small *product, const 
     }
 }
 
-CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_complex(const cubemmi_small *product) {
-    return product->complex_form.method == CUBEMMI_BY_EXPANDING ? cubemmi_expand_and_multiply
-                                                                : cubemmi_multiply_complex_vector;
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_for_algebra(const cubemmi_small *product) {
+    return CUBEMMI_HAS_COMPLEX && product->algebra.method != CUBEMMI_BY_PANELS ? cubemmi_multiply_complex_vector
+                                                                               : cubemmi_multiply_by_panels;
 }
 
 /* ======== src/cpu/batch/small.h ======== */
 
 /* The small kernel's batch level: whole runs of batches at once, or a worker's part of each matrix. */
 
-enum { CUBEMMI_SMALL_ROW_GRAIN = 24, CUBEMMI_SMALL_COL_GRAIN = 64 }; /* where a matrix may be cut */
+enum {
+    CUBEMMI_SMALL_ROW_GRAIN = 24,
+    CUBEMMI_SMALL_COL_GRAIN = 64
+}; /* where a matrix may be cut, unless it is a triangle */
 
 static inline cubemmi_distance cubemmi_distance_between(const cubemmi_operand *out, const cubemmi_operand *input) {
     const int64_t offset = out->end_byte - input->first_byte - 1;
@@ -31821,8 +32527,8 @@ static inline cubemmi_distance cubemmi_distance_between(const cubemmi_operand *o
 
 static inline cubemmi_small_function *
 cubemmi_pick_for_part(const cubemmi_problem *problem, const cubemmi_small_config *kept, const cubemmi_small_run *run) {
-    return CUBEMMI_IS_COMPLEX(problem) ? cubemmi_pick_complex(&kept->product)
-                                       : cubemmi_pick_small(&kept->product, run->rows, run->cols);
+    return cubemmi_has_algebra(problem) ? cubemmi_pick_for_algebra(&kept->product)
+                                        : cubemmi_pick_small(&kept->product, run->rows, run->cols);
 }
 
 /* The kernel must have passed its validation. */
@@ -31831,13 +32537,13 @@ static void cubemmi_configure_small_plan(cubemmi_cpu_config *config, const cubem
     const cubemm_type type = cubemmi_real_type(problem->lhs.type);
     const cubemmi_small_set *const set =
         cubemmi_find_small_set(cubemmi_feature_of(plan->kernel->blueprint.instruction_set), type);
-    const cubemmi_complex_scalars scalars = {problem->alpha, problem->alpha_imag, problem->beta, problem->beta_imag};
+    const cubemmi_scalars scalars = {problem->alpha, problem->alpha_imag, problem->beta, problem->beta_imag};
     const int64_t size = cubemmi_size_of(problem->lhs.type);
     cubemmi_small_config *const kept = &config->of.small_kernel;
     cubemmi_small_shape shape;
     (void)cubemmi_find_small_shape(&shape, problem);
-    if (CUBEMMI_IS_COMPLEX(problem))
-        cubemmi_configure_small_complex(&kept->product, set, &shape, scalars);
+    if (cubemmi_has_algebra(problem))
+        cubemmi_configure_algebra(&kept->product, set, problem->lhs.type, &shape, &scalars);
     else
         cubemmi_configure_small(&kept->product, set, type, &shape, problem->alpha, problem->beta);
     kept->flipped = shape.flipped;
@@ -31859,8 +32565,10 @@ static void cubemmi_configure_small_plan(cubemmi_cpu_config *config, const cubem
     config->batch.workers = plan->threads;
     config->batch.phases = 1;
     config->batch.grid.batches = cubemmi_uncut(problem->batches, 1, 1);
-    config->batch.grid.rows = cubemmi_uncut(shape.m, CUBEMMI_SMALL_ROW_GRAIN, 16 * CUBEMMI_SMALL_ROW_GRAIN);
-    config->batch.grid.cols = cubemmi_uncut(shape.n, CUBEMMI_SMALL_COL_GRAIN, 16 * CUBEMMI_SMALL_COL_GRAIN);
+    config->batch.grid.rows =
+        cubemmi_uncut(shape.m, shape.triangle ? shape.m : (int)CUBEMMI_SMALL_ROW_GRAIN, 16 * CUBEMMI_SMALL_ROW_GRAIN);
+    config->batch.grid.cols =
+        cubemmi_uncut(shape.n, shape.triangle ? shape.n : (int)CUBEMMI_SMALL_COL_GRAIN, 16 * CUBEMMI_SMALL_COL_GRAIN);
     const double tasks = config->cycles / (double)CUBEMMI_CYCLES_PER_TASK;
     cubemmi_cut_grid(&config->batch.grid, plan->threads, tasks < INT32_MAX ? (int64_t)tasks : INT32_MAX);
 }
@@ -31958,11 +32666,10 @@ static void cubemmi_do_small_tasks(const cubemmi_call *call, int index) {
 /* From strides that have no more bits, and small sides, no sum or product below can overflow. */
 enum { CUBEMMI_MODEST_STRIDE_BITS = 32 };
 
-/* Zero if the options ask for nothing but a product, a precision, a bias and imaginary parts. */
+/* Zero if the options ask for nothing but a product, a precision, a bias, a triangle and imaginary parts. */
 CUBEMMI_FOLDED uint64_t cubemmi_further_options(const cubemm_options *options) {
     const int numbers = cubemmi_enum_number(&options->activation) | cubemmi_enum_number(&options->aux_role) |
-                        cubemmi_enum_number(&options->aux.type) | cubemmi_enum_number(&options->triangle) |
-                        options->workers | (options->threads < 0);
+                        cubemmi_enum_number(&options->aux.type) | options->workers | (options->threads < 0);
     return (unsigned)numbers | cubemmi_further_data(options, true) | (uintptr_t)options->kernel |
            (uintptr_t)options->schedule | (uintptr_t)options->blueprint | (uintptr_t)options->strategy |
            (uintptr_t)options->packed_rhs | (uintptr_t)options->parallel_for;
@@ -32047,24 +32754,30 @@ CUBEMMI_FOLDED bool cubemmi_is_sound(cubemmi_small_shape *shape, cubemmi_small_p
     return !CUBEMMI_RARELY(!cubemmi_writes_apart(&ranges, options));
 }
 
-/* Does a whole complex call, if it is sound and small. The scalars are rounded already. */
-CUBEMMI_FOLDED bool cubemmi_multiply_complex_at_once(cubemm_type type, cubemmi_small_shape shape,
-                                                     cubemmi_small_place at, cubemmi_complex_scalars scalars,
+/* Does a whole call that is complex or has a triangle, if it is sound and small. The scalars are rounded already. The
+ * shape may be that of the call's transpose. */
+CUBEMMI_FOLDED bool cubemmi_multiply_algebra_at_once(cubemm_type type, cubemmi_small_shape shape, bool is_transposed,
+                                                     cubemmi_small_place at, const cubemmi_scalars *scalars,
                                                      const cubemm_options *options) {
-    const cubemmi_small_set *const set =
-        cubemmi_find_small_set(cubemmi_cpu_info(CUBEMMI_FACT_FEATURES), cubemmi_real_type(type));
+    const cubemm_type word = cubemmi_real_type(type);
+    const cubemmi_small_set *const set = cubemmi_find_small_set(cubemmi_cpu_info(CUBEMMI_FACT_FEATURES), word);
+    const int words = 1 + cubemmi_is_complex(type), size = cubemmi_word_size(word);
+    const int triangle = cubemmi_enum_number(&options->triangle);
     cubemmi_small product;
-    if (!set || (scalars.alpha == 0 && scalars.alpha_imag == 0) ||
-        !cubemmi_is_sound(&shape, &at, set->size, 2, options) || !cubemmi_suits_small_complex(&shape, 2 * set->size) ||
-        !cubemmi_is_for_one_thread(&shape, 4, options))
+    if (!set || (scalars->alpha == 0 && scalars->alpha_imag == 0) ||
+        (triangle != CUBEMM_TRIANGLE_UPPER && triangle != CUBEMM_TRIANGLE_LOWER && (triangle || words == 1)))
+        return false;
+    shape.triangle = is_transposed ? cubemmi_transposed_triangle(options->triangle) : options->triangle;
+    if (!cubemmi_is_sound(&shape, &at, size, words, options) || !cubemmi_suits_small_algebra(&shape, words * size) ||
+        !(triangle || cubemmi_is_for_one_thread(&shape, 4, options)))
         return false;
     const cubemmi_small_run run = {(int)shape.m, (int)shape.n, 1, 0, 0, 0, 0};
-    cubemmi_configure_small_complex(&product, set, &shape, scalars);
-    cubemmi_pick_complex (&product)(&product, &run, at.lhs, at.rhs, at.out, NULL);
+    cubemmi_configure_algebra(&product, set, type, &shape, scalars);
+    cubemmi_pick_for_algebra (&product)(&product, &run, at.lhs, at.rhs, at.out, NULL);
     return true;
 }
 
-/* Likewise for f32 or f64. All is inlined, so that the shape never leaves the registers. */
+/* Likewise for all of an out of f32 or f64. All is inlined, so that the shape never leaves the registers. */
 CUBEMMI_FOLDED bool cubemmi_multiply_at_once(cubemm_type type, cubemmi_small_shape shape, cubemmi_small_place at,
                                              double alpha, double beta, const cubemm_options *options) {
     const cubemmi_small_set *const set = cubemmi_find_small_set(cubemmi_cpu_info(CUBEMMI_FACT_FEATURES), type);
@@ -32116,6 +32829,7 @@ CUBEMMI_FOLDED bool cubemmi_multiply_tensors_of(cubemm_type type, bool biased, d
         {rhs->strides[0], rhs->strides[1]},
         {out->strides[0], out->strides[1]},
         {biased && bias->shape[0] > 1 ? bias->strides[0] : 0, biased && bias->shape[1] > 1 ? bias->strides[1] : 0},
+        CUBEMM_TRIANGLE_NONE,
         biased,
         false,
         lhs->conjugated,
@@ -32127,10 +32841,10 @@ CUBEMMI_FOLDED bool cubemmi_multiply_tensors_of(cubemm_type type, bool biased, d
         const bool is_narrow = type == CUBEMM_C32;
         const volatile float narrow[4] = {(float)alpha, (float)options->alpha_imag, (float)beta,
                                           (float)options->beta_imag};
-        const cubemmi_complex_scalars scalars = {
+        const cubemmi_scalars scalars = {
             is_narrow ? (double)narrow[0] : alpha, is_narrow ? (double)narrow[1] : options->alpha_imag,
             is_narrow ? (double)narrow[2] : beta, is_narrow ? (double)narrow[3] : options->beta_imag};
-        return !out->conjugated && cubemmi_multiply_complex_at_once(type, shape, at, scalars, options);
+        return !out->conjugated && cubemmi_multiply_algebra_at_once(type, shape, false, at, &scalars, options);
     }
     if (type == CUBEMM_F32) { /* gcc 12 vectorises a pair of plain casts, and then drops their rounding */
         const volatile float narrow_alpha = (float)alpha, narrow_beta = (float)beta;
@@ -32231,8 +32945,8 @@ CUBEMMI_FOLDED bool cubemmi_find_blas_strides(cubemmi_strides *strides, const cu
 
 /* Does a small call as cubemm_gemm would, and builds no tensors. A column-major call is the transposed row-major one.
  */
-CUBEMMI_FOLDED bool cubemmi_multiply_as_blas(cubemm_type type, const cubemmi_blas_call *call, double alpha_imag,
-                                             double beta_imag, const cubemm_options *options) {
+CUBEMMI_FOLDED bool cubemmi_multiply_as_blas(cubemm_type type, bool has_algebra, const cubemmi_blas_call *call,
+                                             double alpha_imag, double beta_imag, const cubemm_options *options) {
     const bool is_row_major = call->layout == CUBEMM_ROW_MAJOR;
     const cubemmi_blas_matrix lhs = is_row_major ? call->a : call->b, rhs = is_row_major ? call->b : call->a;
     const cubemmi_small_place at = {(const char *)lhs.data, (const char *)rhs.data, (char *)(uintptr_t)call->c.data,
@@ -32243,13 +32957,13 @@ CUBEMMI_FOLDED bool cubemmi_multiply_as_blas(cubemm_type type, const cubemmi_bla
     shape.k = call->k;
     shape.conjugates_lhs = lhs.operation >= CUBEMM_CONJUGATE_TRANSPOSE;
     shape.conjugates_rhs = rhs.operation >= CUBEMM_CONJUGATE_TRANSPOSE;
-    const cubemmi_complex_scalars scalars = {call->alpha, alpha_imag, call->beta, beta_imag};
+    const cubemmi_scalars scalars = {call->alpha, alpha_imag, call->beta, beta_imag};
     return (is_row_major || call->layout == CUBEMM_COL_MAJOR) && !options->bias.data &&
            cubemmi_find_blas_strides(&shape.lhs, &lhs, shape.m, shape.k) &&
            cubemmi_find_blas_strides(&shape.rhs, &rhs, shape.k, shape.n) &&
            cubemmi_find_blas_strides(&shape.out, &call->c, shape.m, shape.n) &&
-           (cubemmi_is_complex(type) ? cubemmi_multiply_complex_at_once(type, shape, at, scalars, options)
-                                     : cubemmi_multiply_at_once(type, shape, at, call->alpha, call->beta, options));
+           (has_algebra ? cubemmi_multiply_algebra_at_once(type, shape, !is_row_major, at, &scalars, options)
+                        : cubemmi_multiply_at_once(type, shape, at, call->alpha, call->beta, options));
 }
 
 /* Takes the arguments as they came, so that a small call never stores them. */
@@ -32260,6 +32974,10 @@ CUBEMMI_OUTLINED cubemm_status cubemmi_plan_as_blas(int layout, int trans_a, int
     const cubemmi_blas_matrix lhs = {trans_a, a, type, lda, 0}, rhs = {trans_b, b, type, ldb, 0};
     const cubemmi_blas_matrix out = {CUBEMM_NO_TRANSPOSE, c, type, ldc, 0};
     const cubemmi_blas_call call = {layout, m, n, k, alpha, beta, lhs, rhs, out, 1, 0};
+    if (options && cubemmi_enum_number(&options->triangle) && !cubemmi_is_complex(type) && options->alpha_imag == 0 &&
+        options->beta_imag == 0 &&
+        cubemmi_multiply_as_blas(type == CUBEMM_F32 ? CUBEMM_F32 : CUBEMM_F64, true, &call, 0, 0, options))
+        return CUBEMM_OK;
     return cubemmi_call_as_blas(cubemm_gemm, &call, options);
 }
 
@@ -32270,7 +32988,7 @@ CUBEMMI_FOLDED cubemm_status cubemmi_real_gemm(int layout, int trans_a, int tran
     const cubemmi_blas_matrix lhs = {trans_a, a, type, lda, 0}, rhs = {trans_b, b, type, ldb, 0};
     const cubemmi_blas_matrix out = {CUBEMM_NO_TRANSPOSE, c, type, ldc, 0};
     const cubemmi_blas_call call = {layout, m, n, k, alpha, beta, lhs, rhs, out, 1, 0};
-    if (cubemmi_multiply_as_blas(type, &call, 0, 0, cubemmi_begin_call(options))) return CUBEMM_OK;
+    if (cubemmi_multiply_as_blas(type, false, &call, 0, 0, cubemmi_begin_call(options))) return CUBEMM_OK;
     return cubemmi_plan_as_blas(layout, trans_a, trans_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, options, type);
 }
 
@@ -32292,10 +33010,10 @@ static inline double cubemmi_part_of_scalar(const void *scalar, cubemm_type type
     return type == CUBEMM_C32 ? (double)((const float *)scalar)[part] : ((const double *)scalar)[part];
 }
 
-static cubemm_status cubemmi_complex_gemm(int layout, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
-                                          const void *alpha, const void *a, int64_t lda, const void *b, int64_t ldb,
-                                          const void *beta, void *c, int64_t ldc, const cubemm_options *options,
-                                          bool is_wide) {
+CUBEMMI_FOLDED cubemm_status cubemmi_complex_gemm(int layout, int trans_a, int trans_b, int64_t m, int64_t n, int64_t k,
+                                                  const void *alpha, const void *a, int64_t lda, const void *b,
+                                                  int64_t ldb, const void *beta, void *c, int64_t ldc,
+                                                  const cubemm_options *options, bool is_wide) {
     const cubemm_type type = is_wide ? CUBEMM_C64 : CUBEMM_C32;
     options = cubemmi_begin_call(options);
     if (!alpha || !beta) return CUBEMMI_REFUSE(options->error, "alpha or beta is NULL");
@@ -32307,7 +33025,8 @@ static cubemm_status cubemmi_complex_gemm(int layout, int trans_a, int trans_b, 
     const cubemmi_blas_call call = {
         layout, m,   n, k, cubemmi_part_of_scalar(alpha, type, 0), cubemmi_part_of_scalar(beta, type, 0), lhs,
         rhs,    out, 1, 0};
-    if (CUBEMMI_HAS_COMPLEX && cubemmi_multiply_as_blas(type, &call, alpha_imag, beta_imag, options)) return CUBEMM_OK;
+    if (CUBEMMI_HAS_COMPLEX && cubemmi_multiply_as_blas(type, true, &call, alpha_imag, beta_imag, options))
+        return CUBEMM_OK;
     cubemm_options completed = *options;
     completed.alpha_imag = alpha_imag;
     completed.beta_imag = beta_imag;
@@ -32615,8 +33334,9 @@ static void cubemmi_fill_rhs(const cubemmi_worker *worker, int64_t k, int depth,
         cubemmi_decode_rhs(worker, k, depth, col, cols, to);
     } else if (cubemmi_is_in_pairs(global)) {
         const cubemmi_problem *const problem = worker->problem;
-        const cubemmi_expansion expansion = {cubemmi_make_factor(block.type, problem->alpha, problem->alpha_imag),
-                                             problem->conjugates_lhs, problem->conjugates_rhs};
+        cubemmi_factor alpha;
+        const cubemmi_expansion expansion = {&alpha, problem->conjugates_lhs, problem->conjugates_rhs};
+        cubemmi_set_factor(&alpha, block.type, problem->alpha, problem->alpha_imag);
         block.row_stride *= 2;
         block.col_stride *= 2;
         cubemmi_expand_panels(&expansion, block, depth, cols, to);
@@ -33784,119 +34504,6 @@ static cubemm_status cubemmi_check_arrays(const cubemmi_problem *problem, const 
     return cubemmi_has_pointers(problem) ? cubemmi_check_pointees(problem, data, options, may_allocate) : CUBEMM_OK;
 }
 
-/* ======== src/cpu/stage/triangle.h ======== */
-
-/* The product of two loaded blocks, where the edge of a triangle cuts it. */
-
-enum { CUBEMMI_DIAGONAL_ROW_BYTES = 256 }; /* two vectors, and the words by which a tile's rows differ */
-
-/* Some rows and columns of a block. Only a register tile may start inside a panel. */
-static void cubemmi_multiply_part(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_args *block, int tiles, int row,
-                                  int rows, cubemmi_interval cols) {
-    const int64_t tile_n = kernel->kernel.blueprint.tiling.tile.n, size = cubemmi_word_size(kernel->staged);
-    for (int64_t col = cols.first; col < cols.end;) {
-        const int64_t inside = col % tile_n, end = inside ? cubemmi_min64(col - inside + tile_n, cols.end) : cols.end;
-        cubemmi_tile_args args = *block;
-        args.rows = rows;
-        args.cols = (int)(end - col);
-        args.lhs += row * args.lhs_stride;
-        args.rhs += col / tile_n * args.rhs_tile_stride + inside * size;
-        args.epilogue.out =
-            (char *)((uintptr_t)args.epilogue.out + (uintptr_t)(row * args.epilogue.out_stride + col * size));
-        if (args.epilogue.bias) args.epilogue.bias += row * args.epilogue.bias_stride + col * size;
-        cubemmi_multiply_blocks(kernel, &args, tiles);
-        col = end;
-    }
-}
-
-/* The triangle from a block's corner. */
-typedef struct cubemmi_diagonal {
-    cubemmi_triangle triangle;
-    int64_t row, col;
-    int cols;
-} cubemmi_diagonal;
-
-CUBEMMI_FOLDED cubemmi_interval cubemmi_kept_cols(cubemmi_diagonal diagonal, int row) {
-    const cubemmi_interval all = {diagonal.col, diagonal.col + diagonal.cols};
-    const cubemmi_interval kept = cubemmi_cols_of_row(diagonal.triangle, diagonal.row + row, all);
-    const cubemmi_interval within = {kept.first - diagonal.col, kept.end - diagonal.col};
-    return within;
-}
-
-/* The columns that all these rows have, or with `any`, that some have. They start at a multiple of the grain, which is
- * a power of two if they are the first kind. */
-CUBEMMI_FOLDED cubemmi_interval cubemmi_shared_cols(cubemmi_diagonal diagonal, int row, int rows, int64_t grain,
-                                                    bool any) {
-    const bool is_lower = diagonal.triangle.part == CUBEMM_TRIANGLE_LOWER;
-    cubemmi_interval cols = cubemmi_kept_cols(diagonal, is_lower == any ? row + rows - 1 : row);
-    if (any && cols.first < cols.end) cols.first -= cols.first % grain;
-    if (!any && is_lower && cols.end < diagonal.cols) cols.end &= -grain;
-    if (!any && !is_lower) cols.first = cubemmi_min64((cols.first + grain - 1) & -grain, cols.end);
-    return cols;
-}
-
-/* One tile's rows, of the columns that only some of them have. Their sums pass through the stack. */
-CUBEMMI_OUTLINED void cubemmi_multiply_on_diagonal(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_args *block,
-                                                   cubemmi_diagonal diagonal, int row, int rows,
-                                                   cubemmi_interval cols) {
-    const cubemmi_coefficients none = CUBEMM_ZERO;
-    const int64_t size = cubemmi_word_size(kernel->staged), stride = CUBEMMI_DIAGONAL_ROW_BYTES;
-    char stack[(int)CUBEMMI_NARROW_TILE_ROWS * CUBEMMI_DIAGONAL_ROW_BYTES + CUBEMMI_CACHE_LINE_BYTES];
-    char *const sums = cubemmi_align_to_line(stack);
-    const cubemmi_tile_epilogue bare = {(char *)((uintptr_t)sums - (uintptr_t)(row * stride + cols.first * size)), NULL,
-                                        stride, 0, &none};
-    cubemmi_tile_args args = *block;
-    cubemmi_interval kept[CUBEMMI_NARROW_TILE_ROWS];
-    args.epilogue = bare;
-    cubemmi_multiply_part(kernel, &args, 1, row, rows, cols);
-    for (int i = 0; i < rows; i++) {
-        const cubemmi_interval own = cubemmi_kept_cols(diagonal, row + i);
-        kept[i].first = cubemmi_max64(own.first, cols.first) - cols.first;
-        kept[i].end = cubemmi_min64(own.end, cols.end) - cols.first;
-    }
-    args.epilogue = block->epilogue;
-    args.epilogue.out += row * args.epilogue.out_stride + cols.first * size;
-    if (args.epilogue.bias) args.epilogue.bias += row * args.epilogue.bias_stride + cols.first * size;
-    kernel->set->finish_ragged(cubemmi_word_type(kernel->staged), &args.epilogue, sums, stride, kept, rows);
-}
-
-/* What one interval of columns has beyond another that it holds, on the side of the diagonal. */
-CUBEMMI_FOLDED cubemmi_interval cubemmi_cols_beyond(cubemmi_diagonal diagonal, cubemmi_interval outer,
-                                                    cubemmi_interval inner) {
-    const cubemmi_interval after = {inner.end, outer.end}, before = {outer.first, inner.first};
-    return diagonal.triangle.part == CUBEMM_TRIANGLE_LOWER ? after : before;
-}
-
-/* For register tiles that write to out itself. They compute less than a vector outside the triangle. */
-static void cubemmi_multiply_in_place(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_args *block, int tiles,
-                                      cubemmi_diagonal diagonal) {
-    const cubemm_size tile = kernel->kernel.blueprint.tiling.tile;
-    const int lanes = cubemmi_lanes_in(kernel->set->vector_bytes, kernel->staged);
-    const cubemmi_interval whole = cubemmi_shared_cols(diagonal, 0, block->rows, tile.n, false);
-    cubemmi_multiply_part(kernel, block, tiles, 0, block->rows, whole);
-    for (int row = 0; row < block->rows; row += CUBEMMI_NARROW_TILE_ROWS * 3) {
-        const int end = cubemmi_min(row + CUBEMMI_NARROW_TILE_ROWS * 3, block->rows);
-        const cubemmi_interval band = cubemmi_shared_cols(diagonal, row, end - row, lanes, false);
-        cubemmi_multiply_part(kernel, block, tiles, row, end - row, cubemmi_cols_beyond(diagonal, band, whole));
-        for (int first = row; first < end; first += CUBEMMI_NARROW_TILE_ROWS) {
-            const int rows = cubemmi_min(end - first, CUBEMMI_NARROW_TILE_ROWS);
-            const cubemmi_interval all = cubemmi_shared_cols(diagonal, first, rows, lanes, false);
-            const cubemmi_interval some =
-                cubemmi_cols_beyond(diagonal, cubemmi_shared_cols(diagonal, first, rows, lanes, true), all);
-            cubemmi_multiply_part(kernel, block, tiles, first, rows, cubemmi_cols_beyond(diagonal, all, band));
-            if (some.first < some.end) cubemmi_multiply_on_diagonal(kernel, block, diagonal, first, rows, some);
-        }
-    }
-}
-
-/* For any tiles that write to a stage. Those of codes cannot skip columns at the start. */
-static void cubemmi_multiply_around(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_args *block, int tiles,
-                                    cubemmi_diagonal diagonal) {
-    const int grain = cubemmi_reads_codes(kernel) ? block->cols : kernel->kernel.blueprint.tiling.tile.n;
-    cubemmi_multiply_part(kernel, block, tiles, 0, block->rows,
-                          cubemmi_shared_cols(diagonal, 0, block->rows, grain, true));
-}
-
 /* ======== src/cpu/global/writer.h ======== */
 
 /* The epilogue. A tile applies alpha, beta and the bias, in out or in a stage; the writer does the rest. A block's
@@ -33911,7 +34518,7 @@ typedef struct cubemmi_writable {
 static inline bool cubemmi_next_writable(cubemmi_writable *part, cubemmi_diagonal diagonal, int rows) {
     const bool is_cut = cubemmi_cuts_block(diagonal.triangle, diagonal.row, rows, diagonal.col, diagonal.cols);
     for (part->row += part->rows; part->row < rows; part->row++) {
-        const cubemmi_interval cols = cubemmi_kept_cols(diagonal, part->row);
+        const cubemmi_interval cols = cubemmi_kept_cols(&diagonal, part->row);
         part->rows = is_cut ? 1 : rows;
         part->col = (int)cols.first;
         part->cols = (int)(cols.end - cols.first);
@@ -33942,8 +34549,9 @@ static void cubemmi_stage_addends(const cubemmi_worker *worker, const cubemmi_ma
 static void cubemmi_apply_complex_beta(const cubemmi_worker *worker, cubemmi_diagonal diagonal, int rows, char *words,
                                        int64_t stride) {
     const cubemm_type word = worker->matrices.out.type;
-    const cubemmi_factor beta = cubemmi_make_factor(word, worker->problem->beta, worker->problem->beta_imag);
+    cubemmi_factor beta;
     cubemmi_writable part = {0, 0, 0, 0};
+    cubemmi_set_factor(&beta, word, worker->problem->beta, worker->problem->beta_imag);
     while (cubemmi_next_writable(&part, diagonal, rows))
         cubemmi_turn_in_place(word, &beta, words + part.row * stride + part.col * cubemmi_word_size(word), stride,
                               part.rows, part.cols);
@@ -34104,12 +34712,11 @@ static inline void cubemmi_multiply_row_block(cubemmi_worker *worker, const cube
             cubemmi_set_lhs_prefetch(worker, row + high, cubemmi_min64(rows.end - row - high, global->block.m), k,
                                      loaded->depth);
         const cubemmi_diagonal diagonal = cubemmi_diagonal_at(worker, row, col, args.cols);
+        const cubemmi_loaded_block block = {global->kernel, &args, global->partition_tiles};
         if (!cubemmi_cuts_block(global->triangle, row, high, col, args.cols))
             cubemmi_multiply_loaded(global->kernel, &args, global->partition_tiles, global->tail_cols);
-        else if (global->out.rows)
-            cubemmi_multiply_around(global->kernel, &args, global->partition_tiles, diagonal);
         else
-            cubemmi_multiply_in_place(global->kernel, &args, global->partition_tiles, diagonal);
+            cubemmi_multiply_triangle(&block, &diagonal, global->out.rows != 0);
         if (worker->split_sums && k + loaded->depth == depth.end)
             cubemmi_keep_split_sums(worker, row, high, col, loaded->cols, sums, args.epilogue.out_stride);
         else if (k + loaded->depth == global->k)

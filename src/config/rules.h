@@ -65,7 +65,7 @@
     X(c, PROBLEM_PRECISION, INVALID_CONFIG, "the kernel narrows its inputs, which options.precision does not allow") \
     X(c, PROBLEM_INVARIANCE, INVALID_CONFIG, "options.batch_invariant rules out this order of summing k") \
     X(c, PROBLEM_LAYOUT, INVALID_CONFIG, "the kernel cannot read an input with strides %lld and %lld") \
-    X(c, PROBLEM_OUTPUT, INVALID_CONFIG, "the kernel needs an out with a contiguous axis, and no groups, triangle, complex bias or aux that may be out itself") \
+    X(c, PROBLEM_OUTPUT, INVALID_CONFIG, "the kernel needs an out with a contiguous axis, no groups, no aux that may be out itself, and for a triangle or complex types no bias or activation") \
     X(c, PROBLEM_PACKED, INVALID_CONFIG, "the kernel cannot read options.packed_rhs, whose codes are in panels of %lld lines") \
     X(c, PROBLEM_ALIGNMENT, INVALID_CONFIG, "an input's rows are aligned to %lld bytes, but the kernel needs %lld") \
     X(c, PROBLEM_EXTENT, INVALID_CONFIG, "the problem has an extent or batch rank of %lld, above the kernel's %lld") \

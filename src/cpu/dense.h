@@ -5,15 +5,15 @@
 #include "config/agreement.h"
 #include "cpu/batch/small.h"
 #include "problem/operands.h"
+#include "problem/simplify.h"
 
 /* From strides that have no more bits, and small sides, no sum or product below can overflow. */
 enum { CUBEMMI_MODEST_STRIDE_BITS = 32 };
 
-/* Zero if the options ask for nothing but a product, a precision, a bias and imaginary parts. */
+/* Zero if the options ask for nothing but a product, a precision, a bias, a triangle and imaginary parts. */
 CUBEMMI_FOLDED uint64_t cubemmi_further_options(const cubemm_options *options) {
     const int numbers = cubemmi_enum_number(&options->activation) | cubemmi_enum_number(&options->aux_role) |
-                        cubemmi_enum_number(&options->aux.type) | cubemmi_enum_number(&options->triangle) |
-                        options->workers | (options->threads < 0);
+                        cubemmi_enum_number(&options->aux.type) | options->workers | (options->threads < 0);
     return (unsigned)numbers | cubemmi_further_data(options, true) | (uintptr_t)options->kernel |
            (uintptr_t)options->schedule | (uintptr_t)options->blueprint | (uintptr_t)options->strategy |
            (uintptr_t)options->packed_rhs | (uintptr_t)options->parallel_for;
@@ -98,24 +98,30 @@ CUBEMMI_FOLDED bool cubemmi_is_sound(cubemmi_small_shape *shape, cubemmi_small_p
     return !CUBEMMI_RARELY(!cubemmi_writes_apart(&ranges, options));
 }
 
-/* Does a whole complex call, if it is sound and small. The scalars are rounded already. */
-CUBEMMI_FOLDED bool cubemmi_multiply_complex_at_once(cubemm_type type, cubemmi_small_shape shape,
-                                                     cubemmi_small_place at, cubemmi_complex_scalars scalars,
+/* Does a whole call that is complex or has a triangle, if it is sound and small. The scalars are rounded already. The
+ * shape may be that of the call's transpose. */
+CUBEMMI_FOLDED bool cubemmi_multiply_algebra_at_once(cubemm_type type, cubemmi_small_shape shape, bool is_transposed,
+                                                     cubemmi_small_place at, const cubemmi_scalars *scalars,
                                                      const cubemm_options *options) {
-    const cubemmi_small_set *const set =
-        cubemmi_find_small_set(cubemmi_cpu_info(CUBEMMI_FACT_FEATURES), cubemmi_real_type(type));
+    const cubemm_type word = cubemmi_real_type(type);
+    const cubemmi_small_set *const set = cubemmi_find_small_set(cubemmi_cpu_info(CUBEMMI_FACT_FEATURES), word);
+    const int words = 1 + cubemmi_is_complex(type), size = cubemmi_word_size(word);
+    const int triangle = cubemmi_enum_number(&options->triangle);
     cubemmi_small product;
-    if (!set || (scalars.alpha == 0 && scalars.alpha_imag == 0) ||
-        !cubemmi_is_sound(&shape, &at, set->size, 2, options) || !cubemmi_suits_small_complex(&shape, 2 * set->size) ||
-        !cubemmi_is_for_one_thread(&shape, 4, options))
+    if (!set || (scalars->alpha == 0 && scalars->alpha_imag == 0) ||
+        (triangle != CUBEMM_TRIANGLE_UPPER && triangle != CUBEMM_TRIANGLE_LOWER && (triangle || words == 1)))
+        return false;
+    shape.triangle = is_transposed ? cubemmi_transposed_triangle(options->triangle) : options->triangle;
+    if (!cubemmi_is_sound(&shape, &at, size, words, options) || !cubemmi_suits_small_algebra(&shape, words * size) ||
+        !(triangle || cubemmi_is_for_one_thread(&shape, 4, options)))
         return false;
     const cubemmi_small_run run = {(int)shape.m, (int)shape.n, 1, 0, 0, 0, 0};
-    cubemmi_configure_small_complex(&product, set, &shape, scalars);
-    cubemmi_pick_complex (&product)(&product, &run, at.lhs, at.rhs, at.out, NULL);
+    cubemmi_configure_algebra(&product, set, type, &shape, scalars);
+    cubemmi_pick_for_algebra (&product)(&product, &run, at.lhs, at.rhs, at.out, NULL);
     return true;
 }
 
-/* Likewise for f32 or f64. All is inlined, so that the shape never leaves the registers. */
+/* Likewise for all of an out of f32 or f64. All is inlined, so that the shape never leaves the registers. */
 CUBEMMI_FOLDED bool cubemmi_multiply_at_once(cubemm_type type, cubemmi_small_shape shape, cubemmi_small_place at,
                                              double alpha, double beta, const cubemm_options *options) {
     const cubemmi_small_set *const set = cubemmi_find_small_set(cubemmi_cpu_info(CUBEMMI_FACT_FEATURES), type);
@@ -167,6 +173,7 @@ CUBEMMI_FOLDED bool cubemmi_multiply_tensors_of(cubemm_type type, bool biased, d
         {rhs->strides[0], rhs->strides[1]},
         {out->strides[0], out->strides[1]},
         {biased && bias->shape[0] > 1 ? bias->strides[0] : 0, biased && bias->shape[1] > 1 ? bias->strides[1] : 0},
+        CUBEMM_TRIANGLE_NONE,
         biased,
         false,
         lhs->conjugated,
@@ -178,10 +185,10 @@ CUBEMMI_FOLDED bool cubemmi_multiply_tensors_of(cubemm_type type, bool biased, d
         const bool is_narrow = type == CUBEMM_C32;
         const volatile float narrow[4] = {(float)alpha, (float)options->alpha_imag, (float)beta,
                                           (float)options->beta_imag};
-        const cubemmi_complex_scalars scalars = {
+        const cubemmi_scalars scalars = {
             is_narrow ? (double)narrow[0] : alpha, is_narrow ? (double)narrow[1] : options->alpha_imag,
             is_narrow ? (double)narrow[2] : beta, is_narrow ? (double)narrow[3] : options->beta_imag};
-        return !out->conjugated && cubemmi_multiply_complex_at_once(type, shape, at, scalars, options);
+        return !out->conjugated && cubemmi_multiply_algebra_at_once(type, shape, false, at, &scalars, options);
     }
     if (type == CUBEMM_F32) { /* gcc 12 vectorises a pair of plain casts, and then drops their rounding */
         const volatile float narrow_alpha = (float)alpha, narrow_beta = (float)beta;

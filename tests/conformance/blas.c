@@ -13,21 +13,45 @@ typedef struct blas_case {
     cubemm_type input, output;
     int64_t m, lda;
     bool misaligned; /* its pointers are, and a compute type stands where their alignment goes */
+    cubemm_triangle triangle;
 } blas_case;
+
+typedef struct number {
+    double real, imag;
+} number;
+
+/* Real products take the real parts. */
+static const number alpha = {2, 1}, beta = {-3, 2};
+
+static number times(number x, number y) {
+    return (number){x.real * y.real - x.imag * y.imag, x.real * y.imag + x.imag * y.real};
+}
+
+static bool is_complex(cubemm_type type) {
+    return type == CUBEMM_C32 || type == CUBEMM_C64;
+}
+
+static cubemm_type part_type(cubemm_type type) {
+    return type == CUBEMM_C32 ? CUBEMM_F32 : type == CUBEMM_C64 ? CUBEMM_F64 : type;
+}
 
 /* Room for a batch of matrices, filled with small integers. */
 static operand make_matrices(cubemm_type type, uint64_t seed) {
     const int64_t no_batch[CUBEMMI_MAX_BATCH_RANK] = {0};
     operand all = operand_lay_out(type, no_batch, PRODUCTS, ROOM, (placement){.pitch = PITCH_DENSE}, 0);
     operand_allocate(&all, true);
-    for (size_t i = 0; i < (size_t)PRODUCTS * ROOM; i++)
-        store_element(type, all.image + i * cubemm_type_size(type), (double)(mix(seed, i) % 7) - 3);
+    const cubemm_type part = part_type(type);
+    for (size_t i = 0; i < (size_t)PRODUCTS * ROOM << is_complex(type); i++)
+        store_element(part, all.image + i * cubemm_type_size(part), (double)(mix(seed, i) % 7) - 3);
     operand_upload(&all);
     return all;
 }
 
-static double value_at(const operand *all, int index) {
-    return load_element(all->tensor.type, all->image + (size_t)index * cubemm_type_size(all->tensor.type));
+static number value_at(const operand *all, int index, int operation) {
+    const cubemm_type type = all->tensor.type, part = part_type(type);
+    const char *const at = all->image + (size_t)index * cubemm_type_size(type);
+    const double imag = is_complex(type) ? load_element(part, at + cubemm_type_size(part)) : 0;
+    return (number){load_element(part, at), operation == 2 || operation >= 113 ? -imag : imag};
 }
 
 /* Strided batches share one b, and the pointers to a run backwards. */
@@ -59,7 +83,11 @@ static cubemm_status call_with_pointers(const blas_case *test, const operand *al
 }
 
 static cubemm_status call_blas(const blas_case *test, const operand *all, cubemm_error *error) {
-    const cubemm_options options = {.error = error};
+    const bool has_imag = is_complex(test->input) && !backend.is_host;
+    const cubemm_options options = {.error = error,
+                                    .triangle = test->triangle,
+                                    .alpha_imag = has_imag ? alpha.imag : 0,
+                                    .beta_imag = has_imag ? beta.imag : 0};
     void *const a = all[0].memory, *const b = all[1].memory, *const c = all[2].memory;
     if (test->form == POINTERS) return call_with_pointers(test, all, &options);
     if (test->form == STRIDED)
@@ -69,6 +97,12 @@ static cubemm_status call_blas(const blas_case *test, const operand *all, cubemm
     if (!backend.is_host)
         return backend.gemm_ex(test->trans_a, test->trans_b, test->m, N, K, 2, a, test->input, test->lda, b,
                                test->input, LDB, -3, c, test->output, LDC, &options);
+    if (test->input == CUBEMM_C32)
+        return cubemm_cgemm(test->layout, test->trans_a, test->trans_b, test->m, N, K, (const float[]){2, 1}, a,
+                            test->lda, b, LDB, (const float[]){-3, 2}, c, LDC, &options);
+    if (test->input == CUBEMM_C64)
+        return cubemm_zgemm(test->layout, test->trans_a, test->trans_b, test->m, N, K, &alpha, a, test->lda, b, LDB,
+                            &beta, c, LDC, &options);
     if (test->input == CUBEMM_F32)
         return cubemm_sgemm(test->layout, test->trans_a, test->trans_b, test->m, N, K, 2, a, test->lda, b, LDB, -3, c,
                             LDC, &options);
@@ -81,47 +115,73 @@ static int index_of(const blas_case *test, int operation, int leading, int row, 
     return transposed == (test->layout == CUBEMM_ROW_MAJOR) ? row + col * leading : row * leading + col;
 }
 
+static number wanted_at(const blas_case *test, const operand *all, int batch, int row, int col, number old) {
+    const double imag = is_complex(test->input);
+    number sum = {0, 0};
+    if (test->triangle && (test->triangle == CUBEMM_TRIANGLE_UPPER ? col < row : col > row)) return old;
+    for (int j = 0; j < K; j++) {
+        const int a = a_start(test, batch) + index_of(test, test->trans_a, (int)test->lda, row, j);
+        const int b = b_start(test, batch) + index_of(test, test->trans_b, LDB, j, col);
+        const number term = times(value_at(&all[0], a, test->trans_a), value_at(&all[1], b, test->trans_b));
+        sum = (number){sum.real + term.real, sum.imag + term.imag};
+    }
+    sum = times(sum, (number){alpha.real, imag * alpha.imag});
+    old = times(old, (number){beta.real, imag * beta.imag});
+    return (number){sum.real + old.real, sum.imag + old.imag};
+}
+
 /* With a complaint, the call must be refused in those words and leave c alone. */
 static void check_case(blas_case test, const char *complaint) {
     operand all[3] = {make_matrices(test.input, 1), make_matrices(test.input, 2), make_matrices(test.output, 3)};
-    double wanted[PRODUCTS * ROOM];
+    const int m = (int)test.m;
+    number wanted[PRODUCTS * ROOM];
     cubemm_error error = {""};
-    for (int i = 0; i < PRODUCTS * ROOM; i++) wanted[i] = value_at(&all[2], i);
-    for (int i = 0; !complaint && i < (test.form == SINGLE ? 1 : PRODUCTS) * M * N; i++) {
-        const int batch = i / (M * N), row = i / N % M, col = i % N;
-        double *const sum = &wanted[ROOM * batch + index_of(&test, 0, LDC, row, col)];
-        *sum *= -3;
-        for (int j = 0; j < K; j++)
-            *sum += 2 *
-                    value_at(&all[0], a_start(&test, batch) + index_of(&test, test.trans_a, (int)test.lda, row, j)) *
-                    value_at(&all[1], b_start(&test, batch) + index_of(&test, test.trans_b, LDB, j, col));
+    for (int i = 0; i < PRODUCTS * ROOM; i++) wanted[i] = value_at(&all[2], i, 0);
+    for (int i = 0; !complaint && i < (test.form == SINGLE ? 1 : PRODUCTS) * m * N; i++) {
+        const int batch = i / (m * N), row = i / N % m, col = i % N;
+        number *const result = &wanted[ROOM * batch + index_of(&test, 0, LDC, row, col)];
+        *result = wanted_at(&test, all, batch, row, col, *result);
     }
     const cubemm_status status = call_blas(&test, all, &error);
     expect(complaint ? status == CUBEMM_INVALID_ARGUMENT && strstr(error.message, complaint) : status == CUBEMM_OK,
            "form %d gave %s: %s", test.form, cubemm_status_name(status), error.message);
     operand_download(&all[2]);
-    for (int i = 0; i < PRODUCTS * ROOM; i++)
-        if (!expect(value_at(&all[2], i) == wanted[i], "form %d, layout %d, operations %d and %d: element %d is wrong",
-                    test.form, test.layout, test.trans_a, test.trans_b, i))
+    for (int i = 0; i < PRODUCTS * ROOM; i++) {
+        const number got = value_at(&all[2], i, 0);
+        if (!expect(got.real == wanted[i].real && got.imag == wanted[i].imag,
+                    "form %d, layout %d, operations %d and %d, triangle %d: element %d is wrong", test.form,
+                    test.layout, test.trans_a, test.trans_b, (int)test.triangle, i))
             break;
+    }
     for (int i = 0; i < 3; i++) operand_release(&all[i]);
 }
 
+static void check_operations(blas_case test) {
+    static const int operations[][2] = {{0, 0}, {1, 111}, {114, 2}, {112, 113}, {113, 114}}; /* cuBLAS's and CBLAS's */
+    static const cubemm_triangle triangles[] = {CUBEMM_TRIANGLE_NONE, CUBEMM_TRIANGLE_UPPER, CUBEMM_TRIANGLE_LOWER};
+    for (int i = 0; i < 3 * 5; i++) {
+        test.trans_a = operations[i % 5][0];
+        test.trans_b = operations[i % 5][1];
+        test.triangle = triangles[i / 5];
+        test.m = test.triangle ? N : M;
+        check_case(test, NULL);
+    }
+}
+
 void check_blas(void) {
-    static const int operations[][2] = {{0, 0}, {1, 111}, {114, 2}, {112, 113}}; /* cuBLAS's values and CBLAS's */
     for (int way = 0; way < (backend.is_host ? 4 : POINTERS + 1); way++) {
-        blas_case test = {SINGLE, CUBEMM_COL_MAJOR, 0, 0, CUBEMM_BF16, CUBEMM_F32, M, LDA, false};
+        blas_case test = {SINGLE, CUBEMM_COL_MAJOR, 0, 0, CUBEMM_BF16, CUBEMM_F32, M, LDA, false, CUBEMM_TRIANGLE_NONE};
         if (backend.is_host) {
             test.layout = way / 2 ? CUBEMM_ROW_MAJOR : CUBEMM_COL_MAJOR;
             test.input = test.output = way % 2 ? CUBEMM_F64 : CUBEMM_F32;
         } else {
             test.form = way;
         }
-        for (int i = 0; i < 4; i++) {
-            test.trans_a = operations[i][0];
-            test.trans_b = operations[i][1];
-            check_case(test, NULL);
-        }
+        blas_case pairs = test;
+        pairs.input = pairs.output = way % 2 ? CUBEMM_C64 : CUBEMM_C32;
+        check_operations(test);
+        check_operations(pairs);
+        test.trans_a = test.trans_b = CUBEMM_TRANSPOSE;
         test.misaligned = test.form == POINTERS;
         test.lda = 16; /* so that only the pointers keep a's rows from being whole vectors */
         if (test.misaligned) check_case(test, NULL);

@@ -4,9 +4,12 @@
 #include "cpu/batch/call.h"
 #include "cpu/global/activation.h"
 #include "cpu/global/late_bias.h"
-#include "cpu/global/small_complex.h"
+#include "cpu/global/small_algebra.h"
 
-enum { CUBEMMI_SMALL_ROW_GRAIN = 24, CUBEMMI_SMALL_COL_GRAIN = 64 }; /* where a matrix may be cut */
+enum {
+    CUBEMMI_SMALL_ROW_GRAIN = 24,
+    CUBEMMI_SMALL_COL_GRAIN = 64
+}; /* where a matrix may be cut, unless it is a triangle */
 
 static inline cubemmi_distance cubemmi_distance_between(const cubemmi_operand *out, const cubemmi_operand *input) {
     const int64_t offset = out->end_byte - input->first_byte - 1;
@@ -16,8 +19,8 @@ static inline cubemmi_distance cubemmi_distance_between(const cubemmi_operand *o
 
 static inline cubemmi_small_function *
 cubemmi_pick_for_part(const cubemmi_problem *problem, const cubemmi_small_config *kept, const cubemmi_small_run *run) {
-    return CUBEMMI_IS_COMPLEX(problem) ? cubemmi_pick_complex(&kept->product)
-                                       : cubemmi_pick_small(&kept->product, run->rows, run->cols);
+    return cubemmi_has_algebra(problem) ? cubemmi_pick_for_algebra(&kept->product)
+                                        : cubemmi_pick_small(&kept->product, run->rows, run->cols);
 }
 
 /* The kernel must have passed its validation. */
@@ -26,13 +29,13 @@ static void cubemmi_configure_small_plan(cubemmi_cpu_config *config, const cubem
     const cubemm_type type = cubemmi_real_type(problem->lhs.type);
     const cubemmi_small_set *const set =
         cubemmi_find_small_set(cubemmi_feature_of(plan->kernel->blueprint.instruction_set), type);
-    const cubemmi_complex_scalars scalars = {problem->alpha, problem->alpha_imag, problem->beta, problem->beta_imag};
+    const cubemmi_scalars scalars = {problem->alpha, problem->alpha_imag, problem->beta, problem->beta_imag};
     const int64_t size = cubemmi_size_of(problem->lhs.type);
     cubemmi_small_config *const kept = &config->of.small_kernel;
     cubemmi_small_shape shape;
     (void)cubemmi_find_small_shape(&shape, problem);
-    if (CUBEMMI_IS_COMPLEX(problem))
-        cubemmi_configure_small_complex(&kept->product, set, &shape, scalars);
+    if (cubemmi_has_algebra(problem))
+        cubemmi_configure_algebra(&kept->product, set, problem->lhs.type, &shape, &scalars);
     else
         cubemmi_configure_small(&kept->product, set, type, &shape, problem->alpha, problem->beta);
     kept->flipped = shape.flipped;
@@ -54,8 +57,10 @@ static void cubemmi_configure_small_plan(cubemmi_cpu_config *config, const cubem
     config->batch.workers = plan->threads;
     config->batch.phases = 1;
     config->batch.grid.batches = cubemmi_uncut(problem->batches, 1, 1);
-    config->batch.grid.rows = cubemmi_uncut(shape.m, CUBEMMI_SMALL_ROW_GRAIN, 16 * CUBEMMI_SMALL_ROW_GRAIN);
-    config->batch.grid.cols = cubemmi_uncut(shape.n, CUBEMMI_SMALL_COL_GRAIN, 16 * CUBEMMI_SMALL_COL_GRAIN);
+    config->batch.grid.rows =
+        cubemmi_uncut(shape.m, shape.triangle ? shape.m : (int)CUBEMMI_SMALL_ROW_GRAIN, 16 * CUBEMMI_SMALL_ROW_GRAIN);
+    config->batch.grid.cols =
+        cubemmi_uncut(shape.n, shape.triangle ? shape.n : (int)CUBEMMI_SMALL_COL_GRAIN, 16 * CUBEMMI_SMALL_COL_GRAIN);
     const double tasks = config->cycles / (double)CUBEMMI_CYCLES_PER_TASK;
     cubemmi_cut_grid(&config->batch.grid, plan->threads, tasks < INT32_MAX ? (int64_t)tasks : INT32_MAX);
 }

@@ -118,7 +118,8 @@ static const cubemmi_cpu_kernel *cubemmi_select_small(const cubemmi_problem *pro
         return NULL;
     const cubemmi_cpu_kernel *const kernel =
         cubemmi_find_cpu_kernel((int)set->instruction_set, CUBEMMI_KIND_small_sides, type, type);
-    if (CUBEMMI_IS_COMPLEX(problem)) return cubemmi_suits_small_complex(&shape, 2 * set->size) ? kernel : NULL;
+    if (cubemmi_has_algebra(problem))
+        return cubemmi_suits_small_algebra(&shape, cubemmi_size_of(problem->lhs.type)) ? kernel : NULL;
     const int64_t inputs = (shape.m + shape.n) * shape.k * set->size;
     if (inputs > 64 << 10 && shape.k > 32 && problem->batches > (4 << 20) / inputs)
         return NULL; /* they come from memory */

@@ -81,8 +81,9 @@ CUBEMMI_FOLDED bool cubemmi_suits_small_kernel(const cubemmi_small_shape *shape,
     return m <= 64 || n <= 64 || k < 8 || (inputs < 128 << 10 && m * n * size <= 1 << 20);
 }
 
-/* No other kernel multiplies a complex matrix by a vector without doubling it. */
-CUBEMMI_FOLDED bool cubemmi_suits_small_complex(const cubemmi_small_shape *shape, int size) {
+/* Of a complex product or a triangle. No other kernel multiplies a complex matrix by a vector without doubling it. */
+CUBEMMI_FOLDED bool cubemmi_suits_small_algebra(const cubemmi_small_shape *shape, int size) {
     const int64_t m = shape->m, n = shape->n, k = shape->k;
-    return !shape->is_invariant && (m == 1 || n == 1 || ((m + n) * k * size <= 96 << 10 && m * n * size <= 256 << 10));
+    return !shape->is_invariant &&
+           (((m == 1 || n == 1) && !shape->triangle) || ((m + n) * k * size <= 160 << 10 && m * n * size <= 256 << 10));
 }

@@ -14,6 +14,7 @@ typedef struct cubemmi_strides {
 typedef struct cubemmi_small_shape {
     int64_t m, n, k;
     cubemmi_strides lhs, rhs, out, bias;
+    cubemm_triangle triangle;
     bool is_biased, is_invariant, conjugates_lhs, conjugates_rhs;
     bool flipped; /* it is the transpose of the product that was given */
 } cubemmi_small_shape;
@@ -34,6 +35,7 @@ CUBEMMI_FOLDED bool cubemmi_orient(cubemmi_small_shape *shape) {
         shape->rhs = cubemmi_crosswise(given.lhs);
         shape->out = cubemmi_crosswise(given.out);
         shape->bias = cubemmi_crosswise(given.bias);
+        shape->triangle = cubemmi_transposed_triangle(given.triangle);
         shape->conjugates_lhs = given.conjugates_rhs;
         shape->conjugates_rhs = given.conjugates_lhs;
     }
@@ -59,6 +61,7 @@ static inline bool cubemmi_find_small_shape(cubemmi_small_shape *shape, const cu
     shape->is_invariant = problem->batch_invariant;
     shape->conjugates_lhs = problem->conjugates_lhs;
     shape->conjugates_rhs = problem->conjugates_rhs;
+    shape->triangle = problem->triangle;
     return cubemmi_orient(shape);
 }
 

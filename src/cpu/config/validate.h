@@ -43,15 +43,20 @@ static inline bool cubemmi_has_exact_bytes(const cubemmi_problem *problem) {
            cubemmi_find_unpacker(problem->rhs.type).bias > 0;
 }
 
+CUBEMMI_FOLDED bool cubemmi_has_algebra(const cubemmi_problem *problem) {
+    return CUBEMMI_IS_COMPLEX(problem) || problem->triangle;
+}
+
 /* It finishes sums in out, by rows. */
 static cubemmi_verdict cubemmi_validate_small(const cubemmi_problem *problem, cubemmi_small_shape *shape) {
     const int64_t longest = cubemmi_max64(cubemmi_max64(problem->m, problem->n), problem->k);
     CUBEMMI_REQUIRE(longest <= 1 << CUBEMMI_SMALL_SIDE_BITS, PROBLEM_EXTENT, longest, 1 << CUBEMMI_SMALL_SIDE_BITS);
-    CUBEMMI_REQUIRE(cubemmi_find_small_shape(shape, problem) && !problem->grouped && !problem->triangle &&
-                        !(CUBEMMI_IS_COMPLEX(problem) && problem->bias.type) && !cubemmi_may_read_out_last(problem),
+    CUBEMMI_REQUIRE(cubemmi_find_small_shape(shape, problem) && !problem->grouped &&
+                        !(cubemmi_has_algebra(problem) && (problem->bias.type || cubemmi_activates(problem))) &&
+                        !cubemmi_may_read_out_last(problem),
                     PROBLEM_OUTPUT, 0, 0);
     CUBEMMI_REQUIRE(!problem->batch_invariant ||
-                        (problem->k <= CUBEMMI_MOST_INVARIANT_DEPTH && !CUBEMMI_IS_COMPLEX(problem)),
+                        (problem->k <= CUBEMMI_MOST_INVARIANT_DEPTH && !cubemmi_has_algebra(problem)),
                     PROBLEM_INVARIANCE, 0, 0);
     return cubemmi_passes();
 }

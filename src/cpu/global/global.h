@@ -28,12 +28,11 @@ static inline void cubemmi_multiply_row_block(cubemmi_worker *worker, const cube
             cubemmi_set_lhs_prefetch(worker, row + high, cubemmi_min64(rows.end - row - high, global->block.m), k,
                                      loaded->depth);
         const cubemmi_diagonal diagonal = cubemmi_diagonal_at(worker, row, col, args.cols);
+        const cubemmi_loaded_block block = {global->kernel, &args, global->partition_tiles};
         if (!cubemmi_cuts_block(global->triangle, row, high, col, args.cols))
             cubemmi_multiply_loaded(global->kernel, &args, global->partition_tiles, global->tail_cols);
-        else if (global->out.rows)
-            cubemmi_multiply_around(global->kernel, &args, global->partition_tiles, diagonal);
         else
-            cubemmi_multiply_in_place(global->kernel, &args, global->partition_tiles, diagonal);
+            cubemmi_multiply_triangle(&block, &diagonal, global->out.rows != 0);
         if (worker->split_sums && k + loaded->depth == depth.end)
             cubemmi_keep_split_sums(worker, row, high, col, loaded->cols, sums, args.epilogue.out_stride);
         else if (k + loaded->depth == global->k)

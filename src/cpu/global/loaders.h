@@ -92,8 +92,9 @@ static void cubemmi_fill_rhs(const cubemmi_worker *worker, int64_t k, int depth,
         cubemmi_decode_rhs(worker, k, depth, col, cols, to);
     } else if (cubemmi_is_in_pairs(global)) {
         const cubemmi_problem *const problem = worker->problem;
-        const cubemmi_expansion expansion = {cubemmi_make_factor(block.type, problem->alpha, problem->alpha_imag),
-                                             problem->conjugates_lhs, problem->conjugates_rhs};
+        cubemmi_factor alpha;
+        const cubemmi_expansion expansion = {&alpha, problem->conjugates_lhs, problem->conjugates_rhs};
+        cubemmi_set_factor(&alpha, block.type, problem->alpha, problem->alpha_imag);
         block.row_stride *= 2;
         block.col_stride *= 2;
         cubemmi_expand_panels(&expansion, block, depth, cols, to);

@@ -15,7 +15,7 @@ typedef struct cubemmi_writable {
 static inline bool cubemmi_next_writable(cubemmi_writable *part, cubemmi_diagonal diagonal, int rows) {
     const bool is_cut = cubemmi_cuts_block(diagonal.triangle, diagonal.row, rows, diagonal.col, diagonal.cols);
     for (part->row += part->rows; part->row < rows; part->row++) {
-        const cubemmi_interval cols = cubemmi_kept_cols(diagonal, part->row);
+        const cubemmi_interval cols = cubemmi_kept_cols(&diagonal, part->row);
         part->rows = is_cut ? 1 : rows;
         part->col = (int)cols.first;
         part->cols = (int)(cols.end - cols.first);
@@ -46,8 +46,9 @@ static void cubemmi_stage_addends(const cubemmi_worker *worker, const cubemmi_ma
 static void cubemmi_apply_complex_beta(const cubemmi_worker *worker, cubemmi_diagonal diagonal, int rows, char *words,
                                        int64_t stride) {
     const cubemm_type word = worker->matrices.out.type;
-    const cubemmi_factor beta = cubemmi_make_factor(word, worker->problem->beta, worker->problem->beta_imag);
+    cubemmi_factor beta;
     cubemmi_writable part = {0, 0, 0, 0};
+    cubemmi_set_factor(&beta, word, worker->problem->beta, worker->problem->beta_imag);
     while (cubemmi_next_writable(&part, diagonal, rows))
         cubemmi_turn_in_place(word, &beta, words + part.row * stride + part.col * cubemmi_word_size(word), stride,
                               part.rows, part.cols);

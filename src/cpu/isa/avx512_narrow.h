@@ -7,8 +7,13 @@
 #if CUBEMMI_HAS_AVX512
 typedef __m256 cubemmi_avx512_narrow_vector;
 
+/* If gcc knew where the vector came from, it would load it again for a second use. */
 CUBEMMI_AVX512 __m256 cubemmi_avx512_narrow_load(cubemm_type type, const char *source, int count) {
-    return _mm256_maskz_loadu_ps((uint8_t)cubemmi_avx512_mask(type, count), source);
+    __m256 vector = _mm256_maskz_loadu_ps((uint8_t)cubemmi_avx512_mask(type, count), source);
+#if CUBEMMI_AVX512_ASSEMBLY
+    __asm__("" : "+v"(vector));
+#endif
+    return vector;
 }
 
 CUBEMMI_AVX512 __m256 cubemmi_avx512_narrow_idle_from(cubemm_type type, __m256 vector, int count) {

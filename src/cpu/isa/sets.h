@@ -55,7 +55,7 @@ CUBEMMI_WHEN(CUBEMMI_HAS_SIMD128, CUBEMMI_DEFINE_LOADERS(simd128, simd128))
         X(neon_bf16, NEON_BF16, 16, neon, 16, NULL, neon, NULL, NULL))
 
 #define CUBEMMI_PACKER(packer) \
-    cubemmi_##packer##_pack, cubemmi_##packer##_unpack, cubemmi_##packer##_finish_ragged, \
+    cubemmi_##packer##_pack, cubemmi_##packer##_unpack, cubemmi_##packer##_finish_stairs, \
     CUBEMMI_BUILDS_F32 ? cubemmi_##packer##_activate : NULL
 #define CUBEMMI_DEFINE_SET(isa, ISA, has_floats, bytes, packer, packing_bytes, signs, guard, loaders) \
     static CUBEMMI_MAYBE_UNUSED const cubemmi_isa cubemmi_##isa##_set = { \

@@ -48,8 +48,10 @@ static void cubemmi_turn_in_place(cubemm_type word, const cubemmi_factor *factor
 
 /* Between a block of pairs, whose type is that of their parts, and rows of them in a stage. A few columns go at a time,
  * so that the lines of a block that lies by columns stay cached. */
-static void cubemmi_move_pairs(cubemmi_matrix block, int rows, int pairs, char *words, int64_t stride, bool back) {
+static void cubemmi_move_pairs_of(cubemm_type word, char *data, int64_t down, int64_t across, int rows, int pairs,
+                                  char *words, int64_t stride, bool back) {
     enum { BYTES = 16, TOGETHER = 8 };
+    cubemmi_matrix block = {data, word, down, across};
     if (block.type == CUBEMM_F32) {
         block.type = CUBEMM_I64;
         if (back)
@@ -75,15 +77,21 @@ static void cubemmi_move_pairs(cubemmi_matrix block, int rows, int pairs, char *
     }
 }
 
+/* A copy of the whole block would wait for the stores that have just made it. */
+CUBEMMI_FOLDED void cubemmi_move_pairs(cubemmi_matrix block, int rows, int pairs, char *words, int64_t stride,
+                                       bool back) {
+    cubemmi_move_pairs_of(block.type, block.data, block.row_stride, block.col_stride, rows, pairs, words, stride, back);
+}
+
 /* How a complex rhs reaches the tiles. Its factor is alpha, unless that is real. */
 typedef struct cubemmi_expansion {
-    cubemmi_factor factor;
+    const cubemmi_factor *factor;
     bool conjugates_lhs, conjugates_rhs;
 } cubemmi_expansion;
 
 /* Fills one panel, whose rows are `width` bytes apart, from so many rows and columns of pairs. */
-static void cubemmi_expand_panel(const cubemmi_expansion *expansion, cubemmi_matrix block, int rows, int pairs,
-                                 char *panel, int64_t width) {
+CUBEMMI_FOLDED void cubemmi_expand_panel(const cubemmi_expansion *expansion, cubemmi_matrix block, int rows, int pairs,
+                                         char *panel, int64_t width) {
     cubemmi_turning args = {rows,
                             2 * pairs,
                             block.data,
@@ -91,7 +99,7 @@ static void cubemmi_expand_panel(const cubemmi_expansion *expansion, cubemmi_mat
                             block.row_stride,
                             2 * width,
                             width,
-                            &expansion->factor,
+                            expansion->factor,
                             expansion->conjugates_rhs,
                             expansion->conjugates_lhs};
     if (pairs > 1 && block.col_stride != 2 * cubemmi_word_size(block.type)) {

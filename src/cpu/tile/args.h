@@ -34,6 +34,13 @@ typedef struct cubemmi_tile_epilogue {
     const cubemmi_coefficients *coefficients;
 } cubemmi_tile_epilogue;
 
+/* Rows that have only the columns before an edge, or only the others. It moves on by a step with each row. */
+typedef struct cubemmi_stairs {
+    int rows, cols;
+    bool is_lower;
+    int edge, step;
+} cubemmi_stairs;
+
 struct cubemmi_coded_block;
 
 /* A partition: rows of tiles, over one block of K. */

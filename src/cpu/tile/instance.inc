@@ -21,7 +21,7 @@
 #define CUBEMMI_ISA_TILE CUBEMMI_ISA
 #include "cpu/tile/epilogue.inc"
 #if defined(CUBEMMI_CONVERSIONS)
-#include "cpu/tile/ragged.inc"
+#include "cpu/tile/stairs.inc"
 #include "cpu/tile/stream.inc"
 #include "cpu/tile/pack.inc"
 #include "cpu/tile/unpack.inc"

@@ -9,14 +9,12 @@ typedef struct cubemmi_factor {
     bool is_zero;
 } cubemmi_factor;
 
-static inline cubemmi_factor cubemmi_make_factor(cubemm_type word, double real, double imag) {
-    cubemmi_factor factor;
-    cubemmi_set_word(&factor.real, word, real);
-    cubemmi_set_word(&factor.imag, word, imag);
-    factor.turns = imag != 0;
-    factor.scales = factor.turns || real != 1;
-    factor.is_zero = !factor.turns && real == 0;
-    return factor;
+CUBEMMI_FOLDED void cubemmi_set_factor(cubemmi_factor *factor, cubemm_type word, double real, double imag) {
+    cubemmi_set_word(&factor->real, word, real);
+    cubemmi_set_word(&factor->imag, word, imag);
+    factor->turns = imag != 0;
+    factor->scales = imag != 0 || real != 1;
+    factor->is_zero = imag == 0 && real == 0;
 }
 
 /* Copies rows of pairs, perhaps in place. Each is conjugated if asked, and then multiplied by the factor if that turns

@@ -5,41 +5,73 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(pair_signs)(cubemm_type word, bool real,
     return CUBEMMI_ISA(load)(word, cubemmi_signs_of_pairs(word, real, imag), CUBEMMI_ISA(lanes)(word));
 }
 
+/* A factor, in registers. */
+#define CUBEMMI_FACTOR CUBEMMI_ISA(factor)
+typedef struct CUBEMMI_FACTOR {
+    CUBEMMI_VECTOR real, imag; /* the second with the signs that swapped parts need */
+    bool scales, turns, is_zero;
+} CUBEMMI_FACTOR;
+
+CUBEMMI_BODY void CUBEMMI_ISA(load_factor)(cubemm_type word, CUBEMMI_FACTOR *factor, const cubemmi_factor *given) {
+    factor->real = CUBEMMI_ISA(broadcast)(word, &given->real);
+    factor->imag =
+        CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &given->imag), CUBEMMI_ISA(pair_signs)(word, true, false));
+    factor->scales = given->scales;
+    factor->turns = given->turns;
+    factor->is_zero = given->is_zero;
+}
+
 /* factor * pairs + addend. A real factor mixes no parts, so one that is infinite leaves the other a number. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, cubemmi_factor factor, CUBEMMI_VECTOR pairs,
-                                                    CUBEMMI_VECTOR addend) {
-    if (factor.turns) {
-        const CUBEMMI_VECTOR imag =
-            CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, &factor.imag), CUBEMMI_ISA(pair_signs)(word, true, false));
-        addend = CUBEMMI_ISA(multiply_add)(word, imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
-    }
-    return CUBEMMI_ISA(multiply_add)(word, CUBEMMI_ISA(broadcast)(word, &factor.real), pairs, addend);
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(add_turned)(cubemm_type word, const CUBEMMI_FACTOR *factor,
+                                                    CUBEMMI_VECTOR pairs, CUBEMMI_VECTOR addend) {
+    if (factor->turns)
+        addend = CUBEMMI_ISA(multiply_add)(word, factor->imag, CUBEMMI_ISA(swap_parts)(word, pairs), addend);
+    return CUBEMMI_ISA(multiply_add)(word, factor->real, pairs, addend);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const cubemmi_turning *args, cubemmi_factor factor,
-                                           const CUBEMMI_VECTOR *signs, int64_t offset, int count) {
-    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, args->source + offset, count), signs[0]);
-    if (factor.turns) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
-    CUBEMMI_ISA(store)(word, args->target + offset, pairs, count);
-    if (args->twin)
-        CUBEMMI_CALL(store, word, args->target + args->twin + offset,
-                     CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]), count);
+CUBEMMI_BODY void CUBEMMI_ISA(turn_vector)(cubemm_type word, const CUBEMMI_FACTOR *factor, const CUBEMMI_VECTOR *signs,
+                                           const char *source, char *target, int64_t twin, int count) {
+    CUBEMMI_VECTOR pairs = CUBEMMI_ISA(flip)(CUBEMMI_ISA(load)(word, source, count), signs[0]);
+    if (factor) pairs = CUBEMMI_ISA(add_turned)(word, factor, pairs, CUBEMMI_ISA(zero)());
+    CUBEMMI_ISA(store)(word, target, pairs, count);
+    if (!factor || twin)
+        CUBEMMI_CALL(store, word, target + twin, CUBEMMI_ISA(flip)(CUBEMMI_ISA(swap_parts)(word, pairs), signs[1]),
+                     count);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *given) {
-    cubemmi_turning args = *given; /* copies, which the stores cannot be taken to change */
-    const cubemmi_factor factor = *args.factor;
-    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args.cols & (lanes - 1);
-    const int64_t end = (int64_t)(args.cols - tail) * cubemmi_word_size(word);
-    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args.conjugates),
-                                     CUBEMMI_ISA(pair_signs)(word, !args.negates_twin, args.negates_twin)};
-    for (int row = 0; row < args.rows; row++) {
-        for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
-            CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, offset, lanes);
-        if (tail) CUBEMMI_ISA(turn_vector)(word, &args, factor, signs, end, tail);
-        args.source = cubemmi_advance(args.source, args.source_stride);
-        args.target = (char *)(uintptr_t)cubemmi_advance(args.target, args.target_stride);
+/* With no factor, there is a twin. */
+CUBEMMI_BODY void CUBEMMI_ISA(turn_rows)(cubemm_type word, const cubemmi_turning *args, const CUBEMMI_FACTOR *factor) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = args->cols & (lanes - 1);
+    const int64_t end = (int64_t)(args->cols - tail) * cubemmi_word_size(word), twin = args->twin;
+    const CUBEMMI_VECTOR signs[2] = {CUBEMMI_ISA(pair_signs)(word, false, args->conjugates),
+                                     CUBEMMI_ISA(pair_signs)(word, !args->negates_twin, args->negates_twin)};
+    const int64_t vector = (int64_t)sizeof *signs;
+    const char *source = args->source;
+    char *target = args->target;
+    for (int left = args->rows; left; left--) {
+        int64_t at = 0;
+        for (; !factor && at + 4 * vector <= end; at += 4 * vector) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < 4; i++)
+                CUBEMMI_CALL(turn_vector, word, factor, signs, source + at + i * vector, target + at + i * vector, twin,
+                             lanes);
+        }
+        for (; at < end; at += vector)
+            CUBEMMI_CALL(turn_vector, word, factor, signs, source + at, target + at, twin, lanes);
+        if (tail) CUBEMMI_CALL(turn_vector, word, factor, signs, source + end, target + end, twin, tail);
+        source = cubemmi_advance(source, args->source_stride);
+        target = (char *)(uintptr_t)cubemmi_advance(target, args->target_stride);
     }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(turn_pairs)(cubemm_type word, const cubemmi_turning *args) {
+    CUBEMMI_FACTOR factor;
+    if (!args->factor->turns) {
+        CUBEMMI_ISA(turn_rows)(word, args, NULL);
+        return;
+    }
+    CUBEMMI_ISA(load_factor)(word, &factor, args->factor);
+    CUBEMMI_ISA(turn_rows)(word, args, &factor);
 }
 
 /* Each line has two sums: of its words by those of x, and by those of x with its parts swapped. */
@@ -72,7 +104,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < 8; i++) sums[i] = CUBEMMI_ISA(zero)();
         for (; offset + 2 * vector <= end; offset = (intptr_t)cubemmi_opaque((uintptr_t)(offset + 2 * vector))) {
-            CUBEMMI_CPU_UNROLL /* the next four lines, which may have to come from memory */
+            CUBEMMI_CPU_UNROLL /* they may have to come from memory */
             for (int i = 0; i < 4; i++) cubemmi_prefetch_line((uintptr_t)lines[i] + (uintptr_t)(offset + 512));
             CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset, sums, lanes);
             CUBEMMI_ISA(pair_dot_step)(word, lines, x, offset + vector, sums, lanes);
@@ -87,37 +119,40 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, cubemmi_factor alpha, cubemmi_factor beta,
-                                                  const CUBEMMI_VECTOR *signs, const char *sums, const char *by_imag,
-                                                  char *y, int64_t offset, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, const CUBEMMI_FACTOR *alpha,
+                                                  const CUBEMMI_FACTOR *beta, const CUBEMMI_VECTOR *signs,
+                                                  const char *sums, const char *by_imag, char *y, int64_t offset,
+                                                  int count) {
     CUBEMMI_VECTOR pairs = CUBEMMI_ISA(load)(word, sums + offset, count);
     if (by_imag) {
         const CUBEMMI_VECTOR others = CUBEMMI_ISA(swap_parts)(word, CUBEMMI_ISA(load)(word, by_imag + offset, count));
         pairs = CUBEMMI_ISA(add)(word, CUBEMMI_ISA(flip)(pairs, signs[0]), CUBEMMI_ISA(flip)(others, signs[1]));
     }
-    if (alpha.scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
-    if (!beta.is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
+    if (alpha->scales) pairs = CUBEMMI_ISA(add_turned)(word, alpha, pairs, CUBEMMI_ISA(zero)());
+    if (!beta->is_zero) pairs = CUBEMMI_ISA(add_turned)(word, beta, CUBEMMI_ISA(load)(word, y + offset, count), pairs);
     CUBEMMI_ISA(store)(word, y + offset, pairs, count);
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vector_product *product,
-                                            cubemmi_factor beta, const char *sums, const char *by_imag, char *y,
-                                            int count) {
-    const cubemmi_factor alpha = product->alpha;
+                                            const cubemmi_factor *given_beta, const char *sums, const char *by_imag,
+                                            char *y, int count) {
+    CUBEMMI_FACTOR alpha, beta;
+    CUBEMMI_ISA(load_factor)(word, &alpha, &product->alpha);
+    CUBEMMI_ISA(load_factor)(word, &beta, given_beta);
     const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
     const int64_t end = (int64_t)(count - tail) * cubemmi_word_size(word);
     const CUBEMMI_VECTOR signs[2] = {
         CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
         CUBEMMI_ISA(pair_signs)(word, product->conjugates_matrix == product->conjugates_x, product->conjugates_x)};
     for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *signs)
-        CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, offset, lanes);
-    if (tail) CUBEMMI_CALL(finish_pair_vector, word, alpha, beta, signs, sums, by_imag, y, end, tail);
+        CUBEMMI_CALL(finish_pair_vector, word, &alpha, &beta, signs, sums, by_imag, y, offset, lanes);
+    if (tail) CUBEMMI_CALL(finish_pair_vector, word, &alpha, &beta, signs, sums, by_imag, y, end, tail);
 }
 
 /* clang-format off */
 #define CUBEMMI_DEFINE_PAIR_FUNCTIONS(T, unused) \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(turn_##T)(const cubemmi_turning *args) { \
-        CUBEMMI_ISA(turn_rows)(CUBEMM_##T, args); \
+        CUBEMMI_ISA(turn_pairs)(CUBEMM_##T, args); \
     } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_dots_##T)(const cubemmi_vector_product *product, const char *lines, \
                                                             const char *x, int depth, char *sums, int count) { \
@@ -125,10 +160,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vect
     } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
             const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
-        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, *beta, sums, by_imag, y, count); \
+        CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, beta, sums, by_imag, y, count); \
     } \
     static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
         CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
 /* clang-format on */
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
 #undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
+#undef CUBEMMI_FACTOR

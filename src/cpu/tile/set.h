@@ -18,8 +18,8 @@ typedef enum cubemmi_byte_signs { CUBEMMI_ANY_SIGNS, CUBEMMI_SAME_SIGNS, CUBEMMI
 typedef struct cubemmi_isa {
     int vector_bytes, packing_bytes; /* of its tiles and of its packer; 0 if a vector is one word of any size */
     cubemmi_copy_function *pack, *unpack;
-    void (*finish_ragged)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums, int64_t stride,
-                          const cubemmi_interval *cols, int rows); /* of floats */
+    void (*finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums, int64_t stride,
+                          const cubemmi_stairs *stairs); /* of floats */
     cubemmi_activator *activate;
     cubemmi_byte_signs signs;
     /* The rest may be NULL. */

@@ -13,19 +13,21 @@ enum {
 
 struct cubemmi_small_set;
 
-typedef enum cubemmi_complex_method {
-    CUBEMMI_BY_EXPANDING,
+typedef enum cubemmi_algebra_method {
+    CUBEMMI_BY_PANELS,
     CUBEMMI_BY_COMPLEX_DOTS,
     CUBEMMI_BY_TWO_ROWS
-} cubemmi_complex_method;
+} cubemmi_algebra_method;
 
-/* In a column, and in any product that is expanded, the matrix is lhs and x is rhs. */
-typedef struct cubemmi_complex_form {
-    cubemmi_complex_method method;
+/* Of a complex product or a triangle. In a column, and by panels, the matrix is lhs and x is rhs. */
+typedef struct cubemmi_algebra {
+    cubemmi_algebra_method method;
+    cubemm_triangle triangle;
+    int words; /* in an element */
+    int depth, staged_rows;
     bool is_column, stages_lhs;
-    int depth;
     cubemmi_vector_product product;
-} cubemmi_complex_form;
+} cubemmi_algebra;
 
 /* How the matrices lie, as tiles see them: that is transposed if the product `swaps`. */
 typedef struct cubemmi_small {
@@ -45,7 +47,7 @@ typedef struct cubemmi_small {
     int64_t final_out_stride, final_bias_stride; /* if it swaps, tiles only leave their sums in a stage */
     cubemmi_coefficients final_coefficients;
 
-    cubemmi_complex_form complex_form; /* only for a complex product */
+    cubemmi_algebra algebra; /* only for a complex product or a triangle */
 } cubemmi_small;
 
 /* Products that are all alike, and the bytes from each to the next. They may be batches, or parts of one matrix. */

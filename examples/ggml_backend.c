@@ -23,6 +23,7 @@ static void release_in(void *context, void *memory);
 #define CUBEMM_NO_BF16
 #define CUBEMM_NO_I8
 #define CUBEMM_NO_INT
+#define CUBEMM_NO_COMPLEX
 #define CUBEMM_STATIC
 #define CUBEMM_IMPLEMENTATION
 #include "cubemm.h"

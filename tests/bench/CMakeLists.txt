@@ -21,6 +21,9 @@ endif()
 add_executable(bench-quantised common.c quantised/ggml.c quantised/main.c quantised/race.c quantised/weights.c)
 target_link_libraries(bench-quantised PRIVATE cubemm_cpu m ${CMAKE_DL_LIBS})
 
+add_executable(bench-blas blas/main.c)
+target_link_libraries(bench-blas PRIVATE m ${CMAKE_DL_LIBS})
+
 add_executable(bench-loop loop/main.c)
 target_link_libraries(bench-loop PRIVATE cubemm_cpu)
 

@@ -137,6 +137,19 @@ static void expect_refusals(const int64_t shape[3]) {
     cubemm_packed_destroy(packed);
 }
 
+static void expect_no_complex(void) {
+    static const member pairs = {"COMPLEX", CUBEMM_C32, CUBEMM_C32, CUBEMM_C32};
+    const cubemm_options bare = {.error = &error};
+    const double one[] = {1, 0};
+    tested = &pairs;
+    const product p = product_of(shapes[0], 0);
+    memcpy(expected, actual, sizeof actual);
+    expect_refusal(cubemm_matmul(p.lhs, p.rhs, p.out, &bare), "cubemm_matmul");
+    expect_refusal(cubemm_zgemm(CUBEMM_ROW_MAJOR, CUBEMM_NO_TRANSPOSE, CUBEMM_NO_TRANSPOSE, 4, 4, 4, one, x, 4, w, 4,
+                                one, actual, 4, &bare),
+                   "cubemm_zgemm");
+}
+
 /* Kernels that decode name no types. */
 static bool has_kernel(void) {
     const bool decodes = strcmp(tested->family, "QUANTIZED") == 0;
@@ -160,5 +173,6 @@ int main(int argc, char **argv) {
             if (!is_kept) expect_refusals(shapes[i]);
         }
     }
+    expect_no_complex();
     return EXIT_SUCCESS;
 }

@@ -6,6 +6,7 @@
 #define CUBEMM_NO_I8
 #define CUBEMM_NO_INT
 #define CUBEMM_NO_QUANTIZED
+#define CUBEMM_NO_COMPLEX
 #define CUBEMMI_PRETENDED_CACHES level_2_bytes, 32 << 20
 static int level_2_bytes = 512 << 10;
 #include "views.h"
@@ -32,6 +33,11 @@ static void skip_unpacking(const cubemmi_copy_args *args) {
     (void)args;
 }
 
+static void skip_stairs(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums, int64_t stride,
+                        const cubemmi_stairs *stairs) {
+    (void)word, (void)epilogue, (void)sums, (void)stride, (void)stairs;
+}
+
 typedef struct load {
     int workers;
     effort total;
@@ -53,14 +59,15 @@ static void replace_kernel(cubemm_plan *plan, const cubemmi_cpu_kernel *kernel) 
 }
 
 /* Runs every worker's part of every phase. The data is never touched, so addresses far apart can stand for it. */
-static load count_grouped_load(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out, int workers,
-                               const int32_t *counts) {
+static load count_load_with(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out, cubemm_options options) {
     char *const nowhere = (char *)((uintptr_t)1 << 40);
-    cubemm_options options = {
-        .workers = workers, .workspace = nowhere, .workspace_size = SIZE_MAX, .groups.counts = counts};
+    const int workers = options.workers;
+    options.workspace = nowhere;
+    options.workspace_size = SIZE_MAX;
     cubemm_plan plan;
     cr_assert(cubemm_plan_gemm(&plan, 1, lhs, rhs, 0, out, &options) == CUBEMM_OK);
-    if (counts || kernel_of(&plan).kind == CUBEMMI_KIND_small_sides) /* whose tiles are not the ones that count */
+    if (options.groups.counts ||
+        kernel_of(&plan).kind == CUBEMMI_KIND_small_sides) /* whose tiles are not the ones that count */
         options.kernel =
             &cubemmi_newest_kernel(cubemmi_usable_features(false), CUBEMMI_KIND_packed, lhs.type, rhs.type)->kernel;
     cr_assert(cubemm_plan_gemm(&plan, 1, lhs, rhs, 0, out, &options) == CUBEMM_OK);
@@ -68,6 +75,7 @@ static load count_grouped_load(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tens
     cubemmi_isa set = *kernel.set;
     set.pack = count_packing;
     set.unpack = skip_unpacking;
+    set.finish_stairs = skip_stairs;
     kernel.multiply = count_tiles;
     kernel.set = &set;
     replace_kernel(&plan, &kernel);
@@ -93,7 +101,7 @@ static load count_grouped_load(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tens
 }
 
 static load count_load(cubemm_tensor lhs, cubemm_tensor rhs, cubemm_tensor out, int workers) {
-    return count_grouped_load(lhs, rhs, out, workers, NULL);
+    return count_load_with(lhs, rhs, out, (cubemm_options){.workers = workers});
 }
 
 /* No worker may do much more than its share of what one alone would do. */
@@ -135,6 +143,23 @@ Test(cpu_planning, work_and_traffic_divide_among_up_to_64_workers) {
     }
 }
 
+/* Equal numbers of rows would give the last worker two shares. */
+Test(cpu_planning, a_triangle_is_half_the_work_and_divides_among_up_to_64_workers) {
+    enum { SIDE = 4096, DEPTH = 1024 };
+    const cubemm_tensor lhs = DENSE(F32, SIDE, DEPTH);
+    for (int i = 0; i < 2; i++) {
+        for (int workers = 1; workers <= 64; workers = workers * 2 + workers % 3) {
+            const cubemm_options options = {.workers = workers,
+                                            .triangle = i ? CUBEMM_TRIANGLE_LOWER : CUBEMM_TRIANGLE_UPPER};
+            const load shared = count_load_with(lhs, cubemm_transposed(lhs), DENSE(F32, SIDE, SIDE), options);
+            const double half = SIDE * (SIDE + 1.0) / 2 * DEPTH, work = shared.longest.products * workers / half;
+            cr_expect(shared.workers == workers && shared.total.products >= half &&
+                      shared.total.products < 1.01 * half);
+            cr_expect(work <= 1.2, "triangle %d on %d workers: %.2f shares of work", i, workers, work);
+        }
+    }
+}
+
 Test(cpu_planning, a_long_k_occupies_64_workers) {
     cubemm_plan plan;
     cr_assert(!cubemm_plan_gemm(&plan, 1, DENSE(F32, 32, 1000000), DENSE(F32, 1000000, 32), 0, DENSE(F32, 32, 32),
@@ -151,7 +176,8 @@ Test(cpu_planning, uneven_groups_divide_among_up_to_64_workers) {
     for (int i = 0; i < GROUPS; i++) places += counts[i] = i % 3 == 2 ? 0 : ROWS / (i + 1) / (i + 2);
     const cubemm_tensor rhs = cubemm_transposed(DENSE(F32, GROUPS, COLS, DEPTH));
     for (int workers = 2; workers <= 64; workers = workers * 2 + workers % 3) {
-        const load shared = count_grouped_load(DENSE(F32, ROWS, DEPTH), rhs, DENSE(F32, ROWS, COLS), workers, counts);
+        const load shared = count_load_with(DENSE(F32, ROWS, DEPTH), rhs, DENSE(F32, ROWS, COLS),
+                                            (cubemm_options){.workers = workers, .groups.counts = counts});
         const double work = shared.longest.products * workers / shared.total.products;
         cr_expect(shared.workers == workers && shared.total.products == places * COLS * DEPTH);
         cr_expect(work <= 1.4, "%d workers: %.2f shares of work", workers, work);

@@ -5518,6 +5518,8 @@ typedef struct cubemmi_panels {
 
 /* What the code for complex numbers is asked to do. Each is a pair of words, the real part first. */
 
+enum { CUBEMMI_SWEPT_DEPTH = 6 };
+
 typedef struct cubemmi_factor {
     cubemmi_word real, imag;
     bool scales, turns; /* it is not 1; it is not real */
@@ -5548,8 +5550,7 @@ typedef struct cubemmi_turning {
 typedef struct cubemmi_vector_product {
     cubemmi_factor alpha, beta;
     bool conjugates_matrix, conjugates_x;
-    int64_t line, along, x_step,
-        y_step; /* bytes: from line to line of the matrix, along a line, and along the others */
+    int64_t line, along, x_step, y_step; /* bytes: between the matrix's lines, along one, and along x and y */
 } cubemmi_vector_product;
 
 /* One set's functions for one type. Counts are of words. */
@@ -5558,6 +5559,9 @@ typedef struct cubemmi_pair_functions {
     /* Dot products of contiguous lines with a contiguous x. The sums need room for a vector more. */
     void (*dot)(const cubemmi_vector_product *product, const char *lines, const char *x, int depth, char *sums,
                 int count);
+    /* The same sums, of a matrix that is contiguous across its lines, with any x. */
+    void (*sweep)(const cubemmi_vector_product *product, const char *lines, const char *x, int depth, char *sums,
+                  int count);
     /* Into a contiguous y. Unless `by_imag` is NULL, the sums are of x's real parts, and those are of the others. */
     void (*finish)(const cubemmi_vector_product *product, const cubemmi_factor *beta, const char *sums,
                    const char *by_imag, char *y, int count);
@@ -5592,6 +5596,7 @@ struct cubemmi_small_set;
 typedef enum cubemmi_algebra_method {
     CUBEMMI_BY_PANELS,
     CUBEMMI_BY_COMPLEX_DOTS,
+    CUBEMMI_BY_SWEEPS,
     CUBEMMI_BY_TWO_ROWS
 } cubemmi_algebra_method;
 
@@ -7228,6 +7233,49 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
     }
 }
 
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweep_step)(cubemm_type word, int together, const char *line, int64_t stride,
+                                               const CUBEMMI_VECTOR *parts, char *sums, int count) {
+    CUBEMMI_VECTOR straight = CUBEMMI_ISA(load)(word, sums, count), crossed = CUBEMMI_ISA(zero)();
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < together; i++) {
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load)(word, line + i * stride, count);
+        cubemmi_prefetch_line((uintptr_t)(line + i * stride) + 512);
+        straight = CUBEMMI_ISA(accumulate)(word, words, parts[2 * i], straight);
+        crossed = CUBEMMI_ISA(accumulate)(word, words, parts[2 * i + 1], crossed);
+    }
+    CUBEMMI_ISA(store)(word, sums, CUBEMMI_ISA(add)(word, straight, CUBEMMI_ISA(swap_parts)(word, crossed)), count);
+}
+
+/* Adds some steps of K, which are so many apart. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweep)(cubemm_type word, int together, const cubemmi_vector_product *product,
+                                          const char *line, const char *x, int apart, char *sums, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
+    const int64_t size = cubemmi_word_size(word), end = (count - tail) * size, stride = apart * product->along;
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_x, product->conjugates_matrix == product->conjugates_x)};
+    CUBEMMI_VECTOR parts[2 * CUBEMMI_SWEPT_DEPTH];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 2 * together; i++)
+        parts[i] = CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, x + i / 2 * apart * product->x_step + i % 2 * size),
+                                     signs[i % 2]);
+    for (int64_t at = 0; at < end; at += (int64_t)sizeof *signs)
+        CUBEMMI_CALL(pair_sweep_step, word, together, line + at, stride, parts, sums + at, lanes);
+    if (tail) CUBEMMI_CALL(pair_sweep_step, word, together, line + end, stride, parts, sums + end, tail);
+}
+
+/* Each of the steps that are taken together is from its own part of K, so that memory is read in a few long runs. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweeps)(cubemm_type word, const cubemmi_vector_product *product, const char *lines,
+                                           const char *x, int depth, char *sums, int count) {
+    const int apart = depth / 2 / CUBEMMI_SWEPT_DEPTH;
+    memset(sums, 0, (size_t)(count * cubemmi_word_size(word)));
+    for (int k = 0; k < apart; k++)
+        CUBEMMI_CALL(pair_sweep, word, CUBEMMI_SWEPT_DEPTH, product, lines + k * product->along,
+                     x + k * product->x_step, apart, sums, count);
+    for (int k = apart * CUBEMMI_SWEPT_DEPTH; k < depth / 2; k++)
+        CUBEMMI_CALL(pair_sweep, word, 1, product, lines + k * product->along, x + k * product->x_step, 0, sums, count);
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, const CUBEMMI_FACTOR *alpha,
                                                   const CUBEMMI_FACTOR *beta, const CUBEMMI_VECTOR *signs,
                                                   const char *sums, const char *by_imag, char *y, int64_t offset,
@@ -7267,12 +7315,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vect
                                                             const char *x, int depth, char *sums, int count) { \
         CUBEMMI_ISA(pair_dots)(CUBEMM_##T, product, lines, x, depth, sums, count); \
     } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_sweeps_##T)(const cubemmi_vector_product *product, \
+            const char *lines, const char *x, int depth, char *sums, int count) { \
+        CUBEMMI_ISA(pair_sweeps)(CUBEMM_##T, product, lines, x, depth, sums, count); \
+    } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
             const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
         CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, beta, sums, by_imag, y, count); \
     } \
     static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
-        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
+        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(pair_sweeps_##T), CUBEMMI_ISA(finish_pairs_##T)};
 /* clang-format on */
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
 #undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
@@ -8839,6 +8891,49 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
     }
 }
 
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweep_step)(cubemm_type word, int together, const char *line, int64_t stride,
+                                               const CUBEMMI_VECTOR *parts, char *sums, int count) {
+    CUBEMMI_VECTOR straight = CUBEMMI_ISA(load)(word, sums, count), crossed = CUBEMMI_ISA(zero)();
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < together; i++) {
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load)(word, line + i * stride, count);
+        cubemmi_prefetch_line((uintptr_t)(line + i * stride) + 512);
+        straight = CUBEMMI_ISA(accumulate)(word, words, parts[2 * i], straight);
+        crossed = CUBEMMI_ISA(accumulate)(word, words, parts[2 * i + 1], crossed);
+    }
+    CUBEMMI_ISA(store)(word, sums, CUBEMMI_ISA(add)(word, straight, CUBEMMI_ISA(swap_parts)(word, crossed)), count);
+}
+
+/* Adds some steps of K, which are so many apart. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweep)(cubemm_type word, int together, const cubemmi_vector_product *product,
+                                          const char *line, const char *x, int apart, char *sums, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
+    const int64_t size = cubemmi_word_size(word), end = (count - tail) * size, stride = apart * product->along;
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_x, product->conjugates_matrix == product->conjugates_x)};
+    CUBEMMI_VECTOR parts[2 * CUBEMMI_SWEPT_DEPTH];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 2 * together; i++)
+        parts[i] = CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, x + i / 2 * apart * product->x_step + i % 2 * size),
+                                     signs[i % 2]);
+    for (int64_t at = 0; at < end; at += (int64_t)sizeof *signs)
+        CUBEMMI_CALL(pair_sweep_step, word, together, line + at, stride, parts, sums + at, lanes);
+    if (tail) CUBEMMI_CALL(pair_sweep_step, word, together, line + end, stride, parts, sums + end, tail);
+}
+
+/* Each of the steps that are taken together is from its own part of K, so that memory is read in a few long runs. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweeps)(cubemm_type word, const cubemmi_vector_product *product, const char *lines,
+                                           const char *x, int depth, char *sums, int count) {
+    const int apart = depth / 2 / CUBEMMI_SWEPT_DEPTH;
+    memset(sums, 0, (size_t)(count * cubemmi_word_size(word)));
+    for (int k = 0; k < apart; k++)
+        CUBEMMI_CALL(pair_sweep, word, CUBEMMI_SWEPT_DEPTH, product, lines + k * product->along,
+                     x + k * product->x_step, apart, sums, count);
+    for (int k = apart * CUBEMMI_SWEPT_DEPTH; k < depth / 2; k++)
+        CUBEMMI_CALL(pair_sweep, word, 1, product, lines + k * product->along, x + k * product->x_step, 0, sums, count);
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, const CUBEMMI_FACTOR *alpha,
                                                   const CUBEMMI_FACTOR *beta, const CUBEMMI_VECTOR *signs,
                                                   const char *sums, const char *by_imag, char *y, int64_t offset,
@@ -8878,12 +8973,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vect
                                                             const char *x, int depth, char *sums, int count) { \
         CUBEMMI_ISA(pair_dots)(CUBEMM_##T, product, lines, x, depth, sums, count); \
     } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_sweeps_##T)(const cubemmi_vector_product *product, \
+            const char *lines, const char *x, int depth, char *sums, int count) { \
+        CUBEMMI_ISA(pair_sweeps)(CUBEMM_##T, product, lines, x, depth, sums, count); \
+    } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
             const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
         CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, beta, sums, by_imag, y, count); \
     } \
     static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
-        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
+        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(pair_sweeps_##T), CUBEMMI_ISA(finish_pairs_##T)};
 /* clang-format on */
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
 #undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
@@ -10337,6 +10436,49 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
     }
 }
 
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweep_step)(cubemm_type word, int together, const char *line, int64_t stride,
+                                               const CUBEMMI_VECTOR *parts, char *sums, int count) {
+    CUBEMMI_VECTOR straight = CUBEMMI_ISA(load)(word, sums, count), crossed = CUBEMMI_ISA(zero)();
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < together; i++) {
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load)(word, line + i * stride, count);
+        cubemmi_prefetch_line((uintptr_t)(line + i * stride) + 512);
+        straight = CUBEMMI_ISA(accumulate)(word, words, parts[2 * i], straight);
+        crossed = CUBEMMI_ISA(accumulate)(word, words, parts[2 * i + 1], crossed);
+    }
+    CUBEMMI_ISA(store)(word, sums, CUBEMMI_ISA(add)(word, straight, CUBEMMI_ISA(swap_parts)(word, crossed)), count);
+}
+
+/* Adds some steps of K, which are so many apart. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweep)(cubemm_type word, int together, const cubemmi_vector_product *product,
+                                          const char *line, const char *x, int apart, char *sums, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
+    const int64_t size = cubemmi_word_size(word), end = (count - tail) * size, stride = apart * product->along;
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_x, product->conjugates_matrix == product->conjugates_x)};
+    CUBEMMI_VECTOR parts[2 * CUBEMMI_SWEPT_DEPTH];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 2 * together; i++)
+        parts[i] = CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, x + i / 2 * apart * product->x_step + i % 2 * size),
+                                     signs[i % 2]);
+    for (int64_t at = 0; at < end; at += (int64_t)sizeof *signs)
+        CUBEMMI_CALL(pair_sweep_step, word, together, line + at, stride, parts, sums + at, lanes);
+    if (tail) CUBEMMI_CALL(pair_sweep_step, word, together, line + end, stride, parts, sums + end, tail);
+}
+
+/* Each of the steps that are taken together is from its own part of K, so that memory is read in a few long runs. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweeps)(cubemm_type word, const cubemmi_vector_product *product, const char *lines,
+                                           const char *x, int depth, char *sums, int count) {
+    const int apart = depth / 2 / CUBEMMI_SWEPT_DEPTH;
+    memset(sums, 0, (size_t)(count * cubemmi_word_size(word)));
+    for (int k = 0; k < apart; k++)
+        CUBEMMI_CALL(pair_sweep, word, CUBEMMI_SWEPT_DEPTH, product, lines + k * product->along,
+                     x + k * product->x_step, apart, sums, count);
+    for (int k = apart * CUBEMMI_SWEPT_DEPTH; k < depth / 2; k++)
+        CUBEMMI_CALL(pair_sweep, word, 1, product, lines + k * product->along, x + k * product->x_step, 0, sums, count);
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, const CUBEMMI_FACTOR *alpha,
                                                   const CUBEMMI_FACTOR *beta, const CUBEMMI_VECTOR *signs,
                                                   const char *sums, const char *by_imag, char *y, int64_t offset,
@@ -10376,12 +10518,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vect
                                                             const char *x, int depth, char *sums, int count) { \
         CUBEMMI_ISA(pair_dots)(CUBEMM_##T, product, lines, x, depth, sums, count); \
     } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_sweeps_##T)(const cubemmi_vector_product *product, \
+            const char *lines, const char *x, int depth, char *sums, int count) { \
+        CUBEMMI_ISA(pair_sweeps)(CUBEMM_##T, product, lines, x, depth, sums, count); \
+    } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
             const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
         CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, beta, sums, by_imag, y, count); \
     } \
     static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
-        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
+        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(pair_sweeps_##T), CUBEMMI_ISA(finish_pairs_##T)};
 /* clang-format on */
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
 #undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
@@ -12609,6 +12755,49 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
     }
 }
 
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweep_step)(cubemm_type word, int together, const char *line, int64_t stride,
+                                               const CUBEMMI_VECTOR *parts, char *sums, int count) {
+    CUBEMMI_VECTOR straight = CUBEMMI_ISA(load)(word, sums, count), crossed = CUBEMMI_ISA(zero)();
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < together; i++) {
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load)(word, line + i * stride, count);
+        cubemmi_prefetch_line((uintptr_t)(line + i * stride) + 512);
+        straight = CUBEMMI_ISA(accumulate)(word, words, parts[2 * i], straight);
+        crossed = CUBEMMI_ISA(accumulate)(word, words, parts[2 * i + 1], crossed);
+    }
+    CUBEMMI_ISA(store)(word, sums, CUBEMMI_ISA(add)(word, straight, CUBEMMI_ISA(swap_parts)(word, crossed)), count);
+}
+
+/* Adds some steps of K, which are so many apart. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweep)(cubemm_type word, int together, const cubemmi_vector_product *product,
+                                          const char *line, const char *x, int apart, char *sums, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
+    const int64_t size = cubemmi_word_size(word), end = (count - tail) * size, stride = apart * product->along;
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_x, product->conjugates_matrix == product->conjugates_x)};
+    CUBEMMI_VECTOR parts[2 * CUBEMMI_SWEPT_DEPTH];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 2 * together; i++)
+        parts[i] = CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, x + i / 2 * apart * product->x_step + i % 2 * size),
+                                     signs[i % 2]);
+    for (int64_t at = 0; at < end; at += (int64_t)sizeof *signs)
+        CUBEMMI_CALL(pair_sweep_step, word, together, line + at, stride, parts, sums + at, lanes);
+    if (tail) CUBEMMI_CALL(pair_sweep_step, word, together, line + end, stride, parts, sums + end, tail);
+}
+
+/* Each of the steps that are taken together is from its own part of K, so that memory is read in a few long runs. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweeps)(cubemm_type word, const cubemmi_vector_product *product, const char *lines,
+                                           const char *x, int depth, char *sums, int count) {
+    const int apart = depth / 2 / CUBEMMI_SWEPT_DEPTH;
+    memset(sums, 0, (size_t)(count * cubemmi_word_size(word)));
+    for (int k = 0; k < apart; k++)
+        CUBEMMI_CALL(pair_sweep, word, CUBEMMI_SWEPT_DEPTH, product, lines + k * product->along,
+                     x + k * product->x_step, apart, sums, count);
+    for (int k = apart * CUBEMMI_SWEPT_DEPTH; k < depth / 2; k++)
+        CUBEMMI_CALL(pair_sweep, word, 1, product, lines + k * product->along, x + k * product->x_step, 0, sums, count);
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, const CUBEMMI_FACTOR *alpha,
                                                   const CUBEMMI_FACTOR *beta, const CUBEMMI_VECTOR *signs,
                                                   const char *sums, const char *by_imag, char *y, int64_t offset,
@@ -12648,12 +12837,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vect
                                                             const char *x, int depth, char *sums, int count) { \
         CUBEMMI_ISA(pair_dots)(CUBEMM_##T, product, lines, x, depth, sums, count); \
     } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_sweeps_##T)(const cubemmi_vector_product *product, \
+            const char *lines, const char *x, int depth, char *sums, int count) { \
+        CUBEMMI_ISA(pair_sweeps)(CUBEMM_##T, product, lines, x, depth, sums, count); \
+    } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
             const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
         CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, beta, sums, by_imag, y, count); \
     } \
     static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
-        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
+        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(pair_sweeps_##T), CUBEMMI_ISA(finish_pairs_##T)};
 /* clang-format on */
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
 #undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
@@ -15435,6 +15628,49 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
     }
 }
 
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweep_step)(cubemm_type word, int together, const char *line, int64_t stride,
+                                               const CUBEMMI_VECTOR *parts, char *sums, int count) {
+    CUBEMMI_VECTOR straight = CUBEMMI_ISA(load)(word, sums, count), crossed = CUBEMMI_ISA(zero)();
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < together; i++) {
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load)(word, line + i * stride, count);
+        cubemmi_prefetch_line((uintptr_t)(line + i * stride) + 512);
+        straight = CUBEMMI_ISA(accumulate)(word, words, parts[2 * i], straight);
+        crossed = CUBEMMI_ISA(accumulate)(word, words, parts[2 * i + 1], crossed);
+    }
+    CUBEMMI_ISA(store)(word, sums, CUBEMMI_ISA(add)(word, straight, CUBEMMI_ISA(swap_parts)(word, crossed)), count);
+}
+
+/* Adds some steps of K, which are so many apart. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweep)(cubemm_type word, int together, const cubemmi_vector_product *product,
+                                          const char *line, const char *x, int apart, char *sums, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
+    const int64_t size = cubemmi_word_size(word), end = (count - tail) * size, stride = apart * product->along;
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_x, product->conjugates_matrix == product->conjugates_x)};
+    CUBEMMI_VECTOR parts[2 * CUBEMMI_SWEPT_DEPTH];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 2 * together; i++)
+        parts[i] = CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, x + i / 2 * apart * product->x_step + i % 2 * size),
+                                     signs[i % 2]);
+    for (int64_t at = 0; at < end; at += (int64_t)sizeof *signs)
+        CUBEMMI_CALL(pair_sweep_step, word, together, line + at, stride, parts, sums + at, lanes);
+    if (tail) CUBEMMI_CALL(pair_sweep_step, word, together, line + end, stride, parts, sums + end, tail);
+}
+
+/* Each of the steps that are taken together is from its own part of K, so that memory is read in a few long runs. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweeps)(cubemm_type word, const cubemmi_vector_product *product, const char *lines,
+                                           const char *x, int depth, char *sums, int count) {
+    const int apart = depth / 2 / CUBEMMI_SWEPT_DEPTH;
+    memset(sums, 0, (size_t)(count * cubemmi_word_size(word)));
+    for (int k = 0; k < apart; k++)
+        CUBEMMI_CALL(pair_sweep, word, CUBEMMI_SWEPT_DEPTH, product, lines + k * product->along,
+                     x + k * product->x_step, apart, sums, count);
+    for (int k = apart * CUBEMMI_SWEPT_DEPTH; k < depth / 2; k++)
+        CUBEMMI_CALL(pair_sweep, word, 1, product, lines + k * product->along, x + k * product->x_step, 0, sums, count);
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, const CUBEMMI_FACTOR *alpha,
                                                   const CUBEMMI_FACTOR *beta, const CUBEMMI_VECTOR *signs,
                                                   const char *sums, const char *by_imag, char *y, int64_t offset,
@@ -15474,12 +15710,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vect
                                                             const char *x, int depth, char *sums, int count) { \
         CUBEMMI_ISA(pair_dots)(CUBEMM_##T, product, lines, x, depth, sums, count); \
     } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_sweeps_##T)(const cubemmi_vector_product *product, \
+            const char *lines, const char *x, int depth, char *sums, int count) { \
+        CUBEMMI_ISA(pair_sweeps)(CUBEMM_##T, product, lines, x, depth, sums, count); \
+    } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
             const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
         CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, beta, sums, by_imag, y, count); \
     } \
     static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
-        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
+        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(pair_sweeps_##T), CUBEMMI_ISA(finish_pairs_##T)};
 /* clang-format on */
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
 #undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
@@ -16939,6 +17179,49 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
     }
 }
 
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweep_step)(cubemm_type word, int together, const char *line, int64_t stride,
+                                               const CUBEMMI_VECTOR *parts, char *sums, int count) {
+    CUBEMMI_VECTOR straight = CUBEMMI_ISA(load)(word, sums, count), crossed = CUBEMMI_ISA(zero)();
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < together; i++) {
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load)(word, line + i * stride, count);
+        cubemmi_prefetch_line((uintptr_t)(line + i * stride) + 512);
+        straight = CUBEMMI_ISA(accumulate)(word, words, parts[2 * i], straight);
+        crossed = CUBEMMI_ISA(accumulate)(word, words, parts[2 * i + 1], crossed);
+    }
+    CUBEMMI_ISA(store)(word, sums, CUBEMMI_ISA(add)(word, straight, CUBEMMI_ISA(swap_parts)(word, crossed)), count);
+}
+
+/* Adds some steps of K, which are so many apart. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweep)(cubemm_type word, int together, const cubemmi_vector_product *product,
+                                          const char *line, const char *x, int apart, char *sums, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
+    const int64_t size = cubemmi_word_size(word), end = (count - tail) * size, stride = apart * product->along;
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_x, product->conjugates_matrix == product->conjugates_x)};
+    CUBEMMI_VECTOR parts[2 * CUBEMMI_SWEPT_DEPTH];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 2 * together; i++)
+        parts[i] = CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, x + i / 2 * apart * product->x_step + i % 2 * size),
+                                     signs[i % 2]);
+    for (int64_t at = 0; at < end; at += (int64_t)sizeof *signs)
+        CUBEMMI_CALL(pair_sweep_step, word, together, line + at, stride, parts, sums + at, lanes);
+    if (tail) CUBEMMI_CALL(pair_sweep_step, word, together, line + end, stride, parts, sums + end, tail);
+}
+
+/* Each of the steps that are taken together is from its own part of K, so that memory is read in a few long runs. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweeps)(cubemm_type word, const cubemmi_vector_product *product, const char *lines,
+                                           const char *x, int depth, char *sums, int count) {
+    const int apart = depth / 2 / CUBEMMI_SWEPT_DEPTH;
+    memset(sums, 0, (size_t)(count * cubemmi_word_size(word)));
+    for (int k = 0; k < apart; k++)
+        CUBEMMI_CALL(pair_sweep, word, CUBEMMI_SWEPT_DEPTH, product, lines + k * product->along,
+                     x + k * product->x_step, apart, sums, count);
+    for (int k = apart * CUBEMMI_SWEPT_DEPTH; k < depth / 2; k++)
+        CUBEMMI_CALL(pair_sweep, word, 1, product, lines + k * product->along, x + k * product->x_step, 0, sums, count);
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, const CUBEMMI_FACTOR *alpha,
                                                   const CUBEMMI_FACTOR *beta, const CUBEMMI_VECTOR *signs,
                                                   const char *sums, const char *by_imag, char *y, int64_t offset,
@@ -16978,12 +17261,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vect
                                                             const char *x, int depth, char *sums, int count) { \
         CUBEMMI_ISA(pair_dots)(CUBEMM_##T, product, lines, x, depth, sums, count); \
     } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_sweeps_##T)(const cubemmi_vector_product *product, \
+            const char *lines, const char *x, int depth, char *sums, int count) { \
+        CUBEMMI_ISA(pair_sweeps)(CUBEMM_##T, product, lines, x, depth, sums, count); \
+    } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
             const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
         CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, beta, sums, by_imag, y, count); \
     } \
     static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
-        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
+        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(pair_sweeps_##T), CUBEMMI_ISA(finish_pairs_##T)};
 /* clang-format on */
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
 #undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
@@ -19534,6 +19821,49 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
     }
 }
 
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweep_step)(cubemm_type word, int together, const char *line, int64_t stride,
+                                               const CUBEMMI_VECTOR *parts, char *sums, int count) {
+    CUBEMMI_VECTOR straight = CUBEMMI_ISA(load)(word, sums, count), crossed = CUBEMMI_ISA(zero)();
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < together; i++) {
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load)(word, line + i * stride, count);
+        cubemmi_prefetch_line((uintptr_t)(line + i * stride) + 512);
+        straight = CUBEMMI_ISA(accumulate)(word, words, parts[2 * i], straight);
+        crossed = CUBEMMI_ISA(accumulate)(word, words, parts[2 * i + 1], crossed);
+    }
+    CUBEMMI_ISA(store)(word, sums, CUBEMMI_ISA(add)(word, straight, CUBEMMI_ISA(swap_parts)(word, crossed)), count);
+}
+
+/* Adds some steps of K, which are so many apart. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweep)(cubemm_type word, int together, const cubemmi_vector_product *product,
+                                          const char *line, const char *x, int apart, char *sums, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
+    const int64_t size = cubemmi_word_size(word), end = (count - tail) * size, stride = apart * product->along;
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_x, product->conjugates_matrix == product->conjugates_x)};
+    CUBEMMI_VECTOR parts[2 * CUBEMMI_SWEPT_DEPTH];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 2 * together; i++)
+        parts[i] = CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, x + i / 2 * apart * product->x_step + i % 2 * size),
+                                     signs[i % 2]);
+    for (int64_t at = 0; at < end; at += (int64_t)sizeof *signs)
+        CUBEMMI_CALL(pair_sweep_step, word, together, line + at, stride, parts, sums + at, lanes);
+    if (tail) CUBEMMI_CALL(pair_sweep_step, word, together, line + end, stride, parts, sums + end, tail);
+}
+
+/* Each of the steps that are taken together is from its own part of K, so that memory is read in a few long runs. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweeps)(cubemm_type word, const cubemmi_vector_product *product, const char *lines,
+                                           const char *x, int depth, char *sums, int count) {
+    const int apart = depth / 2 / CUBEMMI_SWEPT_DEPTH;
+    memset(sums, 0, (size_t)(count * cubemmi_word_size(word)));
+    for (int k = 0; k < apart; k++)
+        CUBEMMI_CALL(pair_sweep, word, CUBEMMI_SWEPT_DEPTH, product, lines + k * product->along,
+                     x + k * product->x_step, apart, sums, count);
+    for (int k = apart * CUBEMMI_SWEPT_DEPTH; k < depth / 2; k++)
+        CUBEMMI_CALL(pair_sweep, word, 1, product, lines + k * product->along, x + k * product->x_step, 0, sums, count);
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, const CUBEMMI_FACTOR *alpha,
                                                   const CUBEMMI_FACTOR *beta, const CUBEMMI_VECTOR *signs,
                                                   const char *sums, const char *by_imag, char *y, int64_t offset,
@@ -19573,12 +19903,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vect
                                                             const char *x, int depth, char *sums, int count) { \
         CUBEMMI_ISA(pair_dots)(CUBEMM_##T, product, lines, x, depth, sums, count); \
     } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_sweeps_##T)(const cubemmi_vector_product *product, \
+            const char *lines, const char *x, int depth, char *sums, int count) { \
+        CUBEMMI_ISA(pair_sweeps)(CUBEMM_##T, product, lines, x, depth, sums, count); \
+    } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
             const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
         CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, beta, sums, by_imag, y, count); \
     } \
     static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
-        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
+        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(pair_sweeps_##T), CUBEMMI_ISA(finish_pairs_##T)};
 /* clang-format on */
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
 #undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
@@ -21232,6 +21566,49 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
     }
 }
 
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweep_step)(cubemm_type word, int together, const char *line, int64_t stride,
+                                               const CUBEMMI_VECTOR *parts, char *sums, int count) {
+    CUBEMMI_VECTOR straight = CUBEMMI_ISA(load)(word, sums, count), crossed = CUBEMMI_ISA(zero)();
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < together; i++) {
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load)(word, line + i * stride, count);
+        cubemmi_prefetch_line((uintptr_t)(line + i * stride) + 512);
+        straight = CUBEMMI_ISA(accumulate)(word, words, parts[2 * i], straight);
+        crossed = CUBEMMI_ISA(accumulate)(word, words, parts[2 * i + 1], crossed);
+    }
+    CUBEMMI_ISA(store)(word, sums, CUBEMMI_ISA(add)(word, straight, CUBEMMI_ISA(swap_parts)(word, crossed)), count);
+}
+
+/* Adds some steps of K, which are so many apart. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweep)(cubemm_type word, int together, const cubemmi_vector_product *product,
+                                          const char *line, const char *x, int apart, char *sums, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
+    const int64_t size = cubemmi_word_size(word), end = (count - tail) * size, stride = apart * product->along;
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_x, product->conjugates_matrix == product->conjugates_x)};
+    CUBEMMI_VECTOR parts[2 * CUBEMMI_SWEPT_DEPTH];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 2 * together; i++)
+        parts[i] = CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, x + i / 2 * apart * product->x_step + i % 2 * size),
+                                     signs[i % 2]);
+    for (int64_t at = 0; at < end; at += (int64_t)sizeof *signs)
+        CUBEMMI_CALL(pair_sweep_step, word, together, line + at, stride, parts, sums + at, lanes);
+    if (tail) CUBEMMI_CALL(pair_sweep_step, word, together, line + end, stride, parts, sums + end, tail);
+}
+
+/* Each of the steps that are taken together is from its own part of K, so that memory is read in a few long runs. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweeps)(cubemm_type word, const cubemmi_vector_product *product, const char *lines,
+                                           const char *x, int depth, char *sums, int count) {
+    const int apart = depth / 2 / CUBEMMI_SWEPT_DEPTH;
+    memset(sums, 0, (size_t)(count * cubemmi_word_size(word)));
+    for (int k = 0; k < apart; k++)
+        CUBEMMI_CALL(pair_sweep, word, CUBEMMI_SWEPT_DEPTH, product, lines + k * product->along,
+                     x + k * product->x_step, apart, sums, count);
+    for (int k = apart * CUBEMMI_SWEPT_DEPTH; k < depth / 2; k++)
+        CUBEMMI_CALL(pair_sweep, word, 1, product, lines + k * product->along, x + k * product->x_step, 0, sums, count);
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, const CUBEMMI_FACTOR *alpha,
                                                   const CUBEMMI_FACTOR *beta, const CUBEMMI_VECTOR *signs,
                                                   const char *sums, const char *by_imag, char *y, int64_t offset,
@@ -21271,12 +21648,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vect
                                                             const char *x, int depth, char *sums, int count) { \
         CUBEMMI_ISA(pair_dots)(CUBEMM_##T, product, lines, x, depth, sums, count); \
     } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_sweeps_##T)(const cubemmi_vector_product *product, \
+            const char *lines, const char *x, int depth, char *sums, int count) { \
+        CUBEMMI_ISA(pair_sweeps)(CUBEMM_##T, product, lines, x, depth, sums, count); \
+    } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
             const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
         CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, beta, sums, by_imag, y, count); \
     } \
     static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
-        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
+        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(pair_sweeps_##T), CUBEMMI_ISA(finish_pairs_##T)};
 /* clang-format on */
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
 #undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
@@ -22755,6 +23136,49 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
     }
 }
 
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweep_step)(cubemm_type word, int together, const char *line, int64_t stride,
+                                               const CUBEMMI_VECTOR *parts, char *sums, int count) {
+    CUBEMMI_VECTOR straight = CUBEMMI_ISA(load)(word, sums, count), crossed = CUBEMMI_ISA(zero)();
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < together; i++) {
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load)(word, line + i * stride, count);
+        cubemmi_prefetch_line((uintptr_t)(line + i * stride) + 512);
+        straight = CUBEMMI_ISA(accumulate)(word, words, parts[2 * i], straight);
+        crossed = CUBEMMI_ISA(accumulate)(word, words, parts[2 * i + 1], crossed);
+    }
+    CUBEMMI_ISA(store)(word, sums, CUBEMMI_ISA(add)(word, straight, CUBEMMI_ISA(swap_parts)(word, crossed)), count);
+}
+
+/* Adds some steps of K, which are so many apart. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweep)(cubemm_type word, int together, const cubemmi_vector_product *product,
+                                          const char *line, const char *x, int apart, char *sums, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
+    const int64_t size = cubemmi_word_size(word), end = (count - tail) * size, stride = apart * product->along;
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_x, product->conjugates_matrix == product->conjugates_x)};
+    CUBEMMI_VECTOR parts[2 * CUBEMMI_SWEPT_DEPTH];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 2 * together; i++)
+        parts[i] = CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, x + i / 2 * apart * product->x_step + i % 2 * size),
+                                     signs[i % 2]);
+    for (int64_t at = 0; at < end; at += (int64_t)sizeof *signs)
+        CUBEMMI_CALL(pair_sweep_step, word, together, line + at, stride, parts, sums + at, lanes);
+    if (tail) CUBEMMI_CALL(pair_sweep_step, word, together, line + end, stride, parts, sums + end, tail);
+}
+
+/* Each of the steps that are taken together is from its own part of K, so that memory is read in a few long runs. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweeps)(cubemm_type word, const cubemmi_vector_product *product, const char *lines,
+                                           const char *x, int depth, char *sums, int count) {
+    const int apart = depth / 2 / CUBEMMI_SWEPT_DEPTH;
+    memset(sums, 0, (size_t)(count * cubemmi_word_size(word)));
+    for (int k = 0; k < apart; k++)
+        CUBEMMI_CALL(pair_sweep, word, CUBEMMI_SWEPT_DEPTH, product, lines + k * product->along,
+                     x + k * product->x_step, apart, sums, count);
+    for (int k = apart * CUBEMMI_SWEPT_DEPTH; k < depth / 2; k++)
+        CUBEMMI_CALL(pair_sweep, word, 1, product, lines + k * product->along, x + k * product->x_step, 0, sums, count);
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, const CUBEMMI_FACTOR *alpha,
                                                   const CUBEMMI_FACTOR *beta, const CUBEMMI_VECTOR *signs,
                                                   const char *sums, const char *by_imag, char *y, int64_t offset,
@@ -22794,12 +23218,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vect
                                                             const char *x, int depth, char *sums, int count) { \
         CUBEMMI_ISA(pair_dots)(CUBEMM_##T, product, lines, x, depth, sums, count); \
     } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_sweeps_##T)(const cubemmi_vector_product *product, \
+            const char *lines, const char *x, int depth, char *sums, int count) { \
+        CUBEMMI_ISA(pair_sweeps)(CUBEMM_##T, product, lines, x, depth, sums, count); \
+    } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
             const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
         CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, beta, sums, by_imag, y, count); \
     } \
     static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
-        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
+        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(pair_sweeps_##T), CUBEMMI_ISA(finish_pairs_##T)};
 /* clang-format on */
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
 #undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
@@ -25837,6 +26265,49 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
     }
 }
 
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweep_step)(cubemm_type word, int together, const char *line, int64_t stride,
+                                               const CUBEMMI_VECTOR *parts, char *sums, int count) {
+    CUBEMMI_VECTOR straight = CUBEMMI_ISA(load)(word, sums, count), crossed = CUBEMMI_ISA(zero)();
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < together; i++) {
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load)(word, line + i * stride, count);
+        cubemmi_prefetch_line((uintptr_t)(line + i * stride) + 512);
+        straight = CUBEMMI_ISA(accumulate)(word, words, parts[2 * i], straight);
+        crossed = CUBEMMI_ISA(accumulate)(word, words, parts[2 * i + 1], crossed);
+    }
+    CUBEMMI_ISA(store)(word, sums, CUBEMMI_ISA(add)(word, straight, CUBEMMI_ISA(swap_parts)(word, crossed)), count);
+}
+
+/* Adds some steps of K, which are so many apart. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweep)(cubemm_type word, int together, const cubemmi_vector_product *product,
+                                          const char *line, const char *x, int apart, char *sums, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
+    const int64_t size = cubemmi_word_size(word), end = (count - tail) * size, stride = apart * product->along;
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_x, product->conjugates_matrix == product->conjugates_x)};
+    CUBEMMI_VECTOR parts[2 * CUBEMMI_SWEPT_DEPTH];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 2 * together; i++)
+        parts[i] = CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, x + i / 2 * apart * product->x_step + i % 2 * size),
+                                     signs[i % 2]);
+    for (int64_t at = 0; at < end; at += (int64_t)sizeof *signs)
+        CUBEMMI_CALL(pair_sweep_step, word, together, line + at, stride, parts, sums + at, lanes);
+    if (tail) CUBEMMI_CALL(pair_sweep_step, word, together, line + end, stride, parts, sums + end, tail);
+}
+
+/* Each of the steps that are taken together is from its own part of K, so that memory is read in a few long runs. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweeps)(cubemm_type word, const cubemmi_vector_product *product, const char *lines,
+                                           const char *x, int depth, char *sums, int count) {
+    const int apart = depth / 2 / CUBEMMI_SWEPT_DEPTH;
+    memset(sums, 0, (size_t)(count * cubemmi_word_size(word)));
+    for (int k = 0; k < apart; k++)
+        CUBEMMI_CALL(pair_sweep, word, CUBEMMI_SWEPT_DEPTH, product, lines + k * product->along,
+                     x + k * product->x_step, apart, sums, count);
+    for (int k = apart * CUBEMMI_SWEPT_DEPTH; k < depth / 2; k++)
+        CUBEMMI_CALL(pair_sweep, word, 1, product, lines + k * product->along, x + k * product->x_step, 0, sums, count);
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, const CUBEMMI_FACTOR *alpha,
                                                   const CUBEMMI_FACTOR *beta, const CUBEMMI_VECTOR *signs,
                                                   const char *sums, const char *by_imag, char *y, int64_t offset,
@@ -25876,12 +26347,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vect
                                                             const char *x, int depth, char *sums, int count) { \
         CUBEMMI_ISA(pair_dots)(CUBEMM_##T, product, lines, x, depth, sums, count); \
     } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_sweeps_##T)(const cubemmi_vector_product *product, \
+            const char *lines, const char *x, int depth, char *sums, int count) { \
+        CUBEMMI_ISA(pair_sweeps)(CUBEMM_##T, product, lines, x, depth, sums, count); \
+    } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
             const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
         CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, beta, sums, by_imag, y, count); \
     } \
     static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
-        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
+        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(pair_sweeps_##T), CUBEMMI_ISA(finish_pairs_##T)};
 /* clang-format on */
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
 #undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
@@ -27688,6 +28163,49 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
     }
 }
 
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweep_step)(cubemm_type word, int together, const char *line, int64_t stride,
+                                               const CUBEMMI_VECTOR *parts, char *sums, int count) {
+    CUBEMMI_VECTOR straight = CUBEMMI_ISA(load)(word, sums, count), crossed = CUBEMMI_ISA(zero)();
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < together; i++) {
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load)(word, line + i * stride, count);
+        cubemmi_prefetch_line((uintptr_t)(line + i * stride) + 512);
+        straight = CUBEMMI_ISA(accumulate)(word, words, parts[2 * i], straight);
+        crossed = CUBEMMI_ISA(accumulate)(word, words, parts[2 * i + 1], crossed);
+    }
+    CUBEMMI_ISA(store)(word, sums, CUBEMMI_ISA(add)(word, straight, CUBEMMI_ISA(swap_parts)(word, crossed)), count);
+}
+
+/* Adds some steps of K, which are so many apart. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweep)(cubemm_type word, int together, const cubemmi_vector_product *product,
+                                          const char *line, const char *x, int apart, char *sums, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
+    const int64_t size = cubemmi_word_size(word), end = (count - tail) * size, stride = apart * product->along;
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_x, product->conjugates_matrix == product->conjugates_x)};
+    CUBEMMI_VECTOR parts[2 * CUBEMMI_SWEPT_DEPTH];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 2 * together; i++)
+        parts[i] = CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, x + i / 2 * apart * product->x_step + i % 2 * size),
+                                     signs[i % 2]);
+    for (int64_t at = 0; at < end; at += (int64_t)sizeof *signs)
+        CUBEMMI_CALL(pair_sweep_step, word, together, line + at, stride, parts, sums + at, lanes);
+    if (tail) CUBEMMI_CALL(pair_sweep_step, word, together, line + end, stride, parts, sums + end, tail);
+}
+
+/* Each of the steps that are taken together is from its own part of K, so that memory is read in a few long runs. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweeps)(cubemm_type word, const cubemmi_vector_product *product, const char *lines,
+                                           const char *x, int depth, char *sums, int count) {
+    const int apart = depth / 2 / CUBEMMI_SWEPT_DEPTH;
+    memset(sums, 0, (size_t)(count * cubemmi_word_size(word)));
+    for (int k = 0; k < apart; k++)
+        CUBEMMI_CALL(pair_sweep, word, CUBEMMI_SWEPT_DEPTH, product, lines + k * product->along,
+                     x + k * product->x_step, apart, sums, count);
+    for (int k = apart * CUBEMMI_SWEPT_DEPTH; k < depth / 2; k++)
+        CUBEMMI_CALL(pair_sweep, word, 1, product, lines + k * product->along, x + k * product->x_step, 0, sums, count);
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, const CUBEMMI_FACTOR *alpha,
                                                   const CUBEMMI_FACTOR *beta, const CUBEMMI_VECTOR *signs,
                                                   const char *sums, const char *by_imag, char *y, int64_t offset,
@@ -27727,12 +28245,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vect
                                                             const char *x, int depth, char *sums, int count) { \
         CUBEMMI_ISA(pair_dots)(CUBEMM_##T, product, lines, x, depth, sums, count); \
     } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_sweeps_##T)(const cubemmi_vector_product *product, \
+            const char *lines, const char *x, int depth, char *sums, int count) { \
+        CUBEMMI_ISA(pair_sweeps)(CUBEMM_##T, product, lines, x, depth, sums, count); \
+    } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
             const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
         CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, beta, sums, by_imag, y, count); \
     } \
     static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
-        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
+        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(pair_sweeps_##T), CUBEMMI_ISA(finish_pairs_##T)};
 /* clang-format on */
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
 #undef CUBEMMI_DEFINE_PAIR_FUNCTIONS
@@ -31626,12 +32148,13 @@ CUBEMMI_FOLDED void cubemmi_configure_algebra(cubemmi_small *product, const cube
     const bool is_column = shape->m > 1, is_vector = (!is_column || shape->n == 1) && !shape->triangle;
     const cubemmi_strides lines = is_column ? shape->lhs : cubemmi_crosswise(shape->rhs);
     const int64_t length = is_column ? shape->m : shape->n;
+    const bool streams = length * pair > 1024 && length * pair * shape->k > 64 << 10;
     cubemmi_algebra *const form = &product->algebra;
     product->set = set;
     form->triangle = shape->triangle;
     form->words = 1 + cubemmi_is_complex(type);
     form->method = !is_vector                          ? CUBEMMI_BY_PANELS
-                   : length > 1 && lines.down == 1     ? CUBEMMI_BY_TWO_ROWS
+                   : length > 1 && lines.down == 1     ? (streams ? CUBEMMI_BY_SWEEPS : CUBEMMI_BY_TWO_ROWS)
                    : shape->k > 1 && lines.across == 1 ? CUBEMMI_BY_COMPLEX_DOTS
                                                        : CUBEMMI_BY_PANELS;
     form->is_column = is_column || form->method == CUBEMMI_BY_PANELS;
@@ -32468,7 +32991,8 @@ CUBEMMI_FOLDED void cubemmi_finish_vector(const cubemmi_small *product, const cu
     if (is_staged) cubemmi_move_vector(y, form->y_step, spare, 2 * size, count, size);
 }
 
-/* Lines that follow K are dot products. Others meet the real and the imaginary parts of x as two real rows. */
+/* Lines that follow K are dot products. Others meet the real and the imaginary parts of x as two real rows, or if there
+ * are many, are swept into the sums. */
 static void cubemmi_multiply_complex_vector(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
                                             const char *rhs, char *out, const char *bias) {
     enum { BYTES = CUBEMMI_COMPLEX_SUM_BYTES };
@@ -32491,14 +33015,15 @@ static void cubemmi_multiply_complex_vector(const cubemmi_small *product, const 
                 cubemmi_finish_vector(product, &form->beta, sums, second, y, count, spare);
                 continue;
             }
-            const bool stages_x = form->x_step != 2 * size;
+            const bool sweeps = product->algebra.method == CUBEMMI_BY_SWEEPS,
+                       stages_x = !sweeps && form->x_step != 2 * size;
             for (int k = 0, deep; k < depth; k += deep) {
                 cubemmi_factor one;
                 if (k) cubemmi_set_factor(&one, cubemmi_word_of_set(product->set), 1, 0);
                 deep = cubemmi_min(depth - k, stages_x ? most : (int)CUBEMMI_SMALL_DOT_DEPTH);
                 if (stages_x) cubemmi_move_vector(second, 2 * size, x + k * form->x_step, form->x_step, deep, size);
-                product->set->pairs->dot(form, lines + k * form->along, stages_x ? second : x + k * form->x_step,
-                                         2 * deep, sums, 2 * count);
+                (sweeps ? product->set->pairs->sweep : product->set->pairs->dot)(
+                    form, lines + k * form->along, stages_x ? second : x + k * form->x_step, 2 * deep, sums, 2 * count);
                 cubemmi_finish_vector(product, k ? &one : &form->beta, sums, NULL, y, count, spare);
             }
         }

@@ -183,10 +183,11 @@ static complex_case draw_case(int index, double longest, int64_t most_products) 
 
 /* A long K, which is split; and vectors of more than a stage holds. */
 static void check_long_sides(void) {
-    static const int64_t shapes[][3] = {{3, 5, 16500}, {1, 1100, 30}, {1100, 1, 30}, {1, 3, 4200}, {3, 1, 4200}};
-    for (int i = 0; i < (backend.is_host ? 40 : 1); i++) {
+    static const int64_t shapes[][3] = {{3, 5, 16500}, {1, 1100, 30},  {1100, 1, 30}, {1, 3, 4200},
+                                        {3, 1, 4200},  {1, 131, 4105}, {131, 1, 70}};
+    for (int i = 0; i < (backend.is_host ? by_level(56, 210) : 1); i++) {
         complex_case self = draw_case(5000 + i, 2, 1000);
-        self.test.m = shapes[i % 5][0], self.test.n = shapes[i % 5][1], self.test.k = shapes[i % 5][2];
+        self.test.m = shapes[i % 7][0], self.test.n = shapes[i % 7][1], self.test.k = shapes[i % 7][2];
         check_case(&self);
     }
 }

@@ -67,12 +67,13 @@ CUBEMMI_FOLDED void cubemmi_configure_algebra(cubemmi_small *product, const cube
     const bool is_column = shape->m > 1, is_vector = (!is_column || shape->n == 1) && !shape->triangle;
     const cubemmi_strides lines = is_column ? shape->lhs : cubemmi_crosswise(shape->rhs);
     const int64_t length = is_column ? shape->m : shape->n;
+    const bool streams = length * pair > 1024 && length * pair * shape->k > 64 << 10;
     cubemmi_algebra *const form = &product->algebra;
     product->set = set;
     form->triangle = shape->triangle;
     form->words = 1 + cubemmi_is_complex(type);
     form->method = !is_vector                          ? CUBEMMI_BY_PANELS
-                   : length > 1 && lines.down == 1     ? CUBEMMI_BY_TWO_ROWS
+                   : length > 1 && lines.down == 1     ? (streams ? CUBEMMI_BY_SWEEPS : CUBEMMI_BY_TWO_ROWS)
                    : shape->k > 1 && lines.across == 1 ? CUBEMMI_BY_COMPLEX_DOTS
                                                        : CUBEMMI_BY_PANELS;
     form->is_column = is_column || form->method == CUBEMMI_BY_PANELS;

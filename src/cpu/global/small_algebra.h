@@ -142,7 +142,8 @@ CUBEMMI_FOLDED void cubemmi_finish_vector(const cubemmi_small *product, const cu
     if (is_staged) cubemmi_move_vector(y, form->y_step, spare, 2 * size, count, size);
 }
 
-/* Lines that follow K are dot products. Others meet the real and the imaginary parts of x as two real rows. */
+/* Lines that follow K are dot products. Others meet the real and the imaginary parts of x as two real rows, or if there
+ * are many, are swept into the sums. */
 static void cubemmi_multiply_complex_vector(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
                                             const char *rhs, char *out, const char *bias) {
     enum { BYTES = CUBEMMI_COMPLEX_SUM_BYTES };
@@ -165,14 +166,15 @@ static void cubemmi_multiply_complex_vector(const cubemmi_small *product, const 
                 cubemmi_finish_vector(product, &form->beta, sums, second, y, count, spare);
                 continue;
             }
-            const bool stages_x = form->x_step != 2 * size;
+            const bool sweeps = product->algebra.method == CUBEMMI_BY_SWEEPS,
+                       stages_x = !sweeps && form->x_step != 2 * size;
             for (int k = 0, deep; k < depth; k += deep) {
                 cubemmi_factor one;
                 if (k) cubemmi_set_factor(&one, cubemmi_word_of_set(product->set), 1, 0);
                 deep = cubemmi_min(depth - k, stages_x ? most : (int)CUBEMMI_SMALL_DOT_DEPTH);
                 if (stages_x) cubemmi_move_vector(second, 2 * size, x + k * form->x_step, form->x_step, deep, size);
-                product->set->pairs->dot(form, lines + k * form->along, stages_x ? second : x + k * form->x_step,
-                                         2 * deep, sums, 2 * count);
+                (sweeps ? product->set->pairs->sweep : product->set->pairs->dot)(
+                    form, lines + k * form->along, stages_x ? second : x + k * form->x_step, 2 * deep, sums, 2 * count);
                 cubemmi_finish_vector(product, k ? &one : &form->beta, sums, NULL, y, count, spare);
             }
         }

@@ -3,6 +3,8 @@
 
 #include "cpu/tile/args.h"
 
+enum { CUBEMMI_SWEPT_DEPTH = 6 };
+
 typedef struct cubemmi_factor {
     cubemmi_word real, imag;
     bool scales, turns; /* it is not 1; it is not real */
@@ -33,8 +35,7 @@ typedef struct cubemmi_turning {
 typedef struct cubemmi_vector_product {
     cubemmi_factor alpha, beta;
     bool conjugates_matrix, conjugates_x;
-    int64_t line, along, x_step,
-        y_step; /* bytes: from line to line of the matrix, along a line, and along the others */
+    int64_t line, along, x_step, y_step; /* bytes: between the matrix's lines, along one, and along x and y */
 } cubemmi_vector_product;
 
 /* One set's functions for one type. Counts are of words. */
@@ -43,6 +44,9 @@ typedef struct cubemmi_pair_functions {
     /* Dot products of contiguous lines with a contiguous x. The sums need room for a vector more. */
     void (*dot)(const cubemmi_vector_product *product, const char *lines, const char *x, int depth, char *sums,
                 int count);
+    /* The same sums, of a matrix that is contiguous across its lines, with any x. */
+    void (*sweep)(const cubemmi_vector_product *product, const char *lines, const char *x, int depth, char *sums,
+                  int count);
     /* Into a contiguous y. Unless `by_imag` is NULL, the sums are of x's real parts, and those are of the others. */
     void (*finish)(const cubemmi_vector_product *product, const cubemmi_factor *beta, const char *sums,
                    const char *by_imag, char *y, int count);

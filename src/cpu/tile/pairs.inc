@@ -119,6 +119,49 @@ CUBEMMI_BODY void CUBEMMI_ISA(pair_dots)(cubemm_type word, const cubemmi_vector_
     }
 }
 
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweep_step)(cubemm_type word, int together, const char *line, int64_t stride,
+                                               const CUBEMMI_VECTOR *parts, char *sums, int count) {
+    CUBEMMI_VECTOR straight = CUBEMMI_ISA(load)(word, sums, count), crossed = CUBEMMI_ISA(zero)();
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < together; i++) {
+        const CUBEMMI_VECTOR words = CUBEMMI_ISA(load)(word, line + i * stride, count);
+        cubemmi_prefetch_line((uintptr_t)(line + i * stride) + 512);
+        straight = CUBEMMI_ISA(accumulate)(word, words, parts[2 * i], straight);
+        crossed = CUBEMMI_ISA(accumulate)(word, words, parts[2 * i + 1], crossed);
+    }
+    CUBEMMI_ISA(store)(word, sums, CUBEMMI_ISA(add)(word, straight, CUBEMMI_ISA(swap_parts)(word, crossed)), count);
+}
+
+/* Adds some steps of K, which are so many apart. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweep)(cubemm_type word, int together, const cubemmi_vector_product *product,
+                                          const char *line, const char *x, int apart, char *sums, int count) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), tail = count & (lanes - 1);
+    const int64_t size = cubemmi_word_size(word), end = (count - tail) * size, stride = apart * product->along;
+    const CUBEMMI_VECTOR signs[2] = {
+        CUBEMMI_ISA(pair_signs)(word, false, product->conjugates_matrix),
+        CUBEMMI_ISA(pair_signs)(word, product->conjugates_x, product->conjugates_matrix == product->conjugates_x)};
+    CUBEMMI_VECTOR parts[2 * CUBEMMI_SWEPT_DEPTH];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 2 * together; i++)
+        parts[i] = CUBEMMI_ISA(flip)(CUBEMMI_ISA(broadcast)(word, x + i / 2 * apart * product->x_step + i % 2 * size),
+                                     signs[i % 2]);
+    for (int64_t at = 0; at < end; at += (int64_t)sizeof *signs)
+        CUBEMMI_CALL(pair_sweep_step, word, together, line + at, stride, parts, sums + at, lanes);
+    if (tail) CUBEMMI_CALL(pair_sweep_step, word, together, line + end, stride, parts, sums + end, tail);
+}
+
+/* Each of the steps that are taken together is from its own part of K, so that memory is read in a few long runs. */
+CUBEMMI_BODY void CUBEMMI_ISA(pair_sweeps)(cubemm_type word, const cubemmi_vector_product *product, const char *lines,
+                                           const char *x, int depth, char *sums, int count) {
+    const int apart = depth / 2 / CUBEMMI_SWEPT_DEPTH;
+    memset(sums, 0, (size_t)(count * cubemmi_word_size(word)));
+    for (int k = 0; k < apart; k++)
+        CUBEMMI_CALL(pair_sweep, word, CUBEMMI_SWEPT_DEPTH, product, lines + k * product->along,
+                     x + k * product->x_step, apart, sums, count);
+    for (int k = apart * CUBEMMI_SWEPT_DEPTH; k < depth / 2; k++)
+        CUBEMMI_CALL(pair_sweep, word, 1, product, lines + k * product->along, x + k * product->x_step, 0, sums, count);
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(finish_pair_vector)(cubemm_type word, const CUBEMMI_FACTOR *alpha,
                                                   const CUBEMMI_FACTOR *beta, const CUBEMMI_VECTOR *signs,
                                                   const char *sums, const char *by_imag, char *y, int64_t offset,
@@ -158,12 +201,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_pairs)(cubemm_type word, const cubemmi_vect
                                                             const char *x, int depth, char *sums, int count) { \
         CUBEMMI_ISA(pair_dots)(CUBEMM_##T, product, lines, x, depth, sums, count); \
     } \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(pair_sweeps_##T)(const cubemmi_vector_product *product, \
+            const char *lines, const char *x, int depth, char *sums, int count) { \
+        CUBEMMI_ISA(pair_sweeps)(CUBEMM_##T, product, lines, x, depth, sums, count); \
+    } \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_pairs_##T)(const cubemmi_vector_product *product, \
             const cubemmi_factor *beta, const char *sums, const char *by_imag, char *y, int count) { \
         CUBEMMI_ISA(finish_pairs)(CUBEMM_##T, product, beta, sums, by_imag, y, count); \
     } \
     static const cubemmi_pair_functions CUBEMMI_ISA(pairs_##T) = { \
-        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(finish_pairs_##T)};
+        CUBEMMI_ISA(turn_##T), CUBEMMI_ISA(pair_dots_##T), CUBEMMI_ISA(pair_sweeps_##T), CUBEMMI_ISA(finish_pairs_##T)};
 /* clang-format on */
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_PAIR_FUNCTIONS, 0)
 #undef CUBEMMI_DEFINE_PAIR_FUNCTIONS

@@ -16,6 +16,7 @@ struct cubemmi_small_set;
 typedef enum cubemmi_algebra_method {
     CUBEMMI_BY_PANELS,
     CUBEMMI_BY_COMPLEX_DOTS,
+    CUBEMMI_BY_SWEEPS,
     CUBEMMI_BY_TWO_ROWS
 } cubemmi_algebra_method;
 

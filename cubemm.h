@@ -6749,13 +6749,15 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                          int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
                                          bool is_bare) {
+    static const cubemmi_coefficients none = CUBEMM_ZERO;
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : product->coefficients;
+    const cubemmi_coefficients coefficients = product->coefficients;
     const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
     const int vectors = shape.vectors;
     const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
     do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0,
+                                                is_bare ? &none : &coefficients};
         CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++) {
@@ -8407,13 +8409,15 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                          int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
                                          bool is_bare) {
+    static const cubemmi_coefficients none = CUBEMM_ZERO;
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : product->coefficients;
+    const cubemmi_coefficients coefficients = product->coefficients;
     const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
     const int vectors = shape.vectors;
     const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
     do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0,
+                                                is_bare ? &none : &coefficients};
         CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++) {
@@ -9952,13 +9956,15 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                          int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
                                          bool is_bare) {
+    static const cubemmi_coefficients none = CUBEMM_ZERO;
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : product->coefficients;
+    const cubemmi_coefficients coefficients = product->coefficients;
     const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
     const int vectors = shape.vectors;
     const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
     do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0,
+                                                is_bare ? &none : &coefficients};
         CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++) {
@@ -12271,13 +12277,15 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                          int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
                                          bool is_bare) {
+    static const cubemmi_coefficients none = CUBEMM_ZERO;
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : product->coefficients;
+    const cubemmi_coefficients coefficients = product->coefficients;
     const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
     const int vectors = shape.vectors;
     const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
     do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0,
+                                                is_bare ? &none : &coefficients};
         CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++) {
@@ -15144,13 +15152,15 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                          int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
                                          bool is_bare) {
+    static const cubemmi_coefficients none = CUBEMM_ZERO;
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : product->coefficients;
+    const cubemmi_coefficients coefficients = product->coefficients;
     const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
     const int vectors = shape.vectors;
     const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
     do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0,
+                                                is_bare ? &none : &coefficients};
         CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++) {
@@ -16695,13 +16705,15 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                          int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
                                          bool is_bare) {
+    static const cubemmi_coefficients none = CUBEMM_ZERO;
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : product->coefficients;
+    const cubemmi_coefficients coefficients = product->coefficients;
     const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
     const int vectors = shape.vectors;
     const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
     do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0,
+                                                is_bare ? &none : &coefficients};
         CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++) {
@@ -19337,13 +19349,15 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                          int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
                                          bool is_bare) {
+    static const cubemmi_coefficients none = CUBEMM_ZERO;
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : product->coefficients;
+    const cubemmi_coefficients coefficients = product->coefficients;
     const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
     const int vectors = shape.vectors;
     const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
     do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0,
+                                                is_bare ? &none : &coefficients};
         CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++) {
@@ -21082,13 +21096,15 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                          int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
                                          bool is_bare) {
+    static const cubemmi_coefficients none = CUBEMM_ZERO;
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : product->coefficients;
+    const cubemmi_coefficients coefficients = product->coefficients;
     const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
     const int vectors = shape.vectors;
     const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
     do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0,
+                                                is_bare ? &none : &coefficients};
         CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++) {
@@ -22652,13 +22668,15 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                          int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
                                          bool is_bare) {
+    static const cubemmi_coefficients none = CUBEMM_ZERO;
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : product->coefficients;
+    const cubemmi_coefficients coefficients = product->coefficients;
     const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
     const int vectors = shape.vectors;
     const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
     do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0,
+                                                is_bare ? &none : &coefficients};
         CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++) {
@@ -25781,13 +25799,15 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                          int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
                                          bool is_bare) {
+    static const cubemmi_coefficients none = CUBEMM_ZERO;
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : product->coefficients;
+    const cubemmi_coefficients coefficients = product->coefficients;
     const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
     const int vectors = shape.vectors;
     const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
     do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0,
+                                                is_bare ? &none : &coefficients};
         CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++) {
@@ -27679,13 +27699,15 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                          int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
                                          bool is_bare) {
+    static const cubemmi_coefficients none = CUBEMM_ZERO;
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : product->coefficients;
+    const cubemmi_coefficients coefficients = product->coefficients;
     const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
     const int vectors = shape.vectors;
     const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
     do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0,
+                                                is_bare ? &none : &coefficients};
         CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++) {
@@ -32234,7 +32256,7 @@ enum {
     CUBEMMI_INTERLEAVED_BYTES = 8 * 1024, /* of neighbouring batches, which each tile passes in turn */
     CUBEMMI_FEWEST_INTERLEAVED = 4,
     CUBEMMI_SMALL_BAND = 24, /* rows, which tiles of any height fill */
-    CUBEMMI_FAR_BAND = 4,    /* for an out that is larger than the next, and a K that is no longer than the last */
+    CUBEMMI_FAR_BAND = 8,    /* for an out that is larger than the next, and a K that is no longer than the last */
     CUBEMMI_NEAR_OUT_BYTES = 256 * 1024,
     CUBEMMI_SHORT_DEPTH = 16
 };

@@ -8,7 +8,7 @@ enum {
     CUBEMMI_INTERLEAVED_BYTES = 8 * 1024, /* of neighbouring batches, which each tile passes in turn */
     CUBEMMI_FEWEST_INTERLEAVED = 4,
     CUBEMMI_SMALL_BAND = 24, /* rows, which tiles of any height fill */
-    CUBEMMI_FAR_BAND = 4,    /* for an out that is larger than the next, and a K that is no longer than the last */
+    CUBEMMI_FAR_BAND = 8,    /* for an out that is larger than the next, and a K that is no longer than the last */
     CUBEMMI_NEAR_OUT_BYTES = 256 * 1024,
     CUBEMMI_SHORT_DEPTH = 16
 };

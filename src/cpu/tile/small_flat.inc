@@ -4,13 +4,15 @@
 CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                          int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
                                          bool is_bare) {
+    static const cubemmi_coefficients none = CUBEMM_ZERO;
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients none = CUBEMM_ZERO, coefficients = is_bare ? none : product->coefficients;
+    const cubemmi_coefficients coefficients = product->coefficients;
     const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
     const int vectors = shape.vectors;
     const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
     do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0, &coefficients};
+        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0,
+                                                is_bare ? &none : &coefficients};
         CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++) {

@@ -939,9 +939,17 @@ enum {
     CUBEMMI_RESERVED_SHARED_BYTES = 1024     /* what the driver takes for each cube */
 };
 
+/* Each kind is a special case of the one before. */
+typedef enum cubemmi_epilogue_kind {
+    CUBEMMI_EPILOGUE_ANY,
+    CUBEMMI_EPILOGUE_COMMON, /* it saves no aux, and any activation is a common one, of f32 */
+    CUBEMMI_EPILOGUE_LIGHT   /* at most alpha, a bias for each column in the usual output type, and ReLU */
+} cubemmi_epilogue_kind;
+
 typedef struct cubemmi_writer_config {
     cubemmi_writer_kind kind;
     int plane_bytes; /* of scratch memory */
+    bool stacks;     /* it has the quick way out for aligned rows */
     /* By tiles. */
     int run;       /* sums that a unit finishes together */
     bool preloads; /* when alpha is 1, the addends go in before the loop over K */
@@ -973,6 +981,7 @@ CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_tile_writer(cubemm_blueprint b
     writer.run = (int)cubemmi_gcd(tile.size.n, CUBEMMI_VECTOR_BYTES / size);
     writer.blind = cubemmi_find_flavor(tile.flavor).sums == CUBEMMI_SUMS_OPAQUE && tile.sums_flavor == tile.flavor;
     writer.preloads = blueprint.preloads || writer.blind;
+    writer.stacks = tile.cores && !writer.preloads; /* where it is the quickest kernels' writer */
     return writer;
 }
 
@@ -988,6 +997,9 @@ CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_strip_writer(cubemm_blueprint 
     writer.strips = stage.accumulators * blueprint.plane_size / (CUBEMMI_PLANE_ROWS * writer.strip_cols);
     writer.plane_bytes = writer.strip_bytes;
     writer.transposes = blueprint.swapped;
+    /* Only where a lane's share of a strip is a few vectors, and the product is quick enough for it to matter. */
+    writer.stacks = (stage.tile.tensor_cores || blueprint.lhs == CUBEMM_F32) && blueprint.plane_size == 32 &&
+                    writer.strip_cols >= 8 && writer.strip_cols <= CUBEMMI_STRIP_COLS;
     return writer;
 }
 
@@ -1007,6 +1019,7 @@ CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_tma_writer(cubemm_blueprint bl
     const int cubes = fixed + planes * CUBEMMI_STORE_BOX_BYTES <= CUBEMMI_WGMMA_SHARED_BYTES / 2 ? 2 : 1;
     const int boxes = (CUBEMMI_WGMMA_SHARED_BYTES / cubes - fixed) / (planes * CUBEMMI_STORE_BOX_BYTES);
     if (writer.strip_cols == CUBEMMI_STRIP_COLS) writer.kind = CUBEMMI_WRITER_boxes;
+    writer.stacks = false; /* aligned rows go by TMA */
     writer.plane_bytes = cubemmi_max(cubemmi_min(boxes, 4), 1) * CUBEMMI_STORE_BOX_BYTES;
     return writer;
 }
@@ -1605,7 +1618,10 @@ CUBEMMI_HOST const cubemmi_rates *cubemmi_rates_of(const cubemmi_device *device)
     X(tma_write, 0.03)             /* for each byte of out, as are the next two */ \
     X(strip_write, 0.07) \
     X(narrow_write, 0.3) \
-    X(curve, 0.14)                 /* for each element: two special functions, at 16 a clock */ \
+    X(operation, 0.01)             /* of an epilogue, for each element, as are the next three */ \
+    X(operand, 0.03)               /* the old output, the bias or aux */ \
+    X(curve, 0.14)                 /* two special functions, at 16 a clock */ \
+    X(rare_activation, 0.2) \
     X(strip_latency, 500) \
     X(hidden_write, 0.2)           /* the share that shows when another team multiplies meanwhile */ \
     X(persistent_block, 500)       /* to start and end one, as are the next two */ \
@@ -1856,6 +1872,27 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, 
     CUBEMMI_REQUIRE(problem->batch_rank <= CUBEMMI_TMA_BATCH_RANK, PROBLEM_EXTENT, problem->batch_rank,
                     CUBEMMI_TMA_BATCH_RANK);
     return cubemmi_passes();
+}
+
+CUBEMMI_HOST bool cubemmi_has_common_activation(const cubemmi_problem *problem) {
+    const cubemm_activation f = problem->activation;
+    return (f == CUBEMM_ACTIVATION_RELU || f == CUBEMM_ACTIVATION_GELU_TANH || f == CUBEMM_ACTIVATION_SILU) &&
+           problem->aux_role != CUBEMM_AUX_DERIVATIVE && problem->out.type != CUBEMM_F64;
+}
+
+CUBEMMI_HOST bool cubemmi_adds_columns(const cubemmi_problem *problem) {
+    const cubemmi_operand *const bias = &problem->bias;
+    return bias->type && problem->beta == 0 && bias->type == cubemmi_usual_out_of(problem->lhs.type) &&
+           !bias->row_stride && bias->col_stride == 1;
+}
+
+CUBEMMI_HOST cubemmi_epilogue_kind cubemmi_kind_of_epilogue(const cubemmi_problem *problem) {
+    if ((problem->activation || problem->aux_role) &&
+        (!cubemmi_has_common_activation(problem) || problem->aux_role == CUBEMM_AUX_SAVE))
+        return CUBEMMI_EPILOGUE_ANY;
+    if (problem->beta != 0 || problem->aux_role || cubemmi_is_smooth(problem->activation))
+        return CUBEMMI_EPILOGUE_COMMON;
+    return !problem->bias.type || cubemmi_adds_columns(problem) ? CUBEMMI_EPILOGUE_LIGHT : CUBEMMI_EPILOGUE_COMMON;
 }
 
 CUBEMMI_HOST bool cubemmi_takes_any_output(const cubemmi_problem *problem, const cubemmi_rows *out_rows) {
@@ -2140,8 +2177,18 @@ typedef struct cubemmi_model {
     int64_t rows;                        /* that are likely */
     double lhs_size, rhs_size, out_size; /* bytes for each value */
     double cache_rate, latency;
+    double epilogue;  /* its time for each element, apart from storing it */
     double streaming; /* the time to move all three operands; 0 if they are in L2 */
 } cubemmi_model;
+
+CUBEMMI_HOST double cubemmi_epilogue_cost(const cubemmi_costs *costs, const cubemmi_problem *problem) {
+    const cubemmi_epilogue_kind kind = cubemmi_kind_of_epilogue(problem);
+    const int operations = (problem->alpha != 1) + (problem->activation != 0) + (kind != CUBEMMI_EPILOGUE_LIGHT),
+              operands = (problem->beta != 0) + (problem->bias.type != 0) + (problem->aux_role != 0);
+    return operations * costs->operation + operands * costs->operand +
+           (cubemmi_is_smooth(problem->activation) ? costs->curve : 0) +
+           (problem->activation && !cubemmi_has_common_activation(problem) ? costs->rare_activation : 0);
+}
 
 CUBEMMI_HOST void cubemmi_make_model(cubemmi_model *model, const cubemmi_problem *problem,
                                      const cubemmi_device *device) {
@@ -2156,6 +2203,7 @@ CUBEMMI_HOST void cubemmi_make_model(cubemmi_model *model, const cubemmi_problem
                          cubemmi_values_of(problem, &problem->rhs, problem->k, problem->n) * model->rhs_size +
                          cubemmi_values_of(problem, &problem->out, problem->m, problem->n) * model->out_size;
     const bool streams = bytes > (double)device->cache_bytes || cubemmi_is_skinny(problem);
+    model->epilogue = cubemmi_epilogue_cost(costs, problem);
     model->cache_rate = costs->cache_share * model->rates->cache;
     model->latency = streams ? costs->memory_latency : costs->cache_latency;
     model->streaming =
@@ -2321,7 +2369,7 @@ CUBEMMI_HOST cubemmi_effort cubemmi_finishing(const cubemmi_model *model, const 
     const cubemmi_writer_kind writer = cubemmi_writer_under(job, schedule);
     const double sum_size = partial || summed ? cubemmi_size_of(global->stage.tile.accumulator) : 0;
     double per_output = (partial ? sum_size : model->out_size) * cubemmi_write_cost(costs, writer, job->writes_vectors);
-    if (cubemmi_is_smooth(job->problem->activation) && !partial) per_output += costs->curve;
+    if (!partial) per_output += model->epilogue;
     if (summed) per_output = per_output / schedule->cluster_splits + sum_size * costs->split_sum;
     cubemmi_effort effort = {demand->outputs * per_output, demand->outputs * per_output + demand->start};
     if (writer == CUBEMMI_WRITER_strips)
@@ -3997,6 +4045,7 @@ CUBEMMI_DEVICE cubemmi_shared cubemmi_shared_memory(void);
 CUBEMMI_DEVICE void cubemmi_load_shared(uint32_t *words, cubemmi_shared from, int bytes);
 CUBEMMI_DEVICE void cubemmi_store_shared(cubemmi_shared to, const uint32_t *words, int bytes);
 CUBEMMI_DEVICE cubemmi_vector cubemmi_load_global(const char *from, int bytes, bool valid); /* or else zeros */
+CUBEMMI_DEVICE uint32_t cubemmi_load_word(const char *from);                                /* likewise, with no test */
 CUBEMMI_DEVICE void cubemmi_store_global(char *to, cubemmi_vector v, int bytes);            /* at least 2 */
 /* Starts a copy of 4, 8 or 16 bytes, of which the first `valid` are read and the rest are zeros. It may happen at once.
  * The wait lasts until at most `pending` of this unit's committed groups are in flight. */
@@ -4005,6 +4054,8 @@ CUBEMMI_DEVICE void cubemmi_commit_copies(void);
 CUBEMMI_DEVICE void cubemmi_await_copies(int pending);
 
 CUBEMMI_DEVICE void cubemmi_pin_i32(uint32_t *word); /* hides its value from the compiler */
+/* nvcc takes a float that is only copied for an integer, and would then convert an array of sums at every use. */
+CUBEMMI_DEVICE float cubemmi_copy_f32(float value);
 CUBEMMI_DEVICE float cubemmi_f32_of_word(uint32_t word);
 CUBEMMI_DEVICE uint32_t cubemmi_word_of_f32(float value);
 CUBEMMI_DEVICE double cubemmi_f64_of_words(const uint32_t *words);
@@ -4017,6 +4068,7 @@ CUBEMMI_DEVICE float cubemmi_mul_f32(float a, float b);
 CUBEMMI_DEVICE double cubemmi_mul_f64(double a, double b);
 CUBEMMI_DEVICE float cubemmi_fma_f32(float a, float b, float c);
 CUBEMMI_DEVICE double cubemmi_fma_f64(double a, double b, double c);
+CUBEMMI_DEVICE float cubemmi_positive_part(float x); /* or else +0, but NaN stays NaN */
 /* These two are good to about a unit in the last place, and may flush subnormals. */
 CUBEMMI_DEVICE float cubemmi_quick_exp2(float x);
 CUBEMMI_DEVICE float cubemmi_quick_inverse(float x);
@@ -4134,6 +4186,12 @@ CUBEMMI_DEVICE cubemmi_vector cubemmi_load_global(const char *from, int bytes, b
     return v;
 }
 
+CUBEMMI_DEVICE uint32_t cubemmi_load_word(const char *from) {
+    uint32_t word;
+    asm volatile("ld.global.b32 %0, [%1];" : "=r"(word) : "l"(from) : "memory");
+    return word;
+}
+
 CUBEMMI_DEVICE void cubemmi_store_global(char *to, cubemmi_vector v, int bytes) {
     if (bytes == 2) asm volatile("st.global.u16 [%0], %1;" ::"l"(to), "h"((uint16_t)v.words[0]) : "memory");
     if (bytes == 4) asm volatile("st.global.b32 [%0], %1;" ::"l"(to), "r"(v.words[0]) : "memory");
@@ -4184,6 +4242,12 @@ CUBEMMI_DEVICE void cubemmi_pin_i32(uint32_t *word) {
     asm volatile("" : "+r"(*word)::"memory");
 }
 
+CUBEMMI_DEVICE float cubemmi_copy_f32(float value) {
+    float copy;
+    asm("mov.f32 %0, %1;" : "=f"(copy) : "f"(value));
+    return copy;
+}
+
 CUBEMMI_DEVICE float cubemmi_f32_of_word(uint32_t word) {
     return __uint_as_float(word);
 }
@@ -4209,13 +4273,20 @@ CUBEMMI_DEVICE float cubemmi_fma_f32(float a, float b, float c) {
 CUBEMMI_DEVICE double cubemmi_fma_f64(double a, double b, double c) {
     return __fma_rn(a, b, c);
 }
+CUBEMMI_DEVICE float cubemmi_positive_part(float x) {
+    float part = x <= 0 ? 0 : x;
+    if (CUBEMMI_TARGET >= 80) CUBEMMI_SM80("max.NaN.f32 %0, %1, 0f00000000;" : "=f"(part) : "f"(x));
+    return part;
+}
 CUBEMMI_DEVICE float cubemmi_quick_exp2(float x) {
-    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-    return x;
+    float power;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
+    return power;
 }
 CUBEMMI_DEVICE float cubemmi_quick_inverse(float x) {
-    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
-    return x;
+    float inverse;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(x));
+    return inverse;
 }
 
 CUBEMMI_DEVICE uint64_t cubemmi_mul_high(uint64_t a, uint64_t b) {
@@ -4916,12 +4987,6 @@ typedef struct cubemmi_coded_input {
     bool has_groups;
 } cubemmi_coded_input;
 
-/* Where it is a constant, a kind leaves only its own instructions. */
-typedef enum cubemmi_epilogue_kind {
-    CUBEMMI_EPILOGUE_ANY,
-    CUBEMMI_EPILOGUE_BIAS_ONLY /* at most a bias for each column, and all in the usual output type */
-} cubemmi_epilogue_kind;
-
 /* out = activation(alpha * sums + beta * out + bias). It keeps the problem's orientation even in a swapped kernel. */
 typedef struct cubemmi_epilogue {
     cubemmi_view out, bias, aux;
@@ -4929,6 +4994,9 @@ typedef struct cubemmi_epilogue {
     int64_t split_stride; /* between the partial outputs of a split through the workspace */
     cubemmi_epilogue_kind kind;
     bool unscaled, reads_out, by_tma, activates, reads_aux;
+    bool adds_columns;          /* a bias for each, in the usual output type, and nothing else */
+    bool has_common_activation; /* ReLU, SiLU or tanh's GELU, and not its derivative */
+    bool by_vectors; /* the kind is not ANY, and out, the bias and aux all have rows of whole, aligned vectors */
     cubemm_activation activation;
     cubemm_aux_role aux_role;
     cubemmi_number parameter;
@@ -5214,7 +5282,8 @@ CUBEMMI_DEVICE cubemmi_work cubemmi_locate(cubemmi_global_config global, const c
 /* The last step of an epilogue, on a few values at a time. problem/activation.h has the formulas. */
 
 CUBEMMI_DEVICE float cubemmi_gated_f32(float gate, float x) {
-    return gate == 0 ? 0 : cubemmi_mul_f32(gate, x);
+    const float product = cubemmi_mul_f32(gate, x);
+    return gate == 0 ? 0 : product;
 }
 
 CUBEMMI_DEVICE float cubemmi_curve_polynomial(const float *terms, int count, float x) {
@@ -5236,7 +5305,22 @@ CUBEMMI_DEVICE float cubemmi_smooth_derivative(const cubemmi_curve *curve, float
                            cubemmi_curve_polynomial(curve->steepness, CUBEMMI_CURVE_TERMS, x), gate);
 }
 
-/* Each kind has a loop of its own, so that nothing is decided for each value. */
+CUBEMMI_DEVICE void cubemmi_rectify(float *values, int count) {
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) values[i] = cubemmi_positive_part(values[i]);
+}
+
+/* ReLU, and the curves of two terms: SiLU and tanh's GELU. The general code would give them the same bits. */
+CUBEMMI_DEVICE void cubemmi_activate_common(float *values, int count, const cubemmi_curve *curve) {
+    if (!curve->terms) {
+        cubemmi_rectify(values, count);
+        return;
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) values[i] = cubemmi_gated_f32(cubemmi_smooth_gate(curve, 2, values[i]), values[i]);
+}
+
+/* Any activation. Each kind has a loop of its own, so that nothing is decided for each value. */
 CUBEMMI_DEVICE void cubemmi_activate_f32(float *values, const float *aux, int count, const cubemmi_epilogue *epilogue) {
     const cubemmi_curve *const curve = &epilogue->curve;
     const bool derivative = epilogue->aux_role == CUBEMM_AUX_DERIVATIVE;
@@ -5247,29 +5331,22 @@ CUBEMMI_DEVICE void cubemmi_activate_f32(float *values, const float *aux, int co
             values[i] = (float)CUBEMMI_CUSTOM_ACTIVATION(z, argument, epilogue->parameter.f32);
         }
     } else if (!curve->terms) {
+        const float floor = curve->floor;
         CUBEMMI_UNROLL
         for (int i = 0; i < count; i++) {
-            const float z = values[i], other = aux[i], x = derivative ? other : z;
-            const float gate = x > 0 ? 1 : x <= 0 ? curve->floor : x;
-            values[i] = derivative ? cubemmi_mul_f32(gate, z) : cubemmi_gated_f32(gate, z);
+            const float z = values[i], other = aux[i], x = derivative ? other : z, below = x <= 0 ? floor : x;
+            const float gate = x > 0 ? 1 : below, product = cubemmi_mul_f32(gate, z);
+            values[i] = gate == 0 && !derivative ? 0 : product;
         }
     } else if (derivative) {
         CUBEMMI_UNROLL
         for (int i = 0; i < count; i++)
             values[i] = cubemmi_mul_f32(values[i], cubemmi_smooth_derivative(curve, aux[i]));
-    } else if (count > CUBEMMI_VECTOR_BYTES / 4 &&
-               curve->terms <= 2) { /* the same bits, where speed is worth the code */
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++)
-            values[i] = cubemmi_gated_f32(cubemmi_smooth_gate(curve, 2, values[i]), values[i]);
     } else {
         CUBEMMI_UNROLL
         for (int i = 0; i < count; i++)
             values[i] = cubemmi_gated_f32(cubemmi_smooth_gate(curve, CUBEMMI_CURVE_TERMS, values[i]), values[i]);
     }
-    if (epilogue->aux_role != CUBEMM_AUX_GATE) return;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) values[i] = cubemmi_mul_f32(values[i], aux[i]);
 }
 
 CUBEMMI_DEVICE double cubemmi_activated_f64(double z, double aux, const cubemmi_epilogue *epilogue) {
@@ -5287,7 +5364,7 @@ CUBEMMI_DEVICE double cubemmi_activated_f64(double z, double aux, const cubemmi_
 
 /* The value that storing it as f16 or bf16 keeps. */
 CUBEMMI_DEVICE float cubemmi_as_stored(float value, cubemm_type type) {
-    return cubemmi_widen_half(cubemmi_narrow_pair(value, value, type), 0, type);
+    return cubemmi_copy_f32(cubemmi_widen_half(cubemmi_narrow_pair(value, value, type), 0, type));
 }
 
 /* ======== src/gpu/global/write/epilogue.h ======== */
@@ -5321,7 +5398,7 @@ typedef void (*cubemmi_fetcher)(uint32_t *words, const cubemmi_epilogue *epilogu
 typedef struct cubemmi_piece {
     cubemm_type type;
     int first, count;
-    int repeats, stride;  /* under a bias alone, so many bands this far apart share what is fetched */
+    int repeats, stride;  /* under a light epilogue, so many bands this far apart share what is fetched */
     cubemm_type aux_type; /* if it is known; then aux is fetched as it is, for want of registers */
     const void *place;    /* the writer's own, for its fetcher */
 } cubemmi_piece;
@@ -5334,66 +5411,81 @@ CUBEMMI_DEVICE void cubemmi_add_fetched(cubemmi_accumulator *sums, cubemmi_piece
                             cubemmi_unpack(words, i % piece.count, piece.type));
 }
 
-/* The loop is rolled: it works on the first few sums, and then moves all of them round. If aux has saved the sums in 16
- * bits, it is those values that are activated. */
-CUBEMMI_DEVICE void cubemmi_activate_floats(float *sums, cubemmi_piece piece, uint32_t *aux,
-                                            const cubemmi_epilogue *epilogue) {
-    enum { MOST = 8 };
-    const cubemm_type fetched = piece.aux_type ? piece.aux_type : CUBEMM_F32;
-    const int count = piece.count, together = cubemmi_min(count, MOST), size = cubemmi_size_of(fetched);
-    const bool rounds =
-        piece.aux_type != CUBEMM_F32 && epilogue->aux_role == CUBEMM_AUX_SAVE && epilogue->aux.type != CUBEMM_F32;
+/* The loop is rolled: it works on the first few sums, and then moves all of them, and aux, round. */
+CUBEMMI_DEVICE void cubemmi_activate_in_turns(float *sums, int count, uint32_t *aux, cubemm_type aux_type,
+                                              const cubemmi_epilogue *epilogue) {
+    enum { MOST = 4 };
+    const int together = cubemmi_min(count, MOST), size = cubemmi_size_of(aux_type);
+    const int words = count * size / 4, used = together * size / 4;
     CUBEMMI_ROLLED
     for (int done = 0; done < count; done += together) {
         float values[MOST] = CUBEMM_ZERO, others[MOST] = CUBEMM_ZERO;
+        uint32_t first[MOST] = CUBEMM_ZERO;
         CUBEMMI_UNROLL
         for (int i = 0; i < together; i++) {
-            values[i] = sums[i];
-            others[i] = cubemmi_unpack(aux, i, fetched).f32;
-        }
-        if (rounds) {
-            CUBEMMI_UNROLL
-            for (int i = 0; i < together; i++)
-                values[i] = cubemmi_as_stored(values[i], piece.aux_type ? piece.aux_type : epilogue->aux.type);
+            values[i] = cubemmi_copy_f32(sums[i]);
+            others[i] = cubemmi_unpack(aux, i, aux_type).f32;
+            first[i] = aux[i];
         }
         cubemmi_activate_f32(values, others, together, epilogue);
         CUBEMMI_UNROLL
-        for (int i = 0; i < (count - together) * size / 4 && epilogue->reads_aux; i++)
-            aux[i] = aux[i + together * size / 4];
+        for (int i = 0; i < words; i++) aux[i] = i < words - used ? aux[i + used] : first[i - (words - used)];
         CUBEMMI_UNROLL
-        for (int i = 0; i < count - together; i++) sums[i] = sums[i + together];
-        CUBEMMI_UNROLL
-        for (int i = 0; i < together; i++) sums[count - together + i] = values[i];
+        for (int i = 0; i < count; i++)
+            sums[i] = cubemmi_copy_f32(i < count - together ? sums[i + together] : values[i - (count - together)]);
     }
+}
+
+/* If aux has saved the sums in 16 bits, it is those values that are activated. */
+CUBEMMI_DEVICE void cubemmi_activate_floats(cubemmi_epilogue_kind kind, float *sums, cubemmi_piece piece, uint32_t *aux,
+                                            const cubemmi_epilogue *epilogue) {
+    const cubemm_type fetched = piece.aux_type ? piece.aux_type : CUBEMM_F32;
+    const bool any = kind == CUBEMMI_EPILOGUE_ANY;
+    if (any && piece.aux_type != CUBEMM_F32 && epilogue->aux_role == CUBEMM_AUX_SAVE &&
+        epilogue->aux.type != CUBEMM_F32) {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < piece.count; i++)
+            sums[i] = cubemmi_as_stored(sums[i], piece.aux_type ? piece.aux_type : epilogue->aux.type);
+    }
+    if (!any || epilogue->has_common_activation)
+        cubemmi_activate_common(sums, piece.count, &epilogue->curve);
+    else
+        cubemmi_activate_in_turns(sums, piece.count, aux, fetched, epilogue);
+    if (epilogue->aux_role != CUBEMM_AUX_GATE) return;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < piece.count; i++) sums[i] = cubemmi_mul_f32(sums[i], cubemmi_unpack(aux, i, fetched).f32);
 }
 
 /* In their order. A writer asks for only some if it stores aux before the last, or added before the loop over K. */
 enum { CUBEMMI_STEP_SCALE = 1, CUBEMMI_STEP_ADD = 2, CUBEMMI_STEP_ACTIVATE = 4, CUBEMMI_EVERY_STEP = 7 };
 
-/* Rounds after alpha, after adding beta * out, after adding the bias, and then as the activation does. Under
- * BIAS_ONLY there is nothing to apply unless there is a bias, and the caller has seen that there is. */
+/* Rounds after alpha, after adding beta * out, after adding the bias, and then as the activation does. A constant kind
+ * leaves only its own instructions. Under LIGHT, the caller asks to add only if there is a bias. */
 CUBEMMI_DEVICE void cubemmi_apply_epilogue(cubemmi_epilogue_kind kind, int steps, const cubemmi_epilogue *epilogue,
                                            cubemmi_accumulator *sums, cubemmi_piece piece, cubemmi_fetcher fetch) {
     const cubemm_type type = piece.type;
-    const bool any = kind == CUBEMMI_EPILOGUE_ANY;
-    if (any && steps & CUBEMMI_STEP_SCALE) {
+    const bool light = kind == CUBEMMI_EPILOGUE_LIGHT;
+    if (steps & CUBEMMI_STEP_SCALE && !epilogue->unscaled) {
         CUBEMMI_UNROLL
         for (int i = piece.first; i < piece.first + piece.count; i++)
             cubemmi_set_sum(sums, type, i, cubemmi_multiply(type, epilogue->alpha, cubemmi_get_sum(sums, type, i)));
     }
     if (steps & CUBEMMI_STEP_ADD) { /* the old output and the bias share their code */
         CUBEMMI_ROLLED
-        for (int is_bias = !(any && epilogue->reads_out); is_bias < (!any || epilogue->bias.type ? 2 : 1); is_bias++) {
+        for (int is_bias = light || !epilogue->reads_out; is_bias < (light || epilogue->bias.type ? 2 : 1); is_bias++) {
             uint32_t words[CUBEMMI_MAX_FETCHED_WORDS];
             fetch(words, epilogue, is_bias ? CUBEMMI_TERM_BIAS : CUBEMMI_TERM_OUT, piece.place);
             cubemmi_add_fetched(sums, piece, is_bias ? cubemmi_one() : epilogue->beta, words);
         }
     }
-    if (!any || !(steps & CUBEMMI_STEP_ACTIVATE) || (type != CUBEMM_F32 && type != CUBEMM_F64) || !epilogue->activates)
+    if (!(steps & CUBEMMI_STEP_ACTIVATE) || (type != CUBEMM_F32 && type != CUBEMM_F64) || !epilogue->activates) return;
+    if (light && type == CUBEMM_F32) {
+        cubemmi_rectify(&sums->f32[piece.first], piece.count);
         return;
+    }
     uint32_t aux[CUBEMMI_MAX_FETCHED_WORDS / 4] = CUBEMM_ZERO;
     if (epilogue->reads_aux) fetch(aux, epilogue, CUBEMMI_TERM_AUX, piece.place);
-    if (type == CUBEMM_F32) cubemmi_activate_floats(&sums->f32[piece.first], piece, aux, epilogue);
+    if (type == CUBEMM_F32) cubemmi_activate_floats(kind, &sums->f32[piece.first], piece, aux, epilogue);
     CUBEMMI_UNROLL
     for (int i = 0; i < (type == CUBEMM_F64 ? piece.count : 0); i++)
         sums->f64[piece.first + i] =
@@ -6084,6 +6176,10 @@ CUBEMMI_DEVICE cubemmi_target cubemmi_target_of(const cubemmi_epilogue *epilogue
     return target;
 }
 
+CUBEMMI_DEVICE const char *cubemmi_matrix_for(cubemmi_target target, cubemmi_term term) {
+    return term == CUBEMMI_TERM_AUX ? target.aux : term == CUBEMMI_TERM_BIAS ? target.bias : target.out;
+}
+
 typedef struct cubemmi_run {
     cubemmi_target target;
     cubemm_type type; /* of the sums; it and their count are constants */
@@ -6125,9 +6221,7 @@ CUBEMMI_DEVICE void cubemmi_fetch_run(uint32_t *words, const cubemmi_epilogue *e
                                       const void *place) {
     const cubemmi_run run = *(const cubemmi_run *)place;
     const cubemmi_view *const view = cubemmi_view_for(epilogue, term);
-    const char *const matrix = term == CUBEMMI_TERM_AUX    ? run.target.aux
-                               : term == CUBEMMI_TERM_BIAS ? run.target.bias
-                                                           : run.target.out;
+    const char *const matrix = cubemmi_matrix_for(run.target, term);
     const cubemmi_vector elements = cubemmi_read_elements(
         matrix + cubemmi_run_start(view, run), cubemmi_run_step(view, run), run.count, run.valid, view->type, run.type);
     CUBEMMI_UNROLL
@@ -6172,8 +6266,7 @@ CUBEMMI_DEVICE void cubemmi_store_run(const cubemmi_accumulator *sums, const cub
 /* For the first sums. They `lack` their addends unless those went in before the loop over K. */
 CUBEMMI_DEVICE void cubemmi_write_run(const cubemmi_epilogue *epilogue, cubemmi_accumulator *sums, cubemmi_run run,
                                       bool lack) {
-    cubemmi_apply_to_run(CUBEMMI_STEP_SCALE, epilogue, sums, run);
-    if (lack) cubemmi_apply_to_run(CUBEMMI_STEP_ADD, epilogue, sums, run);
+    cubemmi_apply_to_run(CUBEMMI_STEP_SCALE | (lack ? CUBEMMI_STEP_ADD : 0), epilogue, sums, run);
     if ((run.type == CUBEMM_F32 || run.type == CUBEMM_F64) && epilogue->activates) {
         cubemmi_run in_aux = run;
         in_aux.vectorized = run.vectorized && epilogue->aux.vectorized;
@@ -6195,6 +6288,82 @@ CUBEMMI_DEVICE void cubemmi_write_element(cubemmi_number value, cubemm_type type
     cubemmi_accumulator sums;
     cubemmi_set_sum(&sums, type, 0, value);
     cubemmi_write_run(epilogue, &sums, cubemmi_lone_element(type, epilogue, work, place, col), true);
+}
+
+/* ======== src/gpu/global/write/stack.h ======== */
+
+/* The quick way out of shared memory, for the common epilogues on aligned rows. A unit works out its addresses once,
+ * and then moves whole vectors. */
+
+/* `runs` runs of `count` aligned neighbours, `step` bytes apart, as the accumulator's type; zeros after the first
+ * `valid`. */
+CUBEMMI_DEVICE void cubemmi_read_vectors(uint32_t *words, const char *from, int64_t step, int runs, int valid,
+                                         int count, cubemm_type type, cubemm_type accumulator) {
+    const int size = cubemmi_size_of(type);
+    CUBEMMI_UNROLL
+    for (int run = 0; run < runs; run++) {
+        const cubemmi_vector vector = cubemmi_load_global(from + run * step, count * size, run < valid);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++)
+            cubemmi_pack(words, run * count + i, accumulator, cubemmi_unpack(vector.words, i, type));
+    }
+}
+
+/* Some runs of a vector's worth of sums, one below the other, under an epilogue that goes by vectors. */
+typedef struct cubemmi_stack {
+    cubemmi_target target;
+    cubemm_type type; /* of the sums; it and the runs are constants */
+    int runs, valid;
+    int64_t row, col;
+    int row_step;
+} cubemmi_stack;
+
+CUBEMMI_DEVICE void cubemmi_fetch_stack(uint32_t *words, const cubemmi_epilogue *epilogue, cubemmi_term term,
+                                        const void *place) {
+    const cubemmi_stack stack = *(const cubemmi_stack *)place;
+    const cubemmi_view *const view = cubemmi_view_for(epilogue, term);
+    const char *const from =
+        cubemmi_matrix_for(stack.target, term) + stack.row * view->row_stride + stack.col * view->col_stride;
+    const int64_t step = stack.row_step * view->row_stride;
+    const int count = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(stack.type);
+    if (!cubemmi_is_narrowed(stack.type, view->type))
+        cubemmi_read_vectors(words, from, step, stack.runs, stack.valid, count, stack.type, stack.type);
+    else if (view->type == CUBEMM_BF16)
+        cubemmi_read_vectors(words, from, step, stack.runs, stack.valid, count, CUBEMM_BF16, CUBEMM_F32);
+    else
+        cubemmi_read_vectors(words, from, step, stack.runs, stack.valid, count, CUBEMM_F16, CUBEMM_F32);
+}
+
+CUBEMMI_DEVICE void cubemmi_store_stack(const cubemmi_accumulator *sums, cubemmi_stack stack, const cubemmi_view *out,
+                                        cubemm_type type) {
+    const int count = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(stack.type), size = cubemmi_size_of(type);
+    char *to = stack.target.out + stack.row * out->row_stride + stack.col * size;
+    CUBEMMI_UNROLL
+    for (int run = 0; run < stack.runs; run++, to += stack.row_step * out->row_stride) {
+        cubemmi_vector vector = CUBEMM_ZERO;
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++) {
+            const int sum = run * count + i;
+            if (size > 2) cubemmi_pack(vector.words, i, type, cubemmi_get_sum(sums, type, sum));
+            if (size == 2 && i % 2) vector.words[i / 2] = cubemmi_narrow_pair(sums->f32[sum - 1], sums->f32[sum], type);
+        }
+        if (run < stack.valid) cubemmi_store_global(to, vector, count * size);
+    }
+}
+
+/* Each step is straight-line code over the whole stack. */
+CUBEMMI_DEVICE void cubemmi_write_stack(const cubemmi_epilogue *epilogue, cubemmi_accumulator *sums,
+                                        cubemmi_stack stack) {
+    const int count = stack.runs * CUBEMMI_VECTOR_BYTES / cubemmi_size_of(stack.type);
+    const int steps = stack.type == CUBEMM_F32 ? (int)CUBEMMI_EVERY_STEP : CUBEMMI_STEP_SCALE | CUBEMMI_STEP_ADD;
+    const cubemmi_piece piece = {stack.type, 0, count, 1, 0, CUBEMM_NO_TYPE, &stack};
+    cubemmi_apply_epilogue(CUBEMMI_EPILOGUE_COMMON, steps, epilogue, sums, piece, cubemmi_fetch_stack);
+    if (!cubemmi_is_narrowed(stack.type, epilogue->out.type))
+        cubemmi_store_stack(sums, stack, &epilogue->out, stack.type);
+    else if (epilogue->out.type == CUBEMM_BF16)
+        cubemmi_store_stack(sums, stack, &epilogue->out, CUBEMM_BF16);
+    else
+        cubemmi_store_stack(sums, stack, &epilogue->out, CUBEMM_F16);
 }
 
 /* ======== src/gpu/tile/cmma.h ======== */
@@ -6710,9 +6879,13 @@ CUBEMMI_DEVICE void cubemmi_preload_sums(cubemmi_global_config global, cubemmi_o
 CUBEMMI_DEVICE void cubemmi_write_run_from(cubemmi_global_config global, cubemmi_output output,
                                            cubemmi_accumulator *values, int element) {
     const cubemmi_run run = cubemmi_run_from(global, output, element);
+    const cubemmi_stack stack = {run.target, run.type, 1, 1, run.row, run.col, 0};
     if (run.valid == 0) return;
-    cubemmi_write_run(output.epilogue, values, run,
-                      !global.writer.blind && !cubemmi_preloads(global.writer, output.epilogue));
+    if (global.writer.stacks && output.epilogue->by_vectors)
+        cubemmi_write_stack(output.epilogue, values, stack);
+    else
+        cubemmi_write_run(output.epilogue, values, run,
+                          !global.writer.blind && !cubemmi_preloads(global.writer, output.epilogue));
 }
 
 CUBEMMI_DEVICE void cubemmi_write_tile(cubemmi_global_config global, cubemmi_output output, cubemmi_accumulator *part,
@@ -6986,7 +7159,9 @@ CUBEMMI_DEVICE cubemmi_position cubemmi_sum_position(cubemmi_tile_config tile, i
 /* A finished sum, for a vector store. That would tie a register tile's sums to the register banks of the vector-loaded
  * rhs, and most multiply-adds would stall; adding zero leaves the compiler free to place them. */
 CUBEMMI_DEVICE cubemmi_number cubemmi_take_sum(cubemmi_tile_config tile, const cubemmi_accumulator *sums, int index) {
-    const cubemmi_number sum = cubemmi_get_sum(sums, tile.accumulator, index), zero = CUBEMM_ZERO;
+    const cubemmi_number zero = CUBEMM_ZERO;
+    cubemmi_number sum = cubemmi_get_sum(sums, tile.accumulator, index);
+    if (tile.tensor_cores && tile.accumulator == CUBEMM_F32) sum.f32 = cubemmi_copy_f32(sum.f32);
     return tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_add(tile.accumulator, sum, zero) : sum;
 }
 
@@ -8030,6 +8205,32 @@ CUBEMMI_DEVICE void cubemmi_drain_strip(cubemmi_global_config global, const cube
     }
 }
 
+/* For a strip that is this cube's alone, and whose rows are whole vectors inside the output. */
+CUBEMMI_DEVICE void cubemmi_drain_by_vectors(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
+                                             cubemmi_target target, cubemmi_strip strip) {
+    const cubemmi_tile_config tile = global.stage.tile;
+    const int count = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(tile.accumulator),
+              width = cubemmi_strip_width(global.writer);
+    const int together = tile.plane_size * count, runs = CUBEMMI_PLANE_ROWS * global.writer.strip_cols / together;
+    const int first = cubemmi_lane() * count, down = together / width;
+    const int64_t row = strip.row + first / width, col = strip.col + first % width;
+    const int rows = col < epilogue->out.cols ? cubemmi_left_of(target.rows, row) : 0;
+    const cubemmi_stack stack = {target, tile.accumulator, runs, (rows + down - 1) / down, row, col, down};
+    cubemmi_accumulator values;
+    CUBEMMI_UNROLL
+    for (int run = 0; run < runs; run++) {
+        cubemmi_vector vector = CUBEMM_ZERO;
+        cubemmi_load_shared(vector.words,
+                            strip.scratch + cubemmi_strip_offset(first + run * together, tile.accumulator),
+                            CUBEMMI_VECTOR_BYTES);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++)
+            cubemmi_set_sum(&values, tile.accumulator, run * count + i,
+                            cubemmi_unpack(vector.words, i, tile.accumulator));
+    }
+    cubemmi_write_stack(epilogue, &values, stack);
+}
+
 /* The strip numbered `index` of the plane whose sums start at `origin` in the block. */
 CUBEMMI_DEVICE cubemmi_strip cubemmi_place_strip(cubemmi_global_config global, const cubemmi_work *work,
                                                  cubemmi_position origin, int index, cubemmi_shared scratch,
@@ -8071,10 +8272,13 @@ CUBEMMI_DEVICE void cubemmi_write_strips(cubemmi_global_config global, const cub
         for (int candidate = 0; candidate < writer.strips; candidate++)
             if (cubes == 1 && strip == candidate) cubemmi_stash_strip(global, sums, candidate, scratch);
         cubemmi_sync_plane();
-        cubemmi_drain_strip(global, epilogue, target,
-                            cubemmi_place_strip(global, work, cubemmi_plane_origin(global, plane), strip,
-                                                scratch + (uint32_t)(cubes > 1 ? strip * writer.strip_bytes : 0),
-                                                cubes));
+        const cubemmi_strip place =
+            cubemmi_place_strip(global, work, cubemmi_plane_origin(global, plane), strip,
+                                scratch + (uint32_t)(cubes > 1 ? strip * writer.strip_bytes : 0), cubes);
+        if (writer.stacks && epilogue->by_vectors && cubes == 1)
+            cubemmi_drain_by_vectors(global, epilogue, target, place);
+        else
+            cubemmi_drain_strip(global, epilogue, target, place);
         cubemmi_sync_plane();
     }
     if (cubes > 1) cubemmi_meet_cluster(); /* no cube may leave while another reads its memory */
@@ -8190,30 +8394,46 @@ typedef struct cubemmi_lane_rows {
 CUBEMMI_DEVICE cubemmi_lane_rows cubemmi_lane_rows_of(const cubemmi_view *view, cubemmi_sums_fragment fragment) {
     const cubemmi_work *const work = fragment.work;
     const cubemmi_position lane = cubemmi_mma_position(0);
-    const int64_t row = work->row + (fragment.origin.row + lane.row),
-                  col = work->col + (fragment.origin.col + lane.col);
+    const int row = (int)work->row + fragment.origin.row + lane.row,
+              col = (int)work->col + fragment.origin.col + lane.col;
+    const int last = (int)view->rows - 1; /* TMA's extents all fit an int */
     const char *const column = cubemmi_batch_of(view, work->batch) + col * view->col_stride;
-    const cubemmi_lane_rows rows = {column + cubemmi_min64(row, view->rows - 1) * view->row_stride,
-                                    column + cubemmi_min64(row + 8, view->rows - 1) * view->row_stride, column,
-                                    cubemmi_left_of(view->cols, col)};
+    const cubemmi_lane_rows rows = {column + cubemmi_min(row, last) * view->row_stride,
+                                    column + cubemmi_min(row + 8, last) * view->row_stride, column,
+                                    (int)view->cols - col};
     return rows;
 }
 
-/* For a view whose pairs of elements are aligned, and in or out together. They stay `type` unless it `widens`. */
-CUBEMMI_DEVICE void cubemmi_load_pairs(uint32_t *words, cubemmi_lane_rows rows, int cols, cubemm_type type, bool widens,
+/* For a view whose pairs of elements are aligned, and in or out together. They stay `type`. Most fragments lie wholly
+ * inside, and then 16-bit pairs need no tests. */
+CUBEMMI_DEVICE void cubemmi_load_pairs(uint32_t *words, cubemmi_lane_rows rows, int cols, cubemm_type type,
                                        bool rows_repeat) {
     const int size = cubemmi_size_of(type);
+    if (size == 2 && !rows_repeat && rows.cols_left > cols - 8) {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < cols / 4; i++)
+            words[i] = cubemmi_load_word((i % 2 ? rows.lower : rows.upper) + i / 2 * 8 * size);
+        return;
+    }
     cubemmi_vector pair = CUBEMM_ZERO;
     CUBEMMI_UNROLL
     for (int i = 0; i < cols / 4; i++) {
         const char *const row = rows_repeat ? rows.first : i % 2 ? rows.lower : rows.upper;
         if (!rows_repeat || i % 2 == 0)
             pair = cubemmi_load_global(row + i / 2 * 8 * size, 2 * size, i / 2 * 8 < rows.cols_left);
-        if (size == 2 && !widens) words[i] = pair.words[0];
-        CUBEMMI_UNROLL
-        for (int j = 0; j < (size == 2 && !widens ? 0 : 2); j++)
-            cubemmi_pack(words, 2 * i + j, cubemmi_accumulator_of(type), cubemmi_unpack(pair.words, j, type));
+        words[i * size / 2] = pair.words[0];
+        if (size == 4) words[2 * i + 1] = pair.words[1];
     }
+}
+
+/* The same, as the accumulator's type. */
+CUBEMMI_DEVICE void cubemmi_load_addends(uint32_t *words, cubemmi_lane_rows rows, int cols, cubemm_type type,
+                                         bool rows_repeat) {
+    uint32_t pairs[CUBEMMI_MAX_FETCHED_WORDS];
+    cubemmi_load_pairs(pairs, rows, cols, type, rows_repeat);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < cols / 2; i++)
+        cubemmi_pack(words, i, cubemmi_accumulator_of(type), cubemmi_unpack(pairs, i, type));
 }
 
 CUBEMMI_DEVICE void cubemmi_fetch_band(uint32_t *words, const cubemmi_epilogue *epilogue, cubemmi_term term,
@@ -8222,16 +8442,16 @@ CUBEMMI_DEVICE void cubemmi_fetch_band(uint32_t *words, const cubemmi_epilogue *
     const cubemmi_view *const view = cubemmi_view_for(epilogue, term);
     const cubemmi_lane_rows rows = cubemmi_lane_rows_of(view, fragment);
     if (term == CUBEMMI_TERM_AUX) {
-        cubemmi_load_pairs(words, rows, fragment.cols, fragment.usual, false, false);
+        cubemmi_load_pairs(words, rows, fragment.cols, fragment.usual, false);
     } else if (view->col_stride == 0) {
         const cubemmi_vector by_row =
             cubemmi_read_elements(rows.upper, rows.lower - rows.upper, 2, 2, view->type, fragment.accumulator);
         CUBEMMI_UNROLL
         for (int i = 0; i < fragment.cols / 2; i++) words[i] = by_row.words[i / 2 % 2];
     } else if (cubemmi_is_half(fragment.usual) && view->type != fragment.accumulator) {
-        cubemmi_load_pairs(words, rows, fragment.cols, fragment.usual, true, false);
+        cubemmi_load_addends(words, rows, fragment.cols, fragment.usual, false);
     } else {
-        cubemmi_load_pairs(words, rows, fragment.cols, fragment.accumulator, true, false);
+        cubemmi_load_addends(words, rows, fragment.cols, fragment.accumulator, false);
     }
 }
 
@@ -8246,7 +8466,7 @@ CUBEMMI_DEVICE void cubemmi_fetch_columns(uint32_t *words, const cubemmi_epilogu
                                           const void *place) {
     const cubemmi_bias_columns columns = *(const cubemmi_bias_columns *)place;
     (void)epilogue, (void)term;
-    cubemmi_load_pairs(words, columns.rows, columns.cols, columns.type, true, true);
+    cubemmi_load_addends(words, columns.rows, columns.cols, columns.type, true);
 }
 
 /* Before the loop over K: brings the plane's part of the bias and the old output near, a row for every two lanes. */
@@ -8295,10 +8515,10 @@ CUBEMMI_DEVICE void cubemmi_fill_wide_box(cubemmi_shared box, const cubemmi_accu
         uint32_t words[2];
         CUBEMMI_UNROLL
         for (int i = 0; i < 2; i++) {
-            uint32_t choices[4] = CUBEMM_ZERO;
-            cubemmi_pack(choices, 0, type, cubemmi_get_sum(sums, type, first + index + i));
-            cubemmi_pack(choices, 1, type, cubemmi_get_sum(sums, type, first + (index ^ 8) + i));
-            words[i] = odd ? choices[1] : choices[0];
+            cubemmi_number sum = cubemmi_choose(odd, cubemmi_get_sum(sums, type, first + (index ^ 8) + i),
+                                                cubemmi_get_sum(sums, type, first + index + i));
+            if (type == CUBEMM_F32) sum.f32 = cubemmi_copy_f32(sum.f32);
+            cubemmi_pack(words, i, type, sum);
         }
         const cubemmi_position at = cubemmi_mma_position(index);
         cubemmi_store_shared(box + cubemmi_swizzled(at.row, (at.col ^ (odd ? 16 : 0)) * 4, CUBEMMI_SWIZZLE_BYTES),
@@ -8333,8 +8553,23 @@ CUBEMMI_DEVICE void cubemmi_store_boxes(cubemmi_global_config global, const cube
     }
 }
 
-/* Any epilogue, a box's columns at a time. A rolled loop over copies of the sums keeps all its variants small. An aux
- * that is saved has out's type, and goes first. */
+/* As cubemmi_pick_sums, but by a branch: one move for each sum, however many groups there are. */
+CUBEMMI_DEVICE void cubemmi_branch_to_sums(cubemmi_accumulator *to, const cubemmi_accumulator *from, cubemm_type type,
+                                           int count, int groups, int index) {
+    CUBEMMI_UNROLL
+    for (int group = 0; group < groups; group++) {
+        if (group != index) continue;
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++) {
+            if (type == CUBEMM_F32) to->f32[i] = cubemmi_copy_f32(from->f32[group * count + i]);
+            if (type == CUBEMM_I32) to->i32[i] = from->i32[group * count + i];
+            if (type == CUBEMM_I32) cubemmi_pin_i32(&to->i32[i]);
+        }
+    }
+}
+
+/* The rest of any epilogue, a box's columns at a time. A rolled loop over copies of the sums keeps all its variants
+ * small, and the common ones are straight-line code within it. An aux that is saved has out's type, and goes first. */
 CUBEMMI_DEVICE void cubemmi_write_fragments(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                             const cubemmi_accumulator *all, cubemmi_sums_fragment whole,
                                             cubemmi_box corner, cubemmi_shared scratch) {
@@ -8349,9 +8584,9 @@ CUBEMMI_DEVICE void cubemmi_write_fragments(cubemmi_global_config global, const 
         const cubemmi_sums_fragment fragment = {1, cols, origin, whole.work, whole.accumulator, whole.usual};
         const cubemmi_piece piece = {whole.accumulator, 0, cols / 2, 1, 0, whole.usual, &fragment};
         cubemmi_accumulator sums;
-        cubemmi_pick_sums(&sums, all, whole.accumulator, cols / 2, whole.bands * across, index);
-        cubemmi_apply_epilogue(CUBEMMI_EPILOGUE_ANY, CUBEMMI_STEP_SCALE | CUBEMMI_STEP_ADD, epilogue, &sums, piece,
-                               cubemmi_fetch_band);
+        cubemmi_branch_to_sums(&sums, all, whole.accumulator, cols / 2, whole.bands * across, index);
+        if (!epilogue->adds_columns)
+            cubemmi_apply_epilogue(CUBEMMI_EPILOGUE_ANY, CUBEMMI_STEP_ADD, epilogue, &sums, piece, cubemmi_fetch_band);
         CUBEMMI_ROLLED
         for (int is_out = !saves; is_out < 2; is_out++, stored += cols) {
             if (is_out)
@@ -8378,8 +8613,7 @@ CUBEMMI_DEVICE void cubemmi_apply_bias(const cubemmi_epilogue *epilogue, cubemmi
         if (columns.rows.cols_left <= 0)
             break; /* also keeps the compiler from starting every load at once, which spills */
         piece.first = part * cols / 2;
-        cubemmi_apply_epilogue(CUBEMMI_EPILOGUE_BIAS_ONLY, CUBEMMI_EVERY_STEP, epilogue, sums, piece,
-                               cubemmi_fetch_columns);
+        cubemmi_apply_epilogue(CUBEMMI_EPILOGUE_LIGHT, CUBEMMI_STEP_ADD, epilogue, sums, piece, cubemmi_fetch_columns);
         columns.rows.first += cols * cubemmi_size_of(whole.usual);
         columns.rows.cols_left -= cols;
     }
@@ -8392,6 +8626,7 @@ CUBEMMI_DEVICE bool cubemmi_stays_in_group(cubemmi_global_config global, const c
            (int)work->row + cubemmi_plane_origin(global, plane).row + last_band + CUBEMMI_PLANE_ROWS <= work->group_end;
 }
 
+/* What takes an instruction or two for each sum is done in place. */
 CUBEMMI_DEVICE void cubemmi_write_boxes(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                         const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat) {
     const cubemmi_epilogue *const epilogue = &arguments->epilogue;
@@ -8408,12 +8643,18 @@ CUBEMMI_DEVICE void cubemmi_write_boxes(cubemmi_global_config global, const cube
     const cubemmi_sums_fragment whole = {global.stage.partition.m, global.writer.plane_cols, origin, work, type, usual};
     const cubemmi_box corner =
         cubemmi_box_of(&arguments->out_map, &epilogue->out, work->batch, (int)work->col, (int)work->row);
-    if (epilogue->kind == CUBEMMI_EPILOGUE_ANY) {
+    const cubemmi_piece all = {type, 0, global.stage.accumulators, 1, 0, usual, NULL};
+    cubemmi_apply_epilogue(CUBEMMI_EPILOGUE_LIGHT, CUBEMMI_STEP_SCALE, epilogue, sums, all, NULL);
+    if (epilogue->adds_columns) cubemmi_apply_bias(epilogue, sums, whole);
+    if (epilogue->kind != CUBEMMI_EPILOGUE_LIGHT) {
         cubemmi_write_fragments(global, arguments, sums, whole, corner, seat.memory);
         return;
     }
-    if (epilogue->bias.type) cubemmi_apply_bias(epilogue, sums, whole);
-    cubemmi_store_boxes(global, sums, whole, 0, corner, seat.memory, whole.usual);
+    cubemmi_apply_epilogue(CUBEMMI_EPILOGUE_LIGHT, CUBEMMI_STEP_ACTIVATE, epilogue, sums, all, NULL);
+    if (cubemmi_is_half(usual) && epilogue->out.type == usual)
+        cubemmi_store_boxes(global, sums, whole, 0, corner, seat.memory, usual);
+    else
+        cubemmi_store_boxes(global, sums, whole, 0, corner, seat.memory, type);
 }
 
 /* ======== src/gpu/tile/wgmma.h ======== */
@@ -9544,26 +9785,34 @@ CUBEMMI_HOST cubemmi_number cubemmi_make_number(double value, cubemm_type type) 
     return number;
 }
 
+CUBEMMI_HOST cubemmi_view cubemmi_output_view(const char *data, const cubemmi_operand *operand,
+                                              const cubemmi_problem *problem) {
+    cubemmi_view view = cubemmi_make_view(data, operand, problem->m, problem->n);
+    view.vectorized = operand->type && cubemmi_rows_in(problem, *operand, problem->m, problem->n).vectorized;
+    return view;
+}
+
 CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemmi_problem *problem, const cubemmi_data *data) {
-    const cubemm_type accumulator = cubemmi_accumulator_for(problem), usual = cubemmi_usual_out_of(problem->lhs.type);
+    const cubemm_type accumulator = cubemmi_accumulator_for(problem);
     cubemmi_epilogue epilogue = CUBEMM_ZERO;
-    epilogue.out = cubemmi_make_view(data->out, &problem->out, problem->m, problem->n);
+    epilogue.out = cubemmi_output_view(data->out, &problem->out, problem);
     cubemmi_order_rows(&epilogue.out, data->groups.scatter, problem->m);
-    epilogue.out.vectorized = cubemmi_rows_in(problem, problem->out, problem->m, problem->n).vectorized;
-    epilogue.bias = cubemmi_make_view(data->bias, &problem->bias, problem->m, problem->n);
+    epilogue.bias = cubemmi_output_view(data->bias, &problem->bias, problem);
     epilogue.alpha = cubemmi_make_number(problem->alpha, accumulator);
     epilogue.beta = cubemmi_make_number(problem->beta, accumulator);
+    epilogue.kind = cubemmi_kind_of_epilogue(problem);
     epilogue.unscaled = problem->alpha == 1;
-    if (epilogue.unscaled && problem->beta == 0 && problem->out.type == usual && !cubemmi_activates(problem) &&
-        (!data->bias ||
-         (problem->bias.type == usual && problem->bias.row_stride == 0 && problem->bias.col_stride == 1)))
-        epilogue.kind = CUBEMMI_EPILOGUE_BIAS_ONLY;
     epilogue.reads_out = problem->beta != 0;
+    epilogue.adds_columns = cubemmi_adds_columns(problem);
+    epilogue.by_vectors = epilogue.kind != CUBEMMI_EPILOGUE_ANY && epilogue.out.vectorized && !epilogue.out.order &&
+                          problem->n * cubemmi_size_of(accumulator) % CUBEMMI_VECTOR_BYTES == 0 &&
+                          (!problem->bias.type || epilogue.bias.vectorized);
     if (!cubemmi_activates(problem)) return epilogue;
     epilogue.activates = true;
-    epilogue.aux = cubemmi_make_view(data->aux, &problem->aux, problem->m, problem->n);
-    epilogue.aux.vectorized = cubemmi_rows_in(problem, problem->aux, problem->m, problem->n).vectorized;
+    epilogue.aux = cubemmi_output_view(data->aux, &problem->aux, problem);
     epilogue.reads_aux = cubemmi_reads_aux(problem->aux_role);
+    epilogue.has_common_activation = cubemmi_has_common_activation(problem);
+    epilogue.by_vectors = epilogue.by_vectors && (!epilogue.reads_aux || epilogue.aux.vectorized);
     epilogue.activation = problem->activation;
     epilogue.aux_role = problem->aux_role;
     epilogue.parameter = cubemmi_make_number(problem->activation_parameter, accumulator);
@@ -9593,6 +9842,7 @@ CUBEMMI_HOST cubemmi_epilogue cubemmi_make_partial_epilogue(const cubemmi_proble
     cubemmi_epilogue epilogue = cubemmi_make_epilogue(&bare, &data);
     epilogue.split_stride = elements * cubemmi_size_of(dense.type);
     epilogue.out.vectorized = epilogue.out.vectorized && epilogue.split_stride % CUBEMMI_VECTOR_BYTES == 0;
+    epilogue.by_vectors = epilogue.out.vectorized;
     return epilogue;
 }
 

@@ -83,6 +83,7 @@ CUBEMMI_DEVICE cubemmi_shared cubemmi_shared_memory(void);
 CUBEMMI_DEVICE void cubemmi_load_shared(uint32_t *words, cubemmi_shared from, int bytes);
 CUBEMMI_DEVICE void cubemmi_store_shared(cubemmi_shared to, const uint32_t *words, int bytes);
 CUBEMMI_DEVICE cubemmi_vector cubemmi_load_global(const char *from, int bytes, bool valid); /* or else zeros */
+CUBEMMI_DEVICE uint32_t cubemmi_load_word(const char *from);                                /* likewise, with no test */
 CUBEMMI_DEVICE void cubemmi_store_global(char *to, cubemmi_vector v, int bytes);            /* at least 2 */
 /* Starts a copy of 4, 8 or 16 bytes, of which the first `valid` are read and the rest are zeros. It may happen at once.
  * The wait lasts until at most `pending` of this unit's committed groups are in flight. */
@@ -91,6 +92,8 @@ CUBEMMI_DEVICE void cubemmi_commit_copies(void);
 CUBEMMI_DEVICE void cubemmi_await_copies(int pending);
 
 CUBEMMI_DEVICE void cubemmi_pin_i32(uint32_t *word); /* hides its value from the compiler */
+/* nvcc takes a float that is only copied for an integer, and would then convert an array of sums at every use. */
+CUBEMMI_DEVICE float cubemmi_copy_f32(float value);
 CUBEMMI_DEVICE float cubemmi_f32_of_word(uint32_t word);
 CUBEMMI_DEVICE uint32_t cubemmi_word_of_f32(float value);
 CUBEMMI_DEVICE double cubemmi_f64_of_words(const uint32_t *words);
@@ -103,6 +106,7 @@ CUBEMMI_DEVICE float cubemmi_mul_f32(float a, float b);
 CUBEMMI_DEVICE double cubemmi_mul_f64(double a, double b);
 CUBEMMI_DEVICE float cubemmi_fma_f32(float a, float b, float c);
 CUBEMMI_DEVICE double cubemmi_fma_f64(double a, double b, double c);
+CUBEMMI_DEVICE float cubemmi_positive_part(float x); /* or else +0, but NaN stays NaN */
 /* These two are good to about a unit in the last place, and may flush subnormals. */
 CUBEMMI_DEVICE float cubemmi_quick_exp2(float x);
 CUBEMMI_DEVICE float cubemmi_quick_inverse(float x);

@@ -14,9 +14,17 @@ enum {
     CUBEMMI_RESERVED_SHARED_BYTES = 1024     /* what the driver takes for each cube */
 };
 
+/* Each kind is a special case of the one before. */
+typedef enum cubemmi_epilogue_kind {
+    CUBEMMI_EPILOGUE_ANY,
+    CUBEMMI_EPILOGUE_COMMON, /* it saves no aux, and any activation is a common one, of f32 */
+    CUBEMMI_EPILOGUE_LIGHT   /* at most alpha, a bias for each column in the usual output type, and ReLU */
+} cubemmi_epilogue_kind;
+
 typedef struct cubemmi_writer_config {
     cubemmi_writer_kind kind;
     int plane_bytes; /* of scratch memory */
+    bool stacks;     /* it has the quick way out for aligned rows */
     /* By tiles. */
     int run;       /* sums that a unit finishes together */
     bool preloads; /* when alpha is 1, the addends go in before the loop over K */
@@ -48,6 +56,7 @@ CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_tile_writer(cubemm_blueprint b
     writer.run = (int)cubemmi_gcd(tile.size.n, CUBEMMI_VECTOR_BYTES / size);
     writer.blind = cubemmi_find_flavor(tile.flavor).sums == CUBEMMI_SUMS_OPAQUE && tile.sums_flavor == tile.flavor;
     writer.preloads = blueprint.preloads || writer.blind;
+    writer.stacks = tile.cores && !writer.preloads; /* where it is the quickest kernels' writer */
     return writer;
 }
 
@@ -63,6 +72,9 @@ CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_strip_writer(cubemm_blueprint 
     writer.strips = stage.accumulators * blueprint.plane_size / (CUBEMMI_PLANE_ROWS * writer.strip_cols);
     writer.plane_bytes = writer.strip_bytes;
     writer.transposes = blueprint.swapped;
+    /* Only where a lane's share of a strip is a few vectors, and the product is quick enough for it to matter. */
+    writer.stacks = (stage.tile.tensor_cores || blueprint.lhs == CUBEMM_F32) && blueprint.plane_size == 32 &&
+                    writer.strip_cols >= 8 && writer.strip_cols <= CUBEMMI_STRIP_COLS;
     return writer;
 }
 
@@ -82,6 +94,7 @@ CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_tma_writer(cubemm_blueprint bl
     const int cubes = fixed + planes * CUBEMMI_STORE_BOX_BYTES <= CUBEMMI_WGMMA_SHARED_BYTES / 2 ? 2 : 1;
     const int boxes = (CUBEMMI_WGMMA_SHARED_BYTES / cubes - fixed) / (planes * CUBEMMI_STORE_BOX_BYTES);
     if (writer.strip_cols == CUBEMMI_STRIP_COLS) writer.kind = CUBEMMI_WRITER_boxes;
+    writer.stacks = false; /* aligned rows go by TMA */
     writer.plane_bytes = cubemmi_max(cubemmi_min(boxes, 4), 1) * CUBEMMI_STORE_BOX_BYTES;
     return writer;
 }

@@ -4,6 +4,7 @@
 #include "format/matrix.h"
 #include "gpu/config/loader.h"
 #include "gpu/config/mapping.h"
+#include "gpu/config/writer.h"
 #include "gpu/tile/number.h"
 #include "problem/activation.h"
 
@@ -125,12 +126,6 @@ typedef struct cubemmi_coded_input {
     bool has_groups;
 } cubemmi_coded_input;
 
-/* Where it is a constant, a kind leaves only its own instructions. */
-typedef enum cubemmi_epilogue_kind {
-    CUBEMMI_EPILOGUE_ANY,
-    CUBEMMI_EPILOGUE_BIAS_ONLY /* at most a bias for each column, and all in the usual output type */
-} cubemmi_epilogue_kind;
-
 /* out = activation(alpha * sums + beta * out + bias). It keeps the problem's orientation even in a swapped kernel. */
 typedef struct cubemmi_epilogue {
     cubemmi_view out, bias, aux;
@@ -138,6 +133,9 @@ typedef struct cubemmi_epilogue {
     int64_t split_stride; /* between the partial outputs of a split through the workspace */
     cubemmi_epilogue_kind kind;
     bool unscaled, reads_out, by_tma, activates, reads_aux;
+    bool adds_columns;          /* a bias for each, in the usual output type, and nothing else */
+    bool has_common_activation; /* ReLU, SiLU or tanh's GELU, and not its derivative */
+    bool by_vectors; /* the kind is not ANY, and out, the bias and aux all have rows of whole, aligned vectors */
     cubemm_activation activation;
     cubemm_aux_role aux_role;
     cubemmi_number parameter;

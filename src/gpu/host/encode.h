@@ -66,26 +66,34 @@ CUBEMMI_HOST cubemmi_number cubemmi_make_number(double value, cubemm_type type) 
     return number;
 }
 
+CUBEMMI_HOST cubemmi_view cubemmi_output_view(const char *data, const cubemmi_operand *operand,
+                                              const cubemmi_problem *problem) {
+    cubemmi_view view = cubemmi_make_view(data, operand, problem->m, problem->n);
+    view.vectorized = operand->type && cubemmi_rows_in(problem, *operand, problem->m, problem->n).vectorized;
+    return view;
+}
+
 CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemmi_problem *problem, const cubemmi_data *data) {
-    const cubemm_type accumulator = cubemmi_accumulator_for(problem), usual = cubemmi_usual_out_of(problem->lhs.type);
+    const cubemm_type accumulator = cubemmi_accumulator_for(problem);
     cubemmi_epilogue epilogue = CUBEMM_ZERO;
-    epilogue.out = cubemmi_make_view(data->out, &problem->out, problem->m, problem->n);
+    epilogue.out = cubemmi_output_view(data->out, &problem->out, problem);
     cubemmi_order_rows(&epilogue.out, data->groups.scatter, problem->m);
-    epilogue.out.vectorized = cubemmi_rows_in(problem, problem->out, problem->m, problem->n).vectorized;
-    epilogue.bias = cubemmi_make_view(data->bias, &problem->bias, problem->m, problem->n);
+    epilogue.bias = cubemmi_output_view(data->bias, &problem->bias, problem);
     epilogue.alpha = cubemmi_make_number(problem->alpha, accumulator);
     epilogue.beta = cubemmi_make_number(problem->beta, accumulator);
+    epilogue.kind = cubemmi_kind_of_epilogue(problem);
     epilogue.unscaled = problem->alpha == 1;
-    if (epilogue.unscaled && problem->beta == 0 && problem->out.type == usual && !cubemmi_activates(problem) &&
-        (!data->bias ||
-         (problem->bias.type == usual && problem->bias.row_stride == 0 && problem->bias.col_stride == 1)))
-        epilogue.kind = CUBEMMI_EPILOGUE_BIAS_ONLY;
     epilogue.reads_out = problem->beta != 0;
+    epilogue.adds_columns = cubemmi_adds_columns(problem);
+    epilogue.by_vectors = epilogue.kind != CUBEMMI_EPILOGUE_ANY && epilogue.out.vectorized && !epilogue.out.order &&
+                          problem->n * cubemmi_size_of(accumulator) % CUBEMMI_VECTOR_BYTES == 0 &&
+                          (!problem->bias.type || epilogue.bias.vectorized);
     if (!cubemmi_activates(problem)) return epilogue;
     epilogue.activates = true;
-    epilogue.aux = cubemmi_make_view(data->aux, &problem->aux, problem->m, problem->n);
-    epilogue.aux.vectorized = cubemmi_rows_in(problem, problem->aux, problem->m, problem->n).vectorized;
+    epilogue.aux = cubemmi_output_view(data->aux, &problem->aux, problem);
     epilogue.reads_aux = cubemmi_reads_aux(problem->aux_role);
+    epilogue.has_common_activation = cubemmi_has_common_activation(problem);
+    epilogue.by_vectors = epilogue.by_vectors && (!epilogue.reads_aux || epilogue.aux.vectorized);
     epilogue.activation = problem->activation;
     epilogue.aux_role = problem->aux_role;
     epilogue.parameter = cubemmi_make_number(problem->activation_parameter, accumulator);
@@ -115,6 +123,7 @@ CUBEMMI_HOST cubemmi_epilogue cubemmi_make_partial_epilogue(const cubemmi_proble
     cubemmi_epilogue epilogue = cubemmi_make_epilogue(&bare, &data);
     epilogue.split_stride = elements * cubemmi_size_of(dense.type);
     epilogue.out.vectorized = epilogue.out.vectorized && epilogue.split_stride % CUBEMMI_VECTOR_BYTES == 0;
+    epilogue.by_vectors = epilogue.out.vectorized;
     return epilogue;
 }
 

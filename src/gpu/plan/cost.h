@@ -40,8 +40,18 @@ typedef struct cubemmi_model {
     int64_t rows;                        /* that are likely */
     double lhs_size, rhs_size, out_size; /* bytes for each value */
     double cache_rate, latency;
+    double epilogue;  /* its time for each element, apart from storing it */
     double streaming; /* the time to move all three operands; 0 if they are in L2 */
 } cubemmi_model;
+
+CUBEMMI_HOST double cubemmi_epilogue_cost(const cubemmi_costs *costs, const cubemmi_problem *problem) {
+    const cubemmi_epilogue_kind kind = cubemmi_kind_of_epilogue(problem);
+    const int operations = (problem->alpha != 1) + (problem->activation != 0) + (kind != CUBEMMI_EPILOGUE_LIGHT),
+              operands = (problem->beta != 0) + (problem->bias.type != 0) + (problem->aux_role != 0);
+    return operations * costs->operation + operands * costs->operand +
+           (cubemmi_is_smooth(problem->activation) ? costs->curve : 0) +
+           (problem->activation && !cubemmi_has_common_activation(problem) ? costs->rare_activation : 0);
+}
 
 CUBEMMI_HOST void cubemmi_make_model(cubemmi_model *model, const cubemmi_problem *problem,
                                      const cubemmi_device *device) {
@@ -56,6 +66,7 @@ CUBEMMI_HOST void cubemmi_make_model(cubemmi_model *model, const cubemmi_problem
                          cubemmi_values_of(problem, &problem->rhs, problem->k, problem->n) * model->rhs_size +
                          cubemmi_values_of(problem, &problem->out, problem->m, problem->n) * model->out_size;
     const bool streams = bytes > (double)device->cache_bytes || cubemmi_is_skinny(problem);
+    model->epilogue = cubemmi_epilogue_cost(costs, problem);
     model->cache_rate = costs->cache_share * model->rates->cache;
     model->latency = streams ? costs->memory_latency : costs->cache_latency;
     model->streaming =
@@ -221,7 +232,7 @@ CUBEMMI_HOST cubemmi_effort cubemmi_finishing(const cubemmi_model *model, const 
     const cubemmi_writer_kind writer = cubemmi_writer_under(job, schedule);
     const double sum_size = partial || summed ? cubemmi_size_of(global->stage.tile.accumulator) : 0;
     double per_output = (partial ? sum_size : model->out_size) * cubemmi_write_cost(costs, writer, job->writes_vectors);
-    if (cubemmi_is_smooth(job->problem->activation) && !partial) per_output += costs->curve;
+    if (!partial) per_output += model->epilogue;
     if (summed) per_output = per_output / schedule->cluster_splits + sum_size * costs->split_sum;
     cubemmi_effort effort = {demand->outputs * per_output, demand->outputs * per_output + demand->start};
     if (writer == CUBEMMI_WRITER_strips)

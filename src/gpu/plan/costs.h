@@ -57,7 +57,10 @@ CUBEMMI_HOST const cubemmi_rates *cubemmi_rates_of(const cubemmi_device *device)
     X(tma_write, 0.03)             /* for each byte of out, as are the next two */ \
     X(strip_write, 0.07) \
     X(narrow_write, 0.3) \
-    X(curve, 0.14)                 /* for each element: two special functions, at 16 a clock */ \
+    X(operation, 0.01)             /* of an epilogue, for each element, as are the next three */ \
+    X(operand, 0.03)               /* the old output, the bias or aux */ \
+    X(curve, 0.14)                 /* two special functions, at 16 a clock */ \
+    X(rare_activation, 0.2) \
     X(strip_latency, 500) \
     X(hidden_write, 0.2)           /* the share that shows when another team multiplies meanwhile */ \
     X(persistent_block, 500)       /* to start and end one, as are the next two */ \

@@ -3,6 +3,7 @@
 
 #include "gpu/plan/entry.h"
 #include "gpu/plan/input.h"
+#include "problem/activation.h"
 
 /* All that a device can object to in a valid row, at a fraction of the validators' cost. */
 CUBEMMI_HOST bool cubemmi_fits(const cubemmi_batch_config *config, const cubemmi_device *device) {
@@ -63,6 +64,27 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, 
     CUBEMMI_REQUIRE(problem->batch_rank <= CUBEMMI_TMA_BATCH_RANK, PROBLEM_EXTENT, problem->batch_rank,
                     CUBEMMI_TMA_BATCH_RANK);
     return cubemmi_passes();
+}
+
+CUBEMMI_HOST bool cubemmi_has_common_activation(const cubemmi_problem *problem) {
+    const cubemm_activation f = problem->activation;
+    return (f == CUBEMM_ACTIVATION_RELU || f == CUBEMM_ACTIVATION_GELU_TANH || f == CUBEMM_ACTIVATION_SILU) &&
+           problem->aux_role != CUBEMM_AUX_DERIVATIVE && problem->out.type != CUBEMM_F64;
+}
+
+CUBEMMI_HOST bool cubemmi_adds_columns(const cubemmi_problem *problem) {
+    const cubemmi_operand *const bias = &problem->bias;
+    return bias->type && problem->beta == 0 && bias->type == cubemmi_usual_out_of(problem->lhs.type) &&
+           !bias->row_stride && bias->col_stride == 1;
+}
+
+CUBEMMI_HOST cubemmi_epilogue_kind cubemmi_kind_of_epilogue(const cubemmi_problem *problem) {
+    if ((problem->activation || problem->aux_role) &&
+        (!cubemmi_has_common_activation(problem) || problem->aux_role == CUBEMM_AUX_SAVE))
+        return CUBEMMI_EPILOGUE_ANY;
+    if (problem->beta != 0 || problem->aux_role || cubemmi_is_smooth(problem->activation))
+        return CUBEMMI_EPILOGUE_COMMON;
+    return !problem->bias.type || cubemmi_adds_columns(problem) ? CUBEMMI_EPILOGUE_LIGHT : CUBEMMI_EPILOGUE_COMMON;
 }
 
 CUBEMMI_HOST bool cubemmi_takes_any_output(const cubemmi_problem *problem, const cubemmi_rows *out_rows) {

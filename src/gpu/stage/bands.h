@@ -35,7 +35,9 @@ CUBEMMI_DEVICE cubemmi_position cubemmi_sum_position(cubemmi_tile_config tile, i
 /* A finished sum, for a vector store. That would tie a register tile's sums to the register banks of the vector-loaded
  * rhs, and most multiply-adds would stall; adding zero leaves the compiler free to place them. */
 CUBEMMI_DEVICE cubemmi_number cubemmi_take_sum(cubemmi_tile_config tile, const cubemmi_accumulator *sums, int index) {
-    const cubemmi_number sum = cubemmi_get_sum(sums, tile.accumulator, index), zero = CUBEMM_ZERO;
+    const cubemmi_number zero = CUBEMM_ZERO;
+    cubemmi_number sum = cubemmi_get_sum(sums, tile.accumulator, index);
+    if (tile.tensor_cores && tile.accumulator == CUBEMM_F32) sum.f32 = cubemmi_copy_f32(sum.f32);
     return tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_add(tile.accumulator, sum, zero) : sum;
 }
 

@@ -4,7 +4,8 @@
 #include "gpu/global/arguments.h"
 
 CUBEMMI_DEVICE float cubemmi_gated_f32(float gate, float x) {
-    return gate == 0 ? 0 : cubemmi_mul_f32(gate, x);
+    const float product = cubemmi_mul_f32(gate, x);
+    return gate == 0 ? 0 : product;
 }
 
 CUBEMMI_DEVICE float cubemmi_curve_polynomial(const float *terms, int count, float x) {
@@ -26,7 +27,22 @@ CUBEMMI_DEVICE float cubemmi_smooth_derivative(const cubemmi_curve *curve, float
                            cubemmi_curve_polynomial(curve->steepness, CUBEMMI_CURVE_TERMS, x), gate);
 }
 
-/* Each kind has a loop of its own, so that nothing is decided for each value. */
+CUBEMMI_DEVICE void cubemmi_rectify(float *values, int count) {
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) values[i] = cubemmi_positive_part(values[i]);
+}
+
+/* ReLU, and the curves of two terms: SiLU and tanh's GELU. The general code would give them the same bits. */
+CUBEMMI_DEVICE void cubemmi_activate_common(float *values, int count, const cubemmi_curve *curve) {
+    if (!curve->terms) {
+        cubemmi_rectify(values, count);
+        return;
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) values[i] = cubemmi_gated_f32(cubemmi_smooth_gate(curve, 2, values[i]), values[i]);
+}
+
+/* Any activation. Each kind has a loop of its own, so that nothing is decided for each value. */
 CUBEMMI_DEVICE void cubemmi_activate_f32(float *values, const float *aux, int count, const cubemmi_epilogue *epilogue) {
     const cubemmi_curve *const curve = &epilogue->curve;
     const bool derivative = epilogue->aux_role == CUBEMM_AUX_DERIVATIVE;
@@ -37,29 +53,22 @@ CUBEMMI_DEVICE void cubemmi_activate_f32(float *values, const float *aux, int co
             values[i] = (float)CUBEMMI_CUSTOM_ACTIVATION(z, argument, epilogue->parameter.f32);
         }
     } else if (!curve->terms) {
+        const float floor = curve->floor;
         CUBEMMI_UNROLL
         for (int i = 0; i < count; i++) {
-            const float z = values[i], other = aux[i], x = derivative ? other : z;
-            const float gate = x > 0 ? 1 : x <= 0 ? curve->floor : x;
-            values[i] = derivative ? cubemmi_mul_f32(gate, z) : cubemmi_gated_f32(gate, z);
+            const float z = values[i], other = aux[i], x = derivative ? other : z, below = x <= 0 ? floor : x;
+            const float gate = x > 0 ? 1 : below, product = cubemmi_mul_f32(gate, z);
+            values[i] = gate == 0 && !derivative ? 0 : product;
         }
     } else if (derivative) {
         CUBEMMI_UNROLL
         for (int i = 0; i < count; i++)
             values[i] = cubemmi_mul_f32(values[i], cubemmi_smooth_derivative(curve, aux[i]));
-    } else if (count > CUBEMMI_VECTOR_BYTES / 4 &&
-               curve->terms <= 2) { /* the same bits, where speed is worth the code */
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++)
-            values[i] = cubemmi_gated_f32(cubemmi_smooth_gate(curve, 2, values[i]), values[i]);
     } else {
         CUBEMMI_UNROLL
         for (int i = 0; i < count; i++)
             values[i] = cubemmi_gated_f32(cubemmi_smooth_gate(curve, CUBEMMI_CURVE_TERMS, values[i]), values[i]);
     }
-    if (epilogue->aux_role != CUBEMM_AUX_GATE) return;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) values[i] = cubemmi_mul_f32(values[i], aux[i]);
 }
 
 CUBEMMI_DEVICE double cubemmi_activated_f64(double z, double aux, const cubemmi_epilogue *epilogue) {
@@ -77,5 +86,5 @@ CUBEMMI_DEVICE double cubemmi_activated_f64(double z, double aux, const cubemmi_
 
 /* The value that storing it as f16 or bf16 keeps. */
 CUBEMMI_DEVICE float cubemmi_as_stored(float value, cubemm_type type) {
-    return cubemmi_widen_half(cubemmi_narrow_pair(value, value, type), 0, type);
+    return cubemmi_copy_f32(cubemmi_widen_half(cubemmi_narrow_pair(value, value, type), 0, type));
 }

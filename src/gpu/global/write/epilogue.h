@@ -32,7 +32,7 @@ typedef void (*cubemmi_fetcher)(uint32_t *words, const cubemmi_epilogue *epilogu
 typedef struct cubemmi_piece {
     cubemm_type type;
     int first, count;
-    int repeats, stride;  /* under a bias alone, so many bands this far apart share what is fetched */
+    int repeats, stride;  /* under a light epilogue, so many bands this far apart share what is fetched */
     cubemm_type aux_type; /* if it is known; then aux is fetched as it is, for want of registers */
     const void *place;    /* the writer's own, for its fetcher */
 } cubemmi_piece;
@@ -45,66 +45,81 @@ CUBEMMI_DEVICE void cubemmi_add_fetched(cubemmi_accumulator *sums, cubemmi_piece
                             cubemmi_unpack(words, i % piece.count, piece.type));
 }
 
-/* The loop is rolled: it works on the first few sums, and then moves all of them round. If aux has saved the sums in 16
- * bits, it is those values that are activated. */
-CUBEMMI_DEVICE void cubemmi_activate_floats(float *sums, cubemmi_piece piece, uint32_t *aux,
-                                            const cubemmi_epilogue *epilogue) {
-    enum { MOST = 8 };
-    const cubemm_type fetched = piece.aux_type ? piece.aux_type : CUBEMM_F32;
-    const int count = piece.count, together = cubemmi_min(count, MOST), size = cubemmi_size_of(fetched);
-    const bool rounds =
-        piece.aux_type != CUBEMM_F32 && epilogue->aux_role == CUBEMM_AUX_SAVE && epilogue->aux.type != CUBEMM_F32;
+/* The loop is rolled: it works on the first few sums, and then moves all of them, and aux, round. */
+CUBEMMI_DEVICE void cubemmi_activate_in_turns(float *sums, int count, uint32_t *aux, cubemm_type aux_type,
+                                              const cubemmi_epilogue *epilogue) {
+    enum { MOST = 4 };
+    const int together = cubemmi_min(count, MOST), size = cubemmi_size_of(aux_type);
+    const int words = count * size / 4, used = together * size / 4;
     CUBEMMI_ROLLED
     for (int done = 0; done < count; done += together) {
         float values[MOST] = CUBEMM_ZERO, others[MOST] = CUBEMM_ZERO;
+        uint32_t first[MOST] = CUBEMM_ZERO;
         CUBEMMI_UNROLL
         for (int i = 0; i < together; i++) {
-            values[i] = sums[i];
-            others[i] = cubemmi_unpack(aux, i, fetched).f32;
-        }
-        if (rounds) {
-            CUBEMMI_UNROLL
-            for (int i = 0; i < together; i++)
-                values[i] = cubemmi_as_stored(values[i], piece.aux_type ? piece.aux_type : epilogue->aux.type);
+            values[i] = cubemmi_copy_f32(sums[i]);
+            others[i] = cubemmi_unpack(aux, i, aux_type).f32;
+            first[i] = aux[i];
         }
         cubemmi_activate_f32(values, others, together, epilogue);
         CUBEMMI_UNROLL
-        for (int i = 0; i < (count - together) * size / 4 && epilogue->reads_aux; i++)
-            aux[i] = aux[i + together * size / 4];
+        for (int i = 0; i < words; i++) aux[i] = i < words - used ? aux[i + used] : first[i - (words - used)];
         CUBEMMI_UNROLL
-        for (int i = 0; i < count - together; i++) sums[i] = sums[i + together];
-        CUBEMMI_UNROLL
-        for (int i = 0; i < together; i++) sums[count - together + i] = values[i];
+        for (int i = 0; i < count; i++)
+            sums[i] = cubemmi_copy_f32(i < count - together ? sums[i + together] : values[i - (count - together)]);
     }
+}
+
+/* If aux has saved the sums in 16 bits, it is those values that are activated. */
+CUBEMMI_DEVICE void cubemmi_activate_floats(cubemmi_epilogue_kind kind, float *sums, cubemmi_piece piece, uint32_t *aux,
+                                            const cubemmi_epilogue *epilogue) {
+    const cubemm_type fetched = piece.aux_type ? piece.aux_type : CUBEMM_F32;
+    const bool any = kind == CUBEMMI_EPILOGUE_ANY;
+    if (any && piece.aux_type != CUBEMM_F32 && epilogue->aux_role == CUBEMM_AUX_SAVE &&
+        epilogue->aux.type != CUBEMM_F32) {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < piece.count; i++)
+            sums[i] = cubemmi_as_stored(sums[i], piece.aux_type ? piece.aux_type : epilogue->aux.type);
+    }
+    if (!any || epilogue->has_common_activation)
+        cubemmi_activate_common(sums, piece.count, &epilogue->curve);
+    else
+        cubemmi_activate_in_turns(sums, piece.count, aux, fetched, epilogue);
+    if (epilogue->aux_role != CUBEMM_AUX_GATE) return;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < piece.count; i++) sums[i] = cubemmi_mul_f32(sums[i], cubemmi_unpack(aux, i, fetched).f32);
 }
 
 /* In their order. A writer asks for only some if it stores aux before the last, or added before the loop over K. */
 enum { CUBEMMI_STEP_SCALE = 1, CUBEMMI_STEP_ADD = 2, CUBEMMI_STEP_ACTIVATE = 4, CUBEMMI_EVERY_STEP = 7 };
 
-/* Rounds after alpha, after adding beta * out, after adding the bias, and then as the activation does. Under
- * BIAS_ONLY there is nothing to apply unless there is a bias, and the caller has seen that there is. */
+/* Rounds after alpha, after adding beta * out, after adding the bias, and then as the activation does. A constant kind
+ * leaves only its own instructions. Under LIGHT, the caller asks to add only if there is a bias. */
 CUBEMMI_DEVICE void cubemmi_apply_epilogue(cubemmi_epilogue_kind kind, int steps, const cubemmi_epilogue *epilogue,
                                            cubemmi_accumulator *sums, cubemmi_piece piece, cubemmi_fetcher fetch) {
     const cubemm_type type = piece.type;
-    const bool any = kind == CUBEMMI_EPILOGUE_ANY;
-    if (any && steps & CUBEMMI_STEP_SCALE) {
+    const bool light = kind == CUBEMMI_EPILOGUE_LIGHT;
+    if (steps & CUBEMMI_STEP_SCALE && !epilogue->unscaled) {
         CUBEMMI_UNROLL
         for (int i = piece.first; i < piece.first + piece.count; i++)
             cubemmi_set_sum(sums, type, i, cubemmi_multiply(type, epilogue->alpha, cubemmi_get_sum(sums, type, i)));
     }
     if (steps & CUBEMMI_STEP_ADD) { /* the old output and the bias share their code */
         CUBEMMI_ROLLED
-        for (int is_bias = !(any && epilogue->reads_out); is_bias < (!any || epilogue->bias.type ? 2 : 1); is_bias++) {
+        for (int is_bias = light || !epilogue->reads_out; is_bias < (light || epilogue->bias.type ? 2 : 1); is_bias++) {
             uint32_t words[CUBEMMI_MAX_FETCHED_WORDS];
             fetch(words, epilogue, is_bias ? CUBEMMI_TERM_BIAS : CUBEMMI_TERM_OUT, piece.place);
             cubemmi_add_fetched(sums, piece, is_bias ? cubemmi_one() : epilogue->beta, words);
         }
     }
-    if (!any || !(steps & CUBEMMI_STEP_ACTIVATE) || (type != CUBEMM_F32 && type != CUBEMM_F64) || !epilogue->activates)
+    if (!(steps & CUBEMMI_STEP_ACTIVATE) || (type != CUBEMM_F32 && type != CUBEMM_F64) || !epilogue->activates) return;
+    if (light && type == CUBEMM_F32) {
+        cubemmi_rectify(&sums->f32[piece.first], piece.count);
         return;
+    }
     uint32_t aux[CUBEMMI_MAX_FETCHED_WORDS / 4] = CUBEMM_ZERO;
     if (epilogue->reads_aux) fetch(aux, epilogue, CUBEMMI_TERM_AUX, piece.place);
-    if (type == CUBEMM_F32) cubemmi_activate_floats(&sums->f32[piece.first], piece, aux, epilogue);
+    if (type == CUBEMM_F32) cubemmi_activate_floats(kind, &sums->f32[piece.first], piece, aux, epilogue);
     CUBEMMI_UNROLL
     for (int i = 0; i < (type == CUBEMM_F64 ? piece.count : 0); i++)
         sums->f64[piece.first + i] =

@@ -19,6 +19,10 @@ CUBEMMI_DEVICE cubemmi_target cubemmi_target_of(const cubemmi_epilogue *epilogue
     return target;
 }
 
+CUBEMMI_DEVICE const char *cubemmi_matrix_for(cubemmi_target target, cubemmi_term term) {
+    return term == CUBEMMI_TERM_AUX ? target.aux : term == CUBEMMI_TERM_BIAS ? target.bias : target.out;
+}
+
 typedef struct cubemmi_run {
     cubemmi_target target;
     cubemm_type type; /* of the sums; it and their count are constants */
@@ -60,9 +64,7 @@ CUBEMMI_DEVICE void cubemmi_fetch_run(uint32_t *words, const cubemmi_epilogue *e
                                       const void *place) {
     const cubemmi_run run = *(const cubemmi_run *)place;
     const cubemmi_view *const view = cubemmi_view_for(epilogue, term);
-    const char *const matrix = term == CUBEMMI_TERM_AUX    ? run.target.aux
-                               : term == CUBEMMI_TERM_BIAS ? run.target.bias
-                                                           : run.target.out;
+    const char *const matrix = cubemmi_matrix_for(run.target, term);
     const cubemmi_vector elements = cubemmi_read_elements(
         matrix + cubemmi_run_start(view, run), cubemmi_run_step(view, run), run.count, run.valid, view->type, run.type);
     CUBEMMI_UNROLL
@@ -107,8 +109,7 @@ CUBEMMI_DEVICE void cubemmi_store_run(const cubemmi_accumulator *sums, const cub
 /* For the first sums. They `lack` their addends unless those went in before the loop over K. */
 CUBEMMI_DEVICE void cubemmi_write_run(const cubemmi_epilogue *epilogue, cubemmi_accumulator *sums, cubemmi_run run,
                                       bool lack) {
-    cubemmi_apply_to_run(CUBEMMI_STEP_SCALE, epilogue, sums, run);
-    if (lack) cubemmi_apply_to_run(CUBEMMI_STEP_ADD, epilogue, sums, run);
+    cubemmi_apply_to_run(CUBEMMI_STEP_SCALE | (lack ? CUBEMMI_STEP_ADD : 0), epilogue, sums, run);
     if ((run.type == CUBEMM_F32 || run.type == CUBEMM_F64) && epilogue->activates) {
         cubemmi_run in_aux = run;
         in_aux.vectorized = run.vectorized && epilogue->aux.vectorized;

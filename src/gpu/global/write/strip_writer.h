@@ -2,7 +2,7 @@
  * along the output's rows. Draining is a rolled loop, and is also where the cubes of a split add up their sums. */
 #pragma once
 
-#include "gpu/global/write/run.h"
+#include "gpu/global/write/stack.h"
 #include "gpu/stage/bands.h"
 
 /* Swizzled so that the stash and both widths of drain are all free of bank conflicts. */
@@ -99,6 +99,32 @@ CUBEMMI_DEVICE void cubemmi_drain_strip(cubemmi_global_config global, const cube
     }
 }
 
+/* For a strip that is this cube's alone, and whose rows are whole vectors inside the output. */
+CUBEMMI_DEVICE void cubemmi_drain_by_vectors(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
+                                             cubemmi_target target, cubemmi_strip strip) {
+    const cubemmi_tile_config tile = global.stage.tile;
+    const int count = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(tile.accumulator),
+              width = cubemmi_strip_width(global.writer);
+    const int together = tile.plane_size * count, runs = CUBEMMI_PLANE_ROWS * global.writer.strip_cols / together;
+    const int first = cubemmi_lane() * count, down = together / width;
+    const int64_t row = strip.row + first / width, col = strip.col + first % width;
+    const int rows = col < epilogue->out.cols ? cubemmi_left_of(target.rows, row) : 0;
+    const cubemmi_stack stack = {target, tile.accumulator, runs, (rows + down - 1) / down, row, col, down};
+    cubemmi_accumulator values;
+    CUBEMMI_UNROLL
+    for (int run = 0; run < runs; run++) {
+        cubemmi_vector vector = CUBEMM_ZERO;
+        cubemmi_load_shared(vector.words,
+                            strip.scratch + cubemmi_strip_offset(first + run * together, tile.accumulator),
+                            CUBEMMI_VECTOR_BYTES);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++)
+            cubemmi_set_sum(&values, tile.accumulator, run * count + i,
+                            cubemmi_unpack(vector.words, i, tile.accumulator));
+    }
+    cubemmi_write_stack(epilogue, &values, stack);
+}
+
 /* The strip numbered `index` of the plane whose sums start at `origin` in the block. */
 CUBEMMI_DEVICE cubemmi_strip cubemmi_place_strip(cubemmi_global_config global, const cubemmi_work *work,
                                                  cubemmi_position origin, int index, cubemmi_shared scratch,
@@ -140,10 +166,13 @@ CUBEMMI_DEVICE void cubemmi_write_strips(cubemmi_global_config global, const cub
         for (int candidate = 0; candidate < writer.strips; candidate++)
             if (cubes == 1 && strip == candidate) cubemmi_stash_strip(global, sums, candidate, scratch);
         cubemmi_sync_plane();
-        cubemmi_drain_strip(global, epilogue, target,
-                            cubemmi_place_strip(global, work, cubemmi_plane_origin(global, plane), strip,
-                                                scratch + (uint32_t)(cubes > 1 ? strip * writer.strip_bytes : 0),
-                                                cubes));
+        const cubemmi_strip place =
+            cubemmi_place_strip(global, work, cubemmi_plane_origin(global, plane), strip,
+                                scratch + (uint32_t)(cubes > 1 ? strip * writer.strip_bytes : 0), cubes);
+        if (writer.stacks && epilogue->by_vectors && cubes == 1)
+            cubemmi_drain_by_vectors(global, epilogue, target, place);
+        else
+            cubemmi_drain_strip(global, epilogue, target, place);
         cubemmi_sync_plane();
     }
     if (cubes > 1) cubemmi_meet_cluster(); /* no cube may leave while another reads its memory */

@@ -2,7 +2,7 @@
  * scratch, and a unit that has tiles of its own needs none. */
 #pragma once
 
-#include "gpu/global/write/run.h"
+#include "gpu/global/write/stack.h"
 #include "gpu/stage/partition.h"
 
 typedef struct cubemmi_output {
@@ -92,9 +92,13 @@ CUBEMMI_DEVICE void cubemmi_preload_sums(cubemmi_global_config global, cubemmi_o
 CUBEMMI_DEVICE void cubemmi_write_run_from(cubemmi_global_config global, cubemmi_output output,
                                            cubemmi_accumulator *values, int element) {
     const cubemmi_run run = cubemmi_run_from(global, output, element);
+    const cubemmi_stack stack = {run.target, run.type, 1, 1, run.row, run.col, 0};
     if (run.valid == 0) return;
-    cubemmi_write_run(output.epilogue, values, run,
-                      !global.writer.blind && !cubemmi_preloads(global.writer, output.epilogue));
+    if (global.writer.stacks && output.epilogue->by_vectors)
+        cubemmi_write_stack(output.epilogue, values, stack);
+    else
+        cubemmi_write_run(output.epilogue, values, run,
+                          !global.writer.blind && !cubemmi_preloads(global.writer, output.epilogue));
 }
 
 CUBEMMI_DEVICE void cubemmi_write_tile(cubemmi_global_config global, cubemmi_output output, cubemmi_accumulator *part,

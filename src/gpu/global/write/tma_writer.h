@@ -22,30 +22,46 @@ typedef struct cubemmi_lane_rows {
 CUBEMMI_DEVICE cubemmi_lane_rows cubemmi_lane_rows_of(const cubemmi_view *view, cubemmi_sums_fragment fragment) {
     const cubemmi_work *const work = fragment.work;
     const cubemmi_position lane = cubemmi_mma_position(0);
-    const int64_t row = work->row + (fragment.origin.row + lane.row),
-                  col = work->col + (fragment.origin.col + lane.col);
+    const int row = (int)work->row + fragment.origin.row + lane.row,
+              col = (int)work->col + fragment.origin.col + lane.col;
+    const int last = (int)view->rows - 1; /* TMA's extents all fit an int */
     const char *const column = cubemmi_batch_of(view, work->batch) + col * view->col_stride;
-    const cubemmi_lane_rows rows = {column + cubemmi_min64(row, view->rows - 1) * view->row_stride,
-                                    column + cubemmi_min64(row + 8, view->rows - 1) * view->row_stride, column,
-                                    cubemmi_left_of(view->cols, col)};
+    const cubemmi_lane_rows rows = {column + cubemmi_min(row, last) * view->row_stride,
+                                    column + cubemmi_min(row + 8, last) * view->row_stride, column,
+                                    (int)view->cols - col};
     return rows;
 }
 
-/* For a view whose pairs of elements are aligned, and in or out together. They stay `type` unless it `widens`. */
-CUBEMMI_DEVICE void cubemmi_load_pairs(uint32_t *words, cubemmi_lane_rows rows, int cols, cubemm_type type, bool widens,
+/* For a view whose pairs of elements are aligned, and in or out together. They stay `type`. Most fragments lie wholly
+ * inside, and then 16-bit pairs need no tests. */
+CUBEMMI_DEVICE void cubemmi_load_pairs(uint32_t *words, cubemmi_lane_rows rows, int cols, cubemm_type type,
                                        bool rows_repeat) {
     const int size = cubemmi_size_of(type);
+    if (size == 2 && !rows_repeat && rows.cols_left > cols - 8) {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < cols / 4; i++)
+            words[i] = cubemmi_load_word((i % 2 ? rows.lower : rows.upper) + i / 2 * 8 * size);
+        return;
+    }
     cubemmi_vector pair = CUBEMM_ZERO;
     CUBEMMI_UNROLL
     for (int i = 0; i < cols / 4; i++) {
         const char *const row = rows_repeat ? rows.first : i % 2 ? rows.lower : rows.upper;
         if (!rows_repeat || i % 2 == 0)
             pair = cubemmi_load_global(row + i / 2 * 8 * size, 2 * size, i / 2 * 8 < rows.cols_left);
-        if (size == 2 && !widens) words[i] = pair.words[0];
-        CUBEMMI_UNROLL
-        for (int j = 0; j < (size == 2 && !widens ? 0 : 2); j++)
-            cubemmi_pack(words, 2 * i + j, cubemmi_accumulator_of(type), cubemmi_unpack(pair.words, j, type));
+        words[i * size / 2] = pair.words[0];
+        if (size == 4) words[2 * i + 1] = pair.words[1];
     }
+}
+
+/* The same, as the accumulator's type. */
+CUBEMMI_DEVICE void cubemmi_load_addends(uint32_t *words, cubemmi_lane_rows rows, int cols, cubemm_type type,
+                                         bool rows_repeat) {
+    uint32_t pairs[CUBEMMI_MAX_FETCHED_WORDS];
+    cubemmi_load_pairs(pairs, rows, cols, type, rows_repeat);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < cols / 2; i++)
+        cubemmi_pack(words, i, cubemmi_accumulator_of(type), cubemmi_unpack(pairs, i, type));
 }
 
 CUBEMMI_DEVICE void cubemmi_fetch_band(uint32_t *words, const cubemmi_epilogue *epilogue, cubemmi_term term,
@@ -54,16 +70,16 @@ CUBEMMI_DEVICE void cubemmi_fetch_band(uint32_t *words, const cubemmi_epilogue *
     const cubemmi_view *const view = cubemmi_view_for(epilogue, term);
     const cubemmi_lane_rows rows = cubemmi_lane_rows_of(view, fragment);
     if (term == CUBEMMI_TERM_AUX) {
-        cubemmi_load_pairs(words, rows, fragment.cols, fragment.usual, false, false);
+        cubemmi_load_pairs(words, rows, fragment.cols, fragment.usual, false);
     } else if (view->col_stride == 0) {
         const cubemmi_vector by_row =
             cubemmi_read_elements(rows.upper, rows.lower - rows.upper, 2, 2, view->type, fragment.accumulator);
         CUBEMMI_UNROLL
         for (int i = 0; i < fragment.cols / 2; i++) words[i] = by_row.words[i / 2 % 2];
     } else if (cubemmi_is_half(fragment.usual) && view->type != fragment.accumulator) {
-        cubemmi_load_pairs(words, rows, fragment.cols, fragment.usual, true, false);
+        cubemmi_load_addends(words, rows, fragment.cols, fragment.usual, false);
     } else {
-        cubemmi_load_pairs(words, rows, fragment.cols, fragment.accumulator, true, false);
+        cubemmi_load_addends(words, rows, fragment.cols, fragment.accumulator, false);
     }
 }
 
@@ -78,7 +94,7 @@ CUBEMMI_DEVICE void cubemmi_fetch_columns(uint32_t *words, const cubemmi_epilogu
                                           const void *place) {
     const cubemmi_bias_columns columns = *(const cubemmi_bias_columns *)place;
     (void)epilogue, (void)term;
-    cubemmi_load_pairs(words, columns.rows, columns.cols, columns.type, true, true);
+    cubemmi_load_addends(words, columns.rows, columns.cols, columns.type, true);
 }
 
 /* Before the loop over K: brings the plane's part of the bias and the old output near, a row for every two lanes. */
@@ -127,10 +143,10 @@ CUBEMMI_DEVICE void cubemmi_fill_wide_box(cubemmi_shared box, const cubemmi_accu
         uint32_t words[2];
         CUBEMMI_UNROLL
         for (int i = 0; i < 2; i++) {
-            uint32_t choices[4] = CUBEMM_ZERO;
-            cubemmi_pack(choices, 0, type, cubemmi_get_sum(sums, type, first + index + i));
-            cubemmi_pack(choices, 1, type, cubemmi_get_sum(sums, type, first + (index ^ 8) + i));
-            words[i] = odd ? choices[1] : choices[0];
+            cubemmi_number sum = cubemmi_choose(odd, cubemmi_get_sum(sums, type, first + (index ^ 8) + i),
+                                                cubemmi_get_sum(sums, type, first + index + i));
+            if (type == CUBEMM_F32) sum.f32 = cubemmi_copy_f32(sum.f32);
+            cubemmi_pack(words, i, type, sum);
         }
         const cubemmi_position at = cubemmi_mma_position(index);
         cubemmi_store_shared(box + cubemmi_swizzled(at.row, (at.col ^ (odd ? 16 : 0)) * 4, CUBEMMI_SWIZZLE_BYTES),
@@ -165,8 +181,23 @@ CUBEMMI_DEVICE void cubemmi_store_boxes(cubemmi_global_config global, const cube
     }
 }
 
-/* Any epilogue, a box's columns at a time. A rolled loop over copies of the sums keeps all its variants small. An aux
- * that is saved has out's type, and goes first. */
+/* As cubemmi_pick_sums, but by a branch: one move for each sum, however many groups there are. */
+CUBEMMI_DEVICE void cubemmi_branch_to_sums(cubemmi_accumulator *to, const cubemmi_accumulator *from, cubemm_type type,
+                                           int count, int groups, int index) {
+    CUBEMMI_UNROLL
+    for (int group = 0; group < groups; group++) {
+        if (group != index) continue;
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++) {
+            if (type == CUBEMM_F32) to->f32[i] = cubemmi_copy_f32(from->f32[group * count + i]);
+            if (type == CUBEMM_I32) to->i32[i] = from->i32[group * count + i];
+            if (type == CUBEMM_I32) cubemmi_pin_i32(&to->i32[i]);
+        }
+    }
+}
+
+/* The rest of any epilogue, a box's columns at a time. A rolled loop over copies of the sums keeps all its variants
+ * small, and the common ones are straight-line code within it. An aux that is saved has out's type, and goes first. */
 CUBEMMI_DEVICE void cubemmi_write_fragments(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                             const cubemmi_accumulator *all, cubemmi_sums_fragment whole,
                                             cubemmi_box corner, cubemmi_shared scratch) {
@@ -181,9 +212,9 @@ CUBEMMI_DEVICE void cubemmi_write_fragments(cubemmi_global_config global, const 
         const cubemmi_sums_fragment fragment = {1, cols, origin, whole.work, whole.accumulator, whole.usual};
         const cubemmi_piece piece = {whole.accumulator, 0, cols / 2, 1, 0, whole.usual, &fragment};
         cubemmi_accumulator sums;
-        cubemmi_pick_sums(&sums, all, whole.accumulator, cols / 2, whole.bands * across, index);
-        cubemmi_apply_epilogue(CUBEMMI_EPILOGUE_ANY, CUBEMMI_STEP_SCALE | CUBEMMI_STEP_ADD, epilogue, &sums, piece,
-                               cubemmi_fetch_band);
+        cubemmi_branch_to_sums(&sums, all, whole.accumulator, cols / 2, whole.bands * across, index);
+        if (!epilogue->adds_columns)
+            cubemmi_apply_epilogue(CUBEMMI_EPILOGUE_ANY, CUBEMMI_STEP_ADD, epilogue, &sums, piece, cubemmi_fetch_band);
         CUBEMMI_ROLLED
         for (int is_out = !saves; is_out < 2; is_out++, stored += cols) {
             if (is_out)
@@ -210,8 +241,7 @@ CUBEMMI_DEVICE void cubemmi_apply_bias(const cubemmi_epilogue *epilogue, cubemmi
         if (columns.rows.cols_left <= 0)
             break; /* also keeps the compiler from starting every load at once, which spills */
         piece.first = part * cols / 2;
-        cubemmi_apply_epilogue(CUBEMMI_EPILOGUE_BIAS_ONLY, CUBEMMI_EVERY_STEP, epilogue, sums, piece,
-                               cubemmi_fetch_columns);
+        cubemmi_apply_epilogue(CUBEMMI_EPILOGUE_LIGHT, CUBEMMI_STEP_ADD, epilogue, sums, piece, cubemmi_fetch_columns);
         columns.rows.first += cols * cubemmi_size_of(whole.usual);
         columns.rows.cols_left -= cols;
     }
@@ -224,6 +254,7 @@ CUBEMMI_DEVICE bool cubemmi_stays_in_group(cubemmi_global_config global, const c
            (int)work->row + cubemmi_plane_origin(global, plane).row + last_band + CUBEMMI_PLANE_ROWS <= work->group_end;
 }
 
+/* What takes an instruction or two for each sum is done in place. */
 CUBEMMI_DEVICE void cubemmi_write_boxes(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                         const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat) {
     const cubemmi_epilogue *const epilogue = &arguments->epilogue;
@@ -240,10 +271,16 @@ CUBEMMI_DEVICE void cubemmi_write_boxes(cubemmi_global_config global, const cube
     const cubemmi_sums_fragment whole = {global.stage.partition.m, global.writer.plane_cols, origin, work, type, usual};
     const cubemmi_box corner =
         cubemmi_box_of(&arguments->out_map, &epilogue->out, work->batch, (int)work->col, (int)work->row);
-    if (epilogue->kind == CUBEMMI_EPILOGUE_ANY) {
+    const cubemmi_piece all = {type, 0, global.stage.accumulators, 1, 0, usual, NULL};
+    cubemmi_apply_epilogue(CUBEMMI_EPILOGUE_LIGHT, CUBEMMI_STEP_SCALE, epilogue, sums, all, NULL);
+    if (epilogue->adds_columns) cubemmi_apply_bias(epilogue, sums, whole);
+    if (epilogue->kind != CUBEMMI_EPILOGUE_LIGHT) {
         cubemmi_write_fragments(global, arguments, sums, whole, corner, seat.memory);
         return;
     }
-    if (epilogue->bias.type) cubemmi_apply_bias(epilogue, sums, whole);
-    cubemmi_store_boxes(global, sums, whole, 0, corner, seat.memory, whole.usual);
+    cubemmi_apply_epilogue(CUBEMMI_EPILOGUE_LIGHT, CUBEMMI_STEP_ACTIVATE, epilogue, sums, all, NULL);
+    if (cubemmi_is_half(usual) && epilogue->out.type == usual)
+        cubemmi_store_boxes(global, sums, whole, 0, corner, seat.memory, usual);
+    else
+        cubemmi_store_boxes(global, sums, whole, 0, corner, seat.memory, type);
 }

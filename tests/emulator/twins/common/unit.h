@@ -111,6 +111,9 @@ CUBEMMI_DEVICE cubemmi_vector cubemmi_load_global(const char *from, int bytes, b
     return v;
 }
 
+CUBEMMI_DEVICE uint32_t cubemmi_load_word(const char *from) {
+    return cubemmi_load_global(from, 4, true).words[0];
+}
 CUBEMMI_DEVICE void cubemmi_store_global(char *to, cubemmi_vector v, int bytes) {
     emulator_check_global(to, (size_t)bytes, bytes, "writes");
     emulator_move(to, v.words, bytes, 2);
@@ -140,6 +143,10 @@ CUBEMMI_DEVICE void cubemmi_await_copies(int pending) {
 
 CUBEMMI_DEVICE void cubemmi_pin_i32(uint32_t *word) {
     (void)word;
+}
+
+CUBEMMI_DEVICE float cubemmi_copy_f32(float value) {
+    return value;
 }
 
 CUBEMMI_DEVICE float cubemmi_f32_of_word(uint32_t word) {
@@ -174,6 +181,9 @@ CUBEMMI_DEVICE float cubemmi_fma_f32(float a, float b, float c) {
 }
 CUBEMMI_DEVICE double cubemmi_fma_f64(double a, double b, double c) {
     return fma(a, b, c);
+}
+CUBEMMI_DEVICE float cubemmi_positive_part(float x) {
+    return x <= 0 ? 0 : x;
 }
 CUBEMMI_DEVICE float cubemmi_quick_exp2(float x) {
     return exp2f(x);

@@ -349,7 +349,8 @@ typedef enum cubemm_algorithm {
     CUBEMM_ALGORITHM_SPECIALIZED = 8,    /* load-only planes fill a ring, and the others empty it */
     CUBEMM_ALGORITHM_NAIVE = 9,          /* no stage: one dot product for each unit */
     CUBEMM_ALGORITHM_PERPENDICULAR = 10, /* no stage: one row of lhs, and a few neighbouring outputs for each unit */
-    CUBEMM_ALGORITHM_STREAMING = 11      /* no stage: a few rows of lhs, with both inputs decoded in registers */
+    CUBEMM_ALGORITHM_STREAMING = 11,     /* no stage: a few rows of lhs, with both inputs decoded in registers */
+    CUBEMM_ALGORITHM_QUANTIZED = 12      /* swapped: a ring of undecoded rhs, whose scales multiply the sums */
 } cubemm_algorithm;
 
 /* Which unit brings which vector of a stage from memory. */
@@ -431,6 +432,10 @@ typedef struct cubemm_blueprint {
     bool strict;           /* a stage's vectors divide among its loading units, which then need no guard */
     bool preloads;         /* when alpha is 1, the sums start from beta * out + bias */
     bool narrow_offsets;   /* 32-bit addressing, for inputs that span less than 2 GiB */
+
+    /* For the quantized algorithm, when both inputs are fp8 or fp4. */
+    bool native;             /* tensor cores take them as they are, and not decoded to f16 */
+    cubemm_type core_scales; /* the type of their scales, if tensor cores apply those too */
 } cubemm_blueprint;
 
 typedef struct cubemm_kernel {
@@ -3803,7 +3808,7 @@ CUBEMMI_HOST cubemm_status cubemmi_call_as_blas(cubemmi_gemm_function *gemm, con
     /* global */ \
     X(c, GLOBAL_FLAVOR, INVALID_CONFIG, "algorithm %lld cannot feed tile flavor %lld") \
     X(c, GLOBAL_STAGES, INVALID_CONFIG, "the algorithm cannot work with %lld stages") \
-    X(c, GLOBAL_SWAPPED, INVALID_CONFIG, "only a warpgroup tile with inputs of one type can be swapped") \
+    X(c, GLOBAL_SWAPPED, INVALID_CONFIG, "the quantized algorithm is always swapped, and otherwise only a warpgroup tile with inputs of one type can be") \
     X(c, GLOBAL_BOUNDS, INVALID_CONFIG, "only an algorithm with no stage can let planes terminate") \
     X(c, GLOBAL_PARTITION, INVALID_CONFIG, "the algorithm cannot work with this tiling") \
     X(c, GLOBAL_FRAGMENTS, INVALID_CONFIG, "double-buffered fragments need an even number of tiles along k, not %lld") \
@@ -3820,6 +3825,7 @@ CUBEMMI_HOST cubemm_status cubemmi_call_as_blas(cubemmi_gemm_function *gemm, con
     X(c, LOADER_TMA_ROWS, INVALID_CONFIG, "TMA cannot cut a stage with rows of %lld bytes into aligned boxes %lld wide") \
     X(c, LOADER_DECODING, INVALID_CONFIG, "the decoding loader takes both inputs alike, as f32, f16 or bf16, in the simple algorithm or on the double one's load-only planes") \
     X(c, LOADER_GROUPS, INVALID_CONFIG, "decoded rows of %lld bytes are not whole swizzles of %lld, or those not whole groups of 32 values") \
+    X(c, LOADER_CODES, INVALID_CONFIG, "a stage of codes cannot have %lld lines of %lld values") \
     X(c, ASYNC_COPY, UNAVAILABLE, "this device or build has no asynchronous copies") \
     X(c, BARRIER, UNAVAILABLE, "this device or build has no barriers in shared memory") \
     X(c, TMA, UNAVAILABLE, "this device or build has no TMA") \
@@ -3842,6 +3848,7 @@ CUBEMMI_HOST cubemm_status cubemmi_call_as_blas(cubemmi_gemm_function *gemm, con
     X(c, PROBLEM_GROUPED, INVALID_CONFIG, "a group may start at any row, which needs checked bounds and an lhs staged along k") \
     X(c, PROBLEM_LOOKUP, INVALID_CONFIG, "the kernel's loader cannot gather rows or follow pointers, unless the input is repacked") \
     X(c, PROBLEM_SCALES, INVALID_CONFIG, "the kernel cannot apply scales in blocks of %lld lines by %lld along k") \
+    X(c, PROBLEM_ZERO_POINTS, INVALID_CONFIG, "the kernel takes only zero points that are integers of up to %lld bits") \
     X(c, PROBLEM_SUBNORMALS, UNAVAILABLE, "this device's matrix cores flush 16-bit subnormals, which needs an options.precision of CUBEMM_PRECISION_FLEX32") \
     /* a schedule */ \
     X(c, SCHEDULE_CLUSTER, INVALID_CONFIG, "the kernel cannot run in %lldx%lld clusters") \
@@ -3907,8 +3914,9 @@ CUBEMMI_HOST cubemm_status cubemmi_enforce(cubemmi_verdict verdict, const char *
 /* Ends the initialiser of a blueprint, after its instruction set. */
 #define CUBEMMI_NO_STAGING \
     { CUBEMM_LOADER_CYCLIC, CUBEMM_ORIENTATION_AS_INPUT, CUBEMM_ORDER_ROW_MAJOR, 0, 0, 0, false, (cubemm_flavor)0 }
-#define CUBEMMI_NO_SETTINGS \
-    CUBEMMI_NO_STAGING, CUBEMMI_NO_STAGING, (cubemm_flavor)0, CUBEMM_BOUNDS_CHECKED, false, false, false, false, false
+#define CUBEMMI_NO_SETTINGS                                                                                      \
+    CUBEMMI_NO_STAGING, CUBEMMI_NO_STAGING, (cubemm_flavor)0, CUBEMM_BOUNDS_CHECKED, false, false, false, false, \
+        false, false, CUBEMM_NO_TYPE
 
 CUBEMMI_PURE cubemm_size cubemmi_block_of(cubemm_tiling tiling) {
     const cubemm_size block = {tiling.tile.m * tiling.partition.m * tiling.stage.m,

@@ -16,8 +16,8 @@
  * Types, fusion and errors are as in cubemm.h. A call runs on the current device, asynchronously on options.stream. It
  * never allocates or synchronises, so it can be captured in a graph, and it leaves a pending CUDA error as it was.
  * options.workspace is optional: it speeds up operands whose rows are not aligned to 16 bytes, and small outputs with
- * a long K. f32 runs on tensor cores only if options.precision allows tf32. options.multiprocessors leaves part of the
- * GPU to other streams.
+ * a long K. f32 runs on tensor cores only if options.precision allows tf32, or against quantised weights int8, which
+ * needs the workspace. options.multiprocessors leaves part of the GPU to other streams.
  *
  * cubemm_cuda_gemm_ex and its batched forms take the arguments of cuBLAS's GemmEx.
  * Kernels are chosen by a model. cubemm_cuda_tune times them instead, and options.tuning restores what it found.
@@ -25,7 +25,9 @@
  * Define before including the implementation, as well as CUBEMM_STATIC or CUBEMM_CUSTOM_ACTIVATION of cubemm.h:
  *     CUBEMM_CUDA_NO_F32, _NO_F64, _NO_F16, _NO_BF16, _NO_I8    leave out that input type's kernels
  *     CUBEMM_CUDA_NO_INT, CUBEMM_NO_DEFAULT_KERNELS             the same for the wider integers, and for every type
- *     CUBEMM_CUDA_NO_QUANTIZED                                   the same for quantised, fp8 and mixed inputs
+ *     CUBEMM_CUDA_NO_QUANTIZED                                  the same for quantised, fp8 and mixed inputs
+ *     CUBEMM_CUDA_NO_INTEGER_CODES, _NO_BLOCK_CODES,            leave those formats to slower, general kernels: i4 and
+ *         _NO_K_CODES, _NO_MINIFLOATS                           i8; Q4_0, Q8_0 and MXFP4; Q4_K to Q6_K; fp8 and fp4
  *     CUBEMM_ALL_KERNELS                                        add kernels for every options.strategy
  *     CUBEMM_CUDA_ROWS(X)                                       add kernels of your own; see examples/own_kernel.cu
  *     CUBEMM_CUDA_SHARDS=n, CUBEMM_CUDA_SHARD=0..n-1            compile the kernels in n files, with the same flags
@@ -149,7 +151,15 @@ CUBEMMI_END_C
     X(perpendicular, PERPENDICULAR, spans,      cubemmi_perpendicular_sum,               ELEMENTS, tiles, \
       1, 1,  CUBEMMI_FEEDS_reg,                       cubemmi_validate_perpendicular) \
     X(streaming,     STREAMING,     spans,      cubemmi_streaming_sum,                   GROUPS,   totals, \
-      1, 1,  CUBEMMI_FEEDS_vec,                       cubemmi_validate_streaming)
+      1, 1,  CUBEMMI_FEEDS_vec,                       cubemmi_validate_streaming) \
+    X(quantized,     QUANTIZED,     codes,      CUBEMMI_QUANTIZED_PARTS,                 CODES,    strips, \
+      2, 5,  CUBEMMI_FEEDS_mma | CUBEMMI_FEEDS_wgmma | CUBEMMI_FEEDS_vec, cubemmi_validate_quantized)
+
+/* X(type, name): the weights that the quantized algorithm can unpack, by cubemmi_unpack_<name> in tile/unpack.h. A row
+ * for signed elements takes unsigned ones too. */
+#define CUBEMMI_UNPACKED_FORMATS(X) \
+    X(CUBEMM_I4, i4) X(CUBEMM_I8, i8) X(CUBEMM_Q4_0, q4_0) X(CUBEMM_Q8_0, q8_0) X(CUBEMM_Q4_K, q4_k) \
+    X(CUBEMM_Q5_K, q5_k) X(CUBEMM_Q6_K, q6_k) X(CUBEMM_MXFP4, mxfp4)
 /* clang-format on */
 
 typedef enum cubemmi_sums_place {
@@ -168,12 +178,15 @@ typedef enum cubemmi_loading {
     CUBEMMI_LOADS_COPIES, /* by the planes that multiply, from any strides */
     CUBEMMI_LOADS_TMA,
     /* Staged: by whichever loaders the blueprint names. */
-    CUBEMMI_LOADS_CHOSEN
+    CUBEMMI_LOADS_CHOSEN,
+    /* Through a ring of lines that are copied as they lie, and decoded on their way to the tiles. */
+    CUBEMMI_LOADS_CODES
 } cubemmi_loading;
 
 /* A scheduler's cubes have one item each, or a span of blocks that a mapping gives them, or stay for many items. */
 typedef enum cubemmi_dealing { CUBEMMI_ONE_EACH, CUBEMMI_MAPPED, CUBEMMI_STAYING } cubemmi_dealing;
 #define CUBEMMI_DEALS_one_to_one CUBEMMI_ONE_EACH
+#define CUBEMMI_DEALS_codes CUBEMMI_ONE_EACH
 #define CUBEMMI_DEALS_spans CUBEMMI_MAPPED
 #define CUBEMMI_DEALS_ring_spans CUBEMMI_MAPPED
 #define CUBEMMI_DEALS_persistent CUBEMMI_STAYING
@@ -260,7 +273,9 @@ CUBEMMI_PURE bool cubemmi_is_stageless(cubemmi_loading loads) {
     CUBEMMI_STAGED_SETTINGS(X) \
     X(bounds, BOUNDS, CUBEMM_BOUNDS_TERMINATE) \
     X(narrow_offsets, NUMBER, 1) \
-    X(swapped, NUMBER, 1)
+    X(swapped, NUMBER, 1) \
+    X(native, NUMBER, 1) \
+    X(core_scales, TYPE, CUBEMM_UE4M3)
 /* clang-format on */
 
 /* Within these limits, expanding a blueprint cannot overflow. */
@@ -286,13 +301,18 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_sizes(cubemm_blueprint blueprint) 
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_settings(cubemm_blueprint blueprint) {
 #define CUBEMMI_RANGE(field, kind, last) {(int)blueprint.field, last},
 #define CUBEMMI_OR(field, kind, last) | (int)blueprint.field
-    const int ranges[][2] = {CUBEMMI_SETTINGS(CUBEMMI_RANGE){(int)blueprint.precision, CUBEMM_PRECISION_FLEX32},
+    const int ranges[][2] = {CUBEMMI_SETTINGS(CUBEMMI_RANGE){(int)blueprint.precision, CUBEMM_PRECISION_INT8},
                              {(int)blueprint.instruction_set, 0}};
     const int staged = 0 CUBEMMI_STAGED_SETTINGS(CUBEMMI_OR);
     const cubemmi_algorithm_row algorithm = cubemmi_find_algorithm(blueprint.algorithm);
     for (size_t i = 0; i < sizeof ranges / sizeof *ranges; i++)
         CUBEMMI_REQUIRE(ranges[i][0] >= 0 && ranges[i][0] <= ranges[i][1], SETTING_RANGE, ranges[i][0], ranges[i][1]);
-    CUBEMMI_REQUIRE(!blueprint.precision || blueprint.precision >= CUBEMM_PRECISION_TF32, TILE_PRECISION, 0, 0);
+    const bool coded = algorithm.loads == CUBEMMI_LOADS_CODES;
+    CUBEMMI_REQUIRE(!blueprint.precision || (blueprint.precision >= CUBEMM_PRECISION_TF32 &&
+                                             coded == (blueprint.precision == CUBEMM_PRECISION_INT8)),
+                    TILE_PRECISION, 0, 0);
+    CUBEMMI_REQUIRE(coded ? !blueprint.bounds : !blueprint.native && !blueprint.core_scales, SETTING_UNUSED,
+                    blueprint.algorithm, 0);
     CUBEMMI_REQUIRE(algorithm.loads == CUBEMMI_LOADS_CHOSEN || !staged, SETTING_UNUSED, blueprint.algorithm, 0);
     CUBEMMI_REQUIRE(algorithm.cubes == CUBEMMI_MAPPED || !blueprint.narrow_offsets, SETTING_UNUSED, blueprint.algorithm,
                     0);
@@ -323,7 +343,9 @@ typedef enum cubemmi_feature {
     CUBEMMI_FEATURE_TMA = 1 << 8,              /* sm_90 */
     CUBEMMI_FEATURE_MFMA = 1 << 9,             /* gfx908: f16, bf16, f32 and i8 */
     CUBEMMI_FEATURE_MFMA_F64 = 1 << 10,        /* gfx90a */
-    CUBEMMI_FEATURE_WMMA = 1 << 11             /* gfx11: f16, bf16 and 8-bit integers */
+    CUBEMMI_FEATURE_WMMA = 1 << 11,            /* gfx11 and gfx12: f16, bf16 and 8-bit integers */
+    CUBEMMI_FEATURE_MMA_FP8 = 1 << 12,         /* sm_89 and sm_120 */
+    CUBEMMI_FEATURE_MMA_SCALES = 1 << 13       /* sm_120a: fp8 and fp4 with scales for their blocks */
 } cubemmi_feature;
 
 /* Cubes along each axis of a grid, or one cube's place in it. */
@@ -394,7 +416,7 @@ enum {
 typedef enum cubemmi_cores {
     CUBEMMI_CORES_NVIDIA, /* 16x8 */
     CUBEMMI_CORES_MFMA,   /* AMD's CDNA: 16x16, by 64 lanes that each hold one vector of a line */
-    CUBEMMI_CORES_WMMA    /* AMD's RDNA 3: 16x16, by 32 lanes that each hold a whole line */
+    CUBEMMI_CORES_WMMA    /* AMD's RDNA: 16x16, by 32 lanes that each hold a line, or half of one */
 } cubemmi_cores;
 
 typedef struct cubemmi_tile_config {
@@ -402,6 +424,9 @@ typedef struct cubemmi_tile_config {
     cubemm_flavor flavor, lhs_flavor, rhs_flavor, sums_flavor;
     cubemm_size size;
     cubemm_type lhs, rhs, accumulator; /* in registers */
+    cubemm_type weights, activations;  /* as they lie, if it is coded: under the quantized algorithm */
+    cubemm_type core_scales;
+    bool takes_minifloats, multiplies_factors; /* two kinds of coded tile */
     cubemm_precision precision;
     bool tensor_cores;
     bool partial;   /* every lane holds a partial sum of every output */
@@ -486,10 +511,82 @@ CUBEMMI_PURE cubemmi_tile_form cubemmi_opaque_form(cubemmi_tile_config tile) {
     return form;
 }
 
+CUBEMMI_PURE bool cubemmi_is_minifloat(cubemm_type type) {
+    return cubemmi_is_fp8(type) || type == CUBEMM_E2M1;
+}
+
+CUBEMMI_PURE bool cubemmi_has_unpacker(cubemm_type weights) {
+#define CUBEMMI_OR_UNPACKED(type, name) || weights == (type)
+    return false CUBEMMI_UNPACKED_FORMATS(CUBEMMI_OR_UNPACKED);
+}
+
+/* A coded tile's lhs is the weights. Its k is the values whose products are summed before a scale multiplies them. */
+CUBEMMI_PURE cubemmi_tile_form cubemmi_unpacking_form(cubemmi_tile_config tile) {
+    const bool bytes = tile.lhs == CUBEMM_I8;
+    const int under = cubemmi_values_under_scale(tile.weights);
+    const cubemm_size natural = {tile.warpgroup ? 64 : tile.plane_size / 2,
+                                 tile.warpgroup      ? 128
+                                 : tile.tensor_cores ? 8
+                                                     : 2,
+                                 under};
+    const bool has_types =
+        cubemmi_has_unpacker(tile.weights) && !tile.core_scales &&
+        (bytes ? tile.activations == CUBEMM_F32 && !tile.warpgroup
+               : cubemmi_is_half(tile.lhs) && tile.tensor_cores && (!tile.warpgroup || under == CUBEMMI_GROUP));
+    const bool has_shape =
+        tile.size.m == natural.m && tile.size.n == natural.n && (!tile.tensor_cores || tile.plane_size == 32);
+    const bool may_be_long = !bytes && !cubemmi_has_blocks(tile.weights) && tile.size.k == 128;
+    const cubemmi_feature cores = tile.warpgroup           ? CUBEMMI_FEATURE_WGMMA
+                                  : tile.lhs == CUBEMM_F16 ? CUBEMMI_FEATURE_MMA_F16
+                                                           : CUBEMMI_FEATURE_MMA;
+    const cubemmi_tile_form form = {natural, has_types, has_shape, may_be_long ? 128 : under,
+                                    tile.tensor_cores ? (uint32_t)cores : 0};
+    return form;
+}
+
+/* Where tensor cores apply the scales, k is one instruction's. */
+CUBEMMI_PURE cubemmi_tile_form cubemmi_minifloat_form(cubemmi_tile_config tile) {
+    const bool native = tile.lhs != CUBEMM_F16, fp4 = tile.weights == CUBEMM_E2M1;
+    const int least = !native ? 16 : fp4 ? 64 : 32, k = tile.size.k;
+    const bool has_scales = tile.core_scales
+                                ? native && tile.activations == tile.weights && tile.weights != CUBEMM_E5M2 &&
+                                      (tile.core_scales == CUBEMM_UE8M0 || (fp4 && tile.core_scales == CUBEMM_UE4M3))
+                                : !native || (tile.weights == CUBEMM_E4M3 && cubemmi_is_fp8(tile.activations));
+    const bool has_depth = !tile.core_scales && k >= least && k <= 128 && !(k & (k - 1));
+    const cubemmi_feature cores = tile.core_scales ? CUBEMMI_FEATURE_MMA_SCALES
+                                  : native         ? CUBEMMI_FEATURE_MMA_FP8
+                                                   : CUBEMMI_FEATURE_MMA_F16;
+    const cubemmi_tile_form form = {{16, 8, least},
+                                    cubemmi_is_minifloat(tile.weights) && has_scales &&
+                                        tile.flavor == CUBEMM_FLAVOR_MMA,
+                                    tile.size.m == 16 && tile.size.n == 8 && tile.plane_size == 32,
+                                    has_depth ? k : least,
+                                    (uint32_t)cores};
+    return form;
+}
+
 CUBEMMI_PURE cubemmi_tile_form cubemmi_form_of(cubemmi_tile_config tile) {
     const cubemmi_tile_form none = CUBEMM_ZERO;
+    if (tile.weights) return tile.takes_minifloats ? cubemmi_minifloat_form(tile) : cubemmi_unpacking_form(tile);
 #define CUBEMMI_FORM_IF(word, name, planes, sums, form, rate) tile.flavor == CUBEMM_FLAVOR_##name ? form(tile):
     return CUBEMMI_FLAVORS(CUBEMMI_FORM_IF) none;
+}
+
+/* Without tensor cores, four lanes share two lines, and each has a part of all their sums. */
+CUBEMMI_PURE cubemmi_tile_config cubemmi_make_coded(cubemmi_tile_config tile, cubemm_blueprint blueprint) {
+    const bool minifloats = cubemmi_is_minifloat(blueprint.lhs);
+    tile.weights = blueprint.rhs;
+    tile.activations = blueprint.lhs;
+    tile.core_scales = blueprint.core_scales;
+    tile.takes_minifloats = minifloats;
+    tile.multiplies_factors = tile.warpgroup && cubemmi_has_offsets(blueprint.rhs);
+    tile.accumulator = CUBEMM_F32;
+    tile.narrows = blueprint.lhs == CUBEMM_F32;
+    tile.lhs = blueprint.native ? blueprint.rhs : tile.narrows ? CUBEMM_I8 : minifloats ? CUBEMM_F16 : blueprint.lhs;
+    tile.rhs = blueprint.native ? blueprint.lhs : tile.lhs;
+    if (tile.partial) tile.sums = 4;
+    tile.partial = false;
+    return tile;
 }
 
 CUBEMMI_PURE cubemmi_tile_config cubemmi_expand_tile(cubemm_blueprint blueprint) {
@@ -515,10 +612,11 @@ CUBEMMI_PURE cubemmi_tile_config cubemmi_expand_tile(cubemm_blueprint blueprint)
     tile.pipelined = cubemmi_is_pipelined(loads);
     tile.inner_product = blueprint.inner_product || tile.partial;
     tile.plane_size = blueprint.plane_size;
-    tile.vector = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(blueprint.lhs);
+    tile.vector = CUBEMMI_VECTOR_BYTES / cubemmi_max(cubemmi_size_of(blueprint.lhs), 1);
     tile.units = cubemmi_max(flavor.planes * blueprint.plane_size, 1);
     tile.lane_depth = tile.partial ? cubemmi_max(tile.size.k / tile.plane_size, 1) : tile.size.k;
     tile.sums = tile.size.m * tile.size.n / (tile.partial ? 1 : tile.units);
+    if (loads == CUBEMMI_LOADS_CODES) tile = cubemmi_make_coded(tile, blueprint);
     tile.features = cubemmi_form_of(tile).features;
     return tile;
 }
@@ -560,7 +658,10 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_tile(cubemmi_tile_config tile, cub
 
 enum {
     CUBEMMI_SWIZZLE_BYTES = 128, /* the widest swizzle, and one row of shared memory's banks */
-    CUBEMMI_SWIZZLE_PERIOD = 8 * CUBEMMI_SWIZZLE_BYTES
+    CUBEMMI_SWIZZLE_PERIOD = 8 * CUBEMMI_SWIZZLE_BYTES,
+    CUBEMMI_STEP = 64, /* values of a line of codes that are decoded together: two groups */
+    /* A step of quantised activations is its codes, and then for each group its scale and one more f32. */
+    CUBEMMI_QUANTIZED_STEP_BYTES = CUBEMMI_STEP + CUBEMMI_VECTOR_BYTES
 };
 
 typedef enum cubemmi_layout {
@@ -570,6 +671,7 @@ typedef enum cubemmi_layout {
 } cubemmi_layout;
 
 /* `extent` rows of lhs or columns of rhs, by `depth` of K. */
+/* With more than 16 fields, clang passes it to AMD's functions through memory, and some of that survives inlining. */
 typedef struct cubemmi_stage_memory {
     cubemm_type global_type, type;
     int extent, depth;
@@ -577,11 +679,13 @@ typedef struct cubemmi_stage_memory {
     int tile_group;      /* contiguous tiles run over this many along the extent, then along K */
     bool k_major;        /* K is the contiguous axis */
     bool follows_global; /* the tile reads either orientation, so k_major is set at run time to match the input */
+    bool skewed;         /* a line of codes may start anywhere in its first vector */
     cubemmi_layout layout;
     int swizzle; /* 16-byte vectors are permuted within this many bytes, as TMA does it */
     int padding; /* bytes after each strided row */
     int vector;  /* elements in an access */
     int bytes;
+    int parts; /* of a line of codes, that each have an entry in the table of outer scales after the lines */
 } cubemmi_stage_memory;
 
 /* A stage has `outer` rows of `inner` contiguous elements. */
@@ -663,6 +767,52 @@ CUBEMMI_PURE cubemmi_stage_memory cubemmi_arrange_memory(cubemmi_stage_memory me
     return memory;
 }
 
+/* That one entry of a table of scales covers. */
+CUBEMMI_PURE int cubemmi_values_in_part(cubemmi_tile_config tile) {
+    return !tile.core_scales                  ? tile.size.k
+           : tile.core_scales == CUBEMM_UE4M3 ? (int)CUBEMMI_HALF_GROUP
+                                              : (int)CUBEMMI_GROUP;
+}
+
+/* An entry is the scale's own byte, or an f32, which for integers is followed by the bias of their codes. */
+CUBEMMI_PURE int cubemmi_entry_bytes(cubemmi_tile_config tile) {
+    return tile.core_scales ? 1 : tile.takes_minifloats ? 4 : 8;
+}
+
+/* Of a line of codes, in one stage. */
+CUBEMMI_PURE int cubemmi_line_bytes(cubemmi_stage_memory memory) {
+    if (memory.type == CUBEMM_F32) return memory.depth / CUBEMMI_STEP * CUBEMMI_QUANTIZED_STEP_BYTES;
+    return memory.depth / cubemmi_block_values(memory.type) * cubemmi_block_bytes(memory.type);
+}
+
+/* The vectors that cover a line. */
+CUBEMMI_PURE int cubemmi_vectors_in_line(cubemmi_stage_memory memory) {
+    return (cubemmi_line_bytes(memory) + (memory.skewed ? 2 : 1) * (CUBEMMI_VECTOR_BYTES - 1)) / CUBEMMI_VECTOR_BYTES;
+}
+
+/* Lines that are not swizzled are an odd number of vectors apart, which spreads them over the banks. */
+CUBEMMI_PURE int cubemmi_line_pitch(cubemmi_stage_memory memory) {
+    return memory.swizzle ? cubemmi_line_bytes(memory) : (cubemmi_vectors_in_line(memory) | 1) * CUBEMMI_VECTOR_BYTES;
+}
+
+/* Whether a team copies a power of two of whole lines at a time. */
+CUBEMMI_PURE bool cubemmi_has_even_lines(cubemmi_stage_memory memory, int units) {
+    const int across = cubemmi_vectors_in_line(memory), down = units / across;
+    return !memory.skewed && units % across == 0 && !(down & (down - 1));
+}
+
+/* For the quantized algorithm. 16-bit activations lie in panels, as a warpgroup wants them. */
+CUBEMMI_PURE cubemmi_stage_memory cubemmi_lay_out_codes(cubemmi_stage_memory memory, cubemmi_tile_config tile) {
+    const cubemm_type type = memory.type;
+    memory.skewed = cubemmi_has_blocks(type) && cubemmi_block_bytes(type) % CUBEMMI_VECTOR_BYTES;
+    memory.swizzle = cubemmi_is_half(type) ? (int)CUBEMMI_SWIZZLE_BYTES : 0;
+    if (cubemmi_scaling_of(type) >= CUBEMMI_SCALES_OPTIONAL) memory.parts = memory.depth / cubemmi_values_in_part(tile);
+    memory.bytes = (int)cubemmi_round_up(
+        (int64_t)memory.extent * (cubemmi_line_pitch(memory) + memory.parts * cubemmi_entry_bytes(tile)),
+        cubemmi_is_half(tile.activations) ? (int)CUBEMMI_SWIZZLE_PERIOD : (int)CUBEMMI_VECTOR_BYTES);
+    return memory;
+}
+
 CUBEMMI_PURE cubemmi_stage_memory cubemmi_expand_memory(cubemm_blueprint blueprint, cubemmi_tile_config tile,
                                                         bool is_rhs) {
     const cubemm_size block = cubemmi_block_of(blueprint.tiling);
@@ -674,6 +824,7 @@ CUBEMMI_PURE cubemmi_stage_memory cubemmi_expand_memory(cubemm_blueprint bluepri
     memory.tile_extent = is_rhs ? tile.size.n : tile.size.m;
     memory.tile_depth = tile.size.k;
     memory.k_major = !is_rhs || blueprint.algorithm != CUBEMM_ALGORITHM_PERPENDICULAR;
+    if (loads == CUBEMMI_LOADS_CODES) return cubemmi_lay_out_codes(memory, tile);
     if (loads == CUBEMMI_LOADS_CHOSEN)
         return cubemmi_arrange_memory(memory, tile, is_rhs ? blueprint.rhs_staging : blueprint.lhs_staging, is_rhs);
     return cubemmi_is_stageless(loads) ? memory : cubemmi_prescribe_memory(memory, tile, loads);
@@ -881,9 +1032,14 @@ CUBEMMI_PURE cubemmi_stage_config cubemmi_expand_stage(cubemm_blueprint blueprin
     return stage;
 }
 
-/* Products of fp8 have a second set of sums, for each stage alone. */
+/* Products that are scaled on their way have a second set of sums. A warpgroup's is for one tile at a time. */
 CUBEMMI_PURE int cubemmi_accumulator_registers(cubemmi_stage_config stage) {
-    return (cubemmi_is_fp8(stage.tile.lhs) ? 2 : 1) * stage.accumulators * cubemmi_size_of(stage.tile.accumulator) / 4;
+    const cubemmi_tile_config tile = stage.tile;
+    const bool scales = tile.weights ? !tile.core_scales : cubemmi_is_fp8(tile.lhs);
+    return (stage.accumulators + (!scales          ? 0
+                                  : tile.warpgroup ? tile.sums
+                                                   : stage.accumulators)) *
+           cubemmi_size_of(tile.accumulator) / 4;
 }
 
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_fragments(cubemmi_stage_config stage) {
@@ -924,7 +1080,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stage(cubemmi_stage_config stage, 
         CUBEMMI_VALIDATE(cubemmi_validate_memory(stage.lhs, tile, tile.lhs_flavor));
         CUBEMMI_VALIDATE(cubemmi_validate_memory(stage.rhs, tile, tile.rhs_flavor));
     }
-    return cubemmi_is_stageless(loads) ? cubemmi_passes() : cubemmi_validate_fragments(stage);
+    return cubemmi_is_stageless(loads) || tile.weights ? cubemmi_passes() : cubemmi_validate_fragments(stage);
 }
 
 /* ======== src/gpu/config/writer.h ======== */
@@ -963,8 +1119,9 @@ typedef struct cubemmi_writer_config {
 
 CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_total_writer(cubemm_blueprint blueprint, cubemmi_stage_config stage) {
     cubemmi_writer_config writer = CUBEMM_ZERO;
-    (void)blueprint, (void)stage;
+    (void)stage;
     writer.kind = CUBEMMI_WRITER_totals;
+    writer.transposes = blueprint.swapped;
     return writer;
 }
 
@@ -985,9 +1142,17 @@ CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_tile_writer(cubemm_blueprint b
     return writer;
 }
 
+/* The cubes of a split take one block each, and leave its sums where the ring was. */
+CUBEMMI_PURE bool cubemmi_ring_holds_sums(cubemm_blueprint blueprint, cubemmi_stage_config stage,
+                                          cubemmi_writer_config writer) {
+    return (int64_t)stage.planes * writer.strips * writer.strip_bytes <=
+           (int64_t)blueprint.stages * (stage.lhs.bytes + stage.rhs.bytes);
+}
+
 CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_strip_writer(cubemm_blueprint blueprint, cubemmi_stage_config stage) {
     const int lane_cols = blueprint.flavor == CUBEMM_FLAVOR_REGISTER ? blueprint.plane_size / CUBEMMI_LANE_ROWS : 1;
     cubemmi_writer_config writer = CUBEMM_ZERO;
+    if (stage.tile.weights && !stage.tile.tensor_cores) return cubemmi_expand_total_writer(blueprint, stage);
     writer.kind = CUBEMMI_WRITER_strips;
     writer.plane_cols = stage.tile.size.n * stage.partition.n * cubemmi_max(lane_cols, 1);
     /* Each lane has as many sums in every strip, so a strip cannot cut through a row of register tiles. */
@@ -1000,6 +1165,9 @@ CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_strip_writer(cubemm_blueprint 
     /* Only where a lane's share of a strip is a few vectors, and the product is quick enough for it to matter. */
     writer.stacks = (stage.tile.tensor_cores || blueprint.lhs == CUBEMM_F32) && blueprint.plane_size == 32 &&
                     writer.strip_cols >= 8 && writer.strip_cols <= CUBEMMI_STRIP_COLS;
+    /* A block of codes that narrow has few outputs for its weights. */
+    if (stage.tile.weights && stage.block.n <= 16) writer.stacks = false;
+    writer.sums_splits = stage.tile.weights && cubemmi_ring_holds_sums(blueprint, stage, writer);
     return writer;
 }
 
@@ -1007,11 +1175,10 @@ CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_strip_writer(cubemm_blueprint 
 CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_tma_writer(cubemm_blueprint blueprint, cubemmi_stage_config stage) {
     const int ring_bytes = blueprint.stages * (stage.lhs.bytes + stage.rhs.bytes);
     cubemmi_writer_config writer = cubemmi_expand_strip_writer(blueprint, stage);
-    /* The cubes of a split take one block each, and leave its sums where the ring was. A smaller block beats splitting
-     * a large one. */
+    /* A smaller block beats splitting a large one. */
     writer.sums_splits = blueprint.teams == 1 &&
                          cubemmi_accumulator_registers(stage) <= (blueprint.lhs == CUBEMM_F64 ? 128 : 64) &&
-                         stage.planes * writer.strips * writer.strip_bytes <= ring_bytes;
+                         cubemmi_ring_holds_sums(blueprint, stage, writer);
     if (!stage.tile.warpgroup || blueprint.swapped) return writer;
     /* They take what the ring leaves of the cube's share of a multiprocessor: more boxes, fewer waits. */
     const int planes = cubemmi_max(stage.planes * blueprint.teams, 1),
@@ -1041,7 +1208,12 @@ CUBEMMI_PURE int cubemmi_store_box_width(cubemmi_writer_config writer, cubemm_ty
 
 enum {
     CUBEMMI_MAX_DIRECT_VECTORS = 32,
-    CUBEMMI_PRODUCERS = 2 /* planes that fill a persistent ring: one for each input */
+    CUBEMMI_MAX_STAGED_SCALES = 8,  /* of one input, that a unit brings to a stage */
+    CUBEMMI_MAX_UNEVEN_ROUNDS = 12, /* in which a team copies lines of codes */
+    CUBEMMI_MAX_PROMOTED_LINES = 8, /* of either input, that a lane holds scales of fp8 for */
+    CUBEMMI_MAX_CODED_BANDS = 4,
+    CUBEMMI_MAX_CODED_DEPTH = 1 << 28, /* so that the bytes of a line fit an int */
+    CUBEMMI_PRODUCERS = 2              /* planes that fill a persistent ring: one for each input */
 };
 
 typedef struct cubemmi_global_config {
@@ -1106,8 +1278,9 @@ CUBEMMI_PURE cubemmi_global_config cubemmi_expand_global(cubemm_blueprint bluepr
     global.bounds = blueprint.bounds;
     global.granule = cubemmi_granule_of(blueprint, global.stage);
     global.narrow_offsets = blueprint.narrow_offsets;
-    global.decodes = global.loads == CUBEMMI_LOADS_GROUPS || blueprint.lhs_staging.loader == CUBEMM_LOADER_DECODING;
-    global.promotes = cubemmi_is_fp8(blueprint.lhs);
+    global.decodes = global.loads == CUBEMMI_LOADS_GROUPS || global.loads == CUBEMMI_LOADS_CODES ||
+                     blueprint.lhs_staging.loader == CUBEMM_LOADER_DECODING;
+    global.promotes = cubemmi_is_fp8(blueprint.lhs) && !global.decodes;
     global.stage_bytes = global.stage.lhs.bytes + global.stage.rhs.bytes;
     global.ring_bytes = global.stages * global.stage_bytes;
 #define CUBEMMI_EXPAND_IF(word, expand, ...) \
@@ -1122,6 +1295,13 @@ CUBEMMI_PURE cubemmi_global_config cubemmi_expand_global(cubemm_blueprint bluepr
         global.features = CUBEMMI_FEATURE_WGMMA; /* for its multicast */
     }
     return global;
+}
+
+/* Whether a decoding loader can leave each line's unit to its sums. Those must start from zero, and their places in a
+ * tile be known. */
+CUBEMMI_PURE bool cubemmi_has_line_units(cubemmi_global_config global) {
+    return global.stage.lhs.global_type == CUBEMM_F16 && global.stage.tile.flavor == CUBEMM_FLAVOR_MMA &&
+           !global.writer.preloads;
 }
 
 /* With no stage, every load is one whole vector or group, and that decides the tile. */
@@ -1183,6 +1363,10 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_multistage(cubemmi_global_config g
     return cubemmi_validate_copies(global.stage.rhs, global.stage.units);
 }
 
+CUBEMMI_PURE bool cubemmi_has_few_columns(cubemmi_stage_config stage) {
+    return stage.tile.sums / 2 <= CUBEMMI_MAX_PROMOTED_LINES;
+}
+
 /* Planes get only the type that no warpgroup multiplies. */
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_persistent(cubemmi_global_config global) {
     const cubemmi_tile_config tile = global.stage.tile;
@@ -1221,6 +1405,34 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_ordered(cubemmi_global_config glob
 
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_specialized(cubemmi_global_config global) {
     return cubemmi_validate_staged(global, false);
+}
+
+/* Each unit brings scales of one line. */
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_codes(cubemmi_stage_memory memory, int units) {
+    const int values = cubemmi_block_values(memory.type), scales = memory.extent * memory.parts;
+    const bool has_depth = memory.depth % CUBEMMI_STEP == 0 && (values <= CUBEMMI_STEP || memory.depth == values);
+    CUBEMMI_REQUIRE(has_depth, LOADER_CODES, memory.extent, memory.depth);
+    const bool has_rounds =
+        cubemmi_has_even_lines(memory, units) ||
+        (!memory.swizzle && memory.extent * cubemmi_vectors_in_line(memory) <= CUBEMMI_MAX_UNEVEN_ROUNDS * units);
+    CUBEMMI_REQUIRE(has_rounds &&
+                        (!scales || (units % memory.extent == 0 && scales <= CUBEMMI_MAX_STAGED_SCALES * units)),
+                    LOADER_CODES, memory.extent, memory.depth);
+    return cubemmi_passes();
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_quantized(cubemmi_global_config global) {
+    const cubemmi_stage_config stage = global.stage;
+    const int cols = global.writer.plane_cols;
+    if (stage.tile.tensor_cores && !stage.tile.warpgroup) {
+        CUBEMMI_REQUIRE(stage.partition.m <= CUBEMMI_MAX_CODED_BANDS, GLOBAL_PARTITION, 0, 0);
+        CUBEMMI_REQUIRE(cols == 8 || cols == 16 || cols % CUBEMMI_STRIP_COLS == 0, GLOBAL_STRIP, cols,
+                        CUBEMMI_STRIP_COLS);
+    } else {
+        CUBEMMI_REQUIRE(stage.partition.m * stage.partition.n * stage.partitions.n == 1, GLOBAL_PARTITION, 0, 0);
+    }
+    CUBEMMI_VALIDATE(cubemmi_validate_codes(stage.lhs, stage.units));
+    return cubemmi_validate_codes(stage.rhs, stage.units);
 }
 
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_features(uint32_t features, cubemmi_device device) {
@@ -1262,6 +1474,7 @@ typedef struct cubemmi_batch_config {
 CUBEMMI_PURE int cubemmi_unit_registers(cubemmi_global_config global) {
     const int accumulators = cubemmi_accumulator_registers(global.stage);
     if (global.persistent) return accumulators > 32 ? 168 : 112;
+    if (global.loads == CUBEMMI_LOADS_CODES) return 256;
     if (global.loads == CUBEMMI_LOADS_VECTORS) return accumulators > 4 ? 168 : 128;
     if (cubemmi_is_stageless(global.loads)) return global.stage.partition.m > 1 ? 256 : global.decodes ? 168 : 128;
     if (global.decodes && accumulators <= 16) return 168;
@@ -1274,7 +1487,7 @@ CUBEMMI_PURE cubemmi_batch_config cubemmi_expand(cubemm_blueprint blueprint) {
     batch.teams = blueprint.teams;
     const cubemmi_stage_config stage = batch.global.stage;
     const int scratch_bytes = stage.planes * batch.global.writer.plane_bytes;
-    if (batch.global.loads == CUBEMMI_LOADS_COPIES) {
+    if (batch.global.loads == CUBEMMI_LOADS_COPIES || batch.global.loads == CUBEMMI_LOADS_CODES) {
         batch.team_bytes = cubemmi_max(batch.global.ring_bytes, scratch_bytes);
         batch.shared_bytes = (int)cubemmi_min64((int64_t)batch.teams * batch.team_bytes, INT32_MAX);
     } else {
@@ -1304,17 +1517,30 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_batch(cubemmi_batch_config batch, 
     return cubemmi_passes();
 }
 
+/* The rest is left to the tile's form. */
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_types(cubemm_blueprint blueprint) {
+    const cubemm_type lhs = blueprint.lhs, rhs = blueprint.rhs;
+    const bool warpgroup = cubemmi_find_flavor(blueprint.flavor).planes > 1;
+    if (cubemmi_find_algorithm(blueprint.algorithm).loads == CUBEMMI_LOADS_CODES) {
+        CUBEMMI_REQUIRE(cubemmi_is_minifloat(lhs)
+                            ? cubemmi_is_minifloat(rhs)
+                            : cubemmi_is_f32_or_half(lhs) && cubemmi_has_unpacker(rhs) && !blueprint.native,
+                        TILE_TYPES, lhs, rhs);
+        CUBEMMI_REQUIRE(blueprint.swapped, GLOBAL_SWAPPED, 0, 0);
+        return cubemmi_passes();
+    }
+    const bool fp8 = cubemmi_is_fp8(lhs) && cubemmi_is_fp8(rhs) && warpgroup;
+    CUBEMMI_REQUIRE(fp8 || (cubemmi_can_multiply(lhs, rhs) && cubemmi_kernel_type(lhs) == lhs), TILE_TYPES, lhs, rhs);
+    CUBEMMI_REQUIRE(!blueprint.swapped || (warpgroup && lhs == rhs), GLOBAL_SWAPPED, 0, 0);
+    return cubemmi_passes();
+}
+
 /* The way in. A fault of the blueprint comes before anything that this device lacks. */
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate(cubemm_blueprint blueprint, cubemmi_device device) {
     const cubemm_flavor flavor = blueprint.flavor;
-    const bool warpgroup = cubemmi_find_flavor(flavor).planes > 1;
-    const bool fp8 = cubemmi_is_fp8(blueprint.lhs) && cubemmi_is_fp8(blueprint.rhs) && warpgroup && !blueprint.swapped;
     CUBEMMI_VALIDATE(cubemmi_validate_sizes(blueprint));
     CUBEMMI_VALIDATE(cubemmi_validate_settings(blueprint));
-    CUBEMMI_REQUIRE(fp8 || (cubemmi_can_multiply(blueprint.lhs, blueprint.rhs) &&
-                            cubemmi_kernel_type(blueprint.lhs) == blueprint.lhs),
-                    TILE_TYPES, blueprint.lhs, blueprint.rhs);
-    CUBEMMI_REQUIRE(!blueprint.swapped || (warpgroup && blueprint.lhs == blueprint.rhs), GLOBAL_SWAPPED, 0, 0);
+    CUBEMMI_VALIDATE(cubemmi_validate_types(blueprint));
     CUBEMMI_REQUIRE(cubemmi_find_flavor(flavor).exists, TILE_FLAVOR, flavor, 0);
     CUBEMMI_REQUIRE(flavor != CUBEMM_FLAVOR_BOUNCE && blueprint.rhs_staging.flavor != CUBEMM_FLAVOR_BOUNCE, TILE_ROLE,
                     0, 0);
@@ -1518,6 +1744,7 @@ typedef struct cubemmi_table {
     const cubemmi_entry *entries;
     int count;
     int catalogued; /* the last entries, which automatic selection leaves alone */
+    int coded;      /* those just before them, which it need not look at unless an input is quantised */
 } cubemmi_table;
 
 typedef void (*cubemmi_function)(void); /* any kernel */
@@ -1585,7 +1812,8 @@ CUBEMMI_HOST const cubemmi_rates *cubemmi_rates_of(const cubemmi_device *device)
                                              {910, 64, 64, 512, 128, 32},   /* MI200 */
                                              {942, 128, 64, 1024, 128, 32}, /* MI300 */
                                              {1030, 128, 2, 256, 2, 32},    /* RDNA 2 */
-                                             {1100, 128, 4, 512, 4, 32}};   /* RDNA 3 */
+                                             {1100, 128, 4, 512, 4, 32},    /* RDNA 3 */
+                                             {1200, 128, 4, 1024, 4, 32}};  /* RDNA 4 */
     const cubemmi_rates *family = families + sizeof families / sizeof *families - 1;
     while (family->architecture > device->architecture) family--;
     return family;
@@ -1610,11 +1838,14 @@ CUBEMMI_HOST const cubemmi_rates *cubemmi_rates_of(const cubemmi_device *device)
     X(vector_copy, 0.12)           /* for each 16 bytes staged, as are the next two */ \
     X(element_copy, 0.25) \
     X(gather, 1.2) \
-    X(decoded_group, 1.5)          /* for each 32 values, as is the next */ \
+    X(decoded_group, 4)            /* for each 32 values, as is the next */ \
     X(decoded_elements, 25) \
     X(gather_latency, 700) \
     X(widening, 2)                 /* of a direct kernel's element, in multiply-adds */ \
-    X(decoded_weight, 10)          /* of a streaming kernel's, likewise */ \
+    X(decoded_weight, 14)          /* of a streaming kernel's, likewise */ \
+    X(unpacking, 3.5)              /* of a weight under the quantized algorithm, in instructions, as is the next */ \
+    X(byte_product, 0.8)           /* without tensor cores, with its share of the scaling */ \
+    X(issue_rate, 96)              /* of such instructions, in lanes */ \
     X(tma_write, 0.03)             /* for each byte of out, as are the next two */ \
     X(strip_write, 0.07) \
     X(narrow_write, 0.3) \
@@ -1627,6 +1858,7 @@ CUBEMMI_HOST const cubemmi_rates *cubemmi_rates_of(const cubemmi_device *device)
     X(persistent_block, 500)       /* to start and end one, as are the next two */ \
     X(multistage_block, 1500) \
     X(direct_block, 800) \
+    X(coded_plane, 200)            /* the instructions of that under the quantized algorithm, for each plane */ \
     X(persistent_start, 700) \
     X(lone_start, 600) \
     X(cluster_start, 300)          /* for each other cube that shares the loads */ \
@@ -1732,12 +1964,12 @@ CUBEMMI_HOST bool cubemmi_can_repack(const cubemmi_input *input) {
            !(input->gathered && input->operand.scales.type && input->operand.scales.row_stride);
 }
 
-/* The same input after a copy into rows that start on cache lines. Broadcast batch axes stay broadcast. */
-CUBEMMI_HOST cubemmi_input cubemmi_repacked(const cubemmi_problem *problem, const cubemmi_input *input) {
-    const int size = cubemmi_size_of(input->operand.type);
-    const int64_t pitch = cubemmi_round_up(input->rows.length, CUBEMMI_SWIZZLE_BYTES / size);
+/* The input as a copy of this type, whose rows are `pitch` elements apart. Broadcast batch axes stay broadcast. */
+CUBEMMI_HOST cubemmi_input cubemmi_copy_of_input(const cubemmi_problem *problem, const cubemmi_input *input,
+                                                 cubemm_type type, int64_t pitch) {
     cubemmi_operand operand = input->operand;
     int64_t elements = cubemmi_bounded_product(input->rows.count, pitch);
+    operand.type = type;
     operand.alignment = CUBEMMI_VECTOR_BYTES;
     operand.indirect = false;
     operand.row_stride = input->k_major ? pitch : 1;
@@ -1748,8 +1980,28 @@ CUBEMMI_HOST cubemmi_input cubemmi_repacked(const cubemmi_problem *problem, cons
         elements = cubemmi_bounded_product(elements, problem->batch_shape[axis]);
     }
     operand.first_byte = 0;
-    operand.end_byte = cubemmi_bounded_product(elements, size);
+    operand.end_byte = cubemmi_bounded_product(elements, cubemmi_size_of(type));
     return cubemmi_orient_input(problem, operand, input->extent, input->k_major);
+}
+
+/* Its rows start on cache lines. */
+CUBEMMI_HOST cubemmi_input cubemmi_repacked(const cubemmi_problem *problem, const cubemmi_input *input) {
+    const cubemm_type type = input->operand.type;
+    return cubemmi_copy_of_input(problem, input, type,
+                                 cubemmi_round_up(input->rows.length, CUBEMMI_SWIZZLE_BYTES / cubemmi_size_of(type)));
+}
+
+/* Whether the kernel's activations are always repacked, and quantised on the way. */
+CUBEMMI_HOST bool cubemmi_quantizes(const cubemmi_global_config *global) {
+    return global->stage.tile.precision == CUBEMM_PRECISION_INT8;
+}
+
+CUBEMMI_HOST int64_t cubemmi_quantized_row_bytes(int64_t k) {
+    return cubemmi_ceil_div(k, CUBEMMI_STEP) * CUBEMMI_QUANTIZED_STEP_BYTES;
+}
+
+CUBEMMI_HOST cubemmi_input cubemmi_quantized_input(const cubemmi_problem *problem, const cubemmi_input *input) {
+    return cubemmi_copy_of_input(problem, input, CUBEMM_I8, cubemmi_quantized_row_bytes(problem->k));
 }
 
 /* Its lines run along the input's contiguous axis. */
@@ -1773,13 +2025,50 @@ CUBEMMI_HOST bool cubemmi_is_copied(const cubemmi_global_config *global, const c
     return input->rows.vectorized && (!global->decodes || input->operand.type == global->stage.lhs.type);
 }
 
-/* fp8's scales hold for a whole stage. Those of rhs hold for the whole block too, or else are an f32 for each column.
- */
-CUBEMMI_HOST cubemmi_verdict cubemmi_validate_scales(cubemm_size block, const cubemmi_scale_layout *scales, bool rhs) {
+/* On Hopper, fp8's scales are an f32 for each stage, rising within 2 GiB for a block, or else hold for all of K. Those
+ * of a wide block's columns hold for the whole block too, or else are one f32 for each column. */
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_scales(const cubemmi_stage_config *stage,
+                                                     const cubemmi_scale_layout *scales, bool of_columns) {
     const bool by_column = scales->type == CUBEMM_F32 && scales->block_rows == 1 && !scales->col_stride;
-    CUBEMMI_REQUIRE((!scales->col_stride || scales->block_cols % block.k == 0) &&
-                        (!rhs || !scales->row_stride || scales->block_rows % block.n == 0 || by_column),
+    const bool shares = of_columns && !cubemmi_has_few_columns(*stage) && scales->row_stride;
+    const bool by_stage = scales->block_cols == stage->block.k && scales->type == CUBEMM_F32 &&
+                          scales->row_stride >= 0 &&
+                          scales->row_stride <= INT32_MAX / 4 / cubemmi_max(stage->block.m, stage->block.n);
+    CUBEMMI_REQUIRE((!scales->col_stride || by_stage) &&
+                        (!shares || scales->block_rows % stage->block.n == 0 || by_column),
                     PROBLEM_SCALES, scales->block_rows, scales->block_cols);
+    return cubemmi_passes();
+}
+
+/* In bytes, for a multiple of the type's blocks. */
+CUBEMMI_HOST int64_t cubemmi_bytes_of_values(cubemm_type type, int64_t values) {
+    return values / cubemmi_block_values(type) * cubemmi_block_bytes(type);
+}
+
+/* The quantized algorithm copies aligned vectors. A line of a skewed format need not start on one, so long as the bytes
+ * before it are another line's. */
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_coded_input(const cubemmi_stage_config *stage, const cubemmi_input *input,
+                                                          bool is_weights) {
+    const cubemmi_operand *const operand = &input->operand;
+    const cubemmi_scale_layout *const scales = &operand->scales;
+    const cubemm_type type = operand->type, core_scales = stage->tile.core_scales;
+    const int64_t k = input->rows.length, stride = input->rows.stride;
+    const bool is_dense = (is_weights ? stage->lhs.skewed : stage->rhs.skewed) && stride == k;
+    const int values = cubemmi_block_values(type), bytes = cubemmi_block_bytes(type);
+    int64_t low_bits = operand->alignment | (is_dense ? 0 : stride / values * bytes);
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK && !operand->indirect; axis++)
+        if (operand->batch_strides[axis]) low_bits |= operand->batch_strides[axis] / values * bytes;
+    CUBEMMI_REQUIRE(!input->gathered, PROBLEM_LOOKUP, 0, 0);
+    CUBEMMI_REQUIRE(operand->col_stride == 1, PROBLEM_LAYOUT, stride, operand->col_stride);
+    CUBEMMI_REQUIRE(low_bits % CUBEMMI_VECTOR_BYTES == 0, PROBLEM_ALIGNMENT, low_bits & -low_bits,
+                    CUBEMMI_VECTOR_BYTES);
+    CUBEMMI_REQUIRE(k % values == 0, PROBLEM_BOUNDS, k, values);
+    if (!scales->type && core_scales != CUBEMM_UE4M3) return cubemmi_passes();
+    CUBEMMI_REQUIRE((!core_scales || scales->type == core_scales) &&
+                        (!scales->col_stride || scales->block_cols % cubemmi_values_in_part(stage->tile) == 0),
+                    PROBLEM_SCALES, scales->block_rows, scales->block_cols);
+    CUBEMMI_REQUIRE(cubemmi_bits_in(scales->zero_point_type) <= cubemmi_bits_in(type), PROBLEM_ZERO_POINTS,
+                    cubemmi_bits_in(type), 0);
     return cubemmi_passes();
 }
 
@@ -1790,6 +2079,7 @@ CUBEMMI_HOST bool cubemmi_loads_by_tma(const cubemmi_global_config *global, bool
 /* Whatever goes through registers can be gathered from any strides, except in the direct algorithm. */
 CUBEMMI_HOST cubemmi_verdict cubemmi_validate_input(const cubemmi_global_config *global, const cubemmi_input *input,
                                                     bool rhs) {
+    if (global->loads == CUBEMMI_LOADS_CODES) return cubemmi_validate_coded_input(&global->stage, input, rhs);
     const cubemmi_rows *const rows = &input->rows;
     const bool direct = global->loads == CUBEMMI_LOADS_VECTORS, by_tma = cubemmi_loads_by_tma(global, rhs);
     const int64_t ends = rows->alignment | rows->length * cubemmi_size_of(input->operand.type);
@@ -1797,7 +2087,9 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_input(const cubemmi_global_config 
     CUBEMMI_REQUIRE(!global->narrow_offsets || span <= INT32_MAX, PROBLEM_OFFSETS, span, 0);
     if (global->loads == CUBEMMI_LOADS_GROUPS)
         CUBEMMI_REQUIRE(cubemmi_has_groups(input) && rows->length % CUBEMMI_GROUP == 0, PROBLEM_DECODING, 0, 0);
-    if (global->promotes) CUBEMMI_VALIDATE(cubemmi_validate_scales(global->stage.block, &input->operand.scales, rhs));
+    if (global->promotes)
+        CUBEMMI_VALIDATE(
+            cubemmi_validate_scales(&global->stage, &input->operand.scales, rhs != global->writer.transposes));
     const bool copies = by_tma || cubemmi_loads_async((rhs ? global->rhs : global->lhs).kind);
     CUBEMMI_REQUIRE(!input->grouped || input->k_major || global->loads == CUBEMMI_LOADS_COPIES, PROBLEM_GROUPED, 0, 0);
     CUBEMMI_REQUIRE(!(copies && input->gathered) && !(by_tma && input->operand.indirect), PROBLEM_LOOKUP, 0, 0);
@@ -1832,19 +2124,47 @@ CUBEMMI_HOST bool cubemmi_flushes_unasked(const cubemmi_entry *entry, const cube
     return tile->cores && cubemmi_is_half(tile->lhs) && cubemmi_may_not_flush(problem, device);
 }
 
-/* Every value fits an f32. A 16-bit type will do if one operand has it, and the other is quantised. */
-CUBEMMI_HOST bool cubemmi_can_decode_to(cubemm_type type, const cubemmi_problem *problem) {
+/* bf16 holds fp8 or fp4 times a scale of one byte exactly. In f16, a line's one scale waits for the sums. */
+CUBEMMI_HOST bool cubemmi_decodes_exactly(cubemm_type type, const cubemmi_operand *operand,
+                                          int64_t scale_stride_along_k) {
+    if (!cubemmi_is_minifloat(operand->type)) return false;
+    return type == CUBEMM_BF16 ? cubemmi_size_of(operand->scales.type) <= 1 : !scale_stride_along_k;
+}
+
+/* Every value fits an f32. A 16-bit type will do if one operand has it and the other is quantised, or if it holds both.
+ */
+CUBEMMI_HOST bool cubemmi_can_decode_to(const cubemmi_global_config *global, const cubemmi_problem *problem) {
+    const cubemm_type type = global->stage.lhs.global_type, lhs = problem->lhs.type, rhs = problem->rhs.type;
+    if (type == CUBEMM_F32 || (lhs == type && !cubemmi_is_f32_or_half(rhs)) ||
+        (rhs == type && !cubemmi_is_f32_or_half(lhs)))
+        return true;
+    /* The order of two lines' units would follow the shape. */
+    return (type == CUBEMM_BF16 || (cubemmi_has_line_units(*global) && !problem->batch_invariant)) &&
+           cubemmi_decodes_exactly(type, &problem->lhs, problem->lhs.scales.col_stride) &&
+           cubemmi_decodes_exactly(type, &problem->rhs, problem->rhs.scales.row_stride);
+}
+
+/* Unsigned bytes less their zero points do not fit a byte. */
+CUBEMMI_HOST bool cubemmi_takes_codes(const cubemmi_tile_config *tile, const cubemmi_problem *problem) {
     const cubemm_type lhs = problem->lhs.type, rhs = problem->rhs.type;
-    return type == CUBEMM_F32 || (lhs == type && !cubemmi_is_f32_or_half(rhs)) ||
-           (rhs == type && !cubemmi_is_f32_or_half(lhs));
+    const cubemm_type weights = rhs == CUBEMM_U4 ? CUBEMM_I4 : rhs == CUBEMM_U8 && !tile->narrows ? CUBEMM_I8 : rhs;
+    return weights == tile->weights && (tile->narrows ? cubemmi_is_f32_or_half(lhs) : lhs == tile->activations);
 }
 
 CUBEMMI_HOST bool cubemmi_takes_types(const cubemmi_entry *entry, const cubemmi_problem *problem) {
+    if (entry->config.global.loads == CUBEMMI_LOADS_CODES)
+        return cubemmi_takes_codes(&entry->config.global.stage.tile, problem);
     const cubemm_blueprint *const blueprint = &entry->kernel.blueprint;
     const bool same = blueprint->lhs == cubemmi_kernel_type(problem->lhs.type) &&
                       blueprint->rhs == cubemmi_kernel_type(problem->rhs.type);
     if (!cubemmi_is_decoded(problem) || cubemmi_is_fp8(blueprint->lhs)) return same;
-    return entry->config.global.decodes && cubemmi_can_decode_to(blueprint->lhs, problem);
+    return entry->config.global.decodes && cubemmi_can_decode_to(&entry->config.global, problem);
+}
+
+/* Those that serve only some sizes or layouts, and sum in an order of their own, cannot. */
+CUBEMMI_HOST bool cubemmi_can_be_invariant(const cubemmi_global_config *global) {
+    return !cubemmi_is_stageless(global->loads) &&
+           !(global->writer.transposes && (global->decodes || global->promotes));
 }
 
 /* The rules that no schedule can get round. */
@@ -1854,7 +2174,7 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, 
     const cubemm_size granule = global->granule;
     CUBEMMI_REQUIRE(cubemmi_takes_types(entry, problem), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
     CUBEMMI_REQUIRE(global->stage.tile.precision <= problem->precision, PROBLEM_PRECISION, 0, 0);
-    CUBEMMI_REQUIRE(!problem->batch_invariant || !cubemmi_is_stageless(global->loads), PROBLEM_INVARIANCE, 0, 0);
+    CUBEMMI_REQUIRE(!problem->batch_invariant || cubemmi_can_be_invariant(global), PROBLEM_INVARIANCE, 0, 0);
     if (!cubemmi_fits(&entry->config, device)) CUBEMMI_VALIDATE(cubemmi_validate_batch(entry->config, *device));
     CUBEMMI_REQUIRE(!cubemmi_flushes_unasked(entry, problem, device), PROBLEM_SUBNORMALS, 0, 0);
     CUBEMMI_REQUIRE(!problem->grouped || granule.m == 1, PROBLEM_GROUPED, 0, 0);
@@ -1863,6 +2183,8 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, 
     CUBEMMI_REQUIRE(problem->k % granule.k == 0, PROBLEM_BOUNDS, problem->k, granule.k);
     CUBEMMI_REQUIRE(!global->writer.blind || problem->alpha == 1 || (problem->beta == 0 && !problem->bias.type),
                     PROBLEM_EPILOGUE, 0, 0);
+    CUBEMMI_REQUIRE(global->loads != CUBEMMI_LOADS_CODES || problem->k <= CUBEMMI_MAX_CODED_DEPTH, PROBLEM_EXTENT,
+                    problem->k, CUBEMMI_MAX_CODED_DEPTH);
     const bool by_tma = cubemmi_loads_by_tma(global, false) || cubemmi_loads_by_tma(global, true);
     if (!by_tma && !problem->grouped) return cubemmi_passes();
     int64_t longest = by_tma ? cubemmi_max64(cubemmi_max64(problem->m, problem->n), problem->k) : 0;
@@ -1922,14 +2244,21 @@ CUBEMMI_HOST bool cubemmi_suits_tma_writer(const cubemmi_problem *problem, const
     return problem->aux.type == out && cubemmi_rows_in(problem, problem->aux, problem->m, problem->n).tma;
 }
 
+typedef enum cubemmi_input_form {
+    CUBEMMI_AS_GIVEN,
+    CUBEMMI_REPACKED,
+    CUBEMMI_IN_BYTES,
+    CUBEMMI_INPUT_FORMS
+} cubemmi_input_form;
+
 /* What every kernel's job for one problem shares. Each form of an input is worked out when it is first asked for. */
 typedef struct cubemmi_workload {
     const cubemmi_problem *problem;
     bool decoded, along_k[2];
     bool writes_vectors, suits_writer[CUBEMMI_WRITER_COUNT];
     int forms; /* that are known */
-    bool known[2][2][2];
-    cubemmi_input inputs[2][2][2]; /* by whether it is rhs, k-major and repacked */
+    bool known[2][2][CUBEMMI_INPUT_FORMS];
+    cubemmi_input inputs[2][2][CUBEMMI_INPUT_FORMS]; /* by whether it is rhs and k-major */
 } cubemmi_workload;
 
 CUBEMMI_HOST void cubemmi_open_workload(cubemmi_workload *workload, const cubemmi_problem *problem) {
@@ -1950,22 +2279,27 @@ CUBEMMI_HOST cubemmi_writer_kind cubemmi_writer_for(const cubemmi_workload *work
     return workload->suits_writer[wanted] ? wanted : CUBEMMI_WRITER_strips;
 }
 
-/* Only for an input that can be, if `repacked`, and after its own form is known. */
-CUBEMMI_HOST void cubemmi_learn_input(cubemmi_workload *workload, bool rhs, bool k_major, bool repacked) {
+/* A copy is only for an input that can be repacked, and after its own form is known. */
+CUBEMMI_HOST void cubemmi_learn_input(cubemmi_workload *workload, bool rhs, bool k_major, cubemmi_input_form form) {
     cubemmi_input *const forms = workload->inputs[rhs][k_major];
-    forms[repacked] =
-        repacked ? cubemmi_repacked(workload->problem, &forms[0]) : cubemmi_input_of(workload->problem, rhs, k_major);
-    workload->known[rhs][k_major][repacked] = true;
+    forms[form] = form == CUBEMMI_AS_GIVEN   ? cubemmi_input_of(workload->problem, rhs, k_major)
+                  : form == CUBEMMI_REPACKED ? cubemmi_repacked(workload->problem, &forms[CUBEMMI_AS_GIVEN])
+                                             : cubemmi_quantized_input(workload->problem, &forms[CUBEMMI_AS_GIVEN]);
+    workload->known[rhs][k_major][form] = true;
     workload->forms++;
 }
 
-CUBEMMI_HOST const cubemmi_input *cubemmi_find_input(cubemmi_workload *workload, const cubemmi_entry *entry, bool rhs,
-                                                     bool repacked) {
+CUBEMMI_HOST bool cubemmi_reads_along_k(const cubemmi_workload *workload, const cubemmi_entry *entry, bool rhs) {
     const cubemmi_stage_config *const stage = &entry->config.global.stage;
     const cubemmi_stage_memory *const memory = rhs != entry->kernel.blueprint.swapped ? &stage->rhs : &stage->lhs;
-    const bool k_major = memory->follows_global ? workload->along_k[rhs] : memory->k_major;
-    if (!workload->known[rhs][k_major][repacked]) cubemmi_learn_input(workload, rhs, k_major, repacked);
-    return &workload->inputs[rhs][k_major][repacked];
+    return memory->follows_global ? workload->along_k[rhs] : memory->k_major;
+}
+
+CUBEMMI_HOST const cubemmi_input *cubemmi_find_input(cubemmi_workload *workload, const cubemmi_entry *entry, bool rhs,
+                                                     cubemmi_input_form form) {
+    const bool k_major = cubemmi_reads_along_k(workload, entry, rhs);
+    if (!workload->known[rhs][k_major][form]) cubemmi_learn_input(workload, rhs, k_major, form);
+    return &workload->inputs[rhs][k_major][form];
 }
 
 /* A kernel, a problem, and the inputs as the kernel will find them after any repacking. */
@@ -1983,8 +2317,8 @@ CUBEMMI_HOST void cubemmi_make_job(cubemmi_job *job, const cubemmi_entry *entry,
     const cubemmi_cubes blocks = cubemmi_items_of(entry, workload->problem, 1, 1, false);
     job->entry = entry;
     job->problem = workload->problem;
-    job->lhs = cubemmi_find_input(workload, entry, false, false);
-    job->rhs = cubemmi_find_input(workload, entry, true, false);
+    job->lhs = cubemmi_find_input(workload, entry, false, CUBEMMI_AS_GIVEN);
+    job->rhs = cubemmi_find_input(workload, entry, true, CUBEMMI_AS_GIVEN);
     job->block_rows = blocks.x;
     job->block_cols = blocks.y;
     job->steps = cubemmi_ceil_div(workload->problem->k, entry->config.global.stage.block.k);
@@ -1996,9 +2330,11 @@ CUBEMMI_HOST void cubemmi_make_job(cubemmi_job *job, const cubemmi_entry *entry,
 CUBEMMI_HOST void cubemmi_apply_repacking(cubemmi_job *job, cubemmi_workload *workload,
                                           const cubemm_schedule *schedule) {
     if (schedule->repack_lhs && cubemmi_can_repack(job->lhs))
-        job->lhs = cubemmi_find_input(workload, job->entry, false, true);
+        job->lhs =
+            cubemmi_find_input(workload, job->entry, false,
+                               cubemmi_quantizes(&job->entry->config.global) ? CUBEMMI_IN_BYTES : CUBEMMI_REPACKED);
     if (schedule->repack_rhs && cubemmi_can_repack(job->rhs))
-        job->rhs = cubemmi_find_input(workload, job->entry, true, true);
+        job->rhs = cubemmi_find_input(workload, job->entry, true, CUBEMMI_REPACKED);
 }
 
 /* ======== src/gpu/plan/schedule.h ======== */
@@ -2014,6 +2350,10 @@ CUBEMMI_HOST int cubemmi_cluster_cubes(const cubemm_schedule *schedule) {
 /* Whether a cube has only its own items, so that under a cap several launches must share them out. */
 CUBEMMI_HOST bool cubemmi_takes_turns(const cubemmi_batch_config *config) {
     return !config->global.persistent && !config->global.takes_mapping;
+}
+
+CUBEMMI_HOST bool cubemmi_splits_in_clusters(const cubemmi_global_config *global, const cubemmi_device *device) {
+    return global->writer.sums_splits && device->clusters[2];
 }
 
 /* The sums of a split cost as much as strips, and never go by TMA. */
@@ -2241,9 +2581,10 @@ CUBEMMI_HOST double cubemmi_unit_rate(const cubemmi_model *model, const cubemmi_
 
 CUBEMMI_HOST double cubemmi_core_rate(const cubemmi_model *model, const cubemmi_tile_config *tile) {
     const cubemmi_rates *const rates = model->rates;
+    if (tile->core_scales) return rates->mma_f16 * (tile->lhs == CUBEMM_E2M1 ? 4 : 2);
     const int size = cubemmi_size_of(tile->lhs);
     if (tile->cores) return size >= 4 ? rates->mma_f64 : rates->mma_f16; /* AMD's f32 and f64 run at one rate */
-    const bool slow = tile->accumulator == CUBEMM_F32 && model->device->slow_float_sums;
+    const bool slow = tile->accumulator == CUBEMM_F32 && tile->lhs != CUBEMM_I8 && model->device->slow_float_sums;
     return size == 8 ? rates->mma_f64 : rates->mma_f16 * (slow ? 1 : 2) / size;
 }
 
@@ -2283,6 +2624,29 @@ CUBEMMI_HOST cubemmi_effort cubemmi_staging(const cubemmi_costs *costs, const cu
     return effort;
 }
 
+/* A step of the quantized algorithm: its tensor cores, and the instructions that decode, copy and scale. */
+CUBEMMI_HOST double cubemmi_coded_step(const cubemmi_model *model, const cubemmi_stage_config *stage) {
+    const cubemmi_costs *const costs = model->costs;
+    const cubemmi_tile_config *const tile = &stage->tile;
+    const bool minifloats = tile->takes_minifloats, offsets = cubemmi_has_offsets(tile->weights);
+    const double m = stage->block.m, n = stage->block.n, products = m * n * stage->block.k;
+    const double decoded = minifloats && tile->lhs != CUBEMM_F16
+                               ? 0
+                               : m * stage->partitions.n + (minifloats ? n * stage->partitions.m : 0);
+    const int for_each_sum = tile->core_scales || tile->multiplies_factors ? 0
+                             : minifloats                                  ? 2
+                             : tile->narrows                               ? 2 + offsets
+                                                                           : 1;
+    const int passes = 1 + (offsets && !tile->narrows) + (tile->multiplies_factors && tile->lhs == CUBEMM_BF16);
+    const double instructions =
+        decoded * stage->block.k * costs->unpacking +
+        products * (tile->tensor_cores ? (double)for_each_sum / tile->size.k : costs->byte_product);
+    const double issuing = instructions / costs->issue_rate +
+                           (stage->lhs.bytes + stage->rhs.bytes) * costs->vector_copy / CUBEMMI_VECTOR_BYTES;
+    if (!tile->tensor_cores) return issuing;
+    return cubemmi_at_once(model, issuing, products * passes / cubemmi_peak_rate(model, tile));
+}
+
 /* One step along K, apart from waiting for its inputs. */
 CUBEMMI_HOST cubemmi_effort cubemmi_multiplying(const cubemmi_model *model, const cubemmi_job *job) {
     const cubemmi_costs *const costs = model->costs;
@@ -2294,6 +2658,11 @@ CUBEMMI_HOST cubemmi_effort cubemmi_multiplying(const cubemmi_model *model, cons
     if (cubemmi_is_stageless(global->loads)) {
         const double per_weight = global->decodes ? costs->decoded_weight : costs->widening;
         effort.alone = effort.busy = (m * n + costs->widening * m * stage->planes + per_weight * n) * per_output;
+        return effort;
+    }
+    if (global->loads == CUBEMMI_LOADS_CODES) {
+        effort.busy = cubemmi_coded_step(model, stage);
+        effort.alone = effort.busy * 4 / stage->planes * costs->lone_plane + costs->barrier;
         return effort;
     }
     /* Each plane or warpgroup reads its own rows and columns of the stage. */
@@ -2329,15 +2698,17 @@ CUBEMMI_HOST void cubemmi_make_demand(cubemmi_demand *demand, const cubemmi_mode
     const cubemmi_costs *const costs = model->costs;
     const cubemmi_batch_config *const config = &job->entry->config;
     const cubemm_size block = config->global.stage.block;
-    const bool swapped = job->entry->kernel.blueprint.swapped; /* which needs inputs of one type */
+    const bool swapped = job->entry->kernel.blueprint.swapped;
+    const double lhs_size =
+        cubemmi_quantizes(&config->global) ? (double)CUBEMMI_QUANTIZED_STEP_BYTES / CUBEMMI_STEP : model->lhs_size;
     const double rows = (double)cubemmi_min64(swapped ? job->problem->n : model->rows, block.m),
                  cols = (double)cubemmi_min64(swapped ? model->rows : job->problem->n, block.n),
                  depth = (double)cubemmi_min64(job->problem->k, block.k);
     demand->step = cubemmi_multiplying(model, job);
     demand->step.alone =
         cubemmi_at_once(model, demand->step.alone, model->latency / cubemmi_max(config->global.stages - 1, 1));
-    demand->lhs_bytes = rows * depth * model->lhs_size;
-    demand->rhs_bytes = cols * depth * model->rhs_size;
+    demand->lhs_bytes = rows * depth * (swapped ? model->rhs_size : lhs_size);
+    demand->rhs_bytes = cols * depth * (swapped ? lhs_size : model->rhs_size);
     /* TMA takes as long to fill in zeros beyond the edges. */
     demand->arrival = (config->global.persistent ? config->global.stage_bytes : demand->lhs_bytes + demand->rhs_bytes) /
                       costs->port_rate;
@@ -2372,6 +2743,7 @@ CUBEMMI_HOST cubemmi_effort cubemmi_finishing(const cubemmi_model *model, const 
     if (!partial) per_output += model->epilogue;
     if (summed) per_output = per_output / schedule->cluster_splits + sum_size * costs->split_sum;
     cubemmi_effort effort = {demand->outputs * per_output, demand->outputs * per_output + demand->start};
+    if (global->loads == CUBEMMI_LOADS_CODES) effort.busy += costs->coded_plane * global->stage.planes;
     if (writer == CUBEMMI_WRITER_strips)
         effort.alone += costs->strip_latency * global->writer.strips / schedule->cluster_splits;
     return effort;
@@ -2471,7 +2843,8 @@ CUBEMMI_HOST double cubemmi_least_when_sharing(const cubemmi_model *model, const
     X(f16, F16, F16, FULL) X(bf16, BF16, BF16, FULL) \
     X(i8, I8, I8, FULL) X(u8, U8, U8, FULL) X(i8u8, I8, U8, FULL) X(u8i8, U8, I8, FULL) \
     X(i16, I16, I16, FULL) X(u16, U16, U16, FULL) X(i32, I32, I32, FULL) X(i64, I64, I64, FULL) \
-    X(e4m3, E4M3, E4M3, FULL) X(e5m2, E5M2, E5M2, FULL) X(e4m3e5m2, E4M3, E5M2, FULL) X(e5m2e4m3, E5M2, E4M3, FULL)
+    X(e4m3, E4M3, E4M3, FULL) X(e5m2, E5M2, E5M2, FULL) X(e4m3e5m2, E4M3, E5M2, FULL) X(e5m2e4m3, E5M2, E4M3, FULL) \
+    X(e2m1, E2M1, E2M1, FULL) X(int8, F32, F32, INT8)
 
 #define CUBEMMI_INPUTS_WORD(word, lhs, rhs, precision) \
     CUBEMMI_LHS_##word = CUBEMM_##lhs, CUBEMMI_RHS_##word = CUBEMM_##rhs, \
@@ -2572,6 +2945,9 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_anywhere(cubemm_blueprint row) {
 #define CUBEMMI_DECODING CUBEMMI_BY(DECODING), CUBEMMI_SWIZZLED(128)
 #define CUBEMMI_DECODING_APART CUBEMMI_DECODING, CUBEMMI_BOTH_INPUTS(load_only, true)
 #define CUBEMMI_LHS_ALONG_K row.lhs_staging.orientation = CUBEMM_ORIENTATION_ALONG_K
+#define CUBEMMI_WEIGHTS(type) row.rhs = CUBEMM_##type, row.swapped = true
+#define CUBEMMI_NATIVE(type) CUBEMMI_WEIGHTS(type), row.native = true
+#define CUBEMMI_SCALED_EVERY(values) row.tiling.tile.k = (values)
 #define CUBEMMI_PLANES_OF(units) row.plane_size = (units)
 /* clang-format on */
 
@@ -2589,22 +2965,26 @@ typedef struct cubemmi_row_text {
     char text[1280]; /* enough for every setting at once */
 } cubemmi_row_text;
 
-/* A value is a number if it has no names, or else `kind` and the name at its index. */
+/* A value is a number if it has no names, or else `kind` and the name at its index. A type has its own name. */
 CUBEMMI_HOST void cubemmi_spell_setting(cubemmi_text *row, const char *field, int value, int usual, const char *kind,
                                         const char *const *names) {
     if (value == usual) return;
     cubemmi_append(row, "%srow.%s = ", row->start[row->length - 1] == '(' ? "" : ", ", field);
-    if (names)
+    if (strcmp(kind, "TYPE") == 0) {
+        cubemmi_append(row, "CUBEMM_");
+        for (const char *letter = cubemmi_name_of((cubemm_type)value); *letter; letter++)
+            cubemmi_append(row, "%c", *letter >= 'a' ? *letter - 'a' + 'A' : *letter);
+    } else if (names) {
         cubemmi_append(row, "CUBEMM_%s_%s", kind, names[value]);
-    else
+    } else {
         cubemmi_append(row, "%d", value);
+    }
 }
 
-CUBEMMI_HOST const char *cubemmi_inputs_word(const cubemm_blueprint *blueprint) {
-#define CUBEMMI_WORD_IF(word, l, r, allowed)                                                                           \
-    blueprint->lhs == CUBEMM_##l && blueprint->rhs == CUBEMM_##r && blueprint->precision == CUBEMM_PRECISION_##allowed \
-        ? #word                                                                                                        \
-        :
+/* Empty if there is none. */
+CUBEMMI_HOST const char *cubemmi_inputs_word(cubemm_type lhs, cubemm_type rhs, cubemm_precision precision) {
+#define CUBEMMI_WORD_IF(word, l, r, allowed) \
+    lhs == CUBEMM_##l &&rhs == CUBEMM_##r &&precision == CUBEMM_PRECISION_##allowed ? #word:
     return CUBEMMI_ROW_INPUTS(CUBEMMI_WORD_IF) "";
 }
 
@@ -2618,13 +2998,18 @@ CUBEMMI_HOST cubemmi_row_text cubemmi_spell_row(const cubemm_blueprint *blueprin
                                          "ASYNC_CYCLIC", "ASYNC_STRIDED", "TMA",      "DECODING"};
     static const char *const ORIENTATION[] = {"AS_INPUT", "ALONG_K", "ACROSS_K"}, *const ORDER[] = {"ROW_MAJOR",
                                                                                                     "COL_MAJOR"};
-    static const char *const BOUNDS[] = {"CHECKED", "NONE", "TERMINATE"}, *const *const NUMBER = NULL;
+    static const char *const BOUNDS[] = {"CHECKED", "NONE", "TERMINATE"}, *const *const NUMBER = NULL,
+                             *const *const TYPE = NULL;
+    const cubemm_type rhs =
+        *cubemmi_inputs_word(blueprint->lhs, blueprint->rhs, blueprint->precision) ? blueprint->rhs : blueprint->lhs;
     const cubemm_size block = cubemmi_block_of(blueprint->tiling), natural = cubemmi_natural_tile(*blueprint, block);
     cubemmi_row_text spelled;
     cubemmi_text row = {spelled.text, sizeof spelled.text, 0};
-    cubemmi_append(&row, "X(%s, %s, %s, %d, %d, %d, %d, %d, %d, mine, (", cubemmi_inputs_word(blueprint),
-                   flavors[blueprint->flavor], CUBEMMI_ALGORITHMS(CUBEMMI_NAME_ALGORITHM) "", block.m, block.n, block.k,
-                   blueprint->tiling.stage.m, blueprint->tiling.stage.n, blueprint->stages);
+    cubemmi_append(&row, "X(%s, %s, %s, %d, %d, %d, %d, %d, %d, mine, (",
+                   cubemmi_inputs_word(blueprint->lhs, rhs, blueprint->precision), flavors[blueprint->flavor],
+                   CUBEMMI_ALGORITHMS(CUBEMMI_NAME_ALGORITHM) "", block.m, block.n, block.k, blueprint->tiling.stage.m,
+                   blueprint->tiling.stage.n, blueprint->stages);
+    cubemmi_spell_setting(&row, "rhs", (int)blueprint->rhs, (int)rhs, "TYPE", TYPE);
     cubemmi_spell_setting(&row, "tiling.tile.m", blueprint->tiling.tile.m, natural.m, "", NUMBER);
     cubemmi_spell_setting(&row, "tiling.tile.n", blueprint->tiling.tile.n, natural.n, "", NUMBER);
     cubemmi_spell_setting(&row, "tiling.tile.k", blueprint->tiling.tile.k, natural.k, "", NUMBER);
@@ -2784,9 +3169,11 @@ typedef struct cubemmi_access {
 
 CUBEMMI_HOST void cubemmi_update_access(cubemmi_access *access, const cubemmi_model *model, cubemmi_workload *workload,
                                         const cubemmi_entry *entry, size_t workspace_size) {
-    const cubemmi_input *const lhs = cubemmi_find_input(workload, entry, false, false);
-    const cubemmi_input *const rhs = cubemmi_find_input(workload, entry, true, false);
-    if (lhs == access->lhs && rhs == access->rhs) return;
+    if (access->lhs && access->lhs->k_major == cubemmi_reads_along_k(workload, entry, false) &&
+        access->rhs->k_major == cubemmi_reads_along_k(workload, entry, true))
+        return;
+    const cubemmi_input *const lhs = cubemmi_find_input(workload, entry, false, CUBEMMI_AS_GIVEN);
+    const cubemmi_input *const rhs = cubemmi_find_input(workload, entry, true, CUBEMMI_AS_GIVEN);
     const cubemmi_access fresh = {lhs, rhs, lhs->rows.vectorized && rhs->rows.vectorized,
                                   lhs->rows.tma && rhs->rows.tma, 0};
     double bytes = CUBEMMI_WORKSPACE_ALIGNMENT;
@@ -2795,9 +3182,21 @@ CUBEMMI_HOST void cubemmi_update_access(cubemmi_access *access, const cubemmi_mo
     for (int is_rhs = 0; is_rhs < 2; is_rhs++) {
         if ((is_rhs ? rhs : lhs)->rows.tma) continue;
         if (!cubemmi_can_repack(is_rhs ? rhs : lhs)) return;
-        bytes += (double)cubemmi_find_input(workload, entry, is_rhs, true)->operand.end_byte;
+        bytes += (double)cubemmi_find_input(workload, entry, is_rhs, CUBEMMI_REPACKED)->operand.end_byte;
     }
     if (bytes <= (double)workspace_size) access->repacking = cubemmi_estimate_repacking(model, bytes);
+}
+
+/* A step's time, given what it would be with nothing to decode. */
+CUBEMMI_HOST double cubemmi_guess_decoding(const cubemmi_model *model, const cubemmi_global_config *global,
+                                           const cubemmi_access *access, double busy) {
+    const cubemm_size block = global->stage.block;
+    if (global->loads == CUBEMMI_LOADS_CODES) return cubemmi_coded_step(model, &global->stage);
+    if (global->loads == CUBEMMI_LOADS_GROUPS)
+        return busy + model->costs->decoded_weight * block.n * block.k / model->rates->f32;
+    const int lines =
+        (cubemmi_is_copied(global, access->lhs) ? 0 : block.m) + (cubemmi_is_copied(global, access->rhs) ? 0 : block.n);
+    return busy + model->costs->decoded_group * lines * block.k / CUBEMMI_GROUP;
 }
 
 /* Gives 0 for a row that cannot read the inputs. */
@@ -2810,10 +3209,17 @@ CUBEMMI_HOST double cubemmi_guess(const cubemmi_model *model, const cubemmi_work
     const cubemm_size block = global->stage.block;
     const bool stageless = cubemmi_is_stageless(global->loads), persistent = global->persistent;
     if (global->loads == CUBEMMI_LOADS_VECTORS && problem->k * (int)model->lhs_size % CUBEMMI_VECTOR_BYTES) return 0;
-    const double m = block.m, n = block.n, bytes = (m * model->lhs_size + n * model->rhs_size) * block.k;
+    const double m = block.m, n = block.n;
+    double bytes = (m * model->lhs_size + n * model->rhs_size) * block.k;
     double busy = block.k / cubemmi_peak_rate(model, &global->stage.tile), start = 0;
     busy *= stageless ? m * n + costs->widening * (m * global->stage.planes + n) : m * n;
     if (!stageless && !persistent) busy += bytes * (1 / costs->fragment_rate + costs->vector_copy / 16);
+    if (global->decodes) {
+        if (cubemmi_quantizes(global) && !has_workspace) return 0;
+        if (cubemmi_quantizes(global)) start = costs->pass_start;
+        if (global->writer.transposes) bytes = (n * model->lhs_size + m * model->rhs_size) * block.k;
+        busy = cubemmi_guess_decoding(model, global, access, busy);
+    }
     const int multiprocessors = model->device->multiprocessors,
               held = config->residency * (persistent ? 1 : config->teams);
     const int64_t blocks = cubemmi_count_blocks(entry, problem, false), steps = cubemmi_ceil_div(problem->k, block.k);
@@ -2834,13 +3240,14 @@ CUBEMMI_HOST double cubemmi_guess(const cubemmi_model *model, const cubemmi_work
     const double read = steps > 1 ? bytes : bytes * (double)problem->k / block.k;
     busy = cubemmi_at_once(model, busy, read / (blocks < multiprocessors ? costs->port_rate : model->cache_rate));
     double clocks = (double)steps * cubemmi_larger(busy * share, alone * waves);
-    if (waves == 1 && !problem->batch_invariant && (has_workspace || global->writer.sums_splits)) {
+    const bool in_clusters = cubemmi_splits_in_clusters(global, model->device);
+    if (waves == 1 && !problem->batch_invariant && (has_workspace || in_clusters)) {
         const int64_t most = cubemmi_min64(has_workspace ? steps : (int64_t)CUBEMMI_MAX_CLUSTER, steps / 2 + 1);
         const double splits = (double)cubemmi_min64((int64_t)multiprocessors * held / blocks, most);
         const double split =
             (double)steps *
                 cubemmi_larger(busy * cubemmi_larger((double)blocks / multiprocessors, 1 / splits), alone / splits) +
-            (global->writer.sums_splits ? costs->split_start : costs->pass_start) + m * n * 4 * costs->split_sum;
+            (in_clusters ? costs->split_start : costs->pass_start) + m * n * 4 * costs->split_sum;
         if (split < clocks) clocks = split;
     }
     const cubemmi_writer_kind writer =
@@ -2849,6 +3256,17 @@ CUBEMMI_HOST double cubemmi_guess(const cubemmi_model *model, const cubemmi_work
     return clocks + start +
            (persistent ? costs->persistent_block + costs->persistent_start
                        : waves * (stageless ? costs->direct_block : costs->multistage_block));
+}
+
+CUBEMMI_HOST bool cubemmi_is_beyond_repair(const cubemmi_global_config *global, const cubemmi_input *input, bool rhs) {
+    return (input->rows.tma || !cubemmi_can_repack(input)) && cubemmi_validate_input(global, input, rhs).broken;
+}
+
+/* Whether the row is for a format's other layouts or scales. Several such rows would crowd out those that can run. */
+CUBEMMI_HOST bool cubemmi_is_misfit(const cubemmi_global_config *global, const cubemmi_access *access) {
+    if (global->loads != CUBEMMI_LOADS_CODES && !global->promotes) return false;
+    return cubemmi_is_beyond_repair(global, access->rhs, true) ||
+           (!cubemmi_quantizes(global) && cubemmi_is_beyond_repair(global, access->lhs, false));
 }
 
 /* Once a warpgroup can read the inputs, planes have a chance only with tiny blocks, several to a cube. If it needs them
@@ -2862,24 +3280,32 @@ CUBEMMI_HOST bool cubemmi_is_outclassed(const cubemmi_entry *entry, int tallest_
            entry->config.global.loads == CUBEMMI_LOADS_COPIES;
 }
 
+CUBEMMI_HOST const cubemmi_entry *cubemmi_next_of_type(const cubemmi_entry *entry, const cubemmi_entry *end,
+                                                       cubemm_type lhs) {
+    while (entry < end && entry->kernel.blueprint.lhs != lhs) entry++;
+    return entry;
+}
+
 CUBEMMI_HOST void cubemmi_rank_rows(cubemmi_ranking *ranking, cubemmi_table table, const cubemmi_model *model,
                                     cubemmi_workload *workload, size_t workspace_size) {
     const cubemmi_problem *const problem = workload->problem;
     const cubemm_type lhs = cubemmi_kernel_type(problem->lhs.type), rhs = cubemmi_kernel_type(problem->rhs.type);
-    const cubemmi_entry *const end = table.entries + table.count - table.catalogued;
     const bool decoded = workload->decoded;
+    const cubemmi_entry *const end = table.entries + table.count - table.catalogued - (decoded ? 0 : table.coded);
     cubemmi_access access = CUBEMM_ZERO;
     int tallest_rival = INT32_MAX;
     ranking->count = ranking->guessed = 0;
     for (const cubemmi_entry *entry = table.entries; entry < end; entry++) {
+        if (!decoded && (entry = cubemmi_next_of_type(entry, end, lhs)) == end) break;
         const cubemm_blueprint *const row = &entry->kernel.blueprint;
-        if (decoded ? !cubemmi_suits(entry, workload, model->device)
-                    : row->lhs != lhs || row->rhs != rhs || entry->config.global.decodes)
+        if (decoded ? !cubemmi_suits(entry, workload, model->device) : row->rhs != rhs || entry->config.global.decodes)
             continue;
         if (cubemmi_is_outclassed(entry, tallest_rival) || row->precision > problem->precision ||
-            !cubemmi_fits(&entry->config, model->device) || cubemmi_flushes_unasked(entry, problem, model->device))
+            !cubemmi_fits(&entry->config, model->device) || cubemmi_flushes_unasked(entry, problem, model->device) ||
+            (problem->batch_invariant && !cubemmi_can_be_invariant(&entry->config.global)))
             continue;
         cubemmi_update_access(&access, model, workload, entry, workspace_size);
+        if (decoded && cubemmi_is_misfit(&entry->config.global, &access)) continue;
         const double guess = cubemmi_guess(model, workload, entry, &access, workspace_size > 0);
         ranking->guessed++;
         if (guess > 0) cubemmi_rank(ranking, entry, guess * cubemmi_handicap(entry, problem));
@@ -3000,7 +3426,8 @@ CUBEMMI_HOST void cubemmi_consider_splits(cubemmi_selector *selector, const cube
     if (most < 2 || job->problem->batch_invariant) return;
     double last = DBL_MAX;
     for (int splits = cubemmi_min(most < 4 ? most : most & ~1, CUBEMMI_MAX_CLUSTER);
-         splits > 1 && job->entry->config.global.writer.sums_splits; splits -= splits > 4 ? 2 : 1) {
+         splits > 1 && cubemmi_splits_in_clusters(&job->entry->config.global, model->device);
+         splits -= splits > 4 ? 2 : 1) {
         const double least = cubemmi_larger(plain_cost / splits, model->streaming) + model->costs->split_start;
         schedule->cluster_splits = splits;
         if (!cubemmi_has_chance(selector, least) || !cubemmi_improves(selector, candidate, schedule, &last)) break;
@@ -3051,11 +3478,13 @@ CUBEMMI_HOST void cubemmi_consider_entry(cubemmi_selector *selector, const cubem
     cubemm_schedule schedule = CUBEMM_ZERO;
     cubemmi_make_job(&candidate.job, entry, &selector->workload);
     schedule.cluster_m = schedule.cluster_n = schedule.cluster_splits = schedule.workspace_splits = 1;
+    schedule.repack_lhs = cubemmi_quantizes(&entry->config.global);
     cubemmi_consider_schedules(selector, &candidate, &schedule);
     if (!selector->workspace_size || !cubemmi_has_chance(selector, selector->model.costs->pass_start)) return;
-    schedule.repack_lhs = !candidate.job.lhs->rows.tma && cubemmi_can_repack(candidate.job.lhs);
+    const bool copies_lhs = !candidate.job.lhs->rows.tma && cubemmi_can_repack(candidate.job.lhs);
+    schedule.repack_lhs |= copies_lhs;
     schedule.repack_rhs = !candidate.job.rhs->rows.tma && cubemmi_can_repack(candidate.job.rhs);
-    if (schedule.repack_lhs || schedule.repack_rhs) cubemmi_consider_schedules(selector, &candidate, &schedule);
+    if (copies_lhs || schedule.repack_rhs) cubemmi_consider_schedules(selector, &candidate, &schedule);
 }
 
 /* The rows of items in a band: as many as make the blocks in flight roughly a square. */
@@ -3075,6 +3504,7 @@ CUBEMMI_HOST void cubemmi_force_schedule(cubemmi_selector *selector, const cubem
                            &schedule.workspace_splits};
     cubemmi_candidate candidate;
     for (size_t i = 0; i < sizeof counts / sizeof *counts; i++) *counts[i] += *counts[i] == 0;
+    schedule.repack_lhs |= cubemmi_quantizes(&entry->config.global);
     if (cubemmi_note_verdict(selector, entry, cubemmi_validate_order(entry, &schedule))) return;
     cubemmi_make_job(&candidate.job, entry, &selector->workload);
     if (cubemmi_prepare(selector, &candidate, &schedule)) cubemmi_consider(selector, &candidate, &schedule);
@@ -3102,7 +3532,7 @@ CUBEMMI_HOST void cubemmi_try_strategy(cubemmi_selector *selector, cubemmi_table
 
 /* The most promising rows, for as long as the host's budget allows: about 20,000 instructions for a whole plan. */
 CUBEMMI_HOST void cubemmi_try_likeliest(cubemmi_selector *selector, cubemmi_table table) {
-    enum { PATIENCE = 31, LEAST_PATIENCE = 7 };
+    enum { PATIENCE = 30, LEAST_PATIENCE = 6 };
     cubemmi_ranking ranking;
     cubemmi_rank_rows(&ranking, table, &selector->model, &selector->workload, selector->workspace_size);
     selector->patience = PATIENCE - ranking.guessed * 3 / 4 - 2 * selector->workload.forms;
@@ -3216,8 +3646,10 @@ CUBEMMI_HOST uint64_t cubemmi_stir_operand(uint64_t key, const cubemmi_operand *
     key = cubemmi_stir(cubemmi_stir(key, operand->row_stride), operand->col_stride);
     key = cubemmi_stir_all(key, operand->batch_strides, batch_rank);
     if (!scales->type) return key;
-    const int64_t facts[] = {scales->block_rows, scales->block_cols, scales->row_stride, scales->col_stride};
-    return cubemmi_stir_all(cubemmi_stir_all(key, facts, 4), scales->batch_strides, batch_rank);
+    const int64_t facts[] = {scales->block_rows, scales->block_cols, scales->row_stride, scales->col_stride,
+                             scales->zero_point_type};
+    return cubemmi_stir_all(cubemmi_stir_all(key, facts, sizeof facts / sizeof *facts), scales->batch_strides,
+                            batch_rank);
 }
 
 /* `tuning` may be NULL. */
@@ -3626,11 +4058,14 @@ CUBEMMI_HOST cubemm_status cubemmi_complete_plan(cubemm_plan *plan, cubemmi_tabl
 
 enum { CUBEMMI_PLANE_SIZE = 32 };
 
-/* Of code compiled for a target such as 80; 91 stands for sm_90a. */
+/* Of code compiled for a target such as 80. 91 stands for sm_90a, and 129 for sm_120a and its family. On sm_90
+ * and sm_100, an fp8 mma is only decoded to f16. */
 CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
     return (target >= 75 ? (uint32_t)(CUBEMMI_FEATURE_MMA_F16 | CUBEMMI_FEATURE_CMMA) : 0) |
            (target >= 80 ? (uint32_t)(CUBEMMI_FEATURE_MMA | CUBEMMI_FEATURE_ASYNC_COPY | CUBEMMI_FEATURE_BARRIER) : 0) |
            (target >= 90 ? (uint32_t)(CUBEMMI_FEATURE_DEPENDENT_LAUNCH | CUBEMMI_FEATURE_TMA) : 0) |
+           (target == 89 || target >= 120 ? (uint32_t)CUBEMMI_FEATURE_MMA_FP8 : 0) |
+           (target == 129 ? (uint32_t)CUBEMMI_FEATURE_MMA_SCALES : 0) |
            (target == 91 ? (uint32_t)CUBEMMI_FEATURE_WGMMA : 0);
 }
 
@@ -3641,7 +4076,7 @@ CUBEMMI_PURE uint32_t cubemmi_features_of_target(int target) {
 typedef struct cubemmi_card {
     const char *name;
     int architecture; /* such as 86 */
-    int target;       /* of this build's code for it; 91 stands for sm_90a */
+    int target;       /* of this build's code for it, as in target.h */
     int multiprocessors;
     int max_shared_bytes, multiprocessor_shared_bytes, cache_bytes;
     int kilohertz, memory_kilohertz, bus_bits;
@@ -3811,8 +4246,52 @@ CUBEMMI_HOST cubemmi_device cubemmi_device_of(const cubemmi_card *card) {
     X(tf32, mma,  simple,      64,  64,   32,  2,  2,  1, decoding, (CUBEMMI_DECODING)) \
     X(f32, reg,   simple,      64,  64,   32,  4, 32,  1, decoding, (CUBEMMI_DECODING, CUBEMMI_TILE(4, 2, 4)))
 #define CUBEMMI_FP8(X) \
-    X(e4m3,     wgmma, persistent, 128, 128, 128, 2, 1, 6, single, ()) \
-    X(e5m2e4m3, wgmma, persistent, 128, 128, 128, 2, 1, 6, single, ())
+    X(e4m3,     wgmma, persistent, 128, 192, 128, 2, 1,  5, single, ()) \
+    X(e4m3,     wgmma, persistent, 128, 128, 128, 2, 1,  6, single, ()) \
+    X(e4m3,     wgmma, persistent,  64,  16, 128, 1, 1, 10, swapped, (row.swapped = true)) \
+    X(e5m2e4m3, wgmma, persistent, 128, 128, 128, 2, 1,  6, single, ())
+/* Under the quantized algorithm, m counts lines of weights, and n rows of activations. */
+#define CUBEMMI_MINIFLOATS(X) \
+    X(e4m3, mma, quantized, 128,  64, 128, 4, 2, 2, halves, (CUBEMMI_WEIGHTS(E4M3), CUBEMMI_SCALED_EVERY(32))) \
+    X(e4m3, mma, quantized,  64,  16, 256, 4, 1, 2, halves, (CUBEMMI_WEIGHTS(E4M3), CUBEMMI_SCALED_EVERY(32))) \
+    X(e2m1, mma, quantized, 128,  64, 128, 4, 2, 3, halves, (CUBEMMI_WEIGHTS(E2M1))) \
+    X(e4m3, mma, quantized, 128, 128, 128, 2, 4, 2, native, (CUBEMMI_NATIVE(E4M3), CUBEMMI_SCALED_EVERY(128))) \
+    X(e5m2, mma, quantized, 128, 128, 128, 2, 4, 2, native, (CUBEMMI_NATIVE(E4M3), CUBEMMI_SCALED_EVERY(128))) \
+    X(e4m3, mma, quantized, 128, 128, 128, 2, 4, 2, mxfp8,  (CUBEMMI_NATIVE(E4M3), row.core_scales = CUBEMM_UE8M0)) \
+    X(e2m1, mma, quantized, 128, 128, 256, 2, 4, 2, mxfp4,  (CUBEMMI_NATIVE(E2M1), row.core_scales = CUBEMM_UE8M0)) \
+    X(e2m1, mma, quantized, 128, 128, 256, 2, 4, 2, nvfp4,  (CUBEMMI_NATIVE(E2M1), row.core_scales = CUBEMM_UE4M3))
+/* L is the label for weights of type W. */
+#define CUBEMMI_FEW_HALVES(X, T, L, W) \
+    X(T, mma,   quantized,  64,  16, 256, 4, 1, 3, L, (CUBEMMI_WEIGHTS(W)))
+#define CUBEMMI_ON_WARPGROUPS(X, T, L, W, K, STAGES, EVERY) \
+    X(T, wgmma, quantized, 128, 128, K,   2, 1, STAGES, L, (CUBEMMI_WEIGHTS(W), CUBEMMI_SCALED_EVERY(EVERY)))
+#define CUBEMMI_BY_BYTES(X, L, W, M, K) \
+    X(int8, mma, quantized, 64,  16, 256, 4, 1, 3, L, (CUBEMMI_WEIGHTS(W))) \
+    X(int8, mma, quantized,  M,  64, K,   4, 2, 2, L, (CUBEMMI_WEIGHTS(W)))
+#define CUBEMMI_BY_DOTS(X, L, W, K) \
+    X(int8, vec, quantized, 64,   2, K,   4, 1, 3, L, (CUBEMMI_WEIGHTS(W)))
+#define CUBEMMI_INTEGER_WEIGHTS(X, T) \
+    CUBEMMI_FEW_HALVES(X, T, i4, I4) CUBEMMI_ON_WARPGROUPS(X, T, i4, I4, 128, 4, 128) \
+    CUBEMMI_FEW_HALVES(X, T, i8, I8) CUBEMMI_ON_WARPGROUPS(X, T, i8, I8, 128, 4, 128)
+#define CUBEMMI_BLOCK_WEIGHTS(X, T) \
+    CUBEMMI_FEW_HALVES(X, T, q4_0, Q4_0) CUBEMMI_FEW_HALVES(X, T, q8_0, Q8_0) CUBEMMI_FEW_HALVES(X, T, mxfp4, MXFP4)
+#define CUBEMMI_K_WEIGHTS(X, T) \
+    CUBEMMI_FEW_HALVES(X, T, q4_k, Q4_K) CUBEMMI_FEW_HALVES(X, T, q5_k, Q5_K) CUBEMMI_FEW_HALVES(X, T, q6_k, Q6_K)
+#define CUBEMMI_INTEGERS_FAMILY(X) \
+    CUBEMMI_IF_BF16(CUBEMMI_INTEGER_WEIGHTS(X, bf16)) CUBEMMI_IF_F16(CUBEMMI_INTEGER_WEIGHTS(X, f16)) \
+    CUBEMMI_BY_BYTES(X, i4, I4, 128, 256) CUBEMMI_BY_BYTES(X, i8, I8, 128, 128)
+#define CUBEMMI_BLOCKS_FAMILY(X) \
+    CUBEMMI_IF_BF16(CUBEMMI_BLOCK_WEIGHTS(X, bf16) CUBEMMI_ON_WARPGROUPS(X, bf16, q4_0, Q4_0, 128, 4, 32) \
+                    CUBEMMI_ON_WARPGROUPS(X, bf16, q8_0, Q8_0, 128, 4, 32) CUBEMMI_ON_WARPGROUPS(X, bf16, mxfp4, MXFP4, 128, 4, 32)) \
+    CUBEMMI_IF_F16(CUBEMMI_BLOCK_WEIGHTS(X, f16)) \
+    CUBEMMI_BY_BYTES(X, q4_0, Q4_0, 128, 256) CUBEMMI_BY_BYTES(X, q8_0, Q8_0, 128, 128) CUBEMMI_BY_BYTES(X, mxfp4, MXFP4, 128, 256) \
+    CUBEMMI_BY_DOTS(X, q4_0, Q4_0, 256) CUBEMMI_BY_DOTS(X, q8_0, Q8_0, 256)
+#define CUBEMMI_K_FAMILY(X) \
+    CUBEMMI_IF_BF16(CUBEMMI_K_WEIGHTS(X, bf16) CUBEMMI_ON_WARPGROUPS(X, bf16, q4_k, Q4_K, 256, 2, 32) \
+                    CUBEMMI_ON_WARPGROUPS(X, bf16, q5_k, Q5_K, 256, 2, 32)) \
+    CUBEMMI_IF_F16(CUBEMMI_K_WEIGHTS(X, f16)) \
+    CUBEMMI_BY_BYTES(X, q4_k, Q4_K, 128, 256) CUBEMMI_BY_BYTES(X, q5_k, Q5_K, 128, 256) CUBEMMI_BY_BYTES(X, q6_k, Q6_K, 64, 256) \
+    CUBEMMI_BY_DOTS(X, q4_k, Q4_K, 256) CUBEMMI_BY_DOTS(X, q6_k, Q6_K, 256)
 #define CUBEMMI_WIDE_INTEGERS(X) \
     X(i16, reg,   multistage,  64,  64,   16, 16,  8,  2, single, ()) \
     X(u16, reg,   multistage,  64,  64,   16, 16,  8,  2, single, ()) \
@@ -3868,6 +4347,28 @@ CUBEMMI_HOST cubemmi_device cubemmi_device_of(const cubemmi_card *card) {
 #define CUBEMMI_IF_QUANTIZED(...) __VA_ARGS__
 #endif
 
+/* The kernels for one family of quantised formats, which otherwise get the general ones. */
+#if CUBEMMI_IS_HIP ? defined(CUBEMM_HIP_NO_INTEGER_CODES) : defined(CUBEMM_CUDA_NO_INTEGER_CODES)
+#define CUBEMMI_IF_INTEGER_CODES(...)
+#else
+#define CUBEMMI_IF_INTEGER_CODES(...) CUBEMMI_IF_QUANTIZED(__VA_ARGS__)
+#endif
+#if CUBEMMI_IS_HIP ? defined(CUBEMM_HIP_NO_BLOCK_CODES) : defined(CUBEMM_CUDA_NO_BLOCK_CODES)
+#define CUBEMMI_IF_BLOCK_CODES(...)
+#else
+#define CUBEMMI_IF_BLOCK_CODES(...) CUBEMMI_IF_QUANTIZED(__VA_ARGS__)
+#endif
+#if CUBEMMI_IS_HIP ? defined(CUBEMM_HIP_NO_K_CODES) : defined(CUBEMM_CUDA_NO_K_CODES)
+#define CUBEMMI_IF_K_CODES(...)
+#else
+#define CUBEMMI_IF_K_CODES(...) CUBEMMI_IF_QUANTIZED(__VA_ARGS__)
+#endif
+#if CUBEMMI_IS_HIP ? defined(CUBEMM_HIP_NO_MINIFLOATS) : defined(CUBEMM_CUDA_NO_MINIFLOATS)
+#define CUBEMMI_IF_MINIFLOATS(...)
+#else
+#define CUBEMMI_IF_MINIFLOATS(...) CUBEMMI_IF_QUANTIZED(__VA_ARGS__)
+#endif
+
 #if !defined(CUBEMM_CUDA_ROWS)
 #define CUBEMM_CUDA_ROWS(X)
 #endif
@@ -3892,17 +4393,23 @@ CUBEMMI_HOST cubemmi_device cubemmi_device_of(const cubemmi_card *card) {
     CUBEMMI_IF_ALL(CUBEMMI_IF_F16(CUBEMMI_TENSOR_STRATEGIES(X, mma, CUBEMMI_SWIZZLED(32), CUBEMMI_SWIZZLED(128))))
 #define CUBEMMI_GROUP_15(X) CUBEMMI_IF_ALL(CUBEMMI_TENSOR_VARIANTS(X))
 #define CUBEMMI_GROUP_16(X) CUBEMMI_IF_ALL(CUBEMMI_PLAIN_STRATEGIES(X))
-#define CUBEMMI_GROUP_17(X) CUBEMMI_IF_QUANTIZED(CUBEMMI_DECODED_F32(X) CUBEMMI_FP8(X))
+#define CUBEMMI_GROUP_17(X) CUBEMMI_IF_QUANTIZED(CUBEMMI_DECODED_F32(X)) CUBEMMI_IF_MINIFLOATS(CUBEMMI_FP8(X))
 #define CUBEMMI_GROUP_18(X)                                                                                           \
     CUBEMMI_IF_QUANTIZED(CUBEMMI_IF_BF16(CUBEMMI_DECODED_HALF(X, bf16)) CUBEMMI_IF_F16(CUBEMMI_DECODED_HALF(X, f16))) \
     CUBEMM_CUDA_ROWS(X)
+#define CUBEMMI_GROUP_19(X) CUBEMMI_IF_INTEGER_CODES(CUBEMMI_INTEGERS_FAMILY(X))
+#define CUBEMMI_GROUP_20(X) CUBEMMI_IF_BLOCK_CODES(CUBEMMI_BLOCKS_FAMILY(X))
+#define CUBEMMI_GROUP_21(X) CUBEMMI_IF_K_CODES(CUBEMMI_K_FAMILY(X))
+#define CUBEMMI_GROUP_22(X) CUBEMMI_IF_MINIFLOATS(CUBEMMI_MINIFLOATS(X))
 
 /* clang-format off */
 #define CUBEMMI_CUDA_CATALOGUE(X) CUBEMMI_GROUP_13(X) CUBEMMI_GROUP_14(X) CUBEMMI_GROUP_15(X) CUBEMMI_GROUP_16(X)
+#define CUBEMMI_CUDA_CODED(X) \
+    CUBEMMI_GROUP_17(X) CUBEMMI_GROUP_19(X) CUBEMMI_GROUP_20(X) CUBEMMI_GROUP_21(X) CUBEMMI_GROUP_22(X)
 #define CUBEMMI_CUDA_ROWS(X) \
     CUBEMMI_GROUP_0(X) CUBEMMI_GROUP_1(X) CUBEMMI_GROUP_2(X) CUBEMMI_GROUP_3(X) CUBEMMI_GROUP_4(X) \
     CUBEMMI_GROUP_5(X) CUBEMMI_GROUP_6(X) CUBEMMI_GROUP_7(X) CUBEMMI_GROUP_8(X) CUBEMMI_GROUP_9(X) \
-    CUBEMMI_GROUP_10(X) CUBEMMI_GROUP_11(X) CUBEMMI_GROUP_12(X) CUBEMMI_GROUP_17(X) CUBEMMI_GROUP_18(X) \
+    CUBEMMI_GROUP_10(X) CUBEMMI_GROUP_11(X) CUBEMMI_GROUP_12(X) CUBEMMI_GROUP_18(X) CUBEMMI_CUDA_CODED(X) \
     CUBEMMI_CUDA_CATALOGUE(X)
 /* clang-format on */
 
@@ -3927,9 +4434,14 @@ CUBEMMI_CUDA_ROWS(CUBEMMI_DEFINE_BLUEPRINT)
 #define CUBEMMI_UNROLL _Pragma("unroll")
 #define CUBEMMI_ROLLED _Pragma("unroll 1")
 
-/* The target of this pass of the compiler. 91 stands for sm_90a, and 0 for the host. */
+/* The target of this pass of the compiler, as cubemmi_features_of_target knows them; 0 stands for the host. */
 #if defined(__CUDA_ARCH_FEAT_SM90_ALL)
 #define CUBEMMI_TARGET 91
+#elif defined(__CUDA_ARCH_FEAT_SM120_ALL) || defined(__CUDA_ARCH_FEAT_SM121_ALL) || \
+    (defined(__CUDA_ARCH_FAMILY_SPECIFIC__) && __CUDA_ARCH__ / 100 == 12)
+#define CUBEMMI_TARGET 129
+#elif defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 890 && CUDART_VERSION < 12040 /* which has no fp8 mma */
+#define CUBEMMI_TARGET 86
 #elif defined(__CUDA_ARCH__)
 #define CUBEMMI_TARGET (__CUDA_ARCH__ / 10)
 #else
@@ -3958,6 +4470,16 @@ CUBEMMI_CUDA_ROWS(CUBEMMI_DEFINE_BLUEPRINT)
 #define CUBEMMI_SM90A(...) asm volatile(__VA_ARGS__)
 #else
 #define CUBEMMI_SM90A(...) __trap()
+#endif
+#if CUBEMMI_TARGET == 89 || CUBEMMI_TARGET >= 120 || CUBEMMI_TARGET == 0
+#define CUBEMMI_SM89(...) asm volatile(__VA_ARGS__)
+#else
+#define CUBEMMI_SM89(...) __trap()
+#endif
+#if CUBEMMI_TARGET == 129 || CUBEMMI_TARGET == 0
+#define CUBEMMI_SM120A(...) asm volatile(__VA_ARGS__)
+#else
+#define CUBEMMI_SM120A(...) __trap()
 #endif
 
 
@@ -4042,7 +4564,9 @@ CUBEMMI_DEVICE void cubemmi_prefetch_near(const char *address); /* into the mult
 
 /* Accesses move 1, 2, 4, 8 or 16 bytes. Less than a word is the word's low bits, and a load clears the rest. */
 CUBEMMI_DEVICE cubemmi_shared cubemmi_shared_memory(void);
+CUBEMMI_DEVICE char *cubemmi_pointer_to(cubemmi_shared address); /* for reads that the compiler may merge */
 CUBEMMI_DEVICE void cubemmi_load_shared(uint32_t *words, cubemmi_shared from, int bytes);
+CUBEMMI_DEVICE void cubemmi_load_floats(float *values, cubemmi_shared from); /* a vector of them */
 CUBEMMI_DEVICE void cubemmi_store_shared(cubemmi_shared to, const uint32_t *words, int bytes);
 CUBEMMI_DEVICE cubemmi_vector cubemmi_load_global(const char *from, int bytes, bool valid); /* or else zeros */
 CUBEMMI_DEVICE uint32_t cubemmi_load_word(const char *from);                                /* likewise, with no test */
@@ -4062,11 +4586,18 @@ CUBEMMI_DEVICE double cubemmi_f64_of_words(const uint32_t *words);
 CUBEMMI_DEVICE uint32_t cubemmi_word_of_f64(double value, int index);
 CUBEMMI_DEVICE float cubemmi_widen_half(uint32_t word, int index, cubemm_type type); /* its low (0) or high (1) half */
 CUBEMMI_DEVICE uint32_t cubemmi_narrow_pair(float low, float high, cubemm_type type);
+/* Each of the selectors' low four nibbles picks one of the 8 bytes. To look up, the bytes must be below 128, and a
+ * selector may then be 8 or more, which gives 0. */
+CUBEMMI_DEVICE uint32_t cubemmi_permute(uint32_t low, uint32_t high, uint32_t selectors);
+CUBEMMI_DEVICE uint32_t cubemmi_look_up_bytes(uint32_t low, uint32_t high, uint32_t selectors);
+CUBEMMI_DEVICE uint32_t cubemmi_merge_bits(uint32_t mask, uint32_t chosen, uint32_t other);
+CUBEMMI_DEVICE uint32_t cubemmi_dot_bytes(uint32_t a, uint32_t b, uint32_t sum); /* of four signed bytes each */
 CUBEMMI_DEVICE uint64_t cubemmi_mul_high(uint64_t a, uint64_t b);
-/* These four round once, whatever the compiler may fuse elsewhere. */
+/* These five round once, whatever the compiler may fuse elsewhere. */
 CUBEMMI_DEVICE float cubemmi_mul_f32(float a, float b);
 CUBEMMI_DEVICE double cubemmi_mul_f64(double a, double b);
 CUBEMMI_DEVICE float cubemmi_fma_f32(float a, float b, float c);
+CUBEMMI_DEVICE float cubemmi_fma_word(uint32_t a, float b, float c); /* of the float with those bits */
 CUBEMMI_DEVICE double cubemmi_fma_f64(double a, double b, double c);
 CUBEMMI_DEVICE float cubemmi_positive_part(float x); /* or else +0, but NaN stays NaN */
 /* These two are good to about a unit in the last place, and may flush subnormals. */
@@ -4145,6 +4676,10 @@ CUBEMMI_DEVICE cubemmi_shared cubemmi_shared_memory(void) {
     return (cubemmi_shared)__cvta_generic_to_shared(cubemmi_dynamic_shared);
 }
 
+CUBEMMI_DEVICE char *cubemmi_pointer_to(cubemmi_shared address) {
+    return (char *)__cvta_shared_to_generic(address);
+}
+
 CUBEMMI_DEVICE void cubemmi_load_shared(uint32_t *words, cubemmi_shared from, int bytes) {
     if (bytes == 1) asm volatile("ld.shared.u8 %0, [%1];" : "=r"(words[0]) : "r"(from) : "memory");
     if (bytes == 2) asm volatile("ld.shared.u16 %0, [%1];" : "=r"(words[0]) : "r"(from) : "memory");
@@ -4156,6 +4691,11 @@ CUBEMMI_DEVICE void cubemmi_load_shared(uint32_t *words, cubemmi_shared from, in
                      : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
                      : "r"(from)
                      : "memory");
+}
+
+CUBEMMI_DEVICE void cubemmi_load_floats(float *values, cubemmi_shared from) {
+    const float4 four = *(const float4 *)cubemmi_pointer_to(from);
+    values[0] = four.x, values[1] = four.y, values[2] = four.z, values[3] = four.w;
 }
 
 CUBEMMI_DEVICE void cubemmi_store_shared(cubemmi_shared to, const uint32_t *words, int bytes) {
@@ -4255,7 +4795,7 @@ CUBEMMI_DEVICE uint32_t cubemmi_word_of_f32(float value) {
     return __float_as_uint(value);
 }
 CUBEMMI_DEVICE double cubemmi_f64_of_words(const uint32_t *words) {
-    return __hiloint2double((int)words[1], (int)words[0]);
+    return __longlong_as_double((long long)(words[0] | (uint64_t)words[1] << 32));
 }
 CUBEMMI_DEVICE uint32_t cubemmi_word_of_f64(double value, int index) {
     return (uint32_t)(index ? __double2hiint(value) : __double2loint(value));
@@ -4269,6 +4809,11 @@ CUBEMMI_DEVICE double cubemmi_mul_f64(double a, double b) {
 }
 CUBEMMI_DEVICE float cubemmi_fma_f32(float a, float b, float c) {
     return __fmaf_rn(a, b, c);
+}
+CUBEMMI_DEVICE float cubemmi_fma_word(uint32_t a, float b, float c) {
+    float sum;
+    asm("fma.rn.f32 %0, %1, %2, %3;" : "=f"(sum) : "r"(a), "f"(b), "f"(c));
+    return sum;
 }
 CUBEMMI_DEVICE double cubemmi_fma_f64(double a, double b, double c) {
     return __fma_rn(a, b, c);
@@ -4287,6 +4832,31 @@ CUBEMMI_DEVICE float cubemmi_quick_inverse(float x) {
     float inverse;
     asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(x));
     return inverse;
+}
+
+CUBEMMI_DEVICE uint32_t cubemmi_permute(uint32_t low, uint32_t high, uint32_t selectors) {
+    return __byte_perm(low, high, selectors);
+}
+
+CUBEMMI_DEVICE uint32_t cubemmi_look_up_bytes(uint32_t low, uint32_t high, uint32_t selectors) {
+    uint32_t bytes;
+    asm("prmt.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(low), "r"(high), "r"(selectors));
+    return bytes;
+}
+
+CUBEMMI_DEVICE uint32_t cubemmi_merge_bits(uint32_t mask, uint32_t chosen, uint32_t other) {
+    uint32_t bits;
+    asm("lop3.b32 %0, %1, %2, %3, 0xCA;" : "=r"(bits) : "r"(mask), "r"(chosen), "r"(other));
+    return bits;
+}
+
+CUBEMMI_DEVICE uint32_t cubemmi_dot_bytes(uint32_t a, uint32_t b, uint32_t sum) {
+#if CUBEMMI_TARGET >= 61
+    return (uint32_t)__dp4a((int)a, (int)b, (int)sum);
+#else
+    for (int shift = 0; shift < 32; shift += 8) sum += (uint32_t)((int8_t)(a >> shift) * (int8_t)(b >> shift));
+    return sum;
+#endif
 }
 
 CUBEMMI_DEVICE uint64_t cubemmi_mul_high(uint64_t a, uint64_t b) {
@@ -4373,15 +4943,17 @@ CUBEMMI_DEVICE void cubemmi_mma_shallow(float *sums, const uint32_t *lhs, uint32
 #undef CUBEMMI_SHALLOW
 }
 
-#define CUBEMMI_MMA(form, constraint)                                                                        \
-    CUBEMMI_SM80("mma.sync.aligned." form " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-                 : constraint(sums[0]), constraint(sums[1]), constraint(sums[2]), constraint(sums[3])        \
-                 : "r"(lhs[0]), "r"(lhs[1]), "r"(lhs[2]), "r"(lhs[3]), "r"(rhs[0]), "r"(rhs[1]))
+/* The addends are operands of their own, so sums that start from a constant need no moves. */
+#define CUBEMMI_MMA(form, kind)                                                                                  \
+    CUBEMMI_SM80("mma.sync.aligned." form " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%10, %11, %12, %13};" \
+                 : "=" kind(sums[0]), "=" kind(sums[1]), "=" kind(sums[2]), "=" kind(sums[3])                    \
+                 : "r"(lhs[0]), "r"(lhs[1]), "r"(lhs[2]), "r"(lhs[3]), "r"(rhs[0]), "r"(rhs[1]), kind(sums[0]),  \
+                   kind(sums[1]), kind(sums[2]), kind(sums[3]))
 
 CUBEMMI_DEVICE void cubemmi_mma_f32(float *sums, const uint32_t *lhs, const uint32_t *rhs, cubemm_type type) {
-    if (type == CUBEMM_F32) CUBEMMI_MMA("m16n8k8.row.col.f32.tf32.tf32.f32", "+f");
-    if (type == CUBEMM_BF16) CUBEMMI_MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "+f");
-    if (type == CUBEMM_F16 && CUBEMMI_TARGET >= 80) CUBEMMI_MMA("m16n8k16.row.col.f32.f16.f16.f32", "+f");
+    if (type == CUBEMM_F32) CUBEMMI_MMA("m16n8k8.row.col.f32.tf32.tf32.f32", "f");
+    if (type == CUBEMM_BF16) CUBEMMI_MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "f");
+    if (type == CUBEMM_F16 && CUBEMMI_TARGET >= 80) CUBEMMI_MMA("m16n8k16.row.col.f32.f16.f16.f32", "f");
     if (type == CUBEMM_F16 && CUBEMMI_TARGET < 80) {
         cubemmi_mma_shallow(sums, lhs, rhs[0], type);
         cubemmi_mma_shallow(sums, lhs + 2, rhs[1], type);
@@ -4390,13 +4962,52 @@ CUBEMMI_DEVICE void cubemmi_mma_f32(float *sums, const uint32_t *lhs, const uint
 
 CUBEMMI_DEVICE void cubemmi_mma_i32(uint32_t *sums, const uint32_t *lhs, const uint32_t *rhs, cubemm_type lhs_type,
                                     cubemm_type rhs_type) {
-    if (lhs_type == CUBEMM_I8 && rhs_type == CUBEMM_I8) CUBEMMI_MMA("m16n8k32.row.col.s32.s8.s8.s32", "+r");
-    if (lhs_type == CUBEMM_I8 && rhs_type == CUBEMM_U8) CUBEMMI_MMA("m16n8k32.row.col.s32.s8.u8.s32", "+r");
-    if (lhs_type == CUBEMM_U8 && rhs_type == CUBEMM_I8) CUBEMMI_MMA("m16n8k32.row.col.s32.u8.s8.s32", "+r");
-    if (lhs_type == CUBEMM_U8 && rhs_type == CUBEMM_U8) CUBEMMI_MMA("m16n8k32.row.col.s32.u8.u8.s32", "+r");
+    if (lhs_type == CUBEMM_I8 && rhs_type == CUBEMM_I8) CUBEMMI_MMA("m16n8k32.row.col.s32.s8.s8.s32", "r");
+    if (lhs_type == CUBEMM_I8 && rhs_type == CUBEMM_U8) CUBEMMI_MMA("m16n8k32.row.col.s32.s8.u8.s32", "r");
+    if (lhs_type == CUBEMM_U8 && rhs_type == CUBEMM_I8) CUBEMMI_MMA("m16n8k32.row.col.s32.u8.s8.s32", "r");
+    if (lhs_type == CUBEMM_U8 && rhs_type == CUBEMM_U8) CUBEMMI_MMA("m16n8k32.row.col.s32.u8.u8.s32", "r");
 }
 
 #undef CUBEMMI_MMA
+
+#define CUBEMMI_FLOAT_MMA(form, scales, ...)                                                              \
+    "mma.sync.aligned." form " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3}" scales ";" \
+        : "+f"(sums[0]),                                                                                  \
+          "+f"(sums[1]),                                                                                  \
+          "+f"(sums[2]),                                                                                  \
+          "+f"(sums[3])                                                                                   \
+        : "r"(lhs[0]), "r"(lhs[1]), "r"(lhs[2]), "r"(lhs[3]), "r"(rhs[0]), __VA_ARGS__
+
+/* lhs is e4m3. */
+CUBEMMI_DEVICE void cubemmi_mma_fp8(float *sums, const uint32_t *lhs, const uint32_t *rhs, cubemm_type rhs_type) {
+    if (rhs_type == CUBEMM_E4M3) CUBEMMI_SM89(CUBEMMI_FLOAT_MMA("m16n8k32.row.col.f32.e4m3.e4m3.f32", "", "r"(rhs[1])));
+    if (rhs_type == CUBEMM_E5M2) CUBEMMI_SM89(CUBEMMI_FLOAT_MMA("m16n8k32.row.col.f32.e4m3.e5m2.f32", "", "r"(rhs[1])));
+}
+
+/* Both are e4m3 or e2m1, with a byte of scales for each 32 values, or in ue4m3 each 16. Of four lanes, the first two
+ * give the scales of their two rows, and the first those of their column. */
+CUBEMMI_DEVICE void cubemmi_mma_scaled(float *sums, const uint32_t *lhs, const uint32_t *rhs, cubemm_type type,
+                                       uint32_t lhs_scales, uint32_t rhs_scales, cubemm_type scale_type) {
+#define CUBEMMI_SCALED(form) \
+    CUBEMMI_SM120A(CUBEMMI_FLOAT_MMA(form, ", %10, {0, 0}, %11, {0, 0}", "r"(rhs[1]), "r"(lhs_scales), "r"(rhs_scales)))
+    if (type == CUBEMM_E4M3)
+        CUBEMMI_SCALED("m16n8k32.row.col.kind::mxf8f6f4.block_scale.scale_vec::1X.f32.e4m3.e4m3.f32.ue8m0");
+    else if (scale_type == CUBEMM_UE8M0)
+        CUBEMMI_SCALED("m16n8k64.row.col.kind::mxf4nvf4.block_scale.scale_vec::2X.f32.e2m1.e2m1.f32.ue8m0");
+    else
+        CUBEMMI_SCALED("m16n8k64.row.col.kind::mxf4nvf4.block_scale.scale_vec::4X.f32.e2m1.e2m1.f32.ue4m3");
+#undef CUBEMMI_SCALED
+}
+
+#undef CUBEMMI_FLOAT_MMA
+
+/* Of pairs of f16 or bf16. */
+CUBEMMI_DEVICE uint32_t cubemmi_fma_pairs(uint32_t a, uint32_t b, uint32_t c, cubemm_type type) {
+    uint32_t sum = 0;
+    if (type == CUBEMM_F16) CUBEMMI_SM75("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(sum) : "r"(a), "r"(b), "r"(c));
+    if (type == CUBEMM_BF16) CUBEMMI_SM80("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(sum) : "r"(a), "r"(b), "r"(c));
+    return sum;
+}
 
 CUBEMMI_DEVICE void cubemmi_mma_f64(double *sums, const uint32_t *lhs, const uint32_t *rhs) {
     if (CUBEMMI_TARGET >= 90) {
@@ -4412,6 +5023,9 @@ CUBEMMI_DEVICE void cubemmi_mma_f64(double *sums, const uint32_t *lhs, const uin
                          : "d"(cubemmi_f64_of_words(lhs + half)), "d"(cubemmi_f64_of_words(rhs)));
     }
 }
+
+/* Only AMD has that instruction. */
+#define cubemmi_splits_wmma() false
 
 /* ======== src/cuda/vendor/cmma.h ======== */
 
@@ -4628,7 +5242,37 @@ CUBEMMI_DEVICE void cubemmi_borrow_registers(void) {
 #define CUBEMMI_WGMMA_u8(o, n)   CUBEMMI_WGMMA(o, n, "k32.s32.u8.u8", "r", i32, "", 2, 2)
 #define CUBEMMI_WGMMA_i8u8(o, n) CUBEMMI_WGMMA(o, n, "k32.s32.s8.u8", "r", i32, "", 2, 2)
 #define CUBEMMI_WGMMA_u8i8(o, n) CUBEMMI_WGMMA(o, n, "k32.s32.u8.s8", "r", i32, "", 2, 2)
+
+/* The fence and the wait are in the statement too, so the compiler can touch no register that is in use. */
+#define CUBEMMI_RS_ONE(type, keep, a) \
+    "wgmma.mma_async.sync.aligned.m64n128k16.f32." type "." type " {" CUBEMMI_SUMS_128 "}, {" a "}, b, " keep ", 1, 1, 0;\n"
+#define CUBEMMI_RS_NEXT(type, a) "add.u64 b, b, 2;\n" CUBEMMI_RS_ONE(type, "1", a)
+#define CUBEMMI_RS_ASM(type, keep, constraint, more, ...) \
+    CUBEMMI_SM90A("{ .reg .b64 b; mov.b64 b, %64; wgmma.fence.sync.aligned;\n" \
+                  CUBEMMI_RS_ONE(type, keep, "%65, %66, %67, %68") CUBEMMI_RS_NEXT(type, "%69, %70, %71, %72") more \
+                  "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0; }" \
+                  : CUBEMMI_BIND_128(constraint, sums) : "l"(descriptor), __VA_ARGS__ : "memory")
+#define CUBEMMI_RS_FOUR(type, keep, constraint) \
+    CUBEMMI_RS_ASM(type, keep, constraint, CUBEMMI_RS_NEXT(type, "%73, %74, %75, %76") CUBEMMI_RS_NEXT(type, "%77, %78, %79, %80"), \
+                   CUBEMMI_SIXTEEN("r", lhs, 0))
+#define CUBEMMI_RS(type) \
+    do { \
+        if (count == 2)       CUBEMMI_RS_ASM(type, "0", "=f", "", CUBEMMI_FOUR("r", lhs, 0), CUBEMMI_FOUR("r", lhs, 4)); \
+        else if (accumulates) CUBEMMI_RS_FOUR(type, "1", "+f"); \
+        else                  CUBEMMI_RS_FOUR(type, "0", "=f"); \
+    } while (0)
 /* clang-format on */
+
+/* Multiplies 2 or 4 fragments of 16-bit floats, as mma has them, by 128 columns from `offset` in swizzled panels, and
+ * waits. Only 4 can accumulate. */
+CUBEMMI_DEVICE void cubemmi_wgmma_from_registers(float *sums, const uint32_t *lhs, int count, cubemmi_shared panels,
+                                                 int offset, cubemm_type type, bool accumulates) {
+    const uint64_t descriptor CUBEMMI_MAYBE_UNUSED = cubemmi_wgmma_descriptor(panels, 16) + (uint32_t)offset / 16;
+    if (type == CUBEMM_F16)
+        CUBEMMI_RS("f16");
+    else
+        CUBEMMI_RS("bf16");
+}
 
 /* ======== src/cuda/vendor/barrier.h ======== */
 
@@ -4751,7 +5395,7 @@ CUBEMMI_DEVICE void cubemmi_multicast_box(cubemmi_shared to, cubemmi_box box, cu
                   : "memory");
 }
 
-/* Every unit calls this before TMA reads shared memory that it wrote, or overwrites what it read. */
+/* It comes between a unit's access to shared memory and TMA's: in that unit, or in one that has waited for it. */
 CUBEMMI_DEVICE void cubemmi_yield_to_tma(void) {
     CUBEMMI_SM90("fence.proxy.async.shared::cta;" ::: "memory");
 }
@@ -4937,6 +5581,7 @@ typedef struct cubemmi_view {
     bool k_major;     /* an input: read it along its rows, rather than down its columns */
     bool vectorized;  /* whole aligned vectors can be moved along the axis that the kernel reads or writes */
     bool indirect;    /* the data is pointers to matrices */
+    int line_bytes;   /* an input of the quantized algorithm: of each row */
     int last_row;     /* that `order` may name */
     const int32_t *order; /* which row lies at each place of a grouped product, or NULL */
 } cubemmi_view;
@@ -4983,7 +5628,7 @@ CUBEMMI_DEVICE cubemmi_box cubemmi_box_of(const cubemmi_tensor_map *map, const c
 typedef struct cubemmi_coded_input {
     cubemmi_coded_matrix matrix;
     cubemmi_divisor block_lines, block_length;
-    int eight_groups_bytes;
+    int eight_groups_bytes, scale_bytes;
     bool has_groups;
 } cubemmi_coded_input;
 
@@ -5031,6 +5676,7 @@ typedef struct cubemmi_arguments {
     cubemmi_view lhs, rhs;
     cubemmi_epilogue epilogue;
     cubemmi_coded_input coded_lhs, coded_rhs;
+    cubemmi_view activations; /* of the quantized algorithm: before any quantising, as coded_rhs has them too */
 } cubemmi_arguments;
 
 /* One team's block of the output, and its share of K. */
@@ -5049,481 +5695,6 @@ CUBEMMI_DEVICE int64_t cubemmi_end_of(const cubemmi_view *view, const cubemmi_wo
 /* How much of an axis lies at or after `position`, limited so that it fits an int. */
 CUBEMMI_DEVICE int cubemmi_left_of(int64_t extent, int64_t position) {
     return (int)cubemmi_max64(cubemmi_min64(extent - position, 1 << 20), 0);
-}
-
-/* ======== src/gpu/global/groups.h ======== */
-
-/* Finding a slice of a grouped product. Only the device knows the counts, so every plane adds them up for itself, with
- * a few neighbouring groups for each lane. */
-
-typedef struct cubemmi_tally {
-    int groups, places, slices;
-} cubemmi_tally;
-
-CUBEMMI_DEVICE int cubemmi_slices_in(const cubemmi_grouping *grouping, int places) {
-    int64_t slices = places + (int)grouping->slice_places.value - 1;
-    (void)cubemmi_divmod(&slices, &grouping->slice_places, true);
-    return (int)slices;
-}
-
-/* Of the groups that lie wholly before a slice. In the first pass no lane knows where its groups start, and so counts
- * them all; that tells each where they do. */
-CUBEMMI_DEVICE cubemmi_tally cubemmi_tally_before(const cubemmi_grouping *grouping, int slice, int plane_size) {
-    const int lane = cubemmi_lane(), each = (grouping->groups + plane_size - 1) / plane_size;
-    const int end = cubemmi_min((lane + 1) * each, grouping->groups);
-    cubemmi_tally tally = CUBEMM_ZERO;
-    int room = INT32_MAX;
-    CUBEMMI_ROLLED
-    for (int pass = 0; pass < 2; pass++) {
-        tally.groups = tally.places = tally.slices = 0;
-        CUBEMMI_ROLLED
-        for (int group = lane * each; group < end; group++) {
-            const int places = (int)cubemmi_entry_of(grouping->counts, group, true);
-            const int slices = tally.slices + cubemmi_slices_in(grouping, places);
-            if (slices > room) break;
-            tally.groups++;
-            tally.places += places;
-            tally.slices = slices;
-        }
-        room = slice;
-        CUBEMMI_ROLLED
-        for (int distance = 1; distance < plane_size; distance *= 2) {
-            const int slices = (int)cubemmi_exchange((uint32_t)tally.slices, distance);
-            room -= lane & distance ? slices : 0;
-            tally.slices += slices;
-            tally.groups += (int)cubemmi_exchange((uint32_t)tally.groups, distance);
-            tally.places += (int)cubemmi_exchange((uint32_t)tally.places, distance);
-        }
-    }
-    return tally;
-}
-
-/* The shuffle tells the compiler that every lane has the same. */
-CUBEMMI_DEVICE int cubemmi_uniform(int value) {
-    return (int)cubemmi_word_of_lane((uint32_t)value, 0);
-}
-
-typedef struct cubemmi_slice_group {
-    int index, first_place, first_slice;
-    int end; /* of its places; 0 if the slice lies beyond the last group */
-} cubemmi_slice_group;
-
-CUBEMMI_DEVICE cubemmi_slice_group cubemmi_find_group(const cubemmi_grouping *grouping, int slice, int plane_size) {
-    const cubemmi_tally before = cubemmi_tally_before(grouping, slice, plane_size);
-    const int places = (int)cubemmi_entry_of(grouping->counts, before.groups, before.groups < grouping->groups);
-    const cubemmi_slice_group group = {
-        cubemmi_uniform(before.groups), cubemmi_uniform(before.places), cubemmi_uniform(before.slices),
-        cubemmi_uniform(places ? cubemmi_min(before.places + places, grouping->places) : 0)};
-    return group;
-}
-
-/* The items that the counts make. */
-CUBEMMI_DEVICE int cubemmi_count_items(const cubemmi_grid *grid, int plane_size) {
-    if (!grid->grouping.counts) return (int)grid->items;
-    return cubemmi_uniform(cubemmi_tally_before(&grid->grouping, INT32_MAX, plane_size).slices) *
-           (int)grid->grouping.slice_items.value;
-}
-
-CUBEMMI_DEVICE bool cubemmi_is_surplus(const cubemmi_grid *grid, const cubemmi_work *work) {
-    return grid->grouping.counts && !work->group_end;
-}
-
-/* ======== src/gpu/tile/accumulator.h ======== */
-
-/* A unit's sums. Every index is a constant after unrolling, so the ones in use become registers and the rest vanish.
- * They run tile after tile, along a partition's first row of tiles and then along the next. */
-typedef struct cubemmi_accumulator {
-    float f32[CUBEMMI_MAX_ACCUMULATOR_REGISTERS];
-    uint32_t i32[CUBEMMI_MAX_ACCUMULATOR_REGISTERS];
-    double f64[CUBEMMI_MAX_ACCUMULATOR_REGISTERS / 2];
-    uint64_t i64[CUBEMMI_MAX_ACCUMULATOR_REGISTERS / 2];
-} cubemmi_accumulator;
-
-typedef struct cubemmi_position {
-    int row, col;
-} cubemmi_position;
-
-CUBEMMI_DEVICE cubemmi_number cubemmi_get_sum(const cubemmi_accumulator *sums, cubemm_type type, int index) {
-    cubemmi_number number = CUBEMM_ZERO;
-    if (type == CUBEMM_F32) number.f32 = sums->f32[index];
-    if (type == CUBEMM_F64) number.f64 = sums->f64[index];
-    if (type == CUBEMM_I32) number.i32 = sums->i32[index];
-    if (type == CUBEMM_I64) number.i64 = sums->i64[index];
-    return number;
-}
-
-CUBEMMI_DEVICE void cubemmi_set_sum(cubemmi_accumulator *sums, cubemm_type type, int index, cubemmi_number number) {
-    if (type == CUBEMM_F32) sums->f32[index] = number.f32;
-    if (type == CUBEMM_F64) sums->f64[index] = number.f64;
-    if (type == CUBEMM_I32) sums->i32[index] = number.i32;
-    if (type == CUBEMM_I64) sums->i64[index] = number.i64;
-}
-
-CUBEMMI_DEVICE void cubemmi_add_product(cubemmi_accumulator *sums, cubemm_type type, int index, cubemmi_number a,
-                                        cubemmi_number b) {
-    cubemmi_set_sum(sums, type, index, cubemmi_multiply_add(type, a, b, cubemmi_get_sum(sums, type, index)));
-}
-
-CUBEMMI_DEVICE void cubemmi_zero_sums(cubemmi_accumulator *sums, cubemm_type type, int count) {
-    const cubemmi_number zero = CUBEMM_ZERO;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) cubemmi_set_sum(sums, type, i, zero);
-}
-
-/* The first few sums as an array of their type. */
-CUBEMMI_DEVICE cubemmi_vector cubemmi_vector_of_sums(const cubemmi_accumulator *sums, cubemm_type type, int count) {
-    cubemmi_vector vector = CUBEMM_ZERO;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) cubemmi_pack(vector.words, i, type, cubemmi_get_sum(sums, type, i));
-    return vector;
-}
-
-/* Both are read first: a compiler that sees a choice of addresses may keep all the sums in memory. */
-CUBEMMI_DEVICE cubemmi_number cubemmi_choose(bool first, cubemmi_number a, cubemmi_number b) {
-    const cubemmi_number chosen = {first ? a.f32 : b.f32, first ? a.i32 : b.i32, first ? a.f64 : b.f64,
-                                   first ? a.i64 : b.i64};
-    return chosen;
-}
-
-/* Copies group `index` of `groups`, each of `count` sums. Registers cannot be indexed at run time, hence the search. */
-CUBEMMI_DEVICE void cubemmi_pick_sums(cubemmi_accumulator *to, const cubemmi_accumulator *from, cubemm_type type,
-                                      int count, int groups, int index) {
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) {
-        cubemmi_number sum = cubemmi_get_sum(from, type, i);
-        CUBEMMI_UNROLL
-        for (int group = 1; group < groups; group++)
-            sum = cubemmi_choose(group == index, cubemmi_get_sum(from, type, group * count + i), sum);
-        cubemmi_set_sum(to, type, i, sum);
-    }
-}
-
-/* The reverse. */
-CUBEMMI_DEVICE void cubemmi_place_sums(cubemmi_accumulator *to, const cubemmi_accumulator *from, cubemm_type type,
-                                       int count, int groups, int index) {
-    CUBEMMI_UNROLL
-    for (int i = 0; i < groups * count; i++)
-        cubemmi_set_sum(
-            to, type, i,
-            cubemmi_choose(i / count == index, cubemmi_get_sum(from, type, i % count), cubemmi_get_sum(to, type, i)));
-}
-
-/* ======== src/gpu/global/order.h ======== */
-
-/* Ranks run down a cluster's blocks and then across. Its sides are 1, 2 or 4, so half of one is its logarithm. */
-CUBEMMI_DEVICE cubemmi_position cubemmi_place_in_cluster(const cubemmi_grid *grid, int rank) {
-    const cubemmi_position place = {rank & (grid->cluster_m - 1),
-                                    rank >> (grid->cluster_m / 2) & (grid->cluster_n - 1)};
-    return place;
-}
-
-/* Makes the row and column of an item those of this cube's block. A persistent kernel's counts all fit an int. */
-CUBEMMI_DEVICE cubemmi_work cubemmi_place_block(cubemmi_global_config global, const cubemmi_grid *grid,
-                                                cubemmi_work work) {
-    const bool persistent = global.persistent;
-    const int rank = persistent ? cubemmi_rank_in_cluster() : 0;
-    const cubemm_size block = global.stage.block;
-    const cubemmi_position place = cubemmi_place_in_cluster(grid, rank);
-    work.row = cubemmi_fit((work.row * grid->cluster_m + place.row) * block.m, persistent);
-    work.col = cubemmi_fit((work.col * grid->cluster_n + place.col) * block.n, persistent);
-    work.first_k =
-        cubemmi_fit((work.split * grid->cluster_splits + (grid->cluster_splits > 1 ? rank : 0)) * grid->steps * block.k,
-                    persistent);
-    return work;
-}
-
-/* A band is walked column by column, and every other band backwards, so that the blocks in flight at one time cover few
- * rows and columns and the turn finds its columns still in cache. */
-CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_bands(cubemmi_global_config global, const cubemmi_grid *grid,
-                                                    int64_t item) {
-    const bool narrow = global.persistent;
-    cubemmi_work work = CUBEMM_ZERO;
-    int64_t band = item;
-    if (grid->items > grid->matrix_items.value) {
-        band = cubemmi_divmod(&item, &grid->matrix_items, narrow);
-        if (grid->workspace_splits.value > 1) work.split = cubemmi_divmod(&item, &grid->workspace_splits, narrow);
-        work.batch = cubemmi_unflatten(item, &grid->batch, narrow);
-    }
-    if (narrow || grid->matrix_items.value > 1) {
-        work.col = cubemmi_divmod(&band, &grid->band_items, narrow);
-        work.row =
-            cubemmi_divmod(&work.col, band == grid->last_band ? &grid->last_band_rows : &grid->band_rows, narrow);
-        work.row += band * grid->band_rows.value;
-        if (band & 1) work.col = grid->item_cols - 1 - work.col;
-    }
-    return cubemmi_place_block(global, grid, work);
-}
-
-/* Each group is one band. A whole plane must ask. */
-CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_groups(cubemmi_global_config global, const cubemmi_grid *grid, int item) {
-    const cubemmi_grouping *const grouping = &grid->grouping;
-    const bool swapped = global.writer.transposes, narrow = global.persistent;
-    int64_t slice = item;
-    (void)cubemmi_divmod(&slice, &grouping->slice_items, true);
-    const cubemmi_slice_group group = cubemmi_find_group(grouping, (int)slice, global.stage.tile.plane_size);
-    const uint32_t index = (uint32_t)(item - group.first_slice * (int)grouping->slice_items.value);
-    const uint32_t slices = (uint32_t)cubemmi_slices_in(grouping, cubemmi_max(group.end - group.first_place, 1));
-    const uint32_t across = index / slices, down = index % slices;
-    cubemmi_work work = {swapped ? across : down, swapped ? down : across, 0, 0, {{group.index}}, group.end};
-    work = cubemmi_place_block(global, grid, work);
-    work.row = cubemmi_fit(work.row + (swapped ? 0 : group.first_place), narrow);
-    work.col = cubemmi_fit(work.col + (swapped ? group.first_place : 0), narrow);
-    return work;
-}
-
-/* Which block an item stands for. */
-CUBEMMI_DEVICE cubemmi_work cubemmi_locate(cubemmi_global_config global, const cubemmi_grid *grid, int64_t item) {
-    if (grid->grouping.counts) return cubemmi_locate_in_groups(global, grid, (int)item);
-    return cubemmi_locate_in_bands(global, grid, item);
-}
-
-/* ======== src/gpu/global/write/activation.h ======== */
-
-/* The last step of an epilogue, on a few values at a time. problem/activation.h has the formulas. */
-
-CUBEMMI_DEVICE float cubemmi_gated_f32(float gate, float x) {
-    const float product = cubemmi_mul_f32(gate, x);
-    return gate == 0 ? 0 : product;
-}
-
-CUBEMMI_DEVICE float cubemmi_curve_polynomial(const float *terms, int count, float x) {
-    const float square = cubemmi_mul_f32(x, x), q = square < CUBEMMI_CURVE_REACH ? square : (float)CUBEMMI_CURVE_REACH;
-    float sum = terms[count - 1];
-    CUBEMMI_UNROLL
-    for (int i = count - 2; i >= 0; i--) sum = cubemmi_fma_f32(sum, q, terms[i]);
-    return sum;
-}
-
-CUBEMMI_DEVICE float cubemmi_smooth_gate(const cubemmi_curve *curve, int terms, float x) {
-    const float exponent = cubemmi_mul_f32(x, cubemmi_curve_polynomial(curve->exponent, terms, x));
-    return cubemmi_quick_inverse(1 + cubemmi_quick_exp2(exponent));
-}
-
-CUBEMMI_DEVICE float cubemmi_smooth_derivative(const cubemmi_curve *curve, float x) {
-    const float gate = cubemmi_smooth_gate(curve, CUBEMMI_CURVE_TERMS, x);
-    return cubemmi_fma_f32(cubemmi_gated_f32(cubemmi_fma_f32(-gate, gate, gate), x),
-                           cubemmi_curve_polynomial(curve->steepness, CUBEMMI_CURVE_TERMS, x), gate);
-}
-
-CUBEMMI_DEVICE void cubemmi_rectify(float *values, int count) {
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) values[i] = cubemmi_positive_part(values[i]);
-}
-
-/* ReLU, and the curves of two terms: SiLU and tanh's GELU. The general code would give them the same bits. */
-CUBEMMI_DEVICE void cubemmi_activate_common(float *values, int count, const cubemmi_curve *curve) {
-    if (!curve->terms) {
-        cubemmi_rectify(values, count);
-        return;
-    }
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i++) values[i] = cubemmi_gated_f32(cubemmi_smooth_gate(curve, 2, values[i]), values[i]);
-}
-
-/* Any activation. Each kind has a loop of its own, so that nothing is decided for each value. */
-CUBEMMI_DEVICE void cubemmi_activate_f32(float *values, const float *aux, int count, const cubemmi_epilogue *epilogue) {
-    const cubemmi_curve *const curve = &epilogue->curve;
-    const bool derivative = epilogue->aux_role == CUBEMM_AUX_DERIVATIVE;
-    if (CUBEMMI_HAS_CUSTOM_ACTIVATION && epilogue->activation == CUBEMM_ACTIVATION_CUSTOM) {
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++) {
-            const float z = values[i], argument = epilogue->aux_role == CUBEMM_AUX_ARGUMENT ? aux[i] : 0;
-            values[i] = (float)CUBEMMI_CUSTOM_ACTIVATION(z, argument, epilogue->parameter.f32);
-        }
-    } else if (!curve->terms) {
-        const float floor = curve->floor;
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++) {
-            const float z = values[i], other = aux[i], x = derivative ? other : z, below = x <= 0 ? floor : x;
-            const float gate = x > 0 ? 1 : below, product = cubemmi_mul_f32(gate, z);
-            values[i] = gate == 0 && !derivative ? 0 : product;
-        }
-    } else if (derivative) {
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++)
-            values[i] = cubemmi_mul_f32(values[i], cubemmi_smooth_derivative(curve, aux[i]));
-    } else {
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++)
-            values[i] = cubemmi_gated_f32(cubemmi_smooth_gate(curve, CUBEMMI_CURVE_TERMS, values[i]), values[i]);
-    }
-}
-
-CUBEMMI_DEVICE double cubemmi_activated_f64(double z, double aux, const cubemmi_epilogue *epilogue) {
-    const bool derivative = epilogue->aux_role == CUBEMM_AUX_DERIVATIVE;
-    const double parameter = epilogue->parameter.f64;
-    if (CUBEMMI_HAS_CUSTOM_ACTIVATION && epilogue->activation == CUBEMM_ACTIVATION_CUSTOM) {
-        const double argument = epilogue->aux_role == CUBEMM_AUX_ARGUMENT ? aux : 0;
-        z = (double)CUBEMMI_CUSTOM_ACTIVATION(z, argument, parameter);
-    } else {
-        const double gate = cubemmi_gate_f64(epilogue->activation, parameter, derivative ? aux : z, derivative);
-        z = gate == 0 && !derivative ? 0 : cubemmi_mul_f64(gate, z);
-    }
-    return epilogue->aux_role == CUBEMM_AUX_GATE ? cubemmi_mul_f64(z, aux) : z;
-}
-
-/* The value that storing it as f16 or bf16 keeps. */
-CUBEMMI_DEVICE float cubemmi_as_stored(float value, cubemm_type type) {
-    return cubemmi_copy_f32(cubemmi_widen_half(cubemmi_narrow_pair(value, value, type), 0, type));
-}
-
-/* ======== src/gpu/global/write/epilogue.h ======== */
-
-/* From finished sums to what is stored. A writer only moves values: all the arithmetic is here, so every writer rounds
- * alike. The types of out, the bias and aux are run-time values, which cost a branch and not a kernel. */
-
-/* A plane's number in its team, and the shared memory that it may use. */
-typedef struct cubemmi_seat {
-    int plane;
-    cubemmi_shared memory;
-} cubemmi_seat;
-
-/* A writer's entry point, which every unit that holds sums of the block calls. */
-typedef void (*cubemmi_writer)(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                               const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat);
-
-typedef enum cubemmi_term { CUBEMMI_TERM_OUT, CUBEMMI_TERM_BIAS, CUBEMMI_TERM_AUX } cubemmi_term;
-
-CUBEMMI_DEVICE const cubemmi_view *cubemmi_view_for(const cubemmi_epilogue *epilogue, cubemmi_term term) {
-    return term == CUBEMMI_TERM_AUX ? &epilogue->aux : term == CUBEMMI_TERM_BIAS ? &epilogue->bias : &epilogue->out;
-}
-
-enum { CUBEMMI_MAX_FETCHED_WORDS = 64 };
-
-/* Reads the elements that go with a piece's sums, as an array of their type; but see aux_type. */
-typedef void (*cubemmi_fetcher)(uint32_t *words, const cubemmi_epilogue *epilogue, cubemmi_term term,
-                                const void *place);
-
-/* A few of a unit's sums. All but `place` is constant. */
-typedef struct cubemmi_piece {
-    cubemm_type type;
-    int first, count;
-    int repeats, stride;  /* under a light epilogue, so many bands this far apart share what is fetched */
-    cubemm_type aux_type; /* if it is known; then aux is fetched as it is, for want of registers */
-    const void *place;    /* the writer's own, for its fetcher */
-} cubemmi_piece;
-
-CUBEMMI_DEVICE void cubemmi_add_fetched(cubemmi_accumulator *sums, cubemmi_piece piece, cubemmi_number scale,
-                                        const uint32_t *words) {
-    CUBEMMI_UNROLL
-    for (int i = 0; i < piece.repeats * piece.count; i++)
-        cubemmi_add_product(sums, piece.type, piece.first + i / piece.count * piece.stride + i % piece.count, scale,
-                            cubemmi_unpack(words, i % piece.count, piece.type));
-}
-
-/* The loop is rolled: it works on the first few sums, and then moves all of them, and aux, round. */
-CUBEMMI_DEVICE void cubemmi_activate_in_turns(float *sums, int count, uint32_t *aux, cubemm_type aux_type,
-                                              const cubemmi_epilogue *epilogue) {
-    enum { MOST = 4 };
-    const int together = cubemmi_min(count, MOST), size = cubemmi_size_of(aux_type);
-    const int words = count * size / 4, used = together * size / 4;
-    CUBEMMI_ROLLED
-    for (int done = 0; done < count; done += together) {
-        float values[MOST] = CUBEMM_ZERO, others[MOST] = CUBEMM_ZERO;
-        uint32_t first[MOST] = CUBEMM_ZERO;
-        CUBEMMI_UNROLL
-        for (int i = 0; i < together; i++) {
-            values[i] = cubemmi_copy_f32(sums[i]);
-            others[i] = cubemmi_unpack(aux, i, aux_type).f32;
-            first[i] = aux[i];
-        }
-        cubemmi_activate_f32(values, others, together, epilogue);
-        CUBEMMI_UNROLL
-        for (int i = 0; i < words; i++) aux[i] = i < words - used ? aux[i + used] : first[i - (words - used)];
-        CUBEMMI_UNROLL
-        for (int i = 0; i < count; i++)
-            sums[i] = cubemmi_copy_f32(i < count - together ? sums[i + together] : values[i - (count - together)]);
-    }
-}
-
-/* If aux has saved the sums in 16 bits, it is those values that are activated. */
-CUBEMMI_DEVICE void cubemmi_activate_floats(cubemmi_epilogue_kind kind, float *sums, cubemmi_piece piece, uint32_t *aux,
-                                            const cubemmi_epilogue *epilogue) {
-    const cubemm_type fetched = piece.aux_type ? piece.aux_type : CUBEMM_F32;
-    const bool any = kind == CUBEMMI_EPILOGUE_ANY;
-    if (any && piece.aux_type != CUBEMM_F32 && epilogue->aux_role == CUBEMM_AUX_SAVE &&
-        epilogue->aux.type != CUBEMM_F32) {
-        CUBEMMI_UNROLL
-        for (int i = 0; i < piece.count; i++)
-            sums[i] = cubemmi_as_stored(sums[i], piece.aux_type ? piece.aux_type : epilogue->aux.type);
-    }
-    if (!any || epilogue->has_common_activation)
-        cubemmi_activate_common(sums, piece.count, &epilogue->curve);
-    else
-        cubemmi_activate_in_turns(sums, piece.count, aux, fetched, epilogue);
-    if (epilogue->aux_role != CUBEMM_AUX_GATE) return;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < piece.count; i++) sums[i] = cubemmi_mul_f32(sums[i], cubemmi_unpack(aux, i, fetched).f32);
-}
-
-/* In their order. A writer asks for only some if it stores aux before the last, or added before the loop over K. */
-enum { CUBEMMI_STEP_SCALE = 1, CUBEMMI_STEP_ADD = 2, CUBEMMI_STEP_ACTIVATE = 4, CUBEMMI_EVERY_STEP = 7 };
-
-/* Rounds after alpha, after adding beta * out, after adding the bias, and then as the activation does. A constant kind
- * leaves only its own instructions. Under LIGHT, the caller asks to add only if there is a bias. */
-CUBEMMI_DEVICE void cubemmi_apply_epilogue(cubemmi_epilogue_kind kind, int steps, const cubemmi_epilogue *epilogue,
-                                           cubemmi_accumulator *sums, cubemmi_piece piece, cubemmi_fetcher fetch) {
-    const cubemm_type type = piece.type;
-    const bool light = kind == CUBEMMI_EPILOGUE_LIGHT;
-    if (steps & CUBEMMI_STEP_SCALE && !epilogue->unscaled) {
-        CUBEMMI_UNROLL
-        for (int i = piece.first; i < piece.first + piece.count; i++)
-            cubemmi_set_sum(sums, type, i, cubemmi_multiply(type, epilogue->alpha, cubemmi_get_sum(sums, type, i)));
-    }
-    if (steps & CUBEMMI_STEP_ADD) { /* the old output and the bias share their code */
-        CUBEMMI_ROLLED
-        for (int is_bias = light || !epilogue->reads_out; is_bias < (light || epilogue->bias.type ? 2 : 1); is_bias++) {
-            uint32_t words[CUBEMMI_MAX_FETCHED_WORDS];
-            fetch(words, epilogue, is_bias ? CUBEMMI_TERM_BIAS : CUBEMMI_TERM_OUT, piece.place);
-            cubemmi_add_fetched(sums, piece, is_bias ? cubemmi_one() : epilogue->beta, words);
-        }
-    }
-    if (!(steps & CUBEMMI_STEP_ACTIVATE) || (type != CUBEMM_F32 && type != CUBEMM_F64) || !epilogue->activates) return;
-    if (light && type == CUBEMM_F32) {
-        cubemmi_rectify(&sums->f32[piece.first], piece.count);
-        return;
-    }
-    uint32_t aux[CUBEMMI_MAX_FETCHED_WORDS / 4] = CUBEMM_ZERO;
-    if (epilogue->reads_aux) fetch(aux, epilogue, CUBEMMI_TERM_AUX, piece.place);
-    if (type == CUBEMM_F32) cubemmi_activate_floats(kind, &sums->f32[piece.first], piece, aux, epilogue);
-    CUBEMMI_UNROLL
-    for (int i = 0; i < (type == CUBEMM_F64 ? piece.count : 0); i++)
-        sums->f64[piece.first + i] =
-            cubemmi_activated_f64(sums->f64[piece.first + i], cubemmi_unpack(aux, i, type).f64, epilogue);
-}
-
-/* ======== src/gpu/batch/one_to_one.h ======== */
-
-/* The batch level deals items to teams, and each cubemmi_run_* in this folder is the whole body of a kernel.
- *
- * One to one: a team does one item, and the hardware starts cubes as others end. */
-
-/* Sums a block, and returns whether this unit has anything to write. The seat's memory is the team's ring. */
-typedef bool (*cubemmi_main_loop)(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                  const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat);
-
-CUBEMMI_DEVICE void cubemmi_do_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                     const cubemmi_work *work, cubemmi_seat seat, cubemmi_main_loop sum,
-                                     cubemmi_writer writer) {
-    cubemmi_accumulator sums;
-    if (!sum(global, arguments, work, &sums, seat)) return;
-    seat.memory += (uint32_t)(seat.plane * global.writer.plane_bytes);
-    writer(global, arguments, work, &sums, seat);
-}
-
-/* The main loop waits for earlier kernels itself, so that it can prefetch first. */
-CUBEMMI_DEVICE void cubemmi_run_one_to_one(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
-                                           cubemmi_main_loop sum, cubemmi_writer writer) {
-    const cubemmi_stage_config stage = batch.global.stage;
-    const int team = batch.teams > 1 ? cubemmi_plane() : 0;
-    const int64_t item = (arguments->grid.first_cube + cubemmi_cube()) * batch.teams + team;
-    if (item >= arguments->grid.items) return;
-    if (arguments->grid.reads_lists) cubemmi_await_earlier_kernels();
-    const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, item);
-    const cubemmi_seat seat = {cubemmi_unit() % stage.units / stage.tile.plane_size,
-                               cubemmi_shared_memory() + (uint32_t)(team * batch.team_bytes)};
-    if (!cubemmi_is_surplus(&arguments->grid, &work))
-        cubemmi_do_block(batch.global, arguments, &work, seat, sum, writer);
 }
 
 /* ======== src/gpu/tile/memory.h ======== */
@@ -5839,6 +6010,1830 @@ CUBEMMI_DEVICE float cubemmi_value_in(const cubemmi_group *group, int index) {
     return cubemmi_mul_f32(group->codes[index], group->scales[index / CUBEMMI_HALF_GROUP]);
 }
 
+/* ======== src/gpu/tile/accumulator.h ======== */
+
+/* A unit's sums. Every index is a constant after unrolling, so the ones in use become registers and the rest vanish.
+ * They run tile after tile, along a partition's first row of tiles and then along the next. */
+typedef struct cubemmi_accumulator {
+    float f32[CUBEMMI_MAX_ACCUMULATOR_REGISTERS];
+    uint32_t i32[CUBEMMI_MAX_ACCUMULATOR_REGISTERS];
+    double f64[CUBEMMI_MAX_ACCUMULATOR_REGISTERS / 2];
+    uint64_t i64[CUBEMMI_MAX_ACCUMULATOR_REGISTERS / 2];
+} cubemmi_accumulator;
+
+typedef struct cubemmi_position {
+    int row, col;
+} cubemmi_position;
+
+CUBEMMI_DEVICE cubemmi_number cubemmi_get_sum(const cubemmi_accumulator *sums, cubemm_type type, int index) {
+    cubemmi_number number = CUBEMM_ZERO;
+    if (type == CUBEMM_F32) number.f32 = sums->f32[index];
+    if (type == CUBEMM_F64) number.f64 = sums->f64[index];
+    if (type == CUBEMM_I32) number.i32 = sums->i32[index];
+    if (type == CUBEMM_I64) number.i64 = sums->i64[index];
+    return number;
+}
+
+CUBEMMI_DEVICE void cubemmi_set_sum(cubemmi_accumulator *sums, cubemm_type type, int index, cubemmi_number number) {
+    if (type == CUBEMM_F32) sums->f32[index] = number.f32;
+    if (type == CUBEMM_F64) sums->f64[index] = number.f64;
+    if (type == CUBEMM_I32) sums->i32[index] = number.i32;
+    if (type == CUBEMM_I64) sums->i64[index] = number.i64;
+}
+
+CUBEMMI_DEVICE void cubemmi_add_product(cubemmi_accumulator *sums, cubemm_type type, int index, cubemmi_number a,
+                                        cubemmi_number b) {
+    cubemmi_set_sum(sums, type, index, cubemmi_multiply_add(type, a, b, cubemmi_get_sum(sums, type, index)));
+}
+
+CUBEMMI_DEVICE void cubemmi_zero_sums(cubemmi_accumulator *sums, cubemm_type type, int count) {
+    const cubemmi_number zero = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) cubemmi_set_sum(sums, type, i, zero);
+}
+
+/* The first few sums as an array of their type. */
+CUBEMMI_DEVICE cubemmi_vector cubemmi_vector_of_sums(const cubemmi_accumulator *sums, cubemm_type type, int count) {
+    cubemmi_vector vector = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) cubemmi_pack(vector.words, i, type, cubemmi_get_sum(sums, type, i));
+    return vector;
+}
+
+/* Both are read first: a compiler that sees a choice of addresses may keep all the sums in memory. */
+CUBEMMI_DEVICE cubemmi_number cubemmi_choose(bool first, cubemmi_number a, cubemmi_number b) {
+    const cubemmi_number chosen = {first ? a.f32 : b.f32, first ? a.i32 : b.i32, first ? a.f64 : b.f64,
+                                   first ? a.i64 : b.i64};
+    return chosen;
+}
+
+/* Copies group `index` of `groups`, each of `count` sums. Registers cannot be indexed at run time, hence the search. */
+CUBEMMI_DEVICE void cubemmi_pick_sums(cubemmi_accumulator *to, const cubemmi_accumulator *from, cubemm_type type,
+                                      int count, int groups, int index) {
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) {
+        cubemmi_number sum = cubemmi_get_sum(from, type, i);
+        CUBEMMI_UNROLL
+        for (int group = 1; group < groups; group++)
+            sum = cubemmi_choose(group == index, cubemmi_get_sum(from, type, group * count + i), sum);
+        cubemmi_set_sum(to, type, i, sum);
+    }
+}
+
+/* The reverse. */
+CUBEMMI_DEVICE void cubemmi_place_sums(cubemmi_accumulator *to, const cubemmi_accumulator *from, cubemm_type type,
+                                       int count, int groups, int index) {
+    CUBEMMI_UNROLL
+    for (int i = 0; i < groups * count; i++)
+        cubemmi_set_sum(
+            to, type, i,
+            cubemmi_choose(i / count == index, cubemmi_get_sum(from, type, i % count), cubemmi_get_sum(to, type, i)));
+}
+
+/* ======== src/gpu/tile/mma.h ======== */
+
+/* The MMA tile: a plane multiplies 16x8 on tensor cores, from fragments whose place in each lane is known. */
+
+/* Of a unit's sum in its plane's band. A warpgroup's planes hold theirs in the same way. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_mma_position(int index) {
+    const cubemmi_position position = {cubemmi_lane() / 4 + index / 2 % 2 * 8,
+                                       index / 4 * 8 + cubemmi_lane() % 4 * 2 + index % 2};
+    return position;
+}
+
+/* For a pipelined algorithm. Four words: one tile of lhs or two of rhs, which is 16 rows or columns from `first`, at
+ * tile k of the stage. */
+CUBEMMI_DEVICE void cubemmi_mma_load(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
+                                     cubemmi_shared stage, int first, int k, bool is_lhs) {
+    const int lane = cubemmi_lane();
+    if (memory.type == CUBEMM_F64) {
+        /* Any order of K will do if both inputs share it, and this one is free of bank conflicts in either layout. Tile
+         * k flips bits of the first tile's depth, and so of its address, which leaves the rest a constant. */
+        const int depth = lane % 4 / 2 * 8 + lane % 4 * 2 + lane % 2;
+        const cubemmi_shared own = stage + (memory.k_major ? cubemmi_stage_offset(memory, lane / 4, depth)
+                                                           : cubemmi_stage_offset(memory, depth, lane / 4));
+        CUBEMMI_UNROLL
+        for (int half = 0; half < 2; half++) {
+            const uint32_t flips =
+                memory.k_major ? cubemmi_stage_offset(memory, 0, 2 * k) : cubemmi_stage_offset(memory, 2 * k, 8 * half);
+            const int lines = first + (memory.k_major ? 8 * half : 0);
+            const uint64_t bits =
+                cubemmi_read_64((const uint8_t *)cubemmi_pointer_to(own ^ flips) + lines * CUBEMMI_SWIZZLE_BYTES, 8);
+            fragment[2 * half] = (uint32_t)bits;
+            fragment[2 * half + 1] = (uint32_t)(bits >> 32);
+        }
+        return;
+    }
+    /* The four matrices go down and then along K for lhs, and along K and then across for rhs. */
+    const int position = first + (is_lhs ? lane / 8 % 2 : lane / 16) * 8;
+    const int depth = k * tile.size.k + (is_lhs ? lane / 16 : lane / 8 % 2) * (tile.size.k / 2);
+    /* A swizzle repeats every 8 rows. Saying so turns most addresses into constant offsets, which saves registers. */
+    const uint32_t above = (uint32_t)(memory.k_major ? position : depth) * (cubemmi_stage_offset(memory, 8, 0) / 8);
+    cubemmi_load_matrices(fragment, 4,
+                          stage + above + cubemmi_stage_offset(memory, lane % 8, memory.k_major ? depth : position),
+                          !memory.k_major);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (tile.lhs == CUBEMM_F32 ? 4 : 0); i++) fragment[i] = cubemmi_round_to_tf32(fragment[i]);
+}
+
+/* A fragment is matrices of 8 lines by 16 bytes, which go down and then along K. This is where one starts. */
+CUBEMMI_DEVICE cubemmi_coord cubemmi_mma_matrix(cubemmi_stage_memory memory, cubemmi_coord corner, int matrix) {
+    const int down = memory.tile_extent / 8;
+    return cubemmi_moved(corner, matrix % down * 8,
+                         matrix / down * cubemmi_max(CUBEMMI_VECTOR_BYTES / cubemmi_size_of(memory.type), 4));
+}
+
+/* One tile. Whatever the matrix loads cannot move or transpose goes element by element, through the lanes' map. */
+CUBEMMI_DEVICE void cubemmi_mma_load_tile(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
+                                          cubemmi_shared stage, cubemmi_coord corner) {
+    const int size = cubemmi_size_of(memory.type), words = cubemmi_fragment_words(tile, memory.tile_extent),
+              lane = cubemmi_lane();
+    if (size == 2 || (memory.k_major && size < 8)) {
+        const cubemmi_coord matrix = cubemmi_mma_matrix(memory, corner, lane / 8 % words);
+        const cubemmi_coord row = cubemmi_moved(matrix, memory.k_major ? lane % 8 : 0, memory.k_major ? 0 : lane % 8);
+        cubemmi_load_matrices(fragment, words, cubemmi_address_at(memory, stage, row), !memory.k_major);
+    } else {
+        const int run = size == 1 ? 4 : 1; /* of a lane's elements in a matrix */
+        CUBEMMI_UNROLL
+        for (int i = 0; i < words * 4 / size; i++) {
+            const cubemmi_coord coord =
+                cubemmi_moved(cubemmi_mma_matrix(memory, corner, i / run), lane / 4, lane % 4 * run + i % run);
+            uint32_t element[2] = {0, 0};
+            cubemmi_load_shared(element, cubemmi_address_at(memory, stage, coord), size);
+            fragment[i * size / 4] = (i % run ? fragment[i * size / 4] : 0) | element[0] << (i % run * 8);
+            if (size == 8) fragment[2 * i + 1] = element[1];
+        }
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (tile.lhs == CUBEMM_F32 ? words : 0); i++) fragment[i] = cubemmi_round_to_tf32(fragment[i]);
+}
+
+CUBEMMI_DEVICE void cubemmi_mma_multiply(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
+                                         const uint32_t *lhs, const uint32_t *rhs) {
+    const bool shallow = cubemmi_is_half(tile.lhs) && tile.size.k == 8;
+    if (shallow) cubemmi_mma_shallow(&sums->f32[first], lhs, rhs[0], tile.lhs);
+    if (tile.accumulator == CUBEMM_F32 && !shallow) cubemmi_mma_f32(&sums->f32[first], lhs, rhs, tile.lhs);
+    if (tile.accumulator == CUBEMM_F64) cubemmi_mma_f64(&sums->f64[first], lhs, rhs);
+    if (tile.accumulator == CUBEMM_I32) cubemmi_mma_i32(&sums->i32[first], lhs, rhs, tile.lhs, tile.rhs);
+}
+
+/* ======== src/gpu/tile/register.h ======== */
+
+/* The register tile: a unit multiplies on its own, in the accumulator's type. The plane-vec and interleaved tiles are
+ * the same in each lane, over that lane's part of K.
+ *
+ * Under a pipelined algorithm it is one outer product, and a plane's units form a grid of CUBEMMI_LANE_ROWS rows, so a
+ * load of either input is a handful of neighbouring vectors, each shared by many lanes. */
+
+/* Of a unit's sum in its plane's band. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_register_position(cubemmi_tile_config tile, int index) {
+    const int lane_cols = tile.plane_size / CUBEMMI_LANE_ROWS, m = tile.size.m, n = tile.size.n;
+    const cubemmi_position position = {cubemmi_lane() / lane_cols * m + index / n % m,
+                                       (index / (m * n) * lane_cols + cubemmi_lane() % lane_cols) * n + index % n};
+    return position;
+}
+
+/* `count` neighbouring values of step k, from a stage whose rows run along M or N. */
+CUBEMMI_DEVICE void cubemmi_register_load(uint32_t *fragment, cubemmi_stage_memory memory, cubemmi_shared stage,
+                                          int first, int count, int k) {
+    const int size = cubemmi_size_of(memory.type), bytes = cubemmi_min(count * size, CUBEMMI_VECTOR_BYTES);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i += bytes / size)
+        cubemmi_load_shared(&fragment[i * size / 4], stage + cubemmi_stage_offset(memory, k, first + i), bytes);
+}
+
+/* Snakes through the tile, and every other tile `upwards`, so each multiply-add can reuse an operand of the last. */
+CUBEMMI_DEVICE void cubemmi_register_multiply(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
+                                              const uint32_t *lhs, const uint32_t *rhs, bool upwards) {
+    const int m = tile.size.m, n = tile.size.n;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < m * n; i++) {
+        const int row = upwards ? m - 1 - i / n : i / n, col = i / n % 2 ? n - 1 - i % n : i % n;
+        cubemmi_add_product(sums, tile.accumulator, first + row * n + col, cubemmi_unpack(lhs, row, tile.lhs),
+                            cubemmi_unpack(rhs, col, tile.rhs));
+    }
+}
+
+/* From a stage of either orientation, into a fragment that runs along K for inner products and across it for outer. */
+CUBEMMI_DEVICE void cubemmi_register_load_tile(uint32_t *fragment, cubemmi_tile_config tile,
+                                               cubemmi_stage_memory memory, cubemmi_shared stage,
+                                               cubemmi_coord corner) {
+    const int extent = memory.tile_extent, depth = tile.lane_depth, own = tile.units > 1 ? cubemmi_lane() * depth : 0;
+    cubemmi_vector vector = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < extent * depth; i++) {
+        const cubemmi_coord coord = cubemmi_coord_in((uint32_t)i, extent, depth, memory.k_major);
+        if (i % memory.vector == 0)
+            cubemmi_load_shared(vector.words,
+                                cubemmi_address_at(memory, stage, cubemmi_moved(corner, coord.line, own + coord.depth)),
+                                memory.vector * cubemmi_size_of(memory.type));
+        cubemmi_pack(fragment,
+                     tile.inner_product ? coord.line * depth + coord.depth : coord.depth * extent + coord.line,
+                     tile.accumulator, cubemmi_unpack(vector.words, i % memory.vector, memory.type));
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_register_multiply_tile(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
+                                                   const uint32_t *lhs, const uint32_t *rhs) {
+    const int m = tile.size.m, n = tile.size.n, depth = tile.lane_depth, words = cubemmi_size_of(tile.accumulator) / 4;
+    if (!tile.inner_product) {
+        CUBEMMI_UNROLL
+        for (int k = 0; k < depth; k++)
+            cubemmi_register_multiply(tile, sums, first, &lhs[k * m * words], &rhs[k * n * words], k % 2);
+        return;
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < m * n * depth; i++)
+        cubemmi_add_product(sums, tile.accumulator, first + i / depth,
+                            cubemmi_unpack(lhs, i / (n * depth) * depth + i % depth, tile.accumulator),
+                            cubemmi_unpack(rhs, i % (n * depth), tile.accumulator));
+}
+
+/* ======== src/gpu/stage/bands.h ======== */
+
+/* The stage level of the pipelined algorithms: each plane or warpgroup multiplies its own partition of a stage, tile by
+ * tile. */
+
+/* A partition's inputs for one tile along K. */
+typedef struct cubemmi_fragments {
+    uint32_t lhs[CUBEMMI_MAX_PIPELINED_WORDS], rhs[CUBEMMI_MAX_PIPELINED_WORDS];
+} cubemmi_fragments;
+
+/* Rows from one of a plane's bands to its next: a warpgroup's four planes take turns. */
+CUBEMMI_DEVICE int cubemmi_band_stride(cubemmi_tile_config tile) {
+    return tile.warpgroup ? tile.size.m : CUBEMMI_PLANE_ROWS;
+}
+
+/* Where in the block the first band of the team's given plane starts. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_plane_origin(cubemmi_global_config global, int plane) {
+    const uint32_t group = (uint32_t)cubemmi_band_stride(global.stage.tile) / CUBEMMI_PLANE_ROWS;
+    const uint32_t across = (uint32_t)(global.stage.block.n / global.writer.plane_cols),
+                   partition = (uint32_t)plane / group;
+    const cubemmi_position origin = {
+        (int)(partition / across * group * (uint32_t)global.stage.partition.m + (uint32_t)plane % group) *
+            CUBEMMI_PLANE_ROWS,
+        (int)(partition % across) * global.writer.plane_cols};
+    return origin;
+}
+
+CUBEMMI_DEVICE cubemmi_position cubemmi_sum_position(cubemmi_tile_config tile, int index) {
+    return tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_register_position(tile, index) : cubemmi_mma_position(index);
+}
+
+/* A finished sum, for a vector store. That would tie a register tile's sums to the register banks of the vector-loaded
+ * rhs, and most multiply-adds would stall; adding zero leaves the compiler free to place them. */
+CUBEMMI_DEVICE cubemmi_number cubemmi_take_sum(cubemmi_tile_config tile, const cubemmi_accumulator *sums, int index) {
+    const cubemmi_number zero = CUBEMM_ZERO;
+    cubemmi_number sum = cubemmi_get_sum(sums, tile.accumulator, index);
+    if (tile.tensor_cores && tile.accumulator == CUBEMM_F32) sum.f32 = cubemmi_copy_f32(sum.f32);
+    return tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_add(tile.accumulator, sum, zero) : sum;
+}
+
+CUBEMMI_DEVICE void cubemmi_load_fragments(cubemmi_fragments *fragments, cubemmi_stage_config stage, cubemmi_shared lhs,
+                                           cubemmi_position origin, int k) {
+    const cubemmi_tile_config tile = stage.tile;
+    const cubemmi_shared rhs = lhs + (uint32_t)stage.lhs.bytes;
+    CUBEMMI_UNROLL
+    for (int m = 0; m < stage.partition.m; m++) {
+        uint32_t *const fragment = &fragments->lhs[m * cubemmi_fragment_words(tile, tile.size.m)];
+        const int row = origin.row + m * CUBEMMI_PLANE_ROWS;
+        if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
+            cubemmi_register_load(fragment, stage.lhs, lhs, row + cubemmi_register_position(tile, 0).row, tile.size.m,
+                                  k);
+        else
+            cubemmi_mma_load(fragment, tile, stage.lhs, lhs, row, k, true);
+    }
+    CUBEMMI_UNROLL
+    for (int n = 0; n < stage.partition.n; n++) {
+        uint32_t *const fragment = &fragments->rhs[n * cubemmi_fragment_words(tile, tile.size.n)];
+        if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
+            cubemmi_register_load(fragment, stage.rhs, rhs,
+                                  origin.col + cubemmi_register_position(tile, n * tile.size.m * tile.size.n).col,
+                                  tile.size.n, k);
+        else if (n % 2 == 0)
+            cubemmi_mma_load(fragment, tile, stage.rhs, rhs, origin.col + n * tile.size.n, k, false);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_multiply_fragments(cubemmi_accumulator *sums, cubemmi_stage_config stage,
+                                               const cubemmi_fragments *fragments) {
+    const cubemmi_tile_config tile = stage.tile;
+    CUBEMMI_UNROLL
+    for (int m = 0; m < stage.partition.m; m++) {
+        CUBEMMI_UNROLL
+        for (int across = 0; across < stage.partition.n; across++) {
+            /* Back and forth, so that each product shares a fragment with the one before. */
+            const int n = m % 2 ? stage.partition.n - 1 - across : across;
+            const int first = (m * stage.partition.n + n) * tile.sums;
+            const uint32_t *const lhs = &fragments->lhs[m * cubemmi_fragment_words(tile, tile.size.m)];
+            const uint32_t *const rhs = &fragments->rhs[n * cubemmi_fragment_words(tile, tile.size.n)];
+            if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
+                cubemmi_register_multiply(tile, sums, first, lhs, rhs, across % 2);
+            else
+                cubemmi_mma_multiply(tile, sums, first, lhs, rhs);
+        }
+    }
+}
+
+/* A loop over K is compiled once for each pair of layouts that its stage can take, and chosen once per block. */
+CUBEMMI_DEVICE cubemmi_global_config cubemmi_with_layouts(cubemmi_global_config global, bool lhs_k_major,
+                                                          bool rhs_k_major) {
+    global.stage.lhs = cubemmi_in_layout(global.stage.lhs, lhs_k_major);
+    global.stage.rhs = cubemmi_in_layout(global.stage.rhs, rhs_k_major);
+    return global;
+}
+
+/* Calls function(global, ...) in the copy that suits the inputs. */
+#define CUBEMMI_IN_LAYOUTS(arguments, function, global, ...)                                        \
+    do {                                                                                            \
+        const bool lhs_transposed = (global).stage.lhs.follows_global && !(arguments)->lhs.k_major; \
+        const bool rhs_transposed = (global).stage.rhs.follows_global && !(arguments)->rhs.k_major; \
+        if (lhs_transposed && rhs_transposed)                                                       \
+            function(cubemmi_with_layouts(global, false, false), __VA_ARGS__);                      \
+        else if (lhs_transposed)                                                                    \
+            function(cubemmi_with_layouts(global, false, true), __VA_ARGS__);                       \
+        else if (rhs_transposed)                                                                    \
+            function(cubemmi_with_layouts(global, true, false), __VA_ARGS__);                       \
+        else                                                                                        \
+            function(global, __VA_ARGS__);                                                          \
+    } while (0)
+
+/* ======== src/gpu/tile/unpack.h ======== */
+
+/* Weights, from a stage to registers. Four lanes share a line, and each takes four bytes' worth of codes from each half
+ * of a group, in the order that tensor cores want. One unpacker for each format serves every kind of product. */
+
+typedef struct cubemmi_line {
+    const uint8_t *bytes, *own; /* where the line starts, and this lane's first byte of it */
+    bool in_pairs; /* a lane takes values 2t, 2t + 1, 2t + 8 and 2t + 9 of a half, and otherwise 4t to 4t + 3 */
+    /* Of elements. */
+    const uint8_t *entries; /* in the table of scales */
+    int entry_stride, groups_in_part;
+    uint32_t signs; /* all ones if the codes are two's complement */
+    /* Of a format with offsets: its block's first bytes, and the two units that they start with. */
+    uint32_t head[4];
+    float unit, depth_unit;
+} cubemmi_line;
+
+/* A value is (byte - bias) * the factor of its half * scale, less any depth of its group times the line's unit for
+ * those. */
+typedef struct cubemmi_codes {
+    uint32_t words[2], bias;
+    int factors[2];
+    float scale;
+} cubemmi_codes;
+
+typedef cubemmi_codes (*cubemmi_unpacker)(cubemmi_line line, int group);
+
+#define CUBEMMI_FOUR_TIMES(byte) (0x01010101U * (byte))
+
+/* This lane's four of the 16 bytes from `offset`. */
+CUBEMMI_DEVICE uint32_t cubemmi_lane_bytes(cubemmi_line line, int offset, int alignment) {
+    const uint8_t *const own = line.own + offset;
+    if (!line.in_pairs && alignment >= 4) return cubemmi_read_32(own, 4);
+    return cubemmi_permute(cubemmi_read_16(own, alignment), cubemmi_read_16(own + (line.in_pairs ? 8 : 2), alignment),
+                           0x5410);
+}
+
+/* A field of each of those bytes. */
+CUBEMMI_DEVICE uint32_t cubemmi_lane_fields(cubemmi_line line, int offset, int alignment, int shift, int width) {
+    return cubemmi_lane_bytes(line, offset, alignment) >> shift & CUBEMMI_FOUR_TIMES((1U << width) - 1);
+}
+
+CUBEMMI_DEVICE cubemmi_codes cubemmi_make_codes(uint32_t low, uint32_t high, uint32_t bias, float scale) {
+    const cubemmi_codes codes = {{low, high}, bias, {1, 1}, scale};
+    return codes;
+}
+
+CUBEMMI_DEVICE cubemmi_codes cubemmi_under_entry(cubemmi_line line, int group, uint32_t low, uint32_t high) {
+    const uint64_t entry = cubemmi_read_64(
+        line.entries + (uint32_t)group / (uint32_t)line.groups_in_part * (uint32_t)line.entry_stride, 8);
+    return cubemmi_make_codes(low, high, (uint32_t)(entry >> 32), cubemmi_f32_of_word((uint32_t)entry));
+}
+
+/* Neighbours share a byte, so a lane's bytes are every fourth, or else those of a lane in pairs. */
+CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_i4(cubemmi_line line, int group) {
+    uint32_t bytes = 0;
+    if (line.in_pairs) {
+        const uint64_t low = cubemmi_read_64(line.bytes + 16 * group, 8),
+                       high = cubemmi_read_64(line.bytes + 16 * group + 8, 8);
+        const uint32_t own = 0x40 + 0x11 * (uint32_t)(cubemmi_lane() % 4);
+        bytes = cubemmi_permute(cubemmi_permute((uint32_t)low, (uint32_t)(low >> 32), own),
+                                cubemmi_permute((uint32_t)high, (uint32_t)(high >> 32), own), 0x5410);
+    } else {
+        line.in_pairs = true;
+        line.own -= cubemmi_lane() % 4 * 2;
+        bytes = cubemmi_lane_bytes(line, 16 * group, 2);
+    }
+    bytes ^= line.signs & CUBEMMI_FOUR_TIMES(0x88);
+    const uint32_t even = bytes & CUBEMMI_FOUR_TIMES(15), odd = bytes >> 4 & CUBEMMI_FOUR_TIMES(15);
+    return cubemmi_under_entry(line, group, cubemmi_permute(even, odd, 0x5140), cubemmi_permute(even, odd, 0x7362));
+}
+
+CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_i8(cubemmi_line line, int group) {
+    const uint32_t signs = line.signs & CUBEMMI_FOUR_TIMES(128);
+    return cubemmi_under_entry(line, group, cubemmi_lane_bytes(line, 32 * group, 4) ^ signs,
+                               cubemmi_lane_bytes(line, 32 * group + 16, 4) ^ signs);
+}
+
+CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q4_0(cubemmi_line line, int group) {
+    const int block = 18 * group;
+    return cubemmi_make_codes(cubemmi_lane_fields(line, block + 2, 2, 0, 4),
+                              cubemmi_lane_fields(line, block + 2, 2, 4, 4), 8, cubemmi_read_f16(line.bytes + block));
+}
+
+CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q8_0(cubemmi_line line, int group) {
+    const int block = 34 * group;
+    return cubemmi_make_codes(cubemmi_lane_bytes(line, block + 2, 2) ^ CUBEMMI_FOUR_TIMES(128),
+                              cubemmi_lane_bytes(line, block + 18, 2) ^ CUBEMMI_FOUR_TIMES(128), 128,
+                              cubemmi_read_f16(line.bytes + block));
+}
+
+/* The 6-bit factors of either kind, a byte each, of the first or the last four groups. */
+CUBEMMI_DEVICE uint32_t cubemmi_factors_in_head(cubemmi_line line, bool last, bool of_depths) {
+    const uint32_t whole = line.head[of_depths ? 2 : 1],
+                   nibbles = line.head[3] >> (of_depths ? 4 : 0) & CUBEMMI_FOUR_TIMES(15);
+    return last ? nibbles | (whole >> 2 & CUBEMMI_FOUR_TIMES(48)) : whole & CUBEMMI_FOUR_TIMES(63);
+}
+
+CUBEMMI_DEVICE uint32_t cubemmi_factor_in_head(cubemmi_line line, int group, bool of_depths) {
+    return cubemmi_look_up_bytes(cubemmi_factors_in_head(line, false, of_depths),
+                                 cubemmi_factors_in_head(line, true, of_depths), 0x8880 | (uint32_t)group);
+}
+
+CUBEMMI_DEVICE cubemmi_codes cubemmi_nibbles_under_head(cubemmi_line line, int group, int start) {
+    const int offset = start + (group >> 1) * 32, shift = (group & 1) * 4;
+    return cubemmi_make_codes(cubemmi_lane_fields(line, offset, 4, shift, 4),
+                              cubemmi_lane_fields(line, offset + 16, 4, shift, 4), 0,
+                              line.unit * (float)cubemmi_factor_in_head(line, group, false));
+}
+
+CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q4_k(cubemmi_line line, int group) {
+    return cubemmi_nibbles_under_head(line, group, 16);
+}
+
+CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q5_k(cubemmi_line line, int group) {
+    cubemmi_codes codes = cubemmi_nibbles_under_head(line, group, 48);
+    CUBEMMI_UNROLL
+    for (int half = 0; half < 2; half++)
+        codes.words[half] += 16 * cubemmi_lane_fields(line, 16 + 16 * half, 4, group, 1);
+    return codes;
+}
+
+CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q6_k(cubemmi_line line, int group) {
+    const int low = (group >> 2) * 64 + (group & 1) * 32, high = 128 + (group >> 2) * 32;
+    cubemmi_codes codes = cubemmi_make_codes(0, 0, 32, cubemmi_read_f16(line.bytes + 208));
+    CUBEMMI_UNROLL
+    for (int half = 0; half < 2; half++) {
+        const uint32_t nibbles = cubemmi_lane_bytes(line, low + 16 * half, 2) >> (group & 2) * 2;
+        const uint32_t pairs = cubemmi_lane_bytes(line, high + 16 * half, 2) >> (group & 2) * 2
+                                                                                    << (4 - (group & 1) * 2);
+        codes.words[half] = cubemmi_merge_bits(CUBEMMI_FOUR_TIMES(15), nibbles, pairs) & CUBEMMI_FOUR_TIMES(63);
+        codes.factors[half] =
+            (int8_t)line.bytes[192 + 2 * group + half]; /* NOLINT(bugprone-signed-char-misuse,cert-str34-c) */
+    }
+    return codes;
+}
+
+/* Twice the e2m1 in each of the four lowest nibbles, plus 12. A nibble finds 0 in the table for the other sign. */
+CUBEMMI_DEVICE uint32_t cubemmi_look_up_e2m1(uint32_t nibbles) {
+    return cubemmi_look_up_bytes(0x0F0E0D0C, 0x18141210, nibbles) |
+           cubemmi_look_up_bytes(0x090A0B0C, 0x00040608, nibbles ^ 0x8888);
+}
+
+/* The largest exponent comes out infinite, so its sums are made again. */
+CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_mxfp4(cubemmi_line line, int group) {
+    const uint8_t *const own = line.own + 17 * group + 1;
+    const uint32_t first = cubemmi_look_up_e2m1(cubemmi_read_16(own, 1)),
+                   second = cubemmi_look_up_e2m1(cubemmi_read_16(own + (line.in_pairs ? 8 : 2), 1));
+    const int power = cubemmi_max(line.bytes[17 * group] << 23, 1 << 22);
+    return cubemmi_make_codes(cubemmi_permute(first, second, 0x6420), cubemmi_permute(first, second, 0x7531), 12,
+                              cubemmi_f32_of_word((uint32_t)power) * 0.5F);
+}
+
+/* Only 8-bit codes reach 128. */
+CUBEMMI_DEVICE bool cubemmi_has_wide_codes(cubemm_type weights) {
+    return weights == CUBEMM_I8 || weights == CUBEMM_Q8_0;
+}
+
+/* For a bias of at most 128, which wide codes always have here. */
+CUBEMMI_DEVICE uint32_t cubemmi_signed_bytes(uint32_t bytes, uint32_t bias, cubemm_type weights) {
+    if (cubemmi_has_offsets(weights)) return bytes;
+    return (bytes + (cubemmi_has_wide_codes(weights) ? 0 : CUBEMMI_FOUR_TIMES(128 - bias))) ^ CUBEMMI_FOUR_TIMES(128);
+}
+
+/* A byte becomes the fraction of a 16-bit float under this high byte: of 1024 in f16, and of 128 in bf16. */
+CUBEMMI_DEVICE uint32_t cubemmi_base_of(cubemm_type type) {
+    return type == CUBEMM_F16 ? 0x64 : 0x43;
+}
+
+CUBEMMI_DEVICE uint32_t cubemmi_negated_bases(cubemm_type type) {
+    return (0x80 | cubemmi_base_of(type)) * 0x01000100U;
+}
+
+CUBEMMI_DEVICE uint32_t cubemmi_add_pairs(uint32_t a, uint32_t b, cubemm_type type) {
+    return cubemmi_fma_pairs(a, type == CUBEMM_F16 ? 0x3C003C00 : 0x3F803F80, b, type);
+}
+
+/* Two bytes, less the bias, as 16-bit floats, exactly. bf16 has no room for a byte's top bit, which instead doubles the
+ * base that is taken off. */
+CUBEMMI_DEVICE uint32_t cubemmi_pair_of_bytes(uint32_t bytes, uint32_t selectors, uint32_t bias, cubemm_type weights,
+                                              cubemm_type type) {
+    const uint32_t base = cubemmi_base_of(type), negated = cubemmi_negated_bases(type);
+    if (type == CUBEMM_F16 || !cubemmi_has_wide_codes(weights))
+        return cubemmi_add_pairs(cubemmi_permute(bytes, base, selectors), negated + bias * 0x10001, type);
+    const uint32_t both = cubemmi_permute(bytes ^ CUBEMMI_FOUR_TIMES(128), base, selectors);
+    const uint32_t centred = cubemmi_add_pairs(both & 0xFF7FFF7F, cubemmi_merge_bits(0x00800080, both, negated), type);
+    if (cubemmi_has_blocks(weights)) return centred;
+    return cubemmi_add_pairs(centred, (cubemmi_word_of_f32((float)(128 - (int)bias)) >> 16) * 0x10001, type);
+}
+
+/* ======== src/gpu/stage/codes.h ======== */
+
+/* A stage of the quantized algorithm, as one plane sees it. It holds the activations and then the weights. */
+
+enum { CUBEMMI_MAX_LANE_LINES = 2 * CUBEMMI_MAX_CODED_BANDS };
+
+typedef struct cubemmi_code_stage {
+    cubemmi_shared memory;
+    cubemmi_position origin; /* of the plane: its first line of weights, and of activations */
+    uint32_t start, stride;  /* the low bits of where the block's lines of weights begin in global memory */
+    uint32_t signs;          /* as in cubemmi_line */
+} cubemmi_code_stage;
+
+/* Adds a stage's scaled products to the sums. */
+typedef void (*cubemmi_code_product)(cubemmi_stage_config stage, cubemmi_code_stage place, cubemmi_unpacker unpack,
+                                     cubemmi_accumulator *sums);
+
+CUBEMMI_DEVICE cubemmi_shared cubemmi_lines_in(cubemmi_stage_config stage, cubemmi_shared memory, bool is_weights) {
+    return memory + (uint32_t)(is_weights ? stage.rhs.bytes : 0);
+}
+
+/* The entries that one instruction takes lie together, then those of the next line. */
+CUBEMMI_DEVICE uint32_t cubemmi_entry_offset(cubemmi_tile_config tile, cubemmi_stage_memory memory, int line,
+                                             int part) {
+    const uint32_t together = (uint32_t)(tile.size.k / cubemmi_values_in_part(tile));
+    return (uint32_t)(memory.extent * cubemmi_line_pitch(memory)) +
+           (((uint32_t)part / together * (uint32_t)memory.extent + (uint32_t)line) * together +
+            (uint32_t)part % together) *
+               (uint32_t)cubemmi_entry_bytes(tile);
+}
+
+/* A lane has two lines of weights in each band. */
+CUBEMMI_DEVICE int cubemmi_own_line(cubemmi_tile_config tile, cubemmi_position origin, int index) {
+    return origin.row + cubemmi_lane() / 4 + index * (tile.plane_size / 4);
+}
+
+/* And two of activations in each 8. */
+CUBEMMI_DEVICE int cubemmi_own_column(cubemmi_tile_config tile, cubemmi_position origin, int index) {
+    return tile.tensor_cores ? origin.col + index / 2 * 8 + cubemmi_lane() % 4 * 2 + index % 2 : index;
+}
+
+CUBEMMI_DEVICE int cubemmi_lane_columns(cubemmi_stage_config stage) {
+    return stage.accumulators / stage.partition.m / 2;
+}
+
+CUBEMMI_DEVICE int cubemmi_sum_index(cubemmi_stage_config stage, int line, int column) {
+    return line / 2 * 2 * cubemmi_lane_columns(stage) + column / 2 * 4 + line % 2 * 2 + column % 2;
+}
+
+CUBEMMI_DEVICE void cubemmi_open_lines(cubemmi_line *lines, cubemmi_stage_config stage, cubemmi_code_stage place,
+                                       bool in_pairs) {
+    const cubemmi_stage_memory memory = stage.lhs;
+    const cubemmi_shared weights = cubemmi_lines_in(stage, place.memory, true);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < 2 * stage.partition.m; i++) {
+        const int number = cubemmi_own_line(stage.tile, place.origin, i);
+        const uint32_t skew =
+            memory.skewed ? (place.start + (uint32_t)number * place.stride) % CUBEMMI_VECTOR_BYTES : 0;
+        const cubemmi_shared address = weights + (uint32_t)(number * cubemmi_line_pitch(memory)) + skew;
+        const cubemmi_line line = {
+            (const uint8_t *)cubemmi_pointer_to(address),
+            (const uint8_t *)cubemmi_pointer_to(address + (uint32_t)(cubemmi_lane() % 4 * (in_pairs ? 2 : 4))),
+            in_pairs,
+            memory.parts
+                ? (const uint8_t *)cubemmi_pointer_to(weights + cubemmi_entry_offset(stage.tile, memory, number, 0))
+                : NULL,
+            memory.extent * cubemmi_entry_bytes(stage.tile),
+            stage.tile.size.k / CUBEMMI_GROUP,
+            place.signs,
+            {0},
+            0,
+            0};
+        lines[i] = line;
+        if (!cubemmi_has_offsets(memory.type)) continue;
+        cubemmi_load_shared(lines[i].head, address, CUBEMMI_VECTOR_BYTES);
+        lines[i].unit = cubemmi_widen_half(lines[i].head[0], 0, CUBEMM_F16);
+        lines[i].depth_unit = cubemmi_widen_half(lines[i].head[0], 1, CUBEMM_F16);
+    }
+}
+
+/* That are unrolled. With few sums, a step is short enough for its loop to matter. */
+CUBEMMI_DEVICE int cubemmi_steps_together(cubemmi_stage_config stage) {
+    return cubemmi_max(stage.accumulators <= 8 || stage.tile.multiplies_factors ? stage.block.k : stage.tile.size.k,
+                       CUBEMMI_STEP) /
+           CUBEMMI_STEP;
+}
+
+/* The two groups of a step, for each of a lane's lines. */
+typedef struct cubemmi_step_codes {
+    cubemmi_codes of[2][CUBEMMI_MAX_LANE_LINES];
+} cubemmi_step_codes;
+
+/* Step `index` of those that are unrolled from `first`. Two are unpacked at once, before anything else touches shared
+ * memory, so that the compiler reads the bytes that they share only once. */
+CUBEMMI_DEVICE cubemmi_step_codes *cubemmi_unpack_step(cubemmi_step_codes *codes, cubemmi_stage_config stage,
+                                                       const cubemmi_line *lines, cubemmi_unpacker unpack, int first,
+                                                       int index) {
+    const int most = stage.tile.warpgroup ? 1 : 2; /* which has no registers to spare */
+    const int steps = index % most ? 0 : cubemmi_min(cubemmi_steps_together(stage) - index, most),
+              count = 2 * stage.partition.m;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < 2 * 2 * count; i++) {
+        const int step = i / (2 * count), line = i / 2 % count;
+        if (step < steps) codes[step].of[i % 2][line] = unpack(lines[line], (first + index + step) << 1 | i % 2);
+    }
+    return &codes[index % most];
+}
+
+/* ======== src/gpu/stage/minifloats.h ======== */
+
+/* fp8 or fp4 on both sides. Tensor cores take the codes as they are, or decoded to f16, which holds them exactly. Both
+ * inputs' scales multiply the sums of each tile, unless the tensor cores apply them. */
+
+/* What a decoded code must be multiplied by. The table of scales makes up for it. */
+CUBEMMI_DEVICE float cubemmi_decoded_unit(cubemmi_tile_config tile, cubemm_type type) {
+    return tile.lhs != CUBEMM_F16 ? 1 : type == CUBEMM_E4M3 ? 256 : type == CUBEMM_E2M1 ? 16384 : 1;
+}
+
+/* The fragment of `count` runs of 8 lines, from `first`, for instruction `k` of the stage. Decoded values are not in
+ * the instruction's order, which does no harm as both inputs share theirs. */
+CUBEMMI_DEVICE void cubemmi_load_minifloats(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
+                                            cubemmi_shared lines, int first, int count, int k) {
+    const int lane = cubemmi_lane();
+    if (tile.lhs != CUBEMM_F16) {
+        cubemmi_load_matrices(fragment, 2 * count,
+                              lines + (uint32_t)((first + lane % (8 * count)) * cubemmi_line_pitch(memory) + 32 * k +
+                                                 lane / (8 * count) % 2 * 16),
+                              false);
+        return;
+    }
+    CUBEMMI_UNROLL
+    for (int run = 0; run < count; run++) {
+        const int bytes = memory.type == CUBEMM_E2M1 ? 2 : 4;
+        uint32_t word = 0;
+        cubemmi_load_shared(
+            &word,
+            lines + (uint32_t)((first + 8 * run + lane / 4) * cubemmi_line_pitch(memory) + (4 * k + lane % 4) * bytes),
+            bytes);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < 2; i++)
+            fragment[i * count + run] =
+                memory.type == CUBEMM_E2M1   ? cubemmi_e2m1_as_f16s(cubemmi_permute(word, 0, 0x4140) >> 4 * i)
+                : memory.type == CUBEMM_E4M3 ? cubemmi_e4m3_as_f16s(cubemmi_permute(word, 0, i ? 0x4341 : 0x4240))
+                                             : cubemmi_permute(word, 0, i ? 0x3414 : 0x2404);
+    }
+}
+
+/* A line's scales for tile `k` of the stage. */
+CUBEMMI_DEVICE uint32_t cubemmi_load_entries(cubemmi_stage_config stage, cubemmi_shared memory, bool is_weights,
+                                             int line, int k) {
+    const int together = stage.tile.size.k / cubemmi_values_in_part(stage.tile);
+    uint32_t word = 0;
+    cubemmi_load_shared(&word,
+                        cubemmi_lines_in(stage, memory, is_weights) +
+                            cubemmi_entry_offset(stage.tile, is_weights ? stage.lhs : stage.rhs, line, k * together),
+                        together * cubemmi_entry_bytes(stage.tile));
+    return word;
+}
+
+/* Instruction `k` of the stage, for every tile. The first two lanes of four give a band's scales, and the first a
+ * column's. */
+CUBEMMI_DEVICE void cubemmi_multiply_minifloat_tiles(cubemmi_stage_config stage, cubemmi_code_stage place, int k,
+                                                     cubemmi_accumulator *sums) {
+    const cubemmi_tile_config tile = stage.tile;
+    const int lane = cubemmi_lane();
+    uint32_t weights[CUBEMMI_MAX_CODED_BANDS][4], scales[CUBEMMI_MAX_CODED_BANDS] = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int m = 0; m < stage.partition.m; m++) {
+        const int band = place.origin.row + m * CUBEMMI_PLANE_ROWS;
+        cubemmi_load_minifloats(weights[m], tile, stage.lhs, cubemmi_lines_in(stage, place.memory, true), band, 2, k);
+        if (tile.core_scales)
+            scales[m] = cubemmi_load_entries(stage, place.memory, true, band + lane / 4 + lane % 2 * 8, k);
+    }
+    CUBEMMI_UNROLL
+    for (int n = 0; n < stage.partition.n; n++) {
+        const int first = place.origin.col + 8 * n;
+        const uint32_t scale =
+            tile.core_scales ? cubemmi_load_entries(stage, place.memory, false, first + lane / 4, k) : 0;
+        uint32_t activations[2];
+        cubemmi_load_minifloats(activations, tile, stage.rhs, place.memory, first, 1, k);
+        CUBEMMI_UNROLL
+        for (int m = 0; m < stage.partition.m; m++) {
+            float *const own = &sums->f32[(m * stage.partition.n + n) * 4];
+            if (tile.core_scales)
+                cubemmi_mma_scaled(own, weights[m], activations, tile.lhs, scales[m], scale, tile.core_scales);
+            else if (tile.lhs == CUBEMM_F16)
+                cubemmi_mma_f32(own, weights[m], activations, CUBEMM_F16);
+            else
+                cubemmi_mma_fp8(own, weights[m], activations, tile.rhs);
+        }
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_multiply_block_scaled(cubemmi_stage_config stage, cubemmi_code_stage place,
+                                                  cubemmi_unpacker unpack, cubemmi_accumulator *sums) {
+    (void)unpack;
+    CUBEMMI_UNROLL
+    for (int k = 0; k < stage.partition.k; k++) cubemmi_multiply_minifloat_tiles(stage, place, k, sums);
+}
+
+/* Like Hopper's, Ada's tensor cores keep only about 13 bits of a sum of fp8, so a tile is at most 128 deep. */
+CUBEMMI_DEVICE void cubemmi_multiply_minifloats(cubemmi_stage_config stage, cubemmi_code_stage place,
+                                                cubemmi_unpacker unpack, cubemmi_accumulator *sums) {
+    const int instructions = stage.tile.size.k / (stage.tile.lhs == CUBEMM_F16 ? 16 : 32);
+    (void)unpack;
+    CUBEMMI_ROLLED
+    for (int k = 0; k < stage.partition.k; k++) {
+        cubemmi_accumulator products;
+        float scales[CUBEMMI_MAX_LANE_LINES];
+        cubemmi_zero_sums(&products, CUBEMM_F32, stage.accumulators);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < instructions; i++)
+            cubemmi_multiply_minifloat_tiles(stage, place, k * instructions + i, &products);
+        CUBEMMI_UNROLL
+        for (int line = 0; line < 2 * stage.partition.m; line++)
+            scales[line] = cubemmi_f32_of_word(
+                cubemmi_load_entries(stage, place.memory, true, cubemmi_own_line(stage.tile, place.origin, line), k));
+        CUBEMMI_UNROLL
+        for (int column = 0; column < cubemmi_lane_columns(stage); column++) {
+            const float scale = cubemmi_f32_of_word(cubemmi_load_entries(
+                stage, place.memory, false, cubemmi_own_column(stage.tile, place.origin, column), k));
+            CUBEMMI_UNROLL
+            for (int line = 0; line < 2 * stage.partition.m; line++) {
+                const int index = cubemmi_sum_index(stage, line, column);
+                sums->f32[index] =
+                    cubemmi_fma_f32(products.f32[index], cubemmi_mul_f32(scales[line], scale), sums->f32[index]);
+            }
+        }
+    }
+}
+
+/* ======== src/gpu/global/load/code_loader.h ======== */
+
+/* The quantized algorithm's loader. It copies the aligned vectors that cover each line's part of a stage, with zeros
+ * beyond the edges. Outer scales, which may have any strides and type, go through registers into a table. */
+
+/* From the start of the block's first line, in global memory and in a stage. */
+typedef struct cubemmi_vector_place {
+    int64_t from;
+    uint32_t to;
+} cubemmi_vector_place;
+
+CUBEMMI_DEVICE cubemmi_vector_place cubemmi_place_vector(cubemmi_stage_memory memory, int64_t stride, int index) {
+    const uint32_t across = (uint32_t)cubemmi_vectors_in_line(memory), line = (uint32_t)index / across;
+    const uint32_t byte = ((uint32_t)index - line * across) * CUBEMMI_VECTOR_BYTES;
+    const cubemmi_vector_place place = {
+        cubemmi_opaque_index(line * stride + byte),
+        (uint32_t)cubemmi_opaque_index(line * (uint32_t)cubemmi_line_pitch(memory) + byte)};
+    return place;
+}
+
+typedef struct cubemmi_code_source {
+    const char *next; /* where the block's first line goes on */
+    int64_t stride;
+    int lines;      /* that are inside */
+    int bytes_left; /* of each */
+    const cubemmi_coded_input *input;
+    const char *scales;                                     /* of this unit's line */
+    int64_t zero_points;                                    /* likewise, in bits */
+    cubemmi_vector_place places[CUBEMMI_MAX_UNEVEN_ROUNDS]; /* of this unit's vectors, unless the lines are even */
+} cubemmi_code_source;
+
+CUBEMMI_DEVICE void cubemmi_open_codes(cubemmi_code_source *source, cubemmi_stage_memory memory, int units,
+                                       const cubemmi_arguments *arguments, const cubemmi_work *work, bool is_weights) {
+    const cubemmi_view *const view = is_weights ? &arguments->lhs : &arguments->rhs;
+    const cubemmi_coded_input *const input = is_weights ? &arguments->coded_lhs : &arguments->coded_rhs;
+    const int64_t first = is_weights ? work->row : work->col;
+    const int done = (int)((uint32_t)work->first_k / (uint32_t)memory.depth) * cubemmi_line_bytes(memory);
+    const int vectors = cubemmi_has_even_lines(memory, units) ? 0 : cubemmi_vectors_in_line(memory) * memory.extent;
+    source->next = cubemmi_matrix_of(view, work->batch) + first * view->row_stride + done;
+    source->stride = view->row_stride;
+    source->lines = (int)cubemmi_min64((is_weights ? view->rows : cubemmi_end_of(view, work)) - first, memory.extent);
+    source->bytes_left = view->line_bytes - done;
+    source->input = input;
+    source->scales = NULL;
+    source->zero_points = 0;
+    CUBEMMI_UNROLL
+    for (int index = 0; index < vectors; index += units)
+        source->places[index / units] = cubemmi_place_vector(memory, view->row_stride, index + cubemmi_unit());
+    if (!memory.parts || !input->matrix.scale_type) return;
+    const uint8_t *const scales = cubemmi_coded_of(input, NULL, work->batch).scales;
+    const cubemmi_zero_points *const zero_points = &input->matrix.zero_points;
+    int64_t line = first + cubemmi_min(cubemmi_unit() % memory.extent, source->lines - 1);
+    (void)cubemmi_divmod(&line, &input->block_lines, false);
+    source->scales = (const char *)scales + line * input->matrix.scale_line_stride;
+    source->zero_points =
+        cubemmi_zero_points_beside(zero_points, scales - input->matrix.scales) + line * zero_points->line_stride;
+}
+
+/* The first few stages, into L2. */
+CUBEMMI_DEVICE void cubemmi_prefetch_codes(cubemmi_stage_memory memory, int units, const cubemmi_code_source *source,
+                                           int stages) {
+    const int bytes = cubemmi_min(stages * cubemmi_line_bytes(memory), source->bytes_left),
+              line = cubemmi_unit() % memory.extent;
+    const char *const start = source->next + line * source->stride;
+    CUBEMMI_ROLLED
+    for (int byte = cubemmi_unit() / memory.extent * CUBEMMI_SWIZZLE_BYTES; byte < (line < source->lines ? bytes : 0);
+         byte += cubemmi_max(units / memory.extent, 1) * CUBEMMI_SWIZZLE_BYTES)
+        cubemmi_prefetch(start + byte);
+}
+
+/* Neighbouring units take neighbouring vectors, in rounds. If those are whole lines, a unit keeps its place in them. */
+CUBEMMI_DEVICE void cubemmi_copy_even_lines(cubemmi_stage_memory memory, int units, const cubemmi_code_source *source,
+                                            cubemmi_shared to) {
+    const int across = cubemmi_vectors_in_line(memory), down = units / across;
+    const int line = cubemmi_unit() / across, byte = cubemmi_unit() % across * CUBEMMI_VECTOR_BYTES;
+    const int valid = cubemmi_max(cubemmi_min(source->bytes_left - byte, CUBEMMI_VECTOR_BYTES), 0);
+    const uint32_t own = memory.swizzle ? cubemmi_stage_offset(memory, line, byte / 2)
+                                        : (uint32_t)(line * cubemmi_line_pitch(memory) + byte);
+    const int lines = valid ? source->lines - line : 0;
+    const char *from = source->next + (line * source->stride + byte);
+    CUBEMMI_UNROLL
+    for (int first = 0; first < memory.extent; first += down, from += down * source->stride) {
+        const uint32_t offset =
+            memory.swizzle ? (own ^ (uint32_t)(first % 8 * CUBEMMI_VECTOR_BYTES)) + (uint32_t)(first * memory.swizzle)
+                           : own + (uint32_t)(first * cubemmi_line_pitch(memory));
+        if (first + down <= memory.extent || line < memory.extent - first)
+            cubemmi_copy_async(to + offset, from, CUBEMMI_VECTOR_BYTES, first < lines ? valid : 0);
+    }
+}
+
+/* The bytes before a skewed line's start are the last of another line. */
+CUBEMMI_DEVICE void cubemmi_copy_vector_at(cubemmi_stage_memory memory, const cubemmi_code_source *source,
+                                           cubemmi_shared to, int index, cubemmi_vector_place place, bool may_end) {
+    const int across = cubemmi_vectors_in_line(memory);
+    const uintptr_t from = (uintptr_t)(source->next + place.from),
+                    skew = memory.skewed ? from % CUBEMMI_VECTOR_BYTES : 0;
+    const int left = source->bytes_left + (int)skew - index % across * CUBEMMI_VECTOR_BYTES;
+    const int valid = may_end ? cubemmi_max(cubemmi_min(left, CUBEMMI_VECTOR_BYTES), 0) : (int)CUBEMMI_VECTOR_BYTES;
+    cubemmi_copy_async(to + place.to, (const char *)(from - skew), CUBEMMI_VECTOR_BYTES,
+                       index < source->lines * across ? valid : 0);
+}
+
+CUBEMMI_DEVICE void cubemmi_copy_lines(cubemmi_stage_memory memory, int units, cubemmi_code_source *source,
+                                       cubemmi_shared to) {
+    const int across = cubemmi_vectors_in_line(memory), vectors = across * memory.extent;
+    if (cubemmi_has_even_lines(memory, units)) {
+        cubemmi_copy_even_lines(memory, units, source, to);
+    } else if (source->bytes_left >= across * CUBEMMI_VECTOR_BYTES) {
+        CUBEMMI_UNROLL
+        for (int first = 0; first < vectors; first += units)
+            if (first + units <= vectors || cubemmi_unit() < vectors - first)
+                cubemmi_copy_vector_at(memory, source, to, first + cubemmi_unit(), source->places[first / units],
+                                       false);
+    } else {
+        CUBEMMI_ROLLED
+        for (int index = cubemmi_unit(); index < vectors; index += units)
+            cubemmi_copy_vector_at(memory, source, to, index, cubemmi_place_vector(memory, source->stride, index),
+                                   true);
+    }
+    source->next += cubemmi_line_bytes(memory);
+    source->bytes_left -= cubemmi_line_bytes(memory);
+}
+
+/* A unit's share of a stage's scales, while they are in flight. Nothing looks at them until they are stored. */
+typedef struct cubemmi_fetched_scales {
+    uint32_t scales[CUBEMMI_MAX_STAGED_SCALES], zero_points[CUBEMMI_MAX_STAGED_SCALES],
+        shifts[CUBEMMI_MAX_STAGED_SCALES];
+} cubemmi_fetched_scales;
+
+CUBEMMI_DEVICE int cubemmi_count_own_scales(cubemmi_stage_memory memory, int units) {
+    return (memory.extent * memory.parts + units - 1) / units;
+}
+
+CUBEMMI_DEVICE int cubemmi_own_part(cubemmi_stage_memory memory, int units, int index) {
+    return cubemmi_unit() / memory.extent + index * (units / memory.extent);
+}
+
+/* Any scale will do for the zeros beyond the end of K. */
+CUBEMMI_DEVICE void cubemmi_fetch_scales(cubemmi_fetched_scales *fetched, cubemmi_stage_config stage,
+                                         cubemmi_stage_memory memory, const cubemmi_code_source *source, int first_k,
+                                         int last_k) {
+    const cubemmi_coded_matrix *const matrix = &source->input->matrix;
+    const int count = cubemmi_count_own_scales(memory, stage.units);
+    const int size = stage.tile.core_scales ? 1 : source->input->scale_bytes;
+    int64_t blocks[CUBEMMI_MAX_STAGED_SCALES];
+    if (!count || !matrix->scale_type) return;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) {
+        blocks[i] = cubemmi_min(first_k + cubemmi_own_part(memory, stage.units, i) * cubemmi_values_in_part(stage.tile),
+                                last_k);
+        (void)cubemmi_divmod(&blocks[i], &source->input->block_length, true);
+    }
+    CUBEMMI_UNROLL
+    for (int bytes = 1; bytes <= 4; bytes *= 2) {
+        if (bytes != size) continue;
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++)
+            fetched->scales[i] =
+                cubemmi_load_global(source->scales + blocks[i] * matrix->scale_index_stride, bytes, true).words[0];
+    }
+    if (cubemmi_is_minifloat(memory.type) || !matrix->zero_points.type) return;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) {
+        const int64_t bit = source->zero_points + blocks[i] * matrix->zero_points.index_stride;
+        fetched->zero_points[i] =
+            cubemmi_load_global((const char *)matrix->zero_points.data + (bit >> 3), 1, true).words[0];
+        fetched->shifts[i] = (uint32_t)bit % 8;
+    }
+}
+
+CUBEMMI_DEVICE float cubemmi_scale_in_word(cubemm_type type, uint32_t word) {
+    const uint8_t byte = (uint8_t)word;
+    if (type == CUBEMM_F32) return cubemmi_f32_of_word(word);
+    if (cubemmi_is_half(type)) return cubemmi_widen_half(word, 0, type);
+    if (type == CUBEMM_UE8M0) return cubemmi_decode_scale(CUBEMM_UE8M0, &byte);
+    return type ? cubemmi_decode_scale(CUBEMM_UE4M3, &byte) : 1;
+}
+
+CUBEMMI_DEVICE void cubemmi_store_scales(const cubemmi_fetched_scales *fetched, cubemmi_stage_config stage,
+                                         cubemmi_stage_memory memory, const cubemmi_coded_matrix *matrix,
+                                         cubemmi_shared lines) {
+    const cubemmi_tile_config tile = stage.tile;
+    const uint32_t middle = memory.type == CUBEMM_I8 ? 128 : 8, mask = (1U << matrix->zero_points.width) - 1;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < cubemmi_count_own_scales(memory, stage.units); i++) {
+        const int part = cubemmi_own_part(memory, stage.units, i);
+        uint32_t entry[2] = {fetched->scales[i],
+                             matrix->zero_points.type ? fetched->zero_points[i] >> fetched->shifts[i] & mask : middle};
+        if (tile.core_scales == CUBEMM_UE8M0 && !matrix->scale_type) entry[0] = 127;
+        if (tile.core_scales == CUBEMM_UE4M3) entry[0] &= 0x7F;
+        if (!tile.core_scales)
+            entry[0] = cubemmi_word_of_f32(cubemmi_scale_in_word(matrix->scale_type, entry[0]) *
+                                           cubemmi_decoded_unit(tile, memory.type));
+        if (memory.extent * memory.parts % stage.units == 0 || part < memory.parts)
+            cubemmi_store_shared(lines + cubemmi_entry_offset(tile, memory, cubemmi_unit() % memory.extent, part),
+                                 entry, cubemmi_entry_bytes(tile));
+    }
+}
+
+/* ======== src/gpu/global/loop/remaking.h ======== */
+
+/* Products with codes may overflow before a small scale, an infinity may meet an offset's, and some activations cannot
+ * be quantised. Each leaves a sum that is not finite, which the quantized algorithm makes again from the inputs, term
+ * by term. */
+
+/* A format's cubemmi_run_of_<name>, or NULL for elements. */
+typedef cubemmi_byte_run (*cubemmi_run_decoder)(const uint8_t *block, uint32_t at, int alignment);
+
+/* As cubemmi_decode_element, but with only the one format's code. */
+CUBEMMI_DEVICE float cubemmi_value_along(cubemmi_stage_memory memory, cubemmi_run_decoder decode, cubemmi_coded coded,
+                                         int64_t line, int64_t k) {
+    const cubemmi_coded_matrix *const matrix = &coded.input->matrix;
+    const uint8_t *const start = coded.data + line * matrix->line_stride + k * matrix->index_stride;
+    if (decode) {
+        const uint32_t at = (uint32_t)k % (uint32_t)cubemmi_block_values(memory.type);
+        const cubemmi_byte_run run = decode(cubemmi_block_in_line(matrix, coded.data + line * matrix->line_stride, k),
+                                            at / CUBEMMI_RUN * CUBEMMI_RUN, 1);
+        return cubemmi_fma_f32((float)((int)(run.bytes >> at % CUBEMMI_RUN * 8 & 255) - run.bias), run.affine.scale,
+                               run.affine.offset);
+    }
+    if (!memory.parts) return cubemmi_decode_scale(memory.type == CUBEMM_F32 ? matrix->type : memory.type, start);
+    const bool is_minifloat = cubemmi_is_minifloat(memory.type);
+    const int width = cubemmi_bits_in(memory.type);
+    const uint32_t bits = cubemmi_bits_at(start, k * (width % 8), width);
+    const float code = is_minifloat
+                           ? cubemmi_decode_bits(memory.type, bits)
+                           : cubemmi_integer_value(bits, width, matrix->type == memory.type ? 1 << (width - 1) : 0) -
+                                 cubemmi_zero_point_of(coded, line, k);
+    return cubemmi_mul_f32(code, cubemmi_scale_of(coded, line, k));
+}
+
+/* Of a line of weights and a place of the activations, within the block. */
+CUBEMMI_DEVICE float cubemmi_remade_sum(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
+                                        const cubemmi_work *work, cubemmi_run_decoder decode, cubemmi_position at) {
+    const cubemmi_view *const given = &arguments->activations;
+    const int64_t line = work->row + at.row, place = work->col + at.col;
+    if (line >= arguments->lhs.rows || place >= cubemmi_end_of(&arguments->rhs, work)) return 0;
+    const cubemmi_coded weights = cubemmi_coded_of(&arguments->coded_lhs,
+                                                   cubemmi_matrix_of(&arguments->lhs, work->batch), work->batch),
+                        activations =
+                            cubemmi_coded_of(&arguments->coded_rhs, cubemmi_matrix_of(given, work->batch), work->batch);
+    const int64_t row = cubemmi_row_at(given, place), end = work->first_k + cubemmi_depth_of(stage, arguments, work);
+    float sum = 0;
+    CUBEMMI_ROLLED
+    for (int64_t k = work->first_k; k < end && !cubemmi_is_nan(sum); k++)
+        sum = cubemmi_fma_f32(cubemmi_value_along(stage.lhs, decode, weights, line, k),
+                              cubemmi_value_along(stage.rhs, NULL, activations, row, k), sum);
+    return sum;
+}
+
+/* Of the sums that a lane ends with. Without tensor cores it has one, of the four that its lines have. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_coded_position(cubemmi_stage_config stage, cubemmi_position origin, int index) {
+    const uint32_t sum = (uint32_t)(stage.tile.tensor_cores ? index : cubemmi_lane() % 4),
+                   in_band = 2 * (uint32_t)cubemmi_lane_columns(stage);
+    const cubemmi_position position = {cubemmi_own_line(stage.tile, origin, (int)(sum / in_band * 2 + sum / 2 % 2)),
+                                       cubemmi_own_column(stage.tile, origin, (int)(sum % in_band / 4 * 2 + sum % 2))};
+    return position;
+}
+
+/* The sums go round, each leaving the front and joining the back. */
+CUBEMMI_DEVICE void cubemmi_remake_sums(cubemmi_stage_config stage, const cubemmi_arguments *arguments,
+                                        const cubemmi_work *work, cubemmi_run_decoder decode, cubemmi_position origin,
+                                        cubemmi_accumulator *sums) {
+    const int count = stage.tile.tensor_cores ? stage.accumulators : 1;
+    float total = 0;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) total += sums->f32[i];
+    if (cubemmi_is_finite(total)) return;
+    CUBEMMI_ROLLED
+    for (int index = 0; index < count; index++) {
+        float sum = cubemmi_copy_f32(sums->f32[0]);
+        if (!cubemmi_is_finite(sum))
+            sum = cubemmi_remade_sum(stage, arguments, work, decode, cubemmi_coded_position(stage, origin, index));
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++) sums->f32[i] = cubemmi_copy_f32(i + 1 < count ? sums->f32[i + 1] : sum);
+    }
+}
+
+/* ======== src/gpu/global/write/activation.h ======== */
+
+/* The last step of an epilogue, on a few values at a time. problem/activation.h has the formulas. */
+
+CUBEMMI_DEVICE float cubemmi_gated_f32(float gate, float x) {
+    const float product = cubemmi_mul_f32(gate, x);
+    return gate == 0 ? 0 : product;
+}
+
+CUBEMMI_DEVICE float cubemmi_curve_polynomial(const float *terms, int count, float x) {
+    const float square = cubemmi_mul_f32(x, x), q = square < CUBEMMI_CURVE_REACH ? square : (float)CUBEMMI_CURVE_REACH;
+    float sum = terms[count - 1];
+    CUBEMMI_UNROLL
+    for (int i = count - 2; i >= 0; i--) sum = cubemmi_fma_f32(sum, q, terms[i]);
+    return sum;
+}
+
+CUBEMMI_DEVICE float cubemmi_smooth_gate(const cubemmi_curve *curve, int terms, float x) {
+    const float exponent = cubemmi_mul_f32(x, cubemmi_curve_polynomial(curve->exponent, terms, x));
+    return cubemmi_quick_inverse(1 + cubemmi_quick_exp2(exponent));
+}
+
+CUBEMMI_DEVICE float cubemmi_smooth_derivative(const cubemmi_curve *curve, float x) {
+    const float gate = cubemmi_smooth_gate(curve, CUBEMMI_CURVE_TERMS, x);
+    return cubemmi_fma_f32(cubemmi_gated_f32(cubemmi_fma_f32(-gate, gate, gate), x),
+                           cubemmi_curve_polynomial(curve->steepness, CUBEMMI_CURVE_TERMS, x), gate);
+}
+
+CUBEMMI_DEVICE void cubemmi_rectify(float *values, int count) {
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) values[i] = cubemmi_positive_part(values[i]);
+}
+
+/* ReLU, and the curves of two terms: SiLU and tanh's GELU. The general code would give them the same bits. */
+CUBEMMI_DEVICE void cubemmi_activate_common(float *values, int count, const cubemmi_curve *curve) {
+    if (!curve->terms) {
+        cubemmi_rectify(values, count);
+        return;
+    }
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count; i++) values[i] = cubemmi_gated_f32(cubemmi_smooth_gate(curve, 2, values[i]), values[i]);
+}
+
+/* Any activation. Each kind has a loop of its own, so that nothing is decided for each value. */
+CUBEMMI_DEVICE void cubemmi_activate_f32(float *values, const float *aux, int count, const cubemmi_epilogue *epilogue) {
+    const cubemmi_curve *const curve = &epilogue->curve;
+    const bool derivative = epilogue->aux_role == CUBEMM_AUX_DERIVATIVE;
+    if (CUBEMMI_HAS_CUSTOM_ACTIVATION && epilogue->activation == CUBEMM_ACTIVATION_CUSTOM) {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++) {
+            const float z = values[i], argument = epilogue->aux_role == CUBEMM_AUX_ARGUMENT ? aux[i] : 0;
+            values[i] = (float)CUBEMMI_CUSTOM_ACTIVATION(z, argument, epilogue->parameter.f32);
+        }
+    } else if (!curve->terms) {
+        const float floor = curve->floor;
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++) {
+            const float z = values[i], other = aux[i], x = derivative ? other : z, below = x <= 0 ? floor : x;
+            const float gate = x > 0 ? 1 : below, product = cubemmi_mul_f32(gate, z);
+            values[i] = gate == 0 && !derivative ? 0 : product;
+        }
+    } else if (derivative) {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++)
+            values[i] = cubemmi_mul_f32(values[i], cubemmi_smooth_derivative(curve, aux[i]));
+    } else {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++)
+            values[i] = cubemmi_gated_f32(cubemmi_smooth_gate(curve, CUBEMMI_CURVE_TERMS, values[i]), values[i]);
+    }
+}
+
+CUBEMMI_DEVICE double cubemmi_activated_f64(double z, double aux, const cubemmi_epilogue *epilogue) {
+    const bool derivative = epilogue->aux_role == CUBEMM_AUX_DERIVATIVE;
+    const double parameter = epilogue->parameter.f64;
+    if (CUBEMMI_HAS_CUSTOM_ACTIVATION && epilogue->activation == CUBEMM_ACTIVATION_CUSTOM) {
+        const double argument = epilogue->aux_role == CUBEMM_AUX_ARGUMENT ? aux : 0;
+        z = (double)CUBEMMI_CUSTOM_ACTIVATION(z, argument, parameter);
+    } else {
+        const double gate = cubemmi_gate_f64(epilogue->activation, parameter, derivative ? aux : z, derivative);
+        z = gate == 0 && !derivative ? 0 : cubemmi_mul_f64(gate, z);
+    }
+    return epilogue->aux_role == CUBEMM_AUX_GATE ? cubemmi_mul_f64(z, aux) : z;
+}
+
+/* The value that storing it as f16 or bf16 keeps. */
+CUBEMMI_DEVICE float cubemmi_as_stored(float value, cubemm_type type) {
+    return cubemmi_copy_f32(cubemmi_widen_half(cubemmi_narrow_pair(value, value, type), 0, type));
+}
+
+/* ======== src/gpu/global/write/epilogue.h ======== */
+
+/* From finished sums to what is stored. A writer only moves values: all the arithmetic is here, so every writer rounds
+ * alike. The types of out, the bias and aux are run-time values, which cost a branch and not a kernel. */
+
+/* A plane's number in its team, and the shared memory that it may use. */
+typedef struct cubemmi_seat {
+    int plane;
+    cubemmi_shared memory;
+} cubemmi_seat;
+
+/* A writer's entry point, which every unit that holds sums of the block calls. */
+typedef void (*cubemmi_writer)(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                               const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat);
+
+typedef enum cubemmi_term { CUBEMMI_TERM_OUT, CUBEMMI_TERM_BIAS, CUBEMMI_TERM_AUX } cubemmi_term;
+
+CUBEMMI_DEVICE const cubemmi_view *cubemmi_view_for(const cubemmi_epilogue *epilogue, cubemmi_term term) {
+    return term == CUBEMMI_TERM_AUX ? &epilogue->aux : term == CUBEMMI_TERM_BIAS ? &epilogue->bias : &epilogue->out;
+}
+
+enum { CUBEMMI_MAX_FETCHED_WORDS = 64 };
+
+/* Reads the elements that go with a piece's sums, as an array of their type; but see aux_type. */
+typedef void (*cubemmi_fetcher)(uint32_t *words, const cubemmi_epilogue *epilogue, cubemmi_term term,
+                                const void *place);
+
+/* A few of a unit's sums. All but `place` is constant. */
+typedef struct cubemmi_piece {
+    cubemm_type type;
+    int first, count;
+    int repeats, stride;  /* under a light epilogue, so many bands this far apart share what is fetched */
+    cubemm_type aux_type; /* if it is known; then aux is fetched as it is, for want of registers */
+    const void *place;    /* the writer's own, for its fetcher */
+} cubemmi_piece;
+
+CUBEMMI_DEVICE void cubemmi_add_fetched(cubemmi_accumulator *sums, cubemmi_piece piece, cubemmi_number scale,
+                                        const uint32_t *words) {
+    CUBEMMI_UNROLL
+    for (int i = 0; i < piece.repeats * piece.count; i++)
+        cubemmi_add_product(sums, piece.type, piece.first + i / piece.count * piece.stride + i % piece.count, scale,
+                            cubemmi_unpack(words, i % piece.count, piece.type));
+}
+
+/* The loop is rolled: it works on the first few sums, and then moves all of them, and aux, round. */
+CUBEMMI_DEVICE void cubemmi_activate_in_turns(float *sums, int count, uint32_t *aux, cubemm_type aux_type,
+                                              const cubemmi_epilogue *epilogue) {
+    enum { MOST = 4 };
+    const int together = cubemmi_min(count, MOST), size = cubemmi_size_of(aux_type);
+    const int words = count * size / 4, used = together * size / 4;
+    CUBEMMI_ROLLED
+    for (int done = 0; done < count; done += together) {
+        float values[MOST] = CUBEMM_ZERO, others[MOST] = CUBEMM_ZERO;
+        uint32_t first[MOST] = CUBEMM_ZERO;
+        CUBEMMI_UNROLL
+        for (int i = 0; i < together; i++) {
+            values[i] = cubemmi_copy_f32(sums[i]);
+            others[i] = cubemmi_unpack(aux, i, aux_type).f32;
+            first[i] = aux[i];
+        }
+        cubemmi_activate_f32(values, others, together, epilogue);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < words; i++) aux[i] = i < words - used ? aux[i + used] : first[i - (words - used)];
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] = cubemmi_copy_f32(i < count - together ? sums[i + together] : values[i - (count - together)]);
+    }
+}
+
+/* If aux has saved the sums in 16 bits, it is those values that are activated. */
+CUBEMMI_DEVICE void cubemmi_activate_floats(cubemmi_epilogue_kind kind, float *sums, cubemmi_piece piece, uint32_t *aux,
+                                            const cubemmi_epilogue *epilogue) {
+    const cubemm_type fetched = piece.aux_type ? piece.aux_type : CUBEMM_F32;
+    const bool any = kind == CUBEMMI_EPILOGUE_ANY;
+    if (any && piece.aux_type != CUBEMM_F32 && epilogue->aux_role == CUBEMM_AUX_SAVE &&
+        epilogue->aux.type != CUBEMM_F32) {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < piece.count; i++)
+            sums[i] = cubemmi_as_stored(sums[i], piece.aux_type ? piece.aux_type : epilogue->aux.type);
+    }
+    if (!any || epilogue->has_common_activation)
+        cubemmi_activate_common(sums, piece.count, &epilogue->curve);
+    else
+        cubemmi_activate_in_turns(sums, piece.count, aux, fetched, epilogue);
+    if (epilogue->aux_role != CUBEMM_AUX_GATE) return;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < piece.count; i++) sums[i] = cubemmi_mul_f32(sums[i], cubemmi_unpack(aux, i, fetched).f32);
+}
+
+/* In their order. A writer asks for only some if it stores aux before the last, or added before the loop over K. */
+enum { CUBEMMI_STEP_SCALE = 1, CUBEMMI_STEP_ADD = 2, CUBEMMI_STEP_ACTIVATE = 4, CUBEMMI_EVERY_STEP = 7 };
+
+/* Rounds after alpha, after adding beta * out, after adding the bias, and then as the activation does. A constant kind
+ * leaves only its own instructions. Under LIGHT, the caller asks to add only if there is a bias. */
+CUBEMMI_DEVICE void cubemmi_apply_epilogue(cubemmi_epilogue_kind kind, int steps, const cubemmi_epilogue *epilogue,
+                                           cubemmi_accumulator *sums, cubemmi_piece piece, cubemmi_fetcher fetch) {
+    const cubemm_type type = piece.type;
+    const bool light = kind == CUBEMMI_EPILOGUE_LIGHT;
+    if (steps & CUBEMMI_STEP_SCALE && !epilogue->unscaled) {
+        CUBEMMI_UNROLL
+        for (int i = piece.first; i < piece.first + piece.count; i++)
+            cubemmi_set_sum(sums, type, i, cubemmi_multiply(type, epilogue->alpha, cubemmi_get_sum(sums, type, i)));
+    }
+    if (steps & CUBEMMI_STEP_ADD) { /* the old output and the bias share their code */
+        CUBEMMI_ROLLED
+        for (int is_bias = light || !epilogue->reads_out; is_bias < (light || epilogue->bias.type ? 2 : 1); is_bias++) {
+            uint32_t words[CUBEMMI_MAX_FETCHED_WORDS];
+            fetch(words, epilogue, is_bias ? CUBEMMI_TERM_BIAS : CUBEMMI_TERM_OUT, piece.place);
+            cubemmi_add_fetched(sums, piece, is_bias ? cubemmi_one() : epilogue->beta, words);
+        }
+    }
+    if (!(steps & CUBEMMI_STEP_ACTIVATE) || (type != CUBEMM_F32 && type != CUBEMM_F64) || !epilogue->activates) return;
+    if (light && type == CUBEMM_F32) {
+        cubemmi_rectify(&sums->f32[piece.first], piece.count);
+        return;
+    }
+    uint32_t aux[CUBEMMI_MAX_FETCHED_WORDS / 4] = CUBEMM_ZERO;
+    if (epilogue->reads_aux) fetch(aux, epilogue, CUBEMMI_TERM_AUX, piece.place);
+    if (type == CUBEMM_F32) cubemmi_activate_floats(kind, &sums->f32[piece.first], piece, aux, epilogue);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (type == CUBEMM_F64 ? piece.count : 0); i++)
+        sums->f64[piece.first + i] =
+            cubemmi_activated_f64(sums->f64[piece.first + i], cubemmi_unpack(aux, i, type).f64, epilogue);
+}
+
+/* ======== src/gpu/stage/codes_by_bytes.h ======== */
+
+/* Weights by activations that were quantised to bytes. The products under one pair of scales are summed as integers, on
+ * tensor cores or by a lane's own dot products. */
+
+/* 1.5 * 2^23. An integer sum that starts from its bits is also a float, greater by that much, and needs no conversion.
+ */
+#define CUBEMMI_INTEGER_BASE 12582912.0F
+
+/* Two columns' share of a step. */
+typedef struct cubemmi_quantized_columns {
+    uint32_t codes[2][4]; /* tensor cores have one fragment for both */
+    float tails[2][4];    /* each group's scale; then its sum if the weights have offsets, or else -base * scale */
+} cubemmi_quantized_columns;
+
+CUBEMMI_DEVICE void cubemmi_load_columns(cubemmi_quantized_columns *columns, cubemmi_stage_config stage,
+                                         cubemmi_code_stage place, int step, int n) {
+    const cubemmi_shared start = place.memory + (uint32_t)(step * CUBEMMI_QUANTIZED_STEP_BYTES);
+    const int lane = cubemmi_lane(), pitch = cubemmi_line_pitch(stage.rhs);
+    if (stage.tile.tensor_cores)
+        cubemmi_load_matrices(columns->codes[0], 4,
+                              start + (uint32_t)((place.origin.col + 8 * n + lane % 8) * pitch + lane / 8 * 16), false);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < 2; i++) {
+        const cubemmi_shared own = start + (uint32_t)(cubemmi_own_column(stage.tile, place.origin, 2 * n + i) * pitch);
+        cubemmi_load_floats(columns->tails[i], own + CUBEMMI_STEP);
+        CUBEMMI_UNROLL
+        for (int j = 0; j < (stage.tile.tensor_cores ? 0 : 4); j++)
+            cubemmi_load_shared(&columns->codes[i][j], own + (uint32_t)(16 * j + lane % 4 * 4), 4);
+    }
+}
+
+/* Of one group of two lines, or of only one half. */
+CUBEMMI_DEVICE void cubemmi_multiply_bytes(cubemmi_tile_config tile, uint32_t *products, uint32_t start,
+                                           const cubemmi_codes *lines, const cubemmi_quantized_columns *columns,
+                                           int group, int halves) {
+    uint32_t weights[4];
+    CUBEMMI_UNROLL
+    for (int i = 0; i < 4; i++) {
+        weights[i] =
+            halves >> i / 2 & 1 ? cubemmi_signed_bytes(lines[i % 2].words[i / 2], lines[i % 2].bias, tile.weights) : 0;
+        products[i] = start;
+    }
+    if (tile.tensor_cores) cubemmi_mma_i32(products, weights, &columns->codes[0][2 * group], CUBEMM_I8, CUBEMM_I8);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (tile.tensor_cores ? 0 : 8); i++)
+        if (halves >> i / 4 & 1)
+            products[i % 4] =
+                cubemmi_dot_bytes(weights[i / 2], columns->codes[i % 2][2 * group + i / 4], products[i % 4]);
+}
+
+/* For one tile and one group. A column's scale has so few bits that its product with the base is exact. Halves with
+ * factors of their own have sums too large for the base. */
+CUBEMMI_DEVICE void cubemmi_add_byte_products(cubemmi_tile_config tile, float *sums, const cubemmi_codes *lines,
+                                              const float *offsets, const cubemmi_quantized_columns *columns,
+                                              int group) {
+    const bool by_halves = tile.size.k < CUBEMMI_GROUP, has_offsets = cubemmi_has_offsets(tile.weights);
+    uint32_t products[2][4] = CUBEMM_ZERO;
+    if (by_halves) cubemmi_multiply_bytes(tile, products[0], 0, lines, columns, group, 1);
+    cubemmi_multiply_bytes(tile, products[1], by_halves ? 0 : cubemmi_word_of_f32(CUBEMMI_INTEGER_BASE), lines, columns,
+                           group, by_halves ? 2 : 3);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < 4; i++) {
+        const cubemmi_codes *const line = &lines[i / 2];
+        const float scale = columns->tails[i % 2][2 * group], other = columns->tails[i % 2][2 * group + 1];
+        const float term =
+            by_halves
+                ? cubemmi_mul_f32(
+                      (float)((int)products[0][i] * line->factors[0] + (int)products[1][i] * line->factors[1]), scale)
+                : cubemmi_fma_word(products[1][i], scale,
+                                   has_offsets ? cubemmi_mul_f32(scale, -CUBEMMI_INTEGER_BASE) : other);
+        sums[i] = cubemmi_fma_f32(term, line->scale, sums[i]);
+        if (has_offsets) sums[i] = cubemmi_fma_f32(other, offsets[i / 2], sums[i]);
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_step_by_bytes(cubemmi_stage_config stage, cubemmi_code_stage place,
+                                          const cubemmi_line *lines, const cubemmi_step_codes *codes, int step,
+                                          cubemmi_accumulator *sums) {
+    const float share = stage.tile.tensor_cores ? 1 : 0.25F; /* of the offsets, since four lanes' sums are added up */
+    float offsets[2][CUBEMMI_MAX_LANE_LINES] = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < (cubemmi_has_offsets(stage.lhs.type) ? 4 * stage.partition.m : 0); i++)
+        offsets[i % 2][i / 2] =
+            -share * lines[i / 2].depth_unit * (float)cubemmi_factor_in_head(lines[i / 2], 2 * step + i % 2, true);
+    CUBEMMI_UNROLL
+    for (int n = 0; n < stage.partition.n; n++) {
+        cubemmi_quantized_columns columns;
+        cubemmi_load_columns(&columns, stage, place, step, n);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < 2 * stage.partition.m; i++) {
+            const int m = i % stage.partition.m, group = i / stage.partition.m;
+            cubemmi_add_byte_products(stage.tile, &sums->f32[(m * stage.partition.n + n) * 4], &codes->of[group][2 * m],
+                                      &offsets[group][2 * m], &columns, group);
+        }
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_multiply_by_bytes(cubemmi_stage_config stage, cubemmi_code_stage place,
+                                              cubemmi_unpacker unpack, cubemmi_accumulator *sums) {
+    const int together = cubemmi_steps_together(stage);
+    cubemmi_line lines[CUBEMMI_MAX_LANE_LINES];
+    cubemmi_step_codes codes[2];
+    cubemmi_open_lines(lines, stage, place, false);
+    CUBEMMI_ROLLED
+    for (int step = 0; step < stage.block.k / CUBEMMI_STEP; step += together) {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < together; i++)
+            cubemmi_step_by_bytes(stage, place, lines, cubemmi_unpack_step(codes, stage, lines, unpack, step, i),
+                                  step + i, sums);
+    }
+}
+
+/* ======== src/gpu/stage/codes_by_halves.h ======== */
+
+/* Weights by 16-bit activations. The codes become exact 16-bit floats in registers, the tensor cores sum the products
+ * under one scale, and that scale multiplies the sum. */
+
+/* Four tiles of each band, which cover a step. */
+typedef struct cubemmi_step_fragments {
+    uint32_t words[CUBEMMI_MAX_CODED_BANDS][CUBEMMI_STEP / 4];
+} cubemmi_step_fragments;
+
+/* Where a pair of one line's values goes. A line has 8 pairs in a step. */
+CUBEMMI_DEVICE uint32_t *cubemmi_place_of_pair(cubemmi_step_fragments *fragments, int line, int pair) {
+    return &fragments->words[line / 2][2 * pair + line % 2];
+}
+
+/* The products of `count` of a step's four tiles along K. */
+CUBEMMI_DEVICE void cubemmi_multiply_halves(cubemmi_stage_config stage, cubemmi_code_stage place,
+                                            cubemmi_accumulator *products, const cubemmi_step_fragments *fragments,
+                                            int step, int first, int count, bool accumulates) {
+    const cubemm_type type = stage.tile.lhs;
+    const int panel = step * stage.rhs.extent * CUBEMMI_SWIZZLE_BYTES, together = cubemmi_min(count, 2);
+    if (stage.tile.warpgroup) {
+        cubemmi_wgmma_from_registers(products->f32, &fragments->words[0][4 * first], count, place.memory,
+                                     panel + 32 * first, type, accumulates);
+        return;
+    }
+    if (!accumulates) cubemmi_zero_sums(products, CUBEMM_F32, stage.accumulators);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < count / together * stage.partition.n; i++) {
+        const int k = first + i / stage.partition.n * together, n = i % stage.partition.n;
+        const int byte = 32 * k + cubemmi_lane() / 8 % (2 * together) * CUBEMMI_VECTOR_BYTES;
+        uint32_t activations[4];
+        cubemmi_load_matrices(activations, 2 * together,
+                              place.memory + (uint32_t)(panel + (place.origin.col + 8 * n) * CUBEMMI_SWIZZLE_BYTES) +
+                                  cubemmi_swizzled(cubemmi_lane() % 8, byte, CUBEMMI_SWIZZLE_BYTES),
+                              false);
+        CUBEMMI_UNROLL
+        for (int j = 0; j < together * stage.partition.m; j++) {
+            const int m = j % stage.partition.m, half = j / stage.partition.m;
+            cubemmi_mma_f32(&products->f32[(m * stage.partition.n + n) * 4], &fragments->words[m][4 * (k + half)],
+                            &activations[2 * half], type);
+        }
+    }
+}
+
+CUBEMMI_DEVICE void cubemmi_add_scaled_line(cubemmi_stage_config stage, cubemmi_accumulator *sums,
+                                            const cubemmi_accumulator *products, int line, float scale) {
+    CUBEMMI_UNROLL
+    for (int column = 0; column < cubemmi_lane_columns(stage); column++) {
+        const int index = cubemmi_sum_index(stage, line, column);
+        sums->f32[index] = cubemmi_fma_f32(products->f32[index], scale, sums->f32[index]);
+    }
+}
+
+/* A tile that is deeper than a step carries its products on from the one before, unless this `starts` it. */
+CUBEMMI_DEVICE void cubemmi_step_by_halves(cubemmi_stage_config stage, cubemmi_code_stage place,
+                                           const cubemmi_step_codes *codes, int step, bool starts,
+                                           cubemmi_accumulator *products, cubemmi_accumulator *sums) {
+    const int tiles = cubemmi_min(stage.tile.size.k, CUBEMMI_STEP) / CUBEMMI_HALF_GROUP, count = 2 * stage.partition.m;
+    cubemmi_step_fragments fragments;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < 8 * count; i++) {
+        const cubemmi_codes group = codes->of[i / 4 % 2][i / 8];
+        *cubemmi_place_of_pair(&fragments, i / 8, i % 8) = cubemmi_pair_of_bytes(
+            group.words[i / 2 % 2], i % 2 ? 0x4342 : 0x4140, group.bias, stage.lhs.type, stage.tile.lhs);
+    }
+    CUBEMMI_UNROLL
+    for (int first = 0; first < 4; first += tiles) {
+        cubemmi_multiply_halves(stage, place, products, &fragments, step, first, tiles, !starts);
+        CUBEMMI_UNROLL
+        for (int line = 0; line < (starts && stage.tile.size.k > CUBEMMI_STEP ? 0 : count); line++)
+            cubemmi_add_scaled_line(stage, sums, products, line,
+                                    codes->of[first / 2][line].scale *
+                                        (float)codes->of[first / 2][line].factors[first % 2]);
+    }
+}
+
+/* Some bits of a group's factor, twice over. */
+CUBEMMI_DEVICE uint32_t cubemmi_pair_of_factors(cubemmi_tile_config tile, cubemmi_line line, int group, bool of_depths,
+                                                uint32_t bits) {
+    return cubemmi_pair_of_bytes(cubemmi_factors_in_head(line, group >= 4, of_depths) & CUBEMMI_FOUR_TIMES(bits),
+                                 0x4040 + 0x101 * (uint32_t)(group % 4), 0, tile.weights, tile.lhs);
+}
+
+/* The offsets are a second matrix of weights, the depths, with one scale for the whole stage. Multiplying by that costs
+ * less than adding an offset to every sum for every group. */
+CUBEMMI_DEVICE void cubemmi_subtract_depths(cubemmi_stage_config stage, cubemmi_code_stage place,
+                                            const cubemmi_line *lines, cubemmi_accumulator *sums) {
+    cubemmi_accumulator products = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int step = 0; step < stage.block.k / CUBEMMI_STEP; step++) {
+        cubemmi_step_fragments fragments;
+        CUBEMMI_UNROLL
+        for (int i = 0; i < 4 * stage.partition.m; i++) {
+            const uint32_t depths = cubemmi_pair_of_factors(stage.tile, lines[i / 2], 2 * step + i % 2, true, 63);
+            CUBEMMI_UNROLL
+            for (int j = 0; j < 4; j++) *cubemmi_place_of_pair(&fragments, i / 2, i % 2 * 4 + j) = depths;
+        }
+        cubemmi_multiply_halves(stage, place, &products, &fragments, step, 0, 4, step > 0);
+    }
+    CUBEMMI_UNROLL
+    for (int line = 0; line < 2 * stage.partition.m; line++)
+        cubemmi_add_scaled_line(stage, sums, &products, line, -lines[line].depth_unit);
+}
+
+CUBEMMI_DEVICE void cubemmi_multiply_by_halves(cubemmi_stage_config stage, cubemmi_code_stage place,
+                                               cubemmi_unpacker unpack, cubemmi_accumulator *sums) {
+    const int together = cubemmi_steps_together(stage), in_tile = cubemmi_max(stage.tile.size.k / CUBEMMI_STEP, 1);
+    cubemmi_line lines[CUBEMMI_MAX_LANE_LINES];
+    cubemmi_step_codes codes[2];
+    cubemmi_accumulator products = CUBEMM_ZERO;
+    cubemmi_open_lines(lines, stage, place, true);
+    CUBEMMI_ROLLED
+    for (int step = 0; step < stage.block.k / CUBEMMI_STEP; step += together) {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < together; i++)
+            cubemmi_step_by_halves(stage, place, cubemmi_unpack_step(codes, stage, lines, unpack, step, i), step + i,
+                                   i % in_tile == 0, &products, sums);
+    }
+    if (cubemmi_has_offsets(stage.lhs.type)) cubemmi_subtract_depths(stage, place, lines, sums);
+}
+
+/* A warpgroup has too many sums to scale them for each group. So where a group's scale is a small factor times the
+ * block's unit, the factor multiplies the codes, exactly: whole in f16, and three bits at a time in bf16. */
+CUBEMMI_DEVICE void cubemmi_multiply_with_factors(cubemmi_stage_config stage, cubemmi_code_stage place,
+                                                  cubemmi_unpacker unpack, cubemmi_accumulator *sums) {
+    const cubemm_type type = stage.tile.lhs;
+    cubemmi_line lines[2];
+    cubemmi_step_codes codes[2];
+    cubemmi_accumulator products = CUBEMM_ZERO;
+    cubemmi_open_lines(lines, stage, place, true);
+    CUBEMMI_UNROLL
+    for (int step = 0; step < stage.block.k / CUBEMMI_STEP; step++) {
+        const cubemmi_step_codes *const own = cubemmi_unpack_step(codes, stage, lines, unpack, 0, step);
+        CUBEMMI_UNROLL
+        for (int piece = 0; piece < (type == CUBEMM_F16 ? 1 : 2); piece++) {
+            const uint32_t bits = type == CUBEMM_F16 ? 63 : 7U << 3 * piece;
+            cubemmi_step_fragments fragments;
+            CUBEMMI_UNROLL
+            for (int i = 0; i < 4; i++) {
+                const uint32_t factors =
+                    cubemmi_pair_of_factors(stage.tile, lines[i / 2], 2 * step + i % 2, false, bits);
+                const uint32_t bases = cubemmi_fma_pairs(factors, cubemmi_negated_bases(type), 0, type);
+                CUBEMMI_UNROLL
+                for (int j = 0; j < 4; j++)
+                    *cubemmi_place_of_pair(&fragments, i / 2, i % 2 * 4 + j) =
+                        cubemmi_fma_pairs(cubemmi_permute(own->of[i % 2][i / 2].words[j / 2], cubemmi_base_of(type),
+                                                          j % 2 ? 0x4342 : 0x4140),
+                                          factors, bases, type);
+            }
+            cubemmi_multiply_halves(stage, place, &products, &fragments, step, 0, 4, step + piece > 0);
+        }
+    }
+    CUBEMMI_UNROLL
+    for (int line = 0; line < 2; line++) cubemmi_add_scaled_line(stage, sums, &products, line, lines[line].unit);
+    cubemmi_subtract_depths(stage, place, lines, sums);
+}
+
+/* ======== src/gpu/global/loop/quantized.h ======== */
+
+/* The quantized algorithm. A team keeps all but one stage of a ring of undecoded lines in flight while it multiplies
+ * that one. It is swapped: the weights are its lhs, so each is decoded by one lane, however few the activations are. */
+
+CUBEMMI_DEVICE cubemmi_position cubemmi_coded_origin(cubemmi_global_config global, int plane) {
+    const cubemmi_position down = {plane * global.stage.tile.size.m, 0};
+    return global.stage.tile.tensor_cores ? cubemmi_plane_origin(global, plane) : down;
+}
+
+/* Four lanes add up their parts of four sums, and each keeps one. */
+CUBEMMI_DEVICE void cubemmi_share_out_sums(cubemmi_accumulator *sums) {
+    float own = 0;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < 4; i++) {
+        float sum = sums->f32[i];
+        CUBEMMI_UNROLL
+        for (int distance = 1; distance < 4; distance *= 2)
+            sum += cubemmi_f32_of_word(cubemmi_exchange(cubemmi_word_of_f32(sum), distance));
+        if (cubemmi_lane() % 4 == i) own = sum;
+    }
+    sums->f32[0] = own;
+}
+
+CUBEMMI_DEVICE void cubemmi_quantized_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                          const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat,
+                                          cubemmi_code_product multiply, cubemmi_unpacker unpack,
+                                          cubemmi_run_decoder decode) {
+    const cubemmi_stage_config stage = global.stage;
+    const cubemmi_shared ring = seat.memory, last = ring + (uint32_t)(global.ring_bytes - global.stage_bytes);
+    const int end = (int)(work->first_k + cubemmi_depth_of(stage, arguments, work)),
+              lead = (global.stages - 1) * stage.block.k;
+    cubemmi_code_source weights, activations;
+    cubemmi_open_codes(&weights, stage.lhs, stage.units, arguments, work, true);
+    cubemmi_open_codes(&activations, stage.rhs, stage.units, arguments, work, false);
+    cubemmi_code_stage place = {ring, cubemmi_coded_origin(global, seat.plane), (uint32_t)(uintptr_t)weights.next,
+                                (uint32_t)weights.stride, arguments->lhs.type == stage.lhs.type ? UINT32_MAX : 0};
+    cubemmi_fetched_scales of_weights = CUBEMM_ZERO, of_activations = CUBEMM_ZERO;
+    cubemmi_shared vacant = ring;
+    cubemmi_prefetch_codes(stage.lhs, stage.units, &weights, arguments->lhs.prefetch_steps);
+    cubemmi_zero_sums(sums, CUBEMM_F32, stage.accumulators);
+    cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
+
+    CUBEMMI_ROLLED
+    for (int k = (int)work->first_k; k < end + lead; k += stage.block.k) { /* of the stage that is loaded */
+        const bool multiplies = k >= (int)work->first_k + lead;
+        if (multiplies) {
+            cubemmi_await_copies(global.stages - 2);
+            if (stage.tile.warpgroup) cubemmi_yield_to_tma(); /* whose way to memory wgmma shares */
+            cubemmi_sync_cube();
+        }
+        if (k < end) {
+            cubemmi_copy_lines(stage.lhs, stage.units, &weights, cubemmi_lines_in(stage, vacant, true));
+            cubemmi_copy_lines(stage.rhs, stage.units, &activations, vacant);
+            cubemmi_fetch_scales(&of_weights, stage, stage.lhs, &weights, k, end - 1);
+            cubemmi_fetch_scales(&of_activations, stage, stage.rhs, &activations, k, end - 1);
+        }
+        cubemmi_commit_copies();
+        if (multiplies) {
+            multiply(stage, place, unpack, sums);
+            place.memory = place.memory == last ? ring : place.memory + (uint32_t)global.stage_bytes;
+            place.start += (uint32_t)cubemmi_line_bytes(stage.lhs);
+        }
+        if (k < end) {
+            cubemmi_store_scales(&of_weights, stage, stage.lhs, &arguments->coded_lhs.matrix,
+                                 cubemmi_lines_in(stage, vacant, true));
+            cubemmi_store_scales(&of_activations, stage, stage.rhs, &arguments->coded_rhs.matrix, vacant);
+        }
+        vacant = vacant == last ? ring : vacant + (uint32_t)global.stage_bytes;
+    }
+    if (!stage.tile.tensor_cores) cubemmi_share_out_sums(sums);
+    cubemmi_remake_sums(stage, arguments, work, decode, place.origin, sums);
+    cubemmi_sync_cube(); /* the writer takes over the ring's memory */
+}
+
+/* The row's product, its unpacker and its decoder. */
+/* clang-format off */
+#define CUBEMMI_ROW_TILE config.global.stage.tile
+#define CUBEMMI_UNPACKER_IF(type, name) CUBEMMI_ROW_TILE.weights == (type) ? cubemmi_unpack_##name :
+#define CUBEMMI_DECODER_IF(type, name, ...) CUBEMMI_ROW_TILE.weights == (type) ? cubemmi_run_of_##name :
+#define CUBEMMI_QUANTIZED_PARTS \
+    (CUBEMMI_ROW_TILE.core_scales         ? cubemmi_multiply_block_scaled \
+     : CUBEMMI_ROW_TILE.takes_minifloats  ? cubemmi_multiply_minifloats \
+     : CUBEMMI_ROW_TILE.narrows           ? cubemmi_multiply_by_bytes \
+     : CUBEMMI_ROW_TILE.multiplies_factors ? cubemmi_multiply_with_factors \
+                                                      : cubemmi_multiply_by_halves), \
+    (CUBEMMI_UNPACKED_FORMATS(CUBEMMI_UNPACKER_IF) (cubemmi_unpacker)NULL), \
+    (CUBEMMI_BLOCK_FORMATS(CUBEMMI_DECODER_IF) (cubemmi_run_decoder)NULL)
+/* clang-format on */
+
+/* ======== src/gpu/global/groups.h ======== */
+
+/* Finding a slice of a grouped product. Only the device knows the counts, so every plane adds them up for itself, with
+ * a few neighbouring groups for each lane. */
+
+typedef struct cubemmi_tally {
+    int groups, places, slices;
+} cubemmi_tally;
+
+CUBEMMI_DEVICE int cubemmi_slices_in(const cubemmi_grouping *grouping, int places) {
+    int64_t slices = places + (int)grouping->slice_places.value - 1;
+    (void)cubemmi_divmod(&slices, &grouping->slice_places, true);
+    return (int)slices;
+}
+
+/* Of the groups that lie wholly before a slice. In the first pass no lane knows where its groups start, and so counts
+ * them all; that tells each where they do. */
+CUBEMMI_DEVICE cubemmi_tally cubemmi_tally_before(const cubemmi_grouping *grouping, int slice, int plane_size) {
+    const int lane = cubemmi_lane(), each = (grouping->groups + plane_size - 1) / plane_size;
+    const int end = cubemmi_min((lane + 1) * each, grouping->groups);
+    cubemmi_tally tally = CUBEMM_ZERO;
+    int room = INT32_MAX;
+    CUBEMMI_ROLLED
+    for (int pass = 0; pass < 2; pass++) {
+        tally.groups = tally.places = tally.slices = 0;
+        CUBEMMI_ROLLED
+        for (int group = lane * each; group < end; group++) {
+            const int places = (int)cubemmi_entry_of(grouping->counts, group, true);
+            const int slices = tally.slices + cubemmi_slices_in(grouping, places);
+            if (slices > room) break;
+            tally.groups++;
+            tally.places += places;
+            tally.slices = slices;
+        }
+        room = slice;
+        CUBEMMI_ROLLED
+        for (int distance = 1; distance < plane_size; distance *= 2) {
+            const int slices = (int)cubemmi_exchange((uint32_t)tally.slices, distance);
+            room -= lane & distance ? slices : 0;
+            tally.slices += slices;
+            tally.groups += (int)cubemmi_exchange((uint32_t)tally.groups, distance);
+            tally.places += (int)cubemmi_exchange((uint32_t)tally.places, distance);
+        }
+    }
+    return tally;
+}
+
+/* The shuffle tells the compiler that every lane has the same. */
+CUBEMMI_DEVICE int cubemmi_uniform(int value) {
+    return (int)cubemmi_word_of_lane((uint32_t)value, 0);
+}
+
+typedef struct cubemmi_slice_group {
+    int index, first_place, first_slice;
+    int end; /* of its places; 0 if the slice lies beyond the last group */
+} cubemmi_slice_group;
+
+CUBEMMI_DEVICE cubemmi_slice_group cubemmi_find_group(const cubemmi_grouping *grouping, int slice, int plane_size) {
+    const cubemmi_tally before = cubemmi_tally_before(grouping, slice, plane_size);
+    const int places = (int)cubemmi_entry_of(grouping->counts, before.groups, before.groups < grouping->groups);
+    const cubemmi_slice_group group = {
+        cubemmi_uniform(before.groups), cubemmi_uniform(before.places), cubemmi_uniform(before.slices),
+        cubemmi_uniform(places ? cubemmi_min(before.places + places, grouping->places) : 0)};
+    return group;
+}
+
+/* The items that the counts make. */
+CUBEMMI_DEVICE int cubemmi_count_items(const cubemmi_grid *grid, int plane_size) {
+    if (!grid->grouping.counts) return (int)grid->items;
+    return cubemmi_uniform(cubemmi_tally_before(&grid->grouping, INT32_MAX, plane_size).slices) *
+           (int)grid->grouping.slice_items.value;
+}
+
+CUBEMMI_DEVICE bool cubemmi_is_surplus(const cubemmi_grid *grid, const cubemmi_work *work) {
+    return grid->grouping.counts && !work->group_end;
+}
+
+/* ======== src/gpu/global/order.h ======== */
+
+/* Ranks run down a cluster's blocks and then across. Its sides are 1, 2 or 4, so half of one is its logarithm. */
+CUBEMMI_DEVICE cubemmi_position cubemmi_place_in_cluster(const cubemmi_grid *grid, int rank) {
+    const cubemmi_position place = {rank & (grid->cluster_m - 1),
+                                    rank >> (grid->cluster_m / 2) & (grid->cluster_n - 1)};
+    return place;
+}
+
+/* Makes the row and column of an item those of this cube's block. A persistent kernel's counts all fit an int. */
+CUBEMMI_DEVICE cubemmi_work cubemmi_place_block(cubemmi_global_config global, const cubemmi_grid *grid,
+                                                cubemmi_work work) {
+    const bool persistent = global.persistent;
+    const int rank = persistent || global.writer.sums_splits ? cubemmi_rank_in_cluster() : 0;
+    const cubemm_size block = global.stage.block;
+    const cubemmi_position place = cubemmi_place_in_cluster(grid, rank);
+    work.row = cubemmi_fit((work.row * grid->cluster_m + place.row) * block.m, persistent);
+    work.col = cubemmi_fit((work.col * grid->cluster_n + place.col) * block.n, persistent);
+    work.first_k =
+        cubemmi_fit((work.split * grid->cluster_splits + (grid->cluster_splits > 1 ? rank : 0)) * grid->steps * block.k,
+                    persistent);
+    return work;
+}
+
+/* A band is walked column by column, and every other band backwards, so that the blocks in flight at one time cover few
+ * rows and columns and the turn finds its columns still in cache. */
+CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_bands(cubemmi_global_config global, const cubemmi_grid *grid,
+                                                    int64_t item) {
+    const bool narrow = global.persistent;
+    cubemmi_work work = CUBEMM_ZERO;
+    int64_t band = item;
+    if (grid->items > grid->matrix_items.value) {
+        band = cubemmi_divmod(&item, &grid->matrix_items, narrow);
+        if (grid->workspace_splits.value > 1) work.split = cubemmi_divmod(&item, &grid->workspace_splits, narrow);
+        work.batch = cubemmi_unflatten(item, &grid->batch, narrow);
+    }
+    if (narrow || grid->matrix_items.value > 1) {
+        work.col = cubemmi_divmod(&band, &grid->band_items, narrow);
+        work.row =
+            cubemmi_divmod(&work.col, band == grid->last_band ? &grid->last_band_rows : &grid->band_rows, narrow);
+        work.row += band * grid->band_rows.value;
+        if (band & 1) work.col = grid->item_cols - 1 - work.col;
+    }
+    return cubemmi_place_block(global, grid, work);
+}
+
+/* Each group is one band. A whole plane must ask. */
+CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_groups(cubemmi_global_config global, const cubemmi_grid *grid, int item) {
+    const cubemmi_grouping *const grouping = &grid->grouping;
+    const bool swapped = global.writer.transposes, narrow = global.persistent;
+    int64_t slice = item;
+    (void)cubemmi_divmod(&slice, &grouping->slice_items, true);
+    const cubemmi_slice_group group = cubemmi_find_group(grouping, (int)slice, global.stage.tile.plane_size);
+    const uint32_t index = (uint32_t)(item - group.first_slice * (int)grouping->slice_items.value);
+    const uint32_t slices = (uint32_t)cubemmi_slices_in(grouping, cubemmi_max(group.end - group.first_place, 1));
+    const uint32_t across = index / slices, down = index % slices;
+    cubemmi_work work = {swapped ? across : down, swapped ? down : across, 0, 0, {{group.index}}, group.end};
+    work = cubemmi_place_block(global, grid, work);
+    work.row = cubemmi_fit(work.row + (swapped ? 0 : group.first_place), narrow);
+    work.col = cubemmi_fit(work.col + (swapped ? group.first_place : 0), narrow);
+    return work;
+}
+
+/* Which block an item stands for. */
+CUBEMMI_DEVICE cubemmi_work cubemmi_locate(cubemmi_global_config global, const cubemmi_grid *grid, int64_t item) {
+    if (grid->grouping.counts) return cubemmi_locate_in_groups(global, grid, (int)item);
+    return cubemmi_locate_in_bands(global, grid, item);
+}
+
+/* ======== src/gpu/batch/one_to_one.h ======== */
+
+/* The batch level deals items to teams, and each cubemmi_run_* in this folder is the whole body of a kernel.
+ *
+ * One to one: a team does one item, and the hardware starts cubes as others end. */
+
+/* Sums a block, and returns whether this unit has anything to write. The seat's memory is the team's ring. */
+typedef bool (*cubemmi_main_loop)(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                  const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat);
+
+CUBEMMI_DEVICE void cubemmi_do_block(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                     const cubemmi_work *work, cubemmi_seat seat, cubemmi_main_loop sum,
+                                     cubemmi_writer writer) {
+    cubemmi_accumulator sums;
+    if (!sum(global, arguments, work, &sums, seat)) return;
+    seat.memory += (uint32_t)(seat.plane * global.writer.plane_bytes);
+    writer(global, arguments, work, &sums, seat);
+}
+
+/* Returns whether the team has a block. The main loop waits for earlier kernels itself, so that it can prefetch first.
+ */
+CUBEMMI_DEVICE bool cubemmi_find_own_work(cubemmi_work *work, cubemmi_batch_config batch, const cubemmi_grid *grid,
+                                          int team) {
+    const int64_t item = (grid->first_cube + cubemmi_cube()) * batch.teams + team;
+    if (item >= grid->items) return false;
+    if (grid->reads_lists) cubemmi_await_earlier_kernels();
+    *work = cubemmi_locate(batch.global, grid, item);
+    return !cubemmi_is_surplus(grid, work);
+}
+
+CUBEMMI_DEVICE void cubemmi_run_one_to_one(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
+                                           cubemmi_main_loop sum, cubemmi_writer writer) {
+    const cubemmi_stage_config stage = batch.global.stage;
+    const int team = batch.teams > 1 ? cubemmi_plane() : 0;
+    cubemmi_work work = CUBEMM_ZERO;
+    if (!cubemmi_find_own_work(&work, batch, &arguments->grid, team)) return;
+    const cubemmi_seat seat = {cubemmi_unit() % stage.units / stage.tile.plane_size,
+                               cubemmi_shared_memory() + (uint32_t)(team * batch.team_bytes)};
+    cubemmi_do_block(batch.global, arguments, &work, seat, sum, writer);
+}
+
+/* The same for the quantized algorithm, whose loop has parts of its own. */
+CUBEMMI_DEVICE void cubemmi_run_codes(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
+                                      cubemmi_code_product multiply, cubemmi_unpacker unpack,
+                                      cubemmi_run_decoder decode, cubemmi_writer writer) {
+    cubemmi_seat seat = {cubemmi_plane(), cubemmi_shared_memory()};
+    cubemmi_work work = CUBEMM_ZERO;
+    cubemmi_accumulator sums;
+    if (!cubemmi_find_own_work(&work, batch, &arguments->grid, 0)) return;
+    cubemmi_quantized_sum(batch.global, arguments, &work, &sums, seat, multiply, unpack, decode);
+    seat.memory += (uint32_t)(seat.plane * batch.global.writer.plane_bytes);
+    writer(batch.global, arguments, &work, &sums, seat);
+}
+
 /* ======== src/gpu/global/load/loader.h ======== */
 
 /* The loaders that a blueprint can name. A job fills one input's stage, and is a fixed number of tasks for each unit.
@@ -5984,12 +7979,9 @@ typedef struct cubemmi_narrowing {
     bool has_units, k_major;
 } cubemmi_narrowing;
 
-/* Units need sums that start from zero, and whose places in a tile are known. */
 CUBEMMI_DEVICE cubemmi_narrowing cubemmi_narrowing_of(cubemmi_global_config global, bool is_rhs) {
-    const cubemm_type type = global.stage.lhs.global_type;
-    const bool has_units =
-        type == CUBEMM_F16 && global.stage.tile.flavor == CUBEMM_FLAVOR_MMA && !global.writer.preloads;
-    const cubemmi_narrowing narrowing = {type, has_units, is_rhs ? global.stage.rhs.k_major : global.stage.lhs.k_major};
+    const cubemmi_narrowing narrowing = {global.stage.lhs.global_type, cubemmi_has_line_units(global),
+                                         is_rhs ? global.stage.rhs.k_major : global.stage.lhs.k_major};
     return narrowing;
 }
 
@@ -6438,23 +8430,25 @@ CUBEMMI_DEVICE void cubemmi_cmma_move_tile(cubemmi_tile_config tile, cubemmi_acc
 /* ======== src/gpu/tile/matrix_core.h ======== */
 
 /* The MMA tile on AMD's matrix cores: a plane multiplies 16x16. Lane l holds line l % 16 of either input. With MFMA it
- * has one of that line's four vectors, since any order of K will do if both inputs share it; with WMMA it has all. */
+ * has one of that line's four vectors, since any order of K will do if both inputs share it; with RDNA 4's WMMA one of
+ * its halves, and with RDNA 3's all. */
 
 /* Of a unit's sum in the tile. */
 CUBEMMI_DEVICE cubemmi_position cubemmi_core_position(cubemmi_tile_config tile, int index) {
     const int group = cubemmi_lane() / 16, groups = tile.plane_size / 16;
-    const bool in_runs = tile.cores == CUBEMMI_CORES_MFMA && tile.accumulator != CUBEMM_F64;
-    const cubemmi_position position = {in_runs ? 4 * group + index : groups * index + group, cubemmi_lane() % 16};
+    const bool in_runs = tile.cores == CUBEMMI_CORES_MFMA ? tile.accumulator != CUBEMM_F64 : cubemmi_splits_wmma();
+    const cubemmi_position position = {in_runs ? tile.sums * group + index : groups * index + group,
+                                       cubemmi_lane() % 16};
     return position;
 }
 
 /* No load transposes, so a stage that runs across K is read element by element. */
 CUBEMMI_DEVICE void cubemmi_core_load_tile(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
                                            cubemmi_shared stage, cubemmi_coord corner) {
-    const int size = cubemmi_size_of(memory.type), count = cubemmi_fragment_words(tile, 16) * 4 / size;
-    const int run = memory.k_major ? memory.vector : 1, bytes = run * size;
-    const cubemmi_coord first =
-        cubemmi_moved(corner, cubemmi_lane() % 16, tile.cores == CUBEMMI_CORES_MFMA ? cubemmi_lane() / 16 * count : 0);
+    const int sharers = tile.cores == CUBEMMI_CORES_MFMA ? 4 : cubemmi_splits_wmma() ? 2 : 1; /* of a line */
+    const int count = tile.size.k / sharers, run = memory.k_major ? cubemmi_min(memory.vector, count) : 1;
+    const int bytes = run * cubemmi_size_of(memory.type);
+    const cubemmi_coord first = cubemmi_moved(corner, cubemmi_lane() % 16, cubemmi_lane() / 16 % sharers * count);
     CUBEMMI_UNROLL
     for (int i = 0; i < count / run; i++) {
         const cubemmi_shared address = cubemmi_address_at(memory, stage, cubemmi_moved(first, 0, i * run));
@@ -6462,88 +8456,6 @@ CUBEMMI_DEVICE void cubemmi_core_load_tile(uint32_t *fragment, cubemmi_tile_conf
         cubemmi_load_shared(i * bytes % 4 ? &piece : words, address, bytes);
         *words |= piece << (i * bytes % 4 * 8);
     }
-}
-
-/* ======== src/gpu/tile/mma.h ======== */
-
-/* The MMA tile: a plane multiplies 16x8 on tensor cores, from fragments whose place in each lane is known. */
-
-/* Of a unit's sum in its plane's band. A warpgroup's planes hold theirs in the same way. */
-CUBEMMI_DEVICE cubemmi_position cubemmi_mma_position(int index) {
-    const cubemmi_position position = {cubemmi_lane() / 4 + index / 2 % 2 * 8,
-                                       index / 4 * 8 + cubemmi_lane() % 4 * 2 + index % 2};
-    return position;
-}
-
-/* For a pipelined algorithm. Four words: one tile of lhs or two of rhs, which is 16 rows or columns from `first`, at
- * tile k of the stage. */
-CUBEMMI_DEVICE void cubemmi_mma_load(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
-                                     cubemmi_shared stage, int first, int k, bool is_lhs) {
-    const int lane = cubemmi_lane();
-    if (memory.type == CUBEMM_F64) {
-        /* Any order of K will do if both inputs share it, and this one is free of bank conflicts in either layout. */
-        const int depth = lane % 4 / 2 * 8 + (lane % 4 ^ k) * 2 + lane % 2;
-        CUBEMMI_UNROLL
-        for (int half = 0; half < 2; half++) {
-            const int position = first + 8 * half + lane / 4;
-            cubemmi_load_shared(&fragment[2 * half],
-                                stage + (memory.k_major ? cubemmi_stage_offset(memory, position, depth)
-                                                        : cubemmi_stage_offset(memory, depth, position)),
-                                8);
-        }
-        return;
-    }
-    /* The four matrices go down and then along K for lhs, and along K and then across for rhs. */
-    const int position = first + (is_lhs ? lane / 8 % 2 : lane / 16) * 8;
-    const int depth = k * tile.size.k + (is_lhs ? lane / 16 : lane / 8 % 2) * (tile.size.k / 2);
-    /* A swizzle repeats every 8 rows. Saying so turns most addresses into constant offsets, which saves registers. */
-    const uint32_t above = (uint32_t)(memory.k_major ? position : depth) * (cubemmi_stage_offset(memory, 8, 0) / 8);
-    cubemmi_load_matrices(fragment, 4,
-                          stage + above + cubemmi_stage_offset(memory, lane % 8, memory.k_major ? depth : position),
-                          !memory.k_major);
-    CUBEMMI_UNROLL
-    for (int i = 0; i < (tile.lhs == CUBEMM_F32 ? 4 : 0); i++) fragment[i] = cubemmi_round_to_tf32(fragment[i]);
-}
-
-/* A fragment is matrices of 8 lines by 16 bytes, which go down and then along K. This is where one starts. */
-CUBEMMI_DEVICE cubemmi_coord cubemmi_mma_matrix(cubemmi_stage_memory memory, cubemmi_coord corner, int matrix) {
-    const int down = memory.tile_extent / 8;
-    return cubemmi_moved(corner, matrix % down * 8,
-                         matrix / down * cubemmi_max(CUBEMMI_VECTOR_BYTES / cubemmi_size_of(memory.type), 4));
-}
-
-/* One tile. Whatever the matrix loads cannot move or transpose goes element by element, through the lanes' map. */
-CUBEMMI_DEVICE void cubemmi_mma_load_tile(uint32_t *fragment, cubemmi_tile_config tile, cubemmi_stage_memory memory,
-                                          cubemmi_shared stage, cubemmi_coord corner) {
-    const int size = cubemmi_size_of(memory.type), words = cubemmi_fragment_words(tile, memory.tile_extent),
-              lane = cubemmi_lane();
-    if (size == 2 || (memory.k_major && size < 8)) {
-        const cubemmi_coord matrix = cubemmi_mma_matrix(memory, corner, lane / 8 % words);
-        const cubemmi_coord row = cubemmi_moved(matrix, memory.k_major ? lane % 8 : 0, memory.k_major ? 0 : lane % 8);
-        cubemmi_load_matrices(fragment, words, cubemmi_address_at(memory, stage, row), !memory.k_major);
-    } else {
-        const int run = size == 1 ? 4 : 1; /* of a lane's elements in a matrix */
-        CUBEMMI_UNROLL
-        for (int i = 0; i < words * 4 / size; i++) {
-            const cubemmi_coord coord =
-                cubemmi_moved(cubemmi_mma_matrix(memory, corner, i / run), lane / 4, lane % 4 * run + i % run);
-            uint32_t element[2] = {0, 0};
-            cubemmi_load_shared(element, cubemmi_address_at(memory, stage, coord), size);
-            fragment[i * size / 4] = (i % run ? fragment[i * size / 4] : 0) | element[0] << (i % run * 8);
-            if (size == 8) fragment[2 * i + 1] = element[1];
-        }
-    }
-    CUBEMMI_UNROLL
-    for (int i = 0; i < (tile.lhs == CUBEMM_F32 ? words : 0); i++) fragment[i] = cubemmi_round_to_tf32(fragment[i]);
-}
-
-CUBEMMI_DEVICE void cubemmi_mma_multiply(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
-                                         const uint32_t *lhs, const uint32_t *rhs) {
-    const bool shallow = cubemmi_is_half(tile.lhs) && tile.size.k == 8;
-    if (shallow) cubemmi_mma_shallow(&sums->f32[first], lhs, rhs[0], tile.lhs);
-    if (tile.accumulator == CUBEMM_F32 && !shallow) cubemmi_mma_f32(&sums->f32[first], lhs, rhs, tile.lhs);
-    if (tile.accumulator == CUBEMM_F64) cubemmi_mma_f64(&sums->f64[first], lhs, rhs);
-    if (tile.accumulator == CUBEMM_I32) cubemmi_mma_i32(&sums->i32[first], lhs, rhs, tile.lhs, tile.rhs);
 }
 
 /* ======== src/gpu/tile/plane_vec.h ======== */
@@ -6569,78 +8481,6 @@ CUBEMMI_DEVICE cubemmi_number cubemmi_plane_vec_total(cubemmi_tile_config tile, 
         sum = cubemmi_add(tile.accumulator, sum, cubemmi_unpack(words, 0, tile.accumulator));
     }
     return sum;
-}
-
-/* ======== src/gpu/tile/register.h ======== */
-
-/* The register tile: a unit multiplies on its own, in the accumulator's type. The plane-vec and interleaved tiles are
- * the same in each lane, over that lane's part of K.
- *
- * Under a pipelined algorithm it is one outer product, and a plane's units form a grid of CUBEMMI_LANE_ROWS rows, so a
- * load of either input is a handful of neighbouring vectors, each shared by many lanes. */
-
-/* Of a unit's sum in its plane's band. */
-CUBEMMI_DEVICE cubemmi_position cubemmi_register_position(cubemmi_tile_config tile, int index) {
-    const int lane_cols = tile.plane_size / CUBEMMI_LANE_ROWS, m = tile.size.m, n = tile.size.n;
-    const cubemmi_position position = {cubemmi_lane() / lane_cols * m + index / n % m,
-                                       (index / (m * n) * lane_cols + cubemmi_lane() % lane_cols) * n + index % n};
-    return position;
-}
-
-/* `count` neighbouring values of step k, from a stage whose rows run along M or N. */
-CUBEMMI_DEVICE void cubemmi_register_load(uint32_t *fragment, cubemmi_stage_memory memory, cubemmi_shared stage,
-                                          int first, int count, int k) {
-    const int size = cubemmi_size_of(memory.type), bytes = cubemmi_min(count * size, CUBEMMI_VECTOR_BYTES);
-    CUBEMMI_UNROLL
-    for (int i = 0; i < count; i += bytes / size)
-        cubemmi_load_shared(&fragment[i * size / 4], stage + cubemmi_stage_offset(memory, k, first + i), bytes);
-}
-
-/* Snakes through the tile, and every other tile `upwards`, so each multiply-add can reuse an operand of the last. */
-CUBEMMI_DEVICE void cubemmi_register_multiply(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
-                                              const uint32_t *lhs, const uint32_t *rhs, bool upwards) {
-    const int m = tile.size.m, n = tile.size.n;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < m * n; i++) {
-        const int row = upwards ? m - 1 - i / n : i / n, col = i / n % 2 ? n - 1 - i % n : i % n;
-        cubemmi_add_product(sums, tile.accumulator, first + row * n + col, cubemmi_unpack(lhs, row, tile.lhs),
-                            cubemmi_unpack(rhs, col, tile.rhs));
-    }
-}
-
-/* From a stage of either orientation, into a fragment that runs along K for inner products and across it for outer. */
-CUBEMMI_DEVICE void cubemmi_register_load_tile(uint32_t *fragment, cubemmi_tile_config tile,
-                                               cubemmi_stage_memory memory, cubemmi_shared stage,
-                                               cubemmi_coord corner) {
-    const int extent = memory.tile_extent, depth = tile.lane_depth, own = tile.units > 1 ? cubemmi_lane() * depth : 0;
-    cubemmi_vector vector = CUBEMM_ZERO;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < extent * depth; i++) {
-        const cubemmi_coord coord = cubemmi_coord_in((uint32_t)i, extent, depth, memory.k_major);
-        if (i % memory.vector == 0)
-            cubemmi_load_shared(vector.words,
-                                cubemmi_address_at(memory, stage, cubemmi_moved(corner, coord.line, own + coord.depth)),
-                                memory.vector * cubemmi_size_of(memory.type));
-        cubemmi_pack(fragment,
-                     tile.inner_product ? coord.line * depth + coord.depth : coord.depth * extent + coord.line,
-                     tile.accumulator, cubemmi_unpack(vector.words, i % memory.vector, memory.type));
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_register_multiply_tile(cubemmi_tile_config tile, cubemmi_accumulator *sums, int first,
-                                                   const uint32_t *lhs, const uint32_t *rhs) {
-    const int m = tile.size.m, n = tile.size.n, depth = tile.lane_depth, words = cubemmi_size_of(tile.accumulator) / 4;
-    if (!tile.inner_product) {
-        CUBEMMI_UNROLL
-        for (int k = 0; k < depth; k++)
-            cubemmi_register_multiply(tile, sums, first, &lhs[k * m * words], &rhs[k * n * words], k % 2);
-        return;
-    }
-    CUBEMMI_UNROLL
-    for (int i = 0; i < m * n * depth; i++)
-        cubemmi_add_product(sums, tile.accumulator, first + i / depth,
-                            cubemmi_unpack(lhs, i / (n * depth) * depth + i % depth, tile.accumulator),
-                            cubemmi_unpack(rhs, i % (n * depth), tile.accumulator));
 }
 
 /* ======== src/gpu/tile/tile.h ======== */
@@ -7003,36 +8843,23 @@ CUBEMMI_DEVICE int64_t cubemmi_line_of_element(cubemmi_global_config global, cub
     return is_rhs ? cell.col : cubemmi_row_at(&summed.arguments->lhs, cell.place);
 }
 
-/* The input that is not quantised has the stage's type. */
-CUBEMMI_DEVICE bool cubemmi_weights_are_rhs(cubemmi_global_config global, cubemmi_summed summed) {
-    return cubemmi_opaque_index(summed.arguments->coded_lhs.matrix.type == global.stage.lhs.global_type) != 0;
-}
-
-/* A term's weight. The other sums fill most registers meanwhile, so its code, its zero point and its scale take a turn
- * each, and work out all that they need afresh. */
-CUBEMMI_DEVICE float cubemmi_coded_factor(cubemmi_global_config global, cubemmi_summed summed, int element, int64_t k) {
-    float weight = 0;
+/* Adds a term to the sum. The other sums fill most registers meanwhile, so each input's code, zero point and scale take
+ * a turn each, and work out all that they need afresh. */
+CUBEMMI_DEVICE float cubemmi_with_term(cubemmi_global_config global, cubemmi_summed summed, int element, int64_t k,
+                                       float sum) {
+    float factor = 0, other = 0;
     CUBEMMI_ROLLED
-    for (int turn = 0; turn < 3; turn++) {
-        const bool is_rhs = cubemmi_weights_are_rhs(global, summed),
-                   k_major = cubemmi_narrowing_of(global, is_rhs).k_major;
+    for (int turn = 0; turn < 6; turn++) {
+        const bool is_rhs = turn >= 3, k_major = cubemmi_narrowing_of(global, is_rhs).k_major;
         const cubemmi_coded coded = cubemmi_coded_side(summed, is_rhs);
         const int64_t line = cubemmi_line_of_element(global, summed, element, is_rhs), outer = k_major ? line : k,
                       inner = k_major ? k : line;
-        weight = turn == 0   ? cubemmi_unscaled_of(coded, outer, inner)
-                 : turn == 1 ? weight - cubemmi_zero_point_of(coded, outer, inner)
-                             : cubemmi_mul_f32(weight, cubemmi_scale_of(coded, outer, inner));
+        if (turn == 3) other = factor;
+        factor = turn % 3 == 0   ? cubemmi_unscaled_of(coded, outer, inner)
+                 : turn % 3 == 1 ? factor - cubemmi_zero_point_of(coded, outer, inner)
+                                 : cubemmi_mul_f32(factor, cubemmi_scale_of(coded, outer, inner));
     }
-    return weight;
-}
-
-CUBEMMI_DEVICE float cubemmi_plain_factor(cubemmi_global_config global, cubemmi_summed summed, int element, int64_t k) {
-    const bool is_rhs = !cubemmi_weights_are_rhs(global, summed);
-    const cubemmi_view *const input = is_rhs ? &summed.arguments->rhs : &summed.arguments->lhs;
-    const int64_t offset =
-        cubemmi_line_of_element(global, summed, element, is_rhs) * input->row_stride + k * input->col_stride;
-    return cubemmi_decode_scale(global.stage.lhs.global_type,
-                                (const uint8_t *)cubemmi_matrix_of(input, summed.work->batch) + offset);
+    return cubemmi_fma_f32(other, factor, sum);
 }
 
 /* Of an element of the partition. */
@@ -7049,10 +8876,8 @@ CUBEMMI_DEVICE float cubemmi_mended(cubemmi_global_config global, cubemmi_summed
                              cubemmi_lone_element(CUBEMM_F32, epilogue, work, cell.place, cell.col));
     CUBEMMI_ROLLED
     for (int64_t k = work->first_k + cubemmi_depth_of(global.stage, summed.arguments, work) - 1;
-         k >= work->first_k && !cubemmi_is_nan(total.f32[0]); k--) {
-        const float weight = cubemmi_coded_factor(global, summed, element, k);
-        total.f32[0] = cubemmi_fma_f32(cubemmi_plain_factor(global, summed, element, k), weight, total.f32[0]);
-    }
+         k >= work->first_k && !cubemmi_is_nan(total.f32[0]); k--)
+        total.f32[0] = cubemmi_with_term(global, summed, element, k, total.f32[0]);
     return total.f32[0];
 }
 
@@ -7124,127 +8949,6 @@ CUBEMMI_DEVICE void cubemmi_next_slot(cubemmi_ring *ring, int stages) {
     ring->slot = wraps ? 0 : ring->slot + 1;
     ring->phase ^= wraps;
 }
-
-/* ======== src/gpu/stage/bands.h ======== */
-
-/* The stage level of the pipelined algorithms: each plane or warpgroup multiplies its own partition of a stage, tile by
- * tile. */
-
-/* A partition's inputs for one tile along K. */
-typedef struct cubemmi_fragments {
-    uint32_t lhs[CUBEMMI_MAX_PIPELINED_WORDS], rhs[CUBEMMI_MAX_PIPELINED_WORDS];
-} cubemmi_fragments;
-
-/* Rows from one of a plane's bands to its next: a warpgroup's four planes take turns. */
-CUBEMMI_DEVICE int cubemmi_band_stride(cubemmi_tile_config tile) {
-    return tile.warpgroup ? tile.size.m : CUBEMMI_PLANE_ROWS;
-}
-
-/* Where in the block the first band of the team's given plane starts. */
-CUBEMMI_DEVICE cubemmi_position cubemmi_plane_origin(cubemmi_global_config global, int plane) {
-    const uint32_t group = (uint32_t)cubemmi_band_stride(global.stage.tile) / CUBEMMI_PLANE_ROWS;
-    const uint32_t across = (uint32_t)(global.stage.block.n / global.writer.plane_cols),
-                   partition = (uint32_t)plane / group;
-    const cubemmi_position origin = {
-        (int)(partition / across * group * (uint32_t)global.stage.partition.m + (uint32_t)plane % group) *
-            CUBEMMI_PLANE_ROWS,
-        (int)(partition % across) * global.writer.plane_cols};
-    return origin;
-}
-
-CUBEMMI_DEVICE cubemmi_position cubemmi_sum_position(cubemmi_tile_config tile, int index) {
-    return tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_register_position(tile, index) : cubemmi_mma_position(index);
-}
-
-/* A finished sum, for a vector store. That would tie a register tile's sums to the register banks of the vector-loaded
- * rhs, and most multiply-adds would stall; adding zero leaves the compiler free to place them. */
-CUBEMMI_DEVICE cubemmi_number cubemmi_take_sum(cubemmi_tile_config tile, const cubemmi_accumulator *sums, int index) {
-    const cubemmi_number zero = CUBEMM_ZERO;
-    cubemmi_number sum = cubemmi_get_sum(sums, tile.accumulator, index);
-    if (tile.tensor_cores && tile.accumulator == CUBEMM_F32) sum.f32 = cubemmi_copy_f32(sum.f32);
-    return tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_add(tile.accumulator, sum, zero) : sum;
-}
-
-CUBEMMI_DEVICE void cubemmi_load_fragments(cubemmi_fragments *fragments, cubemmi_stage_config stage, cubemmi_shared lhs,
-                                           cubemmi_position origin, int k) {
-    const cubemmi_tile_config tile = stage.tile;
-    const cubemmi_shared rhs = lhs + (uint32_t)stage.lhs.bytes;
-    CUBEMMI_UNROLL
-    for (int m = 0; m < stage.partition.m; m++) {
-        uint32_t *const fragment = &fragments->lhs[m * cubemmi_fragment_words(tile, tile.size.m)];
-        const int row = origin.row + m * CUBEMMI_PLANE_ROWS;
-        if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
-            cubemmi_register_load(fragment, stage.lhs, lhs, row + cubemmi_register_position(tile, 0).row, tile.size.m,
-                                  k);
-        else
-            cubemmi_mma_load(fragment, tile, stage.lhs, lhs, row, k, true);
-    }
-    CUBEMMI_UNROLL
-    for (int n = 0; n < stage.partition.n; n++) {
-        uint32_t *const fragment = &fragments->rhs[n * cubemmi_fragment_words(tile, tile.size.n)];
-        if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
-            cubemmi_register_load(fragment, stage.rhs, rhs,
-                                  origin.col + cubemmi_register_position(tile, n * tile.size.m * tile.size.n).col,
-                                  tile.size.n, k);
-        else if (n % 2 == 0)
-            cubemmi_mma_load(fragment, tile, stage.rhs, rhs, origin.col + n * tile.size.n, k, false);
-    }
-}
-
-CUBEMMI_DEVICE void cubemmi_multiply_fragments(cubemmi_accumulator *sums, cubemmi_stage_config stage,
-                                               const cubemmi_fragments *fragments) {
-    const cubemmi_tile_config tile = stage.tile;
-    CUBEMMI_UNROLL
-    for (int m = 0; m < stage.partition.m; m++) {
-        CUBEMMI_UNROLL
-        for (int across = 0; across < stage.partition.n; across++) {
-            /* Back and forth, so that each product shares a fragment with the one before. */
-            const int n = m % 2 ? stage.partition.n - 1 - across : across;
-            const int first = (m * stage.partition.n + n) * tile.sums;
-            const uint32_t *const lhs = &fragments->lhs[m * cubemmi_fragment_words(tile, tile.size.m)];
-            const uint32_t *const rhs = &fragments->rhs[n * cubemmi_fragment_words(tile, tile.size.n)];
-            if (tile.flavor == CUBEMM_FLAVOR_REGISTER)
-                cubemmi_register_multiply(tile, sums, first, lhs, rhs, across % 2);
-            else
-                cubemmi_mma_multiply(tile, sums, first, lhs, rhs);
-        }
-    }
-}
-
-/* Multiplies a plane's partition of a stage, with its fragments loaded a tile ahead. */
-CUBEMMI_DEVICE void cubemmi_multiply_stage(cubemmi_accumulator *sums, cubemmi_stage_config stage, cubemmi_shared memory,
-                                           cubemmi_position origin) {
-    cubemmi_fragments fragments[2] = CUBEMM_ZERO;
-    cubemmi_load_fragments(&fragments[0], stage, memory, origin, 0);
-    CUBEMMI_UNROLL
-    for (int k = 0; k < stage.partition.k; k++) {
-        if (k + 1 < stage.partition.k) cubemmi_load_fragments(&fragments[(k + 1) % 2], stage, memory, origin, k + 1);
-        cubemmi_multiply_fragments(sums, stage, &fragments[k % 2]);
-    }
-}
-
-/* A loop over K is compiled once for each pair of layouts that its stage can take, and chosen once per block. */
-CUBEMMI_DEVICE cubemmi_global_config cubemmi_with_layouts(cubemmi_global_config global, bool lhs_k_major,
-                                                          bool rhs_k_major) {
-    global.stage.lhs = cubemmi_in_layout(global.stage.lhs, lhs_k_major);
-    global.stage.rhs = cubemmi_in_layout(global.stage.rhs, rhs_k_major);
-    return global;
-}
-
-/* Calls function(global, ...) in the copy that suits the inputs. */
-#define CUBEMMI_IN_LAYOUTS(arguments, function, global, ...)                                        \
-    do {                                                                                            \
-        const bool lhs_transposed = (global).stage.lhs.follows_global && !(arguments)->lhs.k_major; \
-        const bool rhs_transposed = (global).stage.rhs.follows_global && !(arguments)->rhs.k_major; \
-        if (lhs_transposed && rhs_transposed)                                                       \
-            function(cubemmi_with_layouts(global, false, false), __VA_ARGS__);                      \
-        else if (lhs_transposed)                                                                    \
-            function(cubemmi_with_layouts(global, false, true), __VA_ARGS__);                       \
-        else if (rhs_transposed)                                                                    \
-            function(cubemmi_with_layouts(global, true, false), __VA_ARGS__);                       \
-        else                                                                                        \
-            function(global, __VA_ARGS__);                                                          \
-    } while (0)
 
 /* ======== src/gpu/global/loop/team.h ======== */
 
@@ -8111,7 +9815,7 @@ CUBEMMI_DEVICE bool cubemmi_streaming_sum(cubemmi_global_config global, const cu
 /* The writer that takes any output. A plane stashes a strip of its sums in shared memory, then drains it with its lanes
  * along the output's rows. Draining is a rolled loop, and is also where the cubes of a split add up their sums. */
 
-/* Swizzled so that the stash and both widths of drain are all free of bank conflicts. */
+/* Swizzled so that the stash and both widths of drain are all free of bank conflicts. It distributes over XOR. */
 CUBEMMI_DEVICE uint32_t cubemmi_strip_offset(int element, cubemm_type type) {
     const uint32_t byte = (uint32_t)(element * cubemmi_size_of(type)), line = byte / CUBEMMI_SWIZZLE_BYTES;
     return byte ^ (line % 4 * 2 | line % 2) * CUBEMMI_VECTOR_BYTES;
@@ -8122,23 +9826,30 @@ CUBEMMI_DEVICE int cubemmi_strip_width(cubemmi_writer_config writer) {
     return writer.transposes ? CUBEMMI_PLANE_ROWS : writer.strip_cols;
 }
 
+CUBEMMI_DEVICE int cubemmi_element_of_sum(cubemmi_global_config global, int index) {
+    const cubemmi_position at = cubemmi_sum_position(global.stage.tile, index);
+    const int width = cubemmi_strip_width(global.writer);
+    return global.writer.transposes ? at.col * width + at.row : at.row * width + at.col;
+}
+
 CUBEMMI_DEVICE void cubemmi_stash_strip(cubemmi_global_config global, const cubemmi_accumulator *sums, int strip,
                                         cubemmi_shared scratch) {
     const cubemmi_tile_config tile = global.stage.tile;
-    const int size = cubemmi_size_of(tile.accumulator), width = cubemmi_strip_width(global.writer);
+    const int size = cubemmi_size_of(tile.accumulator);
     const int count = global.stage.accumulators / global.writer.strips;
     const int neighbours =
         tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_min(tile.size.n, CUBEMMI_VECTOR_BYTES / size) : 2;
     const int run = global.writer.transposes ? 1 : neighbours;
+    uint32_t own = cubemmi_strip_offset(cubemmi_element_of_sum(global, 0), tile.accumulator);
+    if (global.persistent) cubemmi_pin_i32(&own); /* or every address would hold a register through the loop over K */
     CUBEMMI_UNROLL
     for (int first = 0; first < count; first += run) {
-        const cubemmi_position at = cubemmi_sum_position(tile, first);
-        const int element = global.writer.transposes ? at.col * width + at.row : at.row * width + at.col;
+        const int apart = cubemmi_element_of_sum(global, first) ^ cubemmi_element_of_sum(global, 0);
         cubemmi_vector vector = CUBEMM_ZERO;
         CUBEMMI_UNROLL
         for (int i = 0; i < run; i++)
             cubemmi_pack(vector.words, i, tile.accumulator, cubemmi_take_sum(tile, sums, strip * count + first + i));
-        cubemmi_store_shared(scratch + cubemmi_strip_offset(element, tile.accumulator), vector.words, run * size);
+        cubemmi_store_shared(scratch + (own ^ cubemmi_strip_offset(apart, tile.accumulator)), vector.words, run * size);
     }
 }
 
@@ -8205,7 +9916,21 @@ CUBEMMI_DEVICE void cubemmi_drain_strip(cubemmi_global_config global, const cube
     }
 }
 
-/* For a strip that is this cube's alone, and whose rows are whole vectors inside the output. */
+/* Adds a stack's share of one cube's strip. */
+CUBEMMI_DEVICE void cubemmi_add_from_cube(cubemmi_accumulator *values, cubemmi_strip strip, int first, int together,
+                                          int runs, int rank) {
+    enum { COUNT = CUBEMMI_VECTOR_BYTES / 4 };
+    CUBEMMI_UNROLL
+    for (int run = 0; run < runs; run++) {
+        cubemmi_vector vector = CUBEMM_ZERO;
+        cubemmi_load_from_cube(vector.words, strip.scratch + cubemmi_strip_offset(first + run * together, CUBEMM_F32),
+                               rank);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < COUNT; i++) values->f32[run * COUNT + i] += cubemmi_f32_of_word(vector.words[i]);
+    }
+}
+
+/* For rows that are whole vectors. The cubes of a split are read one after another, so it is only for large ones. */
 CUBEMMI_DEVICE void cubemmi_drain_by_vectors(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
                                              cubemmi_target target, cubemmi_strip strip) {
     const cubemmi_tile_config tile = global.stage.tile;
@@ -8216,9 +9941,15 @@ CUBEMMI_DEVICE void cubemmi_drain_by_vectors(cubemmi_global_config global, const
     const int64_t row = strip.row + first / width, col = strip.col + first % width;
     const int rows = col < epilogue->out.cols ? cubemmi_left_of(target.rows, row) : 0;
     const cubemmi_stack stack = {target, tile.accumulator, runs, (rows + down - 1) / down, row, col, down};
+    const bool splits = tile.weights && strip.cubes > 1;
     cubemmi_accumulator values;
+    cubemmi_zero_sums(&values, tile.accumulator, runs * count);
+    CUBEMMI_ROLLED
+    for (int rank = 0; rank < (splits ? strip.cubes : 0); rank++)
+        cubemmi_add_from_cube(&values, strip, first, together, runs, rank);
     CUBEMMI_UNROLL
     for (int run = 0; run < runs; run++) {
+        if (splits) continue;
         cubemmi_vector vector = CUBEMM_ZERO;
         cubemmi_load_shared(vector.words,
                             strip.scratch + cubemmi_strip_offset(first + run * together, tile.accumulator),
@@ -8254,7 +9985,8 @@ CUBEMMI_DEVICE void cubemmi_write_strips(cubemmi_global_config global, const cub
                                          const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat) {
     const cubemmi_writer_config writer = global.writer;
     const cubemmi_epilogue *const epilogue = &arguments->epilogue;
-    const int cubes = writer.sums_splits ? arguments->grid.cluster_splits : 1, plane = seat.plane;
+    const bool has_clusters = cubemmi_features_of_target(CUBEMMI_TARGET) & CUBEMMI_FEATURE_TMA;
+    const int cubes = writer.sums_splits && has_clusters ? arguments->grid.cluster_splits : 1, plane = seat.plane;
     const cubemmi_shared scratch = cubes > 1 ? cubemmi_take_over_ring(global, plane) : seat.memory;
     const cubemmi_target target = cubemmi_target_of(epilogue, work);
     int first = 0;
@@ -8275,7 +10007,7 @@ CUBEMMI_DEVICE void cubemmi_write_strips(cubemmi_global_config global, const cub
         const cubemmi_strip place =
             cubemmi_place_strip(global, work, cubemmi_plane_origin(global, plane), strip,
                                 scratch + (uint32_t)(cubes > 1 ? strip * writer.strip_bytes : 0), cubes);
-        if (writer.stacks && epilogue->by_vectors && cubes == 1)
+        if (writer.stacks && epilogue->by_vectors && (cubes == 1 || global.stage.tile.weights))
             cubemmi_drain_by_vectors(global, epilogue, target, place);
         else
             cubemmi_drain_strip(global, epilogue, target, place);
@@ -8295,10 +10027,13 @@ CUBEMMI_DEVICE void cubemmi_write_totals(cubemmi_global_config global, const cub
     const cubemmi_view *const out = &arguments->epilogue.out;
     const cubemm_type type = stage.tile.accumulator;
     const int lane = cubemmi_lane(), cols = stage.partition.n;
-    const bool partial = stage.tile.partial;
+    const bool partial = stage.tile.partial, swapped = global.writer.transposes; /* only a coded tile is swapped */
     const cubemmi_position shared = {lane / cols, seat.plane * cols + lane % cols};
-    const cubemmi_position at = partial ? shared : cubemmi_partition_origin(stage, seat.plane);
-    const int64_t row = work->row + at.row, col = work->col + at.col;
+    const cubemmi_position coded = {seat.plane * stage.tile.size.m + lane / 4 + lane / 2 % 2 * (stage.tile.size.m / 2),
+                                    lane % 2};
+    const cubemmi_position at = swapped ? coded : partial ? shared : cubemmi_partition_origin(stage, seat.plane);
+    const int64_t down = work->row + at.row, across = work->col + at.col;
+    const int64_t row = swapped ? across : down, col = swapped ? down : across;
     const bool inside = global.bounds != CUBEMM_BOUNDS_CHECKED || (row < cubemmi_end_of(out, work) && col < out->cols);
     cubemmi_number mine = cubemmi_get_sum(sums, type, 0);
     CUBEMMI_UNROLL
@@ -8307,7 +10042,7 @@ CUBEMMI_DEVICE void cubemmi_write_totals(cubemmi_global_config global, const cub
         if (lane == i) mine = total;
     }
     /* A lone unit beyond the edge has left already. */
-    if (!partial || (lane < stage.accumulators && inside))
+    if (swapped ? inside : !partial || (lane < stage.accumulators && inside))
         cubemmi_write_element(mine, type, &arguments->epilogue, work, row, col);
 }
 
@@ -8494,6 +10229,8 @@ CUBEMMI_DEVICE void cubemmi_prefetch_addends(cubemmi_global_config global, const
 /* Fills a box of 16 rows by `width` bytes with the sums from `first`, narrowed to 16 bits. */
 CUBEMMI_DEVICE void cubemmi_fill_narrow_box(cubemmi_shared box, int width, const cubemmi_accumulator *sums, int first,
                                             cubemm_type type) {
+    cubemmi_shared own = box + cubemmi_swizzled(cubemmi_lane() % 16, cubemmi_lane() / 16 * 16, width);
+    cubemmi_pin_i32(&own); /* or every address made from it would hold a register through the loop over K */
     CUBEMMI_UNROLL
     for (int square = 0; square < width / 32; square++) {
         uint32_t words[4];
@@ -8501,8 +10238,7 @@ CUBEMMI_DEVICE void cubemmi_fill_narrow_box(cubemmi_shared box, int width, const
         for (int i = 0; i < 4; i++)
             words[i] = cubemmi_narrow_pair(sums->f32[first + 8 * square + 2 * i],
                                            sums->f32[first + 8 * square + 2 * i + 1], type);
-        cubemmi_store_matrices(
-            box + cubemmi_swizzled(cubemmi_lane() % 16, 32 * square + cubemmi_lane() / 16 * 16, width), words);
+        cubemmi_store_matrices(own ^ (uint32_t)(32 * square), words);
     }
 }
 
@@ -8510,6 +10246,8 @@ CUBEMMI_DEVICE void cubemmi_fill_wide_box(cubemmi_shared box, const cubemmi_accu
                                           cubemm_type type) {
     const cubemmi_position lane = cubemmi_mma_position(0);
     const bool odd = lane.row % 2; /* odd rows take the box's halves in the other order, to stay off even rows' banks */
+    cubemmi_shared own = box + cubemmi_swizzled(lane.row, (lane.col ^ (odd ? 16 : 0)) * 4, CUBEMMI_SWIZZLE_BYTES);
+    cubemmi_pin_i32(&own);
     CUBEMMI_UNROLL
     for (int index = 0; index < 16; index += 2) {
         uint32_t words[2];
@@ -8520,8 +10258,7 @@ CUBEMMI_DEVICE void cubemmi_fill_wide_box(cubemmi_shared box, const cubemmi_accu
             if (type == CUBEMM_F32) sum.f32 = cubemmi_copy_f32(sum.f32);
             cubemmi_pack(words, i, type, sum);
         }
-        const cubemmi_position at = cubemmi_mma_position(index);
-        cubemmi_store_shared(box + cubemmi_swizzled(at.row, (at.col ^ (odd ? 16 : 0)) * 4, CUBEMMI_SWIZZLE_BYTES),
+        cubemmi_store_shared((own ^ (uint32_t)(index / 4 * 32)) + (uint32_t)(index / 2 % 2 * 8 * CUBEMMI_SWIZZLE_BYTES),
                              words, 8);
     }
 }
@@ -8577,13 +10314,14 @@ CUBEMMI_DEVICE void cubemmi_write_fragments(cubemmi_global_config global, const 
     const int cols = cubemmi_store_box_width(global.writer, whole.usual) / cubemmi_size_of(whole.usual),
               across = whole.cols / cols;
     const bool saves = whole.accumulator == CUBEMM_F32 && epilogue->aux_role == CUBEMM_AUX_SAVE;
+    cubemmi_accumulator sums; /* zeroed, as registers that might be unset are kept through the whole kernel */
+    cubemmi_zero_sums(&sums, whole.accumulator, cols / 2);
     CUBEMMI_ROLLED
     for (int index = 0, stored = 0; index < whole.bands * across; index++) {
         const cubemmi_position origin = {whole.origin.row + index / across * cubemmi_band_stride(global.stage.tile),
                                          whole.origin.col + index % across * cols};
         const cubemmi_sums_fragment fragment = {1, cols, origin, whole.work, whole.accumulator, whole.usual};
         const cubemmi_piece piece = {whole.accumulator, 0, cols / 2, 1, 0, whole.usual, &fragment};
-        cubemmi_accumulator sums;
         cubemmi_branch_to_sums(&sums, all, whole.accumulator, cols / 2, whole.bands * across, index);
         if (!epilogue->adds_columns)
             cubemmi_apply_epilogue(CUBEMMI_EPILOGUE_ANY, CUBEMMI_STEP_ADD, epilogue, &sums, piece, cubemmi_fetch_band);
@@ -8816,6 +10554,7 @@ CUBEMMI_DEVICE void cubemmi_load_stages(cubemmi_global_config global, const cube
         cubemmi_shared to = ring->memory + (uint32_t)(ring->slot * global.stage_bytes) + producer->offset;
         cubemmi_box panel = box;
         cubemmi_await_phase(cubemmi_empty_barrier(ring, ring->slot), ring->phase ^ 1);
+        if (!global.stage.tile.warpgroup) cubemmi_yield_to_tma(); /* for the planes that read the slot */
         cubemmi_arrive_expecting(full, producer->bytes);
         CUBEMMI_ROLLED
         for (int i = 0; i < (k_major ? 1 : producer->panels); i++) {
@@ -8845,7 +10584,8 @@ CUBEMMI_DEVICE void cubemmi_produce_block(cubemmi_global_config global, const cu
 }
 
 /* ---- The consumer ----
- * It has a loop for warpgroups, one for planes and one for fp8. Each sums the block of an item, and returns it. */
+ * It has a loop for warpgroups and one for planes; promoted.h has that for fp8. Each sums the block of an item, and
+ * returns it. */
 
 typedef struct cubemmi_consumer {
     cubemmi_ring ring;
@@ -8912,20 +10652,33 @@ CUBEMMI_DEVICE cubemmi_work cubemmi_warpgroup_sum(cubemmi_global_config global, 
     return work;
 }
 
-/* Planes do not wait for each other here, so while one waits for its fragments another multiplies. */
+/* Planes do not wait for each other here. Fragments are loaded a tile ahead, across the end of a stage too. The last
+ * ones are not used, and so can come from the slot in hand. */
 CUBEMMI_DEVICE void cubemmi_multiply_by_planes(cubemmi_global_config global, cubemmi_accumulator *sums,
                                                cubemmi_consumer *consumer, int steps) {
+    const cubemmi_stage_config stage = global.stage;
+    const cubemmi_position origin = cubemmi_plane_origin(global, consumer->plane);
     cubemmi_ring *const ring = &consumer->ring;
-    cubemmi_zero_sums(sums, global.stage.tile.accumulator, global.stage.accumulators);
+    cubemmi_shared memory = ring->memory + (uint32_t)(ring->slot * global.stage_bytes);
+    cubemmi_fragments fragments[2] = CUBEMM_ZERO;
+    cubemmi_zero_sums(sums, stage.tile.accumulator, stage.accumulators);
+    cubemmi_await_phase(cubemmi_full_barrier(ring, ring->slot), ring->phase);
+    cubemmi_load_fragments(&fragments[0], stage, memory, origin, 0);
     CUBEMMI_ROLLED
-    for (int step = 0; step < steps; step++) {
-        cubemmi_await_phase(cubemmi_full_barrier(ring, ring->slot), ring->phase);
-        cubemmi_multiply_stage(sums, global.stage, ring->memory + (uint32_t)(ring->slot * global.stage_bytes),
-                               cubemmi_plane_origin(global, consumer->plane));
-        cubemmi_yield_to_tma();
-        cubemmi_sync_plane();
-        cubemmi_release_slot(consumer, ring->slot);
+    for (int left = steps; left > 0; left--) {
+        const int held = ring->slot;
         cubemmi_next_slot(ring, global.stages);
+        CUBEMMI_UNROLL
+        for (int k = 0; k < stage.partition.k; k++) {
+            if (k == stage.partition.k - 1 && left > 1) {
+                cubemmi_await_phase(cubemmi_full_barrier(ring, ring->slot), ring->phase);
+                memory = ring->memory + (uint32_t)(ring->slot * global.stage_bytes);
+            }
+            cubemmi_load_fragments(&fragments[(k + 1) % 2], stage, memory, origin, (k + 1) % stage.partition.k);
+            cubemmi_multiply_fragments(sums, stage, &fragments[k % 2]);
+        }
+        cubemmi_sync_plane();
+        cubemmi_release_slot(consumer, held);
     }
     cubemmi_pass_turn(consumer);
 }
@@ -8939,9 +10692,48 @@ CUBEMMI_DEVICE cubemmi_work cubemmi_plane_sum(cubemmi_global_config global, cons
     return work;
 }
 
-/* Rows, columns and steps beyond the edges are zeros or never stored, so any scale will do for them. */
-CUBEMMI_DEVICE float cubemmi_nearest_scale(cubemmi_coded coded, const cubemmi_view *input, int64_t line, int64_t k) {
-    return cubemmi_scale_of(coded, cubemmi_min64(line, input->rows - 1), cubemmi_min64(k, input->cols - 1));
+typedef cubemmi_work (*cubemmi_consumer_loop)(cubemmi_global_config global, const cubemmi_arguments *arguments,
+                                              cubemmi_wgmma wgmma, cubemmi_accumulator *sums,
+                                              cubemmi_consumer *consumer, int item);
+
+/* ======== src/gpu/global/loop/promoted.h ======== */
+
+/* The persistent algorithm's loop for fp8. The tensor cores keep only about 13 bits of their sums, so each stage is
+ * summed on its own, and then scaled and added in f32. While one warpgroup does that, the other has the tensor cores.
+ */
+
+/* The scales of a lane's lines of one input, for the coming stage. Those that change do so with every stage, and are
+ * f32. */
+typedef struct cubemmi_line_scales {
+    const char *base; /* the place of the block's first */
+    uint32_t offsets[CUBEMMI_MAX_PROMOTED_LINES];
+    float values[CUBEMMI_MAX_PROMOTED_LINES];
+} cubemmi_line_scales;
+
+/* Lines and stages beyond the edges are zeros or never stored, so any scale will do for them. */
+CUBEMMI_DEVICE const char *cubemmi_scale_address(cubemmi_coded coded, const cubemmi_view *input, int64_t line,
+                                                 int64_t k) {
+    line = cubemmi_min((int)line, (int)input->rows - 1);
+    k = cubemmi_min((int)k, (int)input->cols - 1);
+    (void)cubemmi_divmod(&line, &coded.input->block_lines, true);
+    (void)cubemmi_divmod(&k, &coded.input->block_length, true);
+    return (const char *)coded.scales + line * coded.input->matrix.scale_line_stride +
+           k * coded.input->matrix.scale_index_stride;
+}
+
+CUBEMMI_DEVICE void cubemmi_find_scale(cubemmi_line_scales *scales, int index, cubemmi_coded coded,
+                                       const cubemmi_view *input, int64_t line, int64_t k) {
+    const char *const place = cubemmi_scale_address(coded, input, line, k);
+    scales->offsets[index] = (uint32_t)(place - scales->base);
+    scales->values[index] =
+        coded.scales ? cubemmi_decode_scale(coded.input->matrix.scale_type, (const uint8_t *)place) : 1;
+}
+
+/* A stage ahead of their use. */
+CUBEMMI_DEVICE void cubemmi_reload_scales(cubemmi_line_scales *scales, int first, int count) {
+    CUBEMMI_UNROLL
+    for (int i = first; i < first + count; i++)
+        scales->values[i] = cubemmi_f32_of_word(cubemmi_load_word(scales->base + scales->offsets[i]));
 }
 
 CUBEMMI_DEVICE bool cubemmi_scales_columns(cubemmi_coded rhs) {
@@ -8965,50 +10757,73 @@ CUBEMMI_DEVICE void cubemmi_scale_columns(cubemmi_stage_config stage, cubemmi_ac
     }
 }
 
-/* The tensor cores keep only about 13 bits of their sums of fp8, so each stage is summed on its own, and then scaled
- * and added in f32. While one warpgroup does that, the other has the tensor cores. */
+/* A lane has a scale for each of its rows. Its columns have one each if they are few, and otherwise share the block's,
+ * unless theirs can wait for the end. */
 CUBEMMI_DEVICE cubemmi_work cubemmi_promoted_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                                  cubemmi_wgmma wgmma, cubemmi_accumulator *sums,
                                                  cubemmi_consumer *consumer, int item) {
-    enum { MOST_ROWS = 8 }; /* of a lane */
     const cubemmi_stage_config stage = global.stage;
     const cubemmi_work work = cubemmi_locate(global, &arguments->grid, item);
     const cubemmi_coded lhs = cubemmi_coded_of(&arguments->coded_lhs, NULL, work.batch),
                         rhs = cubemmi_coded_of(&arguments->coded_rhs, NULL, work.batch);
-    const int64_t row = work.row + (cubemmi_plane_origin(global, consumer->plane).row + cubemmi_mma_position(0).row);
+    const cubemmi_position lane = cubemmi_mma_position(0);
+    const bool narrow = cubemmi_has_few_columns(stage), deferred = !narrow && cubemmi_scales_columns(rhs);
+    const int rows = 2 * stage.partition.m, cols = narrow ? stage.tile.sums / 2 : 1;
+    const int64_t row = work.row + (cubemmi_plane_origin(global, consumer->plane).row + lane.row);
+    const int group_row = cubemmi_plane_origin(global, consumer->plane & -CUBEMMI_WARPGROUP_PLANES).row;
+    cubemmi_stage_config one_tile = stage;
+    cubemmi_line_scales of_rows, of_cols;
+    one_tile.partition.m = 1;
+    of_rows.base = cubemmi_scale_address(lhs, &arguments->lhs, work.row, work.first_k);
+    of_cols.base = cubemmi_scale_address(rhs, &arguments->rhs, work.col, work.first_k);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < rows; i++)
+        cubemmi_find_scale(&of_rows, i, lhs, &arguments->lhs, row + (i / 2 * stage.tile.size.m + i % 2 * 8),
+                           work.first_k);
+    CUBEMMI_UNROLL
+    for (int i = 0; i < cols; i++)
+        cubemmi_find_scale(&of_cols, i, rhs, &arguments->rhs, work.col + (narrow ? lane.col + i / 2 * 8 + i % 2 : 0),
+                           work.first_k);
+    if (deferred) of_cols.values[0] = 1;
     cubemmi_zero_sums(sums, CUBEMM_F32, stage.accumulators);
+    const int64_t row_step = lhs.input->matrix.scale_index_stride, col_step = rhs.input->matrix.scale_index_stride;
+    const int end = (int)work.first_k + (int)arguments->grid.steps * stage.block.k;
     CUBEMMI_ROLLED
-    for (int step = 0; step < (int)arguments->grid.steps; step++) {
-        const int64_t k = work.first_k + (int64_t)step * stage.block.k;
-        cubemmi_accumulator stage_sums;
-        float scales[MOST_ROWS];
-        cubemmi_start_slot(global, wgmma, &stage_sums, consumer, true);
-        const float block_scale =
-            cubemmi_scales_columns(rhs) ? 1 : cubemmi_nearest_scale(rhs, &arguments->rhs, work.col, k);
+    for (int next_k = (int)work.first_k + stage.block.k; next_k <= end; next_k += stage.block.k) {
+        cubemmi_ring *const ring = &consumer->ring;
+        const bool more = next_k < (int)arguments->lhs.cols;
+        of_rows.base += row_step;
+        of_cols.base += col_step;
+        cubemmi_await_phase(cubemmi_full_barrier(ring, ring->slot), ring->phase);
         CUBEMMI_UNROLL
-        for (int i = 0; i < 2 * stage.partition.m; i++)
-            scales[i] =
-                cubemmi_mul_f32(block_scale, cubemmi_nearest_scale(lhs, &arguments->lhs,
-                                                                   row + (i / 2 * stage.tile.size.m + i % 2 * 8), k));
-        cubemmi_await_all_wgmmas();
-        cubemmi_wgmma_pin(stage.tile, &stage_sums, stage.accumulators);
-        cubemmi_release_slot(consumer, consumer->ring.slot);
-        cubemmi_next_slot(&consumer->ring, global.stages);
-        CUBEMMI_UNROLL
-        for (int i = 0; i < stage.accumulators; i++)
-            sums->f32[i] =
-                cubemmi_fma_f32(stage_sums.f32[i], scales[i / stage.tile.sums * 2 + i / 2 % 2], sums->f32[i]);
+        for (int m = 0; m < stage.partition.m; m++) {
+            cubemmi_accumulator products;
+            cubemmi_start_warpgroup_stage(&products, one_tile, wgmma, ring->memory, ring->slot * global.stage_bytes,
+                                          group_row + m * stage.tile.size.m, true);
+            cubemmi_await_all_wgmmas();
+            cubemmi_wgmma_pin(stage.tile, &products, stage.tile.sums);
+            if (m == stage.partition.m - 1) cubemmi_release_slot(consumer, ring->slot);
+            float scales[2][CUBEMMI_MAX_PROMOTED_LINES];
+            CUBEMMI_UNROLL
+            for (int i = 0; i < 2 * cols; i++)
+                scales[i / cols][i % cols] =
+                    cubemmi_mul_f32(of_rows.values[2 * m + i / cols], of_cols.values[i % cols]);
+            if (more && row_step) cubemmi_reload_scales(&of_rows, 2 * m, 2);
+            if (more && col_step && m == stage.partition.m - 1) cubemmi_reload_scales(&of_cols, 0, cols);
+            CUBEMMI_UNROLL
+            for (int i = 0; i < stage.tile.sums; i++) {
+                float *const sum = &sums->f32[m * stage.tile.sums + i];
+                *sum = cubemmi_fma_f32(products.f32[i], scales[i / 2 % 2][narrow ? i / 4 * 2 + i % 2 : 0], *sum);
+            }
+        }
+        cubemmi_next_slot(ring, global.stages);
     }
     cubemmi_pass_turn(consumer);
-    if (cubemmi_scales_columns(rhs)) cubemmi_scale_columns(stage, sums, rhs, work.col, arguments->rhs.rows);
+    if (deferred) cubemmi_scale_columns(stage, sums, rhs, work.col, arguments->rhs.rows);
     return work;
 }
 
-typedef cubemmi_work (*cubemmi_consumer_loop)(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                              cubemmi_wgmma wgmma, cubemmi_accumulator *sums,
-                                              cubemmi_consumer *consumer, int item);
-
-/* One of the three, and the row's instruction. */
+/* One of the three loops, and the row's instruction. */
 #define CUBEMMI_PERSISTENT_LOOP                                   \
     (config.global.promotes               ? cubemmi_promoted_sum  \
      : config.global.stage.tile.warpgroup ? cubemmi_warpgroup_sum \
@@ -9191,6 +11006,18 @@ CUBEMMI_GROUP_17(CUBEMMI_DEFINE_ROW)
 #if CUBEMMI_OWNS(18)
 CUBEMMI_GROUP_18(CUBEMMI_DEFINE_ROW)
 #endif
+#if CUBEMMI_OWNS(19)
+CUBEMMI_GROUP_19(CUBEMMI_DEFINE_ROW)
+#endif
+#if CUBEMMI_OWNS(20)
+CUBEMMI_GROUP_20(CUBEMMI_DEFINE_ROW)
+#endif
+#if CUBEMMI_OWNS(21)
+CUBEMMI_GROUP_21(CUBEMMI_DEFINE_ROW)
+#endif
+#if CUBEMMI_OWNS(22)
+CUBEMMI_GROUP_22(CUBEMMI_DEFINE_ROW)
+#endif
 #endif
 
 /* The host's side, which only the first shard holds. */
@@ -9235,9 +11062,15 @@ CUBEMMI_HOST cubemm_status cubemmi_check(cudaError_t result, const char *doing, 
 }
 
 /* Never launched. Its bound tells the host which target's code this device got, which nothing else does for sm_90a. */
-#define CUBEMMI_PROBE_PLANES \
-    (CUBEMMI_TARGET == 91 ? 4 : CUBEMMI_TARGET >= 90 ? 3 : CUBEMMI_TARGET >= 80 ? 2 : CUBEMMI_TARGET >= 75 ? 1 : 5)
-static CUBEMMI_KERNEL(32 * CUBEMMI_PROBE_PLANES, 1) cubemmi_target_probe(void) {}
+#define CUBEMMI_TARGETS(X) X(129, 8) X(120, 7) X(100, 3) X(91, 4) X(90, 3) X(89, 6) X(80, 2) X(75, 1)
+#define CUBEMMI_PLANES_IF(target, planes) CUBEMMI_TARGET >= (target) ? (planes):
+static CUBEMMI_KERNEL(32 * (CUBEMMI_TARGETS(CUBEMMI_PLANES_IF) 5), 1) cubemmi_target_probe(void) {}
+
+/* Targets that share a bound have the same features. */
+CUBEMMI_HOST int cubemmi_target_of_bound(int units) {
+#define CUBEMMI_TARGET_IF(target, planes) units == 32 * (planes) ? (target):
+    return CUBEMMI_TARGETS(CUBEMMI_TARGET_IF) 0;
+}
 
 typedef CUresult (*cubemmi_map_encoder)(CUtensorMap *, CUtensorMapDataType, cuuint32_t, void *, const cuuint64_t *,
                                         const cuuint64_t *, const cuuint32_t *, const cuuint32_t *,
@@ -9308,7 +11141,6 @@ CUBEMMI_HOST cubemm_status cubemmi_count_clusters(cubemmi_card *card, cubemm_err
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_query_gpu(cubemmi_gpu *gpu, cubemm_error *error) {
-    static const int targets[] = {0, 75, 80, 90, 91};
     const char *const doing = "to describe the device";
     struct cudaDeviceProp properties;
     struct cudaFuncAttributes probe = CUBEMM_ZERO;
@@ -9322,7 +11154,7 @@ CUBEMMI_HOST cubemm_status cubemmi_query_gpu(cubemmi_gpu *gpu, cubemm_error *err
                               "to load this build's code for the device", error));
     card.name = properties.name;
     card.architecture = 10 * properties.major + properties.minor;
-    card.target = targets[probe.maxThreadsPerBlock / 32 % 5];
+    card.target = cubemmi_target_of_bound(probe.maxThreadsPerBlock);
     card.multiprocessors = properties.multiProcessorCount;
     card.max_shared_bytes = (int)properties.sharedMemPerBlockOptin;
     card.multiprocessor_shared_bytes = (int)properties.sharedMemPerMultiprocessor;
@@ -9346,6 +11178,9 @@ CUBEMMI_HOST const char *cubemmi_advice(const cubemmi_problem *problem, const cu
     if (gpu->has_old_driver) return "this GPU's fastest kernels need TMA, which its driver does not offer; update it";
     if (narrow && device->architecture == 90 && !(device->features & CUBEMMI_FEATURE_WGMMA))
         return "this GPU's fastest kernels need a build with -gencode arch=compute_90a,code=sm_90a";
+    if (cubemmi_is_minifloat(problem->lhs.type) && cubemmi_is_minifloat(problem->rhs.type) &&
+        device->architecture / 10 == 12 && !(device->features & CUBEMMI_FEATURE_MMA_SCALES))
+        return "this GPU's block-scaled kernels need a build with -gencode arch=compute_120f,code=sm_120f";
     if (device->architecture >= 80 && !(device->features & CUBEMMI_FEATURE_MMA))
         return "this build is for an older GPU; -arch=native is faster";
     return NULL;
@@ -9720,6 +11555,76 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
     if (arguments.accumulator == CUBEMM_I64) cubemmi_finish_elements(CUBEMMI_ADDRESS_OF(arguments), CUBEMM_I64);
 }
 
+/* ======== src/gpu/batch/quantizing.h ======== */
+
+/* The pass that quantises activations to bytes, in the workspace. Eight lanes share a group of 32 values. */
+
+enum { CUBEMMI_QUANTIZED_RUN = 4 }; /* the values in a task */
+
+typedef struct cubemmi_quantizing {
+    cubemmi_repacking copy; /* whose `run` divides by the tasks in a row */
+    bool gives_sums;        /* as cubemmi_quantized_columns explains */
+} cubemmi_quantizing;
+
+/* The least peak whose scale, and the products with it, keep all their bits: 2^-100. */
+#define CUBEMMI_LEAST_PEAK (27U << 23)
+
+/* A scale has 22 bits, and is rounded up to them. If a group cannot have one, NaN has its sums made again. */
+CUBEMMI_DEVICE float cubemmi_scale_for_peak(uint32_t peak) {
+    const uint32_t scale = (cubemmi_word_of_f32(cubemmi_mul_f32(cubemmi_f32_of_word(peak), 1.0F / 127)) + 3) & ~3U;
+    return cubemmi_f32_of_word(peak && (peak < CUBEMMI_LEAST_PEAK || peak >= 0x7F800000) ? 0x7FC00000 : scale);
+}
+
+/* A whole plane must call it. */
+CUBEMMI_DEVICE void cubemmi_quantize_run(const cubemmi_quantizing *arguments, int64_t task, bool exists) {
+    const cubemmi_repacking *const input = &arguments->copy;
+    const cubemmi_view *const from = &input->from, *const to = &input->to;
+    const int64_t col = cubemmi_divmod(&task, &input->run, false) * CUBEMMI_QUANTIZED_RUN,
+                  row = cubemmi_divmod(&task, &input->rows, false);
+    const cubemmi_batch_index batch = cubemmi_unflatten(task, &input->batch, false);
+    const cubemmi_vector values = cubemmi_read_elements(
+        cubemmi_matrix_of(from, batch) + cubemmi_row_at(from, row) * from->row_stride + col * from->col_stride,
+        from->col_stride, CUBEMMI_QUANTIZED_RUN, cubemmi_left_of(from->cols, col), from->type, CUBEMM_F32);
+    int peak = 0, sum = 0;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < CUBEMMI_QUANTIZED_RUN; i++) peak = cubemmi_max(peak, (int)(values.words[i] & INT32_MAX));
+    CUBEMMI_UNROLL
+    for (int distance = 1; distance < 8; distance *= 2)
+        peak = cubemmi_max(peak, (int)cubemmi_exchange((uint32_t)peak, distance));
+    const float scale = cubemmi_scale_for_peak((uint32_t)peak), inverse = peak ? cubemmi_quick_inverse(scale) : 0;
+    cubemmi_vector codes = CUBEMM_ZERO;
+    CUBEMMI_UNROLL
+    for (int i = 0; i < CUBEMMI_QUANTIZED_RUN; i++) {
+        const uint32_t code =
+            cubemmi_word_of_f32(cubemmi_fma_f32(cubemmi_f32_of_word(values.words[i]), inverse, CUBEMMI_INTEGER_BASE)) &
+            255;
+        codes.words[0] |= code << 8 * i;
+        sum += (int8_t)code;
+    }
+    CUBEMMI_UNROLL
+    for (int distance = 1; distance < 8; distance *= 2) sum += (int)cubemmi_exchange((uint32_t)sum, distance);
+    const cubemmi_vector tail = {
+        {cubemmi_word_of_f32(scale),
+         cubemmi_word_of_f32(cubemmi_mul_f32(scale, arguments->gives_sums ? (float)sum : -CUBEMMI_INTEGER_BASE))}};
+    const int within = (int)((uint32_t)col % CUBEMMI_STEP);
+    char *const step = cubemmi_batch_of(to, batch) + row * to->row_stride +
+                       (uint64_t)col / CUBEMMI_STEP * CUBEMMI_QUANTIZED_STEP_BYTES;
+    if (exists) cubemmi_store_global(step + within, codes, CUBEMMI_QUANTIZED_RUN);
+    if (exists && within % CUBEMMI_GROUP == 0)
+        cubemmi_store_global(step + CUBEMMI_STEP + within / CUBEMMI_GROUP * 8, tail, 8);
+}
+
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
+    cubemmi_quantize_rows(CUBEMMI_PARAMETER cubemmi_quantizing arguments) {
+    cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
+    CUBEMMI_ROLLED
+    for (int64_t task = cubemmi_first_task(); task - cubemmi_lane() < arguments.copy.tasks;
+         task += cubemmi_task_stride())
+        cubemmi_quantize_run(CUBEMMI_ADDRESS_OF(arguments), cubemmi_min64(task, arguments.copy.tasks - 1),
+                             task < arguments.copy.tasks);
+}
+
 /* ======== src/gpu/host/encode.h ======== */
 
 /* Translates a job into a kernel's arguments. */
@@ -9756,6 +11661,12 @@ CUBEMMI_HOST cubemmi_view cubemmi_input_view(const cubemmi_global_config *global
     view.k_major = input->k_major;
     view.vectorized = cubemmi_is_copied(global, input);
     view.vector_bytes = input->rows.element_stride == 1 ? input->rows.alignment : 0;
+    if (global->loads == CUBEMMI_LOADS_CODES) {
+        const bool is_quantized =
+            cubemmi_quantizes(global) && input->operand.type == CUBEMM_I8 && !input->operand.scales.type;
+        view.row_stride = cubemmi_bytes_of_values(view.type, input->operand.row_stride);
+        view.line_bytes = (int)(is_quantized ? cubemmi_quantized_row_bytes(k) : cubemmi_bytes_of_values(view.type, k));
+    }
     /* A copy's address must be aligned even if it reads nothing, and a lone row's stride can be anything. */
     if (input->rows.count == 1 && !input->gathered) *(input->k_major ? &view.row_stride : &view.col_stride) = 0;
     return view;
@@ -9764,10 +11675,13 @@ CUBEMMI_HOST cubemmi_view cubemmi_input_view(const cubemmi_global_config *global
 CUBEMMI_HOST cubemmi_coded_input cubemmi_make_coded_input(const cubemmi_input *input, const char *data,
                                                           const char *scales, const char *zero_points) {
     const cubemmi_coded_matrix matrix = cubemmi_coded_matrix_of(input, data, scales, zero_points);
-    const cubemmi_coded_input coded = {
-        matrix, cubemmi_make_divisor(matrix.block_lines), cubemmi_make_divisor(matrix.block_length),
-        8 * CUBEMMI_GROUP * cubemmi_block_bytes(matrix.type) / cubemmi_block_values(matrix.type),
-        cubemmi_has_groups(input)};
+    const cubemmi_coded_input coded = {matrix,
+                                       cubemmi_make_divisor(matrix.block_lines),
+                                       cubemmi_make_divisor(matrix.block_length),
+                                       8 * CUBEMMI_GROUP * cubemmi_block_bytes(matrix.type) /
+                                           cubemmi_block_values(matrix.type),
+                                       cubemmi_size_of(matrix.scale_type),
+                                       cubemmi_has_groups(input)};
     return coded;
 }
 
@@ -9880,12 +11794,12 @@ CUBEMMI_HOST cubemmi_grid cubemmi_make_grid(const cubemmi_job *job, const cubemm
     return grid;
 }
 
-CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemmi_problem *problem, const cubemmi_input *input,
-                                                      const char *from, const int32_t *gather, char *to) {
-    const cubemmi_input copy = cubemmi_repacked(problem, input);
+/* The views and batches of a copy, but not its tasks. */
+CUBEMMI_HOST cubemmi_repacking cubemmi_start_repacking(const cubemmi_problem *problem, const cubemmi_input *input,
+                                                       const cubemmi_input *copy, const char *from,
+                                                       const int32_t *gather, char *to) {
     const cubemmi_operand source = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
-    const cubemmi_operand target = input->k_major ? copy.operand : cubemmi_transposed_operand(copy.operand);
-    const int64_t vectors = target.row_stride * cubemmi_size_of(target.type) / CUBEMMI_VECTOR_BYTES;
+    const cubemmi_operand target = input->k_major ? copy->operand : cubemmi_transposed_operand(copy->operand);
     cubemmi_repacking repacking = CUBEMM_ZERO;
     int64_t extents[CUBEMMI_MAX_BATCH_RANK];
     for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++)
@@ -9893,12 +11807,32 @@ CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemmi_problem *pro
     repacking.from = cubemmi_make_view(from, &source, input->rows.count, input->rows.length);
     if (input->gathered) cubemmi_order_rows(&repacking.from, gather, problem->source_rows);
     repacking.to = cubemmi_make_view(to, &target, input->rows.count, input->rows.length);
-    repacking.tasks = target.end_byte / CUBEMMI_VECTOR_BYTES;
-    repacking.run = cubemmi_make_divisor(source.row_stride == 1 ? 2 : vectors);
     repacking.rows = cubemmi_make_divisor(input->rows.count);
-    repacking.runs = cubemmi_make_divisor(vectors / repacking.run.value);
     repacking.batch = cubemmi_make_batch_shape(problem->batch_rank, extents);
     return repacking;
+}
+
+CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemmi_problem *problem, const cubemmi_input *input,
+                                                      const char *from, const int32_t *gather, char *to) {
+    const cubemmi_input copy = cubemmi_repacked(problem, input);
+    cubemmi_repacking repacking = cubemmi_start_repacking(problem, input, &copy, from, gather, to);
+    const int64_t vectors = repacking.to.row_stride / CUBEMMI_VECTOR_BYTES;
+    repacking.tasks = copy.operand.end_byte / CUBEMMI_VECTOR_BYTES;
+    repacking.run =
+        cubemmi_make_divisor(repacking.from.row_stride == cubemmi_size_of(repacking.from.type) ? 2 : vectors);
+    repacking.runs = cubemmi_make_divisor(vectors / repacking.run.value);
+    return repacking;
+}
+
+CUBEMMI_HOST cubemmi_quantizing cubemmi_make_quantizing(const cubemmi_problem *problem, const cubemmi_input *input,
+                                                        const char *from, const int32_t *gather, char *to) {
+    const int in_step = CUBEMMI_STEP / CUBEMMI_QUANTIZED_RUN;
+    const cubemmi_input copy = cubemmi_quantized_input(problem, input);
+    cubemmi_repacking repacking = cubemmi_start_repacking(problem, input, &copy, from, gather, to);
+    repacking.tasks = copy.operand.end_byte / CUBEMMI_QUANTIZED_STEP_BYTES * in_step;
+    repacking.run = cubemmi_make_divisor(cubemmi_ceil_div(problem->k, CUBEMMI_STEP) * in_step);
+    const cubemmi_quantizing quantizing = {repacking, cubemmi_has_offsets(problem->rhs.type)};
+    return quantizing;
 }
 
 /* ======== src/gpu/host/launch.h ======== */
@@ -9919,16 +11853,21 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_repack(const cubemmi_job *job, const c
                                                  cubemmi_data *data, char *lhs_copy, char *rhs_copy,
                                                  const cubemmi_gpu *gpu, const cubemm_options *options) {
     cubemmi_repack_arguments arguments = CUBEMM_ZERO;
-    if (schedule->repack_lhs) {
+    if (cubemmi_quantizes(&job->entry->config.global)) {
+        cubemmi_quantizing quantizing =
+            cubemmi_make_quantizing(job->problem, job->lhs, data->lhs, data->groups.gather, lhs_copy);
+        CUBEMMI_TRY(cubemmi_launch_pass((cubemmi_function)cubemmi_quantize_rows, &quantizing, quantizing.copy.tasks,
+                                        gpu, options));
+    } else if (schedule->repack_lhs) {
         arguments.lhs = cubemmi_make_repacking(job->problem, job->lhs, data->lhs, data->groups.gather, lhs_copy);
-        data->lhs = lhs_copy;
     }
+    if (schedule->repack_lhs) data->lhs = lhs_copy;
     if (schedule->repack_rhs) {
         arguments.rhs = cubemmi_make_repacking(job->problem, job->rhs, data->rhs, NULL, rhs_copy);
         data->rhs = rhs_copy;
     }
-    return cubemmi_launch_pass((cubemmi_function)cubemmi_repack, &arguments, arguments.lhs.tasks + arguments.rhs.tasks,
-                               gpu, options);
+    const int64_t tasks = arguments.lhs.tasks + arguments.rhs.tasks;
+    return tasks ? cubemmi_launch_pass((cubemmi_function)cubemmi_repack, &arguments, tasks, gpu, options) : CUBEMM_OK;
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_launch_finish(const cubemmi_problem *problem, const cubemmi_data *data,
@@ -9976,9 +11915,27 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_in_turns(const cubemmi_entry *entry, c
     return CUBEMM_OK;
 }
 
+/* lhs as a kernel decodes it, which is as it was before any quantising. */
+typedef struct cubemmi_decoded_lhs {
+    const cubemmi_input *input;
+    const char *data;
+} cubemmi_decoded_lhs;
+
+CUBEMMI_HOST void cubemmi_describe_codes(cubemmi_arguments *arguments, const cubemmi_job *job, const cubemmi_data *data,
+                                         cubemmi_decoded_lhs lhs) {
+    const bool swapped = job->entry->kernel.blueprint.swapped;
+    *(swapped ? &arguments->coded_rhs : &arguments->coded_lhs) =
+        cubemmi_make_coded_input(lhs.input, lhs.data, data->lhs_scales, data->lhs_zero_points);
+    *(swapped ? &arguments->coded_lhs : &arguments->coded_rhs) =
+        cubemmi_make_coded_input(job->rhs, data->rhs, data->rhs_scales, data->rhs_zero_points);
+    arguments->activations = cubemmi_make_view(lhs.data, &lhs.input->operand, lhs.input->extent, job->problem->k);
+    if (lhs.input->gathered)
+        cubemmi_order_rows(&arguments->activations, data->groups.gather, job->problem->source_rows);
+}
+
 CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const cubemm_schedule *schedule,
-                                                  const cubemmi_data *data, char *partials, const cubemmi_gpu *gpu,
-                                                  const cubemm_options *options) {
+                                                  const cubemmi_data *data, cubemmi_decoded_lhs lhs, char *partials,
+                                                  const cubemmi_gpu *gpu, const cubemm_options *options) {
     const cubemmi_batch_config *const config = &job->entry->config;
     const cubemmi_problem *const problem = job->problem;
     const bool swapped = job->entry->kernel.blueprint.swapped;
@@ -9990,15 +11947,12 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
     if (cubemmi_is_skinny(problem)) /* prefetching delays the loads behind it, so it is only for cold weights */
         (arguments.rhs.rows >= arguments.lhs.rows ? &arguments.rhs : &arguments.lhs)->prefetch_steps =
             (int)cubemmi_min64(arguments.grid.steps, config->global.stages);
-    if (config->global.decodes || cubemmi_is_decoded(problem)) {
-        arguments.coded_lhs = cubemmi_make_coded_input(job->lhs, data->lhs, data->lhs_scales, data->lhs_zero_points);
-        arguments.coded_rhs = cubemmi_make_coded_input(job->rhs, data->rhs, data->rhs_scales, data->rhs_zero_points);
-    }
+    if (config->global.decodes || cubemmi_is_decoded(problem)) cubemmi_describe_codes(&arguments, job, data, lhs);
     arguments.epilogue = schedule->workspace_splits > 1 ? cubemmi_make_partial_epilogue(problem, partials)
                                                         : cubemmi_make_epilogue(problem, data);
     arguments.epilogue.by_tma = cubemmi_writer_under(job, schedule) == CUBEMMI_WRITER_boxes;
     CUBEMMI_TRY(cubemmi_encode_maps(&arguments, job, gpu, options->error));
-    if (gpu->device.capped && cubemmi_takes_turns(config))
+    if (gpu->device.capped && cubemmi_takes_turns(config) && schedule->cluster_splits == 1)
         return cubemmi_launch_in_turns(job->entry, &arguments, gpu, options);
     return cubemmi_launch_entry(job->entry, &arguments, cubemmi_shape_of(config, &arguments.grid, &gpu->device), gpu,
                                 options);
@@ -10019,9 +11973,12 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_plan(const cubemm_plan *plan, cubemmi_
     const cubemmi_workspace_layout layout = cubemmi_lay_out_workspace(&repacked, schedule);
     char *const workspace =
         (char *)options->workspace + (layout.size ? -(uintptr_t)options->workspace % CUBEMMI_WORKSPACE_ALIGNMENT : 0);
+    const cubemmi_decoded_lhs given = {job.lhs, data.lhs};
     if (schedule->repack_lhs || schedule->repack_rhs)
         CUBEMMI_TRY(cubemmi_launch_repack(&job, schedule, &data, workspace, workspace + layout.rhs, gpu, options));
-    CUBEMMI_TRY(cubemmi_launch_product(&repacked, schedule, &data, workspace + layout.partials, gpu, options));
+    const cubemmi_decoded_lhs staged = {repacked.lhs, data.lhs},
+                              lhs = cubemmi_quantizes(&job.entry->config.global) ? given : staged;
+    CUBEMMI_TRY(cubemmi_launch_product(&repacked, schedule, &data, lhs, workspace + layout.partials, gpu, options));
     if (schedule->workspace_splits == 1) return CUBEMM_OK;
     return cubemmi_launch_finish(problem, &data, workspace + layout.partials, schedule->workspace_splits, gpu, options);
 }
@@ -10472,7 +12429,7 @@ static CUBEMMI_CONSTANT cubemmi_entry cubemmi_entries[] = {CUBEMMI_CUDA_ROWS(CUB
 
 CUBEMMI_HOST cubemmi_table cubemmi_gpu_table(void) {
     const cubemmi_table table = {CUBEMM_BACKEND_CUDA, cubemmi_entries, 0 CUBEMMI_CUDA_ROWS(CUBEMMI_ONE_MORE),
-                                 0 CUBEMMI_CUDA_CATALOGUE(CUBEMMI_ONE_MORE)};
+                                 0 CUBEMMI_CUDA_CATALOGUE(CUBEMMI_ONE_MORE), 0 CUBEMMI_CUDA_CODED(CUBEMMI_ONE_MORE)};
     return table;
 }
 
@@ -10554,7 +12511,9 @@ CUBEMM_API cubemm_status CUBEMMI_PUBLIC(gemm_batched_ex)(int trans_a, int trans_
 #undef CUBEMMI_FLAVORS
 #undef CUBEMMI_WRITERS
 #undef CUBEMMI_ALGORITHMS
+#undef CUBEMMI_UNPACKED_FORMATS
 #undef CUBEMMI_DEALS_one_to_one
+#undef CUBEMMI_DEALS_codes
 #undef CUBEMMI_DEALS_spans
 #undef CUBEMMI_DEALS_ring_spans
 #undef CUBEMMI_DEALS_persistent
@@ -10568,6 +12527,7 @@ CUBEMM_API cubemm_status CUBEMMI_PUBLIC(gemm_batched_ex)(int trans_a, int trans_
 #undef CUBEMMI_RANGE
 #undef CUBEMMI_OR
 #undef CUBEMMI_AND_SAME
+#undef CUBEMMI_OR_UNPACKED
 #undef CUBEMMI_FORM_IF
 #undef CUBEMMI_EXPAND_IF
 #undef CUBEMMI_VALIDATE_IF
@@ -10599,6 +12559,9 @@ CUBEMM_API cubemm_status CUBEMMI_PUBLIC(gemm_batched_ex)(int trans_a, int trans_
 #undef CUBEMMI_DECODING
 #undef CUBEMMI_DECODING_APART
 #undef CUBEMMI_LHS_ALONG_K
+#undef CUBEMMI_WEIGHTS
+#undef CUBEMMI_NATIVE
+#undef CUBEMMI_SCALED_EVERY
 #undef CUBEMMI_PLANES_OF
 #undef CUBEMMI_IF_ALL
 #undef CUBEMMI_WORD_IF
@@ -10627,6 +12590,17 @@ CUBEMM_API cubemm_status CUBEMMI_PUBLIC(gemm_batched_ex)(int trans_a, int trans_
 #undef CUBEMMI_DECODED_HALF
 #undef CUBEMMI_DECODED_F32
 #undef CUBEMMI_FP8
+#undef CUBEMMI_MINIFLOATS
+#undef CUBEMMI_FEW_HALVES
+#undef CUBEMMI_ON_WARPGROUPS
+#undef CUBEMMI_BY_BYTES
+#undef CUBEMMI_BY_DOTS
+#undef CUBEMMI_INTEGER_WEIGHTS
+#undef CUBEMMI_BLOCK_WEIGHTS
+#undef CUBEMMI_K_WEIGHTS
+#undef CUBEMMI_INTEGERS_FAMILY
+#undef CUBEMMI_BLOCKS_FAMILY
+#undef CUBEMMI_K_FAMILY
 #undef CUBEMMI_WIDE_INTEGERS
 #undef CUBEMMI_IF_F16
 #undef CUBEMMI_IF_BF16
@@ -10635,6 +12609,10 @@ CUBEMM_API cubemm_status CUBEMMI_PUBLIC(gemm_batched_ex)(int trans_a, int trans_
 #undef CUBEMMI_IF_I8
 #undef CUBEMMI_IF_INT
 #undef CUBEMMI_IF_QUANTIZED
+#undef CUBEMMI_IF_INTEGER_CODES
+#undef CUBEMMI_IF_BLOCK_CODES
+#undef CUBEMMI_IF_K_CODES
+#undef CUBEMMI_IF_MINIFLOATS
 #undef CUBEMMI_GROUP_0
 #undef CUBEMMI_GROUP_1
 #undef CUBEMMI_GROUP_2
@@ -10654,7 +12632,12 @@ CUBEMM_API cubemm_status CUBEMMI_PUBLIC(gemm_batched_ex)(int trans_a, int trans_
 #undef CUBEMMI_GROUP_16
 #undef CUBEMMI_GROUP_17
 #undef CUBEMMI_GROUP_18
+#undef CUBEMMI_GROUP_19
+#undef CUBEMMI_GROUP_20
+#undef CUBEMMI_GROUP_21
+#undef CUBEMMI_GROUP_22
 #undef CUBEMMI_CUDA_CATALOGUE
+#undef CUBEMMI_CUDA_CODED
 #undef CUBEMMI_CUDA_ROWS
 #undef CUBEMMI_DEVICE
 #undef CUBEMMI_KERNEL
@@ -10670,6 +12653,9 @@ CUBEMM_API cubemm_status CUBEMMI_PUBLIC(gemm_batched_ex)(int trans_a, int trans_
 #undef CUBEMMI_SM80
 #undef CUBEMMI_SM90
 #undef CUBEMMI_SM90A
+#undef CUBEMMI_SM89
+#undef CUBEMMI_SM120A
+#undef cubemmi_splits_wmma
 #undef CUBEMMI_FIRST_1
 #undef CUBEMMI_FIRST_2
 #undef CUBEMMI_FIRST_4
@@ -10735,7 +12721,18 @@ CUBEMM_API cubemm_status CUBEMMI_PUBLIC(gemm_batched_ex)(int trans_a, int trans_
 #undef CUBEMMI_WGMMA_u8
 #undef CUBEMMI_WGMMA_i8u8
 #undef CUBEMMI_WGMMA_u8i8
+#undef CUBEMMI_RS_ONE
+#undef CUBEMMI_RS_NEXT
+#undef CUBEMMI_RS_ASM
+#undef CUBEMMI_RS_FOUR
+#undef CUBEMMI_RS
 #undef CUBEMMI_IN_LAYOUTS
+#undef CUBEMMI_FOUR_TIMES
+#undef CUBEMMI_INTEGER_BASE
+#undef CUBEMMI_ROW_TILE
+#undef CUBEMMI_UNPACKER_IF
+#undef CUBEMMI_DECODER_IF
+#undef CUBEMMI_QUANTIZED_PARTS
 #undef CUBEMMI_STAGED
 #undef CUBEMMI_MULTISTAGE_LOOP
 #undef CUBEMMI_ROW_CONFIG
@@ -10758,8 +12755,11 @@ CUBEMM_API cubemm_status CUBEMMI_PUBLIC(gemm_batched_ex)(int trans_a, int trans_
 #undef CUBEMMI_OWNS
 #undef CUBEMMI_KERNEL_LINKAGE
 #undef CUBEMMI_DECLARE_ROW
-#undef CUBEMMI_PROBE_PLANES
+#undef CUBEMMI_TARGETS
+#undef CUBEMMI_PLANES_IF
+#undef CUBEMMI_TARGET_IF
 #undef CUBEMMI_CALL_RUNTIME
 #undef CUBEMMI_READ_STATE
 #undef CUBEMMI_CHANGE_STATE
+#undef CUBEMMI_LEAST_PEAK
 #endif

@@ -16,8 +16,8 @@
  * Types, fusion and errors are as in cubemm.h. A call runs on the current device, asynchronously on options.stream. It
  * never allocates or synchronises, so it can be captured in a graph, and it leaves a pending CUDA error as it was.
  * options.workspace is optional: it speeds up operands whose rows are not aligned to 16 bytes, and small outputs with
- * a long K. f32 runs on tensor cores only if options.precision allows tf32. options.multiprocessors leaves part of the
- * GPU to other streams.
+ * a long K. f32 runs on tensor cores only if options.precision allows tf32, or against quantised weights int8, which
+ * needs the workspace. options.multiprocessors leaves part of the GPU to other streams.
  *
  * cubemm_cuda_gemm_ex and its batched forms take the arguments of cuBLAS's GemmEx.
  * Kernels are chosen by a model. cubemm_cuda_tune times them instead, and options.tuning restores what it found.
@@ -25,7 +25,9 @@
  * Define before including the implementation, as well as CUBEMM_STATIC or CUBEMM_CUSTOM_ACTIVATION of cubemm.h:
  *     CUBEMM_CUDA_NO_F32, _NO_F64, _NO_F16, _NO_BF16, _NO_I8    leave out that input type's kernels
  *     CUBEMM_CUDA_NO_INT, CUBEMM_NO_DEFAULT_KERNELS             the same for the wider integers, and for every type
- *     CUBEMM_CUDA_NO_QUANTIZED                                   the same for quantised, fp8 and mixed inputs
+ *     CUBEMM_CUDA_NO_QUANTIZED                                  the same for quantised, fp8 and mixed inputs
+ *     CUBEMM_CUDA_NO_INTEGER_CODES, _NO_BLOCK_CODES,            leave those formats to slower, general kernels: i4 and
+ *         _NO_K_CODES, _NO_MINIFLOATS                           i8; Q4_0, Q8_0 and MXFP4; Q4_K to Q6_K; fp8 and fp4
  *     CUBEMM_ALL_KERNELS                                        add kernels for every options.strategy
  *     CUBEMM_CUDA_ROWS(X)                                       add kernels of your own; see examples/own_kernel.cu
  *     CUBEMM_CUDA_SHARDS=n, CUBEMM_CUDA_SHARD=0..n-1            compile the kernels in n files, with the same flags

@@ -15,7 +15,7 @@
  *
  * Types, fusion and errors are as in cubemm.h. A call runs on the current device, asynchronously on options.stream, and
  * never allocates or synchronises. options.workspace is optional: it speeds up unaligned operands, and small outputs
- * with a long K. gfx908, gfx90a, gfx94x and gfx11 use their matrix cores, and other targets ordinary multiply-adds.
+ * with a long K. gfx908, gfx90a, gfx94x, gfx11 and gfx12 use their matrix cores, and others ordinary multiply-adds.
  * gfx90a's flush 16-bit subnormals, so f16 and bf16 get them only if options.precision is CUBEMM_PRECISION_FLEX32.
  *
  * cubemm_hip_gemm_ex and its batched forms take the arguments of hipBLAS's GemmEx.
@@ -25,6 +25,8 @@
  *     CUBEMM_HIP_NO_F32, _NO_F64, _NO_F16, _NO_BF16, _NO_I8    leave out that input type's kernels
  *     CUBEMM_HIP_NO_INT, CUBEMM_NO_DEFAULT_KERNELS             the same for the wider integers, and for every type
  *     CUBEMM_HIP_NO_QUANTIZED                                  the same for quantised, fp8 and mixed inputs
+ *     CUBEMM_HIP_NO_INTEGER_CODES, _NO_BLOCK_CODES,            leave those formats to slower, general kernels: i4;
+ *         _NO_K_CODES                                          Q4_0, Q8_0 and MXFP4; Q4_K to Q6_K
  *     CUBEMM_ALL_KERNELS                                       add kernels for every options.strategy that AMD can run
  *     CUBEMM_HIP_ROWS(X)                                       add kernels of your own, as for CUDA
  *

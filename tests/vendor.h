@@ -10,6 +10,7 @@
 #define GPU_LIBRARY(name) cubemm_hip_##name
 #define GPU_BACKEND CUBEMM_BACKEND_HIP
 #define GPU_ROWS CUBEMMI_HIP_ROWS
+#define GPU_CODED CUBEMMI_HIP_CODED
 #define GPU_CATALOGUE CUBEMMI_HIP_CATALOGUE
 #else
 #include "cubemm_cuda.h"
@@ -18,6 +19,7 @@
 #define GPU_LIBRARY(name) cubemm_cuda_##name
 #define GPU_BACKEND CUBEMM_BACKEND_CUDA
 #define GPU_ROWS CUBEMMI_CUDA_ROWS
+#define GPU_CODED CUBEMMI_CUDA_CODED
 #define GPU_CATALOGUE CUBEMMI_CUDA_CATALOGUE
 #endif
 

@@ -38,7 +38,8 @@ typedef enum cubemm_algorithm {
     CUBEMM_ALGORITHM_SPECIALIZED = 8,    /* load-only planes fill a ring, and the others empty it */
     CUBEMM_ALGORITHM_NAIVE = 9,          /* no stage: one dot product for each unit */
     CUBEMM_ALGORITHM_PERPENDICULAR = 10, /* no stage: one row of lhs, and a few neighbouring outputs for each unit */
-    CUBEMM_ALGORITHM_STREAMING = 11      /* no stage: a few rows of lhs, with both inputs decoded in registers */
+    CUBEMM_ALGORITHM_STREAMING = 11,     /* no stage: a few rows of lhs, with both inputs decoded in registers */
+    CUBEMM_ALGORITHM_QUANTIZED = 12      /* swapped: a ring of undecoded rhs, whose scales multiply the sums */
 } cubemm_algorithm;
 
 /* Which unit brings which vector of a stage from memory. */
@@ -120,6 +121,10 @@ typedef struct cubemm_blueprint {
     bool strict;           /* a stage's vectors divide among its loading units, which then need no guard */
     bool preloads;         /* when alpha is 1, the sums start from beta * out + bias */
     bool narrow_offsets;   /* 32-bit addressing, for inputs that span less than 2 GiB */
+
+    /* For the quantized algorithm, when both inputs are fp8 or fp4. */
+    bool native;             /* tensor cores take them as they are, and not decoded to f16 */
+    cubemm_type core_scales; /* the type of their scales, if tensor cores apply those too */
 } cubemm_blueprint;
 
 typedef struct cubemm_kernel {

@@ -6,8 +6,9 @@
 /* Ends the initialiser of a blueprint, after its instruction set. */
 #define CUBEMMI_NO_STAGING \
     { CUBEMM_LOADER_CYCLIC, CUBEMM_ORIENTATION_AS_INPUT, CUBEMM_ORDER_ROW_MAJOR, 0, 0, 0, false, (cubemm_flavor)0 }
-#define CUBEMMI_NO_SETTINGS \
-    CUBEMMI_NO_STAGING, CUBEMMI_NO_STAGING, (cubemm_flavor)0, CUBEMM_BOUNDS_CHECKED, false, false, false, false, false
+#define CUBEMMI_NO_SETTINGS                                                                                      \
+    CUBEMMI_NO_STAGING, CUBEMMI_NO_STAGING, (cubemm_flavor)0, CUBEMM_BOUNDS_CHECKED, false, false, false, false, \
+        false, false, CUBEMM_NO_TYPE
 
 CUBEMMI_PURE cubemm_size cubemmi_block_of(cubemm_tiling tiling) {
     const cubemm_size block = {tiling.tile.m * tiling.partition.m * tiling.stage.m,

@@ -36,7 +36,7 @@
     /* global */ \
     X(c, GLOBAL_FLAVOR, INVALID_CONFIG, "algorithm %lld cannot feed tile flavor %lld") \
     X(c, GLOBAL_STAGES, INVALID_CONFIG, "the algorithm cannot work with %lld stages") \
-    X(c, GLOBAL_SWAPPED, INVALID_CONFIG, "only a warpgroup tile with inputs of one type can be swapped") \
+    X(c, GLOBAL_SWAPPED, INVALID_CONFIG, "the quantized algorithm is always swapped, and otherwise only a warpgroup tile with inputs of one type can be") \
     X(c, GLOBAL_BOUNDS, INVALID_CONFIG, "only an algorithm with no stage can let planes terminate") \
     X(c, GLOBAL_PARTITION, INVALID_CONFIG, "the algorithm cannot work with this tiling") \
     X(c, GLOBAL_FRAGMENTS, INVALID_CONFIG, "double-buffered fragments need an even number of tiles along k, not %lld") \
@@ -53,6 +53,7 @@
     X(c, LOADER_TMA_ROWS, INVALID_CONFIG, "TMA cannot cut a stage with rows of %lld bytes into aligned boxes %lld wide") \
     X(c, LOADER_DECODING, INVALID_CONFIG, "the decoding loader takes both inputs alike, as f32, f16 or bf16, in the simple algorithm or on the double one's load-only planes") \
     X(c, LOADER_GROUPS, INVALID_CONFIG, "decoded rows of %lld bytes are not whole swizzles of %lld, or those not whole groups of 32 values") \
+    X(c, LOADER_CODES, INVALID_CONFIG, "a stage of codes cannot have %lld lines of %lld values") \
     X(c, ASYNC_COPY, UNAVAILABLE, "this device or build has no asynchronous copies") \
     X(c, BARRIER, UNAVAILABLE, "this device or build has no barriers in shared memory") \
     X(c, TMA, UNAVAILABLE, "this device or build has no TMA") \
@@ -75,6 +76,7 @@
     X(c, PROBLEM_GROUPED, INVALID_CONFIG, "a group may start at any row, which needs checked bounds and an lhs staged along k") \
     X(c, PROBLEM_LOOKUP, INVALID_CONFIG, "the kernel's loader cannot gather rows or follow pointers, unless the input is repacked") \
     X(c, PROBLEM_SCALES, INVALID_CONFIG, "the kernel cannot apply scales in blocks of %lld lines by %lld along k") \
+    X(c, PROBLEM_ZERO_POINTS, INVALID_CONFIG, "the kernel takes only zero points that are integers of up to %lld bits") \
     X(c, PROBLEM_SUBNORMALS, UNAVAILABLE, "this device's matrix cores flush 16-bit subnormals, which needs an options.precision of CUBEMM_PRECISION_FLEX32") \
     /* a schedule */ \
     X(c, SCHEDULE_CLUSTER, INVALID_CONFIG, "the kernel cannot run in %lldx%lld clusters") \

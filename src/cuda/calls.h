@@ -13,7 +13,7 @@ static CUBEMMI_CONSTANT cubemmi_entry cubemmi_entries[] = {CUBEMMI_CUDA_ROWS(CUB
 
 CUBEMMI_HOST cubemmi_table cubemmi_gpu_table(void) {
     const cubemmi_table table = {CUBEMM_BACKEND_CUDA, cubemmi_entries, 0 CUBEMMI_CUDA_ROWS(CUBEMMI_ONE_MORE),
-                                 0 CUBEMMI_CUDA_CATALOGUE(CUBEMMI_ONE_MORE)};
+                                 0 CUBEMMI_CUDA_CATALOGUE(CUBEMMI_ONE_MORE), 0 CUBEMMI_CUDA_CODED(CUBEMMI_ONE_MORE)};
     return table;
 }
 

@@ -77,8 +77,52 @@
     X(tf32, mma,  simple,      64,  64,   32,  2,  2,  1, decoding, (CUBEMMI_DECODING)) \
     X(f32, reg,   simple,      64,  64,   32,  4, 32,  1, decoding, (CUBEMMI_DECODING, CUBEMMI_TILE(4, 2, 4)))
 #define CUBEMMI_FP8(X) \
-    X(e4m3,     wgmma, persistent, 128, 128, 128, 2, 1, 6, single, ()) \
-    X(e5m2e4m3, wgmma, persistent, 128, 128, 128, 2, 1, 6, single, ())
+    X(e4m3,     wgmma, persistent, 128, 192, 128, 2, 1,  5, single, ()) \
+    X(e4m3,     wgmma, persistent, 128, 128, 128, 2, 1,  6, single, ()) \
+    X(e4m3,     wgmma, persistent,  64,  16, 128, 1, 1, 10, swapped, (row.swapped = true)) \
+    X(e5m2e4m3, wgmma, persistent, 128, 128, 128, 2, 1,  6, single, ())
+/* Under the quantized algorithm, m counts lines of weights, and n rows of activations. */
+#define CUBEMMI_MINIFLOATS(X) \
+    X(e4m3, mma, quantized, 128,  64, 128, 4, 2, 2, halves, (CUBEMMI_WEIGHTS(E4M3), CUBEMMI_SCALED_EVERY(32))) \
+    X(e4m3, mma, quantized,  64,  16, 256, 4, 1, 2, halves, (CUBEMMI_WEIGHTS(E4M3), CUBEMMI_SCALED_EVERY(32))) \
+    X(e2m1, mma, quantized, 128,  64, 128, 4, 2, 3, halves, (CUBEMMI_WEIGHTS(E2M1))) \
+    X(e4m3, mma, quantized, 128, 128, 128, 2, 4, 2, native, (CUBEMMI_NATIVE(E4M3), CUBEMMI_SCALED_EVERY(128))) \
+    X(e5m2, mma, quantized, 128, 128, 128, 2, 4, 2, native, (CUBEMMI_NATIVE(E4M3), CUBEMMI_SCALED_EVERY(128))) \
+    X(e4m3, mma, quantized, 128, 128, 128, 2, 4, 2, mxfp8,  (CUBEMMI_NATIVE(E4M3), row.core_scales = CUBEMM_UE8M0)) \
+    X(e2m1, mma, quantized, 128, 128, 256, 2, 4, 2, mxfp4,  (CUBEMMI_NATIVE(E2M1), row.core_scales = CUBEMM_UE8M0)) \
+    X(e2m1, mma, quantized, 128, 128, 256, 2, 4, 2, nvfp4,  (CUBEMMI_NATIVE(E2M1), row.core_scales = CUBEMM_UE4M3))
+/* L is the label for weights of type W. */
+#define CUBEMMI_FEW_HALVES(X, T, L, W) \
+    X(T, mma,   quantized,  64,  16, 256, 4, 1, 3, L, (CUBEMMI_WEIGHTS(W)))
+#define CUBEMMI_ON_WARPGROUPS(X, T, L, W, K, STAGES, EVERY) \
+    X(T, wgmma, quantized, 128, 128, K,   2, 1, STAGES, L, (CUBEMMI_WEIGHTS(W), CUBEMMI_SCALED_EVERY(EVERY)))
+#define CUBEMMI_BY_BYTES(X, L, W, M, K) \
+    X(int8, mma, quantized, 64,  16, 256, 4, 1, 3, L, (CUBEMMI_WEIGHTS(W))) \
+    X(int8, mma, quantized,  M,  64, K,   4, 2, 2, L, (CUBEMMI_WEIGHTS(W)))
+#define CUBEMMI_BY_DOTS(X, L, W, K) \
+    X(int8, vec, quantized, 64,   2, K,   4, 1, 3, L, (CUBEMMI_WEIGHTS(W)))
+#define CUBEMMI_INTEGER_WEIGHTS(X, T) \
+    CUBEMMI_FEW_HALVES(X, T, i4, I4) CUBEMMI_ON_WARPGROUPS(X, T, i4, I4, 128, 4, 128) \
+    CUBEMMI_FEW_HALVES(X, T, i8, I8) CUBEMMI_ON_WARPGROUPS(X, T, i8, I8, 128, 4, 128)
+#define CUBEMMI_BLOCK_WEIGHTS(X, T) \
+    CUBEMMI_FEW_HALVES(X, T, q4_0, Q4_0) CUBEMMI_FEW_HALVES(X, T, q8_0, Q8_0) CUBEMMI_FEW_HALVES(X, T, mxfp4, MXFP4)
+#define CUBEMMI_K_WEIGHTS(X, T) \
+    CUBEMMI_FEW_HALVES(X, T, q4_k, Q4_K) CUBEMMI_FEW_HALVES(X, T, q5_k, Q5_K) CUBEMMI_FEW_HALVES(X, T, q6_k, Q6_K)
+#define CUBEMMI_INTEGERS_FAMILY(X) \
+    CUBEMMI_IF_BF16(CUBEMMI_INTEGER_WEIGHTS(X, bf16)) CUBEMMI_IF_F16(CUBEMMI_INTEGER_WEIGHTS(X, f16)) \
+    CUBEMMI_BY_BYTES(X, i4, I4, 128, 256) CUBEMMI_BY_BYTES(X, i8, I8, 128, 128)
+#define CUBEMMI_BLOCKS_FAMILY(X) \
+    CUBEMMI_IF_BF16(CUBEMMI_BLOCK_WEIGHTS(X, bf16) CUBEMMI_ON_WARPGROUPS(X, bf16, q4_0, Q4_0, 128, 4, 32) \
+                    CUBEMMI_ON_WARPGROUPS(X, bf16, q8_0, Q8_0, 128, 4, 32) CUBEMMI_ON_WARPGROUPS(X, bf16, mxfp4, MXFP4, 128, 4, 32)) \
+    CUBEMMI_IF_F16(CUBEMMI_BLOCK_WEIGHTS(X, f16)) \
+    CUBEMMI_BY_BYTES(X, q4_0, Q4_0, 128, 256) CUBEMMI_BY_BYTES(X, q8_0, Q8_0, 128, 128) CUBEMMI_BY_BYTES(X, mxfp4, MXFP4, 128, 256) \
+    CUBEMMI_BY_DOTS(X, q4_0, Q4_0, 256) CUBEMMI_BY_DOTS(X, q8_0, Q8_0, 256)
+#define CUBEMMI_K_FAMILY(X) \
+    CUBEMMI_IF_BF16(CUBEMMI_K_WEIGHTS(X, bf16) CUBEMMI_ON_WARPGROUPS(X, bf16, q4_k, Q4_K, 256, 2, 32) \
+                    CUBEMMI_ON_WARPGROUPS(X, bf16, q5_k, Q5_K, 256, 2, 32)) \
+    CUBEMMI_IF_F16(CUBEMMI_K_WEIGHTS(X, f16)) \
+    CUBEMMI_BY_BYTES(X, q4_k, Q4_K, 128, 256) CUBEMMI_BY_BYTES(X, q5_k, Q5_K, 128, 256) CUBEMMI_BY_BYTES(X, q6_k, Q6_K, 64, 256) \
+    CUBEMMI_BY_DOTS(X, q4_k, Q4_K, 256) CUBEMMI_BY_DOTS(X, q6_k, Q6_K, 256)
 #define CUBEMMI_WIDE_INTEGERS(X) \
     X(i16, reg,   multistage,  64,  64,   16, 16,  8,  2, single, ()) \
     X(u16, reg,   multistage,  64,  64,   16, 16,  8,  2, single, ()) \
@@ -112,17 +156,23 @@
     CUBEMMI_IF_ALL(CUBEMMI_IF_F16(CUBEMMI_TENSOR_STRATEGIES(X, mma, CUBEMMI_SWIZZLED(32), CUBEMMI_SWIZZLED(128))))
 #define CUBEMMI_GROUP_15(X) CUBEMMI_IF_ALL(CUBEMMI_TENSOR_VARIANTS(X))
 #define CUBEMMI_GROUP_16(X) CUBEMMI_IF_ALL(CUBEMMI_PLAIN_STRATEGIES(X))
-#define CUBEMMI_GROUP_17(X) CUBEMMI_IF_QUANTIZED(CUBEMMI_DECODED_F32(X) CUBEMMI_FP8(X))
+#define CUBEMMI_GROUP_17(X) CUBEMMI_IF_QUANTIZED(CUBEMMI_DECODED_F32(X)) CUBEMMI_IF_MINIFLOATS(CUBEMMI_FP8(X))
 #define CUBEMMI_GROUP_18(X)                                                                                           \
     CUBEMMI_IF_QUANTIZED(CUBEMMI_IF_BF16(CUBEMMI_DECODED_HALF(X, bf16)) CUBEMMI_IF_F16(CUBEMMI_DECODED_HALF(X, f16))) \
     CUBEMM_CUDA_ROWS(X)
+#define CUBEMMI_GROUP_19(X) CUBEMMI_IF_INTEGER_CODES(CUBEMMI_INTEGERS_FAMILY(X))
+#define CUBEMMI_GROUP_20(X) CUBEMMI_IF_BLOCK_CODES(CUBEMMI_BLOCKS_FAMILY(X))
+#define CUBEMMI_GROUP_21(X) CUBEMMI_IF_K_CODES(CUBEMMI_K_FAMILY(X))
+#define CUBEMMI_GROUP_22(X) CUBEMMI_IF_MINIFLOATS(CUBEMMI_MINIFLOATS(X))
 
 /* clang-format off */
 #define CUBEMMI_CUDA_CATALOGUE(X) CUBEMMI_GROUP_13(X) CUBEMMI_GROUP_14(X) CUBEMMI_GROUP_15(X) CUBEMMI_GROUP_16(X)
+#define CUBEMMI_CUDA_CODED(X) \
+    CUBEMMI_GROUP_17(X) CUBEMMI_GROUP_19(X) CUBEMMI_GROUP_20(X) CUBEMMI_GROUP_21(X) CUBEMMI_GROUP_22(X)
 #define CUBEMMI_CUDA_ROWS(X) \
     CUBEMMI_GROUP_0(X) CUBEMMI_GROUP_1(X) CUBEMMI_GROUP_2(X) CUBEMMI_GROUP_3(X) CUBEMMI_GROUP_4(X) \
     CUBEMMI_GROUP_5(X) CUBEMMI_GROUP_6(X) CUBEMMI_GROUP_7(X) CUBEMMI_GROUP_8(X) CUBEMMI_GROUP_9(X) \
-    CUBEMMI_GROUP_10(X) CUBEMMI_GROUP_11(X) CUBEMMI_GROUP_12(X) CUBEMMI_GROUP_17(X) CUBEMMI_GROUP_18(X) \
+    CUBEMMI_GROUP_10(X) CUBEMMI_GROUP_11(X) CUBEMMI_GROUP_12(X) CUBEMMI_GROUP_18(X) CUBEMMI_CUDA_CODED(X) \
     CUBEMMI_CUDA_CATALOGUE(X)
 /* clang-format on */
 

@@ -42,3 +42,25 @@
 #else
 #define CUBEMMI_IF_QUANTIZED(...) __VA_ARGS__
 #endif
+
+/* The kernels for one family of quantised formats, which otherwise get the general ones. */
+#if CUBEMMI_IS_HIP ? defined(CUBEMM_HIP_NO_INTEGER_CODES) : defined(CUBEMM_CUDA_NO_INTEGER_CODES)
+#define CUBEMMI_IF_INTEGER_CODES(...)
+#else
+#define CUBEMMI_IF_INTEGER_CODES(...) CUBEMMI_IF_QUANTIZED(__VA_ARGS__)
+#endif
+#if CUBEMMI_IS_HIP ? defined(CUBEMM_HIP_NO_BLOCK_CODES) : defined(CUBEMM_CUDA_NO_BLOCK_CODES)
+#define CUBEMMI_IF_BLOCK_CODES(...)
+#else
+#define CUBEMMI_IF_BLOCK_CODES(...) CUBEMMI_IF_QUANTIZED(__VA_ARGS__)
+#endif
+#if CUBEMMI_IS_HIP ? defined(CUBEMM_HIP_NO_K_CODES) : defined(CUBEMM_CUDA_NO_K_CODES)
+#define CUBEMMI_IF_K_CODES(...)
+#else
+#define CUBEMMI_IF_K_CODES(...) CUBEMMI_IF_QUANTIZED(__VA_ARGS__)
+#endif
+#if CUBEMMI_IS_HIP ? defined(CUBEMM_HIP_NO_MINIFLOATS) : defined(CUBEMM_CUDA_NO_MINIFLOATS)
+#define CUBEMMI_IF_MINIFLOATS(...)
+#else
+#define CUBEMMI_IF_MINIFLOATS(...) CUBEMMI_IF_QUANTIZED(__VA_ARGS__)
+#endif

@@ -23,6 +23,7 @@
  */
 #pragma once
 
+#include "base/bits.h"
 #include "gpu/config/loader.h"
 
 typedef uint32_t cubemmi_shared; /* an address in shared memory */
@@ -80,7 +81,9 @@ CUBEMMI_DEVICE void cubemmi_prefetch_near(const char *address); /* into the mult
 
 /* Accesses move 1, 2, 4, 8 or 16 bytes. Less than a word is the word's low bits, and a load clears the rest. */
 CUBEMMI_DEVICE cubemmi_shared cubemmi_shared_memory(void);
+CUBEMMI_DEVICE char *cubemmi_pointer_to(cubemmi_shared address); /* for reads that the compiler may merge */
 CUBEMMI_DEVICE void cubemmi_load_shared(uint32_t *words, cubemmi_shared from, int bytes);
+CUBEMMI_DEVICE void cubemmi_load_floats(float *values, cubemmi_shared from); /* a vector of them */
 CUBEMMI_DEVICE void cubemmi_store_shared(cubemmi_shared to, const uint32_t *words, int bytes);
 CUBEMMI_DEVICE cubemmi_vector cubemmi_load_global(const char *from, int bytes, bool valid); /* or else zeros */
 CUBEMMI_DEVICE uint32_t cubemmi_load_word(const char *from);                                /* likewise, with no test */
@@ -100,11 +103,18 @@ CUBEMMI_DEVICE double cubemmi_f64_of_words(const uint32_t *words);
 CUBEMMI_DEVICE uint32_t cubemmi_word_of_f64(double value, int index);
 CUBEMMI_DEVICE float cubemmi_widen_half(uint32_t word, int index, cubemm_type type); /* its low (0) or high (1) half */
 CUBEMMI_DEVICE uint32_t cubemmi_narrow_pair(float low, float high, cubemm_type type);
+/* Each of the selectors' low four nibbles picks one of the 8 bytes. To look up, the bytes must be below 128, and a
+ * selector may then be 8 or more, which gives 0. */
+CUBEMMI_DEVICE uint32_t cubemmi_permute(uint32_t low, uint32_t high, uint32_t selectors);
+CUBEMMI_DEVICE uint32_t cubemmi_look_up_bytes(uint32_t low, uint32_t high, uint32_t selectors);
+CUBEMMI_DEVICE uint32_t cubemmi_merge_bits(uint32_t mask, uint32_t chosen, uint32_t other);
+CUBEMMI_DEVICE uint32_t cubemmi_dot_bytes(uint32_t a, uint32_t b, uint32_t sum); /* of four signed bytes each */
 CUBEMMI_DEVICE uint64_t cubemmi_mul_high(uint64_t a, uint64_t b);
-/* These four round once, whatever the compiler may fuse elsewhere. */
+/* These five round once, whatever the compiler may fuse elsewhere. */
 CUBEMMI_DEVICE float cubemmi_mul_f32(float a, float b);
 CUBEMMI_DEVICE double cubemmi_mul_f64(double a, double b);
 CUBEMMI_DEVICE float cubemmi_fma_f32(float a, float b, float c);
+CUBEMMI_DEVICE float cubemmi_fma_word(uint32_t a, float b, float c); /* of the float with those bits */
 CUBEMMI_DEVICE double cubemmi_fma_f64(double a, double b, double c);
 CUBEMMI_DEVICE float cubemmi_positive_part(float x); /* or else +0, but NaN stays NaN */
 /* These two are good to about a unit in the last place, and may flush subnormals. */

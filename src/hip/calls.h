@@ -13,7 +13,7 @@ static CUBEMMI_CONSTANT cubemmi_entry cubemmi_entries[] = {CUBEMMI_HIP_ROWS(CUBE
 
 CUBEMMI_HOST cubemmi_table cubemmi_gpu_table(void) {
     const cubemmi_table table = {CUBEMM_BACKEND_HIP, cubemmi_entries, 0 CUBEMMI_HIP_ROWS(CUBEMMI_ONE_MORE),
-                                 0 CUBEMMI_HIP_CATALOGUE(CUBEMMI_ONE_MORE)};
+                                 0 CUBEMMI_HIP_CATALOGUE(CUBEMMI_ONE_MORE), 0 CUBEMMI_HIP_CODED(CUBEMMI_ONE_MORE)};
     return table;
 }
 

@@ -115,6 +115,8 @@ extern const int case_count;
 /* The cases that decode are drawn, and come with their types and with numbers for their extents. */
 typedef void case_visitor(const test_case *test, void *context);
 void visit_decoding_cases(level wanted, case_visitor *visit, void *context);
+/* More of them, for a GPU kernel whose format is fixed. */
+void visit_own_cases(const cubemm_kernel *kernel, level wanted, uint64_t seed, case_visitor *visit, void *context);
 
 /* Whether the inputs are quantised, or are floats of two types. */
 static inline bool decodes(const test_case *test) {
@@ -125,7 +127,8 @@ static inline bool decodes(const test_case *test) {
 /* Whether a kernel is only for such cases, so that the others pass it by. */
 static inline bool only_decodes(const cubemm_kernel *kernel) {
     const cubemm_type lhs = kernel->blueprint.lhs;
-    return lhs == CUBEMM_NO_TYPE || lhs == CUBEMM_E4M3 || lhs == CUBEMM_E5M2;
+    return lhs == CUBEMM_NO_TYPE || lhs == CUBEMM_E4M3 || lhs == CUBEMM_E5M2 ||
+           kernel->blueprint.algorithm == CUBEMM_ALGORITHM_QUANTIZED;
 }
 
 /* These give a case the type, the placement and the scales of an input. */

@@ -42,7 +42,7 @@ static double peak_of(const double *magnitudes, int64_t count) {
     return peak;
 }
 
-/* The CPU's quantised activations are off by half a step. Their kernels may also add a bias to the weights' codes and
+/* Quantised activations are off by half a step. Their kernels may also add a bias to the weights' codes and
  * take it off again, which leaves a few roundings of the line's largest. */
 static double byte_error(const double *activations, const double *weights, int64_t k) {
     const double largest = peak_of(weights, k);
@@ -68,7 +68,9 @@ static estimate product_at(const crossing_job *self, route way, int64_t col) {
     }
     double error = (summing_bound(test) + narrowing_bound(test)) * magnitude;
     if (narrowing_bound(test) > 0) error += factors * 0x1p-25; /* either may be subnormal in f16 */
-    if (backend.is_host && test->precision == CUBEMM_PRECISION_INT8 && (has_codes(&test->lhs) || has_codes(&test->rhs)))
+    const bool quantizes =
+        backend.is_host || (self->plan.kernel && self->plan.kernel->blueprint.precision == CUBEMM_PRECISION_INT8);
+    if (quantizes && test->precision == CUBEMM_PRECISION_INT8 && (has_codes(&test->lhs) || has_codes(&test->rhs)))
         error += has_codes(&test->rhs) ? byte_error(lhs, rhs, test->k) : byte_error(rhs, lhs, test->k);
     return (estimate){test->alpha * sum, fabs(test->alpha) * error};
 }

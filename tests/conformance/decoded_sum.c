@@ -70,7 +70,7 @@ estimate decoded_sum(const test_case *test, const cubemm_kernel *kernel, decoded
     const double value = alpha_of(test) * sum + old + bias;
     if (!narrows(test, kernel) && is_exact(test, magnitude)) return (estimate){value, 0};
     double bound = relative_bound(test) * magnitude;
-    if (narrows(test, kernel) && kernel->blueprint.flavor == CUBEMM_FLAVOR_MMA) /* which rounds both factors to bf16 */
+    if (narrows(test, kernel) && backend.is_host && kernel->blueprint.flavor == CUBEMM_FLAVOR_MMA) /* both to bf16 */
         bound += roundoff_of(CUBEMM_BF16) * (2 + roundoff_of(CUBEMM_BF16)) * magnitude;
     else if (narrows(test, kernel))
         bound += is_quantized_type(test->rhs_type) ? narrowing_bound(test, lhs, rhs) : narrowing_bound(test, rhs, lhs);

@@ -1,107 +1,5 @@
 /* The cases whose inputs are quantised, or floats of two types. */
-#include "activation.h"
-#include "backend.h"
-#include "element.h"
-#include "routes.h"
-
-#define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
-
-typedef struct visitor {
-    level level;
-    case_visitor *visit;
-    void *context;
-    uint64_t *state; /* for the choices that are made of every case */
-} visitor;
-
-static const cubemm_type floats[] = {CUBEMM_F32, CUBEMM_F16, CUBEMM_BF16};
-static const cubemm_type scale_types[] = {CUBEMM_F32, CUBEMM_F16, CUBEMM_BF16, CUBEMM_UE8M0, CUBEMM_UE4M3};
-/* A new type needs only a place in this list. Those that take scales come first, and the floats last. */
-static const cubemm_type formats[] = {
-    CUBEMM_I8,     CUBEMM_I4,    CUBEMM_I2,    CUBEMM_E4M3, CUBEMM_E5M2, CUBEMM_E2M1, CUBEMM_U8,
-    CUBEMM_U4,     CUBEMM_U2,    CUBEMM_Q8_0,  CUBEMM_Q4_0, CUBEMM_Q4_K, CUBEMM_Q6_K, CUBEMM_MXFP4,
-    CUBEMM_Q4_1,   CUBEMM_Q5_0,  CUBEMM_Q5_1,  CUBEMM_Q2_K, CUBEMM_Q3_K, CUBEMM_Q5_K, CUBEMM_IQ4_NL,
-    CUBEMM_IQ4_XS, CUBEMM_NVFP4, CUBEMM_TQ2_0, CUBEMM_F32,  CUBEMM_F16,  CUBEMM_BF16};
-enum { QUANTIZED_FORMATS = COUNT(formats) - COUNT(floats) };
-
-/* A stream of choices, which is the same on every run. */
-static int pick(uint64_t *state, int count) {
-    *state = mix(*state, 0);
-    return (int)(*state % (uint64_t)count);
-}
-
-static bool takes_scales(cubemm_type type) {
-    return is_quantized_type(type) && values_in_block(type) < 32;
-}
-
-static int count_scaled_formats(void) {
-    int count = 1;
-    while (takes_scales(formats[count])) count++;
-    return count;
-}
-
-static coding coding_of(cubemm_type type, cubemm_type scale_type, int64_t block_lines, int64_t block_length) {
-    const coding form = {.type = type,
-                         .scale_type = takes_scales(type) ? scale_type : CUBEMM_NO_TYPE,
-                         .block_lines = block_lines,
-                         .block_length = block_length,
-                         .data = {.pitch = PITCH_DENSE},
-                         .scales = {.pitch = PITCH_DENSE}};
-    return form;
-}
-
-/* The extent, or the next that fills ggml's blocks. */
-static int64_t fitting(int64_t extent, cubemm_type type) {
-    const int values = values_in_block(type) < 32 ? 1 : values_in_block(type);
-    return (extent + values - 1) / values * values;
-}
-
-/* For unsigned codes that have none yet: none still, or some of any type. */
-static void pick_zero_points(coding *form, uint64_t *state) {
-    const cubemm_type types[] = {CUBEMM_NO_TYPE, form->type, form->type, CUBEMM_U8,
-                                 CUBEMM_U2,      CUBEMM_F32, CUBEMM_F16, CUBEMM_BF16};
-    if (!middle_code(form->type) || form->zero_point_type) return;
-    form->zero_point_type = types[pick(state, COUNT(types))];
-    form->padded = form->zero_point_type && pick(state, 2);
-}
-
-/* A slow device runs one in so many of a case's kind. ggml's later formats differ from its first five in nothing but
- * their decoders, and the unsigned types likewise from each other. The cases that are meant for them all run. */
-static int rarity_of(const visitor *to, const test_case *test) {
-    if (to->level == LEVEL_FULL || !strcmp(test->name, "formats") || !strcmp(test->name, "zero-points")) return 1;
-    return middle_code(test->rhs_type) ? 4 : test->rhs_type >= CUBEMM_Q4_1 ? 16 : 1;
-}
-
-static void emit(const visitor *to, test_case test) {
-    if (pick(to->state, rarity_of(to, &test))) return;
-    pick_zero_points(&test.lhs_coding, to->state);
-    pick_zero_points(&test.rhs_coding, to->state);
-    int64_t *const along_lhs = test.lhs.column_major ? &test.m : &test.k;
-    int64_t *const along_rhs = test.rhs.column_major ? &test.k : &test.n;
-    *along_lhs = fitting(*along_lhs, test.lhs_type);
-    *along_rhs = fitting(*along_rhs, test.rhs_type);
-    if (!test.out_type) test.out_type = CUBEMM_F32;
-    if (test.bias_type) test.bias_kind = BIAS_OWN;
-    test.costly = test.m * test.n * test.k >= 1 << 16;
-    test.seed = 1;
-    if (decodes(&test)) to->visit(&test, to->context);
-}
-
-static void emit_pair(const visitor *to, coding lhs, coding rhs, test_case test) {
-    set_lhs(&test, lhs);
-    set_rhs(&test, rhs);
-    emit(to, test);
-}
-
-static void pick_epilogue(test_case *test, uint64_t *state) {
-    test->out_type = floats[pick(state, 3)];
-    test->scaled = pick(state, 2);
-    test->alpha = -0.5;
-    test->beta = pick(state, 2) ? 2 : 0;
-    test->bias_type = pick(state, 2) ? floats[pick(state, 3)] : CUBEMM_NO_TYPE;
-    test->bias.broadcast = (uint32_t)pick(state, 3) | (pick(state, 2) ? BATCHES : 0);
-    test->planned = pick(state, 2);
-    test->no_workspace = pick(state, 3) == 0;
-}
+#include "decoding.h"
 
 /* A linear layer as engines have it, in every format, for every type of activations and class of M. */
 static void visit_layers(const visitor *to) {
@@ -234,6 +132,21 @@ static void visit_fp8(const visitor *to) {
     }
 }
 
+/* Both inputs in MXFP8, MXFP4 or NVFP4, or in fp4 with a scale for each line; the second of each is beyond bf16's
+ * range. */
+static void visit_microscaling(const visitor *to) {
+    const coding forms[] = {coding_of(CUBEMM_E4M3, CUBEMM_UE8M0, 1, 32), coding_of(CUBEMM_E2M1, CUBEMM_UE8M0, 1, 32),
+                            coding_of(CUBEMM_E2M1, CUBEMM_UE4M3, 1, 16), coding_of(CUBEMM_E2M1, CUBEMM_F32, 1, 0)};
+    for (int i = 0; i < COUNT(forms) * 2; i++) {
+        coding lhs = forms[i / 2], rhs = forms[i / 2];
+        if (i % 2 && lhs.scale_type != CUBEMM_UE4M3)
+            lhs.exponent = 100, rhs.exponent = lhs.scale_type == CUBEMM_F32 ? -100 : -119;
+        emit_pair(to, lhs, rhs,
+                  (test_case){
+                      .name = "microscaling", .m = 5, .n = 20, .k = 160, .data = i % 2 ? DATA_RANDOM : DATA_INTEGERS});
+    }
+}
+
 /* Enough K to go round a GPU's loops and rings, and to be split. */
 static void visit_deep(const visitor *to) {
     for (int i = 0; i < QUANTIZED_FORMATS * 2; i++) {
@@ -329,41 +242,6 @@ static void visit_edges(const visitor *to) {
     }
 }
 
-/* An activation and an aux that go together. */
-static void pick_activation(test_case *test, uint64_t *state) {
-    epilogue *const form = &test->epilogue;
-    form->activation = nth_activation(1 + pick(state, ACTIVATIONS - 1));
-    form->role = nth_aux_role(pick(state, AUX_ROLES - 1));
-    if (form->activation == CUBEMM_ACTIVATION_CUSTOM && form->role == CUBEMM_AUX_DERIVATIVE)
-        form->role = CUBEMM_AUX_ARGUMENT;
-    form->aux_type = pick(state, 2) ? test->out_type : floats[pick(state, 3)];
-    form->aux.pitch = pick(state, 4) ? PITCH_ALIGNED : PITCH_ODD;
-    if (reads_aux(form) && pick(state, 4) == 0) form->aux.broadcast = pick(state, 2) ? ROWS : COLS;
-    test->scaled |= is_curved(form) && test->data == DATA_INTEGERS;
-    if (is_curved(form)) test->alpha = 0x1p-7;
-}
-
-/* Four groups of up to `rows` rows, one of them empty, and then two rows that none has. */
-static void pick_groups(test_case *test, int64_t rows, uint64_t *state) {
-    grouping *const form = &test->groups;
-    *form = (grouping){true, {1, rows, rows < 3 ? 1 : 3, 1}, 0, false};
-    form->rows[(2 + pick(state, 3)) % 4] = 0;
-    form->gathers_from = pick(state, 2) ? 4 : 0;
-    form->scatters = pick(state, 2);
-    test->batch[0] = 4;
-    test->m = count_places(form, 4) + 2;
-    test->rhs.pointers = pick(state, 3) == 0;
-}
-
-static void pick_pointers(test_case *test, uint64_t *state) {
-    const int which = 1 + pick(state, 7);
-    test->batch[0] = 3;
-    test->lhs.pointers = which & 1;
-    test->rhs.pointers = which & 2;
-    test->out.pointers = which & 4;
-    test->transposed = pick(state, 4) == 0;
-}
-
 /* Layers with an activation, with pointers, and in groups. Every format takes its turn, and then fp8 on both sides. */
 static void visit_features(const visitor *to) {
     static const char *const names[] = {"epilogue", "pointers", "groups"};
@@ -394,83 +272,6 @@ static void visit_features(const visitor *to) {
     }
 }
 
-static bool has_f16_scales(cubemm_type type) {
-    return !takes_scales(type) && type != CUBEMM_MXFP4;
-}
-
-/* Activations, or scales, near the ends of f32's range, whose products are well inside it. */
-static void visit_extremes(const visitor *to) {
-    /* Of activations, of f16 scales and of other scales. */
-    static const int exponents[][3] = {{-124, 12, 40}, {126, -12, -40}, {-60, -10, -50}, {-20, 0, -96}, {-100, 0, 122}};
-    for (int i = 0; i < QUANTIZED_FORMATS * COUNT(exponents) * 2; i++) {
-        const int *const own = exponents[i / 2 % COUNT(exponents)];
-        const cubemm_type type = formats[i / 2 / COUNT(exponents)];
-        test_case test = {.name = "f32-range",
-                          .m = i % 2 ? 5 : 1,
-                          .n = 9,
-                          .k = 64,
-                          .data = DATA_RANDOM,
-                          .precision = CUBEMM_PRECISION_INT8};
-        set_lhs(&test, coding_of(i % 3 ? CUBEMM_F32 : CUBEMM_BF16, CUBEMM_NO_TYPE, 0, 0));
-        set_rhs(&test, coding_of(type, CUBEMM_F32, 1, 32));
-        test.lhs_coding.exponent = own[0];
-        test.rhs_coding.exponent = own[has_f16_scales(type) ? 1 : 2];
-        test.transposed = i % 7 == 0;
-        if (!backend.is_host) test.precision = CUBEMM_PRECISION_FULL;
-        if (type == CUBEMM_NVFP4) continue; /* its scales cannot make up for the activations */
-        if (own[2] < 100 || (type != CUBEMM_E4M3 && type != CUBEMM_E5M2)) emit(to, test);
-    }
-}
-
-/* Weights beyond the range of 16-bit activations: all too large, all too small, and each after a start that is the
- * opposite. A large start meets zeros, so that it cannot hide the rest. */
-static void visit_ranges(const visitor *to) {
-    /* Of f16 scales and then of other scales, each at the start and after it. */
-    static const int exponents[][4] = {{0, 20, 0, 40}, {0, -12, 0, -40}, {20, -12, 30, -30}, {-12, 20, -30, 30}};
-    static const cubemm_type wide_scales[] = {CUBEMM_F32, CUBEMM_BF16, CUBEMM_UE8M0, CUBEMM_F16};
-    uint64_t state = 5;
-    for (int i = 0; i < QUANTIZED_FORMATS * COUNT(exponents) * 2; i++) {
-        const int variant = i / 2 % COUNT(exponents);
-        const cubemm_type type = formats[i / 2 / COUNT(exponents)];
-        test_case test = {
-            .name = "f16-range", .m = 2 + pick(&state, 4), .n = 7, .k = variant < 2 ? 80 : 336, .data = DATA_RANDOM};
-        set_lhs(&test, coding_of(CUBEMM_F16, CUBEMM_NO_TYPE, 0, 0));
-        set_rhs(&test, coding_of(type, wide_scales[pick(&state, COUNT(wide_scales))], 1,
-                                 variant < 2 && i % 2 ? 0 : 16 << pick(&state, 2)));
-        const bool is_narrow = has_f16_scales(type) || test.rhs_coding.scale_type == CUBEMM_F16;
-        test.rhs_coding.first_exponent = exponents[variant][is_narrow ? 0 : 2];
-        test.rhs_coding.exponent = exponents[variant][is_narrow ? 1 : 3];
-        test.lhs_coding.first_exponent = variant == 2 ? -200 : 0;
-        test.transposed = pick(&state, 3) == 0;
-        test.lhs.column_major = pick(&state, 4) == 0;
-        test.rhs.column_major = values_in_block(type) > 32 || pick(&state, 4) != 0;
-        if (!test.rhs.column_major) test.n = 40, test.rhs_coding.block_lines = 16;
-        if (i % 2) pick_epilogue(&test, &state);
-        test.out_type = CUBEMM_F32;
-        if (variant == 1 || variant == 2) test.beta = 0, test.bias_type = CUBEMM_NO_TYPE;
-        if (i % 10 == 4) test.schedule.workspace_splits = variant < 2 ? 0 : 2;
-        if (i % 10 == 6 && !test.transposed && !test.lhs.column_major) pick_groups(&test, test.m, &state);
-        emit(to, test);
-    }
-    for (int i = 0; i < 8; i++) { /* around the least f16, in whole groups and element by element */
-        test_case edge = {
-            .name = "f16-subnormal", .m = 3, .n = i % 2 ? 64 : 7, .k = i % 2 ? 3 : 32, .data = DATA_RANDOM};
-        set_lhs(&edge, coding_of(CUBEMM_F16, CUBEMM_NO_TYPE, 0, 0));
-        set_rhs(&edge, coding_of(CUBEMM_MXFP4, CUBEMM_NO_TYPE, 0, 0));
-        edge.rhs_coding.exponent = -18 - i;
-        edge.rhs.column_major = i % 2 == 0;
-        edge.transposed = i % 4 == 3;
-        edge.out_type = CUBEMM_F32;
-        emit(to, edge);
-    }
-    test_case test = {.name = "bf16-range", .m = 3, .n = 7, .k = 64};
-    set_lhs(&test, coding_of(CUBEMM_BF16, CUBEMM_NO_TYPE, 0, 0));
-    set_rhs(&test, coding_of(CUBEMM_I4, CUBEMM_F32, 1, 32));
-    test.lhs_coding.exponent = 100;
-    test.rhs_coding.exponent = -138;
-    emit(to, test);
-}
-
 /* More than a block of every kernel along each axis in turn, on several threads. */
 static void visit_large(const visitor *to) {
     static const int64_t shapes[][3] = {{290, 70, 544}, {35, 417, 288}, {3, 7, 17184}, {1, 417, 1056}, {150, 136, 256}};
@@ -497,6 +298,7 @@ void visit_decoding_cases(level wanted, case_visitor *visit, void *context) {
     visit_awkward(&to);
     visit_scales(&to);
     visit_fp8(&to);
+    visit_microscaling(&to);
     visit_deep(&to);
     visit_bytes(&to);
     visit_extremes(&to);

@@ -1,25 +1,42 @@
 #include "gpu.h"
 #include "contract.h"
 #include "report.h"
+#include <string.h>
 
-/* The first kernel of each algorithm that the device has, and automatic selection, on far more blocks than cubes. */
+/* Returns whether the kernel took the case. */
+static bool run_capped(const test_case *test) {
+    job work;
+    if (job_plan(&work, test) != CUBEMM_OK) return false;
+    job_load(&work, false);
+    work.call.options.multiprocessors = 3;
+    work.call.options.no_dependent_launch = true;
+    job_check(&work, job_call(&work));
+    job_release(&work);
+    return true;
+}
+
+static void run_own_capped(const test_case *test, void *took) {
+    if (strcmp(test->name, "own-ragged") == 0 || strcmp(test->name, "own-batches") == 0)
+        *(bool *)took |= run_capped(test);
+}
+
+/* The first kernel of each algorithm that the device has, and automatic selection, on more blocks than cubes. */
 void check_caps(void) {
     uint32_t algorithms = 0;
+    bool quantized[2] = {false, false}; /* with activations as they are, and as bytes */
     for (int i = -1; i < backend.kernel_count(); i++) {
         const cubemm_kernel *const kernel = backend.kernel(i);
+        if (kernel && kernel->blueprint.algorithm == CUBEMM_ALGORITHM_QUANTIZED) {
+            bool *const took = &quantized[kernel->blueprint.precision == CUBEMM_PRECISION_INT8];
+            if (!*took) visit_own_cases(kernel, LEVEL_SMALL, (uint64_t)i, run_own_capped, took);
+            continue;
+        }
         if (kernel && algorithms >> kernel->blueprint.algorithm & 1) continue;
         const bool is_flat = kernel && kernel->blueprint.flavor == CUBEMM_FLAVOR_PLANE_VEC;
         test_case test = plain_case(kernel ? kernel->blueprint.lhs : CUBEMM_F16, is_flat ? 5 : 136, 264, 64);
-        job work;
         test.kernel = kernel;
         test.batch[0] = 2;
-        if (job_plan(&work, &test) != CUBEMM_OK) continue;
-        if (kernel) algorithms |= 1U << kernel->blueprint.algorithm;
-        job_load(&work, false);
-        work.call.options.multiprocessors = 3;
-        work.call.options.no_dependent_launch = true;
-        job_check(&work, job_call(&work));
-        job_release(&work);
+        if (run_capped(&test) && kernel) algorithms |= 1U << kernel->blueprint.algorithm;
     }
     expect(algorithms, "no kernel ran");
 }

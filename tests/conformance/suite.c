@@ -230,14 +230,15 @@ static void run_decoding_case(const test_case *given, void *context) {
 }
 
 /* A NULL kernel stands for automatic selection. */
-static void run_decoding_cases(const char *name, const cubemm_kernel *kernel) {
+static void run_decoding_cases(const char *name, const cubemm_kernel *kernel, int number) {
     progress own = {.name = name, .kernel = kernel, .before = totals};
     visit_decoding_cases(suite.level, run_decoding_case, &own);
+    if (kernel) visit_own_cases(kernel, suite.level, (uint64_t)number, run_decoding_case, &own);
     report_progress(&own, !kernel || only_decodes(kernel));
 }
 
 static void run_subject(const cubemm_kernel *subject, bool forced, int number) {
-    if (forced) run_decoding_cases(subject->name, subject);
+    if (forced) run_decoding_cases(subject->name, subject, number);
     const progress own = {.name = subject->name, .before = totals};
     if (forced && (only_decodes(subject) || !is_available(subject))) return;
     for (int index = 0; index < case_count; index++) {
@@ -305,6 +306,6 @@ bool run_suite(suite_options options) {
     for (int i = 0; i < (int)(sizeof automatic / sizeof *automatic); i++)
         if (is_wanted(&automatic[i], 0) && is_our_turn(&turn)) run_subject(&automatic[i], false, i);
     if (matches("automatic_decoding", suite.kernel_filter) && is_our_turn(&turn))
-        run_decoding_cases("automatic_decoding", NULL);
+        run_decoding_cases("automatic_decoding", NULL, 0);
     return true;
 }

@@ -44,6 +44,9 @@ target_link_libraries(cubemm_cuda PUBLIC cubemm_cpu ${runtime})
 add_executable(conformance-cuda conformance/main.c conformance/cuda/adapter.c conformance/cuda/scenarios.c)
 target_link_libraries(conformance-cuda PRIVATE suite cubemm_cuda)
 
+add_executable(cuda-budgets cuda/budgets.c) # for check-budgets, which needs a simulator
+target_link_libraries(cuda-budgets PRIVATE cubemm_cuda)
+
 # A launcher is slow, and checks accesses that the full level's canaries would hide.
 set(cuda_level full)
 if(CUBEMM_CUDA_LAUNCHER)

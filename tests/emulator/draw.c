@@ -107,10 +107,48 @@ outline draw_outline(int plane_size, bool amd) {
         self.algorithm = CUBEMM_ALGORITHM_PERSISTENT;
         self.flavor = one_in(4) ? CUBEMM_FLAVOR_MMA : CUBEMM_FLAVOR_WGMMA;
     }
+    if (one_in(10)) {
+        self.algorithm = CUBEMM_ALGORITHM_QUANTIZED;
+        self.flavor =
+            (cubemm_flavor)ONE_OF(CUBEMM_FLAVOR_MMA, CUBEMM_FLAVOR_MMA, CUBEMM_FLAVOR_WGMMA, CUBEMM_FLAVOR_PLANE_VEC);
+    }
     return self;
 }
 
+static cubemm_blueprint draw_quantized(const outline *given) {
+    const bool by_planes = given->flavor == CUBEMM_FLAVOR_MMA, by_warpgroups = given->flavor == CUBEMM_FLAVOR_WGMMA;
+    cubemm_blueprint blueprint = {.flavor = given->flavor,
+                                  .algorithm = given->algorithm,
+                                  .plane_size = given->plane_size,
+                                  .teams = 1,
+                                  .swapped = true};
+    cubemm_tiling *const tiling = &blueprint.tiling;
+    blueprint.lhs = (cubemm_type)ONE_OF(CUBEMM_F32, CUBEMM_F16, CUBEMM_BF16);
+    blueprint.rhs = (cubemm_type)ONE_OF(CUBEMM_I4, CUBEMM_I8, CUBEMM_Q4_0, CUBEMM_Q8_0, CUBEMM_Q4_K, CUBEMM_Q5_K,
+                                        CUBEMM_Q6_K, CUBEMM_MXFP4);
+    if (one_in(3)) {
+        blueprint.lhs = (cubemm_type)(CUBEMM_E4M3 + draw_below(3));
+        blueprint.rhs = (cubemm_type)(CUBEMM_E4M3 + draw_below(3));
+        blueprint.native = one_in(2);
+        blueprint.core_scales = (cubemm_type)ONE_OF(CUBEMM_NO_TYPE, CUBEMM_NO_TYPE, CUBEMM_UE8M0, CUBEMM_UE4M3);
+    }
+    if (blueprint.lhs == CUBEMM_F32) blueprint.precision = CUBEMM_PRECISION_INT8;
+    tiling->tile = (cubemm_size){by_warpgroups ? 64 : given->plane_size / 2,
+                                 by_warpgroups ? 128
+                                 : by_planes   ? 8
+                                               : 2,
+                                 16 << draw_below(4)};
+    tiling->partition = (cubemm_size){1, 1, 64 * (1 + draw_below(4)) / tiling->tile.k};
+    tiling->stage = (cubemm_size){draw_count_up_to(4), 1, 1};
+    if (by_planes)
+        tiling->partition.m = draw_count_up_to(4), tiling->partition.n = draw_count_up_to(8),
+        tiling->stage.n = draw_count_up_to(3);
+    blueprint.stages = 2 + draw_below(4);
+    return blueprint;
+}
+
 cubemm_blueprint draw_blueprint(const outline *given) {
+    if (given->algorithm == CUBEMM_ALGORITHM_QUANTIZED) return draw_quantized(given);
     const cubemm_algorithm algorithm = given->algorithm;
     cubemm_blueprint blueprint = {.flavor = given->flavor, .algorithm = algorithm, .plane_size = given->plane_size};
     blueprint.lhs = (cubemm_type)(CUBEMM_F32 + draw_below(CUBEMM_U64 - CUBEMM_F32 + 1));
@@ -275,7 +313,21 @@ features draw_wanted_features(void) {
     return wanted;
 }
 
+/* Keeps each case with the chance that leaves all equally likely. */
+typedef struct lottery {
+    test_case kept;
+    int seen;
+} lottery;
+
+static void enter_lottery(const test_case *test, void *context) {
+    lottery *const self = context;
+    if (one_in(++self->seen)) self->kept = *test;
+}
+
 test_case draw_case(const cubemm_kernel *kernel, features wanted) {
+    lottery own = {0};
+    visit_own_cases(kernel, LEVEL_SMALL, (uint64_t)draw_below(INT32_MAX), enter_lottery, &own);
+    if (own.seen) return own.kept;
     const cubemm_blueprint *const blueprint = &kernel->blueprint;
     test_case test = {.kernel = kernel, .lhs_type = blueprint->lhs, .rhs_type = blueprint->rhs};
     test.precision = blueprint->precision;

@@ -5,12 +5,19 @@
 #define EMULATOR_H
 #include "cubemm.h"
 
-enum { EMULATOR_PLAIN = 70, EMULATOR_SM75 = 75, EMULATOR_SM80 = 80, EMULATOR_SM90 = 90, EMULATOR_SM90A = 91 };
+enum {
+    EMULATOR_PLAIN = 70,
+    EMULATOR_SM75 = 75,
+    EMULATOR_SM80 = 80,
+    EMULATOR_SM90 = 90,
+    EMULATOR_SM90A = 91,
+    EMULATOR_SM120A = 129
+};
 
 /* Each field starts as the environment variable beside it says, or else as shown. */
 typedef struct emulator_device {
-    int target;           /* EMULATOR_TARGET=90a; or 90, 80, 75, or 70, which has no tensor cores */
-    int gfx;              /* EMULATOR_GFX=0; or 900, 908, 90a (910), 942, 1030 or 1100; see emulator_as_amd */
+    int target;           /* EMULATOR_TARGET=90a; or 120a, 90, 80, 75, or 70, which has no tensor cores */
+    int gfx;              /* EMULATOR_GFX=0; or 900, 908, 90a (910), 942, 1030, 1100 or 1200; see emulator_as_amd */
     int plane_size;       /* EMULATOR_PLANE_SIZE=32; or 64 */
     int multiprocessors;  /* EMULATOR_MULTIPROCESSORS=4 */
     int64_t max_cubes[3]; /* EMULATOR_MAX_CUBES_X=2147483647, EMULATOR_MAX_CUBES_Y=65535, EMULATOR_MAX_CUBES_Z=65535 */

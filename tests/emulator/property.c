@@ -51,6 +51,7 @@ enum {
     FLAVOR(X, REGISTER) FLAVOR(X, PLANE_VEC) FLAVOR(X, MMA) FLAVOR(X, INTERLEAVED) \
     ALGORITHM(X, DIRECT) ALGORITHM(X, MULTISTAGE) ALGORITHM(X, SIMPLE) ALGORITHM(X, DOUBLE) \
     ALGORITHM(X, ORDERED) ALGORITHM(X, NAIVE) ALGORITHM(X, PERPENDICULAR) ALGORITHM(X, STREAMING) \
+    ALGORITHM(X, QUANTIZED) X("quantised activations", b->precision == CUBEMM_PRECISION_INT8) \
     LOADER(X, CYCLIC) LOADER(X, STRIDED) LOADER(X, TILEWISE) LOADER(X, ORDERED) LOADER(X, DECODING) \
     X("a swizzle", b->lhs_staging.swizzle || b->rhs_staging.swizzle) \
     X("load-only planes", b->lhs_staging.load_only || b->rhs_staging.load_only) \
@@ -90,8 +91,8 @@ static void count_traits(const cubemm_blueprint *b, const cubemmi_problem *p, co
 }
 
 static emulator_device draw_device(uint64_t seed) {
-    static const int targets[] = {EMULATOR_SM75, EMULATOR_SM80, EMULATOR_SM90, EMULATOR_SM90A};
-    static const int amd_targets[] = {900, 908, 910, 910, 942, 1030, 1100, 1100};
+    static const int targets[] = {EMULATOR_SM75, EMULATOR_SM80, EMULATOR_SM90, EMULATOR_SM120A};
+    static const int amd_targets[] = {900, 908, 910, 910, 942, 1030, 1100, 1200};
     emulator_device device = emulator_get_device();
     device.plane_size = draw_below(4) ? 32 : 64;
     device.target = device.plane_size == 64 ? EMULATOR_PLAIN : draw_below(2) ? EMULATOR_SM90A : targets[draw_below(4)];

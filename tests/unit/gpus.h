@@ -35,7 +35,7 @@ static inline void fill_table(void) {
 }
 
 static inline cubemmi_table whole_table(void) {
-    return (cubemmi_table){GPU_BACKEND, table, rows, 0 GPU_CATALOGUE(CUBEMMI_ONE_MORE)};
+    return (cubemmi_table){GPU_BACKEND, table, rows, 0 GPU_CATALOGUE(CUBEMMI_ONE_MORE), 0 GPU_CODED(CUBEMMI_ONE_MORE)};
 }
 
 static inline bool on_tensor_cores(const cubemm_kernel *kernel) {

@@ -22,7 +22,8 @@ static const cubemmi_device mi210 = AMD(CDNA2, 64, 910, 104, 8, 1638000, 1700);
 static const cubemmi_device mi300 = AMD(CDNA2, 64, 942, 304, 4, 5300000, 2100);
 static const cubemmi_device rdna2 = AMD(0, 32, 1030, 40, 4, 512000, 2250);
 static const cubemmi_device rdna3 = AMD(CUBEMMI_FEATURE_WMMA, 32, 1100, 48, 6, 960000, 2500);
-static const cubemmi_device *const devices[] = {&vega, &mi100, &mi210, &mi300, &rdna2, &rdna3};
+static const cubemmi_device rdna4 = AMD(CUBEMMI_FEATURE_WMMA, 32, 1200, 32, 8, 640000, 2970);
+static const cubemmi_device *const devices[] = {&vega, &mi100, &mi210, &mi300, &rdna2, &rdna3, &rdna4};
 
 TestSuite(hip_selection, .init = fill_table);
 
@@ -50,8 +51,8 @@ Test(hip_selection, every_row_fits_gfx90a_or_gfx1100) {
 Test(hip_selection, large_products_get_matrix_cores_where_they_exist_and_registers_elsewhere) {
     static const cubemm_type types[] = {CUBEMM_F16, CUBEMM_BF16, CUBEMM_F32, CUBEMM_F64,
                                         CUBEMM_I8,  CUBEMM_U8,   CUBEMM_I32};
-    static const char *const on_cores[COUNT(devices)] = {"-------", "yyy-y--", "--yyy--",
-                                                         "yyyyy--", "-------", "yy--yy-"};
+    static const char *const on_cores[COUNT(devices)] = {"-------", "yyy-y--", "--yyy--", "yyyyy--",
+                                                         "-------", "yy--yy-", "yy--yy-"};
     for (size_t i = 0; i < COUNT(devices); i++) {
         for (size_t j = 0; j < COUNT(types); j++) {
             const cubemm_kernel *const kernel =
@@ -65,6 +66,8 @@ Test(hip_selection, large_products_get_matrix_cores_where_they_exist_and_registe
 static operands random_call(void) {
     static const cubemm_type types[] = {CUBEMM_F32, CUBEMM_F64, CUBEMM_F16, CUBEMM_BF16, CUBEMM_I8,
                                         CUBEMM_U8,  CUBEMM_I16, CUBEMM_U16, CUBEMM_U32,  CUBEMM_I64};
+    static const cubemm_type weights[] = {CUBEMM_I4,   CUBEMM_Q4_0, CUBEMM_Q8_0, CUBEMM_MXFP4,
+                                          CUBEMM_Q4_K, CUBEMM_Q5_K, CUBEMM_Q6_K};
     const cubemm_type type = types[random_below(COUNT(types))];
     int64_t extents[3];
     for (int i = 0; i < 3; i++) extents[i] = ((int64_t)1 << random_below(15)) + (random_below(4) ? 0 : random_below(9));
@@ -72,17 +75,24 @@ static operands random_call(void) {
     if (random_below(4) == 0) call.lhs = cubemm_transposed(cubemm_row_major(NULL, type, extents[2], extents[0]));
     if (random_below(2)) call.rhs = cubemm_row_major(NULL, type, extents[2], extents[1]);
     if (cubemmi_is_byte(type) && random_below(2)) call.rhs.type = type == CUBEMM_I8 ? CUBEMM_U8 : CUBEMM_I8;
-    if (!cubemmi_is_integer(type) && type != CUBEMM_F64 && extents[2] % 32 == 0 && random_below(4) == 0)
-        call.rhs = cubemm_transposed(cubemm_row_major(NULL, CUBEMM_Q4_0, extents[1], extents[2]));
+    if (cubemmi_is_integer(type) || type == CUBEMM_F64 || random_below(2)) return call;
+    const int64_t k = cubemmi_round_up(extents[2], 256);
+    call.lhs = cubemm_row_major(NULL, type, extents[0], k);
+    call.rhs = cubemm_transposed(cubemm_row_major(NULL, weights[random_below(COUNT(weights))], extents[1], k));
+    if (call.rhs.type == CUBEMM_I4) call.rhs = cubemm_scaled(call.rhs, NULL, CUBEMM_F16, 128, 1);
     return call;
 }
 
 Test(hip_selection, every_problem_gets_a_kernel_that_fits_and_every_default_row_gets_a_problem) {
     bool chosen[MOST_ROWS] = {false};
-    for (int round = 0; round < 30000; round++) {
+    for (int round = 0; round < 100000; round++) {
         const cubemmi_device *const device = devices[round % (int)COUNT(devices)];
         const size_t workspace = random_below(2) ? 0 : (size_t)1 << random_below(30);
-        const cubemm_plan plan = plan_for(device, random_call(), workspace);
+        const cubemm_options options = {.workspace_size = workspace,
+                                        .precision = random_below(2) ? CUBEMM_PRECISION_FULL : CUBEMM_PRECISION_INT8};
+        const operands call = random_call();
+        cubemm_plan plan;
+        cr_assert(!try_plan(&plan, device, &call, options), "%s", error.message);
         const cubemmi_entry *const entry = (const cubemmi_entry *)plan.kernel;
         const cubemmi_tile_config *const tile = &entry->config.global.stage.tile;
         cr_assert(entry->config.shared_bytes <= 64 * KIB && plan.workspace_size <= workspace &&

@@ -17,6 +17,15 @@ static const cubemm_blueprint cmma = BLUEPRINT(F16, CMMA, DOUBLE, 2, {16, 16, 16
 static const cubemm_blueprint units = BLUEPRINT(F32, REGISTER, SIMPLE, 1, {4, 4, 4}, {1, 1, 2}, {8, 8, 1});
 static const cubemm_blueprint vec_mat = BLUEPRINT(F32, PLANE_VEC, SIMPLE, 1, {1, 4, 128}, {1, 1, 1}, {1, 2, 1});
 static const cubemm_blueprint naive = BLUEPRINT(F32, REGISTER, NAIVE, 1, {1, 1, 4}, {1, 1, 1}, {8, 32, 1});
+static const cubemm_blueprint codes = {.lhs = CUBEMM_BF16,
+                                       .rhs = CUBEMM_Q4_K,
+                                       .flavor = CUBEMM_FLAVOR_MMA,
+                                       .algorithm = CUBEMM_ALGORITHM_QUANTIZED,
+                                       .tiling = {{16, 8, 32}, {1, 2, 8}, {4, 1, 1}},
+                                       .plane_size = 32,
+                                       .stages = 3,
+                                       .teams = 1,
+                                       .swapped = true};
 
 #define LOADER(input, name) (b.input##_staging.loader = CUBEMM_LOADER_##name)
 #define ORDERED (b.algorithm = CUBEMM_ALGORITHM_ORDERED, LOADER(lhs, ORDERED))
@@ -132,6 +141,7 @@ static void break_loader_rules(void) {
     INVALID(LOADER_DECODING, "load-only", cmma, LOADER(lhs, DECODING), LOADER(rhs, DECODING));
     INVALID(LOADER_GROUPS, "64 bytes are not whole swizzles of 0", simple, LOADER(lhs, DECODING),
             LOADER(rhs, DECODING));
+    INVALID(LOADER_CODES, "64 lines of 128 values", codes, b.tiling.partition.k = 4);
     UNAVAILABLE(ASYNC_COPY, "asynchronous", simple, LOADER(rhs, ASYNC_STRIDED), d.features = CUBEMMI_FEATURE_MMA_F16);
     UNAVAILABLE(BARRIER, "barriers", cmma, b.algorithm = CUBEMM_ALGORITHM_SPECIALIZED,
                 d.features = CUBEMMI_FEATURE_CMMA);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "gpu/config/batch.h"
+#include "gpu/global/loop/quantized.h"
 #include "gpu/global/order.h"
 #include "gpu/global/write/epilogue.h"
 
@@ -20,17 +21,37 @@ CUBEMMI_DEVICE void cubemmi_do_block(cubemmi_global_config global, const cubemmi
     writer(global, arguments, work, &sums, seat);
 }
 
-/* The main loop waits for earlier kernels itself, so that it can prefetch first. */
+/* Returns whether the team has a block. The main loop waits for earlier kernels itself, so that it can prefetch first.
+ */
+CUBEMMI_DEVICE bool cubemmi_find_own_work(cubemmi_work *work, cubemmi_batch_config batch, const cubemmi_grid *grid,
+                                          int team) {
+    const int64_t item = (grid->first_cube + cubemmi_cube()) * batch.teams + team;
+    if (item >= grid->items) return false;
+    if (grid->reads_lists) cubemmi_await_earlier_kernels();
+    *work = cubemmi_locate(batch.global, grid, item);
+    return !cubemmi_is_surplus(grid, work);
+}
+
 CUBEMMI_DEVICE void cubemmi_run_one_to_one(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
                                            cubemmi_main_loop sum, cubemmi_writer writer) {
     const cubemmi_stage_config stage = batch.global.stage;
     const int team = batch.teams > 1 ? cubemmi_plane() : 0;
-    const int64_t item = (arguments->grid.first_cube + cubemmi_cube()) * batch.teams + team;
-    if (item >= arguments->grid.items) return;
-    if (arguments->grid.reads_lists) cubemmi_await_earlier_kernels();
-    const cubemmi_work work = cubemmi_locate(batch.global, &arguments->grid, item);
+    cubemmi_work work = CUBEMM_ZERO;
+    if (!cubemmi_find_own_work(&work, batch, &arguments->grid, team)) return;
     const cubemmi_seat seat = {cubemmi_unit() % stage.units / stage.tile.plane_size,
                                cubemmi_shared_memory() + (uint32_t)(team * batch.team_bytes)};
-    if (!cubemmi_is_surplus(&arguments->grid, &work))
-        cubemmi_do_block(batch.global, arguments, &work, seat, sum, writer);
+    cubemmi_do_block(batch.global, arguments, &work, seat, sum, writer);
+}
+
+/* The same for the quantized algorithm, whose loop has parts of its own. */
+CUBEMMI_DEVICE void cubemmi_run_codes(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
+                                      cubemmi_code_product multiply, cubemmi_unpacker unpack,
+                                      cubemmi_run_decoder decode, cubemmi_writer writer) {
+    cubemmi_seat seat = {cubemmi_plane(), cubemmi_shared_memory()};
+    cubemmi_work work = CUBEMM_ZERO;
+    cubemmi_accumulator sums;
+    if (!cubemmi_find_own_work(&work, batch, &arguments->grid, 0)) return;
+    cubemmi_quantized_sum(batch.global, arguments, &work, &sums, seat, multiply, unpack, decode);
+    seat.memory += (uint32_t)(seat.plane * batch.global.writer.plane_bytes);
+    writer(batch.global, arguments, &work, &sums, seat);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "gpu/config/batch.h"
-#include "gpu/global/loop/persistent.h"
+#include "gpu/global/loop/promoted.h"
 
 /* For a lone unit, whose arithmetic the compiler can then keep in the registers that TMA reads. */
 CUBEMMI_DEVICE void cubemmi_run_producer(cubemmi_global_config global, const cubemmi_arguments *arguments,

@@ -24,6 +24,7 @@ typedef struct cubemmi_batch_config {
 CUBEMMI_PURE int cubemmi_unit_registers(cubemmi_global_config global) {
     const int accumulators = cubemmi_accumulator_registers(global.stage);
     if (global.persistent) return accumulators > 32 ? 168 : 112;
+    if (global.loads == CUBEMMI_LOADS_CODES) return 256;
     if (global.loads == CUBEMMI_LOADS_VECTORS) return accumulators > 4 ? 168 : 128;
     if (cubemmi_is_stageless(global.loads)) return global.stage.partition.m > 1 ? 256 : global.decodes ? 168 : 128;
     if (global.decodes && accumulators <= 16) return 168;
@@ -36,7 +37,7 @@ CUBEMMI_PURE cubemmi_batch_config cubemmi_expand(cubemm_blueprint blueprint) {
     batch.teams = blueprint.teams;
     const cubemmi_stage_config stage = batch.global.stage;
     const int scratch_bytes = stage.planes * batch.global.writer.plane_bytes;
-    if (batch.global.loads == CUBEMMI_LOADS_COPIES) {
+    if (batch.global.loads == CUBEMMI_LOADS_COPIES || batch.global.loads == CUBEMMI_LOADS_CODES) {
         batch.team_bytes = cubemmi_max(batch.global.ring_bytes, scratch_bytes);
         batch.shared_bytes = (int)cubemmi_min64((int64_t)batch.teams * batch.team_bytes, INT32_MAX);
     } else {
@@ -66,17 +67,30 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_batch(cubemmi_batch_config batch, 
     return cubemmi_passes();
 }
 
+/* The rest is left to the tile's form. */
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_types(cubemm_blueprint blueprint) {
+    const cubemm_type lhs = blueprint.lhs, rhs = blueprint.rhs;
+    const bool warpgroup = cubemmi_find_flavor(blueprint.flavor).planes > 1;
+    if (cubemmi_find_algorithm(blueprint.algorithm).loads == CUBEMMI_LOADS_CODES) {
+        CUBEMMI_REQUIRE(cubemmi_is_minifloat(lhs)
+                            ? cubemmi_is_minifloat(rhs)
+                            : cubemmi_is_f32_or_half(lhs) && cubemmi_has_unpacker(rhs) && !blueprint.native,
+                        TILE_TYPES, lhs, rhs);
+        CUBEMMI_REQUIRE(blueprint.swapped, GLOBAL_SWAPPED, 0, 0);
+        return cubemmi_passes();
+    }
+    const bool fp8 = cubemmi_is_fp8(lhs) && cubemmi_is_fp8(rhs) && warpgroup;
+    CUBEMMI_REQUIRE(fp8 || (cubemmi_can_multiply(lhs, rhs) && cubemmi_kernel_type(lhs) == lhs), TILE_TYPES, lhs, rhs);
+    CUBEMMI_REQUIRE(!blueprint.swapped || (warpgroup && lhs == rhs), GLOBAL_SWAPPED, 0, 0);
+    return cubemmi_passes();
+}
+
 /* The way in. A fault of the blueprint comes before anything that this device lacks. */
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate(cubemm_blueprint blueprint, cubemmi_device device) {
     const cubemm_flavor flavor = blueprint.flavor;
-    const bool warpgroup = cubemmi_find_flavor(flavor).planes > 1;
-    const bool fp8 = cubemmi_is_fp8(blueprint.lhs) && cubemmi_is_fp8(blueprint.rhs) && warpgroup && !blueprint.swapped;
     CUBEMMI_VALIDATE(cubemmi_validate_sizes(blueprint));
     CUBEMMI_VALIDATE(cubemmi_validate_settings(blueprint));
-    CUBEMMI_REQUIRE(fp8 || (cubemmi_can_multiply(blueprint.lhs, blueprint.rhs) &&
-                            cubemmi_kernel_type(blueprint.lhs) == blueprint.lhs),
-                    TILE_TYPES, blueprint.lhs, blueprint.rhs);
-    CUBEMMI_REQUIRE(!blueprint.swapped || (warpgroup && blueprint.lhs == blueprint.rhs), GLOBAL_SWAPPED, 0, 0);
+    CUBEMMI_VALIDATE(cubemmi_validate_types(blueprint));
     CUBEMMI_REQUIRE(cubemmi_find_flavor(flavor).exists, TILE_FLAVOR, flavor, 0);
     CUBEMMI_REQUIRE(flavor != CUBEMM_FLAVOR_BOUNCE && blueprint.rhs_staging.flavor != CUBEMM_FLAVOR_BOUNCE, TILE_ROLE,
                     0, 0);

@@ -27,7 +27,9 @@
     CUBEMMI_STAGED_SETTINGS(X) \
     X(bounds, BOUNDS, CUBEMM_BOUNDS_TERMINATE) \
     X(narrow_offsets, NUMBER, 1) \
-    X(swapped, NUMBER, 1)
+    X(swapped, NUMBER, 1) \
+    X(native, NUMBER, 1) \
+    X(core_scales, TYPE, CUBEMM_UE4M3)
 /* clang-format on */
 
 /* Within these limits, expanding a blueprint cannot overflow. */
@@ -53,13 +55,18 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_sizes(cubemm_blueprint blueprint) 
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_settings(cubemm_blueprint blueprint) {
 #define CUBEMMI_RANGE(field, kind, last) {(int)blueprint.field, last},
 #define CUBEMMI_OR(field, kind, last) | (int)blueprint.field
-    const int ranges[][2] = {CUBEMMI_SETTINGS(CUBEMMI_RANGE){(int)blueprint.precision, CUBEMM_PRECISION_FLEX32},
+    const int ranges[][2] = {CUBEMMI_SETTINGS(CUBEMMI_RANGE){(int)blueprint.precision, CUBEMM_PRECISION_INT8},
                              {(int)blueprint.instruction_set, 0}};
     const int staged = 0 CUBEMMI_STAGED_SETTINGS(CUBEMMI_OR);
     const cubemmi_algorithm_row algorithm = cubemmi_find_algorithm(blueprint.algorithm);
     for (size_t i = 0; i < sizeof ranges / sizeof *ranges; i++)
         CUBEMMI_REQUIRE(ranges[i][0] >= 0 && ranges[i][0] <= ranges[i][1], SETTING_RANGE, ranges[i][0], ranges[i][1]);
-    CUBEMMI_REQUIRE(!blueprint.precision || blueprint.precision >= CUBEMM_PRECISION_TF32, TILE_PRECISION, 0, 0);
+    const bool coded = algorithm.loads == CUBEMMI_LOADS_CODES;
+    CUBEMMI_REQUIRE(!blueprint.precision || (blueprint.precision >= CUBEMM_PRECISION_TF32 &&
+                                             coded == (blueprint.precision == CUBEMM_PRECISION_INT8)),
+                    TILE_PRECISION, 0, 0);
+    CUBEMMI_REQUIRE(coded ? !blueprint.bounds : !blueprint.native && !blueprint.core_scales, SETTING_UNUSED,
+                    blueprint.algorithm, 0);
     CUBEMMI_REQUIRE(algorithm.loads == CUBEMMI_LOADS_CHOSEN || !staged, SETTING_UNUSED, blueprint.algorithm, 0);
     CUBEMMI_REQUIRE(algorithm.cubes == CUBEMMI_MAPPED || !blueprint.narrow_offsets, SETTING_UNUSED, blueprint.algorithm,
                     0);

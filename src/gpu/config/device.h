@@ -14,7 +14,9 @@ typedef enum cubemmi_feature {
     CUBEMMI_FEATURE_TMA = 1 << 8,              /* sm_90 */
     CUBEMMI_FEATURE_MFMA = 1 << 9,             /* gfx908: f16, bf16, f32 and i8 */
     CUBEMMI_FEATURE_MFMA_F64 = 1 << 10,        /* gfx90a */
-    CUBEMMI_FEATURE_WMMA = 1 << 11             /* gfx11: f16, bf16 and 8-bit integers */
+    CUBEMMI_FEATURE_WMMA = 1 << 11,            /* gfx11 and gfx12: f16, bf16 and 8-bit integers */
+    CUBEMMI_FEATURE_MMA_FP8 = 1 << 12,         /* sm_89 and sm_120 */
+    CUBEMMI_FEATURE_MMA_SCALES = 1 << 13       /* sm_120a: fp8 and fp4 with scales for their blocks */
 } cubemmi_feature;
 
 /* Cubes along each axis of a grid, or one cube's place in it. */

@@ -12,7 +12,12 @@
 
 enum {
     CUBEMMI_MAX_DIRECT_VECTORS = 32,
-    CUBEMMI_PRODUCERS = 2 /* planes that fill a persistent ring: one for each input */
+    CUBEMMI_MAX_STAGED_SCALES = 8,  /* of one input, that a unit brings to a stage */
+    CUBEMMI_MAX_UNEVEN_ROUNDS = 12, /* in which a team copies lines of codes */
+    CUBEMMI_MAX_PROMOTED_LINES = 8, /* of either input, that a lane holds scales of fp8 for */
+    CUBEMMI_MAX_CODED_BANDS = 4,
+    CUBEMMI_MAX_CODED_DEPTH = 1 << 28, /* so that the bytes of a line fit an int */
+    CUBEMMI_PRODUCERS = 2              /* planes that fill a persistent ring: one for each input */
 };
 
 typedef struct cubemmi_global_config {
@@ -77,8 +82,9 @@ CUBEMMI_PURE cubemmi_global_config cubemmi_expand_global(cubemm_blueprint bluepr
     global.bounds = blueprint.bounds;
     global.granule = cubemmi_granule_of(blueprint, global.stage);
     global.narrow_offsets = blueprint.narrow_offsets;
-    global.decodes = global.loads == CUBEMMI_LOADS_GROUPS || blueprint.lhs_staging.loader == CUBEMM_LOADER_DECODING;
-    global.promotes = cubemmi_is_fp8(blueprint.lhs);
+    global.decodes = global.loads == CUBEMMI_LOADS_GROUPS || global.loads == CUBEMMI_LOADS_CODES ||
+                     blueprint.lhs_staging.loader == CUBEMM_LOADER_DECODING;
+    global.promotes = cubemmi_is_fp8(blueprint.lhs) && !global.decodes;
     global.stage_bytes = global.stage.lhs.bytes + global.stage.rhs.bytes;
     global.ring_bytes = global.stages * global.stage_bytes;
 #define CUBEMMI_EXPAND_IF(word, expand, ...) \
@@ -93,6 +99,13 @@ CUBEMMI_PURE cubemmi_global_config cubemmi_expand_global(cubemm_blueprint bluepr
         global.features = CUBEMMI_FEATURE_WGMMA; /* for its multicast */
     }
     return global;
+}
+
+/* Whether a decoding loader can leave each line's unit to its sums. Those must start from zero, and their places in a
+ * tile be known. */
+CUBEMMI_PURE bool cubemmi_has_line_units(cubemmi_global_config global) {
+    return global.stage.lhs.global_type == CUBEMM_F16 && global.stage.tile.flavor == CUBEMM_FLAVOR_MMA &&
+           !global.writer.preloads;
 }
 
 /* With no stage, every load is one whole vector or group, and that decides the tile. */
@@ -154,6 +167,10 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_multistage(cubemmi_global_config g
     return cubemmi_validate_copies(global.stage.rhs, global.stage.units);
 }
 
+CUBEMMI_PURE bool cubemmi_has_few_columns(cubemmi_stage_config stage) {
+    return stage.tile.sums / 2 <= CUBEMMI_MAX_PROMOTED_LINES;
+}
+
 /* Planes get only the type that no warpgroup multiplies. */
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_persistent(cubemmi_global_config global) {
     const cubemmi_tile_config tile = global.stage.tile;
@@ -192,6 +209,34 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_ordered(cubemmi_global_config glob
 
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_specialized(cubemmi_global_config global) {
     return cubemmi_validate_staged(global, false);
+}
+
+/* Each unit brings scales of one line. */
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_codes(cubemmi_stage_memory memory, int units) {
+    const int values = cubemmi_block_values(memory.type), scales = memory.extent * memory.parts;
+    const bool has_depth = memory.depth % CUBEMMI_STEP == 0 && (values <= CUBEMMI_STEP || memory.depth == values);
+    CUBEMMI_REQUIRE(has_depth, LOADER_CODES, memory.extent, memory.depth);
+    const bool has_rounds =
+        cubemmi_has_even_lines(memory, units) ||
+        (!memory.swizzle && memory.extent * cubemmi_vectors_in_line(memory) <= CUBEMMI_MAX_UNEVEN_ROUNDS * units);
+    CUBEMMI_REQUIRE(has_rounds &&
+                        (!scales || (units % memory.extent == 0 && scales <= CUBEMMI_MAX_STAGED_SCALES * units)),
+                    LOADER_CODES, memory.extent, memory.depth);
+    return cubemmi_passes();
+}
+
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_quantized(cubemmi_global_config global) {
+    const cubemmi_stage_config stage = global.stage;
+    const int cols = global.writer.plane_cols;
+    if (stage.tile.tensor_cores && !stage.tile.warpgroup) {
+        CUBEMMI_REQUIRE(stage.partition.m <= CUBEMMI_MAX_CODED_BANDS, GLOBAL_PARTITION, 0, 0);
+        CUBEMMI_REQUIRE(cols == 8 || cols == 16 || cols % CUBEMMI_STRIP_COLS == 0, GLOBAL_STRIP, cols,
+                        CUBEMMI_STRIP_COLS);
+    } else {
+        CUBEMMI_REQUIRE(stage.partition.m * stage.partition.n * stage.partitions.n == 1, GLOBAL_PARTITION, 0, 0);
+    }
+    CUBEMMI_VALIDATE(cubemmi_validate_codes(stage.lhs, stage.units));
+    return cubemmi_validate_codes(stage.rhs, stage.units);
 }
 
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_features(uint32_t features, cubemmi_device device) {

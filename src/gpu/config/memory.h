@@ -7,7 +7,10 @@
 
 enum {
     CUBEMMI_SWIZZLE_BYTES = 128, /* the widest swizzle, and one row of shared memory's banks */
-    CUBEMMI_SWIZZLE_PERIOD = 8 * CUBEMMI_SWIZZLE_BYTES
+    CUBEMMI_SWIZZLE_PERIOD = 8 * CUBEMMI_SWIZZLE_BYTES,
+    CUBEMMI_STEP = 64, /* values of a line of codes that are decoded together: two groups */
+    /* A step of quantised activations is its codes, and then for each group its scale and one more f32. */
+    CUBEMMI_QUANTIZED_STEP_BYTES = CUBEMMI_STEP + CUBEMMI_VECTOR_BYTES
 };
 
 typedef enum cubemmi_layout {
@@ -17,6 +20,7 @@ typedef enum cubemmi_layout {
 } cubemmi_layout;
 
 /* `extent` rows of lhs or columns of rhs, by `depth` of K. */
+/* With more than 16 fields, clang passes it to AMD's functions through memory, and some of that survives inlining. */
 typedef struct cubemmi_stage_memory {
     cubemm_type global_type, type;
     int extent, depth;
@@ -24,11 +28,13 @@ typedef struct cubemmi_stage_memory {
     int tile_group;      /* contiguous tiles run over this many along the extent, then along K */
     bool k_major;        /* K is the contiguous axis */
     bool follows_global; /* the tile reads either orientation, so k_major is set at run time to match the input */
+    bool skewed;         /* a line of codes may start anywhere in its first vector */
     cubemmi_layout layout;
     int swizzle; /* 16-byte vectors are permuted within this many bytes, as TMA does it */
     int padding; /* bytes after each strided row */
     int vector;  /* elements in an access */
     int bytes;
+    int parts; /* of a line of codes, that each have an entry in the table of outer scales after the lines */
 } cubemmi_stage_memory;
 
 /* A stage has `outer` rows of `inner` contiguous elements. */
@@ -110,6 +116,52 @@ CUBEMMI_PURE cubemmi_stage_memory cubemmi_arrange_memory(cubemmi_stage_memory me
     return memory;
 }
 
+/* That one entry of a table of scales covers. */
+CUBEMMI_PURE int cubemmi_values_in_part(cubemmi_tile_config tile) {
+    return !tile.core_scales                  ? tile.size.k
+           : tile.core_scales == CUBEMM_UE4M3 ? (int)CUBEMMI_HALF_GROUP
+                                              : (int)CUBEMMI_GROUP;
+}
+
+/* An entry is the scale's own byte, or an f32, which for integers is followed by the bias of their codes. */
+CUBEMMI_PURE int cubemmi_entry_bytes(cubemmi_tile_config tile) {
+    return tile.core_scales ? 1 : tile.takes_minifloats ? 4 : 8;
+}
+
+/* Of a line of codes, in one stage. */
+CUBEMMI_PURE int cubemmi_line_bytes(cubemmi_stage_memory memory) {
+    if (memory.type == CUBEMM_F32) return memory.depth / CUBEMMI_STEP * CUBEMMI_QUANTIZED_STEP_BYTES;
+    return memory.depth / cubemmi_block_values(memory.type) * cubemmi_block_bytes(memory.type);
+}
+
+/* The vectors that cover a line. */
+CUBEMMI_PURE int cubemmi_vectors_in_line(cubemmi_stage_memory memory) {
+    return (cubemmi_line_bytes(memory) + (memory.skewed ? 2 : 1) * (CUBEMMI_VECTOR_BYTES - 1)) / CUBEMMI_VECTOR_BYTES;
+}
+
+/* Lines that are not swizzled are an odd number of vectors apart, which spreads them over the banks. */
+CUBEMMI_PURE int cubemmi_line_pitch(cubemmi_stage_memory memory) {
+    return memory.swizzle ? cubemmi_line_bytes(memory) : (cubemmi_vectors_in_line(memory) | 1) * CUBEMMI_VECTOR_BYTES;
+}
+
+/* Whether a team copies a power of two of whole lines at a time. */
+CUBEMMI_PURE bool cubemmi_has_even_lines(cubemmi_stage_memory memory, int units) {
+    const int across = cubemmi_vectors_in_line(memory), down = units / across;
+    return !memory.skewed && units % across == 0 && !(down & (down - 1));
+}
+
+/* For the quantized algorithm. 16-bit activations lie in panels, as a warpgroup wants them. */
+CUBEMMI_PURE cubemmi_stage_memory cubemmi_lay_out_codes(cubemmi_stage_memory memory, cubemmi_tile_config tile) {
+    const cubemm_type type = memory.type;
+    memory.skewed = cubemmi_has_blocks(type) && cubemmi_block_bytes(type) % CUBEMMI_VECTOR_BYTES;
+    memory.swizzle = cubemmi_is_half(type) ? (int)CUBEMMI_SWIZZLE_BYTES : 0;
+    if (cubemmi_scaling_of(type) >= CUBEMMI_SCALES_OPTIONAL) memory.parts = memory.depth / cubemmi_values_in_part(tile);
+    memory.bytes = (int)cubemmi_round_up(
+        (int64_t)memory.extent * (cubemmi_line_pitch(memory) + memory.parts * cubemmi_entry_bytes(tile)),
+        cubemmi_is_half(tile.activations) ? (int)CUBEMMI_SWIZZLE_PERIOD : (int)CUBEMMI_VECTOR_BYTES);
+    return memory;
+}
+
 CUBEMMI_PURE cubemmi_stage_memory cubemmi_expand_memory(cubemm_blueprint blueprint, cubemmi_tile_config tile,
                                                         bool is_rhs) {
     const cubemm_size block = cubemmi_block_of(blueprint.tiling);
@@ -121,6 +173,7 @@ CUBEMMI_PURE cubemmi_stage_memory cubemmi_expand_memory(cubemm_blueprint bluepri
     memory.tile_extent = is_rhs ? tile.size.n : tile.size.m;
     memory.tile_depth = tile.size.k;
     memory.k_major = !is_rhs || blueprint.algorithm != CUBEMM_ALGORITHM_PERPENDICULAR;
+    if (loads == CUBEMMI_LOADS_CODES) return cubemmi_lay_out_codes(memory, tile);
     if (loads == CUBEMMI_LOADS_CHOSEN)
         return cubemmi_arrange_memory(memory, tile, is_rhs ? blueprint.rhs_staging : blueprint.lhs_staging, is_rhs);
     return cubemmi_is_stageless(loads) ? memory : cubemmi_prescribe_memory(memory, tile, loads);

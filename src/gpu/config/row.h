@@ -17,7 +17,8 @@
     X(f16, F16, F16, FULL) X(bf16, BF16, BF16, FULL) \
     X(i8, I8, I8, FULL) X(u8, U8, U8, FULL) X(i8u8, I8, U8, FULL) X(u8i8, U8, I8, FULL) \
     X(i16, I16, I16, FULL) X(u16, U16, U16, FULL) X(i32, I32, I32, FULL) X(i64, I64, I64, FULL) \
-    X(e4m3, E4M3, E4M3, FULL) X(e5m2, E5M2, E5M2, FULL) X(e4m3e5m2, E4M3, E5M2, FULL) X(e5m2e4m3, E5M2, E4M3, FULL)
+    X(e4m3, E4M3, E4M3, FULL) X(e5m2, E5M2, E5M2, FULL) X(e4m3e5m2, E4M3, E5M2, FULL) X(e5m2e4m3, E5M2, E4M3, FULL) \
+    X(e2m1, E2M1, E2M1, FULL) X(int8, F32, F32, INT8)
 
 #define CUBEMMI_INPUTS_WORD(word, lhs, rhs, precision) \
     CUBEMMI_LHS_##word = CUBEMM_##lhs, CUBEMMI_RHS_##word = CUBEMM_##rhs, \
@@ -118,6 +119,9 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_anywhere(cubemm_blueprint row) {
 #define CUBEMMI_DECODING CUBEMMI_BY(DECODING), CUBEMMI_SWIZZLED(128)
 #define CUBEMMI_DECODING_APART CUBEMMI_DECODING, CUBEMMI_BOTH_INPUTS(load_only, true)
 #define CUBEMMI_LHS_ALONG_K row.lhs_staging.orientation = CUBEMM_ORIENTATION_ALONG_K
+#define CUBEMMI_WEIGHTS(type) row.rhs = CUBEMM_##type, row.swapped = true
+#define CUBEMMI_NATIVE(type) CUBEMMI_WEIGHTS(type), row.native = true
+#define CUBEMMI_SCALED_EVERY(values) row.tiling.tile.k = (values)
 #define CUBEMMI_PLANES_OF(units) row.plane_size = (units)
 /* clang-format on */
 

@@ -41,9 +41,14 @@ CUBEMMI_PURE cubemmi_stage_config cubemmi_expand_stage(cubemm_blueprint blueprin
     return stage;
 }
 
-/* Products of fp8 have a second set of sums, for each stage alone. */
+/* Products that are scaled on their way have a second set of sums. A warpgroup's is for one tile at a time. */
 CUBEMMI_PURE int cubemmi_accumulator_registers(cubemmi_stage_config stage) {
-    return (cubemmi_is_fp8(stage.tile.lhs) ? 2 : 1) * stage.accumulators * cubemmi_size_of(stage.tile.accumulator) / 4;
+    const cubemmi_tile_config tile = stage.tile;
+    const bool scales = tile.weights ? !tile.core_scales : cubemmi_is_fp8(tile.lhs);
+    return (stage.accumulators + (!scales          ? 0
+                                  : tile.warpgroup ? tile.sums
+                                                   : stage.accumulators)) *
+           cubemmi_size_of(tile.accumulator) / 4;
 }
 
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_fragments(cubemmi_stage_config stage) {
@@ -84,5 +89,5 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_stage(cubemmi_stage_config stage, 
         CUBEMMI_VALIDATE(cubemmi_validate_memory(stage.lhs, tile, tile.lhs_flavor));
         CUBEMMI_VALIDATE(cubemmi_validate_memory(stage.rhs, tile, tile.rhs_flavor));
     }
-    return cubemmi_is_stageless(loads) ? cubemmi_passes() : cubemmi_validate_fragments(stage);
+    return cubemmi_is_stageless(loads) || tile.weights ? cubemmi_passes() : cubemmi_validate_fragments(stage);
 }

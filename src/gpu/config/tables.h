@@ -47,7 +47,15 @@
     X(perpendicular, PERPENDICULAR, spans,      cubemmi_perpendicular_sum,               ELEMENTS, tiles, \
       1, 1,  CUBEMMI_FEEDS_reg,                       cubemmi_validate_perpendicular) \
     X(streaming,     STREAMING,     spans,      cubemmi_streaming_sum,                   GROUPS,   totals, \
-      1, 1,  CUBEMMI_FEEDS_vec,                       cubemmi_validate_streaming)
+      1, 1,  CUBEMMI_FEEDS_vec,                       cubemmi_validate_streaming) \
+    X(quantized,     QUANTIZED,     codes,      CUBEMMI_QUANTIZED_PARTS,                 CODES,    strips, \
+      2, 5,  CUBEMMI_FEEDS_mma | CUBEMMI_FEEDS_wgmma | CUBEMMI_FEEDS_vec, cubemmi_validate_quantized)
+
+/* X(type, name): the weights that the quantized algorithm can unpack, by cubemmi_unpack_<name> in tile/unpack.h. A row
+ * for signed elements takes unsigned ones too. */
+#define CUBEMMI_UNPACKED_FORMATS(X) \
+    X(CUBEMM_I4, i4) X(CUBEMM_I8, i8) X(CUBEMM_Q4_0, q4_0) X(CUBEMM_Q8_0, q8_0) X(CUBEMM_Q4_K, q4_k) \
+    X(CUBEMM_Q5_K, q5_k) X(CUBEMM_Q6_K, q6_k) X(CUBEMM_MXFP4, mxfp4)
 /* clang-format on */
 
 typedef enum cubemmi_sums_place {
@@ -66,12 +74,15 @@ typedef enum cubemmi_loading {
     CUBEMMI_LOADS_COPIES, /* by the planes that multiply, from any strides */
     CUBEMMI_LOADS_TMA,
     /* Staged: by whichever loaders the blueprint names. */
-    CUBEMMI_LOADS_CHOSEN
+    CUBEMMI_LOADS_CHOSEN,
+    /* Through a ring of lines that are copied as they lie, and decoded on their way to the tiles. */
+    CUBEMMI_LOADS_CODES
 } cubemmi_loading;
 
 /* A scheduler's cubes have one item each, or a span of blocks that a mapping gives them, or stay for many items. */
 typedef enum cubemmi_dealing { CUBEMMI_ONE_EACH, CUBEMMI_MAPPED, CUBEMMI_STAYING } cubemmi_dealing;
 #define CUBEMMI_DEALS_one_to_one CUBEMMI_ONE_EACH
+#define CUBEMMI_DEALS_codes CUBEMMI_ONE_EACH
 #define CUBEMMI_DEALS_spans CUBEMMI_MAPPED
 #define CUBEMMI_DEALS_ring_spans CUBEMMI_MAPPED
 #define CUBEMMI_DEALS_persistent CUBEMMI_STAYING

@@ -17,7 +17,7 @@ enum {
 typedef enum cubemmi_cores {
     CUBEMMI_CORES_NVIDIA, /* 16x8 */
     CUBEMMI_CORES_MFMA,   /* AMD's CDNA: 16x16, by 64 lanes that each hold one vector of a line */
-    CUBEMMI_CORES_WMMA    /* AMD's RDNA 3: 16x16, by 32 lanes that each hold a whole line */
+    CUBEMMI_CORES_WMMA    /* AMD's RDNA: 16x16, by 32 lanes that each hold a line, or half of one */
 } cubemmi_cores;
 
 typedef struct cubemmi_tile_config {
@@ -25,6 +25,9 @@ typedef struct cubemmi_tile_config {
     cubemm_flavor flavor, lhs_flavor, rhs_flavor, sums_flavor;
     cubemm_size size;
     cubemm_type lhs, rhs, accumulator; /* in registers */
+    cubemm_type weights, activations;  /* as they lie, if it is coded: under the quantized algorithm */
+    cubemm_type core_scales;
+    bool takes_minifloats, multiplies_factors; /* two kinds of coded tile */
     cubemm_precision precision;
     bool tensor_cores;
     bool partial;   /* every lane holds a partial sum of every output */
@@ -109,10 +112,82 @@ CUBEMMI_PURE cubemmi_tile_form cubemmi_opaque_form(cubemmi_tile_config tile) {
     return form;
 }
 
+CUBEMMI_PURE bool cubemmi_is_minifloat(cubemm_type type) {
+    return cubemmi_is_fp8(type) || type == CUBEMM_E2M1;
+}
+
+CUBEMMI_PURE bool cubemmi_has_unpacker(cubemm_type weights) {
+#define CUBEMMI_OR_UNPACKED(type, name) || weights == (type)
+    return false CUBEMMI_UNPACKED_FORMATS(CUBEMMI_OR_UNPACKED);
+}
+
+/* A coded tile's lhs is the weights. Its k is the values whose products are summed before a scale multiplies them. */
+CUBEMMI_PURE cubemmi_tile_form cubemmi_unpacking_form(cubemmi_tile_config tile) {
+    const bool bytes = tile.lhs == CUBEMM_I8;
+    const int under = cubemmi_values_under_scale(tile.weights);
+    const cubemm_size natural = {tile.warpgroup ? 64 : tile.plane_size / 2,
+                                 tile.warpgroup      ? 128
+                                 : tile.tensor_cores ? 8
+                                                     : 2,
+                                 under};
+    const bool has_types =
+        cubemmi_has_unpacker(tile.weights) && !tile.core_scales &&
+        (bytes ? tile.activations == CUBEMM_F32 && !tile.warpgroup
+               : cubemmi_is_half(tile.lhs) && tile.tensor_cores && (!tile.warpgroup || under == CUBEMMI_GROUP));
+    const bool has_shape =
+        tile.size.m == natural.m && tile.size.n == natural.n && (!tile.tensor_cores || tile.plane_size == 32);
+    const bool may_be_long = !bytes && !cubemmi_has_blocks(tile.weights) && tile.size.k == 128;
+    const cubemmi_feature cores = tile.warpgroup           ? CUBEMMI_FEATURE_WGMMA
+                                  : tile.lhs == CUBEMM_F16 ? CUBEMMI_FEATURE_MMA_F16
+                                                           : CUBEMMI_FEATURE_MMA;
+    const cubemmi_tile_form form = {natural, has_types, has_shape, may_be_long ? 128 : under,
+                                    tile.tensor_cores ? (uint32_t)cores : 0};
+    return form;
+}
+
+/* Where tensor cores apply the scales, k is one instruction's. */
+CUBEMMI_PURE cubemmi_tile_form cubemmi_minifloat_form(cubemmi_tile_config tile) {
+    const bool native = tile.lhs != CUBEMM_F16, fp4 = tile.weights == CUBEMM_E2M1;
+    const int least = !native ? 16 : fp4 ? 64 : 32, k = tile.size.k;
+    const bool has_scales = tile.core_scales
+                                ? native && tile.activations == tile.weights && tile.weights != CUBEMM_E5M2 &&
+                                      (tile.core_scales == CUBEMM_UE8M0 || (fp4 && tile.core_scales == CUBEMM_UE4M3))
+                                : !native || (tile.weights == CUBEMM_E4M3 && cubemmi_is_fp8(tile.activations));
+    const bool has_depth = !tile.core_scales && k >= least && k <= 128 && !(k & (k - 1));
+    const cubemmi_feature cores = tile.core_scales ? CUBEMMI_FEATURE_MMA_SCALES
+                                  : native         ? CUBEMMI_FEATURE_MMA_FP8
+                                                   : CUBEMMI_FEATURE_MMA_F16;
+    const cubemmi_tile_form form = {{16, 8, least},
+                                    cubemmi_is_minifloat(tile.weights) && has_scales &&
+                                        tile.flavor == CUBEMM_FLAVOR_MMA,
+                                    tile.size.m == 16 && tile.size.n == 8 && tile.plane_size == 32,
+                                    has_depth ? k : least,
+                                    (uint32_t)cores};
+    return form;
+}
+
 CUBEMMI_PURE cubemmi_tile_form cubemmi_form_of(cubemmi_tile_config tile) {
     const cubemmi_tile_form none = CUBEMM_ZERO;
+    if (tile.weights) return tile.takes_minifloats ? cubemmi_minifloat_form(tile) : cubemmi_unpacking_form(tile);
 #define CUBEMMI_FORM_IF(word, name, planes, sums, form, rate) tile.flavor == CUBEMM_FLAVOR_##name ? form(tile):
     return CUBEMMI_FLAVORS(CUBEMMI_FORM_IF) none;
+}
+
+/* Without tensor cores, four lanes share two lines, and each has a part of all their sums. */
+CUBEMMI_PURE cubemmi_tile_config cubemmi_make_coded(cubemmi_tile_config tile, cubemm_blueprint blueprint) {
+    const bool minifloats = cubemmi_is_minifloat(blueprint.lhs);
+    tile.weights = blueprint.rhs;
+    tile.activations = blueprint.lhs;
+    tile.core_scales = blueprint.core_scales;
+    tile.takes_minifloats = minifloats;
+    tile.multiplies_factors = tile.warpgroup && cubemmi_has_offsets(blueprint.rhs);
+    tile.accumulator = CUBEMM_F32;
+    tile.narrows = blueprint.lhs == CUBEMM_F32;
+    tile.lhs = blueprint.native ? blueprint.rhs : tile.narrows ? CUBEMM_I8 : minifloats ? CUBEMM_F16 : blueprint.lhs;
+    tile.rhs = blueprint.native ? blueprint.lhs : tile.lhs;
+    if (tile.partial) tile.sums = 4;
+    tile.partial = false;
+    return tile;
 }
 
 CUBEMMI_PURE cubemmi_tile_config cubemmi_expand_tile(cubemm_blueprint blueprint) {
@@ -138,10 +213,11 @@ CUBEMMI_PURE cubemmi_tile_config cubemmi_expand_tile(cubemm_blueprint blueprint)
     tile.pipelined = cubemmi_is_pipelined(loads);
     tile.inner_product = blueprint.inner_product || tile.partial;
     tile.plane_size = blueprint.plane_size;
-    tile.vector = CUBEMMI_VECTOR_BYTES / cubemmi_size_of(blueprint.lhs);
+    tile.vector = CUBEMMI_VECTOR_BYTES / cubemmi_max(cubemmi_size_of(blueprint.lhs), 1);
     tile.units = cubemmi_max(flavor.planes * blueprint.plane_size, 1);
     tile.lane_depth = tile.partial ? cubemmi_max(tile.size.k / tile.plane_size, 1) : tile.size.k;
     tile.sums = tile.size.m * tile.size.n / (tile.partial ? 1 : tile.units);
+    if (loads == CUBEMMI_LOADS_CODES) tile = cubemmi_make_coded(tile, blueprint);
     tile.features = cubemmi_form_of(tile).features;
     return tile;
 }

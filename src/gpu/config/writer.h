@@ -38,8 +38,9 @@ typedef struct cubemmi_writer_config {
 
 CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_total_writer(cubemm_blueprint blueprint, cubemmi_stage_config stage) {
     cubemmi_writer_config writer = CUBEMM_ZERO;
-    (void)blueprint, (void)stage;
+    (void)stage;
     writer.kind = CUBEMMI_WRITER_totals;
+    writer.transposes = blueprint.swapped;
     return writer;
 }
 
@@ -60,9 +61,17 @@ CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_tile_writer(cubemm_blueprint b
     return writer;
 }
 
+/* The cubes of a split take one block each, and leave its sums where the ring was. */
+CUBEMMI_PURE bool cubemmi_ring_holds_sums(cubemm_blueprint blueprint, cubemmi_stage_config stage,
+                                          cubemmi_writer_config writer) {
+    return (int64_t)stage.planes * writer.strips * writer.strip_bytes <=
+           (int64_t)blueprint.stages * (stage.lhs.bytes + stage.rhs.bytes);
+}
+
 CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_strip_writer(cubemm_blueprint blueprint, cubemmi_stage_config stage) {
     const int lane_cols = blueprint.flavor == CUBEMM_FLAVOR_REGISTER ? blueprint.plane_size / CUBEMMI_LANE_ROWS : 1;
     cubemmi_writer_config writer = CUBEMM_ZERO;
+    if (stage.tile.weights && !stage.tile.tensor_cores) return cubemmi_expand_total_writer(blueprint, stage);
     writer.kind = CUBEMMI_WRITER_strips;
     writer.plane_cols = stage.tile.size.n * stage.partition.n * cubemmi_max(lane_cols, 1);
     /* Each lane has as many sums in every strip, so a strip cannot cut through a row of register tiles. */
@@ -75,6 +84,9 @@ CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_strip_writer(cubemm_blueprint 
     /* Only where a lane's share of a strip is a few vectors, and the product is quick enough for it to matter. */
     writer.stacks = (stage.tile.tensor_cores || blueprint.lhs == CUBEMM_F32) && blueprint.plane_size == 32 &&
                     writer.strip_cols >= 8 && writer.strip_cols <= CUBEMMI_STRIP_COLS;
+    /* A block of codes that narrow has few outputs for its weights. */
+    if (stage.tile.weights && stage.block.n <= 16) writer.stacks = false;
+    writer.sums_splits = stage.tile.weights && cubemmi_ring_holds_sums(blueprint, stage, writer);
     return writer;
 }
 
@@ -82,11 +94,10 @@ CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_strip_writer(cubemm_blueprint 
 CUBEMMI_PURE cubemmi_writer_config cubemmi_expand_tma_writer(cubemm_blueprint blueprint, cubemmi_stage_config stage) {
     const int ring_bytes = blueprint.stages * (stage.lhs.bytes + stage.rhs.bytes);
     cubemmi_writer_config writer = cubemmi_expand_strip_writer(blueprint, stage);
-    /* The cubes of a split take one block each, and leave its sums where the ring was. A smaller block beats splitting
-     * a large one. */
+    /* A smaller block beats splitting a large one. */
     writer.sums_splits = blueprint.teams == 1 &&
                          cubemmi_accumulator_registers(stage) <= (blueprint.lhs == CUBEMM_F64 ? 128 : 64) &&
-                         stage.planes * writer.strips * writer.strip_bytes <= ring_bytes;
+                         cubemmi_ring_holds_sums(blueprint, stage, writer);
     if (!stage.tile.warpgroup || blueprint.swapped) return writer;
     /* They take what the ring leaves of the cube's share of a multiprocessor: more boxes, fewer waits. */
     const int planes = cubemmi_max(stage.planes * blueprint.teams, 1),

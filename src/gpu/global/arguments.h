@@ -76,6 +76,7 @@ typedef struct cubemmi_view {
     bool k_major;     /* an input: read it along its rows, rather than down its columns */
     bool vectorized;  /* whole aligned vectors can be moved along the axis that the kernel reads or writes */
     bool indirect;    /* the data is pointers to matrices */
+    int line_bytes;   /* an input of the quantized algorithm: of each row */
     int last_row;     /* that `order` may name */
     const int32_t *order; /* which row lies at each place of a grouped product, or NULL */
 } cubemmi_view;
@@ -122,7 +123,7 @@ CUBEMMI_DEVICE cubemmi_box cubemmi_box_of(const cubemmi_tensor_map *map, const c
 typedef struct cubemmi_coded_input {
     cubemmi_coded_matrix matrix;
     cubemmi_divisor block_lines, block_length;
-    int eight_groups_bytes;
+    int eight_groups_bytes, scale_bytes;
     bool has_groups;
 } cubemmi_coded_input;
 
@@ -170,6 +171,7 @@ typedef struct cubemmi_arguments {
     cubemmi_view lhs, rhs;
     cubemmi_epilogue epilogue;
     cubemmi_coded_input coded_lhs, coded_rhs;
+    cubemmi_view activations; /* of the quantized algorithm: before any quantising, as coded_rhs has them too */
 } cubemmi_arguments;
 
 /* One team's block of the output, and its share of K. */

@@ -16,7 +16,7 @@ CUBEMMI_DEVICE cubemmi_position cubemmi_place_in_cluster(const cubemmi_grid *gri
 CUBEMMI_DEVICE cubemmi_work cubemmi_place_block(cubemmi_global_config global, const cubemmi_grid *grid,
                                                 cubemmi_work work) {
     const bool persistent = global.persistent;
-    const int rank = persistent ? cubemmi_rank_in_cluster() : 0;
+    const int rank = persistent || global.writer.sums_splits ? cubemmi_rank_in_cluster() : 0;
     const cubemm_size block = global.stage.block;
     const cubemmi_position place = cubemmi_place_in_cluster(grid, rank);
     work.row = cubemmi_fit((work.row * grid->cluster_m + place.row) * block.m, persistent);

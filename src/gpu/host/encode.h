@@ -1,7 +1,7 @@
 /* Translates a job into a kernel's arguments. */
 #pragma once
 
-#include "gpu/batch/passes.h"
+#include "gpu/batch/quantizing.h"
 #include "gpu/plan/cost.h"
 #include "problem/data.h"
 
@@ -37,6 +37,12 @@ CUBEMMI_HOST cubemmi_view cubemmi_input_view(const cubemmi_global_config *global
     view.k_major = input->k_major;
     view.vectorized = cubemmi_is_copied(global, input);
     view.vector_bytes = input->rows.element_stride == 1 ? input->rows.alignment : 0;
+    if (global->loads == CUBEMMI_LOADS_CODES) {
+        const bool is_quantized =
+            cubemmi_quantizes(global) && input->operand.type == CUBEMM_I8 && !input->operand.scales.type;
+        view.row_stride = cubemmi_bytes_of_values(view.type, input->operand.row_stride);
+        view.line_bytes = (int)(is_quantized ? cubemmi_quantized_row_bytes(k) : cubemmi_bytes_of_values(view.type, k));
+    }
     /* A copy's address must be aligned even if it reads nothing, and a lone row's stride can be anything. */
     if (input->rows.count == 1 && !input->gathered) *(input->k_major ? &view.row_stride : &view.col_stride) = 0;
     return view;
@@ -45,10 +51,13 @@ CUBEMMI_HOST cubemmi_view cubemmi_input_view(const cubemmi_global_config *global
 CUBEMMI_HOST cubemmi_coded_input cubemmi_make_coded_input(const cubemmi_input *input, const char *data,
                                                           const char *scales, const char *zero_points) {
     const cubemmi_coded_matrix matrix = cubemmi_coded_matrix_of(input, data, scales, zero_points);
-    const cubemmi_coded_input coded = {
-        matrix, cubemmi_make_divisor(matrix.block_lines), cubemmi_make_divisor(matrix.block_length),
-        8 * CUBEMMI_GROUP * cubemmi_block_bytes(matrix.type) / cubemmi_block_values(matrix.type),
-        cubemmi_has_groups(input)};
+    const cubemmi_coded_input coded = {matrix,
+                                       cubemmi_make_divisor(matrix.block_lines),
+                                       cubemmi_make_divisor(matrix.block_length),
+                                       8 * CUBEMMI_GROUP * cubemmi_block_bytes(matrix.type) /
+                                           cubemmi_block_values(matrix.type),
+                                       cubemmi_size_of(matrix.scale_type),
+                                       cubemmi_has_groups(input)};
     return coded;
 }
 
@@ -161,12 +170,12 @@ CUBEMMI_HOST cubemmi_grid cubemmi_make_grid(const cubemmi_job *job, const cubemm
     return grid;
 }
 
-CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemmi_problem *problem, const cubemmi_input *input,
-                                                      const char *from, const int32_t *gather, char *to) {
-    const cubemmi_input copy = cubemmi_repacked(problem, input);
+/* The views and batches of a copy, but not its tasks. */
+CUBEMMI_HOST cubemmi_repacking cubemmi_start_repacking(const cubemmi_problem *problem, const cubemmi_input *input,
+                                                       const cubemmi_input *copy, const char *from,
+                                                       const int32_t *gather, char *to) {
     const cubemmi_operand source = input->k_major ? input->operand : cubemmi_transposed_operand(input->operand);
-    const cubemmi_operand target = input->k_major ? copy.operand : cubemmi_transposed_operand(copy.operand);
-    const int64_t vectors = target.row_stride * cubemmi_size_of(target.type) / CUBEMMI_VECTOR_BYTES;
+    const cubemmi_operand target = input->k_major ? copy->operand : cubemmi_transposed_operand(copy->operand);
     cubemmi_repacking repacking = CUBEMM_ZERO;
     int64_t extents[CUBEMMI_MAX_BATCH_RANK];
     for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++)
@@ -174,10 +183,30 @@ CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemmi_problem *pro
     repacking.from = cubemmi_make_view(from, &source, input->rows.count, input->rows.length);
     if (input->gathered) cubemmi_order_rows(&repacking.from, gather, problem->source_rows);
     repacking.to = cubemmi_make_view(to, &target, input->rows.count, input->rows.length);
-    repacking.tasks = target.end_byte / CUBEMMI_VECTOR_BYTES;
-    repacking.run = cubemmi_make_divisor(source.row_stride == 1 ? 2 : vectors);
     repacking.rows = cubemmi_make_divisor(input->rows.count);
-    repacking.runs = cubemmi_make_divisor(vectors / repacking.run.value);
     repacking.batch = cubemmi_make_batch_shape(problem->batch_rank, extents);
     return repacking;
+}
+
+CUBEMMI_HOST cubemmi_repacking cubemmi_make_repacking(const cubemmi_problem *problem, const cubemmi_input *input,
+                                                      const char *from, const int32_t *gather, char *to) {
+    const cubemmi_input copy = cubemmi_repacked(problem, input);
+    cubemmi_repacking repacking = cubemmi_start_repacking(problem, input, &copy, from, gather, to);
+    const int64_t vectors = repacking.to.row_stride / CUBEMMI_VECTOR_BYTES;
+    repacking.tasks = copy.operand.end_byte / CUBEMMI_VECTOR_BYTES;
+    repacking.run =
+        cubemmi_make_divisor(repacking.from.row_stride == cubemmi_size_of(repacking.from.type) ? 2 : vectors);
+    repacking.runs = cubemmi_make_divisor(vectors / repacking.run.value);
+    return repacking;
+}
+
+CUBEMMI_HOST cubemmi_quantizing cubemmi_make_quantizing(const cubemmi_problem *problem, const cubemmi_input *input,
+                                                        const char *from, const int32_t *gather, char *to) {
+    const int in_step = CUBEMMI_STEP / CUBEMMI_QUANTIZED_RUN;
+    const cubemmi_input copy = cubemmi_quantized_input(problem, input);
+    cubemmi_repacking repacking = cubemmi_start_repacking(problem, input, &copy, from, gather, to);
+    repacking.tasks = copy.operand.end_byte / CUBEMMI_QUANTIZED_STEP_BYTES * in_step;
+    repacking.run = cubemmi_make_divisor(cubemmi_ceil_div(problem->k, CUBEMMI_STEP) * in_step);
+    const cubemmi_quantizing quantizing = {repacking, cubemmi_has_offsets(problem->rhs.type)};
+    return quantizing;
 }

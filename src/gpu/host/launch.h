@@ -17,16 +17,21 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_repack(const cubemmi_job *job, const c
                                                  cubemmi_data *data, char *lhs_copy, char *rhs_copy,
                                                  const cubemmi_gpu *gpu, const cubemm_options *options) {
     cubemmi_repack_arguments arguments = CUBEMM_ZERO;
-    if (schedule->repack_lhs) {
+    if (cubemmi_quantizes(&job->entry->config.global)) {
+        cubemmi_quantizing quantizing =
+            cubemmi_make_quantizing(job->problem, job->lhs, data->lhs, data->groups.gather, lhs_copy);
+        CUBEMMI_TRY(cubemmi_launch_pass((cubemmi_function)cubemmi_quantize_rows, &quantizing, quantizing.copy.tasks,
+                                        gpu, options));
+    } else if (schedule->repack_lhs) {
         arguments.lhs = cubemmi_make_repacking(job->problem, job->lhs, data->lhs, data->groups.gather, lhs_copy);
-        data->lhs = lhs_copy;
     }
+    if (schedule->repack_lhs) data->lhs = lhs_copy;
     if (schedule->repack_rhs) {
         arguments.rhs = cubemmi_make_repacking(job->problem, job->rhs, data->rhs, NULL, rhs_copy);
         data->rhs = rhs_copy;
     }
-    return cubemmi_launch_pass((cubemmi_function)cubemmi_repack, &arguments, arguments.lhs.tasks + arguments.rhs.tasks,
-                               gpu, options);
+    const int64_t tasks = arguments.lhs.tasks + arguments.rhs.tasks;
+    return tasks ? cubemmi_launch_pass((cubemmi_function)cubemmi_repack, &arguments, tasks, gpu, options) : CUBEMM_OK;
 }
 
 CUBEMMI_HOST cubemm_status cubemmi_launch_finish(const cubemmi_problem *problem, const cubemmi_data *data,
@@ -74,9 +79,27 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_in_turns(const cubemmi_entry *entry, c
     return CUBEMM_OK;
 }
 
+/* lhs as a kernel decodes it, which is as it was before any quantising. */
+typedef struct cubemmi_decoded_lhs {
+    const cubemmi_input *input;
+    const char *data;
+} cubemmi_decoded_lhs;
+
+CUBEMMI_HOST void cubemmi_describe_codes(cubemmi_arguments *arguments, const cubemmi_job *job, const cubemmi_data *data,
+                                         cubemmi_decoded_lhs lhs) {
+    const bool swapped = job->entry->kernel.blueprint.swapped;
+    *(swapped ? &arguments->coded_rhs : &arguments->coded_lhs) =
+        cubemmi_make_coded_input(lhs.input, lhs.data, data->lhs_scales, data->lhs_zero_points);
+    *(swapped ? &arguments->coded_lhs : &arguments->coded_rhs) =
+        cubemmi_make_coded_input(job->rhs, data->rhs, data->rhs_scales, data->rhs_zero_points);
+    arguments->activations = cubemmi_make_view(lhs.data, &lhs.input->operand, lhs.input->extent, job->problem->k);
+    if (lhs.input->gathered)
+        cubemmi_order_rows(&arguments->activations, data->groups.gather, job->problem->source_rows);
+}
+
 CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const cubemm_schedule *schedule,
-                                                  const cubemmi_data *data, char *partials, const cubemmi_gpu *gpu,
-                                                  const cubemm_options *options) {
+                                                  const cubemmi_data *data, cubemmi_decoded_lhs lhs, char *partials,
+                                                  const cubemmi_gpu *gpu, const cubemm_options *options) {
     const cubemmi_batch_config *const config = &job->entry->config;
     const cubemmi_problem *const problem = job->problem;
     const bool swapped = job->entry->kernel.blueprint.swapped;
@@ -88,15 +111,12 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
     if (cubemmi_is_skinny(problem)) /* prefetching delays the loads behind it, so it is only for cold weights */
         (arguments.rhs.rows >= arguments.lhs.rows ? &arguments.rhs : &arguments.lhs)->prefetch_steps =
             (int)cubemmi_min64(arguments.grid.steps, config->global.stages);
-    if (config->global.decodes || cubemmi_is_decoded(problem)) {
-        arguments.coded_lhs = cubemmi_make_coded_input(job->lhs, data->lhs, data->lhs_scales, data->lhs_zero_points);
-        arguments.coded_rhs = cubemmi_make_coded_input(job->rhs, data->rhs, data->rhs_scales, data->rhs_zero_points);
-    }
+    if (config->global.decodes || cubemmi_is_decoded(problem)) cubemmi_describe_codes(&arguments, job, data, lhs);
     arguments.epilogue = schedule->workspace_splits > 1 ? cubemmi_make_partial_epilogue(problem, partials)
                                                         : cubemmi_make_epilogue(problem, data);
     arguments.epilogue.by_tma = cubemmi_writer_under(job, schedule) == CUBEMMI_WRITER_boxes;
     CUBEMMI_TRY(cubemmi_encode_maps(&arguments, job, gpu, options->error));
-    if (gpu->device.capped && cubemmi_takes_turns(config))
+    if (gpu->device.capped && cubemmi_takes_turns(config) && schedule->cluster_splits == 1)
         return cubemmi_launch_in_turns(job->entry, &arguments, gpu, options);
     return cubemmi_launch_entry(job->entry, &arguments, cubemmi_shape_of(config, &arguments.grid, &gpu->device), gpu,
                                 options);
@@ -117,9 +137,12 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_plan(const cubemm_plan *plan, cubemmi_
     const cubemmi_workspace_layout layout = cubemmi_lay_out_workspace(&repacked, schedule);
     char *const workspace =
         (char *)options->workspace + (layout.size ? -(uintptr_t)options->workspace % CUBEMMI_WORKSPACE_ALIGNMENT : 0);
+    const cubemmi_decoded_lhs given = {job.lhs, data.lhs};
     if (schedule->repack_lhs || schedule->repack_rhs)
         CUBEMMI_TRY(cubemmi_launch_repack(&job, schedule, &data, workspace, workspace + layout.rhs, gpu, options));
-    CUBEMMI_TRY(cubemmi_launch_product(&repacked, schedule, &data, workspace + layout.partials, gpu, options));
+    const cubemmi_decoded_lhs staged = {repacked.lhs, data.lhs},
+                              lhs = cubemmi_quantizes(&job.entry->config.global) ? given : staged;
+    CUBEMMI_TRY(cubemmi_launch_product(&repacked, schedule, &data, lhs, workspace + layout.partials, gpu, options));
     if (schedule->workspace_splits == 1) return CUBEMM_OK;
     return cubemmi_launch_finish(problem, &data, workspace + layout.partials, schedule->workspace_splits, gpu, options);
 }

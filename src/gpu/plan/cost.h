@@ -104,9 +104,10 @@ CUBEMMI_HOST double cubemmi_unit_rate(const cubemmi_model *model, const cubemmi_
 
 CUBEMMI_HOST double cubemmi_core_rate(const cubemmi_model *model, const cubemmi_tile_config *tile) {
     const cubemmi_rates *const rates = model->rates;
+    if (tile->core_scales) return rates->mma_f16 * (tile->lhs == CUBEMM_E2M1 ? 4 : 2);
     const int size = cubemmi_size_of(tile->lhs);
     if (tile->cores) return size >= 4 ? rates->mma_f64 : rates->mma_f16; /* AMD's f32 and f64 run at one rate */
-    const bool slow = tile->accumulator == CUBEMM_F32 && model->device->slow_float_sums;
+    const bool slow = tile->accumulator == CUBEMM_F32 && tile->lhs != CUBEMM_I8 && model->device->slow_float_sums;
     return size == 8 ? rates->mma_f64 : rates->mma_f16 * (slow ? 1 : 2) / size;
 }
 
@@ -146,6 +147,29 @@ CUBEMMI_HOST cubemmi_effort cubemmi_staging(const cubemmi_costs *costs, const cu
     return effort;
 }
 
+/* A step of the quantized algorithm: its tensor cores, and the instructions that decode, copy and scale. */
+CUBEMMI_HOST double cubemmi_coded_step(const cubemmi_model *model, const cubemmi_stage_config *stage) {
+    const cubemmi_costs *const costs = model->costs;
+    const cubemmi_tile_config *const tile = &stage->tile;
+    const bool minifloats = tile->takes_minifloats, offsets = cubemmi_has_offsets(tile->weights);
+    const double m = stage->block.m, n = stage->block.n, products = m * n * stage->block.k;
+    const double decoded = minifloats && tile->lhs != CUBEMM_F16
+                               ? 0
+                               : m * stage->partitions.n + (minifloats ? n * stage->partitions.m : 0);
+    const int for_each_sum = tile->core_scales || tile->multiplies_factors ? 0
+                             : minifloats                                  ? 2
+                             : tile->narrows                               ? 2 + offsets
+                                                                           : 1;
+    const int passes = 1 + (offsets && !tile->narrows) + (tile->multiplies_factors && tile->lhs == CUBEMM_BF16);
+    const double instructions =
+        decoded * stage->block.k * costs->unpacking +
+        products * (tile->tensor_cores ? (double)for_each_sum / tile->size.k : costs->byte_product);
+    const double issuing = instructions / costs->issue_rate +
+                           (stage->lhs.bytes + stage->rhs.bytes) * costs->vector_copy / CUBEMMI_VECTOR_BYTES;
+    if (!tile->tensor_cores) return issuing;
+    return cubemmi_at_once(model, issuing, products * passes / cubemmi_peak_rate(model, tile));
+}
+
 /* One step along K, apart from waiting for its inputs. */
 CUBEMMI_HOST cubemmi_effort cubemmi_multiplying(const cubemmi_model *model, const cubemmi_job *job) {
     const cubemmi_costs *const costs = model->costs;
@@ -157,6 +181,11 @@ CUBEMMI_HOST cubemmi_effort cubemmi_multiplying(const cubemmi_model *model, cons
     if (cubemmi_is_stageless(global->loads)) {
         const double per_weight = global->decodes ? costs->decoded_weight : costs->widening;
         effort.alone = effort.busy = (m * n + costs->widening * m * stage->planes + per_weight * n) * per_output;
+        return effort;
+    }
+    if (global->loads == CUBEMMI_LOADS_CODES) {
+        effort.busy = cubemmi_coded_step(model, stage);
+        effort.alone = effort.busy * 4 / stage->planes * costs->lone_plane + costs->barrier;
         return effort;
     }
     /* Each plane or warpgroup reads its own rows and columns of the stage. */
@@ -192,15 +221,17 @@ CUBEMMI_HOST void cubemmi_make_demand(cubemmi_demand *demand, const cubemmi_mode
     const cubemmi_costs *const costs = model->costs;
     const cubemmi_batch_config *const config = &job->entry->config;
     const cubemm_size block = config->global.stage.block;
-    const bool swapped = job->entry->kernel.blueprint.swapped; /* which needs inputs of one type */
+    const bool swapped = job->entry->kernel.blueprint.swapped;
+    const double lhs_size =
+        cubemmi_quantizes(&config->global) ? (double)CUBEMMI_QUANTIZED_STEP_BYTES / CUBEMMI_STEP : model->lhs_size;
     const double rows = (double)cubemmi_min64(swapped ? job->problem->n : model->rows, block.m),
                  cols = (double)cubemmi_min64(swapped ? model->rows : job->problem->n, block.n),
                  depth = (double)cubemmi_min64(job->problem->k, block.k);
     demand->step = cubemmi_multiplying(model, job);
     demand->step.alone =
         cubemmi_at_once(model, demand->step.alone, model->latency / cubemmi_max(config->global.stages - 1, 1));
-    demand->lhs_bytes = rows * depth * model->lhs_size;
-    demand->rhs_bytes = cols * depth * model->rhs_size;
+    demand->lhs_bytes = rows * depth * (swapped ? model->rhs_size : lhs_size);
+    demand->rhs_bytes = cols * depth * (swapped ? lhs_size : model->rhs_size);
     /* TMA takes as long to fill in zeros beyond the edges. */
     demand->arrival = (config->global.persistent ? config->global.stage_bytes : demand->lhs_bytes + demand->rhs_bytes) /
                       costs->port_rate;
@@ -235,6 +266,7 @@ CUBEMMI_HOST cubemmi_effort cubemmi_finishing(const cubemmi_model *model, const 
     if (!partial) per_output += model->epilogue;
     if (summed) per_output = per_output / schedule->cluster_splits + sum_size * costs->split_sum;
     cubemmi_effort effort = {demand->outputs * per_output, demand->outputs * per_output + demand->start};
+    if (global->loads == CUBEMMI_LOADS_CODES) effort.busy += costs->coded_plane * global->stage.planes;
     if (writer == CUBEMMI_WRITER_strips)
         effort.alone += costs->strip_latency * global->writer.strips / schedule->cluster_splits;
     return effort;

@@ -24,7 +24,8 @@ CUBEMMI_HOST const cubemmi_rates *cubemmi_rates_of(const cubemmi_device *device)
                                              {910, 64, 64, 512, 128, 32},   /* MI200 */
                                              {942, 128, 64, 1024, 128, 32}, /* MI300 */
                                              {1030, 128, 2, 256, 2, 32},    /* RDNA 2 */
-                                             {1100, 128, 4, 512, 4, 32}};   /* RDNA 3 */
+                                             {1100, 128, 4, 512, 4, 32},    /* RDNA 3 */
+                                             {1200, 128, 4, 1024, 4, 32}};  /* RDNA 4 */
     const cubemmi_rates *family = families + sizeof families / sizeof *families - 1;
     while (family->architecture > device->architecture) family--;
     return family;
@@ -49,11 +50,14 @@ CUBEMMI_HOST const cubemmi_rates *cubemmi_rates_of(const cubemmi_device *device)
     X(vector_copy, 0.12)           /* for each 16 bytes staged, as are the next two */ \
     X(element_copy, 0.25) \
     X(gather, 1.2) \
-    X(decoded_group, 1.5)          /* for each 32 values, as is the next */ \
+    X(decoded_group, 4)            /* for each 32 values, as is the next */ \
     X(decoded_elements, 25) \
     X(gather_latency, 700) \
     X(widening, 2)                 /* of a direct kernel's element, in multiply-adds */ \
-    X(decoded_weight, 10)          /* of a streaming kernel's, likewise */ \
+    X(decoded_weight, 14)          /* of a streaming kernel's, likewise */ \
+    X(unpacking, 3.5)              /* of a weight under the quantized algorithm, in instructions, as is the next */ \
+    X(byte_product, 0.8)           /* without tensor cores, with its share of the scaling */ \
+    X(issue_rate, 96)              /* of such instructions, in lanes */ \
     X(tma_write, 0.03)             /* for each byte of out, as are the next two */ \
     X(strip_write, 0.07) \
     X(narrow_write, 0.3) \
@@ -66,6 +70,7 @@ CUBEMMI_HOST const cubemmi_rates *cubemmi_rates_of(const cubemmi_device *device)
     X(persistent_block, 500)       /* to start and end one, as are the next two */ \
     X(multistage_block, 1500) \
     X(direct_block, 800) \
+    X(coded_plane, 200)            /* the instructions of that under the quantized algorithm, for each plane */ \
     X(persistent_start, 700) \
     X(lone_start, 600) \
     X(cluster_start, 300)          /* for each other cube that shares the loads */ \

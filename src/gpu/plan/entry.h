@@ -19,6 +19,7 @@ typedef struct cubemmi_table {
     const cubemmi_entry *entries;
     int count;
     int catalogued; /* the last entries, which automatic selection leaves alone */
+    int coded;      /* those just before them, which it need not look at unless an input is quantised */
 } cubemmi_table;
 
 typedef void (*cubemmi_function)(void); /* any kernel */

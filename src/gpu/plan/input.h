@@ -88,12 +88,12 @@ CUBEMMI_HOST bool cubemmi_can_repack(const cubemmi_input *input) {
            !(input->gathered && input->operand.scales.type && input->operand.scales.row_stride);
 }
 
-/* The same input after a copy into rows that start on cache lines. Broadcast batch axes stay broadcast. */
-CUBEMMI_HOST cubemmi_input cubemmi_repacked(const cubemmi_problem *problem, const cubemmi_input *input) {
-    const int size = cubemmi_size_of(input->operand.type);
-    const int64_t pitch = cubemmi_round_up(input->rows.length, CUBEMMI_SWIZZLE_BYTES / size);
+/* The input as a copy of this type, whose rows are `pitch` elements apart. Broadcast batch axes stay broadcast. */
+CUBEMMI_HOST cubemmi_input cubemmi_copy_of_input(const cubemmi_problem *problem, const cubemmi_input *input,
+                                                 cubemm_type type, int64_t pitch) {
     cubemmi_operand operand = input->operand;
     int64_t elements = cubemmi_bounded_product(input->rows.count, pitch);
+    operand.type = type;
     operand.alignment = CUBEMMI_VECTOR_BYTES;
     operand.indirect = false;
     operand.row_stride = input->k_major ? pitch : 1;
@@ -104,8 +104,28 @@ CUBEMMI_HOST cubemmi_input cubemmi_repacked(const cubemmi_problem *problem, cons
         elements = cubemmi_bounded_product(elements, problem->batch_shape[axis]);
     }
     operand.first_byte = 0;
-    operand.end_byte = cubemmi_bounded_product(elements, size);
+    operand.end_byte = cubemmi_bounded_product(elements, cubemmi_size_of(type));
     return cubemmi_orient_input(problem, operand, input->extent, input->k_major);
+}
+
+/* Its rows start on cache lines. */
+CUBEMMI_HOST cubemmi_input cubemmi_repacked(const cubemmi_problem *problem, const cubemmi_input *input) {
+    const cubemm_type type = input->operand.type;
+    return cubemmi_copy_of_input(problem, input, type,
+                                 cubemmi_round_up(input->rows.length, CUBEMMI_SWIZZLE_BYTES / cubemmi_size_of(type)));
+}
+
+/* Whether the kernel's activations are always repacked, and quantised on the way. */
+CUBEMMI_HOST bool cubemmi_quantizes(const cubemmi_global_config *global) {
+    return global->stage.tile.precision == CUBEMM_PRECISION_INT8;
+}
+
+CUBEMMI_HOST int64_t cubemmi_quantized_row_bytes(int64_t k) {
+    return cubemmi_ceil_div(k, CUBEMMI_STEP) * CUBEMMI_QUANTIZED_STEP_BYTES;
+}
+
+CUBEMMI_HOST cubemmi_input cubemmi_quantized_input(const cubemmi_problem *problem, const cubemmi_input *input) {
+    return cubemmi_copy_of_input(problem, input, CUBEMM_I8, cubemmi_quantized_row_bytes(problem->k));
 }
 
 /* Its lines run along the input's contiguous axis. */
@@ -129,13 +149,50 @@ CUBEMMI_HOST bool cubemmi_is_copied(const cubemmi_global_config *global, const c
     return input->rows.vectorized && (!global->decodes || input->operand.type == global->stage.lhs.type);
 }
 
-/* fp8's scales hold for a whole stage. Those of rhs hold for the whole block too, or else are an f32 for each column.
- */
-CUBEMMI_HOST cubemmi_verdict cubemmi_validate_scales(cubemm_size block, const cubemmi_scale_layout *scales, bool rhs) {
+/* On Hopper, fp8's scales are an f32 for each stage, rising within 2 GiB for a block, or else hold for all of K. Those
+ * of a wide block's columns hold for the whole block too, or else are one f32 for each column. */
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_scales(const cubemmi_stage_config *stage,
+                                                     const cubemmi_scale_layout *scales, bool of_columns) {
     const bool by_column = scales->type == CUBEMM_F32 && scales->block_rows == 1 && !scales->col_stride;
-    CUBEMMI_REQUIRE((!scales->col_stride || scales->block_cols % block.k == 0) &&
-                        (!rhs || !scales->row_stride || scales->block_rows % block.n == 0 || by_column),
+    const bool shares = of_columns && !cubemmi_has_few_columns(*stage) && scales->row_stride;
+    const bool by_stage = scales->block_cols == stage->block.k && scales->type == CUBEMM_F32 &&
+                          scales->row_stride >= 0 &&
+                          scales->row_stride <= INT32_MAX / 4 / cubemmi_max(stage->block.m, stage->block.n);
+    CUBEMMI_REQUIRE((!scales->col_stride || by_stage) &&
+                        (!shares || scales->block_rows % stage->block.n == 0 || by_column),
                     PROBLEM_SCALES, scales->block_rows, scales->block_cols);
+    return cubemmi_passes();
+}
+
+/* In bytes, for a multiple of the type's blocks. */
+CUBEMMI_HOST int64_t cubemmi_bytes_of_values(cubemm_type type, int64_t values) {
+    return values / cubemmi_block_values(type) * cubemmi_block_bytes(type);
+}
+
+/* The quantized algorithm copies aligned vectors. A line of a skewed format need not start on one, so long as the bytes
+ * before it are another line's. */
+CUBEMMI_HOST cubemmi_verdict cubemmi_validate_coded_input(const cubemmi_stage_config *stage, const cubemmi_input *input,
+                                                          bool is_weights) {
+    const cubemmi_operand *const operand = &input->operand;
+    const cubemmi_scale_layout *const scales = &operand->scales;
+    const cubemm_type type = operand->type, core_scales = stage->tile.core_scales;
+    const int64_t k = input->rows.length, stride = input->rows.stride;
+    const bool is_dense = (is_weights ? stage->lhs.skewed : stage->rhs.skewed) && stride == k;
+    const int values = cubemmi_block_values(type), bytes = cubemmi_block_bytes(type);
+    int64_t low_bits = operand->alignment | (is_dense ? 0 : stride / values * bytes);
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK && !operand->indirect; axis++)
+        if (operand->batch_strides[axis]) low_bits |= operand->batch_strides[axis] / values * bytes;
+    CUBEMMI_REQUIRE(!input->gathered, PROBLEM_LOOKUP, 0, 0);
+    CUBEMMI_REQUIRE(operand->col_stride == 1, PROBLEM_LAYOUT, stride, operand->col_stride);
+    CUBEMMI_REQUIRE(low_bits % CUBEMMI_VECTOR_BYTES == 0, PROBLEM_ALIGNMENT, low_bits & -low_bits,
+                    CUBEMMI_VECTOR_BYTES);
+    CUBEMMI_REQUIRE(k % values == 0, PROBLEM_BOUNDS, k, values);
+    if (!scales->type && core_scales != CUBEMM_UE4M3) return cubemmi_passes();
+    CUBEMMI_REQUIRE((!core_scales || scales->type == core_scales) &&
+                        (!scales->col_stride || scales->block_cols % cubemmi_values_in_part(stage->tile) == 0),
+                    PROBLEM_SCALES, scales->block_rows, scales->block_cols);
+    CUBEMMI_REQUIRE(cubemmi_bits_in(scales->zero_point_type) <= cubemmi_bits_in(type), PROBLEM_ZERO_POINTS,
+                    cubemmi_bits_in(type), 0);
     return cubemmi_passes();
 }
 
@@ -146,6 +203,7 @@ CUBEMMI_HOST bool cubemmi_loads_by_tma(const cubemmi_global_config *global, bool
 /* Whatever goes through registers can be gathered from any strides, except in the direct algorithm. */
 CUBEMMI_HOST cubemmi_verdict cubemmi_validate_input(const cubemmi_global_config *global, const cubemmi_input *input,
                                                     bool rhs) {
+    if (global->loads == CUBEMMI_LOADS_CODES) return cubemmi_validate_coded_input(&global->stage, input, rhs);
     const cubemmi_rows *const rows = &input->rows;
     const bool direct = global->loads == CUBEMMI_LOADS_VECTORS, by_tma = cubemmi_loads_by_tma(global, rhs);
     const int64_t ends = rows->alignment | rows->length * cubemmi_size_of(input->operand.type);
@@ -153,7 +211,9 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_input(const cubemmi_global_config 
     CUBEMMI_REQUIRE(!global->narrow_offsets || span <= INT32_MAX, PROBLEM_OFFSETS, span, 0);
     if (global->loads == CUBEMMI_LOADS_GROUPS)
         CUBEMMI_REQUIRE(cubemmi_has_groups(input) && rows->length % CUBEMMI_GROUP == 0, PROBLEM_DECODING, 0, 0);
-    if (global->promotes) CUBEMMI_VALIDATE(cubemmi_validate_scales(global->stage.block, &input->operand.scales, rhs));
+    if (global->promotes)
+        CUBEMMI_VALIDATE(
+            cubemmi_validate_scales(&global->stage, &input->operand.scales, rhs != global->writer.transposes));
     const bool copies = by_tma || cubemmi_loads_async((rhs ? global->rhs : global->lhs).kind);
     CUBEMMI_REQUIRE(!input->grouped || input->k_major || global->loads == CUBEMMI_LOADS_COPIES, PROBLEM_GROUPED, 0, 0);
     CUBEMMI_REQUIRE(!(copies && input->gathered) && !(by_tma && input->operand.indirect), PROBLEM_LOOKUP, 0, 0);

@@ -24,19 +24,47 @@ CUBEMMI_HOST bool cubemmi_flushes_unasked(const cubemmi_entry *entry, const cube
     return tile->cores && cubemmi_is_half(tile->lhs) && cubemmi_may_not_flush(problem, device);
 }
 
-/* Every value fits an f32. A 16-bit type will do if one operand has it, and the other is quantised. */
-CUBEMMI_HOST bool cubemmi_can_decode_to(cubemm_type type, const cubemmi_problem *problem) {
+/* bf16 holds fp8 or fp4 times a scale of one byte exactly. In f16, a line's one scale waits for the sums. */
+CUBEMMI_HOST bool cubemmi_decodes_exactly(cubemm_type type, const cubemmi_operand *operand,
+                                          int64_t scale_stride_along_k) {
+    if (!cubemmi_is_minifloat(operand->type)) return false;
+    return type == CUBEMM_BF16 ? cubemmi_size_of(operand->scales.type) <= 1 : !scale_stride_along_k;
+}
+
+/* Every value fits an f32. A 16-bit type will do if one operand has it and the other is quantised, or if it holds both.
+ */
+CUBEMMI_HOST bool cubemmi_can_decode_to(const cubemmi_global_config *global, const cubemmi_problem *problem) {
+    const cubemm_type type = global->stage.lhs.global_type, lhs = problem->lhs.type, rhs = problem->rhs.type;
+    if (type == CUBEMM_F32 || (lhs == type && !cubemmi_is_f32_or_half(rhs)) ||
+        (rhs == type && !cubemmi_is_f32_or_half(lhs)))
+        return true;
+    /* The order of two lines' units would follow the shape. */
+    return (type == CUBEMM_BF16 || (cubemmi_has_line_units(*global) && !problem->batch_invariant)) &&
+           cubemmi_decodes_exactly(type, &problem->lhs, problem->lhs.scales.col_stride) &&
+           cubemmi_decodes_exactly(type, &problem->rhs, problem->rhs.scales.row_stride);
+}
+
+/* Unsigned bytes less their zero points do not fit a byte. */
+CUBEMMI_HOST bool cubemmi_takes_codes(const cubemmi_tile_config *tile, const cubemmi_problem *problem) {
     const cubemm_type lhs = problem->lhs.type, rhs = problem->rhs.type;
-    return type == CUBEMM_F32 || (lhs == type && !cubemmi_is_f32_or_half(rhs)) ||
-           (rhs == type && !cubemmi_is_f32_or_half(lhs));
+    const cubemm_type weights = rhs == CUBEMM_U4 ? CUBEMM_I4 : rhs == CUBEMM_U8 && !tile->narrows ? CUBEMM_I8 : rhs;
+    return weights == tile->weights && (tile->narrows ? cubemmi_is_f32_or_half(lhs) : lhs == tile->activations);
 }
 
 CUBEMMI_HOST bool cubemmi_takes_types(const cubemmi_entry *entry, const cubemmi_problem *problem) {
+    if (entry->config.global.loads == CUBEMMI_LOADS_CODES)
+        return cubemmi_takes_codes(&entry->config.global.stage.tile, problem);
     const cubemm_blueprint *const blueprint = &entry->kernel.blueprint;
     const bool same = blueprint->lhs == cubemmi_kernel_type(problem->lhs.type) &&
                       blueprint->rhs == cubemmi_kernel_type(problem->rhs.type);
     if (!cubemmi_is_decoded(problem) || cubemmi_is_fp8(blueprint->lhs)) return same;
-    return entry->config.global.decodes && cubemmi_can_decode_to(blueprint->lhs, problem);
+    return entry->config.global.decodes && cubemmi_can_decode_to(&entry->config.global, problem);
+}
+
+/* Those that serve only some sizes or layouts, and sum in an order of their own, cannot. */
+CUBEMMI_HOST bool cubemmi_can_be_invariant(const cubemmi_global_config *global) {
+    return !cubemmi_is_stageless(global->loads) &&
+           !(global->writer.transposes && (global->decodes || global->promotes));
 }
 
 /* The rules that no schedule can get round. */
@@ -46,7 +74,7 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, 
     const cubemm_size granule = global->granule;
     CUBEMMI_REQUIRE(cubemmi_takes_types(entry, problem), PROBLEM_TYPES, problem->lhs.type, problem->rhs.type);
     CUBEMMI_REQUIRE(global->stage.tile.precision <= problem->precision, PROBLEM_PRECISION, 0, 0);
-    CUBEMMI_REQUIRE(!problem->batch_invariant || !cubemmi_is_stageless(global->loads), PROBLEM_INVARIANCE, 0, 0);
+    CUBEMMI_REQUIRE(!problem->batch_invariant || cubemmi_can_be_invariant(global), PROBLEM_INVARIANCE, 0, 0);
     if (!cubemmi_fits(&entry->config, device)) CUBEMMI_VALIDATE(cubemmi_validate_batch(entry->config, *device));
     CUBEMMI_REQUIRE(!cubemmi_flushes_unasked(entry, problem, device), PROBLEM_SUBNORMALS, 0, 0);
     CUBEMMI_REQUIRE(!problem->grouped || granule.m == 1, PROBLEM_GROUPED, 0, 0);
@@ -55,6 +83,8 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_entry(const cubemmi_entry *entry, 
     CUBEMMI_REQUIRE(problem->k % granule.k == 0, PROBLEM_BOUNDS, problem->k, granule.k);
     CUBEMMI_REQUIRE(!global->writer.blind || problem->alpha == 1 || (problem->beta == 0 && !problem->bias.type),
                     PROBLEM_EPILOGUE, 0, 0);
+    CUBEMMI_REQUIRE(global->loads != CUBEMMI_LOADS_CODES || problem->k <= CUBEMMI_MAX_CODED_DEPTH, PROBLEM_EXTENT,
+                    problem->k, CUBEMMI_MAX_CODED_DEPTH);
     const bool by_tma = cubemmi_loads_by_tma(global, false) || cubemmi_loads_by_tma(global, true);
     if (!by_tma && !problem->grouped) return cubemmi_passes();
     int64_t longest = by_tma ? cubemmi_max64(cubemmi_max64(problem->m, problem->n), problem->k) : 0;
@@ -114,14 +144,21 @@ CUBEMMI_HOST bool cubemmi_suits_tma_writer(const cubemmi_problem *problem, const
     return problem->aux.type == out && cubemmi_rows_in(problem, problem->aux, problem->m, problem->n).tma;
 }
 
+typedef enum cubemmi_input_form {
+    CUBEMMI_AS_GIVEN,
+    CUBEMMI_REPACKED,
+    CUBEMMI_IN_BYTES,
+    CUBEMMI_INPUT_FORMS
+} cubemmi_input_form;
+
 /* What every kernel's job for one problem shares. Each form of an input is worked out when it is first asked for. */
 typedef struct cubemmi_workload {
     const cubemmi_problem *problem;
     bool decoded, along_k[2];
     bool writes_vectors, suits_writer[CUBEMMI_WRITER_COUNT];
     int forms; /* that are known */
-    bool known[2][2][2];
-    cubemmi_input inputs[2][2][2]; /* by whether it is rhs, k-major and repacked */
+    bool known[2][2][CUBEMMI_INPUT_FORMS];
+    cubemmi_input inputs[2][2][CUBEMMI_INPUT_FORMS]; /* by whether it is rhs and k-major */
 } cubemmi_workload;
 
 CUBEMMI_HOST void cubemmi_open_workload(cubemmi_workload *workload, const cubemmi_problem *problem) {
@@ -142,22 +179,27 @@ CUBEMMI_HOST cubemmi_writer_kind cubemmi_writer_for(const cubemmi_workload *work
     return workload->suits_writer[wanted] ? wanted : CUBEMMI_WRITER_strips;
 }
 
-/* Only for an input that can be, if `repacked`, and after its own form is known. */
-CUBEMMI_HOST void cubemmi_learn_input(cubemmi_workload *workload, bool rhs, bool k_major, bool repacked) {
+/* A copy is only for an input that can be repacked, and after its own form is known. */
+CUBEMMI_HOST void cubemmi_learn_input(cubemmi_workload *workload, bool rhs, bool k_major, cubemmi_input_form form) {
     cubemmi_input *const forms = workload->inputs[rhs][k_major];
-    forms[repacked] =
-        repacked ? cubemmi_repacked(workload->problem, &forms[0]) : cubemmi_input_of(workload->problem, rhs, k_major);
-    workload->known[rhs][k_major][repacked] = true;
+    forms[form] = form == CUBEMMI_AS_GIVEN   ? cubemmi_input_of(workload->problem, rhs, k_major)
+                  : form == CUBEMMI_REPACKED ? cubemmi_repacked(workload->problem, &forms[CUBEMMI_AS_GIVEN])
+                                             : cubemmi_quantized_input(workload->problem, &forms[CUBEMMI_AS_GIVEN]);
+    workload->known[rhs][k_major][form] = true;
     workload->forms++;
 }
 
-CUBEMMI_HOST const cubemmi_input *cubemmi_find_input(cubemmi_workload *workload, const cubemmi_entry *entry, bool rhs,
-                                                     bool repacked) {
+CUBEMMI_HOST bool cubemmi_reads_along_k(const cubemmi_workload *workload, const cubemmi_entry *entry, bool rhs) {
     const cubemmi_stage_config *const stage = &entry->config.global.stage;
     const cubemmi_stage_memory *const memory = rhs != entry->kernel.blueprint.swapped ? &stage->rhs : &stage->lhs;
-    const bool k_major = memory->follows_global ? workload->along_k[rhs] : memory->k_major;
-    if (!workload->known[rhs][k_major][repacked]) cubemmi_learn_input(workload, rhs, k_major, repacked);
-    return &workload->inputs[rhs][k_major][repacked];
+    return memory->follows_global ? workload->along_k[rhs] : memory->k_major;
+}
+
+CUBEMMI_HOST const cubemmi_input *cubemmi_find_input(cubemmi_workload *workload, const cubemmi_entry *entry, bool rhs,
+                                                     cubemmi_input_form form) {
+    const bool k_major = cubemmi_reads_along_k(workload, entry, rhs);
+    if (!workload->known[rhs][k_major][form]) cubemmi_learn_input(workload, rhs, k_major, form);
+    return &workload->inputs[rhs][k_major][form];
 }
 
 /* A kernel, a problem, and the inputs as the kernel will find them after any repacking. */
@@ -175,8 +217,8 @@ CUBEMMI_HOST void cubemmi_make_job(cubemmi_job *job, const cubemmi_entry *entry,
     const cubemmi_cubes blocks = cubemmi_items_of(entry, workload->problem, 1, 1, false);
     job->entry = entry;
     job->problem = workload->problem;
-    job->lhs = cubemmi_find_input(workload, entry, false, false);
-    job->rhs = cubemmi_find_input(workload, entry, true, false);
+    job->lhs = cubemmi_find_input(workload, entry, false, CUBEMMI_AS_GIVEN);
+    job->rhs = cubemmi_find_input(workload, entry, true, CUBEMMI_AS_GIVEN);
     job->block_rows = blocks.x;
     job->block_cols = blocks.y;
     job->steps = cubemmi_ceil_div(workload->problem->k, entry->config.global.stage.block.k);
@@ -188,7 +230,9 @@ CUBEMMI_HOST void cubemmi_make_job(cubemmi_job *job, const cubemmi_entry *entry,
 CUBEMMI_HOST void cubemmi_apply_repacking(cubemmi_job *job, cubemmi_workload *workload,
                                           const cubemm_schedule *schedule) {
     if (schedule->repack_lhs && cubemmi_can_repack(job->lhs))
-        job->lhs = cubemmi_find_input(workload, job->entry, false, true);
+        job->lhs =
+            cubemmi_find_input(workload, job->entry, false,
+                               cubemmi_quantizes(&job->entry->config.global) ? CUBEMMI_IN_BYTES : CUBEMMI_REPACKED);
     if (schedule->repack_rhs && cubemmi_can_repack(job->rhs))
-        job->rhs = cubemmi_find_input(workload, job->entry, true, true);
+        job->rhs = cubemmi_find_input(workload, job->entry, true, CUBEMMI_REPACKED);
 }

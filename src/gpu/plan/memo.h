@@ -54,8 +54,10 @@ CUBEMMI_HOST uint64_t cubemmi_stir_operand(uint64_t key, const cubemmi_operand *
     key = cubemmi_stir(cubemmi_stir(key, operand->row_stride), operand->col_stride);
     key = cubemmi_stir_all(key, operand->batch_strides, batch_rank);
     if (!scales->type) return key;
-    const int64_t facts[] = {scales->block_rows, scales->block_cols, scales->row_stride, scales->col_stride};
-    return cubemmi_stir_all(cubemmi_stir_all(key, facts, 4), scales->batch_strides, batch_rank);
+    const int64_t facts[] = {scales->block_rows, scales->block_cols, scales->row_stride, scales->col_stride,
+                             scales->zero_point_type};
+    return cubemmi_stir_all(cubemmi_stir_all(key, facts, sizeof facts / sizeof *facts), scales->batch_strides,
+                            batch_rank);
 }
 
 /* `tuning` may be NULL. */

@@ -16,6 +16,10 @@ CUBEMMI_HOST bool cubemmi_takes_turns(const cubemmi_batch_config *config) {
     return !config->global.persistent && !config->global.takes_mapping;
 }
 
+CUBEMMI_HOST bool cubemmi_splits_in_clusters(const cubemmi_global_config *global, const cubemmi_device *device) {
+    return global->writer.sums_splits && device->clusters[2];
+}
+
 /* The sums of a split cost as much as strips, and never go by TMA. */
 CUBEMMI_HOST cubemmi_writer_kind cubemmi_writer_under(const cubemmi_job *job, const cubemm_schedule *schedule) {
     return schedule->cluster_splits * schedule->workspace_splits > 1 ? CUBEMMI_WRITER_strips : job->writer;

@@ -118,7 +118,8 @@ CUBEMMI_HOST void cubemmi_consider_splits(cubemmi_selector *selector, const cube
     if (most < 2 || job->problem->batch_invariant) return;
     double last = DBL_MAX;
     for (int splits = cubemmi_min(most < 4 ? most : most & ~1, CUBEMMI_MAX_CLUSTER);
-         splits > 1 && job->entry->config.global.writer.sums_splits; splits -= splits > 4 ? 2 : 1) {
+         splits > 1 && cubemmi_splits_in_clusters(&job->entry->config.global, model->device);
+         splits -= splits > 4 ? 2 : 1) {
         const double least = cubemmi_larger(plain_cost / splits, model->streaming) + model->costs->split_start;
         schedule->cluster_splits = splits;
         if (!cubemmi_has_chance(selector, least) || !cubemmi_improves(selector, candidate, schedule, &last)) break;
@@ -169,11 +170,13 @@ CUBEMMI_HOST void cubemmi_consider_entry(cubemmi_selector *selector, const cubem
     cubemm_schedule schedule = CUBEMM_ZERO;
     cubemmi_make_job(&candidate.job, entry, &selector->workload);
     schedule.cluster_m = schedule.cluster_n = schedule.cluster_splits = schedule.workspace_splits = 1;
+    schedule.repack_lhs = cubemmi_quantizes(&entry->config.global);
     cubemmi_consider_schedules(selector, &candidate, &schedule);
     if (!selector->workspace_size || !cubemmi_has_chance(selector, selector->model.costs->pass_start)) return;
-    schedule.repack_lhs = !candidate.job.lhs->rows.tma && cubemmi_can_repack(candidate.job.lhs);
+    const bool copies_lhs = !candidate.job.lhs->rows.tma && cubemmi_can_repack(candidate.job.lhs);
+    schedule.repack_lhs |= copies_lhs;
     schedule.repack_rhs = !candidate.job.rhs->rows.tma && cubemmi_can_repack(candidate.job.rhs);
-    if (schedule.repack_lhs || schedule.repack_rhs) cubemmi_consider_schedules(selector, &candidate, &schedule);
+    if (copies_lhs || schedule.repack_rhs) cubemmi_consider_schedules(selector, &candidate, &schedule);
 }
 
 /* The rows of items in a band: as many as make the blocks in flight roughly a square. */
@@ -193,6 +196,7 @@ CUBEMMI_HOST void cubemmi_force_schedule(cubemmi_selector *selector, const cubem
                            &schedule.workspace_splits};
     cubemmi_candidate candidate;
     for (size_t i = 0; i < sizeof counts / sizeof *counts; i++) *counts[i] += *counts[i] == 0;
+    schedule.repack_lhs |= cubemmi_quantizes(&entry->config.global);
     if (cubemmi_note_verdict(selector, entry, cubemmi_validate_order(entry, &schedule))) return;
     cubemmi_make_job(&candidate.job, entry, &selector->workload);
     if (cubemmi_prepare(selector, &candidate, &schedule)) cubemmi_consider(selector, &candidate, &schedule);
@@ -220,7 +224,7 @@ CUBEMMI_HOST void cubemmi_try_strategy(cubemmi_selector *selector, cubemmi_table
 
 /* The most promising rows, for as long as the host's budget allows: about 20,000 instructions for a whole plan. */
 CUBEMMI_HOST void cubemmi_try_likeliest(cubemmi_selector *selector, cubemmi_table table) {
-    enum { PATIENCE = 31, LEAST_PATIENCE = 7 };
+    enum { PATIENCE = 30, LEAST_PATIENCE = 6 };
     cubemmi_ranking ranking;
     cubemmi_rank_rows(&ranking, table, &selector->model, &selector->workload, selector->workspace_size);
     selector->patience = PATIENCE - ranking.guessed * 3 / 4 - 2 * selector->workload.forms;

@@ -87,18 +87,6 @@ CUBEMMI_DEVICE void cubemmi_multiply_fragments(cubemmi_accumulator *sums, cubemm
     }
 }
 
-/* Multiplies a plane's partition of a stage, with its fragments loaded a tile ahead. */
-CUBEMMI_DEVICE void cubemmi_multiply_stage(cubemmi_accumulator *sums, cubemmi_stage_config stage, cubemmi_shared memory,
-                                           cubemmi_position origin) {
-    cubemmi_fragments fragments[2] = CUBEMM_ZERO;
-    cubemmi_load_fragments(&fragments[0], stage, memory, origin, 0);
-    CUBEMMI_UNROLL
-    for (int k = 0; k < stage.partition.k; k++) {
-        if (k + 1 < stage.partition.k) cubemmi_load_fragments(&fragments[(k + 1) % 2], stage, memory, origin, k + 1);
-        cubemmi_multiply_fragments(sums, stage, &fragments[k % 2]);
-    }
-}
-
 /* A loop over K is compiled once for each pair of layouts that its stage can take, and chosen once per block. */
 CUBEMMI_DEVICE cubemmi_global_config cubemmi_with_layouts(cubemmi_global_config global, bool lhs_k_major,
                                                           bool rhs_k_major) {

@@ -17,15 +17,20 @@ CUBEMMI_DEVICE void cubemmi_mma_load(uint32_t *fragment, cubemmi_tile_config til
                                      cubemmi_shared stage, int first, int k, bool is_lhs) {
     const int lane = cubemmi_lane();
     if (memory.type == CUBEMM_F64) {
-        /* Any order of K will do if both inputs share it, and this one is free of bank conflicts in either layout. */
-        const int depth = lane % 4 / 2 * 8 + (lane % 4 ^ k) * 2 + lane % 2;
+        /* Any order of K will do if both inputs share it, and this one is free of bank conflicts in either layout. Tile
+         * k flips bits of the first tile's depth, and so of its address, which leaves the rest a constant. */
+        const int depth = lane % 4 / 2 * 8 + lane % 4 * 2 + lane % 2;
+        const cubemmi_shared own = stage + (memory.k_major ? cubemmi_stage_offset(memory, lane / 4, depth)
+                                                           : cubemmi_stage_offset(memory, depth, lane / 4));
         CUBEMMI_UNROLL
         for (int half = 0; half < 2; half++) {
-            const int position = first + 8 * half + lane / 4;
-            cubemmi_load_shared(&fragment[2 * half],
-                                stage + (memory.k_major ? cubemmi_stage_offset(memory, position, depth)
-                                                        : cubemmi_stage_offset(memory, depth, position)),
-                                8);
+            const uint32_t flips =
+                memory.k_major ? cubemmi_stage_offset(memory, 0, 2 * k) : cubemmi_stage_offset(memory, 2 * k, 8 * half);
+            const int lines = first + (memory.k_major ? 8 * half : 0);
+            const uint64_t bits =
+                cubemmi_read_64((const uint8_t *)cubemmi_pointer_to(own ^ flips) + lines * CUBEMMI_SWIZZLE_BYTES, 8);
+            fragment[2 * half] = (uint32_t)bits;
+            fragment[2 * half + 1] = (uint32_t)(bits >> 32);
         }
         return;
     }

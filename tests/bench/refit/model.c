@@ -63,8 +63,8 @@ cubemm_status model_pose(cubemm_plan *plan, const bench_work *work, cubemm_error
 
 cubemm_status model_choose(cubemm_plan *plan, model_setting setting, const cubemm_kernel *kernel,
                            const cubemm_schedule *schedule, size_t workspace_size) {
-    const cubemmi_table whole = {CUBEMM_BACKEND_CUDA, entries(), KERNEL_COUNT, CATALOGUED};
-    const cubemmi_table alone = {CUBEMM_BACKEND_CUDA, (const cubemmi_entry *)kernel, 1, 0}; /* spares a search */
+    const cubemmi_table whole = {CUBEMM_BACKEND_CUDA, entries(), KERNEL_COUNT, CATALOGUED, 0};
+    const cubemmi_table alone = {CUBEMM_BACKEND_CUDA, (const cubemmi_entry *)kernel, 1, 0, 0}; /* spares a search */
     const cubemm_options options = {.kernel = kernel, .schedule = schedule, .workspace_size = workspace_size};
     const cubemmi_costs costs = costs_of(setting.constants);
     cubemmi_device device = device_of(setting.card);

@@ -16,10 +16,10 @@ static void require(bool condition, const char *rule) {
 static void adopt(emulator_device device) {
     const int target = device.target, gfx = device.gfx;
     require(target == EMULATOR_PLAIN || target == EMULATOR_SM75 || target == EMULATOR_SM80 || target == EMULATOR_SM90 ||
-                target == EMULATOR_SM90A,
-            "the target must be 70, 75, 80, 90 or 90a");
-    require(!gfx || gfx == 900 || gfx == 908 || gfx == 910 || gfx == 942 || gfx == 1030 || gfx == 1100,
-            "the gfx must be 900, 908, 90a, 942, 1030 or 1100");
+                target == EMULATOR_SM90A || target == EMULATOR_SM120A,
+            "the target must be 70, 75, 80, 90, 90a or 120a");
+    require(!gfx || gfx == 900 || gfx == 908 || gfx == 910 || gfx == 942 || gfx == 1030 || gfx == 1100 || gfx == 1200,
+            "the gfx must be 900, 908, 90a, 942, 1030, 1100 or 1200");
     require(device.plane_size == 32 || device.plane_size == 64, "the plane size must be 32 or 64");
     require(device.multiprocessors > 0, "there must be a multiprocessor");
     for (int axis = 0; axis < 3; axis++) require(device.max_cubes[axis] > 0, "a grid must be able to hold a cube");
@@ -46,14 +46,16 @@ static int64_t setting(const char *name, int64_t fallback) {
 
 static void read_environment(void) {
     const char *const target = getenv("EMULATOR_TARGET"), *const gfx = getenv("EMULATOR_GFX");
-    const emulator_device device = {
-        !target || strcmp(target, "90a") == 0 ? EMULATOR_SM90A : (int)setting("EMULATOR_TARGET", 0),
-        gfx && strcmp(gfx, "90a") == 0 ? 910 : (int)setting("EMULATOR_GFX", 0),
-        (int)setting("EMULATOR_PLANE_SIZE", 32),
-        (int)setting("EMULATOR_MULTIPROCESSORS", 4),
-        {setting("EMULATOR_MAX_CUBES_X", INT32_MAX), setting("EMULATOR_MAX_CUBES_Y", UINT16_MAX),
-         setting("EMULATOR_MAX_CUBES_Z", UINT16_MAX)},
-        (uint64_t)setting("EMULATOR_SEED", 1)};
+    const emulator_device device = {!target || strcmp(target, "90a") == 0 ? EMULATOR_SM90A
+                                    : strcmp(target, "120a") == 0         ? EMULATOR_SM120A
+                                                                          : (int)setting("EMULATOR_TARGET", 0),
+                                    gfx && strcmp(gfx, "90a") == 0 ? 910 : (int)setting("EMULATOR_GFX", 0),
+                                    (int)setting("EMULATOR_PLANE_SIZE", 32),
+                                    (int)setting("EMULATOR_MULTIPROCESSORS", 4),
+                                    {setting("EMULATOR_MAX_CUBES_X", INT32_MAX),
+                                     setting("EMULATOR_MAX_CUBES_Y", UINT16_MAX),
+                                     setting("EMULATOR_MAX_CUBES_Z", UINT16_MAX)},
+                                    (uint64_t)setting("EMULATOR_SEED", 1)};
     adopt(device.gfx ? emulator_as_amd(device, device.gfx) : device);
 }
 

@@ -101,7 +101,8 @@ uint32_t emulator_random(void);
 void *emulator_grow(void *items, int *capacity, size_t item_bytes);
 
 static inline void emulator_require_target(int target, const char *instruction) {
-    if (emulator.device.target < target) emulator_fault(emulator.self, "uses %s, which this device lacks", instruction);
+    if (target == EMULATOR_SM90A ? emulator.device.target != target : emulator.device.target < target)
+        emulator_fault(emulator.self, "uses %s, which this device lacks", instruction);
 }
 
 /* A lane leaves its inputs where `complete` looks, meets the others, and then takes its results from another place. */

@@ -132,3 +132,14 @@ void emulator_wmma(emulated_core_instruction instruction, const void *a, const v
     memcpy(half ? scratch->repeated_rhs[line] : scratch->rhs[line], b, bytes);
     accumulate(&operation, scratch, sums, MOST_SUMS, half, 2);
 }
+
+/* RDNA 4's: each half of the plane holds half of K, and half of the rows of sums. */
+void emulator_split_wmma(emulated_core_instruction instruction, const void *a, const void *b, void *sums) {
+    static const emulated_operation operation = {"wmma", multiply, true};
+    plane_scratch *const scratch = enter(instruction, WMMA_LANES);
+    const int line = emulator.self->lane % SIDE, half = emulator.self->lane / SIDE;
+    const size_t bytes = SIDE / 2 * cubemm_type_size(instruction.lhs);
+    memcpy(&scratch->lhs[line][(size_t)half * bytes], a, bytes);
+    memcpy(&scratch->rhs[line][(size_t)half * bytes], b, bytes);
+    accumulate(&operation, scratch, sums, MOST_SUMS, half * MOST_SUMS, 1);
+}

@@ -12,4 +12,5 @@ typedef struct emulated_core_instruction {
 
 void emulator_mfma(emulated_core_instruction instruction, const void *a, const void *b, void *sums);
 void emulator_wmma(emulated_core_instruction instruction, const void *a, const void *b, void *sums);
+void emulator_split_wmma(emulated_core_instruction instruction, const void *a, const void *b, void *sums);
 #endif

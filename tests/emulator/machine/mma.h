@@ -10,5 +10,8 @@ void emulator_store_matrices(uint32_t row_address, const uint32_t *words);
 
 /* m16n8, on four sums of 32 bits, or of f64. */
 void emulator_mma(void *sums, const uint32_t *lhs, const uint32_t *rhs, cubemm_type lhs_type, cubemm_type rhs_type);
+/* Of e4m3 or e2m1. The scales are the low bytes of two words, as the selectors {0, 0} have it. */
+void emulator_scaled_mma(float *sums, const uint32_t *lhs, const uint32_t *rhs, cubemm_type type, uint32_t lhs_scales,
+                         uint32_t rhs_scales, cubemm_type scale_type);
 void emulator_mma_f64(double *sums, const uint32_t *lhs, const uint32_t *rhs);
 #endif

@@ -16,11 +16,13 @@ typedef struct accumulator {
 typedef struct product {
     emulated_wgmma wgmma;
     int accumulator, group;
+    emulated_lhs fragments;
 } product;
 
 typedef struct pipeline {
     char *offered_registers[LANES];
     emulated_wgmma offered;
+    emulated_lhs offered_fragments;
     accumulator *accumulators;
     product *products; /* oldest first */
     int accumulator_count, accumulator_capacity, product_count, product_capacity;
@@ -95,8 +97,8 @@ static void compute_next(pipeline *self, const emulated_plane *plane) {
     const emulated_wgmma *const wgmma = &next->wgmma;
     const window left = decode(wgmma->lhs, wgmma->lhs_k_major), right = decode(wgmma->rhs, wgmma->rhs_k_major);
     accumulator *const held = &self->accumulators[next->accumulator];
-    emulated_lhs lhs;
-    for (int half = 0; half < 2; half++) {
+    emulated_lhs lhs = next->fragments;
+    for (int half = 0; half < (wgmma->fragment ? 0 : 2); half++) {
         read_panel(rhs, left, (uint32_t)(plane->index % WARPGROUP_PLANES * 2 + half));
         for (int word = 0; word < EMULATOR_DEPTH_WORDS; word++)
             memcpy(&lhs.words[word][8 * half], rhs->words[word], sizeof rhs->words[word]);
@@ -167,7 +169,7 @@ static void check_instruction(const emulated_wgmma *wgmma) {
 static void complete_start(emulated_plane *plane) {
     pipeline *const self = &pipelines[plane->slot];
     check_instruction(&self->offered);
-    const product started = {self->offered, find_accumulator(self), self->groups};
+    const product started = {self->offered, find_accumulator(self), self->groups, self->offered_fragments};
     if (self->product_count == self->product_capacity)
         self->products = emulator_grow(self->products, &self->product_capacity, sizeof started);
     self->products[self->product_count++] = started;
@@ -188,6 +190,8 @@ void emulator_start_wgmma(void *sums, const emulated_wgmma *wgmma) {
     pipeline *const self = &pipelines[emulator.self->plane->slot];
     self->offered_registers[emulator.self->lane % LANES] = sums;
     self->offered = *wgmma;
+    for (int i = 0, lane = emulator.self->lane % LANES; wgmma->fragment && i < 4; i++)
+        self->offered_fragments.words[lane % 4 + i / 2 * 4][lane / 4 + i % 2 * 8] = wgmma->fragment[i];
     meet(&operation, (wgmma->lhs * 0x9E3779B97F4A7C15U + wgmma->rhs) * 2 + wgmma->accumulates);
 }
 

@@ -5,7 +5,8 @@
 #include "cubemm.h"
 
 typedef struct emulated_wgmma {
-    uint64_t lhs, rhs; /* descriptors */
+    uint64_t lhs, rhs;        /* descriptors */
+    const uint32_t *fragment; /* this lane's four words of lhs, in place of its descriptor; or NULL */
     cubemm_type lhs_type, rhs_type;
     int cols;
     bool accumulates, lhs_k_major, rhs_k_major;

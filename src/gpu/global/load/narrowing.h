@@ -12,12 +12,9 @@ typedef struct cubemmi_narrowing {
     bool has_units, k_major;
 } cubemmi_narrowing;
 
-/* Units need sums that start from zero, and whose places in a tile are known. */
 CUBEMMI_DEVICE cubemmi_narrowing cubemmi_narrowing_of(cubemmi_global_config global, bool is_rhs) {
-    const cubemm_type type = global.stage.lhs.global_type;
-    const bool has_units =
-        type == CUBEMM_F16 && global.stage.tile.flavor == CUBEMM_FLAVOR_MMA && !global.writer.preloads;
-    const cubemmi_narrowing narrowing = {type, has_units, is_rhs ? global.stage.rhs.k_major : global.stage.lhs.k_major};
+    const cubemmi_narrowing narrowing = {global.stage.lhs.global_type, cubemmi_has_line_units(global),
+                                         is_rhs ? global.stage.rhs.k_major : global.stage.lhs.k_major};
     return narrowing;
 }
 

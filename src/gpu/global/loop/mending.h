@@ -81,36 +81,23 @@ CUBEMMI_DEVICE int64_t cubemmi_line_of_element(cubemmi_global_config global, cub
     return is_rhs ? cell.col : cubemmi_row_at(&summed.arguments->lhs, cell.place);
 }
 
-/* The input that is not quantised has the stage's type. */
-CUBEMMI_DEVICE bool cubemmi_weights_are_rhs(cubemmi_global_config global, cubemmi_summed summed) {
-    return cubemmi_opaque_index(summed.arguments->coded_lhs.matrix.type == global.stage.lhs.global_type) != 0;
-}
-
-/* A term's weight. The other sums fill most registers meanwhile, so its code, its zero point and its scale take a turn
- * each, and work out all that they need afresh. */
-CUBEMMI_DEVICE float cubemmi_coded_factor(cubemmi_global_config global, cubemmi_summed summed, int element, int64_t k) {
-    float weight = 0;
+/* Adds a term to the sum. The other sums fill most registers meanwhile, so each input's code, zero point and scale take
+ * a turn each, and work out all that they need afresh. */
+CUBEMMI_DEVICE float cubemmi_with_term(cubemmi_global_config global, cubemmi_summed summed, int element, int64_t k,
+                                       float sum) {
+    float factor = 0, other = 0;
     CUBEMMI_ROLLED
-    for (int turn = 0; turn < 3; turn++) {
-        const bool is_rhs = cubemmi_weights_are_rhs(global, summed),
-                   k_major = cubemmi_narrowing_of(global, is_rhs).k_major;
+    for (int turn = 0; turn < 6; turn++) {
+        const bool is_rhs = turn >= 3, k_major = cubemmi_narrowing_of(global, is_rhs).k_major;
         const cubemmi_coded coded = cubemmi_coded_side(summed, is_rhs);
         const int64_t line = cubemmi_line_of_element(global, summed, element, is_rhs), outer = k_major ? line : k,
                       inner = k_major ? k : line;
-        weight = turn == 0   ? cubemmi_unscaled_of(coded, outer, inner)
-                 : turn == 1 ? weight - cubemmi_zero_point_of(coded, outer, inner)
-                             : cubemmi_mul_f32(weight, cubemmi_scale_of(coded, outer, inner));
+        if (turn == 3) other = factor;
+        factor = turn % 3 == 0   ? cubemmi_unscaled_of(coded, outer, inner)
+                 : turn % 3 == 1 ? factor - cubemmi_zero_point_of(coded, outer, inner)
+                                 : cubemmi_mul_f32(factor, cubemmi_scale_of(coded, outer, inner));
     }
-    return weight;
-}
-
-CUBEMMI_DEVICE float cubemmi_plain_factor(cubemmi_global_config global, cubemmi_summed summed, int element, int64_t k) {
-    const bool is_rhs = !cubemmi_weights_are_rhs(global, summed);
-    const cubemmi_view *const input = is_rhs ? &summed.arguments->rhs : &summed.arguments->lhs;
-    const int64_t offset =
-        cubemmi_line_of_element(global, summed, element, is_rhs) * input->row_stride + k * input->col_stride;
-    return cubemmi_decode_scale(global.stage.lhs.global_type,
-                                (const uint8_t *)cubemmi_matrix_of(input, summed.work->batch) + offset);
+    return cubemmi_fma_f32(other, factor, sum);
 }
 
 /* Of an element of the partition. */
@@ -127,10 +114,8 @@ CUBEMMI_DEVICE float cubemmi_mended(cubemmi_global_config global, cubemmi_summed
                              cubemmi_lone_element(CUBEMM_F32, epilogue, work, cell.place, cell.col));
     CUBEMMI_ROLLED
     for (int64_t k = work->first_k + cubemmi_depth_of(global.stage, summed.arguments, work) - 1;
-         k >= work->first_k && !cubemmi_is_nan(total.f32[0]); k--) {
-        const float weight = cubemmi_coded_factor(global, summed, element, k);
-        total.f32[0] = cubemmi_fma_f32(cubemmi_plain_factor(global, summed, element, k), weight, total.f32[0]);
-    }
+         k >= work->first_k && !cubemmi_is_nan(total.f32[0]); k--)
+        total.f32[0] = cubemmi_with_term(global, summed, element, k, total.f32[0]);
     return total.f32[0];
 }
 

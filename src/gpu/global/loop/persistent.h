@@ -2,7 +2,6 @@
  * teams, which multiply its stages. The cubes of a cluster may fill each other's rings. */
 #pragma once
 
-#include "gpu/global/load/decode.h"
 #include "gpu/global/loop/ring.h"
 #include "gpu/global/order.h"
 #include "gpu/global/write/tma_writer.h"
@@ -115,6 +114,7 @@ CUBEMMI_DEVICE void cubemmi_load_stages(cubemmi_global_config global, const cube
         cubemmi_shared to = ring->memory + (uint32_t)(ring->slot * global.stage_bytes) + producer->offset;
         cubemmi_box panel = box;
         cubemmi_await_phase(cubemmi_empty_barrier(ring, ring->slot), ring->phase ^ 1);
+        if (!global.stage.tile.warpgroup) cubemmi_yield_to_tma(); /* for the planes that read the slot */
         cubemmi_arrive_expecting(full, producer->bytes);
         CUBEMMI_ROLLED
         for (int i = 0; i < (k_major ? 1 : producer->panels); i++) {
@@ -144,7 +144,8 @@ CUBEMMI_DEVICE void cubemmi_produce_block(cubemmi_global_config global, const cu
 }
 
 /* ---- The consumer ----
- * It has a loop for warpgroups, one for planes and one for fp8. Each sums the block of an item, and returns it. */
+ * It has a loop for warpgroups and one for planes; promoted.h has that for fp8. Each sums the block of an item, and
+ * returns it. */
 
 typedef struct cubemmi_consumer {
     cubemmi_ring ring;
@@ -211,20 +212,33 @@ CUBEMMI_DEVICE cubemmi_work cubemmi_warpgroup_sum(cubemmi_global_config global, 
     return work;
 }
 
-/* Planes do not wait for each other here, so while one waits for its fragments another multiplies. */
+/* Planes do not wait for each other here. Fragments are loaded a tile ahead, across the end of a stage too. The last
+ * ones are not used, and so can come from the slot in hand. */
 CUBEMMI_DEVICE void cubemmi_multiply_by_planes(cubemmi_global_config global, cubemmi_accumulator *sums,
                                                cubemmi_consumer *consumer, int steps) {
+    const cubemmi_stage_config stage = global.stage;
+    const cubemmi_position origin = cubemmi_plane_origin(global, consumer->plane);
     cubemmi_ring *const ring = &consumer->ring;
-    cubemmi_zero_sums(sums, global.stage.tile.accumulator, global.stage.accumulators);
+    cubemmi_shared memory = ring->memory + (uint32_t)(ring->slot * global.stage_bytes);
+    cubemmi_fragments fragments[2] = CUBEMM_ZERO;
+    cubemmi_zero_sums(sums, stage.tile.accumulator, stage.accumulators);
+    cubemmi_await_phase(cubemmi_full_barrier(ring, ring->slot), ring->phase);
+    cubemmi_load_fragments(&fragments[0], stage, memory, origin, 0);
     CUBEMMI_ROLLED
-    for (int step = 0; step < steps; step++) {
-        cubemmi_await_phase(cubemmi_full_barrier(ring, ring->slot), ring->phase);
-        cubemmi_multiply_stage(sums, global.stage, ring->memory + (uint32_t)(ring->slot * global.stage_bytes),
-                               cubemmi_plane_origin(global, consumer->plane));
-        cubemmi_yield_to_tma();
-        cubemmi_sync_plane();
-        cubemmi_release_slot(consumer, ring->slot);
+    for (int left = steps; left > 0; left--) {
+        const int held = ring->slot;
         cubemmi_next_slot(ring, global.stages);
+        CUBEMMI_UNROLL
+        for (int k = 0; k < stage.partition.k; k++) {
+            if (k == stage.partition.k - 1 && left > 1) {
+                cubemmi_await_phase(cubemmi_full_barrier(ring, ring->slot), ring->phase);
+                memory = ring->memory + (uint32_t)(ring->slot * global.stage_bytes);
+            }
+            cubemmi_load_fragments(&fragments[(k + 1) % 2], stage, memory, origin, (k + 1) % stage.partition.k);
+            cubemmi_multiply_fragments(sums, stage, &fragments[k % 2]);
+        }
+        cubemmi_sync_plane();
+        cubemmi_release_slot(consumer, held);
     }
     cubemmi_pass_turn(consumer);
 }
@@ -238,78 +252,6 @@ CUBEMMI_DEVICE cubemmi_work cubemmi_plane_sum(cubemmi_global_config global, cons
     return work;
 }
 
-/* Rows, columns and steps beyond the edges are zeros or never stored, so any scale will do for them. */
-CUBEMMI_DEVICE float cubemmi_nearest_scale(cubemmi_coded coded, const cubemmi_view *input, int64_t line, int64_t k) {
-    return cubemmi_scale_of(coded, cubemmi_min64(line, input->rows - 1), cubemmi_min64(k, input->cols - 1));
-}
-
-CUBEMMI_DEVICE bool cubemmi_scales_columns(cubemmi_coded rhs) {
-    return rhs.input->matrix.scale_line_stride && rhs.input->matrix.block_lines == 1;
-}
-
-CUBEMMI_DEVICE void cubemmi_scale_columns(cubemmi_stage_config stage, cubemmi_accumulator *sums, cubemmi_coded rhs,
-                                          int64_t first, int64_t cols) {
-    const int64_t stride = rhs.input->matrix.scale_line_stride;
-    const int left = cubemmi_left_of(cols, first + cubemmi_mma_position(0).col);
-    const char *const own = (const char *)rhs.scales + (first + cubemmi_mma_position(0).col) * stride;
-    CUBEMMI_UNROLL
-    for (int i = 0; i < stage.tile.sums / 2; i++) {
-        const int col = i / 2 * 8 + i % 2;
-        const float scale = cubemmi_f32_of_word(cubemmi_load_global(own + col * stride, 4, col < left).words[0]);
-        CUBEMMI_UNROLL
-        for (int row = 0; row < 2 * stage.partition.m; row++) {
-            float *const sum = &sums->f32[row / 2 * stage.tile.sums + i / 2 * 4 + row % 2 * 2 + i % 2];
-            *sum = cubemmi_mul_f32(*sum, scale);
-        }
-    }
-}
-
-/* The tensor cores keep only about 13 bits of their sums of fp8, so each stage is summed on its own, and then scaled
- * and added in f32. While one warpgroup does that, the other has the tensor cores. */
-CUBEMMI_DEVICE cubemmi_work cubemmi_promoted_sum(cubemmi_global_config global, const cubemmi_arguments *arguments,
-                                                 cubemmi_wgmma wgmma, cubemmi_accumulator *sums,
-                                                 cubemmi_consumer *consumer, int item) {
-    enum { MOST_ROWS = 8 }; /* of a lane */
-    const cubemmi_stage_config stage = global.stage;
-    const cubemmi_work work = cubemmi_locate(global, &arguments->grid, item);
-    const cubemmi_coded lhs = cubemmi_coded_of(&arguments->coded_lhs, NULL, work.batch),
-                        rhs = cubemmi_coded_of(&arguments->coded_rhs, NULL, work.batch);
-    const int64_t row = work.row + (cubemmi_plane_origin(global, consumer->plane).row + cubemmi_mma_position(0).row);
-    cubemmi_zero_sums(sums, CUBEMM_F32, stage.accumulators);
-    CUBEMMI_ROLLED
-    for (int step = 0; step < (int)arguments->grid.steps; step++) {
-        const int64_t k = work.first_k + (int64_t)step * stage.block.k;
-        cubemmi_accumulator stage_sums;
-        float scales[MOST_ROWS];
-        cubemmi_start_slot(global, wgmma, &stage_sums, consumer, true);
-        const float block_scale =
-            cubemmi_scales_columns(rhs) ? 1 : cubemmi_nearest_scale(rhs, &arguments->rhs, work.col, k);
-        CUBEMMI_UNROLL
-        for (int i = 0; i < 2 * stage.partition.m; i++)
-            scales[i] =
-                cubemmi_mul_f32(block_scale, cubemmi_nearest_scale(lhs, &arguments->lhs,
-                                                                   row + (i / 2 * stage.tile.size.m + i % 2 * 8), k));
-        cubemmi_await_all_wgmmas();
-        cubemmi_wgmma_pin(stage.tile, &stage_sums, stage.accumulators);
-        cubemmi_release_slot(consumer, consumer->ring.slot);
-        cubemmi_next_slot(&consumer->ring, global.stages);
-        CUBEMMI_UNROLL
-        for (int i = 0; i < stage.accumulators; i++)
-            sums->f32[i] =
-                cubemmi_fma_f32(stage_sums.f32[i], scales[i / stage.tile.sums * 2 + i / 2 % 2], sums->f32[i]);
-    }
-    cubemmi_pass_turn(consumer);
-    if (cubemmi_scales_columns(rhs)) cubemmi_scale_columns(stage, sums, rhs, work.col, arguments->rhs.rows);
-    return work;
-}
-
 typedef cubemmi_work (*cubemmi_consumer_loop)(cubemmi_global_config global, const cubemmi_arguments *arguments,
                                               cubemmi_wgmma wgmma, cubemmi_accumulator *sums,
                                               cubemmi_consumer *consumer, int item);
-
-/* One of the three, and the row's instruction. */
-#define CUBEMMI_PERSISTENT_LOOP                                   \
-    (config.global.promotes               ? cubemmi_promoted_sum  \
-     : config.global.stage.tile.warpgroup ? cubemmi_warpgroup_sum \
-                                          : cubemmi_plane_sum),   \
-        wgmma

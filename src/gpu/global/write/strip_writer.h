@@ -5,7 +5,7 @@
 #include "gpu/global/write/stack.h"
 #include "gpu/stage/bands.h"
 
-/* Swizzled so that the stash and both widths of drain are all free of bank conflicts. */
+/* Swizzled so that the stash and both widths of drain are all free of bank conflicts. It distributes over XOR. */
 CUBEMMI_DEVICE uint32_t cubemmi_strip_offset(int element, cubemm_type type) {
     const uint32_t byte = (uint32_t)(element * cubemmi_size_of(type)), line = byte / CUBEMMI_SWIZZLE_BYTES;
     return byte ^ (line % 4 * 2 | line % 2) * CUBEMMI_VECTOR_BYTES;
@@ -16,23 +16,30 @@ CUBEMMI_DEVICE int cubemmi_strip_width(cubemmi_writer_config writer) {
     return writer.transposes ? CUBEMMI_PLANE_ROWS : writer.strip_cols;
 }
 
+CUBEMMI_DEVICE int cubemmi_element_of_sum(cubemmi_global_config global, int index) {
+    const cubemmi_position at = cubemmi_sum_position(global.stage.tile, index);
+    const int width = cubemmi_strip_width(global.writer);
+    return global.writer.transposes ? at.col * width + at.row : at.row * width + at.col;
+}
+
 CUBEMMI_DEVICE void cubemmi_stash_strip(cubemmi_global_config global, const cubemmi_accumulator *sums, int strip,
                                         cubemmi_shared scratch) {
     const cubemmi_tile_config tile = global.stage.tile;
-    const int size = cubemmi_size_of(tile.accumulator), width = cubemmi_strip_width(global.writer);
+    const int size = cubemmi_size_of(tile.accumulator);
     const int count = global.stage.accumulators / global.writer.strips;
     const int neighbours =
         tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_min(tile.size.n, CUBEMMI_VECTOR_BYTES / size) : 2;
     const int run = global.writer.transposes ? 1 : neighbours;
+    uint32_t own = cubemmi_strip_offset(cubemmi_element_of_sum(global, 0), tile.accumulator);
+    if (global.persistent) cubemmi_pin_i32(&own); /* or every address would hold a register through the loop over K */
     CUBEMMI_UNROLL
     for (int first = 0; first < count; first += run) {
-        const cubemmi_position at = cubemmi_sum_position(tile, first);
-        const int element = global.writer.transposes ? at.col * width + at.row : at.row * width + at.col;
+        const int apart = cubemmi_element_of_sum(global, first) ^ cubemmi_element_of_sum(global, 0);
         cubemmi_vector vector = CUBEMM_ZERO;
         CUBEMMI_UNROLL
         for (int i = 0; i < run; i++)
             cubemmi_pack(vector.words, i, tile.accumulator, cubemmi_take_sum(tile, sums, strip * count + first + i));
-        cubemmi_store_shared(scratch + cubemmi_strip_offset(element, tile.accumulator), vector.words, run * size);
+        cubemmi_store_shared(scratch + (own ^ cubemmi_strip_offset(apart, tile.accumulator)), vector.words, run * size);
     }
 }
 
@@ -99,7 +106,21 @@ CUBEMMI_DEVICE void cubemmi_drain_strip(cubemmi_global_config global, const cube
     }
 }
 
-/* For a strip that is this cube's alone, and whose rows are whole vectors inside the output. */
+/* Adds a stack's share of one cube's strip. */
+CUBEMMI_DEVICE void cubemmi_add_from_cube(cubemmi_accumulator *values, cubemmi_strip strip, int first, int together,
+                                          int runs, int rank) {
+    enum { COUNT = CUBEMMI_VECTOR_BYTES / 4 };
+    CUBEMMI_UNROLL
+    for (int run = 0; run < runs; run++) {
+        cubemmi_vector vector = CUBEMM_ZERO;
+        cubemmi_load_from_cube(vector.words, strip.scratch + cubemmi_strip_offset(first + run * together, CUBEMM_F32),
+                               rank);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < COUNT; i++) values->f32[run * COUNT + i] += cubemmi_f32_of_word(vector.words[i]);
+    }
+}
+
+/* For rows that are whole vectors. The cubes of a split are read one after another, so it is only for large ones. */
 CUBEMMI_DEVICE void cubemmi_drain_by_vectors(cubemmi_global_config global, const cubemmi_epilogue *epilogue,
                                              cubemmi_target target, cubemmi_strip strip) {
     const cubemmi_tile_config tile = global.stage.tile;
@@ -110,9 +131,15 @@ CUBEMMI_DEVICE void cubemmi_drain_by_vectors(cubemmi_global_config global, const
     const int64_t row = strip.row + first / width, col = strip.col + first % width;
     const int rows = col < epilogue->out.cols ? cubemmi_left_of(target.rows, row) : 0;
     const cubemmi_stack stack = {target, tile.accumulator, runs, (rows + down - 1) / down, row, col, down};
+    const bool splits = tile.weights && strip.cubes > 1;
     cubemmi_accumulator values;
+    cubemmi_zero_sums(&values, tile.accumulator, runs * count);
+    CUBEMMI_ROLLED
+    for (int rank = 0; rank < (splits ? strip.cubes : 0); rank++)
+        cubemmi_add_from_cube(&values, strip, first, together, runs, rank);
     CUBEMMI_UNROLL
     for (int run = 0; run < runs; run++) {
+        if (splits) continue;
         cubemmi_vector vector = CUBEMM_ZERO;
         cubemmi_load_shared(vector.words,
                             strip.scratch + cubemmi_strip_offset(first + run * together, tile.accumulator),
@@ -148,7 +175,8 @@ CUBEMMI_DEVICE void cubemmi_write_strips(cubemmi_global_config global, const cub
                                          const cubemmi_work *work, cubemmi_accumulator *sums, cubemmi_seat seat) {
     const cubemmi_writer_config writer = global.writer;
     const cubemmi_epilogue *const epilogue = &arguments->epilogue;
-    const int cubes = writer.sums_splits ? arguments->grid.cluster_splits : 1, plane = seat.plane;
+    const bool has_clusters = cubemmi_features_of_target(CUBEMMI_TARGET) & CUBEMMI_FEATURE_TMA;
+    const int cubes = writer.sums_splits && has_clusters ? arguments->grid.cluster_splits : 1, plane = seat.plane;
     const cubemmi_shared scratch = cubes > 1 ? cubemmi_take_over_ring(global, plane) : seat.memory;
     const cubemmi_target target = cubemmi_target_of(epilogue, work);
     int first = 0;
@@ -169,7 +197,7 @@ CUBEMMI_DEVICE void cubemmi_write_strips(cubemmi_global_config global, const cub
         const cubemmi_strip place =
             cubemmi_place_strip(global, work, cubemmi_plane_origin(global, plane), strip,
                                 scratch + (uint32_t)(cubes > 1 ? strip * writer.strip_bytes : 0), cubes);
-        if (writer.stacks && epilogue->by_vectors && cubes == 1)
+        if (writer.stacks && epilogue->by_vectors && (cubes == 1 || global.stage.tile.weights))
             cubemmi_drain_by_vectors(global, epilogue, target, place);
         else
             cubemmi_drain_strip(global, epilogue, target, place);

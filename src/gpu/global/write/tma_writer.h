@@ -122,6 +122,8 @@ CUBEMMI_DEVICE void cubemmi_prefetch_addends(cubemmi_global_config global, const
 /* Fills a box of 16 rows by `width` bytes with the sums from `first`, narrowed to 16 bits. */
 CUBEMMI_DEVICE void cubemmi_fill_narrow_box(cubemmi_shared box, int width, const cubemmi_accumulator *sums, int first,
                                             cubemm_type type) {
+    cubemmi_shared own = box + cubemmi_swizzled(cubemmi_lane() % 16, cubemmi_lane() / 16 * 16, width);
+    cubemmi_pin_i32(&own); /* or every address made from it would hold a register through the loop over K */
     CUBEMMI_UNROLL
     for (int square = 0; square < width / 32; square++) {
         uint32_t words[4];
@@ -129,8 +131,7 @@ CUBEMMI_DEVICE void cubemmi_fill_narrow_box(cubemmi_shared box, int width, const
         for (int i = 0; i < 4; i++)
             words[i] = cubemmi_narrow_pair(sums->f32[first + 8 * square + 2 * i],
                                            sums->f32[first + 8 * square + 2 * i + 1], type);
-        cubemmi_store_matrices(
-            box + cubemmi_swizzled(cubemmi_lane() % 16, 32 * square + cubemmi_lane() / 16 * 16, width), words);
+        cubemmi_store_matrices(own ^ (uint32_t)(32 * square), words);
     }
 }
 
@@ -138,6 +139,8 @@ CUBEMMI_DEVICE void cubemmi_fill_wide_box(cubemmi_shared box, const cubemmi_accu
                                           cubemm_type type) {
     const cubemmi_position lane = cubemmi_mma_position(0);
     const bool odd = lane.row % 2; /* odd rows take the box's halves in the other order, to stay off even rows' banks */
+    cubemmi_shared own = box + cubemmi_swizzled(lane.row, (lane.col ^ (odd ? 16 : 0)) * 4, CUBEMMI_SWIZZLE_BYTES);
+    cubemmi_pin_i32(&own);
     CUBEMMI_UNROLL
     for (int index = 0; index < 16; index += 2) {
         uint32_t words[2];
@@ -148,8 +151,7 @@ CUBEMMI_DEVICE void cubemmi_fill_wide_box(cubemmi_shared box, const cubemmi_accu
             if (type == CUBEMM_F32) sum.f32 = cubemmi_copy_f32(sum.f32);
             cubemmi_pack(words, i, type, sum);
         }
-        const cubemmi_position at = cubemmi_mma_position(index);
-        cubemmi_store_shared(box + cubemmi_swizzled(at.row, (at.col ^ (odd ? 16 : 0)) * 4, CUBEMMI_SWIZZLE_BYTES),
+        cubemmi_store_shared((own ^ (uint32_t)(index / 4 * 32)) + (uint32_t)(index / 2 % 2 * 8 * CUBEMMI_SWIZZLE_BYTES),
                              words, 8);
     }
 }
@@ -205,13 +207,14 @@ CUBEMMI_DEVICE void cubemmi_write_fragments(cubemmi_global_config global, const 
     const int cols = cubemmi_store_box_width(global.writer, whole.usual) / cubemmi_size_of(whole.usual),
               across = whole.cols / cols;
     const bool saves = whole.accumulator == CUBEMM_F32 && epilogue->aux_role == CUBEMM_AUX_SAVE;
+    cubemmi_accumulator sums; /* zeroed, as registers that might be unset are kept through the whole kernel */
+    cubemmi_zero_sums(&sums, whole.accumulator, cols / 2);
     CUBEMMI_ROLLED
     for (int index = 0, stored = 0; index < whole.bands * across; index++) {
         const cubemmi_position origin = {whole.origin.row + index / across * cubemmi_band_stride(global.stage.tile),
                                          whole.origin.col + index % across * cols};
         const cubemmi_sums_fragment fragment = {1, cols, origin, whole.work, whole.accumulator, whole.usual};
         const cubemmi_piece piece = {whole.accumulator, 0, cols / 2, 1, 0, whole.usual, &fragment};
-        cubemmi_accumulator sums;
         cubemmi_branch_to_sums(&sums, all, whole.accumulator, cols / 2, whole.bands * across, index);
         if (!epilogue->adds_columns)
             cubemmi_apply_epilogue(CUBEMMI_EPILOGUE_ANY, CUBEMMI_STEP_ADD, epilogue, &sums, piece, cubemmi_fetch_band);

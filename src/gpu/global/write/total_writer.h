@@ -11,10 +11,13 @@ CUBEMMI_DEVICE void cubemmi_write_totals(cubemmi_global_config global, const cub
     const cubemmi_view *const out = &arguments->epilogue.out;
     const cubemm_type type = stage.tile.accumulator;
     const int lane = cubemmi_lane(), cols = stage.partition.n;
-    const bool partial = stage.tile.partial;
+    const bool partial = stage.tile.partial, swapped = global.writer.transposes; /* only a coded tile is swapped */
     const cubemmi_position shared = {lane / cols, seat.plane * cols + lane % cols};
-    const cubemmi_position at = partial ? shared : cubemmi_partition_origin(stage, seat.plane);
-    const int64_t row = work->row + at.row, col = work->col + at.col;
+    const cubemmi_position coded = {seat.plane * stage.tile.size.m + lane / 4 + lane / 2 % 2 * (stage.tile.size.m / 2),
+                                    lane % 2};
+    const cubemmi_position at = swapped ? coded : partial ? shared : cubemmi_partition_origin(stage, seat.plane);
+    const int64_t down = work->row + at.row, across = work->col + at.col;
+    const int64_t row = swapped ? across : down, col = swapped ? down : across;
     const bool inside = global.bounds != CUBEMM_BOUNDS_CHECKED || (row < cubemmi_end_of(out, work) && col < out->cols);
     cubemmi_number mine = cubemmi_get_sum(sums, type, 0);
     CUBEMMI_UNROLL
@@ -23,6 +26,6 @@ CUBEMMI_DEVICE void cubemmi_write_totals(cubemmi_global_config global, const cub
         if (lane == i) mine = total;
     }
     /* A lone unit beyond the edge has left already. */
-    if (!partial || (lane < stage.accumulators && inside))
+    if (swapped ? inside : !partial || (lane < stage.accumulators && inside))
         cubemmi_write_element(mine, type, &arguments->epilogue, work, row, col);
 }

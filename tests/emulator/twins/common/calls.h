@@ -12,6 +12,10 @@ static void emulator_run_repack(const void *argument) {
     cubemmi_repack(*(const cubemmi_repack_arguments *)argument);
 }
 
+static void emulator_run_quantizing(const void *argument) {
+    cubemmi_quantize_rows(*(const cubemmi_quantizing *)argument);
+}
+
 static void emulator_run_finish(const void *argument) {
     cubemmi_finish(*(const cubemmi_finish_arguments *)argument);
 }
@@ -21,6 +25,8 @@ static cubemm_status cubemmi_launch(cubemmi_function function, void *argument, c
     (void)gpu;
     if (function == (cubemmi_function)cubemmi_repack)
         return emulator_launch_body(emulator_run_repack, argument, shape, options);
+    if (function == (cubemmi_function)cubemmi_quantize_rows)
+        return emulator_launch_body(emulator_run_quantizing, argument, shape, options);
     if (function == (cubemmi_function)cubemmi_finish)
         return emulator_launch_body(emulator_run_finish, argument, shape, options);
     return CUBEMMI_FAIL(options->error, CUBEMM_BACKEND_ERROR, "the emulator does not know this pass");
@@ -63,7 +69,7 @@ static void emulator_use_catalogue(void) {
 
 static cubemmi_table cubemmi_gpu_table(void) {
     pthread_once(&emulator_table_once, emulator_use_catalogue);
-    const cubemmi_table table = {GPU_BACKEND, emulator_entries, emulator_entry_count, emulator_catalogued};
+    const cubemmi_table table = {GPU_BACKEND, emulator_entries, emulator_entry_count, emulator_catalogued, 0};
     return table;
 }
 

@@ -77,6 +77,10 @@ CUBEMMI_DEVICE cubemmi_shared cubemmi_shared_memory(void) {
     return emulator.self->shared_start;
 }
 
+CUBEMMI_DEVICE char *cubemmi_pointer_to(cubemmi_shared address) {
+    return (char *)emulator_shared_at(address, 1, 1, "points to");
+}
+
 /* Each width has its own copy, which is then one instruction. If inlined, gcc would warn of widths that never occur. */
 static CUBEMMI_MAYBE_UNUSED __attribute__((noinline)) void emulator_move(void *to, const void *from, int bytes,
                                                                          int narrowest) {
@@ -97,6 +101,12 @@ static CUBEMMI_MAYBE_UNUSED __attribute__((noinline)) void emulator_move(void *t
 CUBEMMI_DEVICE void cubemmi_load_shared(uint32_t *words, cubemmi_shared from, int bytes) {
     if (bytes < 4) words[0] = 0;
     emulator_move(words, emulator_shared_at(from, bytes, bytes, "reads"), bytes, 1);
+}
+
+CUBEMMI_DEVICE void cubemmi_load_floats(float *values, cubemmi_shared from) {
+    uint32_t words[4];
+    cubemmi_load_shared(words, from, sizeof words);
+    CUBEMMI_COPY_BITS(values, words, sizeof words);
 }
 
 CUBEMMI_DEVICE void cubemmi_store_shared(cubemmi_shared to, const uint32_t *words, int bytes) {
@@ -179,6 +189,9 @@ CUBEMMI_DEVICE double cubemmi_mul_f64(double a, double b) {
 CUBEMMI_DEVICE float cubemmi_fma_f32(float a, float b, float c) {
     return fmaf(a, b, c);
 }
+CUBEMMI_DEVICE float cubemmi_fma_word(uint32_t a, float b, float c) {
+    return cubemmi_fma_f32(cubemmi_f32_of_word(a), b, c);
+}
 CUBEMMI_DEVICE double cubemmi_fma_f64(double a, double b, double c) {
     return fma(a, b, c);
 }
@@ -191,6 +204,33 @@ CUBEMMI_DEVICE float cubemmi_quick_exp2(float x) {
 CUBEMMI_DEVICE float cubemmi_quick_inverse(float x) {
     return 1 / x;
 }
+
+CUBEMMI_DEVICE uint32_t cubemmi_look_up_bytes(uint32_t low, uint32_t high, uint32_t selectors) {
+    const uint64_t table = low | (uint64_t)high << 32;
+    uint32_t bytes = 0;
+    for (int i = 0; i < 4; i++, selectors >>= 4) {
+        const uint32_t byte = table >> (selectors & 7) * 8 & 255;
+        if (selectors & 8 && byte >= 128)
+            emulator_fault(emulator.self, "skips a byte of %u, on which vendors differ", byte);
+        bytes |= (selectors & 8 ? 0 : byte) << 8 * i;
+    }
+    return bytes;
+}
+
+CUBEMMI_DEVICE uint32_t cubemmi_permute(uint32_t low, uint32_t high, uint32_t selectors) {
+    if (selectors & 0x8888) emulator_fault(emulator.self, "permutes by %#x", selectors);
+    return cubemmi_look_up_bytes(low, high, selectors);
+}
+
+CUBEMMI_DEVICE uint32_t cubemmi_merge_bits(uint32_t mask, uint32_t chosen, uint32_t other) {
+    return (chosen & mask) | (other & ~mask);
+}
+
+CUBEMMI_DEVICE uint32_t cubemmi_dot_bytes(uint32_t a, uint32_t b, uint32_t sum) {
+    for (int shift = 0; shift < 32; shift += 8) sum += (uint32_t)((int8_t)(a >> shift) * (int8_t)(b >> shift));
+    return sum;
+}
+
 CUBEMMI_DEVICE uint64_t cubemmi_mul_high(uint64_t a, uint64_t b) {
     __extension__ typedef unsigned __int128 wide;
     return (uint64_t)((wide)a * b >> 64);

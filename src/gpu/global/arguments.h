@@ -4,6 +4,7 @@
 #include "format/matrix.h"
 #include "gpu/config/loader.h"
 #include "gpu/config/mapping.h"
+#include "gpu/config/writer.h"
 #include "gpu/tile/number.h"
 #include "problem/activation.h"
 
@@ -75,6 +76,7 @@ typedef struct cubemmi_view {
     bool k_major;     /* an input: read it along its rows, rather than down its columns */
     bool vectorized;  /* whole aligned vectors can be moved along the axis that the kernel reads or writes */
     bool indirect;    /* the data is pointers to matrices */
+    int line_bytes;   /* an input of the quantized algorithm: of each row */
     int last_row;     /* that `order` may name */
     const int32_t *order; /* which row lies at each place of a grouped product, or NULL */
 } cubemmi_view;
@@ -121,15 +123,9 @@ CUBEMMI_DEVICE cubemmi_box cubemmi_box_of(const cubemmi_tensor_map *map, const c
 typedef struct cubemmi_coded_input {
     cubemmi_coded_matrix matrix;
     cubemmi_divisor block_lines, block_length;
-    int eight_groups_bytes;
+    int eight_groups_bytes, scale_bytes;
     bool has_groups;
 } cubemmi_coded_input;
-
-/* Where it is a constant, a kind leaves only its own instructions. */
-typedef enum cubemmi_epilogue_kind {
-    CUBEMMI_EPILOGUE_ANY,
-    CUBEMMI_EPILOGUE_BIAS_ONLY /* at most a bias for each column, and all in the usual output type */
-} cubemmi_epilogue_kind;
 
 /* out = activation(alpha * sums + beta * out + bias). It keeps the problem's orientation even in a swapped kernel. */
 typedef struct cubemmi_epilogue {
@@ -138,6 +134,9 @@ typedef struct cubemmi_epilogue {
     int64_t split_stride; /* between the partial outputs of a split through the workspace */
     cubemmi_epilogue_kind kind;
     bool unscaled, reads_out, by_tma, activates, reads_aux;
+    bool adds_columns;          /* a bias for each, in the usual output type, and nothing else */
+    bool has_common_activation; /* ReLU, SiLU or tanh's GELU, and not its derivative */
+    bool by_vectors; /* the kind is not ANY, and out, the bias and aux all have rows of whole, aligned vectors */
     cubemm_activation activation;
     cubemm_aux_role aux_role;
     cubemmi_number parameter;
@@ -172,6 +171,7 @@ typedef struct cubemmi_arguments {
     cubemmi_view lhs, rhs;
     cubemmi_epilogue epilogue;
     cubemmi_coded_input coded_lhs, coded_rhs;
+    cubemmi_view activations; /* of the quantized algorithm: before any quantising, as coded_rhs has them too */
 } cubemmi_arguments;
 
 /* One team's block of the output, and its share of K. */

@@ -40,8 +40,18 @@ typedef struct cubemmi_model {
     int64_t rows;                        /* that are likely */
     double lhs_size, rhs_size, out_size; /* bytes for each value */
     double cache_rate, latency;
+    double epilogue;  /* its time for each element, apart from storing it */
     double streaming; /* the time to move all three operands; 0 if they are in L2 */
 } cubemmi_model;
+
+CUBEMMI_HOST double cubemmi_epilogue_cost(const cubemmi_costs *costs, const cubemmi_problem *problem) {
+    const cubemmi_epilogue_kind kind = cubemmi_kind_of_epilogue(problem);
+    const int operations = (problem->alpha != 1) + (problem->activation != 0) + (kind != CUBEMMI_EPILOGUE_LIGHT),
+              operands = (problem->beta != 0) + (problem->bias.type != 0) + (problem->aux_role != 0);
+    return operations * costs->operation + operands * costs->operand +
+           (cubemmi_is_smooth(problem->activation) ? costs->curve : 0) +
+           (problem->activation && !cubemmi_has_common_activation(problem) ? costs->rare_activation : 0);
+}
 
 CUBEMMI_HOST void cubemmi_make_model(cubemmi_model *model, const cubemmi_problem *problem,
                                      const cubemmi_device *device) {
@@ -56,6 +66,7 @@ CUBEMMI_HOST void cubemmi_make_model(cubemmi_model *model, const cubemmi_problem
                          cubemmi_values_of(problem, &problem->rhs, problem->k, problem->n) * model->rhs_size +
                          cubemmi_values_of(problem, &problem->out, problem->m, problem->n) * model->out_size;
     const bool streams = bytes > (double)device->cache_bytes || cubemmi_is_skinny(problem);
+    model->epilogue = cubemmi_epilogue_cost(costs, problem);
     model->cache_rate = costs->cache_share * model->rates->cache;
     model->latency = streams ? costs->memory_latency : costs->cache_latency;
     model->streaming =
@@ -93,9 +104,10 @@ CUBEMMI_HOST double cubemmi_unit_rate(const cubemmi_model *model, const cubemmi_
 
 CUBEMMI_HOST double cubemmi_core_rate(const cubemmi_model *model, const cubemmi_tile_config *tile) {
     const cubemmi_rates *const rates = model->rates;
+    if (tile->core_scales) return rates->mma_f16 * (tile->lhs == CUBEMM_E2M1 ? 4 : 2);
     const int size = cubemmi_size_of(tile->lhs);
     if (tile->cores) return size >= 4 ? rates->mma_f64 : rates->mma_f16; /* AMD's f32 and f64 run at one rate */
-    const bool slow = tile->accumulator == CUBEMM_F32 && model->device->slow_float_sums;
+    const bool slow = tile->accumulator == CUBEMM_F32 && tile->lhs != CUBEMM_I8 && model->device->slow_float_sums;
     return size == 8 ? rates->mma_f64 : rates->mma_f16 * (slow ? 1 : 2) / size;
 }
 
@@ -135,6 +147,29 @@ CUBEMMI_HOST cubemmi_effort cubemmi_staging(const cubemmi_costs *costs, const cu
     return effort;
 }
 
+/* A step of the quantized algorithm: its tensor cores, and the instructions that decode, copy and scale. */
+CUBEMMI_HOST double cubemmi_coded_step(const cubemmi_model *model, const cubemmi_stage_config *stage) {
+    const cubemmi_costs *const costs = model->costs;
+    const cubemmi_tile_config *const tile = &stage->tile;
+    const bool minifloats = tile->takes_minifloats, offsets = cubemmi_has_offsets(tile->weights);
+    const double m = stage->block.m, n = stage->block.n, products = m * n * stage->block.k;
+    const double decoded = minifloats && tile->lhs != CUBEMM_F16
+                               ? 0
+                               : m * stage->partitions.n + (minifloats ? n * stage->partitions.m : 0);
+    const int for_each_sum = tile->core_scales || tile->multiplies_factors ? 0
+                             : minifloats                                  ? 2
+                             : tile->narrows                               ? 2 + offsets
+                                                                           : 1;
+    const int passes = 1 + (offsets && !tile->narrows) + (tile->multiplies_factors && tile->lhs == CUBEMM_BF16);
+    const double instructions =
+        decoded * stage->block.k * costs->unpacking +
+        products * (tile->tensor_cores ? (double)for_each_sum / tile->size.k : costs->byte_product);
+    const double issuing = instructions / costs->issue_rate +
+                           (stage->lhs.bytes + stage->rhs.bytes) * costs->vector_copy / CUBEMMI_VECTOR_BYTES;
+    if (!tile->tensor_cores) return issuing;
+    return cubemmi_at_once(model, issuing, products * passes / cubemmi_peak_rate(model, tile));
+}
+
 /* One step along K, apart from waiting for its inputs. */
 CUBEMMI_HOST cubemmi_effort cubemmi_multiplying(const cubemmi_model *model, const cubemmi_job *job) {
     const cubemmi_costs *const costs = model->costs;
@@ -146,6 +181,11 @@ CUBEMMI_HOST cubemmi_effort cubemmi_multiplying(const cubemmi_model *model, cons
     if (cubemmi_is_stageless(global->loads)) {
         const double per_weight = global->decodes ? costs->decoded_weight : costs->widening;
         effort.alone = effort.busy = (m * n + costs->widening * m * stage->planes + per_weight * n) * per_output;
+        return effort;
+    }
+    if (global->loads == CUBEMMI_LOADS_CODES) {
+        effort.busy = cubemmi_coded_step(model, stage);
+        effort.alone = effort.busy * 4 / stage->planes * costs->lone_plane + costs->barrier;
         return effort;
     }
     /* Each plane or warpgroup reads its own rows and columns of the stage. */
@@ -181,15 +221,17 @@ CUBEMMI_HOST void cubemmi_make_demand(cubemmi_demand *demand, const cubemmi_mode
     const cubemmi_costs *const costs = model->costs;
     const cubemmi_batch_config *const config = &job->entry->config;
     const cubemm_size block = config->global.stage.block;
-    const bool swapped = job->entry->kernel.blueprint.swapped; /* which needs inputs of one type */
+    const bool swapped = job->entry->kernel.blueprint.swapped;
+    const double lhs_size =
+        cubemmi_quantizes(&config->global) ? (double)CUBEMMI_QUANTIZED_STEP_BYTES / CUBEMMI_STEP : model->lhs_size;
     const double rows = (double)cubemmi_min64(swapped ? job->problem->n : model->rows, block.m),
                  cols = (double)cubemmi_min64(swapped ? model->rows : job->problem->n, block.n),
                  depth = (double)cubemmi_min64(job->problem->k, block.k);
     demand->step = cubemmi_multiplying(model, job);
     demand->step.alone =
         cubemmi_at_once(model, demand->step.alone, model->latency / cubemmi_max(config->global.stages - 1, 1));
-    demand->lhs_bytes = rows * depth * model->lhs_size;
-    demand->rhs_bytes = cols * depth * model->rhs_size;
+    demand->lhs_bytes = rows * depth * (swapped ? model->rhs_size : lhs_size);
+    demand->rhs_bytes = cols * depth * (swapped ? lhs_size : model->rhs_size);
     /* TMA takes as long to fill in zeros beyond the edges. */
     demand->arrival = (config->global.persistent ? config->global.stage_bytes : demand->lhs_bytes + demand->rhs_bytes) /
                       costs->port_rate;
@@ -221,9 +263,10 @@ CUBEMMI_HOST cubemmi_effort cubemmi_finishing(const cubemmi_model *model, const 
     const cubemmi_writer_kind writer = cubemmi_writer_under(job, schedule);
     const double sum_size = partial || summed ? cubemmi_size_of(global->stage.tile.accumulator) : 0;
     double per_output = (partial ? sum_size : model->out_size) * cubemmi_write_cost(costs, writer, job->writes_vectors);
-    if (cubemmi_is_smooth(job->problem->activation) && !partial) per_output += costs->curve;
+    if (!partial) per_output += model->epilogue;
     if (summed) per_output = per_output / schedule->cluster_splits + sum_size * costs->split_sum;
     cubemmi_effort effort = {demand->outputs * per_output, demand->outputs * per_output + demand->start};
+    if (global->loads == CUBEMMI_LOADS_CODES) effort.busy += costs->coded_plane * global->stage.planes;
     if (writer == CUBEMMI_WRITER_strips)
         effort.alone += costs->strip_latency * global->writer.strips / schedule->cluster_splits;
     return effort;

@@ -35,7 +35,9 @@ CUBEMMI_DEVICE cubemmi_position cubemmi_sum_position(cubemmi_tile_config tile, i
 /* A finished sum, for a vector store. That would tie a register tile's sums to the register banks of the vector-loaded
  * rhs, and most multiply-adds would stall; adding zero leaves the compiler free to place them. */
 CUBEMMI_DEVICE cubemmi_number cubemmi_take_sum(cubemmi_tile_config tile, const cubemmi_accumulator *sums, int index) {
-    const cubemmi_number sum = cubemmi_get_sum(sums, tile.accumulator, index), zero = CUBEMM_ZERO;
+    const cubemmi_number zero = CUBEMM_ZERO;
+    cubemmi_number sum = cubemmi_get_sum(sums, tile.accumulator, index);
+    if (tile.tensor_cores && tile.accumulator == CUBEMM_F32) sum.f32 = cubemmi_copy_f32(sum.f32);
     return tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_add(tile.accumulator, sum, zero) : sum;
 }
 
@@ -82,18 +84,6 @@ CUBEMMI_DEVICE void cubemmi_multiply_fragments(cubemmi_accumulator *sums, cubemm
             else
                 cubemmi_mma_multiply(tile, sums, first, lhs, rhs);
         }
-    }
-}
-
-/* Multiplies a plane's partition of a stage, with its fragments loaded a tile ahead. */
-CUBEMMI_DEVICE void cubemmi_multiply_stage(cubemmi_accumulator *sums, cubemmi_stage_config stage, cubemmi_shared memory,
-                                           cubemmi_position origin) {
-    cubemmi_fragments fragments[2] = CUBEMM_ZERO;
-    cubemmi_load_fragments(&fragments[0], stage, memory, origin, 0);
-    CUBEMMI_UNROLL
-    for (int k = 0; k < stage.partition.k; k++) {
-        if (k + 1 < stage.partition.k) cubemmi_load_fragments(&fragments[(k + 1) % 2], stage, memory, origin, k + 1);
-        cubemmi_multiply_fragments(sums, stage, &fragments[k % 2]);
     }
 }
 

@@ -10,7 +10,7 @@ extern float alpha, beta;
 extern cubemm_options options;
 extern cubemm_plan plan;
 
-#if defined(PAGE_api) || defined(PAGE_tuning)
+#if defined(PAGE_api) || defined(PAGE_tuning) || defined(PAGE_complex)
 extern cubemm_tensor lhs, rhs, out;
 extern FILE *file;
 extern const char *saved;

@@ -157,7 +157,7 @@ CUBEMMI_END_C
 
 /* X(type, name): the weights that the quantized algorithm can unpack, by cubemmi_unpack_<name> in tile/unpack.h. A row
  * for signed elements takes unsigned ones too. */
-#define CUBEMMI_UNPACKED_FORMATS(X) \
+#define CUBEMMI_CODED_WEIGHTS(X) \
     X(CUBEMM_I4, i4) X(CUBEMM_I8, i8) X(CUBEMM_Q4_0, q4_0) X(CUBEMM_Q8_0, q8_0) X(CUBEMM_Q4_K, q4_k) \
     X(CUBEMM_Q5_K, q5_k) X(CUBEMM_Q6_K, q6_k) X(CUBEMM_MXFP4, mxfp4)
 /* clang-format on */
@@ -517,7 +517,7 @@ CUBEMMI_PURE bool cubemmi_is_minifloat(cubemm_type type) {
 
 CUBEMMI_PURE bool cubemmi_has_unpacker(cubemm_type weights) {
 #define CUBEMMI_OR_UNPACKED(type, name) || weights == (type)
-    return false CUBEMMI_UNPACKED_FORMATS(CUBEMMI_OR_UNPACKED);
+    return false CUBEMMI_CODED_WEIGHTS(CUBEMMI_OR_UNPACKED);
 }
 
 /* A coded tile's lhs is the weights. Its k is the values whose products are summed before a scale multiplies them. */
@@ -1408,7 +1408,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_specialized(cubemmi_global_config 
 }
 
 /* Each unit brings scales of one line. */
-CUBEMMI_PURE cubemmi_verdict cubemmi_validate_codes(cubemmi_stage_memory memory, int units) {
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_code_stage(cubemmi_stage_memory memory, int units) {
     const int values = cubemmi_block_values(memory.type), scales = memory.extent * memory.parts;
     const bool has_depth = memory.depth % CUBEMMI_STEP == 0 && (values <= CUBEMMI_STEP || memory.depth == values);
     CUBEMMI_REQUIRE(has_depth, LOADER_CODES, memory.extent, memory.depth);
@@ -1431,8 +1431,8 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_quantized(cubemmi_global_config gl
     } else {
         CUBEMMI_REQUIRE(stage.partition.m * stage.partition.n * stage.partitions.n == 1, GLOBAL_PARTITION, 0, 0);
     }
-    CUBEMMI_VALIDATE(cubemmi_validate_codes(stage.lhs, stage.units));
-    return cubemmi_validate_codes(stage.rhs, stage.units);
+    CUBEMMI_VALIDATE(cubemmi_validate_code_stage(stage.lhs, stage.units));
+    return cubemmi_validate_code_stage(stage.rhs, stage.units);
 }
 
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_features(uint32_t features, cubemmi_device device) {
@@ -2041,7 +2041,7 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_scales(const cubemmi_stage_config 
 }
 
 /* In bytes, for a multiple of the type's blocks. */
-CUBEMMI_HOST int64_t cubemmi_bytes_of_values(cubemm_type type, int64_t values) {
+CUBEMMI_HOST int64_t cubemmi_bytes_in_blocks(cubemm_type type, int64_t values) {
     return values / cubemmi_block_values(type) * cubemmi_block_bytes(type);
 }
 
@@ -4268,7 +4268,7 @@ CUBEMMI_HOST cubemmi_device cubemmi_device_of(const cubemmi_card *card) {
 #define CUBEMMI_BY_BYTES(X, L, W, M, K) \
     X(int8, mma, quantized, 64,  16, 256, 4, 1, 3, L, (CUBEMMI_WEIGHTS(W))) \
     X(int8, mma, quantized,  M,  64, K,   4, 2, 2, L, (CUBEMMI_WEIGHTS(W)))
-#define CUBEMMI_BY_DOTS(X, L, W, K) \
+#define CUBEMMI_DOT_ROWS(X, L, W, K) \
     X(int8, vec, quantized, 64,   2, K,   4, 1, 3, L, (CUBEMMI_WEIGHTS(W)))
 #define CUBEMMI_INTEGER_WEIGHTS(X, T) \
     CUBEMMI_FEW_HALVES(X, T, i4, I4) CUBEMMI_ON_WARPGROUPS(X, T, i4, I4, 128, 4, 128) \
@@ -4285,13 +4285,13 @@ CUBEMMI_HOST cubemmi_device cubemmi_device_of(const cubemmi_card *card) {
                     CUBEMMI_ON_WARPGROUPS(X, bf16, q8_0, Q8_0, 128, 4, 32) CUBEMMI_ON_WARPGROUPS(X, bf16, mxfp4, MXFP4, 128, 4, 32)) \
     CUBEMMI_IF_F16(CUBEMMI_BLOCK_WEIGHTS(X, f16)) \
     CUBEMMI_BY_BYTES(X, q4_0, Q4_0, 128, 256) CUBEMMI_BY_BYTES(X, q8_0, Q8_0, 128, 128) CUBEMMI_BY_BYTES(X, mxfp4, MXFP4, 128, 256) \
-    CUBEMMI_BY_DOTS(X, q4_0, Q4_0, 256) CUBEMMI_BY_DOTS(X, q8_0, Q8_0, 256)
+    CUBEMMI_DOT_ROWS(X, q4_0, Q4_0, 256) CUBEMMI_DOT_ROWS(X, q8_0, Q8_0, 256)
 #define CUBEMMI_K_FAMILY(X) \
     CUBEMMI_IF_BF16(CUBEMMI_K_WEIGHTS(X, bf16) CUBEMMI_ON_WARPGROUPS(X, bf16, q4_k, Q4_K, 256, 2, 32) \
                     CUBEMMI_ON_WARPGROUPS(X, bf16, q5_k, Q5_K, 256, 2, 32)) \
     CUBEMMI_IF_F16(CUBEMMI_K_WEIGHTS(X, f16)) \
     CUBEMMI_BY_BYTES(X, q4_k, Q4_K, 128, 256) CUBEMMI_BY_BYTES(X, q5_k, Q5_K, 128, 256) CUBEMMI_BY_BYTES(X, q6_k, Q6_K, 64, 256) \
-    CUBEMMI_BY_DOTS(X, q4_k, Q4_K, 256) CUBEMMI_BY_DOTS(X, q6_k, Q6_K, 256)
+    CUBEMMI_DOT_ROWS(X, q4_k, Q4_K, 256) CUBEMMI_DOT_ROWS(X, q6_k, Q6_K, 256)
 #define CUBEMMI_WIDE_INTEGERS(X) \
     X(i16, reg,   multistage,  64,  64,   16, 16,  8,  2, single, ()) \
     X(u16, reg,   multistage,  64,  64,   16, 16,  8,  2, single, ()) \
@@ -6363,7 +6363,7 @@ CUBEMMI_DEVICE cubemmi_global_config cubemmi_with_layouts(cubemmi_global_config 
 /* Weights, from a stage to registers. Four lanes share a line, and each takes four bytes' worth of codes from each half
  * of a group, in the order that tensor cores want. One unpacker for each format serves every kind of product. */
 
-typedef struct cubemmi_line {
+typedef struct cubemmi_code_line {
     const uint8_t *bytes, *own; /* where the line starts, and this lane's first byte of it */
     bool in_pairs; /* a lane takes values 2t, 2t + 1, 2t + 8 and 2t + 9 of a half, and otherwise 4t to 4t + 3 */
     /* Of elements. */
@@ -6373,7 +6373,7 @@ typedef struct cubemmi_line {
     /* Of a format with offsets: its block's first bytes, and the two units that they start with. */
     uint32_t head[4];
     float unit, depth_unit;
-} cubemmi_line;
+} cubemmi_code_line;
 
 /* A value is (byte - bias) * the factor of its half * scale, less any depth of its group times the line's unit for
  * those. */
@@ -6383,12 +6383,12 @@ typedef struct cubemmi_codes {
     float scale;
 } cubemmi_codes;
 
-typedef cubemmi_codes (*cubemmi_unpacker)(cubemmi_line line, int group);
+typedef cubemmi_codes (*cubemmi_unpacker)(cubemmi_code_line line, int group);
 
 #define CUBEMMI_FOUR_TIMES(byte) (0x01010101U * (byte))
 
 /* This lane's four of the 16 bytes from `offset`. */
-CUBEMMI_DEVICE uint32_t cubemmi_lane_bytes(cubemmi_line line, int offset, int alignment) {
+CUBEMMI_DEVICE uint32_t cubemmi_lane_bytes(cubemmi_code_line line, int offset, int alignment) {
     const uint8_t *const own = line.own + offset;
     if (!line.in_pairs && alignment >= 4) return cubemmi_read_32(own, 4);
     return cubemmi_permute(cubemmi_read_16(own, alignment), cubemmi_read_16(own + (line.in_pairs ? 8 : 2), alignment),
@@ -6396,7 +6396,7 @@ CUBEMMI_DEVICE uint32_t cubemmi_lane_bytes(cubemmi_line line, int offset, int al
 }
 
 /* A field of each of those bytes. */
-CUBEMMI_DEVICE uint32_t cubemmi_lane_fields(cubemmi_line line, int offset, int alignment, int shift, int width) {
+CUBEMMI_DEVICE uint32_t cubemmi_lane_fields(cubemmi_code_line line, int offset, int alignment, int shift, int width) {
     return cubemmi_lane_bytes(line, offset, alignment) >> shift & CUBEMMI_FOUR_TIMES((1U << width) - 1);
 }
 
@@ -6405,14 +6405,14 @@ CUBEMMI_DEVICE cubemmi_codes cubemmi_make_codes(uint32_t low, uint32_t high, uin
     return codes;
 }
 
-CUBEMMI_DEVICE cubemmi_codes cubemmi_under_entry(cubemmi_line line, int group, uint32_t low, uint32_t high) {
+CUBEMMI_DEVICE cubemmi_codes cubemmi_under_entry(cubemmi_code_line line, int group, uint32_t low, uint32_t high) {
     const uint64_t entry = cubemmi_read_64(
         line.entries + (uint32_t)group / (uint32_t)line.groups_in_part * (uint32_t)line.entry_stride, 8);
     return cubemmi_make_codes(low, high, (uint32_t)(entry >> 32), cubemmi_f32_of_word((uint32_t)entry));
 }
 
 /* Neighbours share a byte, so a lane's bytes are every fourth, or else those of a lane in pairs. */
-CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_i4(cubemmi_line line, int group) {
+CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_i4(cubemmi_code_line line, int group) {
     uint32_t bytes = 0;
     if (line.in_pairs) {
         const uint64_t low = cubemmi_read_64(line.bytes + 16 * group, 8),
@@ -6430,19 +6430,19 @@ CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_i4(cubemmi_line line, int group) {
     return cubemmi_under_entry(line, group, cubemmi_permute(even, odd, 0x5140), cubemmi_permute(even, odd, 0x7362));
 }
 
-CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_i8(cubemmi_line line, int group) {
+CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_i8(cubemmi_code_line line, int group) {
     const uint32_t signs = line.signs & CUBEMMI_FOUR_TIMES(128);
     return cubemmi_under_entry(line, group, cubemmi_lane_bytes(line, 32 * group, 4) ^ signs,
                                cubemmi_lane_bytes(line, 32 * group + 16, 4) ^ signs);
 }
 
-CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q4_0(cubemmi_line line, int group) {
+CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q4_0(cubemmi_code_line line, int group) {
     const int block = 18 * group;
     return cubemmi_make_codes(cubemmi_lane_fields(line, block + 2, 2, 0, 4),
                               cubemmi_lane_fields(line, block + 2, 2, 4, 4), 8, cubemmi_read_f16(line.bytes + block));
 }
 
-CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q8_0(cubemmi_line line, int group) {
+CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q8_0(cubemmi_code_line line, int group) {
     const int block = 34 * group;
     return cubemmi_make_codes(cubemmi_lane_bytes(line, block + 2, 2) ^ CUBEMMI_FOUR_TIMES(128),
                               cubemmi_lane_bytes(line, block + 18, 2) ^ CUBEMMI_FOUR_TIMES(128), 128,
@@ -6450,29 +6450,29 @@ CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q8_0(cubemmi_line line, int group) {
 }
 
 /* The 6-bit factors of either kind, a byte each, of the first or the last four groups. */
-CUBEMMI_DEVICE uint32_t cubemmi_factors_in_head(cubemmi_line line, bool last, bool of_depths) {
+CUBEMMI_DEVICE uint32_t cubemmi_factors_in_head(cubemmi_code_line line, bool last, bool of_depths) {
     const uint32_t whole = line.head[of_depths ? 2 : 1],
                    nibbles = line.head[3] >> (of_depths ? 4 : 0) & CUBEMMI_FOUR_TIMES(15);
     return last ? nibbles | (whole >> 2 & CUBEMMI_FOUR_TIMES(48)) : whole & CUBEMMI_FOUR_TIMES(63);
 }
 
-CUBEMMI_DEVICE uint32_t cubemmi_factor_in_head(cubemmi_line line, int group, bool of_depths) {
+CUBEMMI_DEVICE uint32_t cubemmi_factor_in_head(cubemmi_code_line line, int group, bool of_depths) {
     return cubemmi_look_up_bytes(cubemmi_factors_in_head(line, false, of_depths),
                                  cubemmi_factors_in_head(line, true, of_depths), 0x8880 | (uint32_t)group);
 }
 
-CUBEMMI_DEVICE cubemmi_codes cubemmi_nibbles_under_head(cubemmi_line line, int group, int start) {
+CUBEMMI_DEVICE cubemmi_codes cubemmi_nibbles_under_head(cubemmi_code_line line, int group, int start) {
     const int offset = start + (group >> 1) * 32, shift = (group & 1) * 4;
     return cubemmi_make_codes(cubemmi_lane_fields(line, offset, 4, shift, 4),
                               cubemmi_lane_fields(line, offset + 16, 4, shift, 4), 0,
                               line.unit * (float)cubemmi_factor_in_head(line, group, false));
 }
 
-CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q4_k(cubemmi_line line, int group) {
+CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q4_k(cubemmi_code_line line, int group) {
     return cubemmi_nibbles_under_head(line, group, 16);
 }
 
-CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q5_k(cubemmi_line line, int group) {
+CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q5_k(cubemmi_code_line line, int group) {
     cubemmi_codes codes = cubemmi_nibbles_under_head(line, group, 48);
     CUBEMMI_UNROLL
     for (int half = 0; half < 2; half++)
@@ -6480,7 +6480,7 @@ CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q5_k(cubemmi_line line, int group) {
     return codes;
 }
 
-CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q6_k(cubemmi_line line, int group) {
+CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q6_k(cubemmi_code_line line, int group) {
     const int low = (group >> 2) * 64 + (group & 1) * 32, high = 128 + (group >> 2) * 32;
     cubemmi_codes codes = cubemmi_make_codes(0, 0, 32, cubemmi_read_f16(line.bytes + 208));
     CUBEMMI_UNROLL
@@ -6502,7 +6502,7 @@ CUBEMMI_DEVICE uint32_t cubemmi_look_up_e2m1(uint32_t nibbles) {
 }
 
 /* The largest exponent comes out infinite, so its sums are made again. */
-CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_mxfp4(cubemmi_line line, int group) {
+CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_mxfp4(cubemmi_code_line line, int group) {
     const uint8_t *const own = line.own + 17 * group + 1;
     const uint32_t first = cubemmi_look_up_e2m1(cubemmi_read_16(own, 1)),
                    second = cubemmi_look_up_e2m1(cubemmi_read_16(own + (line.in_pairs ? 8 : 2), 1));
@@ -6558,7 +6558,7 @@ typedef struct cubemmi_code_stage {
     cubemmi_shared memory;
     cubemmi_position origin; /* of the plane: its first line of weights, and of activations */
     uint32_t start, stride;  /* the low bits of where the block's lines of weights begin in global memory */
-    uint32_t signs;          /* as in cubemmi_line */
+    uint32_t signs;          /* as in cubemmi_code_line */
 } cubemmi_code_stage;
 
 /* Adds a stage's scaled products to the sums. */
@@ -6597,7 +6597,7 @@ CUBEMMI_DEVICE int cubemmi_sum_index(cubemmi_stage_config stage, int line, int c
     return line / 2 * 2 * cubemmi_lane_columns(stage) + column / 2 * 4 + line % 2 * 2 + column % 2;
 }
 
-CUBEMMI_DEVICE void cubemmi_open_lines(cubemmi_line *lines, cubemmi_stage_config stage, cubemmi_code_stage place,
+CUBEMMI_DEVICE void cubemmi_open_lines(cubemmi_code_line *lines, cubemmi_stage_config stage, cubemmi_code_stage place,
                                        bool in_pairs) {
     const cubemmi_stage_memory memory = stage.lhs;
     const cubemmi_shared weights = cubemmi_lines_in(stage, place.memory, true);
@@ -6607,7 +6607,7 @@ CUBEMMI_DEVICE void cubemmi_open_lines(cubemmi_line *lines, cubemmi_stage_config
         const uint32_t skew =
             memory.skewed ? (place.start + (uint32_t)number * place.stride) % CUBEMMI_VECTOR_BYTES : 0;
         const cubemmi_shared address = weights + (uint32_t)(number * cubemmi_line_pitch(memory)) + skew;
-        const cubemmi_line line = {
+        const cubemmi_code_line line = {
             (const uint8_t *)cubemmi_pointer_to(address),
             (const uint8_t *)cubemmi_pointer_to(address + (uint32_t)(cubemmi_lane() % 4 * (in_pairs ? 2 : 4))),
             in_pairs,
@@ -6643,8 +6643,8 @@ typedef struct cubemmi_step_codes {
 /* Step `index` of those that are unrolled from `first`. Two are unpacked at once, before anything else touches shared
  * memory, so that the compiler reads the bytes that they share only once. */
 CUBEMMI_DEVICE cubemmi_step_codes *cubemmi_unpack_step(cubemmi_step_codes *codes, cubemmi_stage_config stage,
-                                                       const cubemmi_line *lines, cubemmi_unpacker unpack, int first,
-                                                       int index) {
+                                                       const cubemmi_code_line *lines, cubemmi_unpacker unpack,
+                                                       int first, int index) {
     const int most = stage.tile.warpgroup ? 1 : 2; /* which has no registers to spare */
     const int steps = index % most ? 0 : cubemmi_min(cubemmi_steps_together(stage) - index, most),
               count = 2 * stage.partition.m;
@@ -6663,7 +6663,7 @@ CUBEMMI_DEVICE cubemmi_step_codes *cubemmi_unpack_step(cubemmi_step_codes *codes
 
 /* What a decoded code must be multiplied by. The table of scales makes up for it. */
 CUBEMMI_DEVICE float cubemmi_decoded_unit(cubemmi_tile_config tile, cubemm_type type) {
-    return tile.lhs != CUBEMM_F16 ? 1 : type == CUBEMM_E4M3 ? 256 : type == CUBEMM_E2M1 ? 16384 : 1;
+    return tile.lhs != CUBEMM_F16 ? 1.0F : type == CUBEMM_E4M3 ? 256.0F : type == CUBEMM_E2M1 ? 16384.0F : 1.0F;
 }
 
 /* The fragment of `count` runs of 8 lines, from `first`, for instruction `k` of the stage. Decoded values are not in
@@ -6881,7 +6881,7 @@ CUBEMMI_DEVICE void cubemmi_copy_vector_at(cubemmi_stage_memory memory, const cu
                        index < source->lines * across ? valid : 0);
 }
 
-CUBEMMI_DEVICE void cubemmi_copy_lines(cubemmi_stage_memory memory, int units, cubemmi_code_source *source,
+CUBEMMI_DEVICE void cubemmi_copy_codes(cubemmi_stage_memory memory, int units, cubemmi_code_source *source,
                                        cubemmi_shared to) {
     const int across = cubemmi_vectors_in_line(memory), vectors = across * memory.extent;
     if (cubemmi_has_even_lines(memory, units)) {
@@ -7349,7 +7349,7 @@ CUBEMMI_DEVICE void cubemmi_add_byte_products(cubemmi_tile_config tile, float *s
 }
 
 CUBEMMI_DEVICE void cubemmi_step_by_bytes(cubemmi_stage_config stage, cubemmi_code_stage place,
-                                          const cubemmi_line *lines, const cubemmi_step_codes *codes, int step,
+                                          const cubemmi_code_line *lines, const cubemmi_step_codes *codes, int step,
                                           cubemmi_accumulator *sums) {
     const float share = stage.tile.tensor_cores ? 1 : 0.25F; /* of the offsets, since four lanes' sums are added up */
     float offsets[2][CUBEMMI_MAX_LANE_LINES] = CUBEMM_ZERO;
@@ -7373,7 +7373,7 @@ CUBEMMI_DEVICE void cubemmi_step_by_bytes(cubemmi_stage_config stage, cubemmi_co
 CUBEMMI_DEVICE void cubemmi_multiply_by_bytes(cubemmi_stage_config stage, cubemmi_code_stage place,
                                               cubemmi_unpacker unpack, cubemmi_accumulator *sums) {
     const int together = cubemmi_steps_together(stage);
-    cubemmi_line lines[CUBEMMI_MAX_LANE_LINES];
+    cubemmi_code_line lines[CUBEMMI_MAX_LANE_LINES];
     cubemmi_step_codes codes[2];
     cubemmi_open_lines(lines, stage, place, false);
     CUBEMMI_ROLLED
@@ -7453,18 +7453,18 @@ CUBEMMI_DEVICE void cubemmi_step_by_halves(cubemmi_stage_config stage, cubemmi_c
     }
     CUBEMMI_UNROLL
     for (int first = 0; first < 4; first += tiles) {
+        const cubemmi_codes *const group = codes->of[first / 2];
         cubemmi_multiply_halves(stage, place, products, &fragments, step, first, tiles, !starts);
         CUBEMMI_UNROLL
         for (int line = 0; line < (starts && stage.tile.size.k > CUBEMMI_STEP ? 0 : count); line++)
             cubemmi_add_scaled_line(stage, sums, products, line,
-                                    codes->of[first / 2][line].scale *
-                                        (float)codes->of[first / 2][line].factors[first % 2]);
+                                    group[line].scale * (float)group[line].factors[first % 2]);
     }
 }
 
 /* Some bits of a group's factor, twice over. */
-CUBEMMI_DEVICE uint32_t cubemmi_pair_of_factors(cubemmi_tile_config tile, cubemmi_line line, int group, bool of_depths,
-                                                uint32_t bits) {
+CUBEMMI_DEVICE uint32_t cubemmi_pair_of_factors(cubemmi_tile_config tile, cubemmi_code_line line, int group,
+                                                bool of_depths, uint32_t bits) {
     return cubemmi_pair_of_bytes(cubemmi_factors_in_head(line, group >= 4, of_depths) & CUBEMMI_FOUR_TIMES(bits),
                                  0x4040 + 0x101 * (uint32_t)(group % 4), 0, tile.weights, tile.lhs);
 }
@@ -7472,7 +7472,7 @@ CUBEMMI_DEVICE uint32_t cubemmi_pair_of_factors(cubemmi_tile_config tile, cubemm
 /* The offsets are a second matrix of weights, the depths, with one scale for the whole stage. Multiplying by that costs
  * less than adding an offset to every sum for every group. */
 CUBEMMI_DEVICE void cubemmi_subtract_depths(cubemmi_stage_config stage, cubemmi_code_stage place,
-                                            const cubemmi_line *lines, cubemmi_accumulator *sums) {
+                                            const cubemmi_code_line *lines, cubemmi_accumulator *sums) {
     cubemmi_accumulator products = CUBEMM_ZERO;
     CUBEMMI_UNROLL
     for (int step = 0; step < stage.block.k / CUBEMMI_STEP; step++) {
@@ -7493,7 +7493,7 @@ CUBEMMI_DEVICE void cubemmi_subtract_depths(cubemmi_stage_config stage, cubemmi_
 CUBEMMI_DEVICE void cubemmi_multiply_by_halves(cubemmi_stage_config stage, cubemmi_code_stage place,
                                                cubemmi_unpacker unpack, cubemmi_accumulator *sums) {
     const int together = cubemmi_steps_together(stage), in_tile = cubemmi_max(stage.tile.size.k / CUBEMMI_STEP, 1);
-    cubemmi_line lines[CUBEMMI_MAX_LANE_LINES];
+    cubemmi_code_line lines[CUBEMMI_MAX_LANE_LINES];
     cubemmi_step_codes codes[2];
     cubemmi_accumulator products = CUBEMM_ZERO;
     cubemmi_open_lines(lines, stage, place, true);
@@ -7512,7 +7512,7 @@ CUBEMMI_DEVICE void cubemmi_multiply_by_halves(cubemmi_stage_config stage, cubem
 CUBEMMI_DEVICE void cubemmi_multiply_with_factors(cubemmi_stage_config stage, cubemmi_code_stage place,
                                                   cubemmi_unpacker unpack, cubemmi_accumulator *sums) {
     const cubemm_type type = stage.tile.lhs;
-    cubemmi_line lines[2];
+    cubemmi_code_line lines[2];
     cubemmi_step_codes codes[2];
     cubemmi_accumulator products = CUBEMM_ZERO;
     cubemmi_open_lines(lines, stage, place, true);
@@ -7596,8 +7596,8 @@ CUBEMMI_DEVICE void cubemmi_quantized_sum(cubemmi_global_config global, const cu
             cubemmi_sync_cube();
         }
         if (k < end) {
-            cubemmi_copy_lines(stage.lhs, stage.units, &weights, cubemmi_lines_in(stage, vacant, true));
-            cubemmi_copy_lines(stage.rhs, stage.units, &activations, vacant);
+            cubemmi_copy_codes(stage.lhs, stage.units, &weights, cubemmi_lines_in(stage, vacant, true));
+            cubemmi_copy_codes(stage.rhs, stage.units, &activations, vacant);
             cubemmi_fetch_scales(&of_weights, stage, stage.lhs, &weights, k, end - 1);
             cubemmi_fetch_scales(&of_activations, stage, stage.rhs, &activations, k, end - 1);
         }
@@ -7630,7 +7630,7 @@ CUBEMMI_DEVICE void cubemmi_quantized_sum(cubemmi_global_config global, const cu
      : CUBEMMI_ROW_TILE.narrows           ? cubemmi_multiply_by_bytes \
      : CUBEMMI_ROW_TILE.multiplies_factors ? cubemmi_multiply_with_factors \
                                                       : cubemmi_multiply_by_halves), \
-    (CUBEMMI_UNPACKED_FORMATS(CUBEMMI_UNPACKER_IF) (cubemmi_unpacker)NULL), \
+    (CUBEMMI_CODED_WEIGHTS(CUBEMMI_UNPACKER_IF) (cubemmi_unpacker)NULL), \
     (CUBEMMI_BLOCK_FORMATS(CUBEMMI_DECODER_IF) (cubemmi_run_decoder)NULL)
 /* clang-format on */
 
@@ -9137,7 +9137,7 @@ CUBEMMI_DEVICE bool cubemmi_find_work(cubemmi_work *work, cubemm_size block, int
     cubemmi_cubes at = cubemmi_block_in_span(&grid->mapper, span, index);
     work->row = at.x * block.m;
     work->col = at.y * block.n;
-    work->split = cubemmi_divmod(&at.z, &grid->workspace_splits, false);
+    work->split = (int)cubemmi_divmod(&at.z, &grid->workspace_splits, false); /* so that it holds one register */
     work->first_k = work->split * grid->steps * block.k;
     work->batch = cubemmi_unflatten(at.z, &grid->batch, false);
     if (!grid->grouping.counts) return true;
@@ -9815,7 +9815,7 @@ CUBEMMI_DEVICE bool cubemmi_streaming_sum(cubemmi_global_config global, const cu
 /* The writer that takes any output. A plane stashes a strip of its sums in shared memory, then drains it with its lanes
  * along the output's rows. Draining is a rolled loop, and is also where the cubes of a split add up their sums. */
 
-/* Swizzled so that the stash and both widths of drain are all free of bank conflicts. It distributes over XOR. */
+/* Swizzled so that the stash and both widths of drain are all free of bank conflicts. */
 CUBEMMI_DEVICE uint32_t cubemmi_strip_offset(int element, cubemm_type type) {
     const uint32_t byte = (uint32_t)(element * cubemmi_size_of(type)), line = byte / CUBEMMI_SWIZZLE_BYTES;
     return byte ^ (line % 4 * 2 | line % 2) * CUBEMMI_VECTOR_BYTES;
@@ -9826,30 +9826,23 @@ CUBEMMI_DEVICE int cubemmi_strip_width(cubemmi_writer_config writer) {
     return writer.transposes ? CUBEMMI_PLANE_ROWS : writer.strip_cols;
 }
 
-CUBEMMI_DEVICE int cubemmi_element_of_sum(cubemmi_global_config global, int index) {
-    const cubemmi_position at = cubemmi_sum_position(global.stage.tile, index);
-    const int width = cubemmi_strip_width(global.writer);
-    return global.writer.transposes ? at.col * width + at.row : at.row * width + at.col;
-}
-
 CUBEMMI_DEVICE void cubemmi_stash_strip(cubemmi_global_config global, const cubemmi_accumulator *sums, int strip,
                                         cubemmi_shared scratch) {
     const cubemmi_tile_config tile = global.stage.tile;
-    const int size = cubemmi_size_of(tile.accumulator);
+    const int size = cubemmi_size_of(tile.accumulator), width = cubemmi_strip_width(global.writer);
     const int count = global.stage.accumulators / global.writer.strips;
     const int neighbours =
         tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_min(tile.size.n, CUBEMMI_VECTOR_BYTES / size) : 2;
     const int run = global.writer.transposes ? 1 : neighbours;
-    uint32_t own = cubemmi_strip_offset(cubemmi_element_of_sum(global, 0), tile.accumulator);
-    if (global.persistent) cubemmi_pin_i32(&own); /* or every address would hold a register through the loop over K */
     CUBEMMI_UNROLL
     for (int first = 0; first < count; first += run) {
-        const int apart = cubemmi_element_of_sum(global, first) ^ cubemmi_element_of_sum(global, 0);
+        const cubemmi_position at = cubemmi_sum_position(tile, first);
+        const int element = global.writer.transposes ? at.col * width + at.row : at.row * width + at.col;
         cubemmi_vector vector = CUBEMM_ZERO;
         CUBEMMI_UNROLL
         for (int i = 0; i < run; i++)
             cubemmi_pack(vector.words, i, tile.accumulator, cubemmi_take_sum(tile, sums, strip * count + first + i));
-        cubemmi_store_shared(scratch + (own ^ cubemmi_strip_offset(apart, tile.accumulator)), vector.words, run * size);
+        cubemmi_store_shared(scratch + cubemmi_strip_offset(element, tile.accumulator), vector.words, run * size);
     }
 }
 
@@ -11567,12 +11560,12 @@ typedef struct cubemmi_quantizing {
 } cubemmi_quantizing;
 
 /* The least peak whose scale, and the products with it, keep all their bits: 2^-100. */
-#define CUBEMMI_LEAST_PEAK (27U << 23)
+#define CUBEMMI_LEAST_PEAK_WORD (27U << 23)
 
 /* A scale has 22 bits, and is rounded up to them. If a group cannot have one, NaN has its sums made again. */
 CUBEMMI_DEVICE float cubemmi_scale_for_peak(uint32_t peak) {
     const uint32_t scale = (cubemmi_word_of_f32(cubemmi_mul_f32(cubemmi_f32_of_word(peak), 1.0F / 127)) + 3) & ~3U;
-    return cubemmi_f32_of_word(peak && (peak < CUBEMMI_LEAST_PEAK || peak >= 0x7F800000) ? 0x7FC00000 : scale);
+    return cubemmi_f32_of_word(peak && (peak < CUBEMMI_LEAST_PEAK_WORD || peak >= 0x7F800000) ? 0x7FC00000 : scale);
 }
 
 /* A whole plane must call it. */
@@ -11664,8 +11657,8 @@ CUBEMMI_HOST cubemmi_view cubemmi_input_view(const cubemmi_global_config *global
     if (global->loads == CUBEMMI_LOADS_CODES) {
         const bool is_quantized =
             cubemmi_quantizes(global) && input->operand.type == CUBEMM_I8 && !input->operand.scales.type;
-        view.row_stride = cubemmi_bytes_of_values(view.type, input->operand.row_stride);
-        view.line_bytes = (int)(is_quantized ? cubemmi_quantized_row_bytes(k) : cubemmi_bytes_of_values(view.type, k));
+        view.row_stride = cubemmi_bytes_in_blocks(view.type, input->operand.row_stride);
+        view.line_bytes = (int)(is_quantized ? cubemmi_quantized_row_bytes(k) : cubemmi_bytes_in_blocks(view.type, k));
     }
     /* A copy's address must be aligned even if it reads nothing, and a lone row's stride can be anything. */
     if (input->rows.count == 1 && !input->gathered) *(input->k_major ? &view.row_stride : &view.col_stride) = 0;
@@ -12511,7 +12504,7 @@ CUBEMM_API cubemm_status CUBEMMI_PUBLIC(gemm_batched_ex)(int trans_a, int trans_
 #undef CUBEMMI_FLAVORS
 #undef CUBEMMI_WRITERS
 #undef CUBEMMI_ALGORITHMS
-#undef CUBEMMI_UNPACKED_FORMATS
+#undef CUBEMMI_CODED_WEIGHTS
 #undef CUBEMMI_DEALS_one_to_one
 #undef CUBEMMI_DEALS_codes
 #undef CUBEMMI_DEALS_spans
@@ -12594,7 +12587,7 @@ CUBEMM_API cubemm_status CUBEMMI_PUBLIC(gemm_batched_ex)(int trans_a, int trans_
 #undef CUBEMMI_FEW_HALVES
 #undef CUBEMMI_ON_WARPGROUPS
 #undef CUBEMMI_BY_BYTES
-#undef CUBEMMI_BY_DOTS
+#undef CUBEMMI_DOT_ROWS
 #undef CUBEMMI_INTEGER_WEIGHTS
 #undef CUBEMMI_BLOCK_WEIGHTS
 #undef CUBEMMI_K_WEIGHTS
@@ -12761,5 +12754,5 @@ CUBEMM_API cubemm_status CUBEMMI_PUBLIC(gemm_batched_ex)(int trans_a, int trans_
 #undef CUBEMMI_CALL_RUNTIME
 #undef CUBEMMI_READ_STATE
 #undef CUBEMMI_CHANGE_STATE
-#undef CUBEMMI_LEAST_PEAK
+#undef CUBEMMI_LEAST_PEAK_WORD
 #endif

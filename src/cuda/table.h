@@ -99,7 +99,7 @@
 #define CUBEMMI_BY_BYTES(X, L, W, M, K) \
     X(int8, mma, quantized, 64,  16, 256, 4, 1, 3, L, (CUBEMMI_WEIGHTS(W))) \
     X(int8, mma, quantized,  M,  64, K,   4, 2, 2, L, (CUBEMMI_WEIGHTS(W)))
-#define CUBEMMI_BY_DOTS(X, L, W, K) \
+#define CUBEMMI_DOT_ROWS(X, L, W, K) \
     X(int8, vec, quantized, 64,   2, K,   4, 1, 3, L, (CUBEMMI_WEIGHTS(W)))
 #define CUBEMMI_INTEGER_WEIGHTS(X, T) \
     CUBEMMI_FEW_HALVES(X, T, i4, I4) CUBEMMI_ON_WARPGROUPS(X, T, i4, I4, 128, 4, 128) \
@@ -116,13 +116,13 @@
                     CUBEMMI_ON_WARPGROUPS(X, bf16, q8_0, Q8_0, 128, 4, 32) CUBEMMI_ON_WARPGROUPS(X, bf16, mxfp4, MXFP4, 128, 4, 32)) \
     CUBEMMI_IF_F16(CUBEMMI_BLOCK_WEIGHTS(X, f16)) \
     CUBEMMI_BY_BYTES(X, q4_0, Q4_0, 128, 256) CUBEMMI_BY_BYTES(X, q8_0, Q8_0, 128, 128) CUBEMMI_BY_BYTES(X, mxfp4, MXFP4, 128, 256) \
-    CUBEMMI_BY_DOTS(X, q4_0, Q4_0, 256) CUBEMMI_BY_DOTS(X, q8_0, Q8_0, 256)
+    CUBEMMI_DOT_ROWS(X, q4_0, Q4_0, 256) CUBEMMI_DOT_ROWS(X, q8_0, Q8_0, 256)
 #define CUBEMMI_K_FAMILY(X) \
     CUBEMMI_IF_BF16(CUBEMMI_K_WEIGHTS(X, bf16) CUBEMMI_ON_WARPGROUPS(X, bf16, q4_k, Q4_K, 256, 2, 32) \
                     CUBEMMI_ON_WARPGROUPS(X, bf16, q5_k, Q5_K, 256, 2, 32)) \
     CUBEMMI_IF_F16(CUBEMMI_K_WEIGHTS(X, f16)) \
     CUBEMMI_BY_BYTES(X, q4_k, Q4_K, 128, 256) CUBEMMI_BY_BYTES(X, q5_k, Q5_K, 128, 256) CUBEMMI_BY_BYTES(X, q6_k, Q6_K, 64, 256) \
-    CUBEMMI_BY_DOTS(X, q4_k, Q4_K, 256) CUBEMMI_BY_DOTS(X, q6_k, Q6_K, 256)
+    CUBEMMI_DOT_ROWS(X, q4_k, Q4_K, 256) CUBEMMI_DOT_ROWS(X, q6_k, Q6_K, 256)
 #define CUBEMMI_WIDE_INTEGERS(X) \
     X(i16, reg,   multistage,  64,  64,   16, 16,  8,  2, single, ()) \
     X(u16, reg,   multistage,  64,  64,   16, 16,  8,  2, single, ()) \

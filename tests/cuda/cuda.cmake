@@ -11,6 +11,9 @@ if(NOT arch)
     set(arch 90a)
     if(capability MATCHES "^([0-9]+)\\.([0-9])" AND NOT CMAKE_MATCH_0 STREQUAL 9.0)
         set(arch ${CMAKE_MATCH_1}${CMAKE_MATCH_2})
+        if(CMAKE_MATCH_1 EQUAL 12) # for block-scaled instructions
+            string(APPEND arch a)
+        endif()
     endif()
 endif()
 

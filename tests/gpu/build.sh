@@ -11,8 +11,8 @@ detect_arch() {
     local capability=9.0
     is_rehearsal || capability=$(briefly nvidia-smi --query-gpu=compute_cap --format=csv,noheader -i 0 2>&1) || true
     [[ $capability =~ ^[0-9]+\.[0-9]$ ]] || die "found no GPU; to build without one, give --arch"
-    # Only the architecture-specific target has Hopper's tensor-core instructions.
-    if [[ $capability == 9.0 ]]; then echo 90a; else echo "${capability/./}"; fi
+    # Only architecture-specific targets have Hopper's tensor-core instructions, and the block-scaled ones.
+    if [[ $capability == @(9.0|12.?) ]]; then echo "${capability/./}a"; else echo "${capability/./}"; fi
 }
 
 # find_cublas ROOT...

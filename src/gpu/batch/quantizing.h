@@ -12,12 +12,12 @@ typedef struct cubemmi_quantizing {
 } cubemmi_quantizing;
 
 /* The least peak whose scale, and the products with it, keep all their bits: 2^-100. */
-#define CUBEMMI_LEAST_PEAK (27U << 23)
+#define CUBEMMI_LEAST_PEAK_WORD (27U << 23)
 
 /* A scale has 22 bits, and is rounded up to them. If a group cannot have one, NaN has its sums made again. */
 CUBEMMI_DEVICE float cubemmi_scale_for_peak(uint32_t peak) {
     const uint32_t scale = (cubemmi_word_of_f32(cubemmi_mul_f32(cubemmi_f32_of_word(peak), 1.0F / 127)) + 3) & ~3U;
-    return cubemmi_f32_of_word(peak && (peak < CUBEMMI_LEAST_PEAK || peak >= 0x7F800000) ? 0x7FC00000 : scale);
+    return cubemmi_f32_of_word(peak && (peak < CUBEMMI_LEAST_PEAK_WORD || peak >= 0x7F800000) ? 0x7FC00000 : scale);
 }
 
 /* A whole plane must call it. */

@@ -16,7 +16,7 @@ CUBEMMI_DEVICE bool cubemmi_find_work(cubemmi_work *work, cubemm_size block, int
     cubemmi_cubes at = cubemmi_block_in_span(&grid->mapper, span, index);
     work->row = at.x * block.m;
     work->col = at.y * block.n;
-    work->split = cubemmi_divmod(&at.z, &grid->workspace_splits, false);
+    work->split = (int)cubemmi_divmod(&at.z, &grid->workspace_splits, false); /* so that it holds one register */
     work->first_k = work->split * grid->steps * block.k;
     work->batch = cubemmi_unflatten(at.z, &grid->batch, false);
     if (!grid->grouping.counts) return true;

@@ -212,7 +212,7 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_specialized(cubemmi_global_config 
 }
 
 /* Each unit brings scales of one line. */
-CUBEMMI_PURE cubemmi_verdict cubemmi_validate_codes(cubemmi_stage_memory memory, int units) {
+CUBEMMI_PURE cubemmi_verdict cubemmi_validate_code_stage(cubemmi_stage_memory memory, int units) {
     const int values = cubemmi_block_values(memory.type), scales = memory.extent * memory.parts;
     const bool has_depth = memory.depth % CUBEMMI_STEP == 0 && (values <= CUBEMMI_STEP || memory.depth == values);
     CUBEMMI_REQUIRE(has_depth, LOADER_CODES, memory.extent, memory.depth);
@@ -235,8 +235,8 @@ CUBEMMI_PURE cubemmi_verdict cubemmi_validate_quantized(cubemmi_global_config gl
     } else {
         CUBEMMI_REQUIRE(stage.partition.m * stage.partition.n * stage.partitions.n == 1, GLOBAL_PARTITION, 0, 0);
     }
-    CUBEMMI_VALIDATE(cubemmi_validate_codes(stage.lhs, stage.units));
-    return cubemmi_validate_codes(stage.rhs, stage.units);
+    CUBEMMI_VALIDATE(cubemmi_validate_code_stage(stage.lhs, stage.units));
+    return cubemmi_validate_code_stage(stage.rhs, stage.units);
 }
 
 CUBEMMI_PURE cubemmi_verdict cubemmi_validate_features(uint32_t features, cubemmi_device device) {

@@ -53,7 +53,7 @@
 
 /* X(type, name): the weights that the quantized algorithm can unpack, by cubemmi_unpack_<name> in tile/unpack.h. A row
  * for signed elements takes unsigned ones too. */
-#define CUBEMMI_UNPACKED_FORMATS(X) \
+#define CUBEMMI_CODED_WEIGHTS(X) \
     X(CUBEMM_I4, i4) X(CUBEMM_I8, i8) X(CUBEMM_Q4_0, q4_0) X(CUBEMM_Q8_0, q8_0) X(CUBEMM_Q4_K, q4_k) \
     X(CUBEMM_Q5_K, q5_k) X(CUBEMM_Q6_K, q6_k) X(CUBEMM_MXFP4, mxfp4)
 /* clang-format on */

@@ -118,7 +118,7 @@ CUBEMMI_PURE bool cubemmi_is_minifloat(cubemm_type type) {
 
 CUBEMMI_PURE bool cubemmi_has_unpacker(cubemm_type weights) {
 #define CUBEMMI_OR_UNPACKED(type, name) || weights == (type)
-    return false CUBEMMI_UNPACKED_FORMATS(CUBEMMI_OR_UNPACKED);
+    return false CUBEMMI_CODED_WEIGHTS(CUBEMMI_OR_UNPACKED);
 }
 
 /* A coded tile's lhs is the weights. Its k is the values whose products are summed before a scale multiplies them. */

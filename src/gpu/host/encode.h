@@ -40,8 +40,8 @@ CUBEMMI_HOST cubemmi_view cubemmi_input_view(const cubemmi_global_config *global
     if (global->loads == CUBEMMI_LOADS_CODES) {
         const bool is_quantized =
             cubemmi_quantizes(global) && input->operand.type == CUBEMM_I8 && !input->operand.scales.type;
-        view.row_stride = cubemmi_bytes_of_values(view.type, input->operand.row_stride);
-        view.line_bytes = (int)(is_quantized ? cubemmi_quantized_row_bytes(k) : cubemmi_bytes_of_values(view.type, k));
+        view.row_stride = cubemmi_bytes_in_blocks(view.type, input->operand.row_stride);
+        view.line_bytes = (int)(is_quantized ? cubemmi_quantized_row_bytes(k) : cubemmi_bytes_in_blocks(view.type, k));
     }
     /* A copy's address must be aligned even if it reads nothing, and a lone row's stride can be anything. */
     if (input->rows.count == 1 && !input->gathered) *(input->k_major ? &view.row_stride : &view.col_stride) = 0;

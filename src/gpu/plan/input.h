@@ -165,7 +165,7 @@ CUBEMMI_HOST cubemmi_verdict cubemmi_validate_scales(const cubemmi_stage_config 
 }
 
 /* In bytes, for a multiple of the type's blocks. */
-CUBEMMI_HOST int64_t cubemmi_bytes_of_values(cubemm_type type, int64_t values) {
+CUBEMMI_HOST int64_t cubemmi_bytes_in_blocks(cubemm_type type, int64_t values) {
     return values / cubemmi_block_values(type) * cubemmi_block_bytes(type);
 }
 

@@ -10,7 +10,7 @@ typedef struct cubemmi_code_stage {
     cubemmi_shared memory;
     cubemmi_position origin; /* of the plane: its first line of weights, and of activations */
     uint32_t start, stride;  /* the low bits of where the block's lines of weights begin in global memory */
-    uint32_t signs;          /* as in cubemmi_line */
+    uint32_t signs;          /* as in cubemmi_code_line */
 } cubemmi_code_stage;
 
 /* Adds a stage's scaled products to the sums. */
@@ -49,7 +49,7 @@ CUBEMMI_DEVICE int cubemmi_sum_index(cubemmi_stage_config stage, int line, int c
     return line / 2 * 2 * cubemmi_lane_columns(stage) + column / 2 * 4 + line % 2 * 2 + column % 2;
 }
 
-CUBEMMI_DEVICE void cubemmi_open_lines(cubemmi_line *lines, cubemmi_stage_config stage, cubemmi_code_stage place,
+CUBEMMI_DEVICE void cubemmi_open_lines(cubemmi_code_line *lines, cubemmi_stage_config stage, cubemmi_code_stage place,
                                        bool in_pairs) {
     const cubemmi_stage_memory memory = stage.lhs;
     const cubemmi_shared weights = cubemmi_lines_in(stage, place.memory, true);
@@ -59,7 +59,7 @@ CUBEMMI_DEVICE void cubemmi_open_lines(cubemmi_line *lines, cubemmi_stage_config
         const uint32_t skew =
             memory.skewed ? (place.start + (uint32_t)number * place.stride) % CUBEMMI_VECTOR_BYTES : 0;
         const cubemmi_shared address = weights + (uint32_t)(number * cubemmi_line_pitch(memory)) + skew;
-        const cubemmi_line line = {
+        const cubemmi_code_line line = {
             (const uint8_t *)cubemmi_pointer_to(address),
             (const uint8_t *)cubemmi_pointer_to(address + (uint32_t)(cubemmi_lane() % 4 * (in_pairs ? 2 : 4))),
             in_pairs,
@@ -95,8 +95,8 @@ typedef struct cubemmi_step_codes {
 /* Step `index` of those that are unrolled from `first`. Two are unpacked at once, before anything else touches shared
  * memory, so that the compiler reads the bytes that they share only once. */
 CUBEMMI_DEVICE cubemmi_step_codes *cubemmi_unpack_step(cubemmi_step_codes *codes, cubemmi_stage_config stage,
-                                                       const cubemmi_line *lines, cubemmi_unpacker unpack, int first,
-                                                       int index) {
+                                                       const cubemmi_code_line *lines, cubemmi_unpacker unpack,
+                                                       int first, int index) {
     const int most = stage.tile.warpgroup ? 1 : 2; /* which has no registers to spare */
     const int steps = index % most ? 0 : cubemmi_min(cubemmi_steps_together(stage) - index, most),
               count = 2 * stage.partition.m;

@@ -76,7 +76,7 @@ CUBEMMI_DEVICE void cubemmi_add_byte_products(cubemmi_tile_config tile, float *s
 }
 
 CUBEMMI_DEVICE void cubemmi_step_by_bytes(cubemmi_stage_config stage, cubemmi_code_stage place,
-                                          const cubemmi_line *lines, const cubemmi_step_codes *codes, int step,
+                                          const cubemmi_code_line *lines, const cubemmi_step_codes *codes, int step,
                                           cubemmi_accumulator *sums) {
     const float share = stage.tile.tensor_cores ? 1 : 0.25F; /* of the offsets, since four lanes' sums are added up */
     float offsets[2][CUBEMMI_MAX_LANE_LINES] = CUBEMM_ZERO;
@@ -100,7 +100,7 @@ CUBEMMI_DEVICE void cubemmi_step_by_bytes(cubemmi_stage_config stage, cubemmi_co
 CUBEMMI_DEVICE void cubemmi_multiply_by_bytes(cubemmi_stage_config stage, cubemmi_code_stage place,
                                               cubemmi_unpacker unpack, cubemmi_accumulator *sums) {
     const int together = cubemmi_steps_together(stage);
-    cubemmi_line lines[CUBEMMI_MAX_LANE_LINES];
+    cubemmi_code_line lines[CUBEMMI_MAX_LANE_LINES];
     cubemmi_step_codes codes[2];
     cubemmi_open_lines(lines, stage, place, false);
     CUBEMMI_ROLLED

@@ -67,18 +67,18 @@ CUBEMMI_DEVICE void cubemmi_step_by_halves(cubemmi_stage_config stage, cubemmi_c
     }
     CUBEMMI_UNROLL
     for (int first = 0; first < 4; first += tiles) {
+        const cubemmi_codes *const group = codes->of[first / 2];
         cubemmi_multiply_halves(stage, place, products, &fragments, step, first, tiles, !starts);
         CUBEMMI_UNROLL
         for (int line = 0; line < (starts && stage.tile.size.k > CUBEMMI_STEP ? 0 : count); line++)
             cubemmi_add_scaled_line(stage, sums, products, line,
-                                    codes->of[first / 2][line].scale *
-                                        (float)codes->of[first / 2][line].factors[first % 2]);
+                                    group[line].scale * (float)group[line].factors[first % 2]);
     }
 }
 
 /* Some bits of a group's factor, twice over. */
-CUBEMMI_DEVICE uint32_t cubemmi_pair_of_factors(cubemmi_tile_config tile, cubemmi_line line, int group, bool of_depths,
-                                                uint32_t bits) {
+CUBEMMI_DEVICE uint32_t cubemmi_pair_of_factors(cubemmi_tile_config tile, cubemmi_code_line line, int group,
+                                                bool of_depths, uint32_t bits) {
     return cubemmi_pair_of_bytes(cubemmi_factors_in_head(line, group >= 4, of_depths) & CUBEMMI_FOUR_TIMES(bits),
                                  0x4040 + 0x101 * (uint32_t)(group % 4), 0, tile.weights, tile.lhs);
 }
@@ -86,7 +86,7 @@ CUBEMMI_DEVICE uint32_t cubemmi_pair_of_factors(cubemmi_tile_config tile, cubemm
 /* The offsets are a second matrix of weights, the depths, with one scale for the whole stage. Multiplying by that costs
  * less than adding an offset to every sum for every group. */
 CUBEMMI_DEVICE void cubemmi_subtract_depths(cubemmi_stage_config stage, cubemmi_code_stage place,
-                                            const cubemmi_line *lines, cubemmi_accumulator *sums) {
+                                            const cubemmi_code_line *lines, cubemmi_accumulator *sums) {
     cubemmi_accumulator products = CUBEMM_ZERO;
     CUBEMMI_UNROLL
     for (int step = 0; step < stage.block.k / CUBEMMI_STEP; step++) {
@@ -107,7 +107,7 @@ CUBEMMI_DEVICE void cubemmi_subtract_depths(cubemmi_stage_config stage, cubemmi_
 CUBEMMI_DEVICE void cubemmi_multiply_by_halves(cubemmi_stage_config stage, cubemmi_code_stage place,
                                                cubemmi_unpacker unpack, cubemmi_accumulator *sums) {
     const int together = cubemmi_steps_together(stage), in_tile = cubemmi_max(stage.tile.size.k / CUBEMMI_STEP, 1);
-    cubemmi_line lines[CUBEMMI_MAX_LANE_LINES];
+    cubemmi_code_line lines[CUBEMMI_MAX_LANE_LINES];
     cubemmi_step_codes codes[2];
     cubemmi_accumulator products = CUBEMM_ZERO;
     cubemmi_open_lines(lines, stage, place, true);
@@ -126,7 +126,7 @@ CUBEMMI_DEVICE void cubemmi_multiply_by_halves(cubemmi_stage_config stage, cubem
 CUBEMMI_DEVICE void cubemmi_multiply_with_factors(cubemmi_stage_config stage, cubemmi_code_stage place,
                                                   cubemmi_unpacker unpack, cubemmi_accumulator *sums) {
     const cubemm_type type = stage.tile.lhs;
-    cubemmi_line lines[2];
+    cubemmi_code_line lines[2];
     cubemmi_step_codes codes[2];
     cubemmi_accumulator products = CUBEMM_ZERO;
     cubemmi_open_lines(lines, stage, place, true);

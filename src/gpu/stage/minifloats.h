@@ -6,7 +6,7 @@
 
 /* What a decoded code must be multiplied by. The table of scales makes up for it. */
 CUBEMMI_DEVICE float cubemmi_decoded_unit(cubemmi_tile_config tile, cubemm_type type) {
-    return tile.lhs != CUBEMM_F16 ? 1 : type == CUBEMM_E4M3 ? 256 : type == CUBEMM_E2M1 ? 16384 : 1;
+    return tile.lhs != CUBEMM_F16 ? 1.0F : type == CUBEMM_E4M3 ? 256.0F : type == CUBEMM_E2M1 ? 16384.0F : 1.0F;
 }
 
 /* The fragment of `count` runs of 8 lines, from `first`, for instruction `k` of the stage. Decoded values are not in

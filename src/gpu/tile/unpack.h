@@ -5,7 +5,7 @@
 #include "format/codes.h"
 #include "gpu/vendor.h"
 
-typedef struct cubemmi_line {
+typedef struct cubemmi_code_line {
     const uint8_t *bytes, *own; /* where the line starts, and this lane's first byte of it */
     bool in_pairs; /* a lane takes values 2t, 2t + 1, 2t + 8 and 2t + 9 of a half, and otherwise 4t to 4t + 3 */
     /* Of elements. */
@@ -15,7 +15,7 @@ typedef struct cubemmi_line {
     /* Of a format with offsets: its block's first bytes, and the two units that they start with. */
     uint32_t head[4];
     float unit, depth_unit;
-} cubemmi_line;
+} cubemmi_code_line;
 
 /* A value is (byte - bias) * the factor of its half * scale, less any depth of its group times the line's unit for
  * those. */
@@ -25,12 +25,12 @@ typedef struct cubemmi_codes {
     float scale;
 } cubemmi_codes;
 
-typedef cubemmi_codes (*cubemmi_unpacker)(cubemmi_line line, int group);
+typedef cubemmi_codes (*cubemmi_unpacker)(cubemmi_code_line line, int group);
 
 #define CUBEMMI_FOUR_TIMES(byte) (0x01010101U * (byte))
 
 /* This lane's four of the 16 bytes from `offset`. */
-CUBEMMI_DEVICE uint32_t cubemmi_lane_bytes(cubemmi_line line, int offset, int alignment) {
+CUBEMMI_DEVICE uint32_t cubemmi_lane_bytes(cubemmi_code_line line, int offset, int alignment) {
     const uint8_t *const own = line.own + offset;
     if (!line.in_pairs && alignment >= 4) return cubemmi_read_32(own, 4);
     return cubemmi_permute(cubemmi_read_16(own, alignment), cubemmi_read_16(own + (line.in_pairs ? 8 : 2), alignment),
@@ -38,7 +38,7 @@ CUBEMMI_DEVICE uint32_t cubemmi_lane_bytes(cubemmi_line line, int offset, int al
 }
 
 /* A field of each of those bytes. */
-CUBEMMI_DEVICE uint32_t cubemmi_lane_fields(cubemmi_line line, int offset, int alignment, int shift, int width) {
+CUBEMMI_DEVICE uint32_t cubemmi_lane_fields(cubemmi_code_line line, int offset, int alignment, int shift, int width) {
     return cubemmi_lane_bytes(line, offset, alignment) >> shift & CUBEMMI_FOUR_TIMES((1U << width) - 1);
 }
 
@@ -47,14 +47,14 @@ CUBEMMI_DEVICE cubemmi_codes cubemmi_make_codes(uint32_t low, uint32_t high, uin
     return codes;
 }
 
-CUBEMMI_DEVICE cubemmi_codes cubemmi_under_entry(cubemmi_line line, int group, uint32_t low, uint32_t high) {
+CUBEMMI_DEVICE cubemmi_codes cubemmi_under_entry(cubemmi_code_line line, int group, uint32_t low, uint32_t high) {
     const uint64_t entry = cubemmi_read_64(
         line.entries + (uint32_t)group / (uint32_t)line.groups_in_part * (uint32_t)line.entry_stride, 8);
     return cubemmi_make_codes(low, high, (uint32_t)(entry >> 32), cubemmi_f32_of_word((uint32_t)entry));
 }
 
 /* Neighbours share a byte, so a lane's bytes are every fourth, or else those of a lane in pairs. */
-CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_i4(cubemmi_line line, int group) {
+CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_i4(cubemmi_code_line line, int group) {
     uint32_t bytes = 0;
     if (line.in_pairs) {
         const uint64_t low = cubemmi_read_64(line.bytes + 16 * group, 8),
@@ -72,19 +72,19 @@ CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_i4(cubemmi_line line, int group) {
     return cubemmi_under_entry(line, group, cubemmi_permute(even, odd, 0x5140), cubemmi_permute(even, odd, 0x7362));
 }
 
-CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_i8(cubemmi_line line, int group) {
+CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_i8(cubemmi_code_line line, int group) {
     const uint32_t signs = line.signs & CUBEMMI_FOUR_TIMES(128);
     return cubemmi_under_entry(line, group, cubemmi_lane_bytes(line, 32 * group, 4) ^ signs,
                                cubemmi_lane_bytes(line, 32 * group + 16, 4) ^ signs);
 }
 
-CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q4_0(cubemmi_line line, int group) {
+CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q4_0(cubemmi_code_line line, int group) {
     const int block = 18 * group;
     return cubemmi_make_codes(cubemmi_lane_fields(line, block + 2, 2, 0, 4),
                               cubemmi_lane_fields(line, block + 2, 2, 4, 4), 8, cubemmi_read_f16(line.bytes + block));
 }
 
-CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q8_0(cubemmi_line line, int group) {
+CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q8_0(cubemmi_code_line line, int group) {
     const int block = 34 * group;
     return cubemmi_make_codes(cubemmi_lane_bytes(line, block + 2, 2) ^ CUBEMMI_FOUR_TIMES(128),
                               cubemmi_lane_bytes(line, block + 18, 2) ^ CUBEMMI_FOUR_TIMES(128), 128,
@@ -92,29 +92,29 @@ CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q8_0(cubemmi_line line, int group) {
 }
 
 /* The 6-bit factors of either kind, a byte each, of the first or the last four groups. */
-CUBEMMI_DEVICE uint32_t cubemmi_factors_in_head(cubemmi_line line, bool last, bool of_depths) {
+CUBEMMI_DEVICE uint32_t cubemmi_factors_in_head(cubemmi_code_line line, bool last, bool of_depths) {
     const uint32_t whole = line.head[of_depths ? 2 : 1],
                    nibbles = line.head[3] >> (of_depths ? 4 : 0) & CUBEMMI_FOUR_TIMES(15);
     return last ? nibbles | (whole >> 2 & CUBEMMI_FOUR_TIMES(48)) : whole & CUBEMMI_FOUR_TIMES(63);
 }
 
-CUBEMMI_DEVICE uint32_t cubemmi_factor_in_head(cubemmi_line line, int group, bool of_depths) {
+CUBEMMI_DEVICE uint32_t cubemmi_factor_in_head(cubemmi_code_line line, int group, bool of_depths) {
     return cubemmi_look_up_bytes(cubemmi_factors_in_head(line, false, of_depths),
                                  cubemmi_factors_in_head(line, true, of_depths), 0x8880 | (uint32_t)group);
 }
 
-CUBEMMI_DEVICE cubemmi_codes cubemmi_nibbles_under_head(cubemmi_line line, int group, int start) {
+CUBEMMI_DEVICE cubemmi_codes cubemmi_nibbles_under_head(cubemmi_code_line line, int group, int start) {
     const int offset = start + (group >> 1) * 32, shift = (group & 1) * 4;
     return cubemmi_make_codes(cubemmi_lane_fields(line, offset, 4, shift, 4),
                               cubemmi_lane_fields(line, offset + 16, 4, shift, 4), 0,
                               line.unit * (float)cubemmi_factor_in_head(line, group, false));
 }
 
-CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q4_k(cubemmi_line line, int group) {
+CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q4_k(cubemmi_code_line line, int group) {
     return cubemmi_nibbles_under_head(line, group, 16);
 }
 
-CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q5_k(cubemmi_line line, int group) {
+CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q5_k(cubemmi_code_line line, int group) {
     cubemmi_codes codes = cubemmi_nibbles_under_head(line, group, 48);
     CUBEMMI_UNROLL
     for (int half = 0; half < 2; half++)
@@ -122,7 +122,7 @@ CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q5_k(cubemmi_line line, int group) {
     return codes;
 }
 
-CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q6_k(cubemmi_line line, int group) {
+CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_q6_k(cubemmi_code_line line, int group) {
     const int low = (group >> 2) * 64 + (group & 1) * 32, high = 128 + (group >> 2) * 32;
     cubemmi_codes codes = cubemmi_make_codes(0, 0, 32, cubemmi_read_f16(line.bytes + 208));
     CUBEMMI_UNROLL
@@ -144,7 +144,7 @@ CUBEMMI_DEVICE uint32_t cubemmi_look_up_e2m1(uint32_t nibbles) {
 }
 
 /* The largest exponent comes out infinite, so its sums are made again. */
-CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_mxfp4(cubemmi_line line, int group) {
+CUBEMMI_DEVICE cubemmi_codes cubemmi_unpack_mxfp4(cubemmi_code_line line, int group) {
     const uint8_t *const own = line.own + 17 * group + 1;
     const uint32_t first = cubemmi_look_up_e2m1(cubemmi_read_16(own, 1)),
                    second = cubemmi_look_up_e2m1(cubemmi_read_16(own + (line.in_pairs ? 8 : 2), 1));

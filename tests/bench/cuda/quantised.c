@@ -1,7 +1,7 @@
 /* Times quantised and fp8 layers on an NVIDIA GPU, beside cuBLASLt in bf16 or fp8: `tests/gpu-check quantised`.
  * Launches take turns over enough copies of the weights that none is in the cache, and the two libraries take turns
- * too. With --tiny, the shapes suit a simulator. Each layer is a step, as in the conformance suite, and --from resumes
- * at one. */
+ * too. f32 activations may be quantised, as in ggml. With --tiny, the shapes suit a simulator. Each layer is a step, as
+ * in the conformance suite, and --from resumes at one. */
 #include "../common.h"
 #include "cubemm_cuda.h"
 #include <cublasLt.h>
@@ -36,6 +36,8 @@ static const layer layers[] = {{"i4, per channel", CUBEMM_BF16, CUBEMM_I4, 1, 1,
                                {"q8_0", CUBEMM_F32, CUBEMM_Q8_0, 1, -1, -1},
                                {"q4_0", CUBEMM_F32, CUBEMM_Q4_0, 1, -1, -1},
                                {"q4_k", CUBEMM_F32, CUBEMM_Q4_K, 1, -1, -1},
+                               {"q4_k", CUBEMM_F32, CUBEMM_Q4_K, 512, -1, -1},
+                               {"q4_k, by bf16", CUBEMM_BF16, CUBEMM_Q4_K, 1024, -1, -1},
                                {"q6_k", CUBEMM_F32, CUBEMM_Q6_K, 1, -1, -1},
                                {"mxfp4", CUBEMM_F32, CUBEMM_MXFP4, 1, -1, -1},
                                {"e4m3, per tensor", CUBEMM_E4M3, CUBEMM_E4M3, 4096, 0, 0},
@@ -200,11 +202,13 @@ static bool run_layer(const layer *shape, int64_t m) {
                  .w = make_operand(shape->weights, bench.side, shape->block_n, shape->block_k),
                  .out = on_device((size_t)(m * bench.side) * 2)};
     double ours = INFINITY, theirs = INFINITY;
-    self.options = (cubemm_options){.workspace = bench.workspace,
-                                    .workspace_size = bench.workspace_bytes,
-                                    .error = &error,
-                                    .lhs_scales = self.x.tensor.scales.data,
-                                    .rhs_scales = self.w.tensor.scales.data};
+    self.options =
+        (cubemm_options){.workspace = bench.workspace,
+                         .workspace_size = bench.workspace_bytes,
+                         .precision = shape->activations == CUBEMM_F32 ? CUBEMM_PRECISION_INT8 : CUBEMM_PRECISION_FULL,
+                         .error = &error,
+                         .lhs_scales = self.x.tensor.scales.data,
+                         .rhs_scales = self.w.tensor.scales.data};
     for (size_t at = 0; at + self.w.bytes <= bench.arena_bytes; at += self.w.bytes)
         REQUIRE(cudaMemcpy(bench.arena + at, self.w.tensor.data, self.w.bytes, cudaMemcpyDeviceToDevice));
     if (cubemm_cuda_plan_gemm(&self.plan, 1, self.x.tensor, cubemm_transposed(self.w.tensor), 0,

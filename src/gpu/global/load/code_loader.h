@@ -102,7 +102,7 @@ CUBEMMI_DEVICE void cubemmi_copy_vector_at(cubemmi_stage_memory memory, const cu
                        index < source->lines * across ? valid : 0);
 }
 
-CUBEMMI_DEVICE void cubemmi_copy_lines(cubemmi_stage_memory memory, int units, cubemmi_code_source *source,
+CUBEMMI_DEVICE void cubemmi_copy_codes(cubemmi_stage_memory memory, int units, cubemmi_code_source *source,
                                        cubemmi_shared to) {
     const int across = cubemmi_vectors_in_line(memory), vectors = across * memory.extent;
     if (cubemmi_has_even_lines(memory, units)) {

@@ -56,8 +56,8 @@ CUBEMMI_DEVICE void cubemmi_quantized_sum(cubemmi_global_config global, const cu
             cubemmi_sync_cube();
         }
         if (k < end) {
-            cubemmi_copy_lines(stage.lhs, stage.units, &weights, cubemmi_lines_in(stage, vacant, true));
-            cubemmi_copy_lines(stage.rhs, stage.units, &activations, vacant);
+            cubemmi_copy_codes(stage.lhs, stage.units, &weights, cubemmi_lines_in(stage, vacant, true));
+            cubemmi_copy_codes(stage.rhs, stage.units, &activations, vacant);
             cubemmi_fetch_scales(&of_weights, stage, stage.lhs, &weights, k, end - 1);
             cubemmi_fetch_scales(&of_activations, stage, stage.rhs, &activations, k, end - 1);
         }
@@ -90,6 +90,6 @@ CUBEMMI_DEVICE void cubemmi_quantized_sum(cubemmi_global_config global, const cu
      : CUBEMMI_ROW_TILE.narrows           ? cubemmi_multiply_by_bytes \
      : CUBEMMI_ROW_TILE.multiplies_factors ? cubemmi_multiply_with_factors \
                                                       : cubemmi_multiply_by_halves), \
-    (CUBEMMI_UNPACKED_FORMATS(CUBEMMI_UNPACKER_IF) (cubemmi_unpacker)NULL), \
+    (CUBEMMI_CODED_WEIGHTS(CUBEMMI_UNPACKER_IF) (cubemmi_unpacker)NULL), \
     (CUBEMMI_BLOCK_FORMATS(CUBEMMI_DECODER_IF) (cubemmi_run_decoder)NULL)
 /* clang-format on */

@@ -5,7 +5,7 @@
 #include "gpu/global/write/stack.h"
 #include "gpu/stage/bands.h"
 
-/* Swizzled so that the stash and both widths of drain are all free of bank conflicts. It distributes over XOR. */
+/* Swizzled so that the stash and both widths of drain are all free of bank conflicts. */
 CUBEMMI_DEVICE uint32_t cubemmi_strip_offset(int element, cubemm_type type) {
     const uint32_t byte = (uint32_t)(element * cubemmi_size_of(type)), line = byte / CUBEMMI_SWIZZLE_BYTES;
     return byte ^ (line % 4 * 2 | line % 2) * CUBEMMI_VECTOR_BYTES;
@@ -16,30 +16,23 @@ CUBEMMI_DEVICE int cubemmi_strip_width(cubemmi_writer_config writer) {
     return writer.transposes ? CUBEMMI_PLANE_ROWS : writer.strip_cols;
 }
 
-CUBEMMI_DEVICE int cubemmi_element_of_sum(cubemmi_global_config global, int index) {
-    const cubemmi_position at = cubemmi_sum_position(global.stage.tile, index);
-    const int width = cubemmi_strip_width(global.writer);
-    return global.writer.transposes ? at.col * width + at.row : at.row * width + at.col;
-}
-
 CUBEMMI_DEVICE void cubemmi_stash_strip(cubemmi_global_config global, const cubemmi_accumulator *sums, int strip,
                                         cubemmi_shared scratch) {
     const cubemmi_tile_config tile = global.stage.tile;
-    const int size = cubemmi_size_of(tile.accumulator);
+    const int size = cubemmi_size_of(tile.accumulator), width = cubemmi_strip_width(global.writer);
     const int count = global.stage.accumulators / global.writer.strips;
     const int neighbours =
         tile.flavor == CUBEMM_FLAVOR_REGISTER ? cubemmi_min(tile.size.n, CUBEMMI_VECTOR_BYTES / size) : 2;
     const int run = global.writer.transposes ? 1 : neighbours;
-    uint32_t own = cubemmi_strip_offset(cubemmi_element_of_sum(global, 0), tile.accumulator);
-    if (global.persistent) cubemmi_pin_i32(&own); /* or every address would hold a register through the loop over K */
     CUBEMMI_UNROLL
     for (int first = 0; first < count; first += run) {
-        const int apart = cubemmi_element_of_sum(global, first) ^ cubemmi_element_of_sum(global, 0);
+        const cubemmi_position at = cubemmi_sum_position(tile, first);
+        const int element = global.writer.transposes ? at.col * width + at.row : at.row * width + at.col;
         cubemmi_vector vector = CUBEMM_ZERO;
         CUBEMMI_UNROLL
         for (int i = 0; i < run; i++)
             cubemmi_pack(vector.words, i, tile.accumulator, cubemmi_take_sum(tile, sums, strip * count + first + i));
-        cubemmi_store_shared(scratch + (own ^ cubemmi_strip_offset(apart, tile.accumulator)), vector.words, run * size);
+        cubemmi_store_shared(scratch + cubemmi_strip_offset(element, tile.accumulator), vector.words, run * size);
     }
 }
 

@@ -607,7 +607,8 @@ typedef struct cubemmi_operand {
     int64_t batch_strides[CUBEMMI_MAX_BATCH_RANK];
     int64_t first_byte, end_byte; /* the span of the elements, relative to the data */
     cubemmi_scale_layout scales;
-    bool indirect; /* the data is pointers, which batch strides count; the alignment and span are of one matrix */
+    bool indirect;      /* the data is pointers, which batch strides count; the alignment and span are of one matrix */
+    int pointee_offset; /* bytes from each pointer to its matrix, for the imaginary parts of complex numbers */
 } cubemmi_operand;
 
 /* A call, checked and in the one form that kernels see. Batch axes are merged with each other, and into m or n, where

@@ -1787,6 +1787,17 @@ CUBEMMI_HOST int64_t cubemmi_count_blocks(const cubemmi_entry *entry, const cube
     return cubemmi_volume_of(cubemmi_items_of(entry, problem, 1, 1, most));
 }
 
+/* About how many of so many blocks are multiplied: a triangle leaves out a corner, less a block along its edge. */
+CUBEMMI_HOST int64_t cubemmi_likely_blocks(const cubemmi_entry *entry, const cubemmi_problem *problem, int64_t blocks) {
+    if (!problem->triangle) return blocks;
+    const cubemm_size block = entry->config.global.stage.block;
+    const bool is_lower = problem->triangle == CUBEMM_TRIANGLE_LOWER;
+    const int64_t reach = cubemmi_max64((is_lower ? problem->n : problem->m) - (block.m + block.n) / 2, 0);
+    const double lines = (double)cubemmi_min64(is_lower ? problem->m : problem->n, reach);
+    const double corner = lines * ((double)reach - lines / 2) / (double)problem->m / (double)problem->n;
+    return cubemmi_max64(blocks - (int64_t)(corner * (double)blocks), 1);
+}
+
 /* ======== src/gpu/plan/costs.h ======== */
 
 /* The numbers in the cost model. */
@@ -2209,6 +2220,7 @@ CUBEMMI_HOST bool cubemmi_adds_columns(const cubemmi_problem *problem) {
 }
 
 CUBEMMI_HOST cubemmi_epilogue_kind cubemmi_kind_of_epilogue(const cubemmi_problem *problem) {
+    if (problem->triangle) return CUBEMMI_EPILOGUE_ANY;
     if ((problem->activation || problem->aux_role) &&
         (!cubemmi_has_common_activation(problem) || problem->aux_role == CUBEMM_AUX_SAVE))
         return CUBEMMI_EPILOGUE_ANY;
@@ -2234,7 +2246,9 @@ CUBEMMI_HOST bool cubemmi_has_pairs(const cubemmi_problem *problem, const cubemm
 CUBEMMI_HOST bool cubemmi_suits_tma_writer(const cubemmi_problem *problem, const cubemmi_rows *out_rows) {
     const cubemm_type out = problem->out.type;
     /* TMA writes whole vectors, even past the end of a row. */
-    if (!out_rows->tma || problem->n * cubemmi_size_of(out) % CUBEMMI_VECTOR_BYTES || problem->scatters) return false;
+    if (!out_rows->tma || problem->n * cubemmi_size_of(out) % CUBEMMI_VECTOR_BYTES || problem->scatters ||
+        problem->triangle)
+        return false;
     if (cubemmi_is_half(out) && out != cubemmi_usual_out_of(problem->lhs.type)) return false;
     if (!cubemmi_has_pairs(problem, &problem->bias)) return false;
     if (!problem->aux_role) return true;
@@ -2308,7 +2322,7 @@ typedef struct cubemmi_job {
     const cubemmi_problem *problem;
     const cubemmi_input *lhs, *rhs;        /* in the workload */
     int64_t block_rows, block_cols, steps; /* in the kernel's orientation */
-    int64_t blocks;                        /* in all matrices */
+    int64_t blocks;                        /* in all matrices; of a triangle, an estimate */
     bool writes_vectors;
     cubemmi_writer_kind writer; /* unless K is split */
 } cubemmi_job;
@@ -2322,7 +2336,7 @@ CUBEMMI_HOST void cubemmi_make_job(cubemmi_job *job, const cubemmi_entry *entry,
     job->block_rows = blocks.x;
     job->block_cols = blocks.y;
     job->steps = cubemmi_ceil_div(workload->problem->k, entry->config.global.stage.block.k);
-    job->blocks = cubemmi_volume_of(blocks);
+    job->blocks = cubemmi_likely_blocks(entry, workload->problem, cubemmi_volume_of(blocks));
     job->writes_vectors = workload->writes_vectors;
     job->writer = cubemmi_writer_for(workload, entry->config.global.writer.kind);
 }
@@ -2365,7 +2379,8 @@ CUBEMMI_HOST cubemmi_writer_kind cubemmi_writer_under(const cubemmi_job *job, co
 CUBEMMI_HOST int64_t cubemmi_clustered_blocks(const cubemmi_job *job, const cubemm_schedule *schedule) {
     const int m = schedule->cluster_m, n = schedule->cluster_n;
     if (m * n == 1) return job->blocks;
-    return cubemmi_volume_of(cubemmi_items_of(job->entry, job->problem, m, n, false)) * m * n;
+    return cubemmi_likely_blocks(job->entry, job->problem,
+                                 cubemmi_volume_of(cubemmi_items_of(job->entry, job->problem, m, n, false)) * m * n);
 }
 
 /* Under a cap, a mapping that leaves the number of cubes open gets as many as are allowed. */
@@ -3665,7 +3680,8 @@ CUBEMMI_HOST uint64_t cubemmi_memo_key(const cubemmi_problem *problem, const cub
                                  (int64_t)problem->activation << 16 | problem->aux_role,
                              (problem->alpha == 1) | (problem->beta == 0) << 1 | problem->batch_invariant << 2 |
                                  problem->grouped << 3 | problem->gathers << 4 | problem->scatters << 5 |
-                                 device->slow_float_sums << 6 | device->capped << 7 | !tuning << 8,
+                                 device->slow_float_sums << 6 | device->capped << 7 | !tuning << 8 |
+                                 (int)problem->triangle << 9,
                              (int64_t)workspace_size,
                              (int64_t)(uintptr_t)table.entries,
                              (int64_t)table.count << 32 | table.catalogued << 8 | (int)table.backend,
@@ -3889,7 +3905,8 @@ CUBEMMI_HOST uint32_t cubemmi_fingerprint_problem(const cubemmi_problem *problem
                              cubemmi_number_of(problem->aux_role),
                              problem->grouped,
                              problem->gathers,
-                             problem->scatters};
+                             problem->scatters,
+                             problem->triangle};
     return cubemmi_hash_facts(facts, sizeof facts / sizeof *facts);
 }
 
@@ -5581,8 +5598,9 @@ typedef struct cubemmi_view {
     bool k_major;     /* an input: read it along its rows, rather than down its columns */
     bool vectorized;  /* whole aligned vectors can be moved along the axis that the kernel reads or writes */
     bool indirect;    /* the data is pointers to matrices */
-    int line_bytes;   /* an input of the quantized algorithm: of each row */
-    int last_row;     /* that `order` may name */
+    int pointee_offset;   /* bytes from each of those to its matrix */
+    int line_bytes;       /* an input of the quantized algorithm: of each row */
+    int last_row;         /* that `order` may name */
     const int32_t *order; /* which row lies at each place of a grouped product, or NULL */
 } cubemmi_view;
 
@@ -5597,7 +5615,8 @@ CUBEMMI_DEVICE char *cubemmi_batch_of(const cubemmi_view *view, cubemmi_batch_in
 CUBEMMI_DEVICE char *cubemmi_matrix_of(const cubemmi_view *view, cubemmi_batch_index batch) {
     char *const start = cubemmi_batch_of(view, batch);
     if (!view->indirect) return start;
-    return (char *)(uintptr_t)cubemmi_unpack(cubemmi_load_global(start, 8, true).words, 0, CUBEMM_I64).i64;
+    return (char *)(uintptr_t)cubemmi_unpack(cubemmi_load_global(start, 8, true).words, 0, CUBEMM_I64).i64 +
+           view->pointee_offset;
 }
 
 /* Entry `index` of a list if it is `valid`, and else 0. */
@@ -5638,6 +5657,7 @@ typedef struct cubemmi_epilogue {
     cubemmi_number alpha, beta;
     int64_t split_stride; /* between the partial outputs of a split through the workspace */
     cubemmi_epilogue_kind kind;
+    cubemm_triangle triangle; /* which makes the kind ANY */
     bool unscaled, reads_out, by_tma, activates, reads_aux;
     bool adds_columns;          /* a bias for each, in the usual output type, and nothing else */
     bool has_common_activation; /* ReLU, SiLU or tanh's GELU, and not its derivative */
@@ -5656,6 +5676,16 @@ typedef struct cubemmi_grouping {
     cubemmi_divisor slice_places, slice_items;
 } cubemmi_grouping;
 
+/* How a grid leaves out blocks that lie outside a triangle, in the kernel's orientation. Most cubes just end.
+ * Persistent ones cannot pass over an item, so each row of their items is a short row of the triangle and then a long
+ * one. */
+typedef struct cubemmi_folding {
+    cubemm_triangle triangle;
+    int rows, cols; /* of items, unfolded */
+    int height;     /* of an item */
+    cubemmi_divisor width;
+} cubemmi_folding;
+
 /* An item is one block for each cube of a cluster. Items run over a matrix in bands, then over splits, then batches. */
 typedef struct cubemmi_grid {
     int64_t items;
@@ -5667,7 +5697,9 @@ typedef struct cubemmi_grid {
     cubemmi_batch_shape batch;
     cubemmi_mapper mapper; /* in place of items, if the algorithm takes a mapping */
     cubemmi_grouping grouping;
-    bool reads_lists; /* of counts, rows or pointers, which the kernel ahead may still be writing */
+    cubemmi_folding folding;
+    bool
+        waits_first; /* for the kernel ahead: it may be writing counts, rows or pointers, or every cube may end early */
 } cubemmi_grid;
 
 typedef struct cubemmi_arguments {
@@ -7707,10 +7739,6 @@ CUBEMMI_DEVICE int cubemmi_count_items(const cubemmi_grid *grid, int plane_size)
            (int)grid->grouping.slice_items.value;
 }
 
-CUBEMMI_DEVICE bool cubemmi_is_surplus(const cubemmi_grid *grid, const cubemmi_work *work) {
-    return grid->grouping.counts && !work->group_end;
-}
-
 /* ======== src/gpu/global/order.h ======== */
 
 /* Ranks run down a cluster's blocks and then across. Its sides are 1, 2 or 4, so half of one is its logarithm. */
@@ -7735,6 +7763,28 @@ CUBEMMI_DEVICE cubemmi_work cubemmi_place_block(cubemmi_global_config global, co
     return work;
 }
 
+/* The items that one row of them has in the triangle. cubemmi_count_kept is this on the host. */
+CUBEMMI_DEVICE int cubemmi_kept_items(const cubemmi_folding *folding, int row) {
+    const bool is_lower = folding->triangle == CUBEMM_TRIANGLE_LOWER;
+    int64_t edge = (row + is_lower) * folding->height + (is_lower ? (int)folding->width.value - 1 : 0);
+    (void)cubemmi_divmod(&edge, &folding->width, true);
+    return is_lower ? cubemmi_min((int)edge, folding->cols) : cubemmi_max(folding->cols - (int)edge, 0);
+}
+
+/* An item that neither of its two rows needs lies outside the triangle or below the matrix, and writes nothing. */
+CUBEMMI_DEVICE cubemmi_work cubemmi_unfold(const cubemmi_folding *folding, cubemmi_work work) {
+    int row = (int)work.row, col = (int)work.col;
+    const int kept = cubemmi_kept_items(folding, row), twin = folding->rows - 1 - row;
+    if (col >= kept) {
+        const bool is_spare = twin == row || col - kept >= folding->cols;
+        row = is_spare ? folding->rows : twin;
+        col = is_spare ? 0 : col - kept;
+    }
+    work.row = row;
+    work.col = folding->triangle == CUBEMM_TRIANGLE_LOWER ? col : folding->cols - 1 - col;
+    return work;
+}
+
 /* A band is walked column by column, and every other band backwards, so that the blocks in flight at one time cover few
  * rows and columns and the turn finds its columns still in cache. */
 CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_bands(cubemmi_global_config global, const cubemmi_grid *grid,
@@ -7754,6 +7804,7 @@ CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_bands(cubemmi_global_config global
         work.row += band * grid->band_rows.value;
         if (band & 1) work.col = grid->item_cols - 1 - work.col;
     }
+    if (global.persistent && grid->folding.triangle) work = cubemmi_unfold(&grid->folding, work);
     return cubemmi_place_block(global, grid, work);
 }
 
@@ -7778,6 +7829,13 @@ CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_groups(cubemmi_global_config globa
 CUBEMMI_DEVICE cubemmi_work cubemmi_locate(cubemmi_global_config global, const cubemmi_grid *grid, int64_t item) {
     if (grid->grouping.counts) return cubemmi_locate_in_groups(global, grid, (int)item);
     return cubemmi_locate_in_bands(global, grid, item);
+}
+
+/* Whether a block lies beyond the last group, or outside the triangle. */
+CUBEMMI_DEVICE bool cubemmi_is_surplus(cubemm_size block, const cubemmi_grid *grid, const cubemmi_work *work) {
+    if (!grid->folding.triangle) return grid->grouping.counts && !work->group_end;
+    return grid->folding.triangle == CUBEMM_TRIANGLE_LOWER ? work->col >= work->row + block.m
+                                                           : work->row >= work->col + block.n;
 }
 
 /* ======== src/gpu/batch/one_to_one.h ======== */
@@ -7805,9 +7863,9 @@ CUBEMMI_DEVICE bool cubemmi_find_own_work(cubemmi_work *work, cubemmi_batch_conf
                                           int team) {
     const int64_t item = (grid->first_cube + cubemmi_cube()) * batch.teams + team;
     if (item >= grid->items) return false;
-    if (grid->reads_lists) cubemmi_await_earlier_kernels();
+    if (grid->waits_first) cubemmi_await_earlier_kernels();
     *work = cubemmi_locate(batch.global, grid, item);
-    return !cubemmi_is_surplus(grid, work);
+    return !cubemmi_is_surplus(batch.global.stage.block, grid, work);
 }
 
 CUBEMMI_DEVICE void cubemmi_run_one_to_one(cubemmi_batch_config batch, const cubemmi_arguments *arguments,
@@ -8178,9 +8236,25 @@ typedef struct cubemmi_run {
     int count;
     int64_t row, col;
     int row_step, col_step;
-    int valid;       /* how many lie inside the output */
+    uint32_t kept;   /* a bit for each that lies inside the output, and its triangle */
     bool vectorized; /* all do, and they are aligned neighbours there */
 } cubemmi_run;
+
+CUBEMMI_DEVICE uint32_t cubemmi_first_bits(int count) {
+    return (1U << count) - 1;
+}
+
+/* Completes a run, of which the first `valid` lie inside the output. */
+CUBEMMI_DEVICE cubemmi_run cubemmi_clip_run(const cubemmi_epilogue *epilogue, cubemmi_run run, int valid) {
+    run.kept = cubemmi_first_bits(cubemmi_min(valid, run.count));
+    if (!epilogue->triangle) return run;
+    const int sign = epilogue->triangle == CUBEMM_TRIANGLE_UPPER ? 1 : -1, step = sign * (run.col_step - run.row_step);
+    const int inside = sign * (cubemmi_left_of(run.col, run.row) - cubemmi_left_of(run.row, run.col));
+    CUBEMMI_UNROLL
+    for (int i = 0; i < run.count; i++) run.kept &= ~((uint32_t)(inside + i * step < 0) << i);
+    run.vectorized = run.vectorized && run.kept == cubemmi_first_bits(run.count);
+    return run;
+}
 
 CUBEMMI_DEVICE int64_t cubemmi_run_start(const cubemmi_view *view, cubemmi_run run) {
     return run.row * view->row_stride + run.col * view->col_stride;
@@ -8194,15 +8268,21 @@ CUBEMMI_DEVICE bool cubemmi_is_narrowed(cubemm_type accumulator, cubemm_type typ
     return accumulator == CUBEMM_F32 && type != CUBEMM_F32;
 }
 
-/* Elements of `type` that lie `step` bytes apart, as the accumulator's type; zeros after the first `valid`. */
-CUBEMMI_DEVICE cubemmi_vector cubemmi_read_elements(const char *from, int64_t step, int count, int valid,
+/* Elements of `type` that lie `step` bytes apart, as the accumulator's type; zeros for those that are not kept. */
+CUBEMMI_DEVICE cubemmi_vector cubemmi_read_elements(const char *from, int64_t step, int count, uint32_t kept,
                                                     cubemm_type type, cubemm_type accumulator) {
     cubemmi_vector elements = CUBEMM_ZERO;
-    if (!cubemmi_is_narrowed(accumulator, type))
-        return cubemmi_gather(from, step, valid, accumulator, accumulator, count * cubemmi_size_of(accumulator));
+    if (!cubemmi_is_narrowed(accumulator, type)) {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++, from += step) {
+            const cubemmi_vector element = cubemmi_load_global(from, cubemmi_size_of(accumulator), kept >> i & 1);
+            cubemmi_pack(elements.words, i, accumulator, cubemmi_unpack(element.words, 0, accumulator));
+        }
+        return elements;
+    }
     CUBEMMI_UNROLL
     for (int i = 0; i < count; i++) {
-        const uint32_t half = cubemmi_load_global(from + i * step, 2, i < valid).words[0];
+        const uint32_t half = cubemmi_load_global(from + i * step, 2, kept >> i & 1).words[0];
         elements.words[i] = cubemmi_word_of_f32(type == CUBEMM_F16 ? cubemmi_widen_half(half, 0, CUBEMM_F16)
                                                                    : cubemmi_widen_half(half, 0, CUBEMM_BF16));
     }
@@ -8215,7 +8295,7 @@ CUBEMMI_DEVICE void cubemmi_fetch_run(uint32_t *words, const cubemmi_epilogue *e
     const cubemmi_view *const view = cubemmi_view_for(epilogue, term);
     const char *const matrix = cubemmi_matrix_for(run.target, term);
     const cubemmi_vector elements = cubemmi_read_elements(
-        matrix + cubemmi_run_start(view, run), cubemmi_run_step(view, run), run.count, run.valid, view->type, run.type);
+        matrix + cubemmi_run_start(view, run), cubemmi_run_step(view, run), run.count, run.kept, view->type, run.type);
     CUBEMMI_UNROLL
     for (int i = 0; i < CUBEMMI_VECTOR_BYTES / 4; i++) words[i] = elements.words[i];
 }
@@ -8234,7 +8314,7 @@ CUBEMMI_DEVICE void cubemmi_store_elements(char *to, int64_t step, cubemmi_vecto
     CUBEMMI_UNROLL
     for (int i = 0; i < run.count; i++) {
         const cubemmi_vector element = cubemmi_piece_of(elements, i * size, size);
-        if (i < run.valid) cubemmi_store_global(to + i * step, element, size);
+        if (run.kept >> i & 1) cubemmi_store_global(to + i * step, element, size);
     }
 }
 
@@ -8258,6 +8338,7 @@ CUBEMMI_DEVICE void cubemmi_store_run(const cubemmi_accumulator *sums, const cub
 /* For the first sums. They `lack` their addends unless those went in before the loop over K. */
 CUBEMMI_DEVICE void cubemmi_write_run(const cubemmi_epilogue *epilogue, cubemmi_accumulator *sums, cubemmi_run run,
                                       bool lack) {
+    if (!run.kept) return;
     cubemmi_apply_to_run(CUBEMMI_STEP_SCALE | (lack ? CUBEMMI_STEP_ADD : 0), epilogue, sums, run);
     if ((run.type == CUBEMM_F32 || run.type == CUBEMM_F64) && epilogue->activates) {
         cubemmi_run in_aux = run;
@@ -8271,8 +8352,8 @@ CUBEMMI_DEVICE void cubemmi_write_run(const cubemmi_epilogue *epilogue, cubemmi_
 CUBEMMI_DEVICE cubemmi_run cubemmi_lone_element(cubemm_type type, const cubemmi_epilogue *epilogue,
                                                 const cubemmi_work *work, int64_t place, int64_t col) {
     const int64_t row = cubemmi_row_at(&epilogue->out, place);
-    const cubemmi_run run = {cubemmi_target_of(epilogue, work), type, 1, row, col, 0, 0, 1, false};
-    return run;
+    const cubemmi_run run = {cubemmi_target_of(epilogue, work), type, 1, row, col, 0, 0, 0, false};
+    return cubemmi_clip_run(epilogue, run, 1);
 }
 
 CUBEMMI_DEVICE void cubemmi_write_element(cubemmi_number value, cubemm_type type, const cubemmi_epilogue *epilogue,
@@ -8665,10 +8746,16 @@ CUBEMMI_DEVICE cubemmi_run cubemmi_run_from(cubemmi_global_config global, cubemm
     const int64_t place = output.row + at.row, col = output.col + at.col;
     const int count = global.writer.run, inside = place < output.target.rows ? cubemmi_left_of(out->cols, col) : 0;
     const int valid = global.bounds == CUBEMM_BOUNDS_CHECKED ? inside : count;
-    const cubemmi_run run = {
-        output.target, global.stage.tile.accumulator,    count, cubemmi_row_at(out, place), col, 0, 1,
-        valid,         out->vectorized && valid >= count};
-    return run;
+    const cubemmi_run run = {output.target,
+                             global.stage.tile.accumulator,
+                             count,
+                             cubemmi_row_at(out, place),
+                             col,
+                             0,
+                             1,
+                             0,
+                             out->vectorized && valid >= count};
+    return cubemmi_clip_run(output.epilogue, run, valid);
 }
 
 CUBEMMI_DEVICE bool cubemmi_preloads(cubemmi_writer_config writer, const cubemmi_epilogue *epilogue) {
@@ -8720,7 +8807,7 @@ CUBEMMI_DEVICE void cubemmi_write_run_from(cubemmi_global_config global, cubemmi
                                            cubemmi_accumulator *values, int element) {
     const cubemmi_run run = cubemmi_run_from(global, output, element);
     const cubemmi_stack stack = {run.target, run.type, 1, 1, run.row, run.col, 0};
-    if (run.valid == 0) return;
+    if (!run.kept) return;
     if (global.writer.stacks && output.epilogue->by_vectors)
         cubemmi_write_stack(output.epilogue, values, stack);
     else
@@ -9165,7 +9252,7 @@ CUBEMMI_DEVICE void cubemmi_run_ring_spans(cubemmi_batch_config batch, const cub
     CUBEMMI_ROLLED
     for (int64_t index = 0; index < cubemmi_longest_span(grid); index++) {
         if (!cubemmi_find_work(&work, batch.global.stage.block, batch.global.stage.tile.plane_size, grid, index)) break;
-        if (!cubemmi_is_surplus(grid, &work))
+        if (!cubemmi_is_surplus(batch.global.stage.block, grid, &work))
             cubemmi_staged_block(batch.global, arguments, &work, &team, sum, fill, mend, writer);
     }
     cubemmi_await_own_copies(batch.global);
@@ -9181,7 +9268,8 @@ CUBEMMI_DEVICE void cubemmi_run_spans(cubemmi_batch_config batch, const cubemmi_
     for (int64_t index = 0; index < cubemmi_longest_span(grid); index++) {
         if (!cubemmi_find_work(&work, batch.global.stage.block, batch.global.stage.tile.plane_size, grid, index)) break;
         const cubemmi_seat seat = {cubemmi_plane(), 0};
-        if (!cubemmi_is_surplus(grid, &work)) cubemmi_do_block(batch.global, arguments, &work, seat, sum, writer);
+        if (!cubemmi_is_surplus(batch.global.stage.block, grid, &work))
+            cubemmi_do_block(batch.global, arguments, &work, seat, sum, writer);
     }
 }
 
@@ -9898,14 +9986,14 @@ CUBEMMI_DEVICE void cubemmi_drain_strip(cubemmi_global_config global, const cube
     if (col >= cols) return;
     CUBEMMI_ROLLED
     for (int row = first / width; row < rows; row += count * down) {
-        const cubemmi_run run = {target,          tile.accumulator,
-                                 count,           cubemmi_row_at(&epilogue->out, strip.row + row),
-                                 strip.col + col, neighbours ? 0 : down,
-                                 neighbours,      neighbours ? cols - col : (rows - row + down - 1) / down,
-                                 vectorized};
+        const cubemmi_run run = {
+            target,          tile.accumulator,      count,      cubemmi_row_at(&epilogue->out, strip.row + row),
+            strip.col + col, neighbours ? 0 : down, neighbours, 0,
+            vectorized};
+        const int valid = neighbours ? cols - col : (rows - row + down - 1) / down;
         cubemmi_accumulator values;
         cubemmi_read_strip(&values, tile, strip, row * width + col, neighbours);
-        cubemmi_write_run(epilogue, &values, run, true);
+        cubemmi_write_run(epilogue, &values, cubemmi_clip_run(epilogue, run, valid), true);
     }
 }
 
@@ -10172,8 +10260,8 @@ CUBEMMI_DEVICE void cubemmi_fetch_band(uint32_t *words, const cubemmi_epilogue *
     if (term == CUBEMMI_TERM_AUX) {
         cubemmi_load_pairs(words, rows, fragment.cols, fragment.usual, false);
     } else if (view->col_stride == 0) {
-        const cubemmi_vector by_row =
-            cubemmi_read_elements(rows.upper, rows.lower - rows.upper, 2, 2, view->type, fragment.accumulator);
+        const cubemmi_vector by_row = cubemmi_read_elements(rows.upper, rows.lower - rows.upper, 2,
+                                                            cubemmi_first_bits(2), view->type, fragment.accumulator);
         CUBEMMI_UNROLL
         for (int i = 0; i < fragment.cols / 2; i++) words[i] = by_row.words[i / 2 % 2];
     } else if (cubemmi_is_half(fragment.usual) && view->type != fragment.accumulator) {
@@ -11479,22 +11567,28 @@ CUBEMMI_DEVICE void cubemmi_repack_vector(const cubemmi_repacking *input, int64_
         CUBEMMI_VECTOR_BYTES);
 }
 
+CUBEMMI_DEVICE bool cubemmi_is_outside(cubemm_triangle triangle, int64_t row, int64_t col) {
+    return triangle == CUBEMM_TRIANGLE_UPPER ? col < row : triangle == CUBEMM_TRIANGLE_LOWER && col > row;
+}
+
 CUBEMMI_DEVICE void cubemmi_finish_element(const cubemmi_finish_arguments *arguments, int64_t task, cubemm_type type) {
     enum { TOGETHER = 8 };
     const int size = cubemmi_size_of(type);
+    const int64_t place = task;
+    const int64_t col = cubemmi_divmod(&task, &arguments->cols, false),
+                  row = cubemmi_divmod(&task, &arguments->rows, false);
     cubemmi_number sum = CUBEMM_ZERO;
+    if (cubemmi_is_outside(arguments->epilogue.triangle, row, col)) return; /* its sums may not have been written */
     CUBEMMI_ROLLED
     for (int first = 0; first < arguments->splits; first += TOGETHER) {
         cubemmi_vector parts[TOGETHER];
         CUBEMMI_UNROLL
         for (int i = 0; i < TOGETHER; i++)
-            parts[i] = cubemmi_load_global(arguments->partials + ((first + i) * arguments->tasks + task) * size, size,
+            parts[i] = cubemmi_load_global(arguments->partials + ((first + i) * arguments->tasks + place) * size, size,
                                            first + i < arguments->splits);
         CUBEMMI_UNROLL
         for (int i = 0; i < TOGETHER; i++) sum = cubemmi_add(type, sum, cubemmi_unpack(parts[i].words, 0, type));
     }
-    const int64_t col = cubemmi_divmod(&task, &arguments->cols, false),
-                  row = cubemmi_divmod(&task, &arguments->rows, false);
     int end = 0;
     CUBEMMI_ROLLED
     for (int group = 0; group < arguments->groups && end <= row; group++) {
@@ -11548,6 +11642,62 @@ static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
     if (arguments.accumulator == CUBEMM_I64) cubemmi_finish_elements(CUBEMMI_ADDRESS_OF(arguments), CUBEMM_I64);
 }
 
+/* ======== src/gpu/batch/rescaling.h ======== */
+
+/* The pass that mixes the parts of complex numbers, which no real product can: out = factor * out + bias. */
+
+typedef struct cubemmi_rescaling {
+    cubemmi_view out, bias; /* of their real parts */
+    cubemmi_number real, imag;
+    bool reads_out, mixes; /* the factor is not 0; it is not real */
+    cubemm_triangle triangle;
+    int64_t tasks;
+    cubemmi_divisor cols, rows;
+    cubemmi_batch_shape batch;
+} cubemmi_rescaling;
+
+CUBEMMI_DEVICE cubemmi_number cubemmi_load_part(const char *number, int part, cubemm_type type, bool valid) {
+    const int size = cubemmi_size_of(type);
+    return cubemmi_unpack(cubemmi_load_global(number + (valid ? part * size : 0), size, valid).words, 0, type);
+}
+
+CUBEMMI_DEVICE void cubemmi_rescale_element(const cubemmi_rescaling *arguments, int64_t task, cubemm_type type) {
+    const cubemmi_view *const out = &arguments->out, *const bias = &arguments->bias;
+    const cubemmi_number minus_one = {-1, 0, -1, 0};
+    const int64_t col = cubemmi_divmod(&task, &arguments->cols, false),
+                  row = cubemmi_divmod(&task, &arguments->rows, false);
+    if (cubemmi_is_outside(arguments->triangle, row, col)) return;
+    const cubemmi_batch_index batch = cubemmi_unflatten(task, &arguments->batch, false);
+    char *const place = cubemmi_matrix_of(out, batch) + row * out->row_stride + col * out->col_stride;
+    const char *const addend =
+        bias->type ? cubemmi_batch_of(bias, batch) + row * bias->row_stride + col * bias->col_stride : place;
+    const cubemmi_number old[2] = {cubemmi_load_part(place, 0, type, arguments->reads_out),
+                                   cubemmi_load_part(place, 1, type, arguments->reads_out)};
+    cubemmi_accumulator parts;
+    CUBEMMI_UNROLL
+    for (int part = 0; part < 2; part++) {
+        const cubemmi_number other = part ? old[0] : cubemmi_multiply(type, minus_one, old[1]);
+        cubemmi_set_sum(&parts, type, part, cubemmi_load_part(addend, part, type, bias->type));
+        if (arguments->mixes) cubemmi_add_product(&parts, type, part, arguments->imag, other);
+        cubemmi_add_product(&parts, type, part, arguments->real, old[part]);
+    }
+    const cubemmi_vector both = cubemmi_vector_of_sums(&parts, type, 2);
+    const int size = cubemmi_size_of(type);
+    cubemmi_store_global(place, cubemmi_piece_of(both, 0, size), size);
+    cubemmi_store_global(place + size, cubemmi_piece_of(both, size, size), size);
+}
+
+static CUBEMMI_MAYBE_UNUSED CUBEMMI_KERNEL(CUBEMMI_PASS_UNITS, 4)
+    cubemmi_rescale(CUBEMMI_PARAMETER cubemmi_rescaling arguments) {
+    cubemmi_await_earlier_kernels();
+    cubemmi_admit_next_kernel();
+    CUBEMMI_ROLLED
+    for (int64_t task = cubemmi_first_task(); task < arguments.tasks; task += cubemmi_task_stride()) {
+        if (arguments.out.type == CUBEMM_F32) cubemmi_rescale_element(CUBEMMI_ADDRESS_OF(arguments), task, CUBEMM_F32);
+        if (arguments.out.type == CUBEMM_F64) cubemmi_rescale_element(CUBEMMI_ADDRESS_OF(arguments), task, CUBEMM_F64);
+    }
+}
+
 /* ======== src/gpu/batch/quantizing.h ======== */
 
 /* The pass that quantises activations to bytes, in the workspace. Eight lanes share a group of 32 values. */
@@ -11577,7 +11727,9 @@ CUBEMMI_DEVICE void cubemmi_quantize_run(const cubemmi_quantizing *arguments, in
     const cubemmi_batch_index batch = cubemmi_unflatten(task, &input->batch, false);
     const cubemmi_vector values = cubemmi_read_elements(
         cubemmi_matrix_of(from, batch) + cubemmi_row_at(from, row) * from->row_stride + col * from->col_stride,
-        from->col_stride, CUBEMMI_QUANTIZED_RUN, cubemmi_left_of(from->cols, col), from->type, CUBEMM_F32);
+        from->col_stride, CUBEMMI_QUANTIZED_RUN,
+        cubemmi_first_bits(cubemmi_min(cubemmi_left_of(from->cols, col), CUBEMMI_QUANTIZED_RUN)), from->type,
+        CUBEMM_F32);
     int peak = 0, sum = 0;
     CUBEMMI_UNROLL
     for (int i = 0; i < CUBEMMI_QUANTIZED_RUN; i++) peak = cubemmi_max(peak, (int)(values.words[i] & INT32_MAX));
@@ -11633,6 +11785,7 @@ CUBEMMI_HOST cubemmi_view cubemmi_make_view(const char *data, const cubemmi_oper
     view.col_stride = operand->col_stride * size;
     view.type = operand->type;
     view.indirect = operand->indirect;
+    view.pointee_offset = operand->pointee_offset;
     for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++) {
         const int64_t stride = operand->batch_strides[axis];
         view.batch_strides[axis] =
@@ -11708,6 +11861,7 @@ CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemmi_problem *probl
     epilogue.alpha = cubemmi_make_number(problem->alpha, accumulator);
     epilogue.beta = cubemmi_make_number(problem->beta, accumulator);
     epilogue.kind = cubemmi_kind_of_epilogue(problem);
+    epilogue.triangle = problem->triangle;
     epilogue.unscaled = problem->alpha == 1;
     epilogue.reads_out = problem->beta != 0;
     epilogue.adds_columns = cubemmi_adds_columns(problem);
@@ -11729,9 +11883,17 @@ CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemmi_problem *probl
 
 /* Writes bare sums to the workspace, for cubemmi_finish. */
 CUBEMMI_HOST cubemmi_epilogue cubemmi_make_partial_epilogue(const cubemmi_problem *problem, char *partials) {
-    const cubemmi_operand
-        dense = {cubemmi_accumulator_for(problem), CUBEMMI_VECTOR_BYTES, problem->n, 1, {0}, 0, 0, CUBEMM_ZERO, false},
-        absent = CUBEMM_ZERO;
+    const cubemmi_operand dense = {cubemmi_accumulator_for(problem),
+                                   CUBEMMI_VECTOR_BYTES,
+                                   problem->n,
+                                   1,
+                                   {0},
+                                   0,
+                                   0,
+                                   CUBEMM_ZERO,
+                                   false,
+                                   0},
+                          absent = CUBEMM_ZERO;
     cubemmi_problem bare = *problem;
     int64_t elements = problem->m * problem->n;
     bare.out = dense;
@@ -11740,6 +11902,7 @@ CUBEMMI_HOST cubemmi_epilogue cubemmi_make_partial_epilogue(const cubemmi_proble
     bare.beta = 0;
     bare.activation = CUBEMM_ACTIVATION_NONE;
     bare.aux_role = CUBEMM_AUX_NONE;
+    bare.triangle = CUBEMM_TRIANGLE_NONE;
     for (int axis = 0; axis < problem->batch_rank; axis++) {
         bare.out.batch_strides[axis] = elements;
         elements *= problem->batch_shape[axis];
@@ -11762,14 +11925,40 @@ CUBEMMI_HOST cubemmi_grouping cubemmi_make_grouping(const cubemmi_job *job, cons
     return grouping;
 }
 
+CUBEMMI_HOST cubemmi_folding cubemmi_make_folding(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                                  cubemmi_cubes items) {
+    const cubemm_size block = job->entry->config.global.stage.block;
+    const cubemm_triangle triangle = job->problem->triangle;
+    const cubemmi_folding folding = {
+        job->entry->kernel.blueprint.swapped ? cubemmi_transposed_triangle(triangle) : triangle, (int)items.x,
+        (int)items.y, block.m * schedule->cluster_m, cubemmi_make_divisor((int64_t)block.n * schedule->cluster_n)};
+    return folding;
+}
+
+CUBEMMI_HOST int64_t cubemmi_count_kept(const cubemmi_folding *folding, int64_t row) {
+    if (folding->triangle == CUBEMM_TRIANGLE_UPPER)
+        return cubemmi_max64(folding->cols - row * folding->height / folding->width.value, 0);
+    return cubemmi_min64(cubemmi_ceil_div((row + 1) * folding->height, folding->width.value), folding->cols);
+}
+
+CUBEMMI_HOST cubemmi_cubes cubemmi_fold_items(const cubemmi_folding *folding, int64_t matrices) {
+    int64_t longest = 0;
+    for (int64_t row = 0, twin = folding->rows - 1; row <= twin; row++, twin--)
+        longest = cubemmi_max64(longest, cubemmi_count_kept(folding, row) +
+                                             (row < twin ? cubemmi_count_kept(folding, twin) : 0));
+    return cubemmi_make_cubes((folding->rows + 1) / 2, longest, matrices);
+}
+
 CUBEMMI_HOST cubemmi_grid cubemmi_make_grid(const cubemmi_job *job, const cubemm_schedule *schedule,
                                             const cubemmi_data *data, const cubemmi_device *device) {
-    const cubemmi_cubes items =
-        cubemmi_items_of(job->entry, job->problem, schedule->cluster_m, schedule->cluster_n, true);
-    const int64_t rows = items.x, band = cubemmi_min64(schedule->band, rows);
+    cubemmi_cubes items = cubemmi_items_of(job->entry, job->problem, schedule->cluster_m, schedule->cluster_n, true);
     cubemmi_grid grid = CUBEMM_ZERO;
+    if (job->problem->triangle) grid.folding = cubemmi_make_folding(job, schedule, items);
+    if (job->problem->triangle && job->entry->config.global.persistent)
+        items = cubemmi_fold_items(&grid.folding, items.z);
+    const int64_t rows = items.x, band = cubemmi_min64(schedule->band, rows);
     if (job->problem->grouped) grid.grouping = cubemmi_make_grouping(job, schedule, items, data->groups.counts);
-    grid.reads_lists = job->problem->grouped || cubemmi_has_pointers(job->problem);
+    grid.waits_first = job->problem->grouped || job->problem->triangle || cubemmi_has_pointers(job->problem);
     grid.item_cols = items.y;
     grid.items = cubemmi_volume_of(items) * schedule->workspace_splits;
     grid.steps = cubemmi_ceil_div(job->steps, (int64_t)schedule->cluster_splits * schedule->workspace_splits);
@@ -11951,9 +12140,10 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
                                 options);
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_launch_plan(const cubemm_plan *plan, cubemmi_data data, const cubemmi_gpu *gpu,
+/* The problem is the plan's, or a product of its parts. */
+CUBEMMI_HOST cubemm_status cubemmi_launch_real(const cubemm_plan *plan, const cubemmi_problem *problem,
+                                               cubemmi_data data, const cubemmi_gpu *gpu,
                                                const cubemm_options *options) {
-    const cubemmi_problem *const problem = &plan->problem;
     const cubemm_schedule *const schedule = &plan->schedule;
     if (!plan->kernel)
         return problem->batches ? cubemmi_launch_finish(problem, &data, NULL, 0, gpu, options) : CUBEMM_OK;
@@ -11974,6 +12164,125 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_plan(const cubemm_plan *plan, cubemmi_
     CUBEMMI_TRY(cubemmi_launch_product(&repacked, schedule, &data, lhs, workspace + layout.partials, gpu, options));
     if (schedule->workspace_splits == 1) return CUBEMM_OK;
     return cubemmi_launch_finish(problem, &data, workspace + layout.partials, schedule->workspace_splits, gpu, options);
+}
+
+/* ======== src/gpu/plan/complex.h ======== */
+
+/* A GPU multiplies complex matrices as four real products of their parts, which are views with twice the strides. One
+ * choice of kernel serves all four. */
+
+/* The real parts, or with an offset the imaginary ones. */
+CUBEMMI_HOST cubemmi_operand cubemmi_parts_of(cubemmi_operand operand) {
+    if (!operand.type) return operand;
+    operand.type = cubemmi_real_type(operand.type);
+    operand.alignment = cubemmi_size_of(operand.type);
+    operand.row_stride *= 2;
+    operand.col_stride *= 2;
+    for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK && !operand.indirect; axis++) operand.batch_strides[axis] *= 2;
+    return operand;
+}
+
+/* With the most that any of the four asks of its epilogue. A pass adds the bias. */
+CUBEMMI_HOST cubemmi_problem cubemmi_product_of_parts(const cubemmi_problem *problem) {
+    const cubemmi_operand absent = CUBEMM_ZERO;
+    cubemmi_problem real = *problem;
+    real.lhs = cubemmi_parts_of(problem->lhs);
+    real.rhs = cubemmi_parts_of(problem->rhs);
+    real.out = cubemmi_parts_of(problem->out);
+    real.bias = absent;
+    real.alpha = -1;
+    real.beta = 1;
+    return real;
+}
+
+/* An alpha with two parts can wait until the end if nothing else is added. */
+CUBEMMI_HOST bool cubemmi_defers_alpha(const cubemmi_problem *problem) {
+    return problem->alpha != 0 && problem->alpha_imag != 0 && problem->beta == 0 && problem->beta_imag == 0 &&
+           !problem->bias.type;
+}
+
+/* Otherwise each of its parts takes four. */
+CUBEMMI_HOST int cubemmi_count_real_products(const cubemmi_problem *problem) {
+    return problem->alpha != 0 && problem->alpha_imag != 0 && !cubemmi_defers_alpha(problem) ? 8 : 4;
+}
+
+/* ======== src/gpu/host/launch_complex.h ======== */
+
+/* Queues a complex product: real ones that add to the parts of out in turn, and a pass before or after them. */
+
+CUBEMMI_HOST cubemm_status cubemmi_launch_rescaling(const cubemmi_problem *problem, const cubemmi_data *data,
+                                                    double real, double imag, const cubemmi_gpu *gpu,
+                                                    const cubemm_options *options) {
+    const cubemmi_operand out = cubemmi_parts_of(problem->out), bias = cubemmi_parts_of(problem->bias);
+    cubemmi_rescaling arguments = {cubemmi_make_view(data->out, &out, problem->m, problem->n),
+                                   cubemmi_make_view(data->bias, &bias, problem->m, problem->n),
+                                   cubemmi_make_number(real, out.type),
+                                   cubemmi_make_number(imag, out.type),
+                                   real != 0 || imag != 0,
+                                   imag != 0,
+                                   problem->triangle,
+                                   problem->batches * problem->m * problem->n,
+                                   cubemmi_make_divisor(problem->n),
+                                   cubemmi_make_divisor(problem->m),
+                                   cubemmi_make_batch_shape(problem->batch_rank, problem->batch_shape)};
+    return cubemmi_launch_pass((cubemmi_function)cubemmi_rescale, &arguments, arguments.tasks, gpu, options);
+}
+
+/* Returns the bytes by which the operand's data must move. */
+CUBEMMI_HOST int cubemmi_choose_part(cubemmi_operand *operand, int part) {
+    const int offset = part * cubemmi_size_of(operand->type);
+    operand->pointee_offset = operand->indirect ? offset : 0;
+    return offset - operand->pointee_offset;
+}
+
+/* Adds one part of alpha times the product to `beta` times out. Each term is multiplied by i once for each imaginary
+ * factor, which tells its part and its sign. Their order follows the caller's lhs, so that no shape changes it. */
+CUBEMMI_HOST cubemm_status cubemmi_launch_terms(const cubemm_plan *plan, const cubemmi_data *data, int alpha_part,
+                                                double alpha, double beta, const cubemmi_gpu *gpu,
+                                                const cubemm_options *options) {
+    const cubemmi_problem *const problem = &plan->problem;
+    cubemmi_problem real = cubemmi_product_of_parts(problem);
+    for (int term = 0; term < 4; term++) {
+        const int lhs = problem->transposed ? term % 2 : term / 2, rhs = problem->transposed ? term / 2 : term % 2;
+        const int power = alpha_part + lhs + rhs;
+        const int negations = power / 2 + (lhs && problem->conjugates_lhs) + (rhs && problem->conjugates_rhs);
+        cubemmi_data parts = *data;
+        parts.lhs += cubemmi_choose_part(&real.lhs, lhs);
+        parts.rhs += cubemmi_choose_part(&real.rhs, rhs);
+        parts.out += cubemmi_choose_part(&real.out, power % 2);
+        real.alpha = negations % 2 ? -alpha : alpha;
+        real.beta = term < 2 ? beta : 1;
+        CUBEMMI_TRY(cubemmi_launch_real(plan, &real, parts, gpu, options));
+    }
+    return CUBEMM_OK;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_launch_complex(const cubemm_plan *plan, const cubemmi_data *data,
+                                                  const cubemmi_gpu *gpu, const cubemm_options *options) {
+    const cubemmi_problem *const problem = &plan->problem;
+    const double alpha[2] = {problem->alpha, problem->alpha_imag};
+    double beta = problem->beta;
+    if (!problem->batches) return CUBEMM_OK;
+    if (cubemmi_defers_alpha(problem)) {
+        CUBEMMI_TRY(cubemmi_launch_terms(plan, data, 0, 1, 0, gpu, options));
+        return cubemmi_launch_rescaling(problem, data, alpha[0], alpha[1], gpu, options);
+    }
+    if (!plan->kernel || problem->beta_imag != 0 || problem->bias.type) {
+        CUBEMMI_TRY(cubemmi_launch_rescaling(problem, data, beta, problem->beta_imag, gpu, options));
+        beta = 1;
+    }
+    for (int part = 0; part < 2; part++) {
+        if (alpha[part] == 0) continue;
+        CUBEMMI_TRY(cubemmi_launch_terms(plan, data, part, alpha[part], beta, gpu, options));
+        beta = 1;
+    }
+    return CUBEMM_OK;
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_launch_plan(const cubemm_plan *plan, cubemmi_data data, const cubemmi_gpu *gpu,
+                                               const cubemm_options *options) {
+    return cubemmi_is_complex(plan->problem.lhs.type) ? cubemmi_launch_complex(plan, &data, gpu, options)
+                                                      : cubemmi_launch_real(plan, &plan->problem, data, gpu, options);
 }
 
 /* ======== src/gpu/host/timing_buffers.h ======== */
@@ -12293,12 +12602,29 @@ CUBEMMI_HOST void cubemmi_inherit(cubemm_plan *heir, const cubemm_plan *plan) {
 }
 
 /* Completes a plan of which only the problem and the limits are set. */
-CUBEMMI_HOST cubemm_status cubemmi_gpu_choose(cubemmi_table table, cubemm_plan *plan, const cubemmi_gpu *gpu,
-                                              const cubemm_options *options) {
+CUBEMMI_HOST cubemm_status cubemmi_choose_for_reals(cubemmi_table table, cubemm_plan *plan, const cubemmi_gpu *gpu,
+                                                    const cubemm_options *options) {
     CUBEMMI_TRY(cubemmi_complete_plan(plan, table, &gpu->device, options));
     if (!plan->advice) plan->advice = cubemmi_advice(&plan->problem, gpu);
     plan->device = gpu->ordinal;
     plan->backend = table.backend;
+    return CUBEMM_OK;
+}
+
+/* Gives a plan for a product of parts the complex problem that it stands for. */
+CUBEMMI_HOST void cubemmi_restore_complex(cubemm_plan *plan, const cubemmi_problem *problem) {
+    plan->problem = *problem;
+    plan->estimate *= cubemmi_count_real_products(problem);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_gpu_choose(cubemmi_table table, cubemm_plan *plan, const cubemmi_gpu *gpu,
+                                              const cubemm_options *options) {
+    if (!cubemmi_is_complex(plan->problem.lhs.type)) return cubemmi_choose_for_reals(table, plan, gpu, options);
+    const cubemmi_problem given = plan->problem;
+    if (!CUBEMMI_HAS_COMPLEX) return cubemmi_check_family(&given, options->error);
+    plan->problem = cubemmi_product_of_parts(&given);
+    CUBEMMI_TRY(cubemmi_choose_for_reals(table, plan, gpu, options));
+    cubemmi_restore_complex(plan, &given);
     return CUBEMM_OK;
 }
 
@@ -12377,12 +12703,15 @@ CUBEMMI_HOST cubemm_status cubemmi_tune_in_buffers(cubemmi_table table, cubemm_p
     autotune.seconds = seconds;
     cubemmi_realign_problem(&buffers->plan.problem, &buffers->data);
     cubemmi_realign_problem(&tuned->problem, &buffers->data);
+    const cubemmi_problem given = tuned->problem;
+    if (cubemmi_is_complex(given.lhs.type)) tuned->problem = cubemmi_product_of_parts(&given);
     CUBEMMI_TRY(cubemmi_make_shortlist(&list, table, &tuned->problem, device, &buffers->options));
     CUBEMMI_TRY(cubemmi_run_autotune(&autotune, &list, &winner));
     cubemmi_adopt_choice(tuned, &winner, device, true);
     cubemmi_save_tuning(tuned, table, device);
     tuned->advice = cubemmi_advice(&tuned->problem, buffers->gpu);
     if (!tuned->advice && autotune.hurried) tuned->advice = "with more time, tuning would try more candidates";
+    if (cubemmi_is_complex(given.lhs.type)) cubemmi_restore_complex(tuned, &given);
     tuned->device = buffers->gpu->ordinal;
     tuned->backend = table.backend;
     return CUBEMM_OK;

@@ -12,7 +12,7 @@ typedef struct number {
 typedef struct complex_case {
     test_case test;
     number alpha, beta;
-    bool conjugates[2];
+    bool conjugates[2], is_tuned;
     cubemm_triangle triangle;
     operand lhs, rhs, out, bias, workspace;
 } complex_case;
@@ -110,6 +110,17 @@ static call call_of(const complex_case *self, cubemm_error *error) {
     return c;
 }
 
+static void tune_and_restore(cubemm_plan *plan, call *c) {
+    const cubemm_status status = backend.tune(plan, c->lhs.data, c->rhs.data, 1e-3, &c->options);
+    const cubemm_plan tuned = *plan;
+    cubemm_options options = c->options;
+    options.tuning = tuned.tuning;
+    expect(status == CUBEMM_OK &&
+               backend.plan(plan, c->alpha, c->lhs, c->rhs, c->beta, c->out, &options) == CUBEMM_OK && *tuned.tuning &&
+               strcmp(plan->tuning, tuned.tuning) == 0,
+           "a tuning did not come back: %s", c->options.error->message);
+}
+
 /* Returns false if a forced kernel refused it. */
 static bool check_case(complex_case *self) {
     const test_case *const test = &self->test;
@@ -134,6 +145,7 @@ static bool check_case(complex_case *self) {
     if (self->workspace.bytes) operand_allocate(&self->workspace, true);
     char *const before = memcpy(allocate_zeros(self->out.bytes, 1), self->out.image, self->out.bytes);
     c = call_of(self, &error);
+    if (self->is_tuned) tune_and_restore(&plan, &c);
     status = test->planned ? backend.run(&plan, c.lhs.data, c.rhs.data, c.out.data, &c.options)
                            : backend.gemm(c.alpha, c.lhs, c.rhs, c.beta, c.out, &c.options);
     bool good = expect(status == CUBEMM_OK, "%s", error.message);
@@ -192,11 +204,38 @@ static void check_long_sides(void) {
     }
 }
 
+/* Plans alone, of a size that is worth tensor cores, with a workspace and without. */
+static void check_tensor_cores(void) {
+    for (int i = 0; i < 4; i++) {
+        const cubemm_type types[2] = {i % 2 ? CUBEMM_F32 : CUBEMM_F64, i % 2 ? CUBEMM_C32 : CUBEMM_C64};
+        const cubemm_options options = {.precision = CUBEMM_PRECISION_TF32, .workspace_size = i / 2 ? SIZE_MAX : 0};
+        bool has_cores[2] = {false, false};
+        for (int j = 0; j < 2; j++) {
+            const cubemm_tensor square = cubemm_row_major(NULL, types[j], 2048, 2048);
+            cubemm_plan plan;
+            if (backend.plan(&plan, 1, square, cubemm_transposed(square), 0, square, &options) == CUBEMM_OK)
+                has_cores[j] = plan.kernel->blueprint.flavor != CUBEMM_FLAVOR_REGISTER;
+        }
+        expect(has_cores[1] == has_cores[0], "%s and its real type disagree on tensor cores",
+               cubemm_type_name(types[1]));
+    }
+}
+
+static void check_tuned_products(void) {
+    for (int i = 0; i < 2; i++) {
+        complex_case self = draw_case(i, 2, 1000);
+        self.test.m = 9, self.test.n = 10, self.test.k = 11;
+        self.alpha.real = 2;
+        self.test.planned = self.is_tuned = true;
+        check_case(&self);
+    }
+}
+
 void check_complex_products(void) {
-    const int cases = backend.is_host ? (int)by_level(400, 3000) : (int)by_level(24, 300);
+    const int count = backend.is_host ? (int)by_level(400, 3000) : (int)by_level(24, 300);
     const bool is_simulated = !backend.is_host && by_level(1, 0);
     int forced = 0;
-    for (int i = 0; i < cases; i++) {
+    for (int i = 0; i < count; i++) {
         complex_case self = draw_case(i, is_simulated ? 70 : 400,
                                       is_simulated ? 1 << 15
                                       : i % 16 > 1 ? 1 << 17
@@ -204,6 +243,8 @@ void check_complex_products(void) {
         check_case(&self);
     }
     check_long_sides();
+    if (!backend.is_host) check_tensor_cores();
+    if (!backend.is_host) check_tuned_products();
     for (int i = 0; i < backend.kernel_count(); i++) {
         const cubemm_blueprint *const blueprint = &backend.kernel(i)->blueprint;
         if (blueprint->lhs != CUBEMM_F32 && blueprint->lhs != CUBEMM_F64) continue;

@@ -132,6 +132,42 @@ static bool check_kernel(const cubemm_kernel *kernel, int turn) {
     return test.rhs_type != CUBEMM_Q8_0 && check_case(&test, turn % 2);
 }
 
+static cubemm_size block_of(const cubemm_blueprint *blueprint) {
+    const cubemm_tiling *const t = &blueprint->tiling;
+    return (cubemm_size){t->tile.m * t->partition.m * t->stage.m, t->tile.n * t->partition.n * t->stage.n,
+                         t->tile.k * t->partition.k * t->stage.k};
+}
+
+/* A GPU numbers only the blocks that it needs, so these have several rows and columns of them, under each schedule. */
+static void check_schedule(const cubemm_kernel *kernel, int turn) {
+    static const cubemm_schedule schedules[] = {
+        {.band = 2}, {.cluster_m = 2}, {.cluster_n = 2, .band = 1}, {.cluster_splits = 2}, {.workspace_splits = 2}};
+    static const int blocks[][2] = {{5, 5}, {3, 6}, {7, 2}};
+    const cubemm_blueprint *const blueprint = &kernel->blueprint;
+    const cubemm_size block = block_of(blueprint);
+    test_case test =
+        plain_case(blueprint->lhs, blocks[turn % 3][blueprint->swapped] * (blueprint->swapped ? block.n : block.m) - 8,
+                   blocks[turn % 3][!blueprint->swapped] * (blueprint->swapped ? block.m : block.n) - 8,
+                   turn % 5 < 3 ? 16 : 2 * block.k);
+    test.kernel = kernel;
+    test.schedule = schedules[turn % 5];
+    test.beta = 1; /* which shows a block that is written twice */
+    test.seed = (uint64_t)turn;
+    check_case(&test, turn % 2);
+}
+
+static void check_schedules(void) {
+    int turn = 0;
+    for (int i = 0; i < backend.kernel_count(); i++) {
+        const cubemm_kernel *const kernel = backend.kernel(i);
+        const cubemm_size block = block_of(&kernel->blueprint);
+        if (kernel->blueprint.lhs != CUBEMM_BF16 || only_decodes(kernel) || block.m * block.n > 64 * 64 ||
+            block.m < 16 || block.n < 16)
+            continue;
+        for (int j = 0; j < by_level(5, 30); j++) check_schedule(kernel, turn++);
+    }
+}
+
 void check_triangles(void) {
     const bool is_simulated = !backend.is_host && by_level(1, 0);
     int taken = 0, tried = 0;
@@ -141,5 +177,6 @@ void check_triangles(void) {
         if (!backend.is_host && only_decodes(backend.kernel(i))) continue;
         for (int j = 0; j < (is_simulated ? 1 : 2); j++, tried++) taken += check_kernel(backend.kernel(i), i + j);
     }
+    if (!backend.is_host) check_schedules();
     expect(taken > 0, "no kernel took any of %d triangles", tried);
 }

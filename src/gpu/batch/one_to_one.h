@@ -27,9 +27,9 @@ CUBEMMI_DEVICE bool cubemmi_find_own_work(cubemmi_work *work, cubemmi_batch_conf
                                           int team) {
     const int64_t item = (grid->first_cube + cubemmi_cube()) * batch.teams + team;
     if (item >= grid->items) return false;
-    if (grid->reads_lists) cubemmi_await_earlier_kernels();
+    if (grid->waits_first) cubemmi_await_earlier_kernels();
     *work = cubemmi_locate(batch.global, grid, item);
-    return !cubemmi_is_surplus(grid, work);
+    return !cubemmi_is_surplus(batch.global.stage.block, grid, work);
 }
 
 CUBEMMI_DEVICE void cubemmi_run_one_to_one(cubemmi_batch_config batch, const cubemmi_arguments *arguments,

@@ -46,22 +46,28 @@ CUBEMMI_DEVICE void cubemmi_repack_vector(const cubemmi_repacking *input, int64_
         CUBEMMI_VECTOR_BYTES);
 }
 
+CUBEMMI_DEVICE bool cubemmi_is_outside(cubemm_triangle triangle, int64_t row, int64_t col) {
+    return triangle == CUBEMM_TRIANGLE_UPPER ? col < row : triangle == CUBEMM_TRIANGLE_LOWER && col > row;
+}
+
 CUBEMMI_DEVICE void cubemmi_finish_element(const cubemmi_finish_arguments *arguments, int64_t task, cubemm_type type) {
     enum { TOGETHER = 8 };
     const int size = cubemmi_size_of(type);
+    const int64_t place = task;
+    const int64_t col = cubemmi_divmod(&task, &arguments->cols, false),
+                  row = cubemmi_divmod(&task, &arguments->rows, false);
     cubemmi_number sum = CUBEMM_ZERO;
+    if (cubemmi_is_outside(arguments->epilogue.triangle, row, col)) return; /* its sums may not have been written */
     CUBEMMI_ROLLED
     for (int first = 0; first < arguments->splits; first += TOGETHER) {
         cubemmi_vector parts[TOGETHER];
         CUBEMMI_UNROLL
         for (int i = 0; i < TOGETHER; i++)
-            parts[i] = cubemmi_load_global(arguments->partials + ((first + i) * arguments->tasks + task) * size, size,
+            parts[i] = cubemmi_load_global(arguments->partials + ((first + i) * arguments->tasks + place) * size, size,
                                            first + i < arguments->splits);
         CUBEMMI_UNROLL
         for (int i = 0; i < TOGETHER; i++) sum = cubemmi_add(type, sum, cubemmi_unpack(parts[i].words, 0, type));
     }
-    const int64_t col = cubemmi_divmod(&task, &arguments->cols, false),
-                  row = cubemmi_divmod(&task, &arguments->rows, false);
     int end = 0;
     CUBEMMI_ROLLED
     for (int group = 0; group < arguments->groups && end <= row; group++) {

@@ -29,7 +29,9 @@ CUBEMMI_DEVICE void cubemmi_quantize_run(const cubemmi_quantizing *arguments, in
     const cubemmi_batch_index batch = cubemmi_unflatten(task, &input->batch, false);
     const cubemmi_vector values = cubemmi_read_elements(
         cubemmi_matrix_of(from, batch) + cubemmi_row_at(from, row) * from->row_stride + col * from->col_stride,
-        from->col_stride, CUBEMMI_QUANTIZED_RUN, cubemmi_left_of(from->cols, col), from->type, CUBEMM_F32);
+        from->col_stride, CUBEMMI_QUANTIZED_RUN,
+        cubemmi_first_bits(cubemmi_min(cubemmi_left_of(from->cols, col), CUBEMMI_QUANTIZED_RUN)), from->type,
+        CUBEMM_F32);
     int peak = 0, sum = 0;
     CUBEMMI_UNROLL
     for (int i = 0; i < CUBEMMI_QUANTIZED_RUN; i++) peak = cubemmi_max(peak, (int)(values.words[i] & INT32_MAX));

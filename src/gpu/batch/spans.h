@@ -44,7 +44,7 @@ CUBEMMI_DEVICE void cubemmi_run_ring_spans(cubemmi_batch_config batch, const cub
     CUBEMMI_ROLLED
     for (int64_t index = 0; index < cubemmi_longest_span(grid); index++) {
         if (!cubemmi_find_work(&work, batch.global.stage.block, batch.global.stage.tile.plane_size, grid, index)) break;
-        if (!cubemmi_is_surplus(grid, &work))
+        if (!cubemmi_is_surplus(batch.global.stage.block, grid, &work))
             cubemmi_staged_block(batch.global, arguments, &work, &team, sum, fill, mend, writer);
     }
     cubemmi_await_own_copies(batch.global);
@@ -60,6 +60,7 @@ CUBEMMI_DEVICE void cubemmi_run_spans(cubemmi_batch_config batch, const cubemmi_
     for (int64_t index = 0; index < cubemmi_longest_span(grid); index++) {
         if (!cubemmi_find_work(&work, batch.global.stage.block, batch.global.stage.tile.plane_size, grid, index)) break;
         const cubemmi_seat seat = {cubemmi_plane(), 0};
-        if (!cubemmi_is_surplus(grid, &work)) cubemmi_do_block(batch.global, arguments, &work, seat, sum, writer);
+        if (!cubemmi_is_surplus(batch.global.stage.block, grid, &work))
+            cubemmi_do_block(batch.global, arguments, &work, seat, sum, writer);
     }
 }

@@ -76,8 +76,9 @@ typedef struct cubemmi_view {
     bool k_major;     /* an input: read it along its rows, rather than down its columns */
     bool vectorized;  /* whole aligned vectors can be moved along the axis that the kernel reads or writes */
     bool indirect;    /* the data is pointers to matrices */
-    int line_bytes;   /* an input of the quantized algorithm: of each row */
-    int last_row;     /* that `order` may name */
+    int pointee_offset;   /* bytes from each of those to its matrix */
+    int line_bytes;       /* an input of the quantized algorithm: of each row */
+    int last_row;         /* that `order` may name */
     const int32_t *order; /* which row lies at each place of a grouped product, or NULL */
 } cubemmi_view;
 
@@ -92,7 +93,8 @@ CUBEMMI_DEVICE char *cubemmi_batch_of(const cubemmi_view *view, cubemmi_batch_in
 CUBEMMI_DEVICE char *cubemmi_matrix_of(const cubemmi_view *view, cubemmi_batch_index batch) {
     char *const start = cubemmi_batch_of(view, batch);
     if (!view->indirect) return start;
-    return (char *)(uintptr_t)cubemmi_unpack(cubemmi_load_global(start, 8, true).words, 0, CUBEMM_I64).i64;
+    return (char *)(uintptr_t)cubemmi_unpack(cubemmi_load_global(start, 8, true).words, 0, CUBEMM_I64).i64 +
+           view->pointee_offset;
 }
 
 /* Entry `index` of a list if it is `valid`, and else 0. */
@@ -133,6 +135,7 @@ typedef struct cubemmi_epilogue {
     cubemmi_number alpha, beta;
     int64_t split_stride; /* between the partial outputs of a split through the workspace */
     cubemmi_epilogue_kind kind;
+    cubemm_triangle triangle; /* which makes the kind ANY */
     bool unscaled, reads_out, by_tma, activates, reads_aux;
     bool adds_columns;          /* a bias for each, in the usual output type, and nothing else */
     bool has_common_activation; /* ReLU, SiLU or tanh's GELU, and not its derivative */
@@ -151,6 +154,16 @@ typedef struct cubemmi_grouping {
     cubemmi_divisor slice_places, slice_items;
 } cubemmi_grouping;
 
+/* How a grid leaves out blocks that lie outside a triangle, in the kernel's orientation. Most cubes just end.
+ * Persistent ones cannot pass over an item, so each row of their items is a short row of the triangle and then a long
+ * one. */
+typedef struct cubemmi_folding {
+    cubemm_triangle triangle;
+    int rows, cols; /* of items, unfolded */
+    int height;     /* of an item */
+    cubemmi_divisor width;
+} cubemmi_folding;
+
 /* An item is one block for each cube of a cluster. Items run over a matrix in bands, then over splits, then batches. */
 typedef struct cubemmi_grid {
     int64_t items;
@@ -162,7 +175,9 @@ typedef struct cubemmi_grid {
     cubemmi_batch_shape batch;
     cubemmi_mapper mapper; /* in place of items, if the algorithm takes a mapping */
     cubemmi_grouping grouping;
-    bool reads_lists; /* of counts, rows or pointers, which the kernel ahead may still be writing */
+    cubemmi_folding folding;
+    bool
+        waits_first; /* for the kernel ahead: it may be writing counts, rows or pointers, or every cube may end early */
 } cubemmi_grid;
 
 typedef struct cubemmi_arguments {

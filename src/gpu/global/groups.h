@@ -71,7 +71,3 @@ CUBEMMI_DEVICE int cubemmi_count_items(const cubemmi_grid *grid, int plane_size)
     return cubemmi_uniform(cubemmi_tally_before(&grid->grouping, INT32_MAX, plane_size).slices) *
            (int)grid->grouping.slice_items.value;
 }
-
-CUBEMMI_DEVICE bool cubemmi_is_surplus(const cubemmi_grid *grid, const cubemmi_work *work) {
-    return grid->grouping.counts && !work->group_end;
-}

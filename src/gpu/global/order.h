@@ -27,6 +27,28 @@ CUBEMMI_DEVICE cubemmi_work cubemmi_place_block(cubemmi_global_config global, co
     return work;
 }
 
+/* The items that one row of them has in the triangle. cubemmi_count_kept is this on the host. */
+CUBEMMI_DEVICE int cubemmi_kept_items(const cubemmi_folding *folding, int row) {
+    const bool is_lower = folding->triangle == CUBEMM_TRIANGLE_LOWER;
+    int64_t edge = (row + is_lower) * folding->height + (is_lower ? (int)folding->width.value - 1 : 0);
+    (void)cubemmi_divmod(&edge, &folding->width, true);
+    return is_lower ? cubemmi_min((int)edge, folding->cols) : cubemmi_max(folding->cols - (int)edge, 0);
+}
+
+/* An item that neither of its two rows needs lies outside the triangle or below the matrix, and writes nothing. */
+CUBEMMI_DEVICE cubemmi_work cubemmi_unfold(const cubemmi_folding *folding, cubemmi_work work) {
+    int row = (int)work.row, col = (int)work.col;
+    const int kept = cubemmi_kept_items(folding, row), twin = folding->rows - 1 - row;
+    if (col >= kept) {
+        const bool is_spare = twin == row || col - kept >= folding->cols;
+        row = is_spare ? folding->rows : twin;
+        col = is_spare ? 0 : col - kept;
+    }
+    work.row = row;
+    work.col = folding->triangle == CUBEMM_TRIANGLE_LOWER ? col : folding->cols - 1 - col;
+    return work;
+}
+
 /* A band is walked column by column, and every other band backwards, so that the blocks in flight at one time cover few
  * rows and columns and the turn finds its columns still in cache. */
 CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_bands(cubemmi_global_config global, const cubemmi_grid *grid,
@@ -46,6 +68,7 @@ CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_bands(cubemmi_global_config global
         work.row += band * grid->band_rows.value;
         if (band & 1) work.col = grid->item_cols - 1 - work.col;
     }
+    if (global.persistent && grid->folding.triangle) work = cubemmi_unfold(&grid->folding, work);
     return cubemmi_place_block(global, grid, work);
 }
 
@@ -70,4 +93,11 @@ CUBEMMI_DEVICE cubemmi_work cubemmi_locate_in_groups(cubemmi_global_config globa
 CUBEMMI_DEVICE cubemmi_work cubemmi_locate(cubemmi_global_config global, const cubemmi_grid *grid, int64_t item) {
     if (grid->grouping.counts) return cubemmi_locate_in_groups(global, grid, (int)item);
     return cubemmi_locate_in_bands(global, grid, item);
+}
+
+/* Whether a block lies beyond the last group, or outside the triangle. */
+CUBEMMI_DEVICE bool cubemmi_is_surplus(cubemm_size block, const cubemmi_grid *grid, const cubemmi_work *work) {
+    if (!grid->folding.triangle) return grid->grouping.counts && !work->group_end;
+    return grid->folding.triangle == CUBEMM_TRIANGLE_LOWER ? work->col >= work->row + block.m
+                                                           : work->row >= work->col + block.n;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/agreement.h"
-#include "gpu/host/launch.h"
+#include "gpu/host/launch_complex.h"
 #include "gpu/host/autotune.h"
 #include "gpu/host/timing_buffers.h"
 #include "gpu/plan/planning.h"
@@ -33,12 +33,29 @@ CUBEMMI_HOST void cubemmi_inherit(cubemm_plan *heir, const cubemm_plan *plan) {
 }
 
 /* Completes a plan of which only the problem and the limits are set. */
-CUBEMMI_HOST cubemm_status cubemmi_gpu_choose(cubemmi_table table, cubemm_plan *plan, const cubemmi_gpu *gpu,
-                                              const cubemm_options *options) {
+CUBEMMI_HOST cubemm_status cubemmi_choose_for_reals(cubemmi_table table, cubemm_plan *plan, const cubemmi_gpu *gpu,
+                                                    const cubemm_options *options) {
     CUBEMMI_TRY(cubemmi_complete_plan(plan, table, &gpu->device, options));
     if (!plan->advice) plan->advice = cubemmi_advice(&plan->problem, gpu);
     plan->device = gpu->ordinal;
     plan->backend = table.backend;
+    return CUBEMM_OK;
+}
+
+/* Gives a plan for a product of parts the complex problem that it stands for. */
+CUBEMMI_HOST void cubemmi_restore_complex(cubemm_plan *plan, const cubemmi_problem *problem) {
+    plan->problem = *problem;
+    plan->estimate *= cubemmi_count_real_products(problem);
+}
+
+CUBEMMI_HOST cubemm_status cubemmi_gpu_choose(cubemmi_table table, cubemm_plan *plan, const cubemmi_gpu *gpu,
+                                              const cubemm_options *options) {
+    if (!cubemmi_is_complex(plan->problem.lhs.type)) return cubemmi_choose_for_reals(table, plan, gpu, options);
+    const cubemmi_problem given = plan->problem;
+    if (!CUBEMMI_HAS_COMPLEX) return cubemmi_check_family(&given, options->error);
+    plan->problem = cubemmi_product_of_parts(&given);
+    CUBEMMI_TRY(cubemmi_choose_for_reals(table, plan, gpu, options));
+    cubemmi_restore_complex(plan, &given);
     return CUBEMM_OK;
 }
 
@@ -117,12 +134,15 @@ CUBEMMI_HOST cubemm_status cubemmi_tune_in_buffers(cubemmi_table table, cubemm_p
     autotune.seconds = seconds;
     cubemmi_realign_problem(&buffers->plan.problem, &buffers->data);
     cubemmi_realign_problem(&tuned->problem, &buffers->data);
+    const cubemmi_problem given = tuned->problem;
+    if (cubemmi_is_complex(given.lhs.type)) tuned->problem = cubemmi_product_of_parts(&given);
     CUBEMMI_TRY(cubemmi_make_shortlist(&list, table, &tuned->problem, device, &buffers->options));
     CUBEMMI_TRY(cubemmi_run_autotune(&autotune, &list, &winner));
     cubemmi_adopt_choice(tuned, &winner, device, true);
     cubemmi_save_tuning(tuned, table, device);
     tuned->advice = cubemmi_advice(&tuned->problem, buffers->gpu);
     if (!tuned->advice && autotune.hurried) tuned->advice = "with more time, tuning would try more candidates";
+    if (cubemmi_is_complex(given.lhs.type)) cubemmi_restore_complex(tuned, &given);
     tuned->device = buffers->gpu->ordinal;
     tuned->backend = table.backend;
     return CUBEMM_OK;

@@ -16,6 +16,7 @@ CUBEMMI_HOST cubemmi_view cubemmi_make_view(const char *data, const cubemmi_oper
     view.col_stride = operand->col_stride * size;
     view.type = operand->type;
     view.indirect = operand->indirect;
+    view.pointee_offset = operand->pointee_offset;
     for (int axis = 0; axis < CUBEMMI_MAX_BATCH_RANK; axis++) {
         const int64_t stride = operand->batch_strides[axis];
         view.batch_strides[axis] =
@@ -91,6 +92,7 @@ CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemmi_problem *probl
     epilogue.alpha = cubemmi_make_number(problem->alpha, accumulator);
     epilogue.beta = cubemmi_make_number(problem->beta, accumulator);
     epilogue.kind = cubemmi_kind_of_epilogue(problem);
+    epilogue.triangle = problem->triangle;
     epilogue.unscaled = problem->alpha == 1;
     epilogue.reads_out = problem->beta != 0;
     epilogue.adds_columns = cubemmi_adds_columns(problem);
@@ -112,9 +114,17 @@ CUBEMMI_HOST cubemmi_epilogue cubemmi_make_epilogue(const cubemmi_problem *probl
 
 /* Writes bare sums to the workspace, for cubemmi_finish. */
 CUBEMMI_HOST cubemmi_epilogue cubemmi_make_partial_epilogue(const cubemmi_problem *problem, char *partials) {
-    const cubemmi_operand
-        dense = {cubemmi_accumulator_for(problem), CUBEMMI_VECTOR_BYTES, problem->n, 1, {0}, 0, 0, CUBEMM_ZERO, false},
-        absent = CUBEMM_ZERO;
+    const cubemmi_operand dense = {cubemmi_accumulator_for(problem),
+                                   CUBEMMI_VECTOR_BYTES,
+                                   problem->n,
+                                   1,
+                                   {0},
+                                   0,
+                                   0,
+                                   CUBEMM_ZERO,
+                                   false,
+                                   0},
+                          absent = CUBEMM_ZERO;
     cubemmi_problem bare = *problem;
     int64_t elements = problem->m * problem->n;
     bare.out = dense;
@@ -123,6 +133,7 @@ CUBEMMI_HOST cubemmi_epilogue cubemmi_make_partial_epilogue(const cubemmi_proble
     bare.beta = 0;
     bare.activation = CUBEMM_ACTIVATION_NONE;
     bare.aux_role = CUBEMM_AUX_NONE;
+    bare.triangle = CUBEMM_TRIANGLE_NONE;
     for (int axis = 0; axis < problem->batch_rank; axis++) {
         bare.out.batch_strides[axis] = elements;
         elements *= problem->batch_shape[axis];
@@ -145,14 +156,40 @@ CUBEMMI_HOST cubemmi_grouping cubemmi_make_grouping(const cubemmi_job *job, cons
     return grouping;
 }
 
+CUBEMMI_HOST cubemmi_folding cubemmi_make_folding(const cubemmi_job *job, const cubemm_schedule *schedule,
+                                                  cubemmi_cubes items) {
+    const cubemm_size block = job->entry->config.global.stage.block;
+    const cubemm_triangle triangle = job->problem->triangle;
+    const cubemmi_folding folding = {
+        job->entry->kernel.blueprint.swapped ? cubemmi_transposed_triangle(triangle) : triangle, (int)items.x,
+        (int)items.y, block.m * schedule->cluster_m, cubemmi_make_divisor((int64_t)block.n * schedule->cluster_n)};
+    return folding;
+}
+
+CUBEMMI_HOST int64_t cubemmi_count_kept(const cubemmi_folding *folding, int64_t row) {
+    if (folding->triangle == CUBEMM_TRIANGLE_UPPER)
+        return cubemmi_max64(folding->cols - row * folding->height / folding->width.value, 0);
+    return cubemmi_min64(cubemmi_ceil_div((row + 1) * folding->height, folding->width.value), folding->cols);
+}
+
+CUBEMMI_HOST cubemmi_cubes cubemmi_fold_items(const cubemmi_folding *folding, int64_t matrices) {
+    int64_t longest = 0;
+    for (int64_t row = 0, twin = folding->rows - 1; row <= twin; row++, twin--)
+        longest = cubemmi_max64(longest, cubemmi_count_kept(folding, row) +
+                                             (row < twin ? cubemmi_count_kept(folding, twin) : 0));
+    return cubemmi_make_cubes((folding->rows + 1) / 2, longest, matrices);
+}
+
 CUBEMMI_HOST cubemmi_grid cubemmi_make_grid(const cubemmi_job *job, const cubemm_schedule *schedule,
                                             const cubemmi_data *data, const cubemmi_device *device) {
-    const cubemmi_cubes items =
-        cubemmi_items_of(job->entry, job->problem, schedule->cluster_m, schedule->cluster_n, true);
-    const int64_t rows = items.x, band = cubemmi_min64(schedule->band, rows);
+    cubemmi_cubes items = cubemmi_items_of(job->entry, job->problem, schedule->cluster_m, schedule->cluster_n, true);
     cubemmi_grid grid = CUBEMM_ZERO;
+    if (job->problem->triangle) grid.folding = cubemmi_make_folding(job, schedule, items);
+    if (job->problem->triangle && job->entry->config.global.persistent)
+        items = cubemmi_fold_items(&grid.folding, items.z);
+    const int64_t rows = items.x, band = cubemmi_min64(schedule->band, rows);
     if (job->problem->grouped) grid.grouping = cubemmi_make_grouping(job, schedule, items, data->groups.counts);
-    grid.reads_lists = job->problem->grouped || cubemmi_has_pointers(job->problem);
+    grid.waits_first = job->problem->grouped || job->problem->triangle || cubemmi_has_pointers(job->problem);
     grid.item_cols = items.y;
     grid.items = cubemmi_volume_of(items) * schedule->workspace_splits;
     grid.steps = cubemmi_ceil_div(job->steps, (int64_t)schedule->cluster_splits * schedule->workspace_splits);

@@ -122,9 +122,10 @@ CUBEMMI_HOST cubemm_status cubemmi_launch_product(const cubemmi_job *job, const 
                                 options);
 }
 
-CUBEMMI_HOST cubemm_status cubemmi_launch_plan(const cubemm_plan *plan, cubemmi_data data, const cubemmi_gpu *gpu,
+/* The problem is the plan's, or a product of its parts. */
+CUBEMMI_HOST cubemm_status cubemmi_launch_real(const cubemm_plan *plan, const cubemmi_problem *problem,
+                                               cubemmi_data data, const cubemmi_gpu *gpu,
                                                const cubemm_options *options) {
-    const cubemmi_problem *const problem = &plan->problem;
     const cubemm_schedule *const schedule = &plan->schedule;
     if (!plan->kernel)
         return problem->batches ? cubemmi_launch_finish(problem, &data, NULL, 0, gpu, options) : CUBEMM_OK;

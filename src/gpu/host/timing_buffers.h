@@ -1,7 +1,7 @@
 /* Where candidates are timed: on the caller's inputs and stream, but with outputs of their own. */
 #pragma once
 
-#include "gpu/host/launch.h"
+#include "gpu/host/launch_complex.h"
 #include "gpu/plan/selection.h"
 #include "problem/operands.h"
 

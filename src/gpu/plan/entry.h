@@ -61,3 +61,14 @@ CUBEMMI_HOST cubemmi_cubes cubemmi_items_of(const cubemmi_entry *entry, const cu
 CUBEMMI_HOST int64_t cubemmi_count_blocks(const cubemmi_entry *entry, const cubemmi_problem *problem, bool most) {
     return cubemmi_volume_of(cubemmi_items_of(entry, problem, 1, 1, most));
 }
+
+/* About how many of so many blocks are multiplied: a triangle leaves out a corner, less a block along its edge. */
+CUBEMMI_HOST int64_t cubemmi_likely_blocks(const cubemmi_entry *entry, const cubemmi_problem *problem, int64_t blocks) {
+    if (!problem->triangle) return blocks;
+    const cubemm_size block = entry->config.global.stage.block;
+    const bool is_lower = problem->triangle == CUBEMM_TRIANGLE_LOWER;
+    const int64_t reach = cubemmi_max64((is_lower ? problem->n : problem->m) - (block.m + block.n) / 2, 0);
+    const double lines = (double)cubemmi_min64(is_lower ? problem->m : problem->n, reach);
+    const double corner = lines * ((double)reach - lines / 2) / (double)problem->m / (double)problem->n;
+    return cubemmi_max64(blocks - (int64_t)(corner * (double)blocks), 1);
+}

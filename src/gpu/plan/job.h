@@ -109,6 +109,7 @@ CUBEMMI_HOST bool cubemmi_adds_columns(const cubemmi_problem *problem) {
 }
 
 CUBEMMI_HOST cubemmi_epilogue_kind cubemmi_kind_of_epilogue(const cubemmi_problem *problem) {
+    if (problem->triangle) return CUBEMMI_EPILOGUE_ANY;
     if ((problem->activation || problem->aux_role) &&
         (!cubemmi_has_common_activation(problem) || problem->aux_role == CUBEMM_AUX_SAVE))
         return CUBEMMI_EPILOGUE_ANY;
@@ -134,7 +135,9 @@ CUBEMMI_HOST bool cubemmi_has_pairs(const cubemmi_problem *problem, const cubemm
 CUBEMMI_HOST bool cubemmi_suits_tma_writer(const cubemmi_problem *problem, const cubemmi_rows *out_rows) {
     const cubemm_type out = problem->out.type;
     /* TMA writes whole vectors, even past the end of a row. */
-    if (!out_rows->tma || problem->n * cubemmi_size_of(out) % CUBEMMI_VECTOR_BYTES || problem->scatters) return false;
+    if (!out_rows->tma || problem->n * cubemmi_size_of(out) % CUBEMMI_VECTOR_BYTES || problem->scatters ||
+        problem->triangle)
+        return false;
     if (cubemmi_is_half(out) && out != cubemmi_usual_out_of(problem->lhs.type)) return false;
     if (!cubemmi_has_pairs(problem, &problem->bias)) return false;
     if (!problem->aux_role) return true;
@@ -208,7 +211,7 @@ typedef struct cubemmi_job {
     const cubemmi_problem *problem;
     const cubemmi_input *lhs, *rhs;        /* in the workload */
     int64_t block_rows, block_cols, steps; /* in the kernel's orientation */
-    int64_t blocks;                        /* in all matrices */
+    int64_t blocks;                        /* in all matrices; of a triangle, an estimate */
     bool writes_vectors;
     cubemmi_writer_kind writer; /* unless K is split */
 } cubemmi_job;
@@ -222,7 +225,7 @@ CUBEMMI_HOST void cubemmi_make_job(cubemmi_job *job, const cubemmi_entry *entry,
     job->block_rows = blocks.x;
     job->block_cols = blocks.y;
     job->steps = cubemmi_ceil_div(workload->problem->k, entry->config.global.stage.block.k);
-    job->blocks = cubemmi_volume_of(blocks);
+    job->blocks = cubemmi_likely_blocks(entry, workload->problem, cubemmi_volume_of(blocks));
     job->writes_vectors = workload->writes_vectors;
     job->writer = cubemmi_writer_for(workload, entry->config.global.writer.kind);
 }

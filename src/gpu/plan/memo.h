@@ -73,7 +73,8 @@ CUBEMMI_HOST uint64_t cubemmi_memo_key(const cubemmi_problem *problem, const cub
                                  (int64_t)problem->activation << 16 | problem->aux_role,
                              (problem->alpha == 1) | (problem->beta == 0) << 1 | problem->batch_invariant << 2 |
                                  problem->grouped << 3 | problem->gathers << 4 | problem->scatters << 5 |
-                                 device->slow_float_sums << 6 | device->capped << 7 | !tuning << 8,
+                                 device->slow_float_sums << 6 | device->capped << 7 | !tuning << 8 |
+                                 (int)problem->triangle << 9,
                              (int64_t)workspace_size,
                              (int64_t)(uintptr_t)table.entries,
                              (int64_t)table.count << 32 | table.catalogued << 8 | (int)table.backend,

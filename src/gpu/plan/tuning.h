@@ -97,7 +97,8 @@ CUBEMMI_HOST uint32_t cubemmi_fingerprint_problem(const cubemmi_problem *problem
                              cubemmi_number_of(problem->aux_role),
                              problem->grouped,
                              problem->gathers,
-                             problem->scatters};
+                             problem->scatters,
+                             problem->triangle};
     return cubemmi_hash_facts(facts, sizeof facts / sizeof *facts);
 }
 

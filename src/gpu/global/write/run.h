@@ -29,9 +29,25 @@ typedef struct cubemmi_run {
     int count;
     int64_t row, col;
     int row_step, col_step;
-    int valid;       /* how many lie inside the output */
+    uint32_t kept;   /* a bit for each that lies inside the output, and its triangle */
     bool vectorized; /* all do, and they are aligned neighbours there */
 } cubemmi_run;
+
+CUBEMMI_DEVICE uint32_t cubemmi_first_bits(int count) {
+    return (1U << count) - 1;
+}
+
+/* Completes a run, of which the first `valid` lie inside the output. */
+CUBEMMI_DEVICE cubemmi_run cubemmi_clip_run(const cubemmi_epilogue *epilogue, cubemmi_run run, int valid) {
+    run.kept = cubemmi_first_bits(cubemmi_min(valid, run.count));
+    if (!epilogue->triangle) return run;
+    const int sign = epilogue->triangle == CUBEMM_TRIANGLE_UPPER ? 1 : -1, step = sign * (run.col_step - run.row_step);
+    const int inside = sign * (cubemmi_left_of(run.col, run.row) - cubemmi_left_of(run.row, run.col));
+    CUBEMMI_UNROLL
+    for (int i = 0; i < run.count; i++) run.kept &= ~((uint32_t)(inside + i * step < 0) << i);
+    run.vectorized = run.vectorized && run.kept == cubemmi_first_bits(run.count);
+    return run;
+}
 
 CUBEMMI_DEVICE int64_t cubemmi_run_start(const cubemmi_view *view, cubemmi_run run) {
     return run.row * view->row_stride + run.col * view->col_stride;
@@ -45,15 +61,21 @@ CUBEMMI_DEVICE bool cubemmi_is_narrowed(cubemm_type accumulator, cubemm_type typ
     return accumulator == CUBEMM_F32 && type != CUBEMM_F32;
 }
 
-/* Elements of `type` that lie `step` bytes apart, as the accumulator's type; zeros after the first `valid`. */
-CUBEMMI_DEVICE cubemmi_vector cubemmi_read_elements(const char *from, int64_t step, int count, int valid,
+/* Elements of `type` that lie `step` bytes apart, as the accumulator's type; zeros for those that are not kept. */
+CUBEMMI_DEVICE cubemmi_vector cubemmi_read_elements(const char *from, int64_t step, int count, uint32_t kept,
                                                     cubemm_type type, cubemm_type accumulator) {
     cubemmi_vector elements = CUBEMM_ZERO;
-    if (!cubemmi_is_narrowed(accumulator, type))
-        return cubemmi_gather(from, step, valid, accumulator, accumulator, count * cubemmi_size_of(accumulator));
+    if (!cubemmi_is_narrowed(accumulator, type)) {
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++, from += step) {
+            const cubemmi_vector element = cubemmi_load_global(from, cubemmi_size_of(accumulator), kept >> i & 1);
+            cubemmi_pack(elements.words, i, accumulator, cubemmi_unpack(element.words, 0, accumulator));
+        }
+        return elements;
+    }
     CUBEMMI_UNROLL
     for (int i = 0; i < count; i++) {
-        const uint32_t half = cubemmi_load_global(from + i * step, 2, i < valid).words[0];
+        const uint32_t half = cubemmi_load_global(from + i * step, 2, kept >> i & 1).words[0];
         elements.words[i] = cubemmi_word_of_f32(type == CUBEMM_F16 ? cubemmi_widen_half(half, 0, CUBEMM_F16)
                                                                    : cubemmi_widen_half(half, 0, CUBEMM_BF16));
     }
@@ -66,7 +88,7 @@ CUBEMMI_DEVICE void cubemmi_fetch_run(uint32_t *words, const cubemmi_epilogue *e
     const cubemmi_view *const view = cubemmi_view_for(epilogue, term);
     const char *const matrix = cubemmi_matrix_for(run.target, term);
     const cubemmi_vector elements = cubemmi_read_elements(
-        matrix + cubemmi_run_start(view, run), cubemmi_run_step(view, run), run.count, run.valid, view->type, run.type);
+        matrix + cubemmi_run_start(view, run), cubemmi_run_step(view, run), run.count, run.kept, view->type, run.type);
     CUBEMMI_UNROLL
     for (int i = 0; i < CUBEMMI_VECTOR_BYTES / 4; i++) words[i] = elements.words[i];
 }
@@ -85,7 +107,7 @@ CUBEMMI_DEVICE void cubemmi_store_elements(char *to, int64_t step, cubemmi_vecto
     CUBEMMI_UNROLL
     for (int i = 0; i < run.count; i++) {
         const cubemmi_vector element = cubemmi_piece_of(elements, i * size, size);
-        if (i < run.valid) cubemmi_store_global(to + i * step, element, size);
+        if (run.kept >> i & 1) cubemmi_store_global(to + i * step, element, size);
     }
 }
 
@@ -109,6 +131,7 @@ CUBEMMI_DEVICE void cubemmi_store_run(const cubemmi_accumulator *sums, const cub
 /* For the first sums. They `lack` their addends unless those went in before the loop over K. */
 CUBEMMI_DEVICE void cubemmi_write_run(const cubemmi_epilogue *epilogue, cubemmi_accumulator *sums, cubemmi_run run,
                                       bool lack) {
+    if (!run.kept) return;
     cubemmi_apply_to_run(CUBEMMI_STEP_SCALE | (lack ? CUBEMMI_STEP_ADD : 0), epilogue, sums, run);
     if ((run.type == CUBEMM_F32 || run.type == CUBEMM_F64) && epilogue->activates) {
         cubemmi_run in_aux = run;
@@ -122,8 +145,8 @@ CUBEMMI_DEVICE void cubemmi_write_run(const cubemmi_epilogue *epilogue, cubemmi_
 CUBEMMI_DEVICE cubemmi_run cubemmi_lone_element(cubemm_type type, const cubemmi_epilogue *epilogue,
                                                 const cubemmi_work *work, int64_t place, int64_t col) {
     const int64_t row = cubemmi_row_at(&epilogue->out, place);
-    const cubemmi_run run = {cubemmi_target_of(epilogue, work), type, 1, row, col, 0, 0, 1, false};
-    return run;
+    const cubemmi_run run = {cubemmi_target_of(epilogue, work), type, 1, row, col, 0, 0, 0, false};
+    return cubemmi_clip_run(epilogue, run, 1);
 }
 
 CUBEMMI_DEVICE void cubemmi_write_element(cubemmi_number value, cubemm_type type, const cubemmi_epilogue *epilogue,

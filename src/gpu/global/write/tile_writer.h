@@ -38,10 +38,16 @@ CUBEMMI_DEVICE cubemmi_run cubemmi_run_from(cubemmi_global_config global, cubemm
     const int64_t place = output.row + at.row, col = output.col + at.col;
     const int count = global.writer.run, inside = place < output.target.rows ? cubemmi_left_of(out->cols, col) : 0;
     const int valid = global.bounds == CUBEMM_BOUNDS_CHECKED ? inside : count;
-    const cubemmi_run run = {
-        output.target, global.stage.tile.accumulator,    count, cubemmi_row_at(out, place), col, 0, 1,
-        valid,         out->vectorized && valid >= count};
-    return run;
+    const cubemmi_run run = {output.target,
+                             global.stage.tile.accumulator,
+                             count,
+                             cubemmi_row_at(out, place),
+                             col,
+                             0,
+                             1,
+                             0,
+                             out->vectorized && valid >= count};
+    return cubemmi_clip_run(output.epilogue, run, valid);
 }
 
 CUBEMMI_DEVICE bool cubemmi_preloads(cubemmi_writer_config writer, const cubemmi_epilogue *epilogue) {
@@ -93,7 +99,7 @@ CUBEMMI_DEVICE void cubemmi_write_run_from(cubemmi_global_config global, cubemmi
                                            cubemmi_accumulator *values, int element) {
     const cubemmi_run run = cubemmi_run_from(global, output, element);
     const cubemmi_stack stack = {run.target, run.type, 1, 1, run.row, run.col, 0};
-    if (run.valid == 0) return;
+    if (!run.kept) return;
     if (global.writer.stacks && output.epilogue->by_vectors)
         cubemmi_write_stack(output.epilogue, values, stack);
     else

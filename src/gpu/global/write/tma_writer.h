@@ -72,8 +72,8 @@ CUBEMMI_DEVICE void cubemmi_fetch_band(uint32_t *words, const cubemmi_epilogue *
     if (term == CUBEMMI_TERM_AUX) {
         cubemmi_load_pairs(words, rows, fragment.cols, fragment.usual, false);
     } else if (view->col_stride == 0) {
-        const cubemmi_vector by_row =
-            cubemmi_read_elements(rows.upper, rows.lower - rows.upper, 2, 2, view->type, fragment.accumulator);
+        const cubemmi_vector by_row = cubemmi_read_elements(rows.upper, rows.lower - rows.upper, 2,
+                                                            cubemmi_first_bits(2), view->type, fragment.accumulator);
         CUBEMMI_UNROLL
         for (int i = 0; i < fragment.cols / 2; i++) words[i] = by_row.words[i / 2 % 2];
     } else if (cubemmi_is_half(fragment.usual) && view->type != fragment.accumulator) {

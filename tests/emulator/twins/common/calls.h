@@ -16,6 +16,10 @@ static void emulator_run_quantizing(const void *argument) {
     cubemmi_quantize_rows(*(const cubemmi_quantizing *)argument);
 }
 
+static void emulator_run_rescaling(const void *argument) {
+    cubemmi_rescale(*(const cubemmi_rescaling *)argument);
+}
+
 static void emulator_run_finish(const void *argument) {
     cubemmi_finish(*(const cubemmi_finish_arguments *)argument);
 }
@@ -27,6 +31,8 @@ static cubemm_status cubemmi_launch(cubemmi_function function, void *argument, c
         return emulator_launch_body(emulator_run_repack, argument, shape, options);
     if (function == (cubemmi_function)cubemmi_quantize_rows)
         return emulator_launch_body(emulator_run_quantizing, argument, shape, options);
+    if (function == (cubemmi_function)cubemmi_rescale)
+        return emulator_launch_body(emulator_run_rescaling, argument, shape, options);
     if (function == (cubemmi_function)cubemmi_finish)
         return emulator_launch_body(emulator_run_finish, argument, shape, options);
     return CUBEMMI_FAIL(options->error, CUBEMM_BACKEND_ERROR, "the emulator does not know this pass");

@@ -8244,16 +8244,17 @@ CUBEMMI_DEVICE uint32_t cubemmi_first_bits(int count) {
     return (1U << count) - 1;
 }
 
-/* Completes a run, of which the first `valid` lie inside the output. */
-CUBEMMI_DEVICE cubemmi_run cubemmi_clip_run(const cubemmi_epilogue *epilogue, cubemmi_run run, int valid) {
-    run.kept = cubemmi_first_bits(cubemmi_min(valid, run.count));
-    if (!epilogue->triangle) return run;
-    const int sign = epilogue->triangle == CUBEMM_TRIANGLE_UPPER ? 1 : -1, step = sign * (run.col_step - run.row_step);
-    const int inside = sign * (cubemmi_left_of(run.col, run.row) - cubemmi_left_of(run.row, run.col));
-    CUBEMMI_UNROLL
-    for (int i = 0; i < run.count; i++) run.kept &= ~((uint32_t)(inside + i * step < 0) << i);
-    run.vectorized = run.vectorized && run.kept == cubemmi_first_bits(run.count);
-    return run;
+/* Of a run whose first `valid` elements lie inside the output. Each is `step` more columns than rows from the last. */
+CUBEMMI_DEVICE uint32_t cubemmi_kept_in_run(const cubemmi_epilogue *epilogue, int64_t row, int64_t col, int step,
+                                            int count, int valid) {
+    uint32_t kept = cubemmi_first_bits(cubemmi_min(valid, count));
+    if (epilogue->triangle) {
+        const int sign = epilogue->triangle == CUBEMM_TRIANGLE_UPPER ? 1 : -1;
+        const int beyond_diagonal = cubemmi_left_of(col, row) - cubemmi_left_of(row, col);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++) kept &= ~((uint32_t)(sign * (beyond_diagonal + i * step) < 0) << i);
+    }
+    return kept;
 }
 
 CUBEMMI_DEVICE int64_t cubemmi_run_start(const cubemmi_view *view, cubemmi_run run) {
@@ -8352,8 +8353,16 @@ CUBEMMI_DEVICE void cubemmi_write_run(const cubemmi_epilogue *epilogue, cubemmi_
 CUBEMMI_DEVICE cubemmi_run cubemmi_lone_element(cubemm_type type, const cubemmi_epilogue *epilogue,
                                                 const cubemmi_work *work, int64_t place, int64_t col) {
     const int64_t row = cubemmi_row_at(&epilogue->out, place);
-    const cubemmi_run run = {cubemmi_target_of(epilogue, work), type, 1, row, col, 0, 0, 0, false};
-    return cubemmi_clip_run(epilogue, run, 1);
+    const cubemmi_run run = {cubemmi_target_of(epilogue, work),
+                             type,
+                             1,
+                             row,
+                             col,
+                             0,
+                             0,
+                             cubemmi_kept_in_run(epilogue, row, col, 0, 1, 1),
+                             false};
+    return run;
 }
 
 CUBEMMI_DEVICE void cubemmi_write_element(cubemmi_number value, cubemm_type type, const cubemmi_epilogue *epilogue,
@@ -8746,6 +8755,7 @@ CUBEMMI_DEVICE cubemmi_run cubemmi_run_from(cubemmi_global_config global, cubemm
     const int64_t place = output.row + at.row, col = output.col + at.col;
     const int count = global.writer.run, inside = place < output.target.rows ? cubemmi_left_of(out->cols, col) : 0;
     const int valid = global.bounds == CUBEMM_BOUNDS_CHECKED ? inside : count;
+    const uint32_t kept = cubemmi_kept_in_run(output.epilogue, place, col, 1, count, valid);
     const cubemmi_run run = {output.target,
                              global.stage.tile.accumulator,
                              count,
@@ -8753,9 +8763,9 @@ CUBEMMI_DEVICE cubemmi_run cubemmi_run_from(cubemmi_global_config global, cubemm
                              col,
                              0,
                              1,
-                             0,
-                             out->vectorized && valid >= count};
-    return cubemmi_clip_run(output.epilogue, run, valid);
+                             kept,
+                             out->vectorized && kept == cubemmi_first_bits(count)};
+    return run;
 }
 
 CUBEMMI_DEVICE bool cubemmi_preloads(cubemmi_writer_config writer, const cubemmi_epilogue *epilogue) {
@@ -9986,14 +9996,20 @@ CUBEMMI_DEVICE void cubemmi_drain_strip(cubemmi_global_config global, const cube
     if (col >= cols) return;
     CUBEMMI_ROLLED
     for (int row = first / width; row < rows; row += count * down) {
-        const cubemmi_run run = {
-            target,          tile.accumulator,      count,      cubemmi_row_at(&epilogue->out, strip.row + row),
-            strip.col + col, neighbours ? 0 : down, neighbours, 0,
-            vectorized};
-        const int valid = neighbours ? cols - col : (rows - row + down - 1) / down;
+        const uint32_t kept = cubemmi_kept_in_run(epilogue, strip.row + row, strip.col + col, neighbours ? 1 : -down,
+                                                  count, neighbours ? cols - col : (rows - row + down - 1) / down);
+        const cubemmi_run run = {target,
+                                 tile.accumulator,
+                                 count,
+                                 cubemmi_row_at(&epilogue->out, strip.row + row),
+                                 strip.col + col,
+                                 neighbours ? 0 : down,
+                                 neighbours,
+                                 kept,
+                                 vectorized && kept == cubemmi_first_bits(count)};
         cubemmi_accumulator values;
         cubemmi_read_strip(&values, tile, strip, row * width + col, neighbours);
-        cubemmi_write_run(epilogue, &values, cubemmi_clip_run(epilogue, run, valid), true);
+        cubemmi_write_run(epilogue, &values, run, true);
     }
 }
 

@@ -37,16 +37,17 @@ CUBEMMI_DEVICE uint32_t cubemmi_first_bits(int count) {
     return (1U << count) - 1;
 }
 
-/* Completes a run, of which the first `valid` lie inside the output. */
-CUBEMMI_DEVICE cubemmi_run cubemmi_clip_run(const cubemmi_epilogue *epilogue, cubemmi_run run, int valid) {
-    run.kept = cubemmi_first_bits(cubemmi_min(valid, run.count));
-    if (!epilogue->triangle) return run;
-    const int sign = epilogue->triangle == CUBEMM_TRIANGLE_UPPER ? 1 : -1, step = sign * (run.col_step - run.row_step);
-    const int inside = sign * (cubemmi_left_of(run.col, run.row) - cubemmi_left_of(run.row, run.col));
-    CUBEMMI_UNROLL
-    for (int i = 0; i < run.count; i++) run.kept &= ~((uint32_t)(inside + i * step < 0) << i);
-    run.vectorized = run.vectorized && run.kept == cubemmi_first_bits(run.count);
-    return run;
+/* Of a run whose first `valid` elements lie inside the output. Each is `step` more columns than rows from the last. */
+CUBEMMI_DEVICE uint32_t cubemmi_kept_in_run(const cubemmi_epilogue *epilogue, int64_t row, int64_t col, int step,
+                                            int count, int valid) {
+    uint32_t kept = cubemmi_first_bits(cubemmi_min(valid, count));
+    if (epilogue->triangle) {
+        const int sign = epilogue->triangle == CUBEMM_TRIANGLE_UPPER ? 1 : -1;
+        const int beyond_diagonal = cubemmi_left_of(col, row) - cubemmi_left_of(row, col);
+        CUBEMMI_UNROLL
+        for (int i = 0; i < count; i++) kept &= ~((uint32_t)(sign * (beyond_diagonal + i * step) < 0) << i);
+    }
+    return kept;
 }
 
 CUBEMMI_DEVICE int64_t cubemmi_run_start(const cubemmi_view *view, cubemmi_run run) {
@@ -145,8 +146,16 @@ CUBEMMI_DEVICE void cubemmi_write_run(const cubemmi_epilogue *epilogue, cubemmi_
 CUBEMMI_DEVICE cubemmi_run cubemmi_lone_element(cubemm_type type, const cubemmi_epilogue *epilogue,
                                                 const cubemmi_work *work, int64_t place, int64_t col) {
     const int64_t row = cubemmi_row_at(&epilogue->out, place);
-    const cubemmi_run run = {cubemmi_target_of(epilogue, work), type, 1, row, col, 0, 0, 0, false};
-    return cubemmi_clip_run(epilogue, run, 1);
+    const cubemmi_run run = {cubemmi_target_of(epilogue, work),
+                             type,
+                             1,
+                             row,
+                             col,
+                             0,
+                             0,
+                             cubemmi_kept_in_run(epilogue, row, col, 0, 1, 1),
+                             false};
+    return run;
 }
 
 CUBEMMI_DEVICE void cubemmi_write_element(cubemmi_number value, cubemm_type type, const cubemmi_epilogue *epilogue,

@@ -88,14 +88,20 @@ CUBEMMI_DEVICE void cubemmi_drain_strip(cubemmi_global_config global, const cube
     if (col >= cols) return;
     CUBEMMI_ROLLED
     for (int row = first / width; row < rows; row += count * down) {
-        const cubemmi_run run = {
-            target,          tile.accumulator,      count,      cubemmi_row_at(&epilogue->out, strip.row + row),
-            strip.col + col, neighbours ? 0 : down, neighbours, 0,
-            vectorized};
-        const int valid = neighbours ? cols - col : (rows - row + down - 1) / down;
+        const uint32_t kept = cubemmi_kept_in_run(epilogue, strip.row + row, strip.col + col, neighbours ? 1 : -down,
+                                                  count, neighbours ? cols - col : (rows - row + down - 1) / down);
+        const cubemmi_run run = {target,
+                                 tile.accumulator,
+                                 count,
+                                 cubemmi_row_at(&epilogue->out, strip.row + row),
+                                 strip.col + col,
+                                 neighbours ? 0 : down,
+                                 neighbours,
+                                 kept,
+                                 vectorized && kept == cubemmi_first_bits(count)};
         cubemmi_accumulator values;
         cubemmi_read_strip(&values, tile, strip, row * width + col, neighbours);
-        cubemmi_write_run(epilogue, &values, cubemmi_clip_run(epilogue, run, valid), true);
+        cubemmi_write_run(epilogue, &values, run, true);
     }
 }
 

@@ -38,6 +38,7 @@ CUBEMMI_DEVICE cubemmi_run cubemmi_run_from(cubemmi_global_config global, cubemm
     const int64_t place = output.row + at.row, col = output.col + at.col;
     const int count = global.writer.run, inside = place < output.target.rows ? cubemmi_left_of(out->cols, col) : 0;
     const int valid = global.bounds == CUBEMM_BOUNDS_CHECKED ? inside : count;
+    const uint32_t kept = cubemmi_kept_in_run(output.epilogue, place, col, 1, count, valid);
     const cubemmi_run run = {output.target,
                              global.stage.tile.accumulator,
                              count,
@@ -45,9 +46,9 @@ CUBEMMI_DEVICE cubemmi_run cubemmi_run_from(cubemmi_global_config global, cubemm
                              col,
                              0,
                              1,
-                             0,
-                             out->vectorized && valid >= count};
-    return cubemmi_clip_run(output.epilogue, run, valid);
+                             kept,
+                             out->vectorized && kept == cubemmi_first_bits(count)};
+    return run;
 }
 
 CUBEMMI_DEVICE bool cubemmi_preloads(cubemmi_writer_config writer, const cubemmi_epilogue *epilogue) {

@@ -5688,8 +5688,8 @@ typedef struct cubemmi_small_place {
 } cubemmi_small_place;
 
 /* A bias that is NULL stays so, and after the last step the others may point anywhere. */
-CUBEMMI_FOLDED cubemmi_small_place cubemmi_moved(cubemmi_small_place at, int64_t lhs, int64_t rhs, int64_t out,
-                                                 int64_t bias) {
+CUBEMMI_FOLDED cubemmi_small_place cubemmi_moved_place(cubemmi_small_place at, int64_t lhs, int64_t rhs, int64_t out,
+                                                       int64_t bias) {
     const cubemmi_small_place next = {
         (const char *)((uintptr_t)at.lhs + (uintptr_t)lhs), (const char *)((uintptr_t)at.rhs + (uintptr_t)rhs),
         (char *)((uintptr_t)at.out + (uintptr_t)out), (const char *)((uintptr_t)at.bias + (uintptr_t)bias)};
@@ -5697,7 +5697,7 @@ CUBEMMI_FOLDED cubemmi_small_place cubemmi_moved(cubemmi_small_place at, int64_t
 }
 
 CUBEMMI_FOLDED cubemmi_small_place cubemmi_next_product(cubemmi_small_place at, const cubemmi_small_run *run) {
-    return cubemmi_moved(at, run->lhs, run->rhs, run->out, run->bias);
+    return cubemmi_moved_place(at, run->lhs, run->rhs, run->out, run->bias);
 }
 
 /* Defines a small function for each float that is built, and names it. */
@@ -6777,7 +6777,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *
                                                      : start);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
     } while (--rows);
 }
 
@@ -8437,7 +8437,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *
                                                      : start);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
     } while (--rows);
 }
 
@@ -9984,7 +9984,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *
                                                      : start);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
     } while (--rows);
 }
 
@@ -12305,7 +12305,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *
                                                      : start);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
     } while (--rows);
 }
 
@@ -15180,7 +15180,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *
                                                      : start);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
     } while (--rows);
 }
 
@@ -16733,7 +16733,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *
                                                      : start);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
     } while (--rows);
 }
 
@@ -19377,7 +19377,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *
                                                      : start);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
     } while (--rows);
 }
 
@@ -21124,7 +21124,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *
                                                      : start);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
     } while (--rows);
 }
 
@@ -22696,7 +22696,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *
                                                      : start);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
     } while (--rows);
 }
 
@@ -25827,7 +25827,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *
                                                      : start);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
     } while (--rows);
 }
 
@@ -27727,7 +27727,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *
                                                      : start);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
     } while (--rows);
 }
 
@@ -32284,14 +32284,15 @@ CUBEMMI_FOLDED cubemmi_heights cubemmi_even_heights(int rows, int highest) {
 }
 
 CUBEMMI_FOLDED cubemmi_small_place cubemmi_rows_on(const cubemmi_small *product, cubemmi_small_place at, int64_t rows) {
-    return cubemmi_moved(at, rows * product->lhs_stride, 0, rows * product->out_stride, rows * product->bias_stride);
+    return cubemmi_moved_place(at, rows * product->lhs_stride, 0, rows * product->out_stride,
+                               rows * product->bias_stride);
 }
 
 /* For an rhs whose columns lie `across` apart. */
 CUBEMMI_FOLDED cubemmi_small_place cubemmi_cols_on(const cubemmi_small *product, cubemmi_small_place at, int64_t cols,
                                                    int64_t across) {
     const int64_t bytes = cols * product->set->size;
-    return cubemmi_moved(at, 0, cols * across, bytes, at.bias ? bytes : 0);
+    return cubemmi_moved_place(at, 0, cols * across, bytes, at.bias ? bytes : 0);
 }
 
 CUBEMMI_FOLDED void cubemmi_call_small(cubemmi_small_function *function, const cubemmi_small *product,
@@ -32424,7 +32425,7 @@ static void cubemmi_cover_batches(const cubemmi_small *product, const cubemmi_sm
     cubemmi_small_run part = *run;
     for (int64_t done = 0; done < run->count; done += together) {
         cubemmi_small_place at =
-            cubemmi_moved(*first, done * run->lhs, done * run->rhs, done * run->out, done * run->bias);
+            cubemmi_moved_place(*first, done * run->lhs, done * run->rhs, done * run->out, done * run->bias);
         part.count = cubemmi_min64(run->count - done, together);
         for (int left = run->cols; left; left -= part.cols) {
             part.cols = product->dots ? left : cubemmi_next_strip(product, run->rows, left);
@@ -32498,7 +32499,7 @@ static void cubemmi_stage_and_multiply(const cubemmi_small *product, const cubem
     for (int64_t done = 0; done < run->count; done += together) {
         const cubemmi_small_place first = {lhs, rhs, out, bias};
         cubemmi_small_place at =
-            cubemmi_moved(first, done * run->lhs, done * run->rhs, done * run->out, done * run->bias);
+            cubemmi_moved_place(first, done * run->lhs, done * run->rhs, done * run->out, done * run->bias);
         part.count = cubemmi_min64(run->count - done, together);
         for (int left = run->cols; left; left -= part.cols) {
             part.cols = cubemmi_min(left, product->staged_cols);
@@ -32589,7 +32590,7 @@ static void cubemmi_swap_and_multiply(const cubemmi_small *product, const cubemm
     cubemmi_small_run part = {run->cols, 0, 1, 0, 0, 0, 0};
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         for (int row = 0; row < run->rows; row += part.cols) {
-            const cubemmi_small_place from = cubemmi_moved(
+            const cubemmi_small_place from = cubemmi_moved_place(
                 at, row * product->rhs_across, 0, row * product->final_out_stride, row * product->final_bias_stride);
             part.cols = cubemmi_min(run->rows - row, product->swapped_cols);
             cubemmi_pick_unswapped(product, part.rows, part.cols)(product, &part, from.rhs, from.lhs, sums, NULL);

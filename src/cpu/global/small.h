@@ -34,7 +34,7 @@ static void cubemmi_stage_and_multiply(const cubemmi_small *product, const cubem
     for (int64_t done = 0; done < run->count; done += together) {
         const cubemmi_small_place first = {lhs, rhs, out, bias};
         cubemmi_small_place at =
-            cubemmi_moved(first, done * run->lhs, done * run->rhs, done * run->out, done * run->bias);
+            cubemmi_moved_place(first, done * run->lhs, done * run->rhs, done * run->out, done * run->bias);
         part.count = cubemmi_min64(run->count - done, together);
         for (int left = run->cols; left; left -= part.cols) {
             part.cols = cubemmi_min(left, product->staged_cols);
@@ -125,7 +125,7 @@ static void cubemmi_swap_and_multiply(const cubemmi_small *product, const cubemm
     cubemmi_small_run part = {run->cols, 0, 1, 0, 0, 0, 0};
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         for (int row = 0; row < run->rows; row += part.cols) {
-            const cubemmi_small_place from = cubemmi_moved(
+            const cubemmi_small_place from = cubemmi_moved_place(
                 at, row * product->rhs_across, 0, row * product->final_out_stride, row * product->final_bias_stride);
             part.cols = cubemmi_min(run->rows - row, product->swapped_cols);
             cubemmi_pick_unswapped(product, part.rows, part.cols)(product, &part, from.rhs, from.lhs, sums, NULL);

@@ -27,14 +27,15 @@ CUBEMMI_FOLDED cubemmi_heights cubemmi_even_heights(int rows, int highest) {
 }
 
 CUBEMMI_FOLDED cubemmi_small_place cubemmi_rows_on(const cubemmi_small *product, cubemmi_small_place at, int64_t rows) {
-    return cubemmi_moved(at, rows * product->lhs_stride, 0, rows * product->out_stride, rows * product->bias_stride);
+    return cubemmi_moved_place(at, rows * product->lhs_stride, 0, rows * product->out_stride,
+                               rows * product->bias_stride);
 }
 
 /* For an rhs whose columns lie `across` apart. */
 CUBEMMI_FOLDED cubemmi_small_place cubemmi_cols_on(const cubemmi_small *product, cubemmi_small_place at, int64_t cols,
                                                    int64_t across) {
     const int64_t bytes = cols * product->set->size;
-    return cubemmi_moved(at, 0, cols * across, bytes, at.bias ? bytes : 0);
+    return cubemmi_moved_place(at, 0, cols * across, bytes, at.bias ? bytes : 0);
 }
 
 CUBEMMI_FOLDED void cubemmi_call_small(cubemmi_small_function *function, const cubemmi_small *product,
@@ -167,7 +168,7 @@ static void cubemmi_cover_batches(const cubemmi_small *product, const cubemmi_sm
     cubemmi_small_run part = *run;
     for (int64_t done = 0; done < run->count; done += together) {
         cubemmi_small_place at =
-            cubemmi_moved(*first, done * run->lhs, done * run->rhs, done * run->out, done * run->bias);
+            cubemmi_moved_place(*first, done * run->lhs, done * run->rhs, done * run->out, done * run->bias);
         part.count = cubemmi_min64(run->count - done, together);
         for (int left = run->cols; left; left -= part.cols) {
             part.cols = product->dots ? left : cubemmi_next_strip(product, run->rows, left);

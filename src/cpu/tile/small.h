@@ -99,8 +99,8 @@ typedef struct cubemmi_small_place {
 } cubemmi_small_place;
 
 /* A bias that is NULL stays so, and after the last step the others may point anywhere. */
-CUBEMMI_FOLDED cubemmi_small_place cubemmi_moved(cubemmi_small_place at, int64_t lhs, int64_t rhs, int64_t out,
-                                                 int64_t bias) {
+CUBEMMI_FOLDED cubemmi_small_place cubemmi_moved_place(cubemmi_small_place at, int64_t lhs, int64_t rhs, int64_t out,
+                                                       int64_t bias) {
     const cubemmi_small_place next = {
         (const char *)((uintptr_t)at.lhs + (uintptr_t)lhs), (const char *)((uintptr_t)at.rhs + (uintptr_t)rhs),
         (char *)((uintptr_t)at.out + (uintptr_t)out), (const char *)((uintptr_t)at.bias + (uintptr_t)bias)};
@@ -108,7 +108,7 @@ CUBEMMI_FOLDED cubemmi_small_place cubemmi_moved(cubemmi_small_place at, int64_t
 }
 
 CUBEMMI_FOLDED cubemmi_small_place cubemmi_next_product(cubemmi_small_place at, const cubemmi_small_run *run) {
-    return cubemmi_moved(at, run->lhs, run->rhs, run->out, run->bias);
+    return cubemmi_moved_place(at, run->lhs, run->rhs, run->out, run->bias);
 }
 
 /* Defines a small function for each float that is built, and names it. */

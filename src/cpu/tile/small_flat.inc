@@ -23,7 +23,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *
                                                      : start);
         }
         CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
     } while (--rows);
 }
 

@@ -32138,7 +32138,7 @@ CUBEMMI_FOLDED void cubemmi_configure_panels(cubemmi_small *product, cubemm_type
     const int width = cubemmi_staged_bytes(product->staged_cols * size);
     product->stages = words == 2 || (shape->n > 1 && shape->rhs.across != 1);
     product->whole_depth = product->depth = depth;
-    if (depth > CUBEMMI_SMALL_STAGE_BYTES / CUBEMMI_SMALL_PANEL_BYTES) {
+    if (depth > (int)CUBEMMI_SMALL_STAGE_BYTES / CUBEMMI_SMALL_PANEL_BYTES) {
         const int most = product->stages ? CUBEMMI_SMALL_STAGE_BYTES / width & -4 : (int)CUBEMMI_SMALL_PANEL_DEPTH;
         product->depth = (int)cubemmi_even_block(depth, cubemmi_min(most, CUBEMMI_SMALL_PANEL_DEPTH), 4);
     }

@@ -135,10 +135,15 @@ static void visit_fp8(const visitor *to) {
 /* Both inputs in MXFP8, MXFP4 or NVFP4, or in fp4 with a scale for each line; the second of each is beyond bf16's
  * range. */
 static void visit_microscaling(const visitor *to) {
-    const coding forms[] = {coding_of(CUBEMM_E4M3, CUBEMM_UE8M0, 1, 32), coding_of(CUBEMM_E2M1, CUBEMM_UE8M0, 1, 32),
-                            coding_of(CUBEMM_E2M1, CUBEMM_UE4M3, 1, 16), coding_of(CUBEMM_E2M1, CUBEMM_F32, 1, 0)};
+    static const struct {
+        cubemm_type type, scale_type;
+        int block;
+    } forms[] = {{CUBEMM_E4M3, CUBEMM_UE8M0, 32},
+                 {CUBEMM_E2M1, CUBEMM_UE8M0, 32},
+                 {CUBEMM_E2M1, CUBEMM_UE4M3, 16},
+                 {CUBEMM_E2M1, CUBEMM_F32, 0}};
     for (int i = 0; i < COUNT(forms) * 2; i++) {
-        coding lhs = forms[i / 2], rhs = forms[i / 2];
+        coding lhs = coding_of(forms[i / 2].type, forms[i / 2].scale_type, 1, forms[i / 2].block), rhs = lhs;
         if (i % 2 && lhs.scale_type != CUBEMM_UE4M3)
             lhs.exponent = 100, rhs.exponent = lhs.scale_type == CUBEMM_F32 ? -100 : -119;
         emit_pair(to, lhs, rhs,

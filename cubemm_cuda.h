@@ -1787,9 +1787,9 @@ CUBEMMI_HOST int64_t cubemmi_count_blocks(const cubemmi_entry *entry, const cube
     return cubemmi_volume_of(cubemmi_items_of(entry, problem, 1, 1, most));
 }
 
-/* About how many of so many blocks are multiplied: a triangle leaves out a corner, less a block along its edge. */
-CUBEMMI_HOST int64_t cubemmi_likely_blocks(const cubemmi_entry *entry, const cubemmi_problem *problem, int64_t blocks) {
-    if (!problem->triangle) return blocks;
+/* About how many of so many blocks a triangle has. It leaves out a corner, less a block along its edge. */
+CUBEMMI_HOST int64_t cubemmi_blocks_in_triangle(const cubemmi_entry *entry, const cubemmi_problem *problem,
+                                                int64_t blocks) {
     const cubemm_size block = entry->config.global.stage.block;
     const bool is_lower = problem->triangle == CUBEMM_TRIANGLE_LOWER;
     const int64_t reach = cubemmi_max64((is_lower ? problem->n : problem->m) - (block.m + block.n) / 2, 0);
@@ -2336,7 +2336,8 @@ CUBEMMI_HOST void cubemmi_make_job(cubemmi_job *job, const cubemmi_entry *entry,
     job->block_rows = blocks.x;
     job->block_cols = blocks.y;
     job->steps = cubemmi_ceil_div(workload->problem->k, entry->config.global.stage.block.k);
-    job->blocks = cubemmi_likely_blocks(entry, workload->problem, cubemmi_volume_of(blocks));
+    job->blocks = cubemmi_volume_of(blocks);
+    if (job->problem->triangle) job->blocks = cubemmi_blocks_in_triangle(entry, job->problem, job->blocks);
     job->writes_vectors = workload->writes_vectors;
     job->writer = cubemmi_writer_for(workload, entry->config.global.writer.kind);
 }
@@ -2379,8 +2380,8 @@ CUBEMMI_HOST cubemmi_writer_kind cubemmi_writer_under(const cubemmi_job *job, co
 CUBEMMI_HOST int64_t cubemmi_clustered_blocks(const cubemmi_job *job, const cubemm_schedule *schedule) {
     const int m = schedule->cluster_m, n = schedule->cluster_n;
     if (m * n == 1) return job->blocks;
-    return cubemmi_likely_blocks(job->entry, job->problem,
-                                 cubemmi_volume_of(cubemmi_items_of(job->entry, job->problem, m, n, false)) * m * n);
+    const int64_t blocks = cubemmi_volume_of(cubemmi_items_of(job->entry, job->problem, m, n, false)) * m * n;
+    return job->problem->triangle ? cubemmi_blocks_in_triangle(job->entry, job->problem, blocks) : blocks;
 }
 
 /* Under a cap, a mapping that leaves the number of cubes open gets as many as are allowed. */
@@ -12647,15 +12648,18 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_choose(cubemmi_table table, cubemm_plan *
 CUBEMMI_HOST cubemm_status cubemmi_gpu_plan(cubemmi_table table, cubemm_plan *plan, double alpha, cubemm_tensor lhs,
                                             cubemm_tensor rhs, double beta, cubemm_tensor out,
                                             const cubemm_options *options) {
-    cubemm_plan made = CUBEMM_ZERO;
+    cubemm_plan spare;
     cubemmi_gpu gpu;
     options = cubemmi_begin_call(options);
     if (!plan) return CUBEMMI_REFUSE(options->error, "the plan is NULL");
-    cubemm_status status = cubemmi_make_problem(&made.problem, alpha, &lhs, &rhs, beta, &out, options);
-    if (status == CUBEMM_OK) status = cubemmi_allowed_gpu(&gpu, &made, options);
-    if (status == CUBEMM_OK) status = cubemmi_gpu_choose(table, &made, &gpu, options);
-    if (status != CUBEMM_OK) memset(&made, 0, sizeof made);
-    *plan = made; /* only now, since options.tuning may be the plan's own */
+    cubemm_plan *const made = options->tuning || options->schedule ? &spare : plan; /* they may be the plan's own */
+    memset(made, 0, offsetof(cubemm_plan, problem)); /* which clears itself; the CPU's config is never read */
+    memset(&made->packed, 0, sizeof made->packed);
+    cubemm_status status = cubemmi_make_problem(&made->problem, alpha, &lhs, &rhs, beta, &out, options);
+    if (status == CUBEMM_OK) status = cubemmi_allowed_gpu(&gpu, made, options);
+    if (status == CUBEMM_OK) status = cubemmi_gpu_choose(table, made, &gpu, options);
+    if (status != CUBEMM_OK) memset(made, 0, sizeof *made);
+    if (made != plan) *plan = spare;
     return status;
 }
 

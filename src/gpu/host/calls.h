@@ -62,15 +62,18 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_choose(cubemmi_table table, cubemm_plan *
 CUBEMMI_HOST cubemm_status cubemmi_gpu_plan(cubemmi_table table, cubemm_plan *plan, double alpha, cubemm_tensor lhs,
                                             cubemm_tensor rhs, double beta, cubemm_tensor out,
                                             const cubemm_options *options) {
-    cubemm_plan made = CUBEMM_ZERO;
+    cubemm_plan spare;
     cubemmi_gpu gpu;
     options = cubemmi_begin_call(options);
     if (!plan) return CUBEMMI_REFUSE(options->error, "the plan is NULL");
-    cubemm_status status = cubemmi_make_problem(&made.problem, alpha, &lhs, &rhs, beta, &out, options);
-    if (status == CUBEMM_OK) status = cubemmi_allowed_gpu(&gpu, &made, options);
-    if (status == CUBEMM_OK) status = cubemmi_gpu_choose(table, &made, &gpu, options);
-    if (status != CUBEMM_OK) memset(&made, 0, sizeof made);
-    *plan = made; /* only now, since options.tuning may be the plan's own */
+    cubemm_plan *const made = options->tuning || options->schedule ? &spare : plan; /* they may be the plan's own */
+    memset(made, 0, offsetof(cubemm_plan, problem)); /* which clears itself; the CPU's config is never read */
+    memset(&made->packed, 0, sizeof made->packed);
+    cubemm_status status = cubemmi_make_problem(&made->problem, alpha, &lhs, &rhs, beta, &out, options);
+    if (status == CUBEMM_OK) status = cubemmi_allowed_gpu(&gpu, made, options);
+    if (status == CUBEMM_OK) status = cubemmi_gpu_choose(table, made, &gpu, options);
+    if (status != CUBEMM_OK) memset(made, 0, sizeof *made);
+    if (made != plan) *plan = spare;
     return status;
 }
 

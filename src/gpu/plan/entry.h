@@ -62,9 +62,9 @@ CUBEMMI_HOST int64_t cubemmi_count_blocks(const cubemmi_entry *entry, const cube
     return cubemmi_volume_of(cubemmi_items_of(entry, problem, 1, 1, most));
 }
 
-/* About how many of so many blocks are multiplied: a triangle leaves out a corner, less a block along its edge. */
-CUBEMMI_HOST int64_t cubemmi_likely_blocks(const cubemmi_entry *entry, const cubemmi_problem *problem, int64_t blocks) {
-    if (!problem->triangle) return blocks;
+/* About how many of so many blocks a triangle has. It leaves out a corner, less a block along its edge. */
+CUBEMMI_HOST int64_t cubemmi_blocks_in_triangle(const cubemmi_entry *entry, const cubemmi_problem *problem,
+                                                int64_t blocks) {
     const cubemm_size block = entry->config.global.stage.block;
     const bool is_lower = problem->triangle == CUBEMM_TRIANGLE_LOWER;
     const int64_t reach = cubemmi_max64((is_lower ? problem->n : problem->m) - (block.m + block.n) / 2, 0);

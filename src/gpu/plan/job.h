@@ -225,7 +225,8 @@ CUBEMMI_HOST void cubemmi_make_job(cubemmi_job *job, const cubemmi_entry *entry,
     job->block_rows = blocks.x;
     job->block_cols = blocks.y;
     job->steps = cubemmi_ceil_div(workload->problem->k, entry->config.global.stage.block.k);
-    job->blocks = cubemmi_likely_blocks(entry, workload->problem, cubemmi_volume_of(blocks));
+    job->blocks = cubemmi_volume_of(blocks);
+    if (job->problem->triangle) job->blocks = cubemmi_blocks_in_triangle(entry, job->problem, job->blocks);
     job->writes_vectors = workload->writes_vectors;
     job->writer = cubemmi_writer_for(workload, entry->config.global.writer.kind);
 }

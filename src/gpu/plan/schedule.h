@@ -29,8 +29,8 @@ CUBEMMI_HOST cubemmi_writer_kind cubemmi_writer_under(const cubemmi_job *job, co
 CUBEMMI_HOST int64_t cubemmi_clustered_blocks(const cubemmi_job *job, const cubemm_schedule *schedule) {
     const int m = schedule->cluster_m, n = schedule->cluster_n;
     if (m * n == 1) return job->blocks;
-    return cubemmi_likely_blocks(job->entry, job->problem,
-                                 cubemmi_volume_of(cubemmi_items_of(job->entry, job->problem, m, n, false)) * m * n);
+    const int64_t blocks = cubemmi_volume_of(cubemmi_items_of(job->entry, job->problem, m, n, false)) * m * n;
+    return job->problem->triangle ? cubemmi_blocks_in_triangle(job->entry, job->problem, blocks) : blocks;
 }
 
 /* Under a cap, a mapping that leaves the number of cubes open gets as many as are allowed. */

@@ -6999,11 +6999,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int6
 
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *source, const int64_t *lines, int count,
                                                char *target, int64_t stride) {
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
     CUBEMMI_VECTOR rows[4];
     CUBEMMI_ISA(load_pieces)(word, source, lines, count, rows);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < CUBEMMI_PIECE_BYTES / cubemmi_word_size(word); i++)
-        CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
+    for (int i = 0; i < piece; i++) CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
@@ -8659,11 +8659,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int6
 
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *source, const int64_t *lines, int count,
                                                char *target, int64_t stride) {
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
     CUBEMMI_VECTOR rows[4];
     CUBEMMI_ISA(load_pieces)(word, source, lines, count, rows);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < CUBEMMI_PIECE_BYTES / cubemmi_word_size(word); i++)
-        CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
+    for (int i = 0; i < piece; i++) CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
@@ -10206,11 +10206,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int6
 
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *source, const int64_t *lines, int count,
                                                char *target, int64_t stride) {
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
     CUBEMMI_VECTOR rows[4];
     CUBEMMI_ISA(load_pieces)(word, source, lines, count, rows);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < CUBEMMI_PIECE_BYTES / cubemmi_word_size(word); i++)
-        CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
+    for (int i = 0; i < piece; i++) CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
@@ -12527,11 +12527,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int6
 
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *source, const int64_t *lines, int count,
                                                char *target, int64_t stride) {
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
     CUBEMMI_VECTOR rows[4];
     CUBEMMI_ISA(load_pieces)(word, source, lines, count, rows);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < CUBEMMI_PIECE_BYTES / cubemmi_word_size(word); i++)
-        CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
+    for (int i = 0; i < piece; i++) CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
@@ -15402,11 +15402,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int6
 
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *source, const int64_t *lines, int count,
                                                char *target, int64_t stride) {
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
     CUBEMMI_VECTOR rows[4];
     CUBEMMI_ISA(load_pieces)(word, source, lines, count, rows);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < CUBEMMI_PIECE_BYTES / cubemmi_word_size(word); i++)
-        CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
+    for (int i = 0; i < piece; i++) CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
@@ -16955,11 +16955,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int6
 
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *source, const int64_t *lines, int count,
                                                char *target, int64_t stride) {
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
     CUBEMMI_VECTOR rows[4];
     CUBEMMI_ISA(load_pieces)(word, source, lines, count, rows);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < CUBEMMI_PIECE_BYTES / cubemmi_word_size(word); i++)
-        CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
+    for (int i = 0; i < piece; i++) CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
@@ -19599,11 +19599,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int6
 
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *source, const int64_t *lines, int count,
                                                char *target, int64_t stride) {
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
     CUBEMMI_VECTOR rows[4];
     CUBEMMI_ISA(load_pieces)(word, source, lines, count, rows);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < CUBEMMI_PIECE_BYTES / cubemmi_word_size(word); i++)
-        CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
+    for (int i = 0; i < piece; i++) CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
@@ -21346,11 +21346,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int6
 
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *source, const int64_t *lines, int count,
                                                char *target, int64_t stride) {
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
     CUBEMMI_VECTOR rows[4];
     CUBEMMI_ISA(load_pieces)(word, source, lines, count, rows);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < CUBEMMI_PIECE_BYTES / cubemmi_word_size(word); i++)
-        CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
+    for (int i = 0; i < piece; i++) CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
@@ -22918,11 +22918,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int6
 
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *source, const int64_t *lines, int count,
                                                char *target, int64_t stride) {
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
     CUBEMMI_VECTOR rows[4];
     CUBEMMI_ISA(load_pieces)(word, source, lines, count, rows);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < CUBEMMI_PIECE_BYTES / cubemmi_word_size(word); i++)
-        CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
+    for (int i = 0; i < piece; i++) CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
@@ -26049,11 +26049,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int6
 
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *source, const int64_t *lines, int count,
                                                char *target, int64_t stride) {
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
     CUBEMMI_VECTOR rows[4];
     CUBEMMI_ISA(load_pieces)(word, source, lines, count, rows);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < CUBEMMI_PIECE_BYTES / cubemmi_word_size(word); i++)
-        CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
+    for (int i = 0; i < piece; i++) CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
@@ -27949,11 +27949,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int6
 
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *source, const int64_t *lines, int count,
                                                char *target, int64_t stride) {
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
     CUBEMMI_VECTOR rows[4];
     CUBEMMI_ISA(load_pieces)(word, source, lines, count, rows);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < CUBEMMI_PIECE_BYTES / cubemmi_word_size(word); i++)
-        CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
+    for (int i = 0; i < piece; i++) CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
@@ -32945,8 +32945,8 @@ static void cubemmi_turn_small_out(const cubemmi_small *product, char *out, int 
 /* `corner` is the first element of rhs that the panel has. */
 CUBEMMI_FOLDED void cubemmi_fill_small_panel(const cubemmi_small *product, const char *corner, int depth, int cols,
                                              char *panel) {
-    const cubemmi_vector_product *const form = &product->algebra.product;
     if (CUBEMMI_HAS_COMPLEX && product->algebra.words == 2) {
+        const cubemmi_vector_product *const form = &product->algebra.product;
         const cubemmi_expansion expansion = {&form->alpha, form->conjugates_matrix, form->conjugates_x};
         const cubemmi_matrix block = {(char *)(uintptr_t)corner, cubemmi_word_of_set(product->set), product->rhs_along,
                                       product->rhs_across};

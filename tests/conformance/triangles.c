@@ -37,7 +37,7 @@ static bool check_case(const test_case *test, bool is_upper) {
     static job work;
     const call *const c = &work.call;
     const cubemm_triangle triangle = is_upper != test->transposed ? CUBEMM_TRIANGLE_UPPER : CUBEMM_TRIANGLE_LOWER;
-    cubemm_plan plan;
+    cubemm_plan plan = CUBEMM_ZERO;
     char description[256];
     cubemm_status status = job_plan(&work, test);
     work.call.options.triangle = triangle;

@@ -64,8 +64,8 @@ static void cubemmi_turn_small_out(const cubemmi_small *product, char *out, int 
 /* `corner` is the first element of rhs that the panel has. */
 CUBEMMI_FOLDED void cubemmi_fill_small_panel(const cubemmi_small *product, const char *corner, int depth, int cols,
                                              char *panel) {
-    const cubemmi_vector_product *const form = &product->algebra.product;
     if (CUBEMMI_HAS_COMPLEX && product->algebra.words == 2) {
+        const cubemmi_vector_product *const form = &product->algebra.product;
         const cubemmi_expansion expansion = {&form->alpha, form->conjugates_matrix, form->conjugates_x};
         const cubemmi_matrix block = {(char *)(uintptr_t)corner, cubemmi_word_of_set(product->set), product->rhs_along,
                                       product->rhs_across};

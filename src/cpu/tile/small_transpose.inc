@@ -50,11 +50,11 @@ CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int6
 
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *source, const int64_t *lines, int count,
                                                char *target, int64_t stride) {
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
     CUBEMMI_VECTOR rows[4];
     CUBEMMI_ISA(load_pieces)(word, source, lines, count, rows);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < CUBEMMI_PIECE_BYTES / cubemmi_word_size(word); i++)
-        CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
+    for (int i = 0; i < piece; i++) CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,

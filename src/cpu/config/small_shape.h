@@ -40,7 +40,8 @@ CUBEMMI_FOLDED bool cubemmi_orient(cubemmi_small_shape *shape) {
         shape->conjugates_rhs = given.conjugates_lhs;
     }
     return (shape->out.across == 1 || shape->n == 1) &&
-           !((uint64_t)((shape->m - 1) | (shape->n - 1) | (shape->k - 1)) >> CUBEMMI_SMALL_SIDE_BITS);
+           !((((uint64_t)shape->m - 1) | ((uint64_t)shape->n - 1) | ((uint64_t)shape->k - 1)) >>
+             CUBEMMI_SMALL_SIDE_BITS);
 }
 
 CUBEMMI_FOLDED cubemmi_strides cubemmi_strides_in(const cubemmi_operand *operand) {

@@ -5872,6 +5872,13 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_multiply_add(cubemm_type type, __m256 a, __m256
 CUBEMMI_AVX2 __m256 cubemmi_avx2_accumulate(cubemm_type staged, __m256 a, __m256 b, __m256 c) {
 #if CUBEMMI_GNU
     __m256 products;
+#if !defined(__clang__) /* gcc copies fewer sums of f32 if it sees the instruction */
+    if (staged == CUBEMM_F32) {
+        c = _mm256_fmadd_ps(a, b, c);
+        __asm__ volatile("" : : "x"(c));
+        return c;
+    }
+#endif
     if (staged == CUBEMM_F32)
         __asm__ volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+x"(c) : "x"(a), "x"(b));
     else if (staged == CUBEMM_F64)
@@ -6009,6 +6016,7 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_load_spaced(cubemm_type word, const char *sourc
  *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
  *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
+ *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -6473,13 +6481,15 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 /* Adds one word of lhs times a row of rhs to a row of sums. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
                                             CUBEMMI_VECTOR *sums, int vectors) {
-    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
-    const bool is_used_once = vectors == 1 && sizeof *sums == 64 && cubemmi_is_float_word(staged);
+#if defined(CUBEMMI_BROADCASTS_OPERANDS)
+    if (vectors == 1 && cubemmi_is_float_word(staged)) {
+        sums[0] = CUBEMMI_ISA(accumulate_word)(staged, lhs, row[0], sums[0]);
+        return;
+    }
+#endif
     const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(cubemmi_word_type(staged), lhs);
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < vectors; j++)
-        sums[j] = is_used_once ? CUBEMMI_ISA(multiply_add)(staged, factor, row[j], sums[j])
-                               : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
 }
 #endif
 
@@ -7515,6 +7525,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_BROADCASTS_OPERANDS
 #undef CUBEMMI_BY_LANE
 #undef CUBEMMI_HAS_PIECES
 #undef CUBEMMI_MASKS_STORES
@@ -7558,6 +7569,11 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_zero(void) {
 CUBEMMI_FOLDED uint16_t cubemmi_avx512_mask(cubemm_type type, int count) {
     return (uint16_t)((1U << count * cubemmi_word_size(type) / 4) - 1);
 }
+
+#if CUBEMMI_AVX512_ASSEMBLY
+typedef double __attribute__((may_alias)) cubemmi_any_f64;
+#define CUBEMMI_F64_AT(address) (*(const cubemmi_any_f64 *)(const void *)(address))
+#endif
 
 /* If gcc knew where the vector came from, it would load it again for a second use. */
 CUBEMMI_AVX512 __m512 cubemmi_avx512_load(cubemm_type type, const char *source, int count) {
@@ -7634,20 +7650,35 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_pin(__m512 sum) {
     return sum;
 }
 
-/* Given an intrinsic for floats, gcc would copy sums from register to register. */
+/* gcc copies sums from register to register: those of f64 if it is given an intrinsic, and some of f32 if it is not. */
 CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate(cubemm_type staged, __m512 a, __m512 b, __m512 c) {
 #if CUBEMMI_AVX512_ASSEMBLY
-    if (staged == CUBEMM_F32) __asm__ volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));
+    if (staged == CUBEMM_F32) {
+        c = _mm512_fmadd_ps(a, b, c);
+        __asm__ volatile("" : : "v"(c));
+    }
     if (staged == CUBEMM_F64) __asm__ volatile("vfmadd231pd {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));
     if (cubemmi_is_float_word(staged)) return c;
 #endif
     return cubemmi_avx512_pin(cubemmi_avx512_multiply_add(staged, a, b, c));
 }
 
+/* The same for a float that is used only once, which the instruction broadcasts from memory. */
+CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate_word(cubemm_type word, const char *a, __m512 b, __m512 c) {
+#if CUBEMMI_AVX512_ASSEMBLY && !defined(__clang__)
+    if (word == CUBEMM_F64) {
+        __asm__("vfmadd231pd {%1%{1to8%}, %2, %0|%0, %2, %1%{1to8%}}" : "+v"(c) : "m"(CUBEMMI_F64_AT(a)), "v"(b));
+        return c;
+    }
+#endif
+    return cubemmi_avx512_multiply_add(word, cubemmi_avx512_broadcast(word, a), b, c);
+}
+
 #define CUBEMMI_ISA(name) cubemmi_avx512_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512
 #define CUBEMMI_FLOAT_VECTORS 4
 #define CUBEMMI_MASKS_STORES
+#define CUBEMMI_BROADCASTS_OPERANDS
 #define CUBEMMI_SMALL_TILES(X) X(1, 8) X(2, 8) X(3, 6) X(4, 6)
 #define CUBEMMI_PLANE_VEC(name) cubemmi_avx2_##name
 #define CUBEMMI_FOLD cubemmi_avx512_add_halves
@@ -7669,6 +7700,7 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate(cubemm_type staged, __m512 a, __
  *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
  *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
+ *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -8133,13 +8165,15 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 /* Adds one word of lhs times a row of rhs to a row of sums. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
                                             CUBEMMI_VECTOR *sums, int vectors) {
-    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
-    const bool is_used_once = vectors == 1 && sizeof *sums == 64 && cubemmi_is_float_word(staged);
+#if defined(CUBEMMI_BROADCASTS_OPERANDS)
+    if (vectors == 1 && cubemmi_is_float_word(staged)) {
+        sums[0] = CUBEMMI_ISA(accumulate_word)(staged, lhs, row[0], sums[0]);
+        return;
+    }
+#endif
     const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(cubemmi_word_type(staged), lhs);
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < vectors; j++)
-        sums[j] = is_used_once ? CUBEMMI_ISA(multiply_add)(staged, factor, row[j], sums[j])
-                               : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
 }
 #endif
 
@@ -9175,6 +9209,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_BROADCASTS_OPERANDS
 #undef CUBEMMI_BY_LANE
 #undef CUBEMMI_HAS_PIECES
 #undef CUBEMMI_MASKS_STORES
@@ -9216,6 +9251,7 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_VNNI __m512 cubemmi_avx512_vnni_accumulate(
  *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
  *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
+ *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -9680,13 +9716,15 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 /* Adds one word of lhs times a row of rhs to a row of sums. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
                                             CUBEMMI_VECTOR *sums, int vectors) {
-    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
-    const bool is_used_once = vectors == 1 && sizeof *sums == 64 && cubemmi_is_float_word(staged);
+#if defined(CUBEMMI_BROADCASTS_OPERANDS)
+    if (vectors == 1 && cubemmi_is_float_word(staged)) {
+        sums[0] = CUBEMMI_ISA(accumulate_word)(staged, lhs, row[0], sums[0]);
+        return;
+    }
+#endif
     const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(cubemmi_word_type(staged), lhs);
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < vectors; j++)
-        sums[j] = is_used_once ? CUBEMMI_ISA(multiply_add)(staged, factor, row[j], sums[j])
-                               : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
 }
 #endif
 
@@ -10722,6 +10760,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_BROADCASTS_OPERANDS
 #undef CUBEMMI_BY_LANE
 #undef CUBEMMI_HAS_PIECES
 #undef CUBEMMI_MASKS_STORES
@@ -11537,6 +11576,7 @@ CUBEMMI_AVX2 __m256 cubemmi_avx_vnni_accumulate(cubemm_type staged, __m256 a, __
  *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
  *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
+ *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -12001,13 +12041,15 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 /* Adds one word of lhs times a row of rhs to a row of sums. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
                                             CUBEMMI_VECTOR *sums, int vectors) {
-    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
-    const bool is_used_once = vectors == 1 && sizeof *sums == 64 && cubemmi_is_float_word(staged);
+#if defined(CUBEMMI_BROADCASTS_OPERANDS)
+    if (vectors == 1 && cubemmi_is_float_word(staged)) {
+        sums[0] = CUBEMMI_ISA(accumulate_word)(staged, lhs, row[0], sums[0]);
+        return;
+    }
+#endif
     const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(cubemmi_word_type(staged), lhs);
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < vectors; j++)
-        sums[j] = is_used_once ? CUBEMMI_ISA(multiply_add)(staged, factor, row[j], sums[j])
-                               : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
 }
 #endif
 
@@ -13043,6 +13085,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_BROADCASTS_OPERANDS
 #undef CUBEMMI_BY_LANE
 #undef CUBEMMI_HAS_PIECES
 #undef CUBEMMI_MASKS_STORES
@@ -14412,6 +14455,7 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_BF16 __m512 cubemmi_avx512_bf16_accumulate(
  *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
  *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
+ *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -14876,13 +14920,15 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 /* Adds one word of lhs times a row of rhs to a row of sums. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
                                             CUBEMMI_VECTOR *sums, int vectors) {
-    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
-    const bool is_used_once = vectors == 1 && sizeof *sums == 64 && cubemmi_is_float_word(staged);
+#if defined(CUBEMMI_BROADCASTS_OPERANDS)
+    if (vectors == 1 && cubemmi_is_float_word(staged)) {
+        sums[0] = CUBEMMI_ISA(accumulate_word)(staged, lhs, row[0], sums[0]);
+        return;
+    }
+#endif
     const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(cubemmi_word_type(staged), lhs);
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < vectors; j++)
-        sums[j] = is_used_once ? CUBEMMI_ISA(multiply_add)(staged, factor, row[j], sums[j])
-                               : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
 }
 #endif
 
@@ -15918,6 +15964,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_BROADCASTS_OPERANDS
 #undef CUBEMMI_BY_LANE
 #undef CUBEMMI_HAS_PIECES
 #undef CUBEMMI_MASKS_STORES
@@ -15965,6 +16012,7 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_unflushed_accumulate(cubemm_type staged, __
  *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
  *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
+ *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -16429,13 +16477,15 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 /* Adds one word of lhs times a row of rhs to a row of sums. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
                                             CUBEMMI_VECTOR *sums, int vectors) {
-    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
-    const bool is_used_once = vectors == 1 && sizeof *sums == 64 && cubemmi_is_float_word(staged);
+#if defined(CUBEMMI_BROADCASTS_OPERANDS)
+    if (vectors == 1 && cubemmi_is_float_word(staged)) {
+        sums[0] = CUBEMMI_ISA(accumulate_word)(staged, lhs, row[0], sums[0]);
+        return;
+    }
+#endif
     const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(cubemmi_word_type(staged), lhs);
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < vectors; j++)
-        sums[j] = is_used_once ? CUBEMMI_ISA(multiply_add)(staged, factor, row[j], sums[j])
-                               : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
 }
 #endif
 
@@ -17471,6 +17521,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_BROADCASTS_OPERANDS
 #undef CUBEMMI_BY_LANE
 #undef CUBEMMI_HAS_PIECES
 #undef CUBEMMI_MASKS_STORES
@@ -18574,12 +18625,31 @@ CUBEMMI_AVX512 void cubemmi_avx512_narrow_store(cubemm_type type, char *target, 
         _mm256_mask_storeu_ps(target, (uint8_t)cubemmi_avx512_mask(type, count), vector);
 }
 
+CUBEMMI_AVX512 __m256 cubemmi_avx512_narrow_accumulate(cubemm_type word, __m256 a, __m256 b, __m256 c) {
+#if CUBEMMI_AVX512_ASSEMBLY && !defined(__clang__)
+    if (word == CUBEMM_F64) {
+        __asm__("vfmadd231pd {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));
+        return c;
+    }
+#endif
+    return cubemmi_avx2_multiply_add(word, a, b, c);
+}
+
+CUBEMMI_AVX512 __m256 cubemmi_avx512_narrow_accumulate_word(cubemm_type word, const char *a, __m256 b, __m256 c) {
+#if CUBEMMI_AVX512_ASSEMBLY && !defined(__clang__)
+    if (word == CUBEMM_F64) {
+        __asm__("vfmadd231pd {%1%{1to4%}, %2, %0|%0, %2, %1%{1to4%}}" : "+v"(c) : "m"(CUBEMMI_F64_AT(a)), "v"(b));
+        return c;
+    }
+#endif
+    return cubemmi_avx2_multiply_add(word, cubemmi_avx2_broadcast(word, a), b, c);
+}
+
 #define cubemmi_avx512_narrow_lanes cubemmi_avx2_lanes
 #define cubemmi_avx512_narrow_zero _mm256_setzero_ps
 #define cubemmi_avx512_narrow_broadcast cubemmi_avx2_broadcast
 #define cubemmi_avx512_narrow_add cubemmi_avx2_add
 #define cubemmi_avx512_narrow_multiply_add cubemmi_avx2_multiply_add
-#define cubemmi_avx512_narrow_accumulate cubemmi_avx2_multiply_add
 #define cubemmi_avx512_narrow_load_spaced cubemmi_avx2_load_spaced
 #define cubemmi_avx512_narrow_swap_parts cubemmi_avx2_swap_parts
 #define cubemmi_avx512_narrow_flip cubemmi_avx2_flip
@@ -18591,6 +18661,7 @@ CUBEMMI_AVX512 void cubemmi_avx512_narrow_store(cubemm_type type, char *target, 
 #define CUBEMMI_SMALL_TILES(X) X(1, 8)
 #define CUBEMMI_SMALL_DOTS(X) X(4)
 #define CUBEMMI_HAS_PIECES
+#define CUBEMMI_BROADCASTS_OPERANDS
 
 /* ======== src/cpu/tile/instance.inc ======== */
 
@@ -18609,6 +18680,7 @@ CUBEMMI_AVX512 void cubemmi_avx512_narrow_store(cubemm_type type, char *target, 
  *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
  *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
+ *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -19073,13 +19145,15 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 /* Adds one word of lhs times a row of rhs to a row of sums. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
                                             CUBEMMI_VECTOR *sums, int vectors) {
-    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
-    const bool is_used_once = vectors == 1 && sizeof *sums == 64 && cubemmi_is_float_word(staged);
+#if defined(CUBEMMI_BROADCASTS_OPERANDS)
+    if (vectors == 1 && cubemmi_is_float_word(staged)) {
+        sums[0] = CUBEMMI_ISA(accumulate_word)(staged, lhs, row[0], sums[0]);
+        return;
+    }
+#endif
     const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(cubemmi_word_type(staged), lhs);
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < vectors; j++)
-        sums[j] = is_used_once ? CUBEMMI_ISA(multiply_add)(staged, factor, row[j], sums[j])
-                               : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
 }
 #endif
 
@@ -20115,6 +20189,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_BROADCASTS_OPERANDS
 #undef CUBEMMI_BY_LANE
 #undef CUBEMMI_HAS_PIECES
 #undef CUBEMMI_MASKS_STORES
@@ -20356,6 +20431,7 @@ CUBEMMI_FOLDED void cubemmi_neon_transpose(cubemm_type type, uint32x4_t *square)
  *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
  *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
+ *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -20820,13 +20896,15 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 /* Adds one word of lhs times a row of rhs to a row of sums. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
                                             CUBEMMI_VECTOR *sums, int vectors) {
-    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
-    const bool is_used_once = vectors == 1 && sizeof *sums == 64 && cubemmi_is_float_word(staged);
+#if defined(CUBEMMI_BROADCASTS_OPERANDS)
+    if (vectors == 1 && cubemmi_is_float_word(staged)) {
+        sums[0] = CUBEMMI_ISA(accumulate_word)(staged, lhs, row[0], sums[0]);
+        return;
+    }
+#endif
     const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(cubemmi_word_type(staged), lhs);
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < vectors; j++)
-        sums[j] = is_used_once ? CUBEMMI_ISA(multiply_add)(staged, factor, row[j], sums[j])
-                               : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
 }
 #endif
 
@@ -21862,6 +21940,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_BROADCASTS_OPERANDS
 #undef CUBEMMI_BY_LANE
 #undef CUBEMMI_HAS_PIECES
 #undef CUBEMMI_MASKS_STORES
@@ -21928,6 +22007,7 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_dot_accumulate_lane(cubemm_type staged, u
  *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
  *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
+ *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -22392,13 +22472,15 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 /* Adds one word of lhs times a row of rhs to a row of sums. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
                                             CUBEMMI_VECTOR *sums, int vectors) {
-    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
-    const bool is_used_once = vectors == 1 && sizeof *sums == 64 && cubemmi_is_float_word(staged);
+#if defined(CUBEMMI_BROADCASTS_OPERANDS)
+    if (vectors == 1 && cubemmi_is_float_word(staged)) {
+        sums[0] = CUBEMMI_ISA(accumulate_word)(staged, lhs, row[0], sums[0]);
+        return;
+    }
+#endif
     const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(cubemmi_word_type(staged), lhs);
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < vectors; j++)
-        sums[j] = is_used_once ? CUBEMMI_ISA(multiply_add)(staged, factor, row[j], sums[j])
-                               : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
 }
 #endif
 
@@ -23434,6 +23516,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_BROADCASTS_OPERANDS
 #undef CUBEMMI_BY_LANE
 #undef CUBEMMI_HAS_PIECES
 #undef CUBEMMI_MASKS_STORES
@@ -25059,6 +25142,7 @@ CUBEMMI_FOLDED void cubemmi_portable_transpose(cubemm_type type, cubemmi_portabl
  *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
  *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
+ *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -25523,13 +25607,15 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 /* Adds one word of lhs times a row of rhs to a row of sums. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
                                             CUBEMMI_VECTOR *sums, int vectors) {
-    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
-    const bool is_used_once = vectors == 1 && sizeof *sums == 64 && cubemmi_is_float_word(staged);
+#if defined(CUBEMMI_BROADCASTS_OPERANDS)
+    if (vectors == 1 && cubemmi_is_float_word(staged)) {
+        sums[0] = CUBEMMI_ISA(accumulate_word)(staged, lhs, row[0], sums[0]);
+        return;
+    }
+#endif
     const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(cubemmi_word_type(staged), lhs);
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < vectors; j++)
-        sums[j] = is_used_once ? CUBEMMI_ISA(multiply_add)(staged, factor, row[j], sums[j])
-                               : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
 }
 #endif
 
@@ -26565,6 +26651,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_BROADCASTS_OPERANDS
 #undef CUBEMMI_BY_LANE
 #undef CUBEMMI_HAS_PIECES
 #undef CUBEMMI_MASKS_STORES
@@ -26959,6 +27046,7 @@ CUBEMMI_FOLDED void cubemmi_simd128_transpose(cubemm_type type, v128_t *square) 
  *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
  *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
+ *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -27423,13 +27511,15 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 /* Adds one word of lhs times a row of rhs to a row of sums. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
                                             CUBEMMI_VECTOR *sums, int vectors) {
-    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
-    const bool is_used_once = vectors == 1 && sizeof *sums == 64 && cubemmi_is_float_word(staged);
+#if defined(CUBEMMI_BROADCASTS_OPERANDS)
+    if (vectors == 1 && cubemmi_is_float_word(staged)) {
+        sums[0] = CUBEMMI_ISA(accumulate_word)(staged, lhs, row[0], sums[0]);
+        return;
+    }
+#endif
     const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(cubemmi_word_type(staged), lhs);
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < vectors; j++)
-        sums[j] = is_used_once ? CUBEMMI_ISA(multiply_add)(staged, factor, row[j], sums[j])
-                               : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
 }
 #endif
 
@@ -28465,6 +28555,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_BROADCASTS_OPERANDS
 #undef CUBEMMI_BY_LANE
 #undef CUBEMMI_HAS_PIECES
 #undef CUBEMMI_MASKS_STORES
@@ -36990,6 +37081,7 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_TARGET_AVX512
 #undef CUBEMMI_TARGET_AVX512_VNNI
 #undef CUBEMMI_AVX512
+#undef CUBEMMI_F64_AT
 #undef CUBEMMI_TARGET_AMX
 #undef CUBEMMI_TARGET_AVX_VNNI
 #undef CUBEMMI_UNPACKED_FORMATS
@@ -37000,7 +37092,6 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef cubemmi_avx512_narrow_broadcast
 #undef cubemmi_avx512_narrow_add
 #undef cubemmi_avx512_narrow_multiply_add
-#undef cubemmi_avx512_narrow_accumulate
 #undef cubemmi_avx512_narrow_load_spaced
 #undef cubemmi_avx512_narrow_swap_parts
 #undef cubemmi_avx512_narrow_flip

@@ -31,6 +31,11 @@ CUBEMMI_FOLDED uint16_t cubemmi_avx512_mask(cubemm_type type, int count) {
     return (uint16_t)((1U << count * cubemmi_word_size(type) / 4) - 1);
 }
 
+#if CUBEMMI_AVX512_ASSEMBLY
+typedef double __attribute__((may_alias)) cubemmi_any_f64;
+#define CUBEMMI_F64_AT(address) (*(const cubemmi_any_f64 *)(const void *)(address))
+#endif
+
 /* If gcc knew where the vector came from, it would load it again for a second use. */
 CUBEMMI_AVX512 __m512 cubemmi_avx512_load(cubemm_type type, const char *source, int count) {
 #if CUBEMMI_AVX512_ASSEMBLY && !defined(__clang__)
@@ -106,20 +111,35 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_pin(__m512 sum) {
     return sum;
 }
 
-/* Given an intrinsic for floats, gcc would copy sums from register to register. */
+/* gcc copies sums from register to register: those of f64 if it is given an intrinsic, and some of f32 if it is not. */
 CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate(cubemm_type staged, __m512 a, __m512 b, __m512 c) {
 #if CUBEMMI_AVX512_ASSEMBLY
-    if (staged == CUBEMM_F32) __asm__ volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));
+    if (staged == CUBEMM_F32) {
+        c = _mm512_fmadd_ps(a, b, c);
+        __asm__ volatile("" : : "v"(c));
+    }
     if (staged == CUBEMM_F64) __asm__ volatile("vfmadd231pd {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));
     if (cubemmi_is_float_word(staged)) return c;
 #endif
     return cubemmi_avx512_pin(cubemmi_avx512_multiply_add(staged, a, b, c));
 }
 
+/* The same for a float that is used only once, which the instruction broadcasts from memory. */
+CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate_word(cubemm_type word, const char *a, __m512 b, __m512 c) {
+#if CUBEMMI_AVX512_ASSEMBLY && !defined(__clang__)
+    if (word == CUBEMM_F64) {
+        __asm__("vfmadd231pd {%1%{1to8%}, %2, %0|%0, %2, %1%{1to8%}}" : "+v"(c) : "m"(CUBEMMI_F64_AT(a)), "v"(b));
+        return c;
+    }
+#endif
+    return cubemmi_avx512_multiply_add(word, cubemmi_avx512_broadcast(word, a), b, c);
+}
+
 #define CUBEMMI_ISA(name) cubemmi_avx512_##name
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512
 #define CUBEMMI_FLOAT_VECTORS 4
 #define CUBEMMI_MASKS_STORES
+#define CUBEMMI_BROADCASTS_OPERANDS
 #define CUBEMMI_SMALL_TILES(X) X(1, 8) X(2, 8) X(3, 6) X(4, 6)
 #define CUBEMMI_PLANE_VEC(name) cubemmi_avx2_##name
 #define CUBEMMI_FOLD cubemmi_avx512_add_halves

@@ -28,12 +28,31 @@ CUBEMMI_AVX512 void cubemmi_avx512_narrow_store(cubemm_type type, char *target, 
         _mm256_mask_storeu_ps(target, (uint8_t)cubemmi_avx512_mask(type, count), vector);
 }
 
+CUBEMMI_AVX512 __m256 cubemmi_avx512_narrow_accumulate(cubemm_type word, __m256 a, __m256 b, __m256 c) {
+#if CUBEMMI_AVX512_ASSEMBLY && !defined(__clang__)
+    if (word == CUBEMM_F64) {
+        __asm__("vfmadd231pd {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));
+        return c;
+    }
+#endif
+    return cubemmi_avx2_multiply_add(word, a, b, c);
+}
+
+CUBEMMI_AVX512 __m256 cubemmi_avx512_narrow_accumulate_word(cubemm_type word, const char *a, __m256 b, __m256 c) {
+#if CUBEMMI_AVX512_ASSEMBLY && !defined(__clang__)
+    if (word == CUBEMM_F64) {
+        __asm__("vfmadd231pd {%1%{1to4%}, %2, %0|%0, %2, %1%{1to4%}}" : "+v"(c) : "m"(CUBEMMI_F64_AT(a)), "v"(b));
+        return c;
+    }
+#endif
+    return cubemmi_avx2_multiply_add(word, cubemmi_avx2_broadcast(word, a), b, c);
+}
+
 #define cubemmi_avx512_narrow_lanes cubemmi_avx2_lanes
 #define cubemmi_avx512_narrow_zero _mm256_setzero_ps
 #define cubemmi_avx512_narrow_broadcast cubemmi_avx2_broadcast
 #define cubemmi_avx512_narrow_add cubemmi_avx2_add
 #define cubemmi_avx512_narrow_multiply_add cubemmi_avx2_multiply_add
-#define cubemmi_avx512_narrow_accumulate cubemmi_avx2_multiply_add
 #define cubemmi_avx512_narrow_load_spaced cubemmi_avx2_load_spaced
 #define cubemmi_avx512_narrow_swap_parts cubemmi_avx2_swap_parts
 #define cubemmi_avx512_narrow_flip cubemmi_avx2_flip
@@ -45,5 +64,6 @@ CUBEMMI_AVX512 void cubemmi_avx512_narrow_store(cubemm_type type, char *target, 
 #define CUBEMMI_SMALL_TILES(X) X(1, 8)
 #define CUBEMMI_SMALL_DOTS(X) X(4)
 #define CUBEMMI_HAS_PIECES
+#define CUBEMMI_BROADCASTS_OPERANDS
 #include "cpu/tile/instance.inc"
 #endif

@@ -13,6 +13,7 @@
  *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
  *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
+ *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -47,6 +48,7 @@
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
+#undef CUBEMMI_BROADCASTS_OPERANDS
 #undef CUBEMMI_BY_LANE
 #undef CUBEMMI_HAS_PIECES
 #undef CUBEMMI_MASKS_STORES

@@ -7,13 +7,15 @@
 /* Adds one word of lhs times a row of rhs to a row of sums. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
                                             CUBEMMI_VECTOR *sums, int vectors) {
-    /* A factor that is used once may come straight from memory, in the instruction that the compiler chooses. */
-    const bool is_used_once = vectors == 1 && sizeof *sums == 64 && cubemmi_is_float_word(staged);
+#if defined(CUBEMMI_BROADCASTS_OPERANDS)
+    if (vectors == 1 && cubemmi_is_float_word(staged)) {
+        sums[0] = CUBEMMI_ISA(accumulate_word)(staged, lhs, row[0], sums[0]);
+        return;
+    }
+#endif
     const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(cubemmi_word_type(staged), lhs);
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < vectors; j++)
-        sums[j] = is_used_once ? CUBEMMI_ISA(multiply_add)(staged, factor, row[j], sums[j])
-                               : CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_ISA_TILE(accumulate)(staged, factor, row[j], sums[j]);
 }
 #endif
 

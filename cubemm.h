@@ -5468,7 +5468,7 @@ typedef struct cubemmi_tile_cursor {
 
 enum {
     CUBEMMI_MAX_STREAMS = 6,
-    CUBEMMI_MAX_STREAM_ROWS = 16,
+    CUBEMMI_MAX_STREAM_ROWS = 32,
     CUBEMMI_STREAM_PREFETCH_BYTES = 256,
     CUBEMMI_STREAM_VECTORS = 2
 };
@@ -5623,13 +5623,14 @@ typedef struct cubemmi_algebra {
 typedef struct cubemmi_small {
     const struct cubemmi_small_set *set;
     int depth;
-    bool dots, swaps, stages, has_blocks;
-    int64_t lhs_stride, lhs_step; /* from row to row, and along K */
-    int64_t rhs_stride;           /* from line to line: a tile's lines cross K, and those of dot products follow it */
+    bool swaps, stages, has_blocks;
+    const struct cubemmi_small_tiles *dots; /* NULL for register tiles */
+    int64_t lhs_stride, lhs_step;           /* from row to row, and along K */
+    int64_t rhs_stride; /* from line to line: a tile's lines cross K, and those of dot products follow it */
     int64_t out_stride, bias_stride;
     cubemmi_coefficients coefficients;
 
-    /* Only for a product with one of those four flags. */
+    /* Only for a product with dots or one of those flags. */
     int64_t lhs_down, lhs_along, rhs_along, rhs_across; /* in the caller's memory */
     bool streams;
     bool gathers; /* dot products stage the columns of rhs, and not lhs */
@@ -5671,7 +5672,7 @@ typedef struct cubemmi_small_set {
     int low_widths;  /* with those whose tiles have registers for only a few rows */
     int wide_vector; /* in narrow ones */
     const cubemmi_small_tiles *of_width[CUBEMMI_SMALL_WIDTHS];
-    const cubemmi_small_tiles *dots;            /* of any width */
+    const cubemmi_small_tiles *dots[2];         /* of any width: in its narrowest vectors, and in its widest */
     cubemmi_small_function *const *transposing; /* flat tiles of the least width, for an rhs that lies by columns */
     void (*transpose)(const cubemmi_transposition *args, const char *source, char *target);
     void (*gather)(char *target, const char *source, int64_t step, int count); /* likewise, for one line */
@@ -6013,7 +6014,7 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_load_spaced(cubemm_type word, const char *sourc
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of its dot products); without CUBEMMI_FOLD, it has the rest too
  *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
@@ -6128,35 +6129,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
     else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
         CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
 }
-#if defined(CUBEMMI_CONVERSIONS)
-
-/* ======== src/cpu/tile/stairs.inc ======== */
-
-/* Finishes sums in memory that lie on the edge of a triangle. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
-                                                 int64_t stride, const cubemmi_stairs *stairs) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *given->coefficients;
-    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
-    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
-    const bool is_lower = stairs->is_lower;
-    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
-        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
-        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
-        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
-        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
-    }
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                                        const char *sums, int64_t stride,
-                                                        const cubemmi_stairs *stairs) {
-    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
-    else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
-}
+#if defined(CUBEMMI_CONVERSIONS) || defined(CUBEMMI_FLOAT_VECTORS)
 
 /* ======== src/cpu/tile/stream.inc ======== */
 
@@ -6189,9 +6162,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
-        if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_k_group(staged));
+    }
+    /* One or two rows of wide vectors leave the hardware so far ahead that prefetches only get in its way. */
+    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || rows > 2) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts * vectors; i++) {
+            const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+            if (i % vectors * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+                cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
+                                       cubemmi_k_group(staged));
+        }
     }
     for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
@@ -6256,6 +6236,36 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     for (int i = 0; i < vectors; i++)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(args->cols - i * lanes, lanes));
+}
+#endif
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stairs.inc ======== */
+
+/* Finishes sums in memory that lie on the edge of a triangle. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
+                                                 int64_t stride, const cubemmi_stairs *stairs) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *given->coefficients;
+    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
+    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
+    const bool is_lower = stairs->is_lower;
+    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
+        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
+        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride,
+                                                        const cubemmi_stairs *stairs) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
+    else if (CUBEMMI_BUILDS_F64)
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -6904,40 +6914,53 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64
     }
 }
 
-/* One row takes two folds of columns at a time, to have enough sums in flight. */
+/* The tile that starts at this column. One that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(dot_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at, int col,
+                                        int live, int rows, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
+    const char *columns[8], *column = at.rhs + col * product->rhs_stride;
+    CUBEMMI_VECTOR sums[16];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols;
+         j++, column = cubemmi_advance(column, 2 * j <= cols || j < live ? product->rhs_stride : 0))
+        columns[j] = column;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
+        CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
+    if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                            &product->coefficients};
+    CUBEMMI_CPU_UNROLL
+    for (int first = 0; first < cols; first += fold) {
+        const int count = cols <= 2 ? cols : cubemmi_min(live - first, fold);
+        CUBEMMI_VECTOR folded[4], parts[4];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * fold; i++) {
+            parts[i % fold] = sums[i / fold * cols + cubemmi_min(first + i % fold, cols - 1)];
+            if (i % fold == fold - 1)
+                folded[i / fold] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, parts), count);
+        }
+        CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0, col + first);
+    }
+}
+
+/* One row takes two folds of columns at a time, to have enough sums in flight. No tile is half empty. */
 CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
-    const int tail = product->depth & (lanes - 1);
-    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
+    const int widest = cubemmi_min(CUBEMMI_ISA(lanes)(word), 4) * (rows == 1 ? 2 : 1);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
-        const char *column = at.rhs;
-        for (int col = 0; col < run->cols; col += cols) {
-            const int live = run->cols - col;
-            const char *columns[8];
-            CUBEMMI_VECTOR sums[16], folded[4];
-            /* A tile that overhangs repeats the last column. */
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? product->rhs_stride : 0))
-                columns[j] = column;
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-            for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
-                CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
-            if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
-            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
-                                                    &product->coefficients};
-            CUBEMMI_CPU_UNROLL
-            for (int first = 0; first < cols; first += fold) {
-                const int count = cubemmi_min(live - first, fold);
-                if (first && count <= 0) break;
-                CUBEMMI_CPU_UNROLL
-                for (int i = 0; i < rows; i++)
-                    folded[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + i * cols + first), count);
-                CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0,
-                             col + first);
-            }
-        }
+        int col = 0;
+        for (; run->cols - col > widest / 2; col += widest)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, run->cols - col, rows, widest);
+        const int live = run->cols - col;
+        if (widest > 4 && live > 2)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 4);
+        else if (widest > 2 && live == 2)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 2);
+        else if (live == 1)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 1);
     }
 }
 
@@ -6954,6 +6977,8 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 #undef CUBEMMI_LIST_DOTS
 #undef CUBEMMI_NAME_DOTS
 #undef CUBEMMI_DEFINE_DOTS
+#endif
+#if defined(CUBEMMI_SMALL_DOTS) && !defined(CUBEMMI_FOLD)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
@@ -7016,22 +7041,45 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *sou
     for (int i = 0; i < piece; i++) CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
 }
 
+/* One piece of each of the first `count` lines, which fill whole vectors. */
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_across)(cubemm_type word, const cubemmi_transposition *args, const char *source,
+                                                char *target, int count, int words) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, args->line_stride, lanes);
+    do {
+        CUBEMMI_ISA(transpose_piece)(word, source, lines, words, target, args->row_stride);
+        source = cubemmi_advance(source, lanes * args->line_stride);
+        target += sizeof(CUBEMMI_VECTOR);
+    } while (count -= lanes);
+}
+
+/* The inner loop follows the lines, unless they are many and too short to repay it. */
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
                                                char *target) {
     const cubemmi_transposition args = *given; /* which the stores cannot be taken to change */
-    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
-    for (int line = 0; line < args.lines; line += CUBEMMI_ISA(lanes)(word)) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, lanes = CUBEMMI_ISA(lanes)(word);
+    const int whole = args.length & -piece, rest = piece == 2 ? 1 : args.length - whole;
+    int line = 0;
+    if (args.count == 1 && args.length <= 16 && args.lines >= 2 * lanes) {
+        line = args.lines & -lanes;
+        for (int at = 0; at < whole; at += piece)
+            CUBEMMI_CALL(transpose_across, word, &args, source + at * size, target + at * args.row_stride, line, piece);
+        if (whole < args.length)
+            CUBEMMI_CALL(transpose_across, word, &args, source + whole * size, target + whole * args.row_stride, line,
+                         rest);
+    }
+    for (; line < args.lines; line += lanes) {
         int64_t lines[CUBEMMI_MAX_LANES];
         CUBEMMI_ISA(find_lines)(word, lines, args.line_stride, args.lines - line);
         for (int64_t matrix = 0; matrix < args.count; matrix++) {
             const char *from = source + matrix * args.source_next + line * args.line_stride;
             char *to = target + matrix * args.target_next + line * size;
-            int left = args.length;
-            for (; left >= piece; left -= piece, to += piece * args.row_stride) {
+            for (int left = whole; left; left -= piece, to += piece * args.row_stride) {
                 CUBEMMI_ISA(transpose_piece)(word, from, lines, piece, to, args.row_stride);
                 from = cubemmi_advance(from, CUBEMMI_PIECE_BYTES);
             }
-            if (left) CUBEMMI_ISA(transpose_piece)(word, from, lines, piece == 2 ? 1 : left, to, args.row_stride);
+            if (whole < args.length) CUBEMMI_ISA(transpose_piece)(word, from, lines, rest, to, args.row_stride);
         }
     }
 }
@@ -7062,56 +7110,64 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
-                                             const int64_t *lines, int row, int rows, int col, int live) {
-    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+/* Finishes the epilogue's first rows, which are the words of one piece of each line. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_piece)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                            const int64_t *lines, int rows, int live) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
+    const bool is_column = CUBEMMI_IS_CONSTANT(live) && live == 1;
     CUBEMMI_VECTOR turned[4];
-    CUBEMMI_ISA(load_pieces)(word, sums + row * cubemmi_word_size(word), lines, piece, turned);
+    if (!is_column) CUBEMMI_ISA(load_pieces)(word, sums, lines, piece, turned);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < piece; i++)
+    for (int i = 0; i < piece; i++) {
+        if (is_column) turned[i] = CUBEMMI_ISA(broadcast)(word, sums + i * size);
         turned[i] = i < rows ? CUBEMMI_ISA(idle_from)(word, turned[i], live) : turned[i - (i > 0)];
-    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
+    }
+    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), 0, 0);
 }
 
-/* One column is gathered, finished as a row, and scattered. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, int rows,
-                                             const char *sums) {
-    enum { ROWS = 64 };
-    const int64_t size = cubemmi_word_size(word), stride = epilogue->out_stride;
-    const bool has_steps = epilogue->coefficients->has_alpha || epilogue->coefficients->has_beta || epilogue->bias;
-    for (int first = 0; first < rows; first += ROWS, sums += ROWS * size) {
-        const int count = cubemmi_min(rows - first, ROWS);
-        char *const out = epilogue->out + first * stride;
-        cubemmi_word finished[ROWS], addends[ROWS];
-        const cubemmi_tile_epilogue row = {(char *)finished, epilogue->bias ? (const char *)addends : NULL, 0, 0,
-                                           epilogue->coefficients};
-        for (int i = 0; row.coefficients->has_beta && i < count; i++)
-            memcpy(row.out + i * size, out + i * stride, (size_t)size);
-        for (int i = 0; row.bias && i < count; i++)
-            memcpy((char *)addends + i * size, epilogue->bias + (first + i) * epilogue->bias_stride, (size_t)size);
-        if (has_steps) CUBEMMI_CALL(finish_row, word, &row, sums, 0, count);
-        const char *const from = has_steps ? row.out : sums;
-        for (int i = 0; i < count; i++) memcpy(out + i * stride, from + i * size, (size_t)size);
+/* Finishes as many whole pieces of rows, and moves on. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
+                                             int64_t stride, int rows, int live) {
+    static const cubemmi_coefficients none = CUBEMM_ZERO;
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const bool is_bare = !(epilogue.coefficients->has_alpha | epilogue.coefficients->has_beta) && !epilogue.bias;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, stride, live);
+    for (; is_bare && rows; rows -= piece, sums += CUBEMMI_PIECE_BYTES) {
+        const cubemmi_tile_epilogue bare = {epilogue.out, NULL, epilogue.out_stride, 0, &none};
+        CUBEMMI_CALL(finish_piece, word, &bare, sums, lines, piece, live);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, piece * epilogue.out_stride);
+    }
+    for (; rows; rows -= piece, sums += CUBEMMI_PIECE_BYTES) {
+        CUBEMMI_CALL(finish_piece, word, &epilogue, sums, lines, piece, live);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, piece * epilogue.out_stride);
+        epilogue.bias = cubemmi_advance(epilogue.bias, piece * epilogue.bias_stride);
     }
 }
 
-/* The rows of the sums are the columns of out. */
+/* The rows of the sums are the columns of out. A few columns have loops of their own, which store no more than their
+ * words: a masked store would hold up the load of the next row. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *product, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    const int whole = rows & -(CUBEMMI_PIECE_BYTES / size);
+    const int64_t stride = product->out_stride;
     const cubemmi_coefficients coefficients = product->final_coefficients;
-    const cubemmi_tile_epilogue epilogue = {out, bias, product->final_out_stride, product->final_bias_stride,
-                                            &coefficients};
-    if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
-    for (int col = 0; cols > 1 && col < cols; col += lanes) {
-        const char *const first = sums + col * product->out_stride;
+    for (int col = 0; col < cols; col += lanes) {
+        const char *const first = sums + col * stride;
         const int live = cubemmi_min(cols - col, lanes);
+        cubemmi_tile_epilogue epilogue = {out + col * size, bias ? bias + col * size : NULL, product->final_out_stride,
+                                          product->final_bias_stride, &coefficients};
+        CUBEMMI_CPU_UNROLL
+        for (int few = 1; few <= cubemmi_min(lanes, 4); few++)
+            if (live == few) CUBEMMI_CALL(finish_pieces, word, epilogue, first, stride, whole, few);
+        if (lanes > 4 && live > 4) CUBEMMI_CALL(finish_pieces, word, epilogue, first, stride, whole, live);
+        if (whole == rows) continue;
         int64_t lines[CUBEMMI_MAX_LANES];
-        int row = 0;
-        CUBEMMI_ISA(find_lines)(word, lines, product->out_stride, live);
-        for (; row + piece <= rows; row += piece)
-            CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
-        if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
+        CUBEMMI_ISA(find_lines)(word, lines, stride, live);
+        epilogue.out += whole * epilogue.out_stride;
+        epilogue.bias = cubemmi_advance(epilogue.bias, whole * epilogue.bias_stride);
+        CUBEMMI_CALL(finish_piece, word, &epilogue, first + whole * size, lines, rows - whole, live);
     }
 }
 
@@ -7606,6 +7662,13 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_load_along(cubemm_type type, cubemm_type st
     return type == staged ? cubemmi_avx512_load(type, source, count) : cubemmi_avx512_load_halves(type, source, count);
 }
 
+/* So do its streaming tiles, and each of those elements is a whole word's. */
+CUBEMMI_AVX512 __m512 cubemmi_avx512_load_across(cubemm_type type, cubemm_type staged, const char *source, int count,
+                                                 int64_t stride, int lines) {
+    (void)stride, (void)lines;
+    return cubemmi_avx512_load_along(type, staged, source, count);
+}
+
 CUBEMMI_AVX512 __m512 cubemmi_avx512_broadcast(cubemm_type type, const void *word) {
     cubemmi_word bits;
     memcpy(&bits, word, (size_t)cubemmi_word_size(type));
@@ -7629,6 +7692,14 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_add(cubemm_type type, __m512 a, __m512 b) {
 CUBEMMI_AVX512 __m256 cubemmi_avx512_add_halves(cubemm_type type, __m512 vector) {
     return cubemmi_avx2_add(cubemmi_word_type(type), _mm512_extractf32x8_ps(vector, 0),
                             _mm512_extractf32x8_ps(vector, 1));
+}
+
+/* As cubemmi_avx2_fold. */
+CUBEMMI_AVX512 __m512 cubemmi_avx512_fold(cubemm_type word, const __m512 *sums) {
+    __m256 halves[4];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) halves[i] = cubemmi_avx512_add_halves(word, sums[i]);
+    return _mm512_insertf32x8(_mm512_setzero_ps(), cubemmi_avx2_fold(word, halves), 0);
 }
 
 CUBEMMI_AVX512 __m512 cubemmi_avx512_multiply_add(cubemm_type type, __m512 a, __m512 b, __m512 c) {
@@ -7680,6 +7751,8 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate_word(cubemm_type word, const cha
 #define CUBEMMI_MASKS_STORES
 #define CUBEMMI_BROADCASTS_OPERANDS
 #define CUBEMMI_SMALL_TILES(X) X(1, 8) X(2, 8) X(3, 6) X(4, 6)
+#define CUBEMMI_SMALL_DOTS(X) X(4)
+#define CUBEMMI_HAS_PIECES
 #define CUBEMMI_PLANE_VEC(name) cubemmi_avx2_##name
 #define CUBEMMI_FOLD cubemmi_avx512_add_halves
 
@@ -7697,7 +7770,7 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate_word(cubemm_type word, const cha
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of its dot products); without CUBEMMI_FOLD, it has the rest too
  *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
@@ -7812,35 +7885,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
     else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
         CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
 }
-#if defined(CUBEMMI_CONVERSIONS)
-
-/* ======== src/cpu/tile/stairs.inc ======== */
-
-/* Finishes sums in memory that lie on the edge of a triangle. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
-                                                 int64_t stride, const cubemmi_stairs *stairs) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *given->coefficients;
-    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
-    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
-    const bool is_lower = stairs->is_lower;
-    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
-        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
-        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
-        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
-        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
-    }
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                                        const char *sums, int64_t stride,
-                                                        const cubemmi_stairs *stairs) {
-    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
-    else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
-}
+#if defined(CUBEMMI_CONVERSIONS) || defined(CUBEMMI_FLOAT_VECTORS)
 
 /* ======== src/cpu/tile/stream.inc ======== */
 
@@ -7873,9 +7918,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
-        if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_k_group(staged));
+    }
+    /* One or two rows of wide vectors leave the hardware so far ahead that prefetches only get in its way. */
+    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || rows > 2) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts * vectors; i++) {
+            const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+            if (i % vectors * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+                cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
+                                       cubemmi_k_group(staged));
+        }
     }
     for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
@@ -7940,6 +7992,36 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     for (int i = 0; i < vectors; i++)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(args->cols - i * lanes, lanes));
+}
+#endif
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stairs.inc ======== */
+
+/* Finishes sums in memory that lie on the edge of a triangle. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
+                                                 int64_t stride, const cubemmi_stairs *stairs) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *given->coefficients;
+    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
+    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
+    const bool is_lower = stairs->is_lower;
+    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
+        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
+        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride,
+                                                        const cubemmi_stairs *stairs) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
+    else if (CUBEMMI_BUILDS_F64)
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -8588,40 +8670,53 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64
     }
 }
 
-/* One row takes two folds of columns at a time, to have enough sums in flight. */
+/* The tile that starts at this column. One that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(dot_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at, int col,
+                                        int live, int rows, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
+    const char *columns[8], *column = at.rhs + col * product->rhs_stride;
+    CUBEMMI_VECTOR sums[16];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols;
+         j++, column = cubemmi_advance(column, 2 * j <= cols || j < live ? product->rhs_stride : 0))
+        columns[j] = column;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
+        CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
+    if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                            &product->coefficients};
+    CUBEMMI_CPU_UNROLL
+    for (int first = 0; first < cols; first += fold) {
+        const int count = cols <= 2 ? cols : cubemmi_min(live - first, fold);
+        CUBEMMI_VECTOR folded[4], parts[4];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * fold; i++) {
+            parts[i % fold] = sums[i / fold * cols + cubemmi_min(first + i % fold, cols - 1)];
+            if (i % fold == fold - 1)
+                folded[i / fold] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, parts), count);
+        }
+        CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0, col + first);
+    }
+}
+
+/* One row takes two folds of columns at a time, to have enough sums in flight. No tile is half empty. */
 CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
-    const int tail = product->depth & (lanes - 1);
-    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
+    const int widest = cubemmi_min(CUBEMMI_ISA(lanes)(word), 4) * (rows == 1 ? 2 : 1);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
-        const char *column = at.rhs;
-        for (int col = 0; col < run->cols; col += cols) {
-            const int live = run->cols - col;
-            const char *columns[8];
-            CUBEMMI_VECTOR sums[16], folded[4];
-            /* A tile that overhangs repeats the last column. */
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? product->rhs_stride : 0))
-                columns[j] = column;
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-            for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
-                CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
-            if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
-            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
-                                                    &product->coefficients};
-            CUBEMMI_CPU_UNROLL
-            for (int first = 0; first < cols; first += fold) {
-                const int count = cubemmi_min(live - first, fold);
-                if (first && count <= 0) break;
-                CUBEMMI_CPU_UNROLL
-                for (int i = 0; i < rows; i++)
-                    folded[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + i * cols + first), count);
-                CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0,
-                             col + first);
-            }
-        }
+        int col = 0;
+        for (; run->cols - col > widest / 2; col += widest)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, run->cols - col, rows, widest);
+        const int live = run->cols - col;
+        if (widest > 4 && live > 2)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 4);
+        else if (widest > 2 && live == 2)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 2);
+        else if (live == 1)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 1);
     }
 }
 
@@ -8638,6 +8733,8 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 #undef CUBEMMI_LIST_DOTS
 #undef CUBEMMI_NAME_DOTS
 #undef CUBEMMI_DEFINE_DOTS
+#endif
+#if defined(CUBEMMI_SMALL_DOTS) && !defined(CUBEMMI_FOLD)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
@@ -8700,22 +8797,45 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *sou
     for (int i = 0; i < piece; i++) CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
 }
 
+/* One piece of each of the first `count` lines, which fill whole vectors. */
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_across)(cubemm_type word, const cubemmi_transposition *args, const char *source,
+                                                char *target, int count, int words) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, args->line_stride, lanes);
+    do {
+        CUBEMMI_ISA(transpose_piece)(word, source, lines, words, target, args->row_stride);
+        source = cubemmi_advance(source, lanes * args->line_stride);
+        target += sizeof(CUBEMMI_VECTOR);
+    } while (count -= lanes);
+}
+
+/* The inner loop follows the lines, unless they are many and too short to repay it. */
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
                                                char *target) {
     const cubemmi_transposition args = *given; /* which the stores cannot be taken to change */
-    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
-    for (int line = 0; line < args.lines; line += CUBEMMI_ISA(lanes)(word)) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, lanes = CUBEMMI_ISA(lanes)(word);
+    const int whole = args.length & -piece, rest = piece == 2 ? 1 : args.length - whole;
+    int line = 0;
+    if (args.count == 1 && args.length <= 16 && args.lines >= 2 * lanes) {
+        line = args.lines & -lanes;
+        for (int at = 0; at < whole; at += piece)
+            CUBEMMI_CALL(transpose_across, word, &args, source + at * size, target + at * args.row_stride, line, piece);
+        if (whole < args.length)
+            CUBEMMI_CALL(transpose_across, word, &args, source + whole * size, target + whole * args.row_stride, line,
+                         rest);
+    }
+    for (; line < args.lines; line += lanes) {
         int64_t lines[CUBEMMI_MAX_LANES];
         CUBEMMI_ISA(find_lines)(word, lines, args.line_stride, args.lines - line);
         for (int64_t matrix = 0; matrix < args.count; matrix++) {
             const char *from = source + matrix * args.source_next + line * args.line_stride;
             char *to = target + matrix * args.target_next + line * size;
-            int left = args.length;
-            for (; left >= piece; left -= piece, to += piece * args.row_stride) {
+            for (int left = whole; left; left -= piece, to += piece * args.row_stride) {
                 CUBEMMI_ISA(transpose_piece)(word, from, lines, piece, to, args.row_stride);
                 from = cubemmi_advance(from, CUBEMMI_PIECE_BYTES);
             }
-            if (left) CUBEMMI_ISA(transpose_piece)(word, from, lines, piece == 2 ? 1 : left, to, args.row_stride);
+            if (whole < args.length) CUBEMMI_ISA(transpose_piece)(word, from, lines, rest, to, args.row_stride);
         }
     }
 }
@@ -8746,56 +8866,64 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
-                                             const int64_t *lines, int row, int rows, int col, int live) {
-    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+/* Finishes the epilogue's first rows, which are the words of one piece of each line. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_piece)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                            const int64_t *lines, int rows, int live) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
+    const bool is_column = CUBEMMI_IS_CONSTANT(live) && live == 1;
     CUBEMMI_VECTOR turned[4];
-    CUBEMMI_ISA(load_pieces)(word, sums + row * cubemmi_word_size(word), lines, piece, turned);
+    if (!is_column) CUBEMMI_ISA(load_pieces)(word, sums, lines, piece, turned);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < piece; i++)
+    for (int i = 0; i < piece; i++) {
+        if (is_column) turned[i] = CUBEMMI_ISA(broadcast)(word, sums + i * size);
         turned[i] = i < rows ? CUBEMMI_ISA(idle_from)(word, turned[i], live) : turned[i - (i > 0)];
-    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
+    }
+    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), 0, 0);
 }
 
-/* One column is gathered, finished as a row, and scattered. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, int rows,
-                                             const char *sums) {
-    enum { ROWS = 64 };
-    const int64_t size = cubemmi_word_size(word), stride = epilogue->out_stride;
-    const bool has_steps = epilogue->coefficients->has_alpha || epilogue->coefficients->has_beta || epilogue->bias;
-    for (int first = 0; first < rows; first += ROWS, sums += ROWS * size) {
-        const int count = cubemmi_min(rows - first, ROWS);
-        char *const out = epilogue->out + first * stride;
-        cubemmi_word finished[ROWS], addends[ROWS];
-        const cubemmi_tile_epilogue row = {(char *)finished, epilogue->bias ? (const char *)addends : NULL, 0, 0,
-                                           epilogue->coefficients};
-        for (int i = 0; row.coefficients->has_beta && i < count; i++)
-            memcpy(row.out + i * size, out + i * stride, (size_t)size);
-        for (int i = 0; row.bias && i < count; i++)
-            memcpy((char *)addends + i * size, epilogue->bias + (first + i) * epilogue->bias_stride, (size_t)size);
-        if (has_steps) CUBEMMI_CALL(finish_row, word, &row, sums, 0, count);
-        const char *const from = has_steps ? row.out : sums;
-        for (int i = 0; i < count; i++) memcpy(out + i * stride, from + i * size, (size_t)size);
+/* Finishes as many whole pieces of rows, and moves on. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
+                                             int64_t stride, int rows, int live) {
+    static const cubemmi_coefficients none = CUBEMM_ZERO;
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const bool is_bare = !(epilogue.coefficients->has_alpha | epilogue.coefficients->has_beta) && !epilogue.bias;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, stride, live);
+    for (; is_bare && rows; rows -= piece, sums += CUBEMMI_PIECE_BYTES) {
+        const cubemmi_tile_epilogue bare = {epilogue.out, NULL, epilogue.out_stride, 0, &none};
+        CUBEMMI_CALL(finish_piece, word, &bare, sums, lines, piece, live);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, piece * epilogue.out_stride);
+    }
+    for (; rows; rows -= piece, sums += CUBEMMI_PIECE_BYTES) {
+        CUBEMMI_CALL(finish_piece, word, &epilogue, sums, lines, piece, live);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, piece * epilogue.out_stride);
+        epilogue.bias = cubemmi_advance(epilogue.bias, piece * epilogue.bias_stride);
     }
 }
 
-/* The rows of the sums are the columns of out. */
+/* The rows of the sums are the columns of out. A few columns have loops of their own, which store no more than their
+ * words: a masked store would hold up the load of the next row. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *product, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    const int whole = rows & -(CUBEMMI_PIECE_BYTES / size);
+    const int64_t stride = product->out_stride;
     const cubemmi_coefficients coefficients = product->final_coefficients;
-    const cubemmi_tile_epilogue epilogue = {out, bias, product->final_out_stride, product->final_bias_stride,
-                                            &coefficients};
-    if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
-    for (int col = 0; cols > 1 && col < cols; col += lanes) {
-        const char *const first = sums + col * product->out_stride;
+    for (int col = 0; col < cols; col += lanes) {
+        const char *const first = sums + col * stride;
         const int live = cubemmi_min(cols - col, lanes);
+        cubemmi_tile_epilogue epilogue = {out + col * size, bias ? bias + col * size : NULL, product->final_out_stride,
+                                          product->final_bias_stride, &coefficients};
+        CUBEMMI_CPU_UNROLL
+        for (int few = 1; few <= cubemmi_min(lanes, 4); few++)
+            if (live == few) CUBEMMI_CALL(finish_pieces, word, epilogue, first, stride, whole, few);
+        if (lanes > 4 && live > 4) CUBEMMI_CALL(finish_pieces, word, epilogue, first, stride, whole, live);
+        if (whole == rows) continue;
         int64_t lines[CUBEMMI_MAX_LANES];
-        int row = 0;
-        CUBEMMI_ISA(find_lines)(word, lines, product->out_stride, live);
-        for (; row + piece <= rows; row += piece)
-            CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
-        if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
+        CUBEMMI_ISA(find_lines)(word, lines, stride, live);
+        epilogue.out += whole * epilogue.out_stride;
+        epilogue.bias = cubemmi_advance(epilogue.bias, whole * epilogue.bias_stride);
+        CUBEMMI_CALL(finish_piece, word, &epilogue, first + whole * size, lines, rows - whole, live);
     }
 }
 
@@ -9248,7 +9376,7 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_VNNI __m512 cubemmi_avx512_vnni_accumulate(
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of its dot products); without CUBEMMI_FOLD, it has the rest too
  *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
@@ -9363,35 +9491,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
     else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
         CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
 }
-#if defined(CUBEMMI_CONVERSIONS)
-
-/* ======== src/cpu/tile/stairs.inc ======== */
-
-/* Finishes sums in memory that lie on the edge of a triangle. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
-                                                 int64_t stride, const cubemmi_stairs *stairs) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *given->coefficients;
-    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
-    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
-    const bool is_lower = stairs->is_lower;
-    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
-        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
-        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
-        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
-        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
-    }
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                                        const char *sums, int64_t stride,
-                                                        const cubemmi_stairs *stairs) {
-    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
-    else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
-}
+#if defined(CUBEMMI_CONVERSIONS) || defined(CUBEMMI_FLOAT_VECTORS)
 
 /* ======== src/cpu/tile/stream.inc ======== */
 
@@ -9424,9 +9524,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
-        if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_k_group(staged));
+    }
+    /* One or two rows of wide vectors leave the hardware so far ahead that prefetches only get in its way. */
+    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || rows > 2) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts * vectors; i++) {
+            const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+            if (i % vectors * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+                cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
+                                       cubemmi_k_group(staged));
+        }
     }
     for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
@@ -9491,6 +9598,36 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     for (int i = 0; i < vectors; i++)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(args->cols - i * lanes, lanes));
+}
+#endif
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stairs.inc ======== */
+
+/* Finishes sums in memory that lie on the edge of a triangle. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
+                                                 int64_t stride, const cubemmi_stairs *stairs) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *given->coefficients;
+    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
+    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
+    const bool is_lower = stairs->is_lower;
+    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
+        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
+        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride,
+                                                        const cubemmi_stairs *stairs) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
+    else if (CUBEMMI_BUILDS_F64)
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -10139,40 +10276,53 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64
     }
 }
 
-/* One row takes two folds of columns at a time, to have enough sums in flight. */
+/* The tile that starts at this column. One that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(dot_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at, int col,
+                                        int live, int rows, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
+    const char *columns[8], *column = at.rhs + col * product->rhs_stride;
+    CUBEMMI_VECTOR sums[16];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols;
+         j++, column = cubemmi_advance(column, 2 * j <= cols || j < live ? product->rhs_stride : 0))
+        columns[j] = column;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
+        CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
+    if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                            &product->coefficients};
+    CUBEMMI_CPU_UNROLL
+    for (int first = 0; first < cols; first += fold) {
+        const int count = cols <= 2 ? cols : cubemmi_min(live - first, fold);
+        CUBEMMI_VECTOR folded[4], parts[4];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * fold; i++) {
+            parts[i % fold] = sums[i / fold * cols + cubemmi_min(first + i % fold, cols - 1)];
+            if (i % fold == fold - 1)
+                folded[i / fold] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, parts), count);
+        }
+        CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0, col + first);
+    }
+}
+
+/* One row takes two folds of columns at a time, to have enough sums in flight. No tile is half empty. */
 CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
-    const int tail = product->depth & (lanes - 1);
-    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
+    const int widest = cubemmi_min(CUBEMMI_ISA(lanes)(word), 4) * (rows == 1 ? 2 : 1);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
-        const char *column = at.rhs;
-        for (int col = 0; col < run->cols; col += cols) {
-            const int live = run->cols - col;
-            const char *columns[8];
-            CUBEMMI_VECTOR sums[16], folded[4];
-            /* A tile that overhangs repeats the last column. */
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? product->rhs_stride : 0))
-                columns[j] = column;
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-            for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
-                CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
-            if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
-            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
-                                                    &product->coefficients};
-            CUBEMMI_CPU_UNROLL
-            for (int first = 0; first < cols; first += fold) {
-                const int count = cubemmi_min(live - first, fold);
-                if (first && count <= 0) break;
-                CUBEMMI_CPU_UNROLL
-                for (int i = 0; i < rows; i++)
-                    folded[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + i * cols + first), count);
-                CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0,
-                             col + first);
-            }
-        }
+        int col = 0;
+        for (; run->cols - col > widest / 2; col += widest)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, run->cols - col, rows, widest);
+        const int live = run->cols - col;
+        if (widest > 4 && live > 2)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 4);
+        else if (widest > 2 && live == 2)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 2);
+        else if (live == 1)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 1);
     }
 }
 
@@ -10189,6 +10339,8 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 #undef CUBEMMI_LIST_DOTS
 #undef CUBEMMI_NAME_DOTS
 #undef CUBEMMI_DEFINE_DOTS
+#endif
+#if defined(CUBEMMI_SMALL_DOTS) && !defined(CUBEMMI_FOLD)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
@@ -10251,22 +10403,45 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *sou
     for (int i = 0; i < piece; i++) CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
 }
 
+/* One piece of each of the first `count` lines, which fill whole vectors. */
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_across)(cubemm_type word, const cubemmi_transposition *args, const char *source,
+                                                char *target, int count, int words) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, args->line_stride, lanes);
+    do {
+        CUBEMMI_ISA(transpose_piece)(word, source, lines, words, target, args->row_stride);
+        source = cubemmi_advance(source, lanes * args->line_stride);
+        target += sizeof(CUBEMMI_VECTOR);
+    } while (count -= lanes);
+}
+
+/* The inner loop follows the lines, unless they are many and too short to repay it. */
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
                                                char *target) {
     const cubemmi_transposition args = *given; /* which the stores cannot be taken to change */
-    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
-    for (int line = 0; line < args.lines; line += CUBEMMI_ISA(lanes)(word)) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, lanes = CUBEMMI_ISA(lanes)(word);
+    const int whole = args.length & -piece, rest = piece == 2 ? 1 : args.length - whole;
+    int line = 0;
+    if (args.count == 1 && args.length <= 16 && args.lines >= 2 * lanes) {
+        line = args.lines & -lanes;
+        for (int at = 0; at < whole; at += piece)
+            CUBEMMI_CALL(transpose_across, word, &args, source + at * size, target + at * args.row_stride, line, piece);
+        if (whole < args.length)
+            CUBEMMI_CALL(transpose_across, word, &args, source + whole * size, target + whole * args.row_stride, line,
+                         rest);
+    }
+    for (; line < args.lines; line += lanes) {
         int64_t lines[CUBEMMI_MAX_LANES];
         CUBEMMI_ISA(find_lines)(word, lines, args.line_stride, args.lines - line);
         for (int64_t matrix = 0; matrix < args.count; matrix++) {
             const char *from = source + matrix * args.source_next + line * args.line_stride;
             char *to = target + matrix * args.target_next + line * size;
-            int left = args.length;
-            for (; left >= piece; left -= piece, to += piece * args.row_stride) {
+            for (int left = whole; left; left -= piece, to += piece * args.row_stride) {
                 CUBEMMI_ISA(transpose_piece)(word, from, lines, piece, to, args.row_stride);
                 from = cubemmi_advance(from, CUBEMMI_PIECE_BYTES);
             }
-            if (left) CUBEMMI_ISA(transpose_piece)(word, from, lines, piece == 2 ? 1 : left, to, args.row_stride);
+            if (whole < args.length) CUBEMMI_ISA(transpose_piece)(word, from, lines, rest, to, args.row_stride);
         }
     }
 }
@@ -10297,56 +10472,64 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
-                                             const int64_t *lines, int row, int rows, int col, int live) {
-    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+/* Finishes the epilogue's first rows, which are the words of one piece of each line. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_piece)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                            const int64_t *lines, int rows, int live) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
+    const bool is_column = CUBEMMI_IS_CONSTANT(live) && live == 1;
     CUBEMMI_VECTOR turned[4];
-    CUBEMMI_ISA(load_pieces)(word, sums + row * cubemmi_word_size(word), lines, piece, turned);
+    if (!is_column) CUBEMMI_ISA(load_pieces)(word, sums, lines, piece, turned);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < piece; i++)
+    for (int i = 0; i < piece; i++) {
+        if (is_column) turned[i] = CUBEMMI_ISA(broadcast)(word, sums + i * size);
         turned[i] = i < rows ? CUBEMMI_ISA(idle_from)(word, turned[i], live) : turned[i - (i > 0)];
-    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
+    }
+    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), 0, 0);
 }
 
-/* One column is gathered, finished as a row, and scattered. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, int rows,
-                                             const char *sums) {
-    enum { ROWS = 64 };
-    const int64_t size = cubemmi_word_size(word), stride = epilogue->out_stride;
-    const bool has_steps = epilogue->coefficients->has_alpha || epilogue->coefficients->has_beta || epilogue->bias;
-    for (int first = 0; first < rows; first += ROWS, sums += ROWS * size) {
-        const int count = cubemmi_min(rows - first, ROWS);
-        char *const out = epilogue->out + first * stride;
-        cubemmi_word finished[ROWS], addends[ROWS];
-        const cubemmi_tile_epilogue row = {(char *)finished, epilogue->bias ? (const char *)addends : NULL, 0, 0,
-                                           epilogue->coefficients};
-        for (int i = 0; row.coefficients->has_beta && i < count; i++)
-            memcpy(row.out + i * size, out + i * stride, (size_t)size);
-        for (int i = 0; row.bias && i < count; i++)
-            memcpy((char *)addends + i * size, epilogue->bias + (first + i) * epilogue->bias_stride, (size_t)size);
-        if (has_steps) CUBEMMI_CALL(finish_row, word, &row, sums, 0, count);
-        const char *const from = has_steps ? row.out : sums;
-        for (int i = 0; i < count; i++) memcpy(out + i * stride, from + i * size, (size_t)size);
+/* Finishes as many whole pieces of rows, and moves on. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
+                                             int64_t stride, int rows, int live) {
+    static const cubemmi_coefficients none = CUBEMM_ZERO;
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const bool is_bare = !(epilogue.coefficients->has_alpha | epilogue.coefficients->has_beta) && !epilogue.bias;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, stride, live);
+    for (; is_bare && rows; rows -= piece, sums += CUBEMMI_PIECE_BYTES) {
+        const cubemmi_tile_epilogue bare = {epilogue.out, NULL, epilogue.out_stride, 0, &none};
+        CUBEMMI_CALL(finish_piece, word, &bare, sums, lines, piece, live);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, piece * epilogue.out_stride);
+    }
+    for (; rows; rows -= piece, sums += CUBEMMI_PIECE_BYTES) {
+        CUBEMMI_CALL(finish_piece, word, &epilogue, sums, lines, piece, live);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, piece * epilogue.out_stride);
+        epilogue.bias = cubemmi_advance(epilogue.bias, piece * epilogue.bias_stride);
     }
 }
 
-/* The rows of the sums are the columns of out. */
+/* The rows of the sums are the columns of out. A few columns have loops of their own, which store no more than their
+ * words: a masked store would hold up the load of the next row. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *product, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    const int whole = rows & -(CUBEMMI_PIECE_BYTES / size);
+    const int64_t stride = product->out_stride;
     const cubemmi_coefficients coefficients = product->final_coefficients;
-    const cubemmi_tile_epilogue epilogue = {out, bias, product->final_out_stride, product->final_bias_stride,
-                                            &coefficients};
-    if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
-    for (int col = 0; cols > 1 && col < cols; col += lanes) {
-        const char *const first = sums + col * product->out_stride;
+    for (int col = 0; col < cols; col += lanes) {
+        const char *const first = sums + col * stride;
         const int live = cubemmi_min(cols - col, lanes);
+        cubemmi_tile_epilogue epilogue = {out + col * size, bias ? bias + col * size : NULL, product->final_out_stride,
+                                          product->final_bias_stride, &coefficients};
+        CUBEMMI_CPU_UNROLL
+        for (int few = 1; few <= cubemmi_min(lanes, 4); few++)
+            if (live == few) CUBEMMI_CALL(finish_pieces, word, epilogue, first, stride, whole, few);
+        if (lanes > 4 && live > 4) CUBEMMI_CALL(finish_pieces, word, epilogue, first, stride, whole, live);
+        if (whole == rows) continue;
         int64_t lines[CUBEMMI_MAX_LANES];
-        int row = 0;
-        CUBEMMI_ISA(find_lines)(word, lines, product->out_stride, live);
-        for (; row + piece <= rows; row += piece)
-            CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
-        if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
+        CUBEMMI_ISA(find_lines)(word, lines, stride, live);
+        epilogue.out += whole * epilogue.out_stride;
+        epilogue.bias = cubemmi_advance(epilogue.bias, whole * epilogue.bias_stride);
+        CUBEMMI_CALL(finish_piece, word, &epilogue, first + whole * size, lines, rows - whole, live);
     }
 }
 
@@ -11573,7 +11756,7 @@ CUBEMMI_AVX2 __m256 cubemmi_avx_vnni_accumulate(cubemm_type staged, __m256 a, __
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of its dot products); without CUBEMMI_FOLD, it has the rest too
  *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
@@ -11688,35 +11871,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
     else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
         CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
 }
-#if defined(CUBEMMI_CONVERSIONS)
-
-/* ======== src/cpu/tile/stairs.inc ======== */
-
-/* Finishes sums in memory that lie on the edge of a triangle. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
-                                                 int64_t stride, const cubemmi_stairs *stairs) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *given->coefficients;
-    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
-    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
-    const bool is_lower = stairs->is_lower;
-    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
-        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
-        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
-        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
-        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
-    }
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                                        const char *sums, int64_t stride,
-                                                        const cubemmi_stairs *stairs) {
-    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
-    else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
-}
+#if defined(CUBEMMI_CONVERSIONS) || defined(CUBEMMI_FLOAT_VECTORS)
 
 /* ======== src/cpu/tile/stream.inc ======== */
 
@@ -11749,9 +11904,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
-        if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_k_group(staged));
+    }
+    /* One or two rows of wide vectors leave the hardware so far ahead that prefetches only get in its way. */
+    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || rows > 2) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts * vectors; i++) {
+            const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+            if (i % vectors * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+                cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
+                                       cubemmi_k_group(staged));
+        }
     }
     for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
@@ -11816,6 +11978,36 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     for (int i = 0; i < vectors; i++)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(args->cols - i * lanes, lanes));
+}
+#endif
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stairs.inc ======== */
+
+/* Finishes sums in memory that lie on the edge of a triangle. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
+                                                 int64_t stride, const cubemmi_stairs *stairs) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *given->coefficients;
+    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
+    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
+    const bool is_lower = stairs->is_lower;
+    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
+        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
+        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride,
+                                                        const cubemmi_stairs *stairs) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
+    else if (CUBEMMI_BUILDS_F64)
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -12464,40 +12656,53 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64
     }
 }
 
-/* One row takes two folds of columns at a time, to have enough sums in flight. */
+/* The tile that starts at this column. One that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(dot_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at, int col,
+                                        int live, int rows, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
+    const char *columns[8], *column = at.rhs + col * product->rhs_stride;
+    CUBEMMI_VECTOR sums[16];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols;
+         j++, column = cubemmi_advance(column, 2 * j <= cols || j < live ? product->rhs_stride : 0))
+        columns[j] = column;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
+        CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
+    if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                            &product->coefficients};
+    CUBEMMI_CPU_UNROLL
+    for (int first = 0; first < cols; first += fold) {
+        const int count = cols <= 2 ? cols : cubemmi_min(live - first, fold);
+        CUBEMMI_VECTOR folded[4], parts[4];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * fold; i++) {
+            parts[i % fold] = sums[i / fold * cols + cubemmi_min(first + i % fold, cols - 1)];
+            if (i % fold == fold - 1)
+                folded[i / fold] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, parts), count);
+        }
+        CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0, col + first);
+    }
+}
+
+/* One row takes two folds of columns at a time, to have enough sums in flight. No tile is half empty. */
 CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
-    const int tail = product->depth & (lanes - 1);
-    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
+    const int widest = cubemmi_min(CUBEMMI_ISA(lanes)(word), 4) * (rows == 1 ? 2 : 1);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
-        const char *column = at.rhs;
-        for (int col = 0; col < run->cols; col += cols) {
-            const int live = run->cols - col;
-            const char *columns[8];
-            CUBEMMI_VECTOR sums[16], folded[4];
-            /* A tile that overhangs repeats the last column. */
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? product->rhs_stride : 0))
-                columns[j] = column;
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-            for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
-                CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
-            if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
-            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
-                                                    &product->coefficients};
-            CUBEMMI_CPU_UNROLL
-            for (int first = 0; first < cols; first += fold) {
-                const int count = cubemmi_min(live - first, fold);
-                if (first && count <= 0) break;
-                CUBEMMI_CPU_UNROLL
-                for (int i = 0; i < rows; i++)
-                    folded[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + i * cols + first), count);
-                CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0,
-                             col + first);
-            }
-        }
+        int col = 0;
+        for (; run->cols - col > widest / 2; col += widest)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, run->cols - col, rows, widest);
+        const int live = run->cols - col;
+        if (widest > 4 && live > 2)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 4);
+        else if (widest > 2 && live == 2)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 2);
+        else if (live == 1)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 1);
     }
 }
 
@@ -12514,6 +12719,8 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 #undef CUBEMMI_LIST_DOTS
 #undef CUBEMMI_NAME_DOTS
 #undef CUBEMMI_DEFINE_DOTS
+#endif
+#if defined(CUBEMMI_SMALL_DOTS) && !defined(CUBEMMI_FOLD)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
@@ -12576,22 +12783,45 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *sou
     for (int i = 0; i < piece; i++) CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
 }
 
+/* One piece of each of the first `count` lines, which fill whole vectors. */
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_across)(cubemm_type word, const cubemmi_transposition *args, const char *source,
+                                                char *target, int count, int words) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, args->line_stride, lanes);
+    do {
+        CUBEMMI_ISA(transpose_piece)(word, source, lines, words, target, args->row_stride);
+        source = cubemmi_advance(source, lanes * args->line_stride);
+        target += sizeof(CUBEMMI_VECTOR);
+    } while (count -= lanes);
+}
+
+/* The inner loop follows the lines, unless they are many and too short to repay it. */
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
                                                char *target) {
     const cubemmi_transposition args = *given; /* which the stores cannot be taken to change */
-    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
-    for (int line = 0; line < args.lines; line += CUBEMMI_ISA(lanes)(word)) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, lanes = CUBEMMI_ISA(lanes)(word);
+    const int whole = args.length & -piece, rest = piece == 2 ? 1 : args.length - whole;
+    int line = 0;
+    if (args.count == 1 && args.length <= 16 && args.lines >= 2 * lanes) {
+        line = args.lines & -lanes;
+        for (int at = 0; at < whole; at += piece)
+            CUBEMMI_CALL(transpose_across, word, &args, source + at * size, target + at * args.row_stride, line, piece);
+        if (whole < args.length)
+            CUBEMMI_CALL(transpose_across, word, &args, source + whole * size, target + whole * args.row_stride, line,
+                         rest);
+    }
+    for (; line < args.lines; line += lanes) {
         int64_t lines[CUBEMMI_MAX_LANES];
         CUBEMMI_ISA(find_lines)(word, lines, args.line_stride, args.lines - line);
         for (int64_t matrix = 0; matrix < args.count; matrix++) {
             const char *from = source + matrix * args.source_next + line * args.line_stride;
             char *to = target + matrix * args.target_next + line * size;
-            int left = args.length;
-            for (; left >= piece; left -= piece, to += piece * args.row_stride) {
+            for (int left = whole; left; left -= piece, to += piece * args.row_stride) {
                 CUBEMMI_ISA(transpose_piece)(word, from, lines, piece, to, args.row_stride);
                 from = cubemmi_advance(from, CUBEMMI_PIECE_BYTES);
             }
-            if (left) CUBEMMI_ISA(transpose_piece)(word, from, lines, piece == 2 ? 1 : left, to, args.row_stride);
+            if (whole < args.length) CUBEMMI_ISA(transpose_piece)(word, from, lines, rest, to, args.row_stride);
         }
     }
 }
@@ -12622,56 +12852,64 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
-                                             const int64_t *lines, int row, int rows, int col, int live) {
-    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+/* Finishes the epilogue's first rows, which are the words of one piece of each line. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_piece)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                            const int64_t *lines, int rows, int live) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
+    const bool is_column = CUBEMMI_IS_CONSTANT(live) && live == 1;
     CUBEMMI_VECTOR turned[4];
-    CUBEMMI_ISA(load_pieces)(word, sums + row * cubemmi_word_size(word), lines, piece, turned);
+    if (!is_column) CUBEMMI_ISA(load_pieces)(word, sums, lines, piece, turned);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < piece; i++)
+    for (int i = 0; i < piece; i++) {
+        if (is_column) turned[i] = CUBEMMI_ISA(broadcast)(word, sums + i * size);
         turned[i] = i < rows ? CUBEMMI_ISA(idle_from)(word, turned[i], live) : turned[i - (i > 0)];
-    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
+    }
+    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), 0, 0);
 }
 
-/* One column is gathered, finished as a row, and scattered. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, int rows,
-                                             const char *sums) {
-    enum { ROWS = 64 };
-    const int64_t size = cubemmi_word_size(word), stride = epilogue->out_stride;
-    const bool has_steps = epilogue->coefficients->has_alpha || epilogue->coefficients->has_beta || epilogue->bias;
-    for (int first = 0; first < rows; first += ROWS, sums += ROWS * size) {
-        const int count = cubemmi_min(rows - first, ROWS);
-        char *const out = epilogue->out + first * stride;
-        cubemmi_word finished[ROWS], addends[ROWS];
-        const cubemmi_tile_epilogue row = {(char *)finished, epilogue->bias ? (const char *)addends : NULL, 0, 0,
-                                           epilogue->coefficients};
-        for (int i = 0; row.coefficients->has_beta && i < count; i++)
-            memcpy(row.out + i * size, out + i * stride, (size_t)size);
-        for (int i = 0; row.bias && i < count; i++)
-            memcpy((char *)addends + i * size, epilogue->bias + (first + i) * epilogue->bias_stride, (size_t)size);
-        if (has_steps) CUBEMMI_CALL(finish_row, word, &row, sums, 0, count);
-        const char *const from = has_steps ? row.out : sums;
-        for (int i = 0; i < count; i++) memcpy(out + i * stride, from + i * size, (size_t)size);
+/* Finishes as many whole pieces of rows, and moves on. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
+                                             int64_t stride, int rows, int live) {
+    static const cubemmi_coefficients none = CUBEMM_ZERO;
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const bool is_bare = !(epilogue.coefficients->has_alpha | epilogue.coefficients->has_beta) && !epilogue.bias;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, stride, live);
+    for (; is_bare && rows; rows -= piece, sums += CUBEMMI_PIECE_BYTES) {
+        const cubemmi_tile_epilogue bare = {epilogue.out, NULL, epilogue.out_stride, 0, &none};
+        CUBEMMI_CALL(finish_piece, word, &bare, sums, lines, piece, live);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, piece * epilogue.out_stride);
+    }
+    for (; rows; rows -= piece, sums += CUBEMMI_PIECE_BYTES) {
+        CUBEMMI_CALL(finish_piece, word, &epilogue, sums, lines, piece, live);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, piece * epilogue.out_stride);
+        epilogue.bias = cubemmi_advance(epilogue.bias, piece * epilogue.bias_stride);
     }
 }
 
-/* The rows of the sums are the columns of out. */
+/* The rows of the sums are the columns of out. A few columns have loops of their own, which store no more than their
+ * words: a masked store would hold up the load of the next row. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *product, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    const int whole = rows & -(CUBEMMI_PIECE_BYTES / size);
+    const int64_t stride = product->out_stride;
     const cubemmi_coefficients coefficients = product->final_coefficients;
-    const cubemmi_tile_epilogue epilogue = {out, bias, product->final_out_stride, product->final_bias_stride,
-                                            &coefficients};
-    if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
-    for (int col = 0; cols > 1 && col < cols; col += lanes) {
-        const char *const first = sums + col * product->out_stride;
+    for (int col = 0; col < cols; col += lanes) {
+        const char *const first = sums + col * stride;
         const int live = cubemmi_min(cols - col, lanes);
+        cubemmi_tile_epilogue epilogue = {out + col * size, bias ? bias + col * size : NULL, product->final_out_stride,
+                                          product->final_bias_stride, &coefficients};
+        CUBEMMI_CPU_UNROLL
+        for (int few = 1; few <= cubemmi_min(lanes, 4); few++)
+            if (live == few) CUBEMMI_CALL(finish_pieces, word, epilogue, first, stride, whole, few);
+        if (lanes > 4 && live > 4) CUBEMMI_CALL(finish_pieces, word, epilogue, first, stride, whole, live);
+        if (whole == rows) continue;
         int64_t lines[CUBEMMI_MAX_LANES];
-        int row = 0;
-        CUBEMMI_ISA(find_lines)(word, lines, product->out_stride, live);
-        for (; row + piece <= rows; row += piece)
-            CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
-        if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
+        CUBEMMI_ISA(find_lines)(word, lines, stride, live);
+        epilogue.out += whole * epilogue.out_stride;
+        epilogue.bias = cubemmi_advance(epilogue.bias, whole * epilogue.bias_stride);
+        CUBEMMI_CALL(finish_piece, word, &epilogue, first + whole * size, lines, rows - whole, live);
     }
 }
 
@@ -14452,7 +14690,7 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_BF16 __m512 cubemmi_avx512_bf16_accumulate(
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of its dot products); without CUBEMMI_FOLD, it has the rest too
  *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
@@ -14567,35 +14805,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
     else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
         CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
 }
-#if defined(CUBEMMI_CONVERSIONS)
-
-/* ======== src/cpu/tile/stairs.inc ======== */
-
-/* Finishes sums in memory that lie on the edge of a triangle. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
-                                                 int64_t stride, const cubemmi_stairs *stairs) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *given->coefficients;
-    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
-    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
-    const bool is_lower = stairs->is_lower;
-    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
-        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
-        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
-        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
-        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
-    }
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                                        const char *sums, int64_t stride,
-                                                        const cubemmi_stairs *stairs) {
-    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
-    else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
-}
+#if defined(CUBEMMI_CONVERSIONS) || defined(CUBEMMI_FLOAT_VECTORS)
 
 /* ======== src/cpu/tile/stream.inc ======== */
 
@@ -14628,9 +14838,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
-        if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_k_group(staged));
+    }
+    /* One or two rows of wide vectors leave the hardware so far ahead that prefetches only get in its way. */
+    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || rows > 2) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts * vectors; i++) {
+            const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+            if (i % vectors * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+                cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
+                                       cubemmi_k_group(staged));
+        }
     }
     for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
@@ -14695,6 +14912,36 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     for (int i = 0; i < vectors; i++)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(args->cols - i * lanes, lanes));
+}
+#endif
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stairs.inc ======== */
+
+/* Finishes sums in memory that lie on the edge of a triangle. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
+                                                 int64_t stride, const cubemmi_stairs *stairs) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *given->coefficients;
+    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
+    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
+    const bool is_lower = stairs->is_lower;
+    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
+        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
+        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride,
+                                                        const cubemmi_stairs *stairs) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
+    else if (CUBEMMI_BUILDS_F64)
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -15343,40 +15590,53 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64
     }
 }
 
-/* One row takes two folds of columns at a time, to have enough sums in flight. */
+/* The tile that starts at this column. One that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(dot_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at, int col,
+                                        int live, int rows, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
+    const char *columns[8], *column = at.rhs + col * product->rhs_stride;
+    CUBEMMI_VECTOR sums[16];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols;
+         j++, column = cubemmi_advance(column, 2 * j <= cols || j < live ? product->rhs_stride : 0))
+        columns[j] = column;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
+        CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
+    if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                            &product->coefficients};
+    CUBEMMI_CPU_UNROLL
+    for (int first = 0; first < cols; first += fold) {
+        const int count = cols <= 2 ? cols : cubemmi_min(live - first, fold);
+        CUBEMMI_VECTOR folded[4], parts[4];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * fold; i++) {
+            parts[i % fold] = sums[i / fold * cols + cubemmi_min(first + i % fold, cols - 1)];
+            if (i % fold == fold - 1)
+                folded[i / fold] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, parts), count);
+        }
+        CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0, col + first);
+    }
+}
+
+/* One row takes two folds of columns at a time, to have enough sums in flight. No tile is half empty. */
 CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
-    const int tail = product->depth & (lanes - 1);
-    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
+    const int widest = cubemmi_min(CUBEMMI_ISA(lanes)(word), 4) * (rows == 1 ? 2 : 1);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
-        const char *column = at.rhs;
-        for (int col = 0; col < run->cols; col += cols) {
-            const int live = run->cols - col;
-            const char *columns[8];
-            CUBEMMI_VECTOR sums[16], folded[4];
-            /* A tile that overhangs repeats the last column. */
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? product->rhs_stride : 0))
-                columns[j] = column;
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-            for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
-                CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
-            if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
-            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
-                                                    &product->coefficients};
-            CUBEMMI_CPU_UNROLL
-            for (int first = 0; first < cols; first += fold) {
-                const int count = cubemmi_min(live - first, fold);
-                if (first && count <= 0) break;
-                CUBEMMI_CPU_UNROLL
-                for (int i = 0; i < rows; i++)
-                    folded[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + i * cols + first), count);
-                CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0,
-                             col + first);
-            }
-        }
+        int col = 0;
+        for (; run->cols - col > widest / 2; col += widest)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, run->cols - col, rows, widest);
+        const int live = run->cols - col;
+        if (widest > 4 && live > 2)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 4);
+        else if (widest > 2 && live == 2)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 2);
+        else if (live == 1)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 1);
     }
 }
 
@@ -15393,6 +15653,8 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 #undef CUBEMMI_LIST_DOTS
 #undef CUBEMMI_NAME_DOTS
 #undef CUBEMMI_DEFINE_DOTS
+#endif
+#if defined(CUBEMMI_SMALL_DOTS) && !defined(CUBEMMI_FOLD)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
@@ -15455,22 +15717,45 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *sou
     for (int i = 0; i < piece; i++) CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
 }
 
+/* One piece of each of the first `count` lines, which fill whole vectors. */
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_across)(cubemm_type word, const cubemmi_transposition *args, const char *source,
+                                                char *target, int count, int words) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, args->line_stride, lanes);
+    do {
+        CUBEMMI_ISA(transpose_piece)(word, source, lines, words, target, args->row_stride);
+        source = cubemmi_advance(source, lanes * args->line_stride);
+        target += sizeof(CUBEMMI_VECTOR);
+    } while (count -= lanes);
+}
+
+/* The inner loop follows the lines, unless they are many and too short to repay it. */
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
                                                char *target) {
     const cubemmi_transposition args = *given; /* which the stores cannot be taken to change */
-    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
-    for (int line = 0; line < args.lines; line += CUBEMMI_ISA(lanes)(word)) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, lanes = CUBEMMI_ISA(lanes)(word);
+    const int whole = args.length & -piece, rest = piece == 2 ? 1 : args.length - whole;
+    int line = 0;
+    if (args.count == 1 && args.length <= 16 && args.lines >= 2 * lanes) {
+        line = args.lines & -lanes;
+        for (int at = 0; at < whole; at += piece)
+            CUBEMMI_CALL(transpose_across, word, &args, source + at * size, target + at * args.row_stride, line, piece);
+        if (whole < args.length)
+            CUBEMMI_CALL(transpose_across, word, &args, source + whole * size, target + whole * args.row_stride, line,
+                         rest);
+    }
+    for (; line < args.lines; line += lanes) {
         int64_t lines[CUBEMMI_MAX_LANES];
         CUBEMMI_ISA(find_lines)(word, lines, args.line_stride, args.lines - line);
         for (int64_t matrix = 0; matrix < args.count; matrix++) {
             const char *from = source + matrix * args.source_next + line * args.line_stride;
             char *to = target + matrix * args.target_next + line * size;
-            int left = args.length;
-            for (; left >= piece; left -= piece, to += piece * args.row_stride) {
+            for (int left = whole; left; left -= piece, to += piece * args.row_stride) {
                 CUBEMMI_ISA(transpose_piece)(word, from, lines, piece, to, args.row_stride);
                 from = cubemmi_advance(from, CUBEMMI_PIECE_BYTES);
             }
-            if (left) CUBEMMI_ISA(transpose_piece)(word, from, lines, piece == 2 ? 1 : left, to, args.row_stride);
+            if (whole < args.length) CUBEMMI_ISA(transpose_piece)(word, from, lines, rest, to, args.row_stride);
         }
     }
 }
@@ -15501,56 +15786,64 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
-                                             const int64_t *lines, int row, int rows, int col, int live) {
-    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+/* Finishes the epilogue's first rows, which are the words of one piece of each line. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_piece)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                            const int64_t *lines, int rows, int live) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
+    const bool is_column = CUBEMMI_IS_CONSTANT(live) && live == 1;
     CUBEMMI_VECTOR turned[4];
-    CUBEMMI_ISA(load_pieces)(word, sums + row * cubemmi_word_size(word), lines, piece, turned);
+    if (!is_column) CUBEMMI_ISA(load_pieces)(word, sums, lines, piece, turned);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < piece; i++)
+    for (int i = 0; i < piece; i++) {
+        if (is_column) turned[i] = CUBEMMI_ISA(broadcast)(word, sums + i * size);
         turned[i] = i < rows ? CUBEMMI_ISA(idle_from)(word, turned[i], live) : turned[i - (i > 0)];
-    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
+    }
+    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), 0, 0);
 }
 
-/* One column is gathered, finished as a row, and scattered. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, int rows,
-                                             const char *sums) {
-    enum { ROWS = 64 };
-    const int64_t size = cubemmi_word_size(word), stride = epilogue->out_stride;
-    const bool has_steps = epilogue->coefficients->has_alpha || epilogue->coefficients->has_beta || epilogue->bias;
-    for (int first = 0; first < rows; first += ROWS, sums += ROWS * size) {
-        const int count = cubemmi_min(rows - first, ROWS);
-        char *const out = epilogue->out + first * stride;
-        cubemmi_word finished[ROWS], addends[ROWS];
-        const cubemmi_tile_epilogue row = {(char *)finished, epilogue->bias ? (const char *)addends : NULL, 0, 0,
-                                           epilogue->coefficients};
-        for (int i = 0; row.coefficients->has_beta && i < count; i++)
-            memcpy(row.out + i * size, out + i * stride, (size_t)size);
-        for (int i = 0; row.bias && i < count; i++)
-            memcpy((char *)addends + i * size, epilogue->bias + (first + i) * epilogue->bias_stride, (size_t)size);
-        if (has_steps) CUBEMMI_CALL(finish_row, word, &row, sums, 0, count);
-        const char *const from = has_steps ? row.out : sums;
-        for (int i = 0; i < count; i++) memcpy(out + i * stride, from + i * size, (size_t)size);
+/* Finishes as many whole pieces of rows, and moves on. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
+                                             int64_t stride, int rows, int live) {
+    static const cubemmi_coefficients none = CUBEMM_ZERO;
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const bool is_bare = !(epilogue.coefficients->has_alpha | epilogue.coefficients->has_beta) && !epilogue.bias;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, stride, live);
+    for (; is_bare && rows; rows -= piece, sums += CUBEMMI_PIECE_BYTES) {
+        const cubemmi_tile_epilogue bare = {epilogue.out, NULL, epilogue.out_stride, 0, &none};
+        CUBEMMI_CALL(finish_piece, word, &bare, sums, lines, piece, live);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, piece * epilogue.out_stride);
+    }
+    for (; rows; rows -= piece, sums += CUBEMMI_PIECE_BYTES) {
+        CUBEMMI_CALL(finish_piece, word, &epilogue, sums, lines, piece, live);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, piece * epilogue.out_stride);
+        epilogue.bias = cubemmi_advance(epilogue.bias, piece * epilogue.bias_stride);
     }
 }
 
-/* The rows of the sums are the columns of out. */
+/* The rows of the sums are the columns of out. A few columns have loops of their own, which store no more than their
+ * words: a masked store would hold up the load of the next row. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *product, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    const int whole = rows & -(CUBEMMI_PIECE_BYTES / size);
+    const int64_t stride = product->out_stride;
     const cubemmi_coefficients coefficients = product->final_coefficients;
-    const cubemmi_tile_epilogue epilogue = {out, bias, product->final_out_stride, product->final_bias_stride,
-                                            &coefficients};
-    if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
-    for (int col = 0; cols > 1 && col < cols; col += lanes) {
-        const char *const first = sums + col * product->out_stride;
+    for (int col = 0; col < cols; col += lanes) {
+        const char *const first = sums + col * stride;
         const int live = cubemmi_min(cols - col, lanes);
+        cubemmi_tile_epilogue epilogue = {out + col * size, bias ? bias + col * size : NULL, product->final_out_stride,
+                                          product->final_bias_stride, &coefficients};
+        CUBEMMI_CPU_UNROLL
+        for (int few = 1; few <= cubemmi_min(lanes, 4); few++)
+            if (live == few) CUBEMMI_CALL(finish_pieces, word, epilogue, first, stride, whole, few);
+        if (lanes > 4 && live > 4) CUBEMMI_CALL(finish_pieces, word, epilogue, first, stride, whole, live);
+        if (whole == rows) continue;
         int64_t lines[CUBEMMI_MAX_LANES];
-        int row = 0;
-        CUBEMMI_ISA(find_lines)(word, lines, product->out_stride, live);
-        for (; row + piece <= rows; row += piece)
-            CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
-        if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
+        CUBEMMI_ISA(find_lines)(word, lines, stride, live);
+        epilogue.out += whole * epilogue.out_stride;
+        epilogue.bias = cubemmi_advance(epilogue.bias, whole * epilogue.bias_stride);
+        CUBEMMI_CALL(finish_piece, word, &epilogue, first + whole * size, lines, rows - whole, live);
     }
 }
 
@@ -16009,7 +16302,7 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_unflushed_accumulate(cubemm_type staged, __
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of its dot products); without CUBEMMI_FOLD, it has the rest too
  *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
@@ -16124,35 +16417,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
     else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
         CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
 }
-#if defined(CUBEMMI_CONVERSIONS)
-
-/* ======== src/cpu/tile/stairs.inc ======== */
-
-/* Finishes sums in memory that lie on the edge of a triangle. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
-                                                 int64_t stride, const cubemmi_stairs *stairs) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *given->coefficients;
-    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
-    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
-    const bool is_lower = stairs->is_lower;
-    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
-        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
-        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
-        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
-        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
-    }
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                                        const char *sums, int64_t stride,
-                                                        const cubemmi_stairs *stairs) {
-    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
-    else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
-}
+#if defined(CUBEMMI_CONVERSIONS) || defined(CUBEMMI_FLOAT_VECTORS)
 
 /* ======== src/cpu/tile/stream.inc ======== */
 
@@ -16185,9 +16450,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
-        if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_k_group(staged));
+    }
+    /* One or two rows of wide vectors leave the hardware so far ahead that prefetches only get in its way. */
+    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || rows > 2) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts * vectors; i++) {
+            const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+            if (i % vectors * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+                cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
+                                       cubemmi_k_group(staged));
+        }
     }
     for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
@@ -16252,6 +16524,36 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     for (int i = 0; i < vectors; i++)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(args->cols - i * lanes, lanes));
+}
+#endif
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stairs.inc ======== */
+
+/* Finishes sums in memory that lie on the edge of a triangle. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
+                                                 int64_t stride, const cubemmi_stairs *stairs) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *given->coefficients;
+    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
+    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
+    const bool is_lower = stairs->is_lower;
+    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
+        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
+        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride,
+                                                        const cubemmi_stairs *stairs) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
+    else if (CUBEMMI_BUILDS_F64)
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -16900,40 +17202,53 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64
     }
 }
 
-/* One row takes two folds of columns at a time, to have enough sums in flight. */
+/* The tile that starts at this column. One that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(dot_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at, int col,
+                                        int live, int rows, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
+    const char *columns[8], *column = at.rhs + col * product->rhs_stride;
+    CUBEMMI_VECTOR sums[16];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols;
+         j++, column = cubemmi_advance(column, 2 * j <= cols || j < live ? product->rhs_stride : 0))
+        columns[j] = column;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
+        CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
+    if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                            &product->coefficients};
+    CUBEMMI_CPU_UNROLL
+    for (int first = 0; first < cols; first += fold) {
+        const int count = cols <= 2 ? cols : cubemmi_min(live - first, fold);
+        CUBEMMI_VECTOR folded[4], parts[4];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * fold; i++) {
+            parts[i % fold] = sums[i / fold * cols + cubemmi_min(first + i % fold, cols - 1)];
+            if (i % fold == fold - 1)
+                folded[i / fold] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, parts), count);
+        }
+        CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0, col + first);
+    }
+}
+
+/* One row takes two folds of columns at a time, to have enough sums in flight. No tile is half empty. */
 CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
-    const int tail = product->depth & (lanes - 1);
-    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
+    const int widest = cubemmi_min(CUBEMMI_ISA(lanes)(word), 4) * (rows == 1 ? 2 : 1);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
-        const char *column = at.rhs;
-        for (int col = 0; col < run->cols; col += cols) {
-            const int live = run->cols - col;
-            const char *columns[8];
-            CUBEMMI_VECTOR sums[16], folded[4];
-            /* A tile that overhangs repeats the last column. */
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? product->rhs_stride : 0))
-                columns[j] = column;
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-            for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
-                CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
-            if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
-            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
-                                                    &product->coefficients};
-            CUBEMMI_CPU_UNROLL
-            for (int first = 0; first < cols; first += fold) {
-                const int count = cubemmi_min(live - first, fold);
-                if (first && count <= 0) break;
-                CUBEMMI_CPU_UNROLL
-                for (int i = 0; i < rows; i++)
-                    folded[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + i * cols + first), count);
-                CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0,
-                             col + first);
-            }
-        }
+        int col = 0;
+        for (; run->cols - col > widest / 2; col += widest)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, run->cols - col, rows, widest);
+        const int live = run->cols - col;
+        if (widest > 4 && live > 2)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 4);
+        else if (widest > 2 && live == 2)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 2);
+        else if (live == 1)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 1);
     }
 }
 
@@ -16950,6 +17265,8 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 #undef CUBEMMI_LIST_DOTS
 #undef CUBEMMI_NAME_DOTS
 #undef CUBEMMI_DEFINE_DOTS
+#endif
+#if defined(CUBEMMI_SMALL_DOTS) && !defined(CUBEMMI_FOLD)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
@@ -17012,22 +17329,45 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *sou
     for (int i = 0; i < piece; i++) CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
 }
 
+/* One piece of each of the first `count` lines, which fill whole vectors. */
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_across)(cubemm_type word, const cubemmi_transposition *args, const char *source,
+                                                char *target, int count, int words) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, args->line_stride, lanes);
+    do {
+        CUBEMMI_ISA(transpose_piece)(word, source, lines, words, target, args->row_stride);
+        source = cubemmi_advance(source, lanes * args->line_stride);
+        target += sizeof(CUBEMMI_VECTOR);
+    } while (count -= lanes);
+}
+
+/* The inner loop follows the lines, unless they are many and too short to repay it. */
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
                                                char *target) {
     const cubemmi_transposition args = *given; /* which the stores cannot be taken to change */
-    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
-    for (int line = 0; line < args.lines; line += CUBEMMI_ISA(lanes)(word)) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, lanes = CUBEMMI_ISA(lanes)(word);
+    const int whole = args.length & -piece, rest = piece == 2 ? 1 : args.length - whole;
+    int line = 0;
+    if (args.count == 1 && args.length <= 16 && args.lines >= 2 * lanes) {
+        line = args.lines & -lanes;
+        for (int at = 0; at < whole; at += piece)
+            CUBEMMI_CALL(transpose_across, word, &args, source + at * size, target + at * args.row_stride, line, piece);
+        if (whole < args.length)
+            CUBEMMI_CALL(transpose_across, word, &args, source + whole * size, target + whole * args.row_stride, line,
+                         rest);
+    }
+    for (; line < args.lines; line += lanes) {
         int64_t lines[CUBEMMI_MAX_LANES];
         CUBEMMI_ISA(find_lines)(word, lines, args.line_stride, args.lines - line);
         for (int64_t matrix = 0; matrix < args.count; matrix++) {
             const char *from = source + matrix * args.source_next + line * args.line_stride;
             char *to = target + matrix * args.target_next + line * size;
-            int left = args.length;
-            for (; left >= piece; left -= piece, to += piece * args.row_stride) {
+            for (int left = whole; left; left -= piece, to += piece * args.row_stride) {
                 CUBEMMI_ISA(transpose_piece)(word, from, lines, piece, to, args.row_stride);
                 from = cubemmi_advance(from, CUBEMMI_PIECE_BYTES);
             }
-            if (left) CUBEMMI_ISA(transpose_piece)(word, from, lines, piece == 2 ? 1 : left, to, args.row_stride);
+            if (whole < args.length) CUBEMMI_ISA(transpose_piece)(word, from, lines, rest, to, args.row_stride);
         }
     }
 }
@@ -17058,56 +17398,64 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
-                                             const int64_t *lines, int row, int rows, int col, int live) {
-    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+/* Finishes the epilogue's first rows, which are the words of one piece of each line. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_piece)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                            const int64_t *lines, int rows, int live) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
+    const bool is_column = CUBEMMI_IS_CONSTANT(live) && live == 1;
     CUBEMMI_VECTOR turned[4];
-    CUBEMMI_ISA(load_pieces)(word, sums + row * cubemmi_word_size(word), lines, piece, turned);
+    if (!is_column) CUBEMMI_ISA(load_pieces)(word, sums, lines, piece, turned);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < piece; i++)
+    for (int i = 0; i < piece; i++) {
+        if (is_column) turned[i] = CUBEMMI_ISA(broadcast)(word, sums + i * size);
         turned[i] = i < rows ? CUBEMMI_ISA(idle_from)(word, turned[i], live) : turned[i - (i > 0)];
-    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
+    }
+    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), 0, 0);
 }
 
-/* One column is gathered, finished as a row, and scattered. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, int rows,
-                                             const char *sums) {
-    enum { ROWS = 64 };
-    const int64_t size = cubemmi_word_size(word), stride = epilogue->out_stride;
-    const bool has_steps = epilogue->coefficients->has_alpha || epilogue->coefficients->has_beta || epilogue->bias;
-    for (int first = 0; first < rows; first += ROWS, sums += ROWS * size) {
-        const int count = cubemmi_min(rows - first, ROWS);
-        char *const out = epilogue->out + first * stride;
-        cubemmi_word finished[ROWS], addends[ROWS];
-        const cubemmi_tile_epilogue row = {(char *)finished, epilogue->bias ? (const char *)addends : NULL, 0, 0,
-                                           epilogue->coefficients};
-        for (int i = 0; row.coefficients->has_beta && i < count; i++)
-            memcpy(row.out + i * size, out + i * stride, (size_t)size);
-        for (int i = 0; row.bias && i < count; i++)
-            memcpy((char *)addends + i * size, epilogue->bias + (first + i) * epilogue->bias_stride, (size_t)size);
-        if (has_steps) CUBEMMI_CALL(finish_row, word, &row, sums, 0, count);
-        const char *const from = has_steps ? row.out : sums;
-        for (int i = 0; i < count; i++) memcpy(out + i * stride, from + i * size, (size_t)size);
+/* Finishes as many whole pieces of rows, and moves on. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
+                                             int64_t stride, int rows, int live) {
+    static const cubemmi_coefficients none = CUBEMM_ZERO;
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const bool is_bare = !(epilogue.coefficients->has_alpha | epilogue.coefficients->has_beta) && !epilogue.bias;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, stride, live);
+    for (; is_bare && rows; rows -= piece, sums += CUBEMMI_PIECE_BYTES) {
+        const cubemmi_tile_epilogue bare = {epilogue.out, NULL, epilogue.out_stride, 0, &none};
+        CUBEMMI_CALL(finish_piece, word, &bare, sums, lines, piece, live);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, piece * epilogue.out_stride);
+    }
+    for (; rows; rows -= piece, sums += CUBEMMI_PIECE_BYTES) {
+        CUBEMMI_CALL(finish_piece, word, &epilogue, sums, lines, piece, live);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, piece * epilogue.out_stride);
+        epilogue.bias = cubemmi_advance(epilogue.bias, piece * epilogue.bias_stride);
     }
 }
 
-/* The rows of the sums are the columns of out. */
+/* The rows of the sums are the columns of out. A few columns have loops of their own, which store no more than their
+ * words: a masked store would hold up the load of the next row. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *product, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    const int whole = rows & -(CUBEMMI_PIECE_BYTES / size);
+    const int64_t stride = product->out_stride;
     const cubemmi_coefficients coefficients = product->final_coefficients;
-    const cubemmi_tile_epilogue epilogue = {out, bias, product->final_out_stride, product->final_bias_stride,
-                                            &coefficients};
-    if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
-    for (int col = 0; cols > 1 && col < cols; col += lanes) {
-        const char *const first = sums + col * product->out_stride;
+    for (int col = 0; col < cols; col += lanes) {
+        const char *const first = sums + col * stride;
         const int live = cubemmi_min(cols - col, lanes);
+        cubemmi_tile_epilogue epilogue = {out + col * size, bias ? bias + col * size : NULL, product->final_out_stride,
+                                          product->final_bias_stride, &coefficients};
+        CUBEMMI_CPU_UNROLL
+        for (int few = 1; few <= cubemmi_min(lanes, 4); few++)
+            if (live == few) CUBEMMI_CALL(finish_pieces, word, epilogue, first, stride, whole, few);
+        if (lanes > 4 && live > 4) CUBEMMI_CALL(finish_pieces, word, epilogue, first, stride, whole, live);
+        if (whole == rows) continue;
         int64_t lines[CUBEMMI_MAX_LANES];
-        int row = 0;
-        CUBEMMI_ISA(find_lines)(word, lines, product->out_stride, live);
-        for (; row + piece <= rows; row += piece)
-            CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
-        if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
+        CUBEMMI_ISA(find_lines)(word, lines, stride, live);
+        epilogue.out += whole * epilogue.out_stride;
+        epilogue.bias = cubemmi_advance(epilogue.bias, whole * epilogue.bias_stride);
+        CUBEMMI_CALL(finish_piece, word, &epilogue, first + whole * size, lines, rows - whole, live);
     }
 }
 
@@ -18677,7 +19025,7 @@ CUBEMMI_AVX512 __m256 cubemmi_avx512_narrow_accumulate_word(cubemm_type word, co
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of its dot products); without CUBEMMI_FOLD, it has the rest too
  *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
@@ -18792,35 +19140,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
     else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
         CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
 }
-#if defined(CUBEMMI_CONVERSIONS)
-
-/* ======== src/cpu/tile/stairs.inc ======== */
-
-/* Finishes sums in memory that lie on the edge of a triangle. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
-                                                 int64_t stride, const cubemmi_stairs *stairs) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *given->coefficients;
-    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
-    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
-    const bool is_lower = stairs->is_lower;
-    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
-        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
-        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
-        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
-        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
-    }
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                                        const char *sums, int64_t stride,
-                                                        const cubemmi_stairs *stairs) {
-    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
-    else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
-}
+#if defined(CUBEMMI_CONVERSIONS) || defined(CUBEMMI_FLOAT_VECTORS)
 
 /* ======== src/cpu/tile/stream.inc ======== */
 
@@ -18853,9 +19173,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
-        if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_k_group(staged));
+    }
+    /* One or two rows of wide vectors leave the hardware so far ahead that prefetches only get in its way. */
+    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || rows > 2) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts * vectors; i++) {
+            const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+            if (i % vectors * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+                cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
+                                       cubemmi_k_group(staged));
+        }
     }
     for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
@@ -18920,6 +19247,36 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     for (int i = 0; i < vectors; i++)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(args->cols - i * lanes, lanes));
+}
+#endif
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stairs.inc ======== */
+
+/* Finishes sums in memory that lie on the edge of a triangle. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
+                                                 int64_t stride, const cubemmi_stairs *stairs) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *given->coefficients;
+    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
+    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
+    const bool is_lower = stairs->is_lower;
+    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
+        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
+        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride,
+                                                        const cubemmi_stairs *stairs) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
+    else if (CUBEMMI_BUILDS_F64)
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -19568,40 +19925,53 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64
     }
 }
 
-/* One row takes two folds of columns at a time, to have enough sums in flight. */
+/* The tile that starts at this column. One that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(dot_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at, int col,
+                                        int live, int rows, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
+    const char *columns[8], *column = at.rhs + col * product->rhs_stride;
+    CUBEMMI_VECTOR sums[16];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols;
+         j++, column = cubemmi_advance(column, 2 * j <= cols || j < live ? product->rhs_stride : 0))
+        columns[j] = column;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
+        CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
+    if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                            &product->coefficients};
+    CUBEMMI_CPU_UNROLL
+    for (int first = 0; first < cols; first += fold) {
+        const int count = cols <= 2 ? cols : cubemmi_min(live - first, fold);
+        CUBEMMI_VECTOR folded[4], parts[4];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * fold; i++) {
+            parts[i % fold] = sums[i / fold * cols + cubemmi_min(first + i % fold, cols - 1)];
+            if (i % fold == fold - 1)
+                folded[i / fold] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, parts), count);
+        }
+        CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0, col + first);
+    }
+}
+
+/* One row takes two folds of columns at a time, to have enough sums in flight. No tile is half empty. */
 CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
-    const int tail = product->depth & (lanes - 1);
-    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
+    const int widest = cubemmi_min(CUBEMMI_ISA(lanes)(word), 4) * (rows == 1 ? 2 : 1);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
-        const char *column = at.rhs;
-        for (int col = 0; col < run->cols; col += cols) {
-            const int live = run->cols - col;
-            const char *columns[8];
-            CUBEMMI_VECTOR sums[16], folded[4];
-            /* A tile that overhangs repeats the last column. */
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? product->rhs_stride : 0))
-                columns[j] = column;
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-            for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
-                CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
-            if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
-            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
-                                                    &product->coefficients};
-            CUBEMMI_CPU_UNROLL
-            for (int first = 0; first < cols; first += fold) {
-                const int count = cubemmi_min(live - first, fold);
-                if (first && count <= 0) break;
-                CUBEMMI_CPU_UNROLL
-                for (int i = 0; i < rows; i++)
-                    folded[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + i * cols + first), count);
-                CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0,
-                             col + first);
-            }
-        }
+        int col = 0;
+        for (; run->cols - col > widest / 2; col += widest)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, run->cols - col, rows, widest);
+        const int live = run->cols - col;
+        if (widest > 4 && live > 2)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 4);
+        else if (widest > 2 && live == 2)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 2);
+        else if (live == 1)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 1);
     }
 }
 
@@ -19618,6 +19988,8 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 #undef CUBEMMI_LIST_DOTS
 #undef CUBEMMI_NAME_DOTS
 #undef CUBEMMI_DEFINE_DOTS
+#endif
+#if defined(CUBEMMI_SMALL_DOTS) && !defined(CUBEMMI_FOLD)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
@@ -19680,22 +20052,45 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *sou
     for (int i = 0; i < piece; i++) CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
 }
 
+/* One piece of each of the first `count` lines, which fill whole vectors. */
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_across)(cubemm_type word, const cubemmi_transposition *args, const char *source,
+                                                char *target, int count, int words) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, args->line_stride, lanes);
+    do {
+        CUBEMMI_ISA(transpose_piece)(word, source, lines, words, target, args->row_stride);
+        source = cubemmi_advance(source, lanes * args->line_stride);
+        target += sizeof(CUBEMMI_VECTOR);
+    } while (count -= lanes);
+}
+
+/* The inner loop follows the lines, unless they are many and too short to repay it. */
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
                                                char *target) {
     const cubemmi_transposition args = *given; /* which the stores cannot be taken to change */
-    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
-    for (int line = 0; line < args.lines; line += CUBEMMI_ISA(lanes)(word)) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, lanes = CUBEMMI_ISA(lanes)(word);
+    const int whole = args.length & -piece, rest = piece == 2 ? 1 : args.length - whole;
+    int line = 0;
+    if (args.count == 1 && args.length <= 16 && args.lines >= 2 * lanes) {
+        line = args.lines & -lanes;
+        for (int at = 0; at < whole; at += piece)
+            CUBEMMI_CALL(transpose_across, word, &args, source + at * size, target + at * args.row_stride, line, piece);
+        if (whole < args.length)
+            CUBEMMI_CALL(transpose_across, word, &args, source + whole * size, target + whole * args.row_stride, line,
+                         rest);
+    }
+    for (; line < args.lines; line += lanes) {
         int64_t lines[CUBEMMI_MAX_LANES];
         CUBEMMI_ISA(find_lines)(word, lines, args.line_stride, args.lines - line);
         for (int64_t matrix = 0; matrix < args.count; matrix++) {
             const char *from = source + matrix * args.source_next + line * args.line_stride;
             char *to = target + matrix * args.target_next + line * size;
-            int left = args.length;
-            for (; left >= piece; left -= piece, to += piece * args.row_stride) {
+            for (int left = whole; left; left -= piece, to += piece * args.row_stride) {
                 CUBEMMI_ISA(transpose_piece)(word, from, lines, piece, to, args.row_stride);
                 from = cubemmi_advance(from, CUBEMMI_PIECE_BYTES);
             }
-            if (left) CUBEMMI_ISA(transpose_piece)(word, from, lines, piece == 2 ? 1 : left, to, args.row_stride);
+            if (whole < args.length) CUBEMMI_ISA(transpose_piece)(word, from, lines, rest, to, args.row_stride);
         }
     }
 }
@@ -19726,56 +20121,64 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
-                                             const int64_t *lines, int row, int rows, int col, int live) {
-    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+/* Finishes the epilogue's first rows, which are the words of one piece of each line. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_piece)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                            const int64_t *lines, int rows, int live) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
+    const bool is_column = CUBEMMI_IS_CONSTANT(live) && live == 1;
     CUBEMMI_VECTOR turned[4];
-    CUBEMMI_ISA(load_pieces)(word, sums + row * cubemmi_word_size(word), lines, piece, turned);
+    if (!is_column) CUBEMMI_ISA(load_pieces)(word, sums, lines, piece, turned);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < piece; i++)
+    for (int i = 0; i < piece; i++) {
+        if (is_column) turned[i] = CUBEMMI_ISA(broadcast)(word, sums + i * size);
         turned[i] = i < rows ? CUBEMMI_ISA(idle_from)(word, turned[i], live) : turned[i - (i > 0)];
-    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
+    }
+    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), 0, 0);
 }
 
-/* One column is gathered, finished as a row, and scattered. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, int rows,
-                                             const char *sums) {
-    enum { ROWS = 64 };
-    const int64_t size = cubemmi_word_size(word), stride = epilogue->out_stride;
-    const bool has_steps = epilogue->coefficients->has_alpha || epilogue->coefficients->has_beta || epilogue->bias;
-    for (int first = 0; first < rows; first += ROWS, sums += ROWS * size) {
-        const int count = cubemmi_min(rows - first, ROWS);
-        char *const out = epilogue->out + first * stride;
-        cubemmi_word finished[ROWS], addends[ROWS];
-        const cubemmi_tile_epilogue row = {(char *)finished, epilogue->bias ? (const char *)addends : NULL, 0, 0,
-                                           epilogue->coefficients};
-        for (int i = 0; row.coefficients->has_beta && i < count; i++)
-            memcpy(row.out + i * size, out + i * stride, (size_t)size);
-        for (int i = 0; row.bias && i < count; i++)
-            memcpy((char *)addends + i * size, epilogue->bias + (first + i) * epilogue->bias_stride, (size_t)size);
-        if (has_steps) CUBEMMI_CALL(finish_row, word, &row, sums, 0, count);
-        const char *const from = has_steps ? row.out : sums;
-        for (int i = 0; i < count; i++) memcpy(out + i * stride, from + i * size, (size_t)size);
+/* Finishes as many whole pieces of rows, and moves on. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
+                                             int64_t stride, int rows, int live) {
+    static const cubemmi_coefficients none = CUBEMM_ZERO;
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const bool is_bare = !(epilogue.coefficients->has_alpha | epilogue.coefficients->has_beta) && !epilogue.bias;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, stride, live);
+    for (; is_bare && rows; rows -= piece, sums += CUBEMMI_PIECE_BYTES) {
+        const cubemmi_tile_epilogue bare = {epilogue.out, NULL, epilogue.out_stride, 0, &none};
+        CUBEMMI_CALL(finish_piece, word, &bare, sums, lines, piece, live);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, piece * epilogue.out_stride);
+    }
+    for (; rows; rows -= piece, sums += CUBEMMI_PIECE_BYTES) {
+        CUBEMMI_CALL(finish_piece, word, &epilogue, sums, lines, piece, live);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, piece * epilogue.out_stride);
+        epilogue.bias = cubemmi_advance(epilogue.bias, piece * epilogue.bias_stride);
     }
 }
 
-/* The rows of the sums are the columns of out. */
+/* The rows of the sums are the columns of out. A few columns have loops of their own, which store no more than their
+ * words: a masked store would hold up the load of the next row. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *product, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    const int whole = rows & -(CUBEMMI_PIECE_BYTES / size);
+    const int64_t stride = product->out_stride;
     const cubemmi_coefficients coefficients = product->final_coefficients;
-    const cubemmi_tile_epilogue epilogue = {out, bias, product->final_out_stride, product->final_bias_stride,
-                                            &coefficients};
-    if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
-    for (int col = 0; cols > 1 && col < cols; col += lanes) {
-        const char *const first = sums + col * product->out_stride;
+    for (int col = 0; col < cols; col += lanes) {
+        const char *const first = sums + col * stride;
         const int live = cubemmi_min(cols - col, lanes);
+        cubemmi_tile_epilogue epilogue = {out + col * size, bias ? bias + col * size : NULL, product->final_out_stride,
+                                          product->final_bias_stride, &coefficients};
+        CUBEMMI_CPU_UNROLL
+        for (int few = 1; few <= cubemmi_min(lanes, 4); few++)
+            if (live == few) CUBEMMI_CALL(finish_pieces, word, epilogue, first, stride, whole, few);
+        if (lanes > 4 && live > 4) CUBEMMI_CALL(finish_pieces, word, epilogue, first, stride, whole, live);
+        if (whole == rows) continue;
         int64_t lines[CUBEMMI_MAX_LANES];
-        int row = 0;
-        CUBEMMI_ISA(find_lines)(word, lines, product->out_stride, live);
-        for (; row + piece <= rows; row += piece)
-            CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
-        if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
+        CUBEMMI_ISA(find_lines)(word, lines, stride, live);
+        epilogue.out += whole * epilogue.out_stride;
+        epilogue.bias = cubemmi_advance(epilogue.bias, whole * epilogue.bias_stride);
+        CUBEMMI_CALL(finish_piece, word, &epilogue, first + whole * size, lines, rows - whole, live);
     }
 }
 
@@ -20428,7 +20831,7 @@ CUBEMMI_FOLDED void cubemmi_neon_transpose(cubemm_type type, uint32x4_t *square)
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of its dot products); without CUBEMMI_FOLD, it has the rest too
  *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
@@ -20543,35 +20946,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
     else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
         CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
 }
-#if defined(CUBEMMI_CONVERSIONS)
-
-/* ======== src/cpu/tile/stairs.inc ======== */
-
-/* Finishes sums in memory that lie on the edge of a triangle. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
-                                                 int64_t stride, const cubemmi_stairs *stairs) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *given->coefficients;
-    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
-    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
-    const bool is_lower = stairs->is_lower;
-    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
-        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
-        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
-        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
-        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
-    }
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                                        const char *sums, int64_t stride,
-                                                        const cubemmi_stairs *stairs) {
-    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
-    else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
-}
+#if defined(CUBEMMI_CONVERSIONS) || defined(CUBEMMI_FLOAT_VECTORS)
 
 /* ======== src/cpu/tile/stream.inc ======== */
 
@@ -20604,9 +20979,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
-        if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_k_group(staged));
+    }
+    /* One or two rows of wide vectors leave the hardware so far ahead that prefetches only get in its way. */
+    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || rows > 2) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts * vectors; i++) {
+            const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+            if (i % vectors * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+                cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
+                                       cubemmi_k_group(staged));
+        }
     }
     for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
@@ -20671,6 +21053,36 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     for (int i = 0; i < vectors; i++)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(args->cols - i * lanes, lanes));
+}
+#endif
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stairs.inc ======== */
+
+/* Finishes sums in memory that lie on the edge of a triangle. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
+                                                 int64_t stride, const cubemmi_stairs *stairs) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *given->coefficients;
+    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
+    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
+    const bool is_lower = stairs->is_lower;
+    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
+        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
+        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride,
+                                                        const cubemmi_stairs *stairs) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
+    else if (CUBEMMI_BUILDS_F64)
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -21319,40 +21731,53 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64
     }
 }
 
-/* One row takes two folds of columns at a time, to have enough sums in flight. */
+/* The tile that starts at this column. One that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(dot_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at, int col,
+                                        int live, int rows, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
+    const char *columns[8], *column = at.rhs + col * product->rhs_stride;
+    CUBEMMI_VECTOR sums[16];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols;
+         j++, column = cubemmi_advance(column, 2 * j <= cols || j < live ? product->rhs_stride : 0))
+        columns[j] = column;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
+        CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
+    if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                            &product->coefficients};
+    CUBEMMI_CPU_UNROLL
+    for (int first = 0; first < cols; first += fold) {
+        const int count = cols <= 2 ? cols : cubemmi_min(live - first, fold);
+        CUBEMMI_VECTOR folded[4], parts[4];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * fold; i++) {
+            parts[i % fold] = sums[i / fold * cols + cubemmi_min(first + i % fold, cols - 1)];
+            if (i % fold == fold - 1)
+                folded[i / fold] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, parts), count);
+        }
+        CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0, col + first);
+    }
+}
+
+/* One row takes two folds of columns at a time, to have enough sums in flight. No tile is half empty. */
 CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
-    const int tail = product->depth & (lanes - 1);
-    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
+    const int widest = cubemmi_min(CUBEMMI_ISA(lanes)(word), 4) * (rows == 1 ? 2 : 1);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
-        const char *column = at.rhs;
-        for (int col = 0; col < run->cols; col += cols) {
-            const int live = run->cols - col;
-            const char *columns[8];
-            CUBEMMI_VECTOR sums[16], folded[4];
-            /* A tile that overhangs repeats the last column. */
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? product->rhs_stride : 0))
-                columns[j] = column;
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-            for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
-                CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
-            if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
-            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
-                                                    &product->coefficients};
-            CUBEMMI_CPU_UNROLL
-            for (int first = 0; first < cols; first += fold) {
-                const int count = cubemmi_min(live - first, fold);
-                if (first && count <= 0) break;
-                CUBEMMI_CPU_UNROLL
-                for (int i = 0; i < rows; i++)
-                    folded[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + i * cols + first), count);
-                CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0,
-                             col + first);
-            }
-        }
+        int col = 0;
+        for (; run->cols - col > widest / 2; col += widest)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, run->cols - col, rows, widest);
+        const int live = run->cols - col;
+        if (widest > 4 && live > 2)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 4);
+        else if (widest > 2 && live == 2)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 2);
+        else if (live == 1)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 1);
     }
 }
 
@@ -21369,6 +21794,8 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 #undef CUBEMMI_LIST_DOTS
 #undef CUBEMMI_NAME_DOTS
 #undef CUBEMMI_DEFINE_DOTS
+#endif
+#if defined(CUBEMMI_SMALL_DOTS) && !defined(CUBEMMI_FOLD)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
@@ -21431,22 +21858,45 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *sou
     for (int i = 0; i < piece; i++) CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
 }
 
+/* One piece of each of the first `count` lines, which fill whole vectors. */
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_across)(cubemm_type word, const cubemmi_transposition *args, const char *source,
+                                                char *target, int count, int words) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, args->line_stride, lanes);
+    do {
+        CUBEMMI_ISA(transpose_piece)(word, source, lines, words, target, args->row_stride);
+        source = cubemmi_advance(source, lanes * args->line_stride);
+        target += sizeof(CUBEMMI_VECTOR);
+    } while (count -= lanes);
+}
+
+/* The inner loop follows the lines, unless they are many and too short to repay it. */
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
                                                char *target) {
     const cubemmi_transposition args = *given; /* which the stores cannot be taken to change */
-    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
-    for (int line = 0; line < args.lines; line += CUBEMMI_ISA(lanes)(word)) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, lanes = CUBEMMI_ISA(lanes)(word);
+    const int whole = args.length & -piece, rest = piece == 2 ? 1 : args.length - whole;
+    int line = 0;
+    if (args.count == 1 && args.length <= 16 && args.lines >= 2 * lanes) {
+        line = args.lines & -lanes;
+        for (int at = 0; at < whole; at += piece)
+            CUBEMMI_CALL(transpose_across, word, &args, source + at * size, target + at * args.row_stride, line, piece);
+        if (whole < args.length)
+            CUBEMMI_CALL(transpose_across, word, &args, source + whole * size, target + whole * args.row_stride, line,
+                         rest);
+    }
+    for (; line < args.lines; line += lanes) {
         int64_t lines[CUBEMMI_MAX_LANES];
         CUBEMMI_ISA(find_lines)(word, lines, args.line_stride, args.lines - line);
         for (int64_t matrix = 0; matrix < args.count; matrix++) {
             const char *from = source + matrix * args.source_next + line * args.line_stride;
             char *to = target + matrix * args.target_next + line * size;
-            int left = args.length;
-            for (; left >= piece; left -= piece, to += piece * args.row_stride) {
+            for (int left = whole; left; left -= piece, to += piece * args.row_stride) {
                 CUBEMMI_ISA(transpose_piece)(word, from, lines, piece, to, args.row_stride);
                 from = cubemmi_advance(from, CUBEMMI_PIECE_BYTES);
             }
-            if (left) CUBEMMI_ISA(transpose_piece)(word, from, lines, piece == 2 ? 1 : left, to, args.row_stride);
+            if (whole < args.length) CUBEMMI_ISA(transpose_piece)(word, from, lines, rest, to, args.row_stride);
         }
     }
 }
@@ -21477,56 +21927,64 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
-                                             const int64_t *lines, int row, int rows, int col, int live) {
-    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+/* Finishes the epilogue's first rows, which are the words of one piece of each line. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_piece)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                            const int64_t *lines, int rows, int live) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
+    const bool is_column = CUBEMMI_IS_CONSTANT(live) && live == 1;
     CUBEMMI_VECTOR turned[4];
-    CUBEMMI_ISA(load_pieces)(word, sums + row * cubemmi_word_size(word), lines, piece, turned);
+    if (!is_column) CUBEMMI_ISA(load_pieces)(word, sums, lines, piece, turned);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < piece; i++)
+    for (int i = 0; i < piece; i++) {
+        if (is_column) turned[i] = CUBEMMI_ISA(broadcast)(word, sums + i * size);
         turned[i] = i < rows ? CUBEMMI_ISA(idle_from)(word, turned[i], live) : turned[i - (i > 0)];
-    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
+    }
+    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), 0, 0);
 }
 
-/* One column is gathered, finished as a row, and scattered. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, int rows,
-                                             const char *sums) {
-    enum { ROWS = 64 };
-    const int64_t size = cubemmi_word_size(word), stride = epilogue->out_stride;
-    const bool has_steps = epilogue->coefficients->has_alpha || epilogue->coefficients->has_beta || epilogue->bias;
-    for (int first = 0; first < rows; first += ROWS, sums += ROWS * size) {
-        const int count = cubemmi_min(rows - first, ROWS);
-        char *const out = epilogue->out + first * stride;
-        cubemmi_word finished[ROWS], addends[ROWS];
-        const cubemmi_tile_epilogue row = {(char *)finished, epilogue->bias ? (const char *)addends : NULL, 0, 0,
-                                           epilogue->coefficients};
-        for (int i = 0; row.coefficients->has_beta && i < count; i++)
-            memcpy(row.out + i * size, out + i * stride, (size_t)size);
-        for (int i = 0; row.bias && i < count; i++)
-            memcpy((char *)addends + i * size, epilogue->bias + (first + i) * epilogue->bias_stride, (size_t)size);
-        if (has_steps) CUBEMMI_CALL(finish_row, word, &row, sums, 0, count);
-        const char *const from = has_steps ? row.out : sums;
-        for (int i = 0; i < count; i++) memcpy(out + i * stride, from + i * size, (size_t)size);
+/* Finishes as many whole pieces of rows, and moves on. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
+                                             int64_t stride, int rows, int live) {
+    static const cubemmi_coefficients none = CUBEMM_ZERO;
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const bool is_bare = !(epilogue.coefficients->has_alpha | epilogue.coefficients->has_beta) && !epilogue.bias;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, stride, live);
+    for (; is_bare && rows; rows -= piece, sums += CUBEMMI_PIECE_BYTES) {
+        const cubemmi_tile_epilogue bare = {epilogue.out, NULL, epilogue.out_stride, 0, &none};
+        CUBEMMI_CALL(finish_piece, word, &bare, sums, lines, piece, live);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, piece * epilogue.out_stride);
+    }
+    for (; rows; rows -= piece, sums += CUBEMMI_PIECE_BYTES) {
+        CUBEMMI_CALL(finish_piece, word, &epilogue, sums, lines, piece, live);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, piece * epilogue.out_stride);
+        epilogue.bias = cubemmi_advance(epilogue.bias, piece * epilogue.bias_stride);
     }
 }
 
-/* The rows of the sums are the columns of out. */
+/* The rows of the sums are the columns of out. A few columns have loops of their own, which store no more than their
+ * words: a masked store would hold up the load of the next row. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *product, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    const int whole = rows & -(CUBEMMI_PIECE_BYTES / size);
+    const int64_t stride = product->out_stride;
     const cubemmi_coefficients coefficients = product->final_coefficients;
-    const cubemmi_tile_epilogue epilogue = {out, bias, product->final_out_stride, product->final_bias_stride,
-                                            &coefficients};
-    if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
-    for (int col = 0; cols > 1 && col < cols; col += lanes) {
-        const char *const first = sums + col * product->out_stride;
+    for (int col = 0; col < cols; col += lanes) {
+        const char *const first = sums + col * stride;
         const int live = cubemmi_min(cols - col, lanes);
+        cubemmi_tile_epilogue epilogue = {out + col * size, bias ? bias + col * size : NULL, product->final_out_stride,
+                                          product->final_bias_stride, &coefficients};
+        CUBEMMI_CPU_UNROLL
+        for (int few = 1; few <= cubemmi_min(lanes, 4); few++)
+            if (live == few) CUBEMMI_CALL(finish_pieces, word, epilogue, first, stride, whole, few);
+        if (lanes > 4 && live > 4) CUBEMMI_CALL(finish_pieces, word, epilogue, first, stride, whole, live);
+        if (whole == rows) continue;
         int64_t lines[CUBEMMI_MAX_LANES];
-        int row = 0;
-        CUBEMMI_ISA(find_lines)(word, lines, product->out_stride, live);
-        for (; row + piece <= rows; row += piece)
-            CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
-        if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
+        CUBEMMI_ISA(find_lines)(word, lines, stride, live);
+        epilogue.out += whole * epilogue.out_stride;
+        epilogue.bias = cubemmi_advance(epilogue.bias, whole * epilogue.bias_stride);
+        CUBEMMI_CALL(finish_piece, word, &epilogue, first + whole * size, lines, rows - whole, live);
     }
 }
 
@@ -22004,7 +22462,7 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_dot_accumulate_lane(cubemm_type staged, u
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of its dot products); without CUBEMMI_FOLD, it has the rest too
  *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
@@ -22119,35 +22577,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
     else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
         CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
 }
-#if defined(CUBEMMI_CONVERSIONS)
-
-/* ======== src/cpu/tile/stairs.inc ======== */
-
-/* Finishes sums in memory that lie on the edge of a triangle. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
-                                                 int64_t stride, const cubemmi_stairs *stairs) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *given->coefficients;
-    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
-    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
-    const bool is_lower = stairs->is_lower;
-    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
-        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
-        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
-        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
-        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
-    }
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                                        const char *sums, int64_t stride,
-                                                        const cubemmi_stairs *stairs) {
-    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
-    else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
-}
+#if defined(CUBEMMI_CONVERSIONS) || defined(CUBEMMI_FLOAT_VECTORS)
 
 /* ======== src/cpu/tile/stream.inc ======== */
 
@@ -22180,9 +22610,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
-        if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_k_group(staged));
+    }
+    /* One or two rows of wide vectors leave the hardware so far ahead that prefetches only get in its way. */
+    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || rows > 2) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts * vectors; i++) {
+            const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+            if (i % vectors * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+                cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
+                                       cubemmi_k_group(staged));
+        }
     }
     for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
@@ -22247,6 +22684,36 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     for (int i = 0; i < vectors; i++)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(args->cols - i * lanes, lanes));
+}
+#endif
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stairs.inc ======== */
+
+/* Finishes sums in memory that lie on the edge of a triangle. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
+                                                 int64_t stride, const cubemmi_stairs *stairs) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *given->coefficients;
+    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
+    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
+    const bool is_lower = stairs->is_lower;
+    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
+        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
+        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride,
+                                                        const cubemmi_stairs *stairs) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
+    else if (CUBEMMI_BUILDS_F64)
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -22895,40 +23362,53 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64
     }
 }
 
-/* One row takes two folds of columns at a time, to have enough sums in flight. */
+/* The tile that starts at this column. One that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(dot_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at, int col,
+                                        int live, int rows, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
+    const char *columns[8], *column = at.rhs + col * product->rhs_stride;
+    CUBEMMI_VECTOR sums[16];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols;
+         j++, column = cubemmi_advance(column, 2 * j <= cols || j < live ? product->rhs_stride : 0))
+        columns[j] = column;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
+        CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
+    if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                            &product->coefficients};
+    CUBEMMI_CPU_UNROLL
+    for (int first = 0; first < cols; first += fold) {
+        const int count = cols <= 2 ? cols : cubemmi_min(live - first, fold);
+        CUBEMMI_VECTOR folded[4], parts[4];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * fold; i++) {
+            parts[i % fold] = sums[i / fold * cols + cubemmi_min(first + i % fold, cols - 1)];
+            if (i % fold == fold - 1)
+                folded[i / fold] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, parts), count);
+        }
+        CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0, col + first);
+    }
+}
+
+/* One row takes two folds of columns at a time, to have enough sums in flight. No tile is half empty. */
 CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
-    const int tail = product->depth & (lanes - 1);
-    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
+    const int widest = cubemmi_min(CUBEMMI_ISA(lanes)(word), 4) * (rows == 1 ? 2 : 1);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
-        const char *column = at.rhs;
-        for (int col = 0; col < run->cols; col += cols) {
-            const int live = run->cols - col;
-            const char *columns[8];
-            CUBEMMI_VECTOR sums[16], folded[4];
-            /* A tile that overhangs repeats the last column. */
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? product->rhs_stride : 0))
-                columns[j] = column;
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-            for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
-                CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
-            if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
-            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
-                                                    &product->coefficients};
-            CUBEMMI_CPU_UNROLL
-            for (int first = 0; first < cols; first += fold) {
-                const int count = cubemmi_min(live - first, fold);
-                if (first && count <= 0) break;
-                CUBEMMI_CPU_UNROLL
-                for (int i = 0; i < rows; i++)
-                    folded[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + i * cols + first), count);
-                CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0,
-                             col + first);
-            }
-        }
+        int col = 0;
+        for (; run->cols - col > widest / 2; col += widest)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, run->cols - col, rows, widest);
+        const int live = run->cols - col;
+        if (widest > 4 && live > 2)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 4);
+        else if (widest > 2 && live == 2)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 2);
+        else if (live == 1)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 1);
     }
 }
 
@@ -22945,6 +23425,8 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 #undef CUBEMMI_LIST_DOTS
 #undef CUBEMMI_NAME_DOTS
 #undef CUBEMMI_DEFINE_DOTS
+#endif
+#if defined(CUBEMMI_SMALL_DOTS) && !defined(CUBEMMI_FOLD)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
@@ -23007,22 +23489,45 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *sou
     for (int i = 0; i < piece; i++) CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
 }
 
+/* One piece of each of the first `count` lines, which fill whole vectors. */
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_across)(cubemm_type word, const cubemmi_transposition *args, const char *source,
+                                                char *target, int count, int words) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, args->line_stride, lanes);
+    do {
+        CUBEMMI_ISA(transpose_piece)(word, source, lines, words, target, args->row_stride);
+        source = cubemmi_advance(source, lanes * args->line_stride);
+        target += sizeof(CUBEMMI_VECTOR);
+    } while (count -= lanes);
+}
+
+/* The inner loop follows the lines, unless they are many and too short to repay it. */
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
                                                char *target) {
     const cubemmi_transposition args = *given; /* which the stores cannot be taken to change */
-    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
-    for (int line = 0; line < args.lines; line += CUBEMMI_ISA(lanes)(word)) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, lanes = CUBEMMI_ISA(lanes)(word);
+    const int whole = args.length & -piece, rest = piece == 2 ? 1 : args.length - whole;
+    int line = 0;
+    if (args.count == 1 && args.length <= 16 && args.lines >= 2 * lanes) {
+        line = args.lines & -lanes;
+        for (int at = 0; at < whole; at += piece)
+            CUBEMMI_CALL(transpose_across, word, &args, source + at * size, target + at * args.row_stride, line, piece);
+        if (whole < args.length)
+            CUBEMMI_CALL(transpose_across, word, &args, source + whole * size, target + whole * args.row_stride, line,
+                         rest);
+    }
+    for (; line < args.lines; line += lanes) {
         int64_t lines[CUBEMMI_MAX_LANES];
         CUBEMMI_ISA(find_lines)(word, lines, args.line_stride, args.lines - line);
         for (int64_t matrix = 0; matrix < args.count; matrix++) {
             const char *from = source + matrix * args.source_next + line * args.line_stride;
             char *to = target + matrix * args.target_next + line * size;
-            int left = args.length;
-            for (; left >= piece; left -= piece, to += piece * args.row_stride) {
+            for (int left = whole; left; left -= piece, to += piece * args.row_stride) {
                 CUBEMMI_ISA(transpose_piece)(word, from, lines, piece, to, args.row_stride);
                 from = cubemmi_advance(from, CUBEMMI_PIECE_BYTES);
             }
-            if (left) CUBEMMI_ISA(transpose_piece)(word, from, lines, piece == 2 ? 1 : left, to, args.row_stride);
+            if (whole < args.length) CUBEMMI_ISA(transpose_piece)(word, from, lines, rest, to, args.row_stride);
         }
     }
 }
@@ -23053,56 +23558,64 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
-                                             const int64_t *lines, int row, int rows, int col, int live) {
-    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+/* Finishes the epilogue's first rows, which are the words of one piece of each line. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_piece)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                            const int64_t *lines, int rows, int live) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
+    const bool is_column = CUBEMMI_IS_CONSTANT(live) && live == 1;
     CUBEMMI_VECTOR turned[4];
-    CUBEMMI_ISA(load_pieces)(word, sums + row * cubemmi_word_size(word), lines, piece, turned);
+    if (!is_column) CUBEMMI_ISA(load_pieces)(word, sums, lines, piece, turned);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < piece; i++)
+    for (int i = 0; i < piece; i++) {
+        if (is_column) turned[i] = CUBEMMI_ISA(broadcast)(word, sums + i * size);
         turned[i] = i < rows ? CUBEMMI_ISA(idle_from)(word, turned[i], live) : turned[i - (i > 0)];
-    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
+    }
+    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), 0, 0);
 }
 
-/* One column is gathered, finished as a row, and scattered. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, int rows,
-                                             const char *sums) {
-    enum { ROWS = 64 };
-    const int64_t size = cubemmi_word_size(word), stride = epilogue->out_stride;
-    const bool has_steps = epilogue->coefficients->has_alpha || epilogue->coefficients->has_beta || epilogue->bias;
-    for (int first = 0; first < rows; first += ROWS, sums += ROWS * size) {
-        const int count = cubemmi_min(rows - first, ROWS);
-        char *const out = epilogue->out + first * stride;
-        cubemmi_word finished[ROWS], addends[ROWS];
-        const cubemmi_tile_epilogue row = {(char *)finished, epilogue->bias ? (const char *)addends : NULL, 0, 0,
-                                           epilogue->coefficients};
-        for (int i = 0; row.coefficients->has_beta && i < count; i++)
-            memcpy(row.out + i * size, out + i * stride, (size_t)size);
-        for (int i = 0; row.bias && i < count; i++)
-            memcpy((char *)addends + i * size, epilogue->bias + (first + i) * epilogue->bias_stride, (size_t)size);
-        if (has_steps) CUBEMMI_CALL(finish_row, word, &row, sums, 0, count);
-        const char *const from = has_steps ? row.out : sums;
-        for (int i = 0; i < count; i++) memcpy(out + i * stride, from + i * size, (size_t)size);
+/* Finishes as many whole pieces of rows, and moves on. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
+                                             int64_t stride, int rows, int live) {
+    static const cubemmi_coefficients none = CUBEMM_ZERO;
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const bool is_bare = !(epilogue.coefficients->has_alpha | epilogue.coefficients->has_beta) && !epilogue.bias;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, stride, live);
+    for (; is_bare && rows; rows -= piece, sums += CUBEMMI_PIECE_BYTES) {
+        const cubemmi_tile_epilogue bare = {epilogue.out, NULL, epilogue.out_stride, 0, &none};
+        CUBEMMI_CALL(finish_piece, word, &bare, sums, lines, piece, live);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, piece * epilogue.out_stride);
+    }
+    for (; rows; rows -= piece, sums += CUBEMMI_PIECE_BYTES) {
+        CUBEMMI_CALL(finish_piece, word, &epilogue, sums, lines, piece, live);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, piece * epilogue.out_stride);
+        epilogue.bias = cubemmi_advance(epilogue.bias, piece * epilogue.bias_stride);
     }
 }
 
-/* The rows of the sums are the columns of out. */
+/* The rows of the sums are the columns of out. A few columns have loops of their own, which store no more than their
+ * words: a masked store would hold up the load of the next row. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *product, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    const int whole = rows & -(CUBEMMI_PIECE_BYTES / size);
+    const int64_t stride = product->out_stride;
     const cubemmi_coefficients coefficients = product->final_coefficients;
-    const cubemmi_tile_epilogue epilogue = {out, bias, product->final_out_stride, product->final_bias_stride,
-                                            &coefficients};
-    if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
-    for (int col = 0; cols > 1 && col < cols; col += lanes) {
-        const char *const first = sums + col * product->out_stride;
+    for (int col = 0; col < cols; col += lanes) {
+        const char *const first = sums + col * stride;
         const int live = cubemmi_min(cols - col, lanes);
+        cubemmi_tile_epilogue epilogue = {out + col * size, bias ? bias + col * size : NULL, product->final_out_stride,
+                                          product->final_bias_stride, &coefficients};
+        CUBEMMI_CPU_UNROLL
+        for (int few = 1; few <= cubemmi_min(lanes, 4); few++)
+            if (live == few) CUBEMMI_CALL(finish_pieces, word, epilogue, first, stride, whole, few);
+        if (lanes > 4 && live > 4) CUBEMMI_CALL(finish_pieces, word, epilogue, first, stride, whole, live);
+        if (whole == rows) continue;
         int64_t lines[CUBEMMI_MAX_LANES];
-        int row = 0;
-        CUBEMMI_ISA(find_lines)(word, lines, product->out_stride, live);
-        for (; row + piece <= rows; row += piece)
-            CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
-        if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
+        CUBEMMI_ISA(find_lines)(word, lines, stride, live);
+        epilogue.out += whole * epilogue.out_stride;
+        epilogue.bias = cubemmi_advance(epilogue.bias, whole * epilogue.bias_stride);
+        CUBEMMI_CALL(finish_piece, word, &epilogue, first + whole * size, lines, rows - whole, live);
     }
 }
 
@@ -25139,7 +25652,7 @@ CUBEMMI_FOLDED void cubemmi_portable_transpose(cubemm_type type, cubemmi_portabl
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of its dot products); without CUBEMMI_FOLD, it has the rest too
  *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
@@ -25254,35 +25767,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
     else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
         CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
 }
-#if defined(CUBEMMI_CONVERSIONS)
-
-/* ======== src/cpu/tile/stairs.inc ======== */
-
-/* Finishes sums in memory that lie on the edge of a triangle. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
-                                                 int64_t stride, const cubemmi_stairs *stairs) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *given->coefficients;
-    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
-    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
-    const bool is_lower = stairs->is_lower;
-    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
-        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
-        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
-        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
-        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
-    }
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                                        const char *sums, int64_t stride,
-                                                        const cubemmi_stairs *stairs) {
-    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
-    else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
-}
+#if defined(CUBEMMI_CONVERSIONS) || defined(CUBEMMI_FLOAT_VECTORS)
 
 /* ======== src/cpu/tile/stream.inc ======== */
 
@@ -25315,9 +25800,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
-        if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_k_group(staged));
+    }
+    /* One or two rows of wide vectors leave the hardware so far ahead that prefetches only get in its way. */
+    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || rows > 2) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts * vectors; i++) {
+            const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+            if (i % vectors * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+                cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
+                                       cubemmi_k_group(staged));
+        }
     }
     for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
@@ -25382,6 +25874,36 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     for (int i = 0; i < vectors; i++)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(args->cols - i * lanes, lanes));
+}
+#endif
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stairs.inc ======== */
+
+/* Finishes sums in memory that lie on the edge of a triangle. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
+                                                 int64_t stride, const cubemmi_stairs *stairs) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *given->coefficients;
+    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
+    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
+    const bool is_lower = stairs->is_lower;
+    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
+        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
+        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride,
+                                                        const cubemmi_stairs *stairs) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
+    else if (CUBEMMI_BUILDS_F64)
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -26030,40 +26552,53 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64
     }
 }
 
-/* One row takes two folds of columns at a time, to have enough sums in flight. */
+/* The tile that starts at this column. One that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(dot_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at, int col,
+                                        int live, int rows, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
+    const char *columns[8], *column = at.rhs + col * product->rhs_stride;
+    CUBEMMI_VECTOR sums[16];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols;
+         j++, column = cubemmi_advance(column, 2 * j <= cols || j < live ? product->rhs_stride : 0))
+        columns[j] = column;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
+        CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
+    if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                            &product->coefficients};
+    CUBEMMI_CPU_UNROLL
+    for (int first = 0; first < cols; first += fold) {
+        const int count = cols <= 2 ? cols : cubemmi_min(live - first, fold);
+        CUBEMMI_VECTOR folded[4], parts[4];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * fold; i++) {
+            parts[i % fold] = sums[i / fold * cols + cubemmi_min(first + i % fold, cols - 1)];
+            if (i % fold == fold - 1)
+                folded[i / fold] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, parts), count);
+        }
+        CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0, col + first);
+    }
+}
+
+/* One row takes two folds of columns at a time, to have enough sums in flight. No tile is half empty. */
 CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
-    const int tail = product->depth & (lanes - 1);
-    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
+    const int widest = cubemmi_min(CUBEMMI_ISA(lanes)(word), 4) * (rows == 1 ? 2 : 1);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
-        const char *column = at.rhs;
-        for (int col = 0; col < run->cols; col += cols) {
-            const int live = run->cols - col;
-            const char *columns[8];
-            CUBEMMI_VECTOR sums[16], folded[4];
-            /* A tile that overhangs repeats the last column. */
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? product->rhs_stride : 0))
-                columns[j] = column;
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-            for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
-                CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
-            if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
-            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
-                                                    &product->coefficients};
-            CUBEMMI_CPU_UNROLL
-            for (int first = 0; first < cols; first += fold) {
-                const int count = cubemmi_min(live - first, fold);
-                if (first && count <= 0) break;
-                CUBEMMI_CPU_UNROLL
-                for (int i = 0; i < rows; i++)
-                    folded[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + i * cols + first), count);
-                CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0,
-                             col + first);
-            }
-        }
+        int col = 0;
+        for (; run->cols - col > widest / 2; col += widest)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, run->cols - col, rows, widest);
+        const int live = run->cols - col;
+        if (widest > 4 && live > 2)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 4);
+        else if (widest > 2 && live == 2)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 2);
+        else if (live == 1)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 1);
     }
 }
 
@@ -26080,6 +26615,8 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 #undef CUBEMMI_LIST_DOTS
 #undef CUBEMMI_NAME_DOTS
 #undef CUBEMMI_DEFINE_DOTS
+#endif
+#if defined(CUBEMMI_SMALL_DOTS) && !defined(CUBEMMI_FOLD)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
@@ -26142,22 +26679,45 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *sou
     for (int i = 0; i < piece; i++) CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
 }
 
+/* One piece of each of the first `count` lines, which fill whole vectors. */
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_across)(cubemm_type word, const cubemmi_transposition *args, const char *source,
+                                                char *target, int count, int words) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, args->line_stride, lanes);
+    do {
+        CUBEMMI_ISA(transpose_piece)(word, source, lines, words, target, args->row_stride);
+        source = cubemmi_advance(source, lanes * args->line_stride);
+        target += sizeof(CUBEMMI_VECTOR);
+    } while (count -= lanes);
+}
+
+/* The inner loop follows the lines, unless they are many and too short to repay it. */
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
                                                char *target) {
     const cubemmi_transposition args = *given; /* which the stores cannot be taken to change */
-    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
-    for (int line = 0; line < args.lines; line += CUBEMMI_ISA(lanes)(word)) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, lanes = CUBEMMI_ISA(lanes)(word);
+    const int whole = args.length & -piece, rest = piece == 2 ? 1 : args.length - whole;
+    int line = 0;
+    if (args.count == 1 && args.length <= 16 && args.lines >= 2 * lanes) {
+        line = args.lines & -lanes;
+        for (int at = 0; at < whole; at += piece)
+            CUBEMMI_CALL(transpose_across, word, &args, source + at * size, target + at * args.row_stride, line, piece);
+        if (whole < args.length)
+            CUBEMMI_CALL(transpose_across, word, &args, source + whole * size, target + whole * args.row_stride, line,
+                         rest);
+    }
+    for (; line < args.lines; line += lanes) {
         int64_t lines[CUBEMMI_MAX_LANES];
         CUBEMMI_ISA(find_lines)(word, lines, args.line_stride, args.lines - line);
         for (int64_t matrix = 0; matrix < args.count; matrix++) {
             const char *from = source + matrix * args.source_next + line * args.line_stride;
             char *to = target + matrix * args.target_next + line * size;
-            int left = args.length;
-            for (; left >= piece; left -= piece, to += piece * args.row_stride) {
+            for (int left = whole; left; left -= piece, to += piece * args.row_stride) {
                 CUBEMMI_ISA(transpose_piece)(word, from, lines, piece, to, args.row_stride);
                 from = cubemmi_advance(from, CUBEMMI_PIECE_BYTES);
             }
-            if (left) CUBEMMI_ISA(transpose_piece)(word, from, lines, piece == 2 ? 1 : left, to, args.row_stride);
+            if (whole < args.length) CUBEMMI_ISA(transpose_piece)(word, from, lines, rest, to, args.row_stride);
         }
     }
 }
@@ -26188,56 +26748,64 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
-                                             const int64_t *lines, int row, int rows, int col, int live) {
-    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+/* Finishes the epilogue's first rows, which are the words of one piece of each line. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_piece)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                            const int64_t *lines, int rows, int live) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
+    const bool is_column = CUBEMMI_IS_CONSTANT(live) && live == 1;
     CUBEMMI_VECTOR turned[4];
-    CUBEMMI_ISA(load_pieces)(word, sums + row * cubemmi_word_size(word), lines, piece, turned);
+    if (!is_column) CUBEMMI_ISA(load_pieces)(word, sums, lines, piece, turned);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < piece; i++)
+    for (int i = 0; i < piece; i++) {
+        if (is_column) turned[i] = CUBEMMI_ISA(broadcast)(word, sums + i * size);
         turned[i] = i < rows ? CUBEMMI_ISA(idle_from)(word, turned[i], live) : turned[i - (i > 0)];
-    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
+    }
+    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), 0, 0);
 }
 
-/* One column is gathered, finished as a row, and scattered. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, int rows,
-                                             const char *sums) {
-    enum { ROWS = 64 };
-    const int64_t size = cubemmi_word_size(word), stride = epilogue->out_stride;
-    const bool has_steps = epilogue->coefficients->has_alpha || epilogue->coefficients->has_beta || epilogue->bias;
-    for (int first = 0; first < rows; first += ROWS, sums += ROWS * size) {
-        const int count = cubemmi_min(rows - first, ROWS);
-        char *const out = epilogue->out + first * stride;
-        cubemmi_word finished[ROWS], addends[ROWS];
-        const cubemmi_tile_epilogue row = {(char *)finished, epilogue->bias ? (const char *)addends : NULL, 0, 0,
-                                           epilogue->coefficients};
-        for (int i = 0; row.coefficients->has_beta && i < count; i++)
-            memcpy(row.out + i * size, out + i * stride, (size_t)size);
-        for (int i = 0; row.bias && i < count; i++)
-            memcpy((char *)addends + i * size, epilogue->bias + (first + i) * epilogue->bias_stride, (size_t)size);
-        if (has_steps) CUBEMMI_CALL(finish_row, word, &row, sums, 0, count);
-        const char *const from = has_steps ? row.out : sums;
-        for (int i = 0; i < count; i++) memcpy(out + i * stride, from + i * size, (size_t)size);
+/* Finishes as many whole pieces of rows, and moves on. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
+                                             int64_t stride, int rows, int live) {
+    static const cubemmi_coefficients none = CUBEMM_ZERO;
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const bool is_bare = !(epilogue.coefficients->has_alpha | epilogue.coefficients->has_beta) && !epilogue.bias;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, stride, live);
+    for (; is_bare && rows; rows -= piece, sums += CUBEMMI_PIECE_BYTES) {
+        const cubemmi_tile_epilogue bare = {epilogue.out, NULL, epilogue.out_stride, 0, &none};
+        CUBEMMI_CALL(finish_piece, word, &bare, sums, lines, piece, live);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, piece * epilogue.out_stride);
+    }
+    for (; rows; rows -= piece, sums += CUBEMMI_PIECE_BYTES) {
+        CUBEMMI_CALL(finish_piece, word, &epilogue, sums, lines, piece, live);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, piece * epilogue.out_stride);
+        epilogue.bias = cubemmi_advance(epilogue.bias, piece * epilogue.bias_stride);
     }
 }
 
-/* The rows of the sums are the columns of out. */
+/* The rows of the sums are the columns of out. A few columns have loops of their own, which store no more than their
+ * words: a masked store would hold up the load of the next row. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *product, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    const int whole = rows & -(CUBEMMI_PIECE_BYTES / size);
+    const int64_t stride = product->out_stride;
     const cubemmi_coefficients coefficients = product->final_coefficients;
-    const cubemmi_tile_epilogue epilogue = {out, bias, product->final_out_stride, product->final_bias_stride,
-                                            &coefficients};
-    if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
-    for (int col = 0; cols > 1 && col < cols; col += lanes) {
-        const char *const first = sums + col * product->out_stride;
+    for (int col = 0; col < cols; col += lanes) {
+        const char *const first = sums + col * stride;
         const int live = cubemmi_min(cols - col, lanes);
+        cubemmi_tile_epilogue epilogue = {out + col * size, bias ? bias + col * size : NULL, product->final_out_stride,
+                                          product->final_bias_stride, &coefficients};
+        CUBEMMI_CPU_UNROLL
+        for (int few = 1; few <= cubemmi_min(lanes, 4); few++)
+            if (live == few) CUBEMMI_CALL(finish_pieces, word, epilogue, first, stride, whole, few);
+        if (lanes > 4 && live > 4) CUBEMMI_CALL(finish_pieces, word, epilogue, first, stride, whole, live);
+        if (whole == rows) continue;
         int64_t lines[CUBEMMI_MAX_LANES];
-        int row = 0;
-        CUBEMMI_ISA(find_lines)(word, lines, product->out_stride, live);
-        for (; row + piece <= rows; row += piece)
-            CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
-        if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
+        CUBEMMI_ISA(find_lines)(word, lines, stride, live);
+        epilogue.out += whole * epilogue.out_stride;
+        epilogue.bias = cubemmi_advance(epilogue.bias, whole * epilogue.bias_stride);
+        CUBEMMI_CALL(finish_piece, word, &epilogue, first + whole * size, lines, rows - whole, live);
     }
 }
 
@@ -27043,7 +27611,7 @@ CUBEMMI_FOLDED void cubemmi_simd128_transpose(cubemm_type type, v128_t *square) 
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of its dot products); without CUBEMMI_FOLD, it has the rest too
  *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
@@ -27158,35 +27726,7 @@ CUBEMMI_OUTLINED CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_spilled)(cubemm_type w
     else if (CUBEMMI_BUILDS_I32 || CUBEMMI_BUILDS_I8)
         CUBEMMI_ISA(finish_each)(CUBEMM_I32, epilogue, sums, row, rows, col, cols);
 }
-#if defined(CUBEMMI_CONVERSIONS)
-
-/* ======== src/cpu/tile/stairs.inc ======== */
-
-/* Finishes sums in memory that lie on the edge of a triangle. */
-
-CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
-                                                 int64_t stride, const cubemmi_stairs *stairs) {
-    /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = *given->coefficients;
-    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
-    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
-    const bool is_lower = stairs->is_lower;
-    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
-        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
-        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
-        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
-        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
-    }
-}
-
-static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
-                                                        const char *sums, int64_t stride,
-                                                        const cubemmi_stairs *stairs) {
-    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
-        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
-    else if (CUBEMMI_BUILDS_F64)
-        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
-}
+#if defined(CUBEMMI_CONVERSIONS) || defined(CUBEMMI_FLOAT_VECTORS)
 
 /* ======== src/cpu/tile/stream.inc ======== */
 
@@ -27219,9 +27759,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
-        if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_k_group(staged));
+    }
+    /* One or two rows of wide vectors leave the hardware so far ahead that prefetches only get in its way. */
+    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || rows > 2) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts * vectors; i++) {
+            const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+            if (i % vectors * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+                cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
+                                       cubemmi_k_group(staged));
+        }
     }
     for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL
@@ -27286,6 +27833,36 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     for (int i = 0; i < vectors; i++)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
                      cubemmi_min(args->cols - i * lanes, lanes));
+}
+#endif
+#if defined(CUBEMMI_CONVERSIONS)
+
+/* ======== src/cpu/tile/stairs.inc ======== */
+
+/* Finishes sums in memory that lie on the edge of a triangle. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(finish_stair_rows)(cubemm_type word, const cubemmi_tile_epilogue *given, const char *sums,
+                                                 int64_t stride, const cubemmi_stairs *stairs) {
+    /* Copies, which the stores cannot be taken to change. */
+    const cubemmi_coefficients coefficients = *given->coefficients;
+    cubemmi_tile_epilogue epilogue = {given->out, given->bias, given->out_stride, given->bias_stride, &coefficients};
+    const int rows = stairs->rows, cols = stairs->cols, step = stairs->step;
+    const bool is_lower = stairs->is_lower;
+    for (int row = 0, edge = stairs->edge; row < rows; row++, edge += step) {
+        const int inside = cubemmi_max(cubemmi_min(edge, cols), 0);
+        CUBEMMI_ISA(finish_row)(word, &epilogue, sums + row * stride, is_lower ? 0 : inside, is_lower ? inside : cols);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, epilogue.out_stride);
+        if (epilogue.bias) epilogue.bias = cubemmi_advance(epilogue.bias, epilogue.bias_stride);
+    }
+}
+
+static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_stairs)(cubemm_type word, const cubemmi_tile_epilogue *epilogue,
+                                                        const char *sums, int64_t stride,
+                                                        const cubemmi_stairs *stairs) {
+    if (CUBEMMI_BUILDS_F32 && word == CUBEMM_F32)
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F32, epilogue, sums, stride, stairs);
+    else if (CUBEMMI_BUILDS_F64)
+        CUBEMMI_ISA(finish_stair_rows)(CUBEMM_F64, epilogue, sums, stride, stairs);
 }
 
 /* ======== src/cpu/tile/pack.inc ======== */
@@ -27934,40 +28511,53 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64
     }
 }
 
-/* One row takes two folds of columns at a time, to have enough sums in flight. */
+/* The tile that starts at this column. One that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(dot_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at, int col,
+                                        int live, int rows, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
+    const char *columns[8], *column = at.rhs + col * product->rhs_stride;
+    CUBEMMI_VECTOR sums[16];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols;
+         j++, column = cubemmi_advance(column, 2 * j <= cols || j < live ? product->rhs_stride : 0))
+        columns[j] = column;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
+        CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
+    if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                            &product->coefficients};
+    CUBEMMI_CPU_UNROLL
+    for (int first = 0; first < cols; first += fold) {
+        const int count = cols <= 2 ? cols : cubemmi_min(live - first, fold);
+        CUBEMMI_VECTOR folded[4], parts[4];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * fold; i++) {
+            parts[i % fold] = sums[i / fold * cols + cubemmi_min(first + i % fold, cols - 1)];
+            if (i % fold == fold - 1)
+                folded[i / fold] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, parts), count);
+        }
+        CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0, col + first);
+    }
+}
+
+/* One row takes two folds of columns at a time, to have enough sums in flight. No tile is half empty. */
 CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
-    const int tail = product->depth & (lanes - 1);
-    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
+    const int widest = cubemmi_min(CUBEMMI_ISA(lanes)(word), 4) * (rows == 1 ? 2 : 1);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
-        const char *column = at.rhs;
-        for (int col = 0; col < run->cols; col += cols) {
-            const int live = run->cols - col;
-            const char *columns[8];
-            CUBEMMI_VECTOR sums[16], folded[4];
-            /* A tile that overhangs repeats the last column. */
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? product->rhs_stride : 0))
-                columns[j] = column;
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-            for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
-                CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
-            if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
-            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
-                                                    &product->coefficients};
-            CUBEMMI_CPU_UNROLL
-            for (int first = 0; first < cols; first += fold) {
-                const int count = cubemmi_min(live - first, fold);
-                if (first && count <= 0) break;
-                CUBEMMI_CPU_UNROLL
-                for (int i = 0; i < rows; i++)
-                    folded[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + i * cols + first), count);
-                CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0,
-                             col + first);
-            }
-        }
+        int col = 0;
+        for (; run->cols - col > widest / 2; col += widest)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, run->cols - col, rows, widest);
+        const int live = run->cols - col;
+        if (widest > 4 && live > 2)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 4);
+        else if (widest > 2 && live == 2)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 2);
+        else if (live == 1)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 1);
     }
 }
 
@@ -27984,6 +28574,8 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 #undef CUBEMMI_LIST_DOTS
 #undef CUBEMMI_NAME_DOTS
 #undef CUBEMMI_DEFINE_DOTS
+#endif
+#if defined(CUBEMMI_SMALL_DOTS) && !defined(CUBEMMI_FOLD)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
@@ -28046,22 +28638,45 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *sou
     for (int i = 0; i < piece; i++) CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
 }
 
+/* One piece of each of the first `count` lines, which fill whole vectors. */
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_across)(cubemm_type word, const cubemmi_transposition *args, const char *source,
+                                                char *target, int count, int words) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, args->line_stride, lanes);
+    do {
+        CUBEMMI_ISA(transpose_piece)(word, source, lines, words, target, args->row_stride);
+        source = cubemmi_advance(source, lanes * args->line_stride);
+        target += sizeof(CUBEMMI_VECTOR);
+    } while (count -= lanes);
+}
+
+/* The inner loop follows the lines, unless they are many and too short to repay it. */
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
                                                char *target) {
     const cubemmi_transposition args = *given; /* which the stores cannot be taken to change */
-    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
-    for (int line = 0; line < args.lines; line += CUBEMMI_ISA(lanes)(word)) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, lanes = CUBEMMI_ISA(lanes)(word);
+    const int whole = args.length & -piece, rest = piece == 2 ? 1 : args.length - whole;
+    int line = 0;
+    if (args.count == 1 && args.length <= 16 && args.lines >= 2 * lanes) {
+        line = args.lines & -lanes;
+        for (int at = 0; at < whole; at += piece)
+            CUBEMMI_CALL(transpose_across, word, &args, source + at * size, target + at * args.row_stride, line, piece);
+        if (whole < args.length)
+            CUBEMMI_CALL(transpose_across, word, &args, source + whole * size, target + whole * args.row_stride, line,
+                         rest);
+    }
+    for (; line < args.lines; line += lanes) {
         int64_t lines[CUBEMMI_MAX_LANES];
         CUBEMMI_ISA(find_lines)(word, lines, args.line_stride, args.lines - line);
         for (int64_t matrix = 0; matrix < args.count; matrix++) {
             const char *from = source + matrix * args.source_next + line * args.line_stride;
             char *to = target + matrix * args.target_next + line * size;
-            int left = args.length;
-            for (; left >= piece; left -= piece, to += piece * args.row_stride) {
+            for (int left = whole; left; left -= piece, to += piece * args.row_stride) {
                 CUBEMMI_ISA(transpose_piece)(word, from, lines, piece, to, args.row_stride);
                 from = cubemmi_advance(from, CUBEMMI_PIECE_BYTES);
             }
-            if (left) CUBEMMI_ISA(transpose_piece)(word, from, lines, piece == 2 ? 1 : left, to, args.row_stride);
+            if (whole < args.length) CUBEMMI_ISA(transpose_piece)(word, from, lines, rest, to, args.row_stride);
         }
     }
 }
@@ -28092,56 +28707,64 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
-                                             const int64_t *lines, int row, int rows, int col, int live) {
-    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+/* Finishes the epilogue's first rows, which are the words of one piece of each line. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_piece)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                            const int64_t *lines, int rows, int live) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
+    const bool is_column = CUBEMMI_IS_CONSTANT(live) && live == 1;
     CUBEMMI_VECTOR turned[4];
-    CUBEMMI_ISA(load_pieces)(word, sums + row * cubemmi_word_size(word), lines, piece, turned);
+    if (!is_column) CUBEMMI_ISA(load_pieces)(word, sums, lines, piece, turned);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < piece; i++)
+    for (int i = 0; i < piece; i++) {
+        if (is_column) turned[i] = CUBEMMI_ISA(broadcast)(word, sums + i * size);
         turned[i] = i < rows ? CUBEMMI_ISA(idle_from)(word, turned[i], live) : turned[i - (i > 0)];
-    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
+    }
+    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), 0, 0);
 }
 
-/* One column is gathered, finished as a row, and scattered. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, int rows,
-                                             const char *sums) {
-    enum { ROWS = 64 };
-    const int64_t size = cubemmi_word_size(word), stride = epilogue->out_stride;
-    const bool has_steps = epilogue->coefficients->has_alpha || epilogue->coefficients->has_beta || epilogue->bias;
-    for (int first = 0; first < rows; first += ROWS, sums += ROWS * size) {
-        const int count = cubemmi_min(rows - first, ROWS);
-        char *const out = epilogue->out + first * stride;
-        cubemmi_word finished[ROWS], addends[ROWS];
-        const cubemmi_tile_epilogue row = {(char *)finished, epilogue->bias ? (const char *)addends : NULL, 0, 0,
-                                           epilogue->coefficients};
-        for (int i = 0; row.coefficients->has_beta && i < count; i++)
-            memcpy(row.out + i * size, out + i * stride, (size_t)size);
-        for (int i = 0; row.bias && i < count; i++)
-            memcpy((char *)addends + i * size, epilogue->bias + (first + i) * epilogue->bias_stride, (size_t)size);
-        if (has_steps) CUBEMMI_CALL(finish_row, word, &row, sums, 0, count);
-        const char *const from = has_steps ? row.out : sums;
-        for (int i = 0; i < count; i++) memcpy(out + i * stride, from + i * size, (size_t)size);
+/* Finishes as many whole pieces of rows, and moves on. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
+                                             int64_t stride, int rows, int live) {
+    static const cubemmi_coefficients none = CUBEMM_ZERO;
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const bool is_bare = !(epilogue.coefficients->has_alpha | epilogue.coefficients->has_beta) && !epilogue.bias;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, stride, live);
+    for (; is_bare && rows; rows -= piece, sums += CUBEMMI_PIECE_BYTES) {
+        const cubemmi_tile_epilogue bare = {epilogue.out, NULL, epilogue.out_stride, 0, &none};
+        CUBEMMI_CALL(finish_piece, word, &bare, sums, lines, piece, live);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, piece * epilogue.out_stride);
+    }
+    for (; rows; rows -= piece, sums += CUBEMMI_PIECE_BYTES) {
+        CUBEMMI_CALL(finish_piece, word, &epilogue, sums, lines, piece, live);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, piece * epilogue.out_stride);
+        epilogue.bias = cubemmi_advance(epilogue.bias, piece * epilogue.bias_stride);
     }
 }
 
-/* The rows of the sums are the columns of out. */
+/* The rows of the sums are the columns of out. A few columns have loops of their own, which store no more than their
+ * words: a masked store would hold up the load of the next row. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *product, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    const int whole = rows & -(CUBEMMI_PIECE_BYTES / size);
+    const int64_t stride = product->out_stride;
     const cubemmi_coefficients coefficients = product->final_coefficients;
-    const cubemmi_tile_epilogue epilogue = {out, bias, product->final_out_stride, product->final_bias_stride,
-                                            &coefficients};
-    if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
-    for (int col = 0; cols > 1 && col < cols; col += lanes) {
-        const char *const first = sums + col * product->out_stride;
+    for (int col = 0; col < cols; col += lanes) {
+        const char *const first = sums + col * stride;
         const int live = cubemmi_min(cols - col, lanes);
+        cubemmi_tile_epilogue epilogue = {out + col * size, bias ? bias + col * size : NULL, product->final_out_stride,
+                                          product->final_bias_stride, &coefficients};
+        CUBEMMI_CPU_UNROLL
+        for (int few = 1; few <= cubemmi_min(lanes, 4); few++)
+            if (live == few) CUBEMMI_CALL(finish_pieces, word, epilogue, first, stride, whole, few);
+        if (lanes > 4 && live > 4) CUBEMMI_CALL(finish_pieces, word, epilogue, first, stride, whole, live);
+        if (whole == rows) continue;
         int64_t lines[CUBEMMI_MAX_LANES];
-        int row = 0;
-        CUBEMMI_ISA(find_lines)(word, lines, product->out_stride, live);
-        for (; row + piece <= rows; row += piece)
-            CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
-        if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
+        CUBEMMI_ISA(find_lines)(word, lines, stride, live);
+        epilogue.out += whole * epilogue.out_stride;
+        epilogue.bias = cubemmi_advance(epilogue.bias, whole * epilogue.bias_stride);
+        CUBEMMI_CALL(finish_piece, word, &epilogue, first + whole * size, lines, rows - whole, live);
     }
 }
 
@@ -29813,138 +30436,6 @@ static inline const cubemmi_isa *cubemmi_best_set(void) {
 #undef CUBEMMI_SET_IF
 }
 
-/* ======== src/cpu/isa/small_sets.h ======== */
-
-/* The instruction sets that have the small kernel. */
-
-/* clang-format off */
-/* The best first: X(context, set, in capitals, the set of its narrowest vectors, their bytes, how many make one of its
- * widest, the number of widths, that of low widths, and the tiles of each). */
-#define CUBEMMI_SMALL_SETS(X, T) \
-    CUBEMMI_WHEN(CUBEMMI_HAS_AVX512, X(T, avx512, AVX512, avx512_narrow, 32, 2, 8, 8, \
-        &cubemmi_avx512_narrow_tiles_1_##T, &cubemmi_avx512_tiles_1_##T, &cubemmi_avx512_tiles_2_##T, \
-        &cubemmi_avx512_tiles_2_##T, &cubemmi_avx512_tiles_3_##T, &cubemmi_avx512_tiles_3_##T, \
-        &cubemmi_avx512_tiles_4_##T, &cubemmi_avx512_tiles_4_##T)) \
-    CUBEMMI_WHEN(CUBEMMI_HAS_AVX2, X(T, avx2, AVX2, avx2, 32, 1, 2, 4, \
-        &cubemmi_avx2_tiles_1_##T, &cubemmi_avx2_tiles_2_##T, &cubemmi_avx2_tiles_3_##T, &cubemmi_avx2_tiles_4_##T)) \
-    CUBEMMI_WHEN(CUBEMMI_HAS_NEON, X(T, neon, NEON, neon, 16, 1, 4, 4, \
-        &cubemmi_neon_tiles_1_##T, &cubemmi_neon_tiles_2_##T, &cubemmi_neon_tiles_3_##T, &cubemmi_neon_tiles_4_##T)) \
-    CUBEMMI_WHEN(CUBEMMI_HAS_SIMD128, X(T, simd128, SIMD128, simd128, 16, 1, 2, 4, \
-        &cubemmi_simd128_tiles_1_##T, &cubemmi_simd128_tiles_2_##T, &cubemmi_simd128_tiles_3_##T, \
-        &cubemmi_simd128_tiles_4_##T))
-
-#if CUBEMMI_HAS_COMPLEX
-#define CUBEMMI_PAIR_FUNCTIONS(isa, T) &cubemmi_##isa##_pairs_##T
-#else
-#define CUBEMMI_PAIR_FUNCTIONS(isa, T) NULL
-#endif
-
-#define CUBEMMI_DEFINE_SMALL_SET(T, isa, ISA, narrow, bytes, wide, widths, low_widths, ...) \
-    static const cubemmi_small_set cubemmi_##isa##_small_##T = { \
-        CUBEMM_ISA_##ISA, CUBEMM_##T == CUBEMM_F32 ? 4 : 8, (bytes) / 16 + (CUBEMM_##T == CUBEMM_F32), widths, low_widths, \
-        wide, {__VA_ARGS__}, &cubemmi_##narrow##_dots_##T, cubemmi_##narrow##_transposing_##T, cubemmi_##narrow##_transpose_##T, \
-        cubemmi_##narrow##_gather_##T, cubemmi_##narrow##_finish_swapped_##T, \
-        CUBEMMI_PAIR_FUNCTIONS(narrow, T)};
-/* clang-format on */
-#if CUBEMMI_HAS_F32
-CUBEMMI_SMALL_SETS(CUBEMMI_DEFINE_SMALL_SET, F32)
-#endif
-#if CUBEMMI_HAS_F64
-CUBEMMI_SMALL_SETS(CUBEMMI_DEFINE_SMALL_SET, F64)
-#endif
-
-/* The best of these features, or NULL if they have no vectors, or the type is not a float that is built. */
-CUBEMMI_FOLDED const cubemmi_small_set *cubemmi_find_small_set(uint32_t features, cubemm_type type) {
-    (void)features, (void)type;
-#define CUBEMMI_RETURN_IF(T, isa, ISA, ...) \
-    if (type == CUBEMM_##T && cubemmi_has_set(features, CUBEMM_ISA_##ISA)) return &cubemmi_##isa##_small_##T;
-#if CUBEMMI_HAS_F32
-    CUBEMMI_SMALL_SETS(CUBEMMI_RETURN_IF, F32)
-#endif
-#if CUBEMMI_HAS_F64
-    CUBEMMI_SMALL_SETS(CUBEMMI_RETURN_IF, F64)
-#endif
-#undef CUBEMMI_RETURN_IF
-    return NULL;
-}
-
-/* ======== src/cpu/config/small_shape.h ======== */
-
-/* All that the small kernel needs to know of a product, in the one form that it takes. */
-
-/* Sides are below 2 to this power, so that their bytes fit an int, and a product of all three 64 bits. */
-enum { CUBEMMI_SMALL_SIDE_BITS = 20 };
-
-typedef struct cubemmi_strides {
-    int64_t down, across; /* in elements */
-} cubemmi_strides;
-
-typedef struct cubemmi_small_shape {
-    int64_t m, n, k;
-    cubemmi_strides lhs, rhs, out, bias;
-    cubemm_triangle triangle;
-    bool is_biased, is_invariant, conjugates_lhs, conjugates_rhs;
-    bool flipped; /* it is the transpose of the product that was given */
-} cubemmi_small_shape;
-
-CUBEMMI_FOLDED cubemmi_strides cubemmi_crosswise(cubemmi_strides strides) {
-    const cubemmi_strides crosswise = {strides.across, strides.down};
-    return crosswise;
-}
-
-/* Makes out's rows contiguous, and as long as they can be. False if that cannot be done. */
-CUBEMMI_FOLDED bool cubemmi_orient(cubemmi_small_shape *shape) {
-    shape->flipped = shape->n == 1 ? shape->m > 1 && shape->out.down == 1 : shape->out.across != 1;
-    if (shape->flipped) {
-        const cubemmi_small_shape given = *shape;
-        shape->m = given.n;
-        shape->n = given.m;
-        shape->lhs = cubemmi_crosswise(given.rhs);
-        shape->rhs = cubemmi_crosswise(given.lhs);
-        shape->out = cubemmi_crosswise(given.out);
-        shape->bias = cubemmi_crosswise(given.bias);
-        shape->triangle = cubemmi_transposed_triangle(given.triangle);
-        shape->conjugates_lhs = given.conjugates_rhs;
-        shape->conjugates_rhs = given.conjugates_lhs;
-    }
-    return (shape->out.across == 1 || shape->n == 1) &&
-           !((((uint64_t)shape->m - 1) | ((uint64_t)shape->n - 1) | ((uint64_t)shape->k - 1)) >>
-             CUBEMMI_SMALL_SIDE_BITS);
-}
-
-CUBEMMI_FOLDED cubemmi_strides cubemmi_strides_in(const cubemmi_operand *operand) {
-    const cubemmi_strides strides = {operand->row_stride, operand->col_stride};
-    return strides;
-}
-
-/* False if the small kernel cannot take the problem's sides or its out. */
-static inline bool cubemmi_find_small_shape(cubemmi_small_shape *shape, const cubemmi_problem *problem) {
-    shape->m = problem->m;
-    shape->n = problem->n;
-    shape->k = problem->k;
-    shape->lhs = cubemmi_strides_in(&problem->lhs);
-    shape->rhs = cubemmi_strides_in(&problem->rhs);
-    shape->out = cubemmi_strides_in(&problem->out);
-    shape->bias = cubemmi_strides_in(&problem->bias);
-    shape->is_biased = problem->bias.type != CUBEMM_NO_TYPE;
-    shape->is_invariant = problem->batch_invariant;
-    shape->conjugates_lhs = problem->conjugates_lhs;
-    shape->conjugates_rhs = problem->conjugates_rhs;
-    shape->triangle = problem->triangle;
-    return cubemmi_orient(shape);
-}
-
-/* Tiles take a bias only as rows of words. Any other is added after them, which rounds as they would. */
-CUBEMMI_FOLDED bool cubemmi_has_late_bias(const cubemmi_small_shape *shape) {
-    return shape->is_biased && shape->bias.across != 1 && shape->n > 1;
-}
-
-/* Whether aux may be an input that is out itself, which sums must then leave alone until they are finished. */
-CUBEMMI_FOLDED bool cubemmi_may_read_out_last(const cubemmi_problem *problem) {
-    return cubemmi_reads_aux(problem->aux_role) && problem->aux.type == problem->out.type &&
-           (problem->m == 1 || problem->aux.row_stride == problem->out.row_stride);
-}
-
 /* ======== src/cpu/isa/table.h ======== */
 
 /* The table of CPU kernels. */
@@ -30056,6 +30547,8 @@ typedef enum cubemmi_cpu_loader {
     X(avx512,      AVX512,      register,  I16,  I16,  6, 64,  2) \
     X(avx512,      AVX512,      plane_vec, F32,  F32,  4,  4, 16) \
     X(avx512,      AVX512,      plane_vec, F64,  F64,  4,  4,  8) \
+    X(avx512,      AVX512,      stream,    F32,  F32, 32, 32,  1) \
+    X(avx512,      AVX512,      stream,    F64,  F64, 32, 16,  1) \
     X(avx512_vnni, AVX512_VNNI, register,  I8,   I8,   6, 64,  4) \
     X(avx512_vnni, AVX512_VNNI, register,  U8,   U8,   6, 64,  4) \
     X(avx512_bf16, AVX512_BF16, register,  BF16, BF16, 6, 64,  2) \
@@ -30198,8 +30691,9 @@ typedef enum cubemmi_cpu_loader {
     X(name, T, T, shallow, avx512, AVX512, register, STAGED, STAGED, 6, n, 1, 8,   96, 8, 1) \
     X(name, T, T, swapped, avx512, AVX512, register, STAGED, STAGED, 6, n, 1, 1, 1024, 8, 2)
 
-#define CUBEMMI_AVX512_WORD_KERNELS(X, name, T, n, lanes) \
+#define CUBEMMI_AVX512_WORD_KERNELS(X, name, T, n, stream_n, lanes) \
     X(name, T, T, direct, avx512, AVX512, register, T, T, 6, n, 1, 4, 256, 8, 1) \
+    X(name, T, T, streamed, avx512, AVX512, stream, T, T, 32, stream_n, 1, 2048 / stream_n, 4096, 1, 1) \
     CUBEMMI_AVX512_FLOAT_KERNELS(X, name, T, T, n, 8) \
     CUBEMMI_DOT_KERNEL(X, name, T, T, avx512, AVX512, T, 4, 4, lanes)
 
@@ -30209,8 +30703,8 @@ typedef enum cubemmi_cpu_loader {
 
 #define CUBEMMI_AVX512_KERNELS(X) \
     CUBEMMI_SMALL_KERNELS(X, avx512, AVX512, 64, 32) \
-    CUBEMMI_AVX512_WORD_KERNELS(X, "f32", F32, 64, 16) \
-    CUBEMMI_AVX512_WORD_KERNELS(X, "f64", F64, 32,  8) \
+    CUBEMMI_AVX512_WORD_KERNELS(X, "f32", F32, 64, 32, 16) \
+    CUBEMMI_AVX512_WORD_KERNELS(X, "f64", F64, 32, 16,  8) \
     CUBEMMI_AVX512_FLOAT_KERNELS(X, "f16",  F16,  F32, 64, 16) \
     CUBEMMI_AVX512_FLOAT_KERNELS(X, "bf16", BF16, F32, 64, 16) \
     CUBEMMI_DOT_KERNEL(X, "f16",  F16,  F16,  avx512, AVX512, F32, 4, 4, 16) \
@@ -30580,6 +31074,155 @@ static inline int cubemmi_count_splits(const cubemmi_problem *problem, int depth
     return (int)cubemmi_max64(splits, 1);
 }
 
+/* ======== src/cpu/isa/small_sets.h ======== */
+
+/* The instruction sets that have the small kernel. */
+
+/* clang-format off */
+/* The best first: X(context, set, in capitals, the set of its narrowest vectors, their bytes, how many make one of its
+ * widest, the number of widths, that of low widths, and the tiles of each). */
+#define CUBEMMI_SMALL_SETS(X, T) \
+    CUBEMMI_WHEN(CUBEMMI_HAS_AVX512, X(T, avx512, AVX512, avx512_narrow, 32, 2, 8, 8, \
+        &cubemmi_avx512_narrow_tiles_1_##T, &cubemmi_avx512_tiles_1_##T, &cubemmi_avx512_tiles_2_##T, \
+        &cubemmi_avx512_tiles_2_##T, &cubemmi_avx512_tiles_3_##T, &cubemmi_avx512_tiles_3_##T, \
+        &cubemmi_avx512_tiles_4_##T, &cubemmi_avx512_tiles_4_##T)) \
+    CUBEMMI_WHEN(CUBEMMI_HAS_AVX2, X(T, avx2, AVX2, avx2, 32, 1, 2, 4, \
+        &cubemmi_avx2_tiles_1_##T, &cubemmi_avx2_tiles_2_##T, &cubemmi_avx2_tiles_3_##T, &cubemmi_avx2_tiles_4_##T)) \
+    CUBEMMI_WHEN(CUBEMMI_HAS_NEON, X(T, neon, NEON, neon, 16, 1, 4, 4, \
+        &cubemmi_neon_tiles_1_##T, &cubemmi_neon_tiles_2_##T, &cubemmi_neon_tiles_3_##T, &cubemmi_neon_tiles_4_##T)) \
+    CUBEMMI_WHEN(CUBEMMI_HAS_SIMD128, X(T, simd128, SIMD128, simd128, 16, 1, 2, 4, \
+        &cubemmi_simd128_tiles_1_##T, &cubemmi_simd128_tiles_2_##T, &cubemmi_simd128_tiles_3_##T, \
+        &cubemmi_simd128_tiles_4_##T))
+
+#if CUBEMMI_HAS_COMPLEX
+#define CUBEMMI_PAIR_FUNCTIONS(isa, T) &cubemmi_##isa##_pairs_##T
+#else
+#define CUBEMMI_PAIR_FUNCTIONS(isa, T) NULL
+#endif
+
+#define CUBEMMI_DEFINE_SMALL_SET(T, isa, ISA, narrow, bytes, wide, widths, low_widths, ...) \
+    static const cubemmi_small_set cubemmi_##isa##_small_##T = { \
+        CUBEMM_ISA_##ISA, CUBEMM_##T == CUBEMM_F32 ? 4 : 8, (bytes) / 16 + (CUBEMM_##T == CUBEMM_F32), widths, low_widths, \
+        wide, {__VA_ARGS__}, {&cubemmi_##narrow##_dots_##T, &cubemmi_##isa##_dots_##T}, \
+        cubemmi_##narrow##_transposing_##T, cubemmi_##narrow##_transpose_##T, \
+        cubemmi_##narrow##_gather_##T, cubemmi_##narrow##_finish_swapped_##T, \
+        CUBEMMI_PAIR_FUNCTIONS(narrow, T)};
+/* clang-format on */
+#if CUBEMMI_HAS_F32
+CUBEMMI_SMALL_SETS(CUBEMMI_DEFINE_SMALL_SET, F32)
+#endif
+#if CUBEMMI_HAS_F64
+CUBEMMI_SMALL_SETS(CUBEMMI_DEFINE_SMALL_SET, F64)
+#endif
+
+/* The best of these features, or NULL if they have no vectors, or the type is not a float that is built. */
+CUBEMMI_FOLDED const cubemmi_small_set *cubemmi_find_small_set(uint32_t features, cubemm_type type) {
+    (void)features, (void)type;
+#define CUBEMMI_RETURN_IF(T, isa, ISA, ...) \
+    if (type == CUBEMM_##T && cubemmi_has_set(features, CUBEMM_ISA_##ISA)) return &cubemmi_##isa##_small_##T;
+#if CUBEMMI_HAS_F32
+    CUBEMMI_SMALL_SETS(CUBEMMI_RETURN_IF, F32)
+#endif
+#if CUBEMMI_HAS_F64
+    CUBEMMI_SMALL_SETS(CUBEMMI_RETURN_IF, F64)
+#endif
+#undef CUBEMMI_RETURN_IF
+    return NULL;
+}
+
+/* ======== src/cpu/config/small_shape.h ======== */
+
+/* All that the small kernel needs to know of a product, in the one form that it takes. */
+
+/* Sides are below 2 to this power, so that their bytes fit an int, and a product of all three 64 bits. */
+enum { CUBEMMI_SMALL_SIDE_BITS = 20 };
+
+enum { CUBEMMI_SMALL_DEPTH = 256 }; /* of a block; like any kernel's, it bounds the error of a long sum */
+
+typedef struct cubemmi_strides {
+    int64_t down, across; /* in elements */
+} cubemmi_strides;
+
+typedef struct cubemmi_small_shape {
+    int64_t m, n, k;
+    cubemmi_strides lhs, rhs, out, bias;
+    cubemm_triangle triangle;
+    bool is_biased, is_invariant, conjugates_lhs, conjugates_rhs;
+    bool flipped; /* it is the transpose of the product that was given */
+} cubemmi_small_shape;
+
+CUBEMMI_FOLDED cubemmi_strides cubemmi_crosswise(cubemmi_strides strides) {
+    const cubemmi_strides crosswise = {strides.across, strides.down};
+    return crosswise;
+}
+
+/* Makes out's rows contiguous, and as long as they can be. False if that cannot be done. */
+CUBEMMI_FOLDED bool cubemmi_orient(cubemmi_small_shape *shape) {
+    shape->flipped = shape->n == 1 ? shape->m > 1 && shape->out.down == 1 : shape->out.across != 1;
+    if (shape->flipped) {
+        const cubemmi_small_shape given = *shape;
+        shape->m = given.n;
+        shape->n = given.m;
+        shape->lhs = cubemmi_crosswise(given.rhs);
+        shape->rhs = cubemmi_crosswise(given.lhs);
+        shape->out = cubemmi_crosswise(given.out);
+        shape->bias = cubemmi_crosswise(given.bias);
+        shape->triangle = cubemmi_transposed_triangle(given.triangle);
+        shape->conjugates_lhs = given.conjugates_rhs;
+        shape->conjugates_rhs = given.conjugates_lhs;
+    }
+    return (shape->out.across == 1 || shape->n == 1) &&
+           !((((uint64_t)shape->m - 1) | ((uint64_t)shape->n - 1) | ((uint64_t)shape->k - 1)) >>
+             CUBEMMI_SMALL_SIDE_BITS);
+}
+
+CUBEMMI_FOLDED cubemmi_strides cubemmi_strides_in(const cubemmi_operand *operand) {
+    const cubemmi_strides strides = {operand->row_stride, operand->col_stride};
+    return strides;
+}
+
+CUBEMMI_FOLDED bool cubemmi_has_algebra(const cubemmi_problem *problem) {
+    return CUBEMMI_IS_COMPLEX(problem) || problem->triangle;
+}
+
+CUBEMMI_FOLDED int cubemmi_count_small_splits(const cubemmi_problem *problem) {
+    return cubemmi_has_algebra(problem) ? 1 : cubemmi_count_splits(problem, CUBEMMI_SMALL_DEPTH);
+}
+
+/* No split of K is deeper. */
+static inline int64_t cubemmi_most_split_depth(const cubemmi_problem *problem) {
+    const int splits = cubemmi_count_small_splits(problem);
+    return splits == 1 ? problem->k : problem->k / splits + 2 * CUBEMMI_SMALL_DEPTH;
+}
+
+/* The shape has the depth of a split. False if the small kernel cannot take its sides or its out. */
+static inline bool cubemmi_find_small_shape(cubemmi_small_shape *shape, const cubemmi_problem *problem) {
+    shape->m = problem->m;
+    shape->n = problem->n;
+    shape->k = cubemmi_most_split_depth(problem);
+    shape->lhs = cubemmi_strides_in(&problem->lhs);
+    shape->rhs = cubemmi_strides_in(&problem->rhs);
+    shape->out = cubemmi_strides_in(&problem->out);
+    shape->bias = cubemmi_strides_in(&problem->bias);
+    shape->is_biased = problem->bias.type != CUBEMM_NO_TYPE;
+    shape->is_invariant = problem->batch_invariant;
+    shape->conjugates_lhs = problem->conjugates_lhs;
+    shape->conjugates_rhs = problem->conjugates_rhs;
+    shape->triangle = problem->triangle;
+    return cubemmi_orient(shape);
+}
+
+/* Tiles take a bias only as rows of words. Any other is added after them, which rounds as they would. */
+CUBEMMI_FOLDED bool cubemmi_has_late_bias(const cubemmi_small_shape *shape) {
+    return shape->is_biased && shape->bias.across != 1 && shape->n > 1;
+}
+
+/* Whether aux may be an input that is out itself, which sums must then leave alone until they are finished. */
+CUBEMMI_FOLDED bool cubemmi_may_read_out_last(const cubemmi_problem *problem) {
+    return cubemmi_reads_aux(problem->aux_role) && problem->aux.type == problem->out.type &&
+           (problem->m == 1 || problem->aux.row_stride == problem->out.row_stride);
+}
+
 /* ======== src/cpu/config/select_small.h ======== */
 
 /* Which products the small kernel takes, and by which method. */
@@ -30600,24 +31243,26 @@ typedef enum cubemmi_small_method {
 /* The usual case, which needs no weighing. */
 CUBEMMI_FOLDED bool cubemmi_needs_only_tiles(const cubemmi_small_shape *shape) {
     return (shape->rhs.across == 1 || shape->n == 1) && shape->k <= (shape->n > 4 ? 48 : 12) &&
-           (shape->m | shape->n) < 512;
+           (shape->m | shape->n) < (shape->n > 6 || shape->k <= 4 ? 512 : 48);
 }
 
 /* These costs are in eighths of a multiply-add of narrow vectors. They were fitted on a Zen 4, to the times of every
- * method on 6,000 random shapes; the choice that they make is then 1.3% slower than the best, on average. */
+ * method on 18,000 random shapes; the choice that they make is then 0.8% slower than the best, on average. */
 CUBEMMI_FOLDED int64_t cubemmi_cost_of_tiles(const cubemmi_small_set *set, int64_t rows, int64_t cols, int64_t k,
                                              bool stages) {
     const int64_t narrow = ((cols - 1) >> set->lane_bits) + 1;
     const int64_t sums = rows * (narrow == 1 ? 1 : (narrow + set->wide_vector - 1) & -set->wide_vector);
-    const int64_t step = 8 * sums + (narrow == 1 ? 4 * rows : 0) + 2 * cubemmi_max64(8 - sums, 0);
-    return step * k + 40 * sums + (stages ? 800 + 44 * narrow * ((k + 3) & -4) : 0);
+    const int64_t step = 8 * sums + (narrow == 1 ? 4 * rows : 0) + 8 * cubemmi_max64(8 - sums, 0);
+    return step * k + 32 * sums + (stages ? 800 + 44 * narrow * ((k + 3) & -4) : 0);
 }
 
 CUBEMMI_FOLDED int64_t cubemmi_cost_of_dots(const cubemmi_small_set *set, int64_t rows, int64_t cols, int64_t k,
                                             bool stages) {
     const int64_t steps = ((k - 1) >> set->lane_bits) + 1;
     if (stages && rows > CUBEMMI_MOST_SWAPPED_COLS) return INT64_MAX / 2;
-    return (rows + 1) * ((cols + 3) >> 2) * (34 * steps + 96) + (stages ? 800 + 44 * steps * ((rows + 3) & -4) : 0);
+    const int64_t folds = (cols + 3) >> 2;
+    return (rows + 1) * (8 * (cols <= 2 ? cols : 4 * folds) * steps + 96 * folds) +
+           (stages ? 800 + 44 * steps * ((rows + 3) & -4) : 0);
 }
 
 /* Such an rhs has no contiguous axis, and is best gathered along K. */
@@ -30631,12 +31276,13 @@ CUBEMMI_FOLDED cubemmi_small_method cubemmi_choose_small_method(const cubemmi_sm
     const int64_t m = shape->m, n = shape->n, k = shape->k, never = INT64_MAX;
     const bool may_dot = k >= 4 && !shape->is_invariant;
     const bool lhs_follows_k = shape->lhs.across == 1, rhs_follows_k = shape->rhs.down == 1;
+    if ((m | k) < 8) return CUBEMMI_BY_TILES;
     if (m == 1 && n == 1) return may_dot && lhs_follows_k && rhs_follows_k ? CUBEMMI_BY_DOTS : CUBEMMI_BY_TILES;
     if (may_dot && k >= 16 && lhs_follows_k && n > 1 && cubemmi_is_spaced_along_k(shape->rhs)) return CUBEMMI_BY_DOTS;
     const int64_t tiles = cubemmi_cost_of_tiles(set, m, n, k, n > 1 && shape->rhs.across != 1);
     const int64_t dots = may_dot && rhs_follows_k ? cubemmi_cost_of_dots(set, m, n, k, !lhs_follows_k) : never;
     const cubemmi_small_method unswapped = dots < tiles ? CUBEMMI_BY_DOTS : CUBEMMI_BY_TILES;
-    const int64_t to_beat = cubemmi_min64(tiles, dots) - 1200 - 56 * m * (((n - 1) >> set->lane_bits) + 1);
+    const int64_t to_beat = cubemmi_min64(tiles, dots) - 1200 - 44 * m * (((n - 1) >> set->lane_bits) + 1);
     if (to_beat <= 0 || m == 1 || n > CUBEMMI_MOST_SWAPPED_COLS) return unswapped;
     const int64_t swapped_tiles = cubemmi_cost_of_tiles(set, n, m, k, shape->lhs.down != 1);
     const int64_t swapped_dots = may_dot && lhs_follows_k ? cubemmi_cost_of_dots(set, n, m, k, !rhs_follows_k) : never;
@@ -30653,12 +31299,20 @@ CUBEMMI_FOLDED bool cubemmi_is_tiny_shape(const cubemmi_small_shape *shape) {
  * place, rows of rhs that lie a large power of two apart evict each other. */
 CUBEMMI_FOLDED bool cubemmi_suits_small_kernel(const cubemmi_small_shape *shape, int size) {
     const int64_t m = shape->m, n = shape->n, k = shape->k, inputs = (m + n) * k * size;
-    if (inputs > (k <= 32 ? 8 << 20 : 3 << 19) || k >= CUBEMMI_FEWEST_SPLITS * CUBEMMI_LEAST_SPLIT_DEPTH ||
+    if ((inputs > (k <= 32 ? 8 << 20 : 3 << 19) && (m > 64 || n > 64)) ||
+        k >= CUBEMMI_FEWEST_SPLITS * CUBEMMI_LEAST_SPLIT_DEPTH ||
         (shape->is_invariant && k > CUBEMMI_MOST_INVARIANT_DEPTH) ||
         (cubemmi_has_late_bias(shape) && m * n > CUBEMMI_MOST_REVISITED_OUTPUTS))
         return false;
     if (m > 6 && n > 1 && k > 32 && shape->rhs.across == 1 && shape->rhs.down * size % 2048 == 0) return false;
-    return m <= 64 || n <= 64 || k < 8 || (inputs < 128 << 10 && m * n * size <= 1 << 20);
+    const bool has_short_k = k <= 2 || (k < 8 && (shape->rhs.across == 1 || m * n * size <= 8 << 20));
+    return m <= 64 || n <= 64 || has_short_k || (inputs < 128 << 10 && m * n * size <= 1 << 20);
+}
+
+/* Of a product whose K is split. Long runs of dot products from memory need the dot kernel's prefetching. */
+static inline bool cubemmi_suits_small_splits(const cubemmi_small_shape *shape, int64_t k, int size) {
+    const bool has_dots = shape->lhs.across == 1 && (shape->rhs.down == 1 || shape->n <= 4);
+    return shape->m <= 64 && shape->n <= 64 && !(has_dots && k > (12 << 20) / size / (shape->m + shape->n));
 }
 
 /* Of a complex product or a triangle. No other kernel multiplies a complex matrix by a vector without doubling it. */
@@ -30675,8 +31329,8 @@ CUBEMMI_FOLDED bool cubemmi_suits_small_algebra(const cubemmi_small_shape *shape
 
 enum {
     CUBEMMI_SMALL_STAGE_BYTES = 16 * 1024,
+    CUBEMMI_TINY_STAGE_BYTES = 4 * 1024,
     CUBEMMI_SMALL_SUM_BYTES = CUBEMMI_MOST_SWAPPED_COLS * 256,
-    CUBEMMI_SMALL_DEPTH = 256, /* of a block; like any kernel's, it bounds the error of a long sum */
     CUBEMMI_SMALL_DOT_DEPTH = 4096,
     CUBEMMI_GATHERED_COLS = 8,
     CUBEMMI_STREAMED_DEPTH = 12 /* rows of rhs that are read side by side */
@@ -30722,7 +31376,9 @@ static inline int cubemmi_most_small_depth(const cubemmi_small *product, int row
 /* Has a product take the steps that its method needs. */
 static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, cubemmi_small_method method) {
     const int size = product->set->size, depth = product->whole_depth = product->depth;
-    product->dots = method & CUBEMMI_BY_DOTS;
+    /* A few long sums wait for their multiply-adds, of which wider vectors need fewer. */
+    const bool is_latent = (int64_t)rows * cols <= 6 && depth * size >= 256;
+    product->dots = method & CUBEMMI_BY_DOTS ? product->set->dots[is_latent] : NULL;
     product->swaps = method & CUBEMMI_BY_SWAPPING;
     if (product->swaps) {
         const int height = cols;
@@ -30734,7 +31390,7 @@ static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, 
     product->stages =
         product->dots ? product->gathers || product->lhs_along != size : cols > 1 && product->rhs_across != size;
     product->streams = !product->dots && !product->stages && rows <= 3 && cols * size > 1024 &&
-                       depth > 2 * CUBEMMI_STREAMED_DEPTH && (int64_t)cols * size * depth > 64 * 1024;
+                       depth > 2 * CUBEMMI_STREAMED_DEPTH && (int64_t)cols * size * depth > 256 * 1024;
     const int most = depth <= CUBEMMI_MOST_INVARIANT_DEPTH ? depth : cubemmi_most_small_depth(product, rows, cols);
     product->has_blocks = depth > most;
     if (product->has_blocks)
@@ -30764,7 +31420,8 @@ CUBEMMI_FOLDED void cubemmi_configure_small(cubemmi_small *product, const cubemm
     const int size = cubemmi_word_size(type);
     product->set = set;
     product->depth = (int)shape->k;
-    product->dots = product->swaps = product->stages = product->has_blocks = false;
+    product->dots = NULL;
+    product->swaps = product->stages = product->has_blocks = false;
     product->lhs_stride = shape->lhs.down * size;
     product->lhs_step = shape->lhs.across * size;
     product->rhs_stride = shape->rhs.down * size;
@@ -30877,13 +31534,9 @@ static inline bool cubemmi_has_exact_bytes(const cubemmi_problem *problem) {
            cubemmi_find_unpacker(problem->rhs.type).bias > 0;
 }
 
-CUBEMMI_FOLDED bool cubemmi_has_algebra(const cubemmi_problem *problem) {
-    return CUBEMMI_IS_COMPLEX(problem) || problem->triangle;
-}
-
 /* It finishes sums in out, by rows. */
 static cubemmi_verdict cubemmi_validate_small(const cubemmi_problem *problem, cubemmi_small_shape *shape) {
-    const int64_t longest = cubemmi_max64(cubemmi_max64(problem->m, problem->n), problem->k);
+    const int64_t longest = cubemmi_max64(cubemmi_max64(problem->m, problem->n), cubemmi_most_split_depth(problem));
     CUBEMMI_REQUIRE(longest <= 1 << CUBEMMI_SMALL_SIDE_BITS, PROBLEM_EXTENT, longest, 1 << CUBEMMI_SMALL_SIDE_BITS);
     CUBEMMI_REQUIRE(cubemmi_find_small_shape(shape, problem) && !problem->grouped &&
                         !(cubemmi_has_algebra(problem) && (problem->bias.type || cubemmi_activates(problem))) &&
@@ -30973,6 +31626,7 @@ enum {
     CUBEMMI_REUSED_LHS_TILES = 32,     /* ...if they are as many tiles */
     CUBEMMI_NOMINAL_LEVEL_2 = 1 << 19, /* the cache that the table's sizes suit */
     CUBEMMI_NOMINAL_LEVEL_3 = 1 << 23,
+    CUBEMMI_LONG_ROW_COLS = 4096,
     CUBEMMI_MOST_REREAD_ROWS = 384,
     CUBEMMI_REREAD_LHS_BYTES = 3 << 20,
     CUBEMMI_PREFETCHED_ROWS = 8, /* of an rhs that is read in place */
@@ -31054,16 +31708,21 @@ static inline void cubemmi_choose_blocks(cubemmi_cpu_global_config *global, cons
         tiles = cubemmi_follow_cache(tiles, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
         high = cubemmi_follow_cache(high, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
         wide = cubemmi_follow_cache(wide, caches.level_3, CUBEMMI_NOMINAL_LEVEL_3, 1);
+        /* With a short K it is out that comes from memory, and that wants long rows. */
+        if (global->k && cubemmi_holds_words(global->strides.out))
+            wide = cubemmi_max(wide,
+                               cubemmi_min(tiles * (int)(depth / global->k), CUBEMMI_LONG_ROW_COLS / tiling->tile.n));
         if (has_panels ? global->m <= (int64_t)tiling->tile.m * high : cubemmi_streams_columns(global, problem))
             wide = cubemmi_max(tiles / 2, 1);
     }
-    if (global->kernel->kind == CUBEMMI_KIND_streamed && global->m < tiling->tile.m)
+    const bool streams = global->kernel->kind == CUBEMMI_KIND_streamed; /* its tile takes any number of rows */
+    if (streams && global->m < tiling->tile.m)
         wide *= tiling->tile.m / (int)global->m; /* the same room for sums, and longer runs */
     if (cubemmi_reads_codes(global->kernel)) cubemmi_shape_code_blocks(global, problem, &wide, &depth);
     if (global->m <= tiling->tile.m || cubemmi_reads_codes(global->kernel))
         tiles = wide; /* no tile comes back to rhs */
     const int width = tiling->tile.n * tiling->partition.n;
-    global->block.m = (int)cubemmi_even_block(global->m, (int64_t)tiling->tile.m * high, tiling->tile.m);
+    global->block.m = (int)cubemmi_even_block(global->m, (int64_t)tiling->tile.m * high, streams ? 1 : tiling->tile.m);
     global->block.n = (int)cubemmi_even_block(global->n, (int64_t)tiling->tile.n * wide, tiling->tile.n);
     if (blueprint->swapped && !problem->batch_invariant)
         depth *= cubemmi_max(width / cubemmi_max(global->block.n, tiling->tile.n), 1);
@@ -31571,10 +32230,13 @@ CUBEMMI_FOLDED cubemmi_kernel_kind cubemmi_choose_for_rows(const cubemmi_problem
     const bool stays = size >= 4 && (k <= 32 || bytes <= (row_bytes % 2048 ? 1 << 20 : 1 << 16));
     if (size < 4 && m <= 4 && n >= 32) return CUBEMMI_KIND_streamed;
     if (m <= 2 && n * size >= 256 && k >= 64 && bytes > 1 << 18) return CUBEMMI_KIND_streamed;
-    if (m <= CUBEMMI_MAX_STREAM_ROWS && n >= 128 && k >= 24 && !stays && bytes > 1 << 16) return CUBEMMI_KIND_streamed;
+    const bool has_wide_tiles = size >= 4 && cubemmi_cpu_info(CUBEMMI_FACT_FEATURES) & cubemmi_wide_features();
+    const bool has_wide_streams =
+        has_wide_tiles && cubemmi_is_float_word(problem->rhs.type) && !CUBEMMI_DECODES(problem);
+    if (m <= (!has_wide_streams ? 16 : k >= 256 ? 64 : 32) && n >= 128 && k >= 24 && !stays && bytes > 1 << 16)
+        return CUBEMMI_KIND_streamed;
     const bool is_narrow = problem->lhs.col_stride == 1 ? m <= 64 && row_bytes <= 512 : row_bytes <= 128;
     if (size >= 4 && ((stays && m <= 128) || bytes <= 1 << 15 || is_narrow)) return CUBEMMI_KIND_direct;
-    const bool has_wide_tiles = size >= 4 && cubemmi_cpu_info(CUBEMMI_FACT_FEATURES) & cubemmi_wide_features();
     return m <= (has_wide_tiles && n > 64 ? 128 : 48) ? CUBEMMI_KIND_shallow : CUBEMMI_KIND_packed;
 }
 
@@ -31653,6 +32315,7 @@ static const cubemmi_cpu_kernel *cubemmi_select_small(const cubemmi_problem *pro
         cubemmi_find_cpu_kernel((int)set->instruction_set, CUBEMMI_KIND_small_sides, type, type);
     if (cubemmi_has_algebra(problem))
         return cubemmi_suits_small_algebra(&shape, cubemmi_size_of(problem->lhs.type)) ? kernel : NULL;
+    if (shape.k < problem->k) return cubemmi_suits_small_splits(&shape, problem->k, set->size) ? kernel : NULL;
     const int64_t inputs = (shape.m + shape.n) * shape.k * set->size;
     if (inputs > 64 << 10 && shape.k > 32 && problem->batches > (4 << 20) / inputs)
         return NULL; /* they come from memory */
@@ -31844,6 +32507,7 @@ typedef struct cubemmi_small_config {
     cubemmi_small_function *multiply;
     bool flipped, has_late_bias;
     bool is_one_run; /* no batch needs anything of its own */
+    int splits;      /* of K; with more than one, the product is the one that adds up their sums */
     cubemmi_distance from_lhs, from_rhs;
     cubemmi_small_run run;
     cubemmi_small product;
@@ -31883,324 +32547,6 @@ static inline char *cubemmi_scratch_of_worker(const cubemmi_call *call, int work
     return batch_config->scratch_bytes
                ? call->workspace + batch_config->scratch_offset + worker * batch_config->scratch_bytes
                : NULL;
-}
-
-/* ======== src/cpu/stage/strided.h ======== */
-
-/* Packing words whose lines are not contiguous, such as every other column of a matrix, or its mirror image. */
-
-/* It goes through an array, with constant strides, which is what compilers need to make it shuffles of vectors.
- * Returns how many words it has copied. */
-CUBEMMI_FOLDED int cubemmi_gather_vectors(char *target, const char *source, int count, int size, int step) {
-    enum { BYTES = 16 };
-    const int each = BYTES / size;
-    int done = 0;
-    for (; done + each <= count; done += each) {
-        char run[BYTES];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < each; i++) memcpy(run + i * size, source + (int64_t)(done + i) * step * size, (size_t)size);
-        memcpy(target + done * size, run, BYTES);
-    }
-    return done;
-}
-
-static void cubemmi_gather_words(char *target, const char *source, int64_t stride, int count, int size) {
-    const int done = size == 4 && stride == 8    ? cubemmi_gather_vectors(target, source, count, 4, 2)
-                     : size == 4 && stride == -4 ? cubemmi_gather_vectors(target, source, count, 4, -1)
-                     : size == 8 && stride == 16 ? cubemmi_gather_vectors(target, source, count, 8, 2)
-                     : size == 8 && stride == -8 ? cubemmi_gather_vectors(target, source, count, 8, -1)
-                                                 : 0;
-    if (done < count)
-        cubemmi_move_elements(target + done * size, size, source + done * stride, stride, count - done, size);
-}
-
-static inline bool cubemmi_has_strided_words(const cubemmi_copy_args *args) {
-    return !args->transposes && args->type == cubemmi_word_type(args->type) &&
-           args->element_stride != cubemmi_word_size(args->type);
-}
-
-/* Like a set's `pack`, it pads the last vector of each row with zeros. A row is cut into panels `width` words wide. */
-static void cubemmi_pack_strided_words(const cubemmi_copy_args *args, int lanes, int width, int64_t panel_stride) {
-    const int size = cubemmi_word_size(args->type);
-    for (int line = 0; line < args->lines; line++) {
-        char *target = args->words + line * args->row_stride;
-        for (int first = 0; first < args->length; first += width) {
-            const int count = cubemmi_min(args->length - first, width);
-            if (first) target += panel_stride;
-            cubemmi_gather_words(target, args->elements + line * args->line_stride + first * args->element_stride,
-                                 args->element_stride, count, size);
-            if (count % lanes) memset(target + count * size, 0, (size_t)((lanes - count % lanes) * size));
-        }
-    }
-}
-
-/* ======== src/cpu/stage/subnormals.h ======== */
-
-/* A kernel whose instruction flushes subnormals must not meet small elements. Packing notes the least exponent of each
- * panel in the panel's last word, so the note goes wherever the panel does. */
-
-static inline int cubemmi_words_along(const cubemmi_cpu_kernel *kernel, int depth) {
-    return (depth * cubemmi_element_size(kernel->staged) + 3) / 4;
-}
-
-static void cubemmi_note_exponents(const cubemmi_cpu_kernel *kernel, int depth, int cols, char *panel, int64_t width,
-                                   int64_t panel_stride) {
-    const int tile_n = kernel->kernel.blueprint.tiling.tile.n, size = cubemmi_word_size(kernel->staged);
-    const int rows = cubemmi_words_along(kernel, depth);
-    for (; cols > 0; cols -= tile_n, panel += panel_stride) {
-        const int count = cubemmi_min(cols, tile_n);
-        const bool is_dense = count * size == width; /* and so is one long row */
-        const int least = kernel->set->flush_guard->least_exponent(panel, width, is_dense ? 1 : rows,
-                                                                   is_dense ? rows * count : count);
-        memcpy(panel + panel_stride - sizeof least, &least, sizeof least);
-    }
-}
-
-/* The tile for inputs that are both staged. */
-static cubemmi_tile_function *cubemmi_guard_tile(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_args *args) {
-    const cubemmi_flush_guard *const guard = kernel->set->flush_guard;
-    if (args->depth == 0) return kernel->multiply;
-    const int lhs =
-        guard->least_exponent(args->lhs, args->lhs_stride, args->rows, cubemmi_words_along(kernel, args->depth));
-    int rhs = INT32_MAX;
-    for (int panel = 0; panel * kernel->kernel.blueprint.tiling.tile.n < args->cols; panel++) {
-        int noted;
-        memcpy(&noted, args->rhs + (panel + 1) * args->rhs_tile_stride - sizeof noted, sizeof noted);
-        rhs = cubemmi_min(rhs, noted);
-    }
-    return guard->is_exact(lhs, rhs) ? kernel->multiply : guard->multiply;
-}
-
-/* ======== src/cpu/stage/stage.h ======== */
-
-/* The stage level: moving blocks in and out of scratch memory, and the product of two blocks. */
-
-static inline cubemm_type cubemmi_bits_like(cubemm_type type) {
-    const int size = cubemmi_element_size(type);
-    return size == 8 ? CUBEMM_I64 : size == 4 ? CUBEMM_I32 : size == 2 ? CUBEMM_I16 : CUBEMM_I8;
-}
-
-/* Describes a copy between a block and a stage of whole rows. K runs down the rows of rhs, and along all others. */
-static inline cubemmi_copy_args cubemmi_plan_copy(const cubemmi_isa *set, cubemmi_matrix block, cubemm_type staged,
-                                                  int rows, int cols, bool k_down, char *words, int64_t row_stride) {
-    const int size = cubemmi_element_size(block.type);
-    const bool converts = size != cubemmi_element_size(staged);
-    cubemmi_copy_args args;
-    /* Lines follow the contiguous axis. Without one they follow K, or the denser rows of an rhs of words. */
-    const bool has_denser_rows = size >= 4 && block.col_stride &&
-                                 cubemmi_abs64(block.col_stride) < cubemmi_abs64(block.row_stride) &&
-                                 block.row_stride != size;
-    args.transposes = block.col_stride != size && (k_down ? !has_denser_rows : block.row_stride == size);
-    args.across_k = args.transposes != k_down;
-    args.type = converts ? block.type : cubemmi_bits_like(staged);
-    args.staged = converts ? staged : args.type;
-    args.elements = block.data;
-    args.lines = args.transposes ? cols : rows;
-    args.length = args.transposes ? rows : cols;
-    args.line_stride = args.transposes ? block.col_stride : block.row_stride;
-    args.element_stride = args.transposes ? block.row_stride : block.col_stride;
-    if (size < 4 && !converts && !args.across_k && args.element_stride == size && args.length * size % 4 == 0) {
-        args.type = args.staged = CUBEMM_I32; /* whole words, whose edges are quicker */
-        args.length = args.length * size / 4;
-        args.element_stride = 4;
-    }
-    args.words = words;
-    args.row_stride = row_stride;
-    args.panel_vectors = 1;
-    args.vector_stride = (int64_t)cubemmi_lanes_in(set->packing_bytes, block.type) * cubemmi_word_size(block.type);
-    return args;
-}
-
-static void cubemmi_pack_rows(const cubemmi_isa *set, cubemmi_matrix block, cubemm_type staged, int rows, int cols,
-                              char *words, int64_t row_stride) {
-    const cubemmi_copy_args args = cubemmi_plan_copy(set, block, staged, rows, cols, false, words, row_stride);
-    if (cubemmi_has_strided_words(&args))
-        cubemmi_pack_strided_words(&args, cubemmi_lanes_in(set->packing_bytes, block.type), cols, 0);
-    else
-        set->pack(&args);
-}
-
-static void cubemmi_unpack_rows(const cubemmi_isa *set, cubemmi_matrix block, int rows, int cols, char *words,
-                                int64_t row_stride) {
-    const cubemmi_copy_args args =
-        cubemmi_plan_copy(set, block, cubemmi_word_type(block.type), rows, cols, false, words, row_stride);
-    set->unpack(&args);
-}
-
-static void cubemmi_flip_top_bits(char *bytes, int64_t count) {
-    for (int64_t i = 0; i < count; i += CUBEMMI_CACHE_LINE_BYTES) {
-        for (int j = 0; j < CUBEMMI_CACHE_LINE_BYTES; j++) ((unsigned char *)bytes)[i + j] ^= 0x80;
-    }
-}
-
-/* Packs a block of rhs as one panel for each tile, which the tile then reads from start to end. */
-static void cubemmi_pack_panels(const cubemmi_cpu_kernel *kernel, cubemmi_matrix block, int depth, int cols,
-                                char *words, int64_t width, int64_t panel_stride) {
-    const int tile_n = kernel->kernel.blueprint.tiling.tile.n;
-    cubemmi_copy_args args = cubemmi_plan_copy(kernel->set, block, kernel->staged, depth, cols, true, words, width);
-    args.panel_vectors = tile_n / cubemmi_lanes_in(kernel->set->packing_bytes, block.type);
-    args.vector_stride = panel_stride / args.panel_vectors;
-    if (cubemmi_has_strided_words(&args))
-        cubemmi_pack_strided_words(&args, tile_n / args.panel_vectors, tile_n, panel_stride);
-    else
-        kernel->set->pack(&args);
-    if (cubemmi_flips_rhs(kernel)) cubemmi_flip_top_bits(words, cubemmi_ceil_div(cols, tile_n) * panel_stride);
-    if (kernel->set->flush_guard) cubemmi_note_exponents(kernel, depth, cols, words, width, panel_stride);
-}
-
-/* Cuts a block of any size into partitions that are `tiles` wide. It leaves the arguments changed. */
-CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cubemmi_tile_args *args, int tiles) {
-    const int width = kernel->kernel.blueprint.tiling.tile.n * tiles;
-    const int64_t row_bytes = (int64_t)width * cubemmi_word_size(kernel->staged);
-    cubemmi_tile_function *const multiply =
-        kernel->set->flush_guard ? cubemmi_guard_tile(kernel, args) : kernel->multiply;
-    for (int left = args->cols; left > 0; left -= width) {
-        args->cols = cubemmi_min(left, width);
-        multiply(args);
-        if (left <= width) return;
-        args->rhs += tiles * args->rhs_tile_stride;
-        args->epilogue.out += row_bytes;
-        if (args->epilogue.bias) args->epilogue.bias += row_bytes;
-    }
-}
-
-/* ======== src/cpu/global/activation.h ======== */
-
-/* The activation and aux, for a block of finished sums that is still in the cache. Every kernel shares this one copy,
- * so an element gets the same bits from all of them. */
-
-enum { CUBEMMI_AUX_STAGE_ROWS = 16, CUBEMMI_AUX_STAGE_COLS = 64 };
-
-static inline float cubemmi_custom_f32(const cubemmi_problem *problem, float z, float aux) {
-    const float argument = problem->aux_role == CUBEMM_AUX_ARGUMENT ? aux : 0;
-    const float parameter = (float)problem->activation_parameter;
-    const float value = (float)CUBEMMI_CUSTOM_ACTIVATION(z, argument, parameter);
-    return problem->aux_role == CUBEMM_AUX_GATE ? value * aux : value;
-}
-
-/* Comparing floats may be invalid for even a quiet NaN, as comparing these is not. */
-static inline uint64_t cubemmi_bits_of_f64(double value) {
-    uint64_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
-/* Far out, a smooth gate is flat, and the powers of x that it takes would overflow. */
-static inline double cubemmi_bound_for_gate(double x) {
-    const double flat = 1024;
-    const uint64_t bits = cubemmi_bits_of_f64(x), infinity = (uint64_t)0x7FF << 52;
-    const bool is_far = bits << 1 > cubemmi_bits_of_f64(flat) << 1 && bits << 1 <= infinity << 1;
-    return !is_far ? x : bits >> 63 ? -flat : flat;
-}
-
-static inline double cubemmi_activate_f64(const cubemmi_problem *problem, double z, double aux) {
-    const double argument = problem->aux_role == CUBEMM_AUX_ARGUMENT ? aux : 0;
-    const double parameter = problem->activation_parameter;
-    const bool derivative = problem->aux_role == CUBEMM_AUX_DERIVATIVE;
-    double value =
-        cubemmi_gate_f64(problem->activation, parameter, cubemmi_bound_for_gate(derivative ? aux : z), derivative);
-    if (problem->activation == CUBEMM_ACTIVATION_CUSTOM)
-        value = (double)CUBEMMI_CUSTOM_ACTIVATION(z, argument, parameter);
-    else if (derivative || cubemmi_bits_of_f64(value) << 1)
-        value *= z;
-    return problem->aux_role == CUBEMM_AUX_GATE ? value * aux : value;
-}
-
-/* For f64, and for the user's expression. */
-CUBEMMI_OUTLINED void cubemmi_activate_each(const cubemmi_problem *problem, const cubemmi_activation_args *args) {
-    for (int row = 0; row < args->rows; row++) {
-        void *const out = cubemmi_block_at(&args->out, row, 0).data;
-        const void *const z = cubemmi_block_at(&args->z, row, 0).data;
-        const void *const aux = cubemmi_reads_aux(args->role) ? cubemmi_block_at(&args->aux, row, 0).data : z;
-        for (int col = 0; CUBEMMI_BUILDS_F64 && args->out.type == CUBEMM_F64 && col < args->cols; col++)
-            ((double *)out)[col] = cubemmi_activate_f64(problem, ((const double *)z)[col], ((const double *)aux)[col]);
-        for (int col = 0; args->out.type == CUBEMM_F32 && col < args->cols; col++)
-            ((float *)out)[col] = cubemmi_custom_f32(problem, ((const float *)z)[col], ((const float *)aux)[col]);
-    }
-}
-
-/* An aux that is not rows of words goes through the stage. Saving to it may round z, so z is then read back. */
-static inline void cubemmi_exchange_with_aux(cubemmi_activation_args *args, const cubemmi_isa *set,
-                                             const cubemmi_matrix *stage) {
-    const cubemmi_matrix aux = args->aux;
-    const bool saves = args->role == CUBEMM_AUX_SAVE;
-    if (cubemmi_holds_words(aux)) {
-        for (int row = 0; saves && row < args->rows; row++)
-            memcpy(cubemmi_block_at(&aux, row, 0).data, cubemmi_block_at(&args->z, row, 0).data,
-                   (size_t)(args->cols * aux.col_stride));
-        return;
-    }
-    if (saves) {
-        /* Unpacking reads whole vectors, which the caller's out may not have. */
-        for (int row = 0; row < args->rows; row++)
-            memcpy(cubemmi_block_at(stage, row, 0).data, cubemmi_block_at(&args->z, row, 0).data,
-                   (size_t)(args->cols * stage->col_stride));
-        cubemmi_unpack_rows(set, aux, args->rows, args->cols, stage->data, stage->row_stride);
-    }
-    cubemmi_pack_rows(set, aux, stage->type, args->rows, args->cols, stage->data, stage->row_stride);
-    *(saves ? &args->z : &args->aux) = *stage;
-}
-
-/* Turns z, in rows of words, into out. `aux` is the same block of that, or anything if there is none. */
-CUBEMMI_OUTLINED void cubemmi_activate_block(const cubemmi_problem *problem, const cubemmi_isa *set, char *sums,
-                                             int64_t stride, const cubemmi_matrix *aux, int rows, int cols) {
-    const cubemm_type word = cubemmi_word_type(problem->out.type);
-    const int size = cubemmi_word_size(word);
-    const bool staged = problem->aux_role && !cubemmi_holds_words(*aux);
-    const int high = staged ? (int)CUBEMMI_AUX_STAGE_ROWS : problem->aux_role == CUBEMM_AUX_SAVE ? 1 : rows;
-    const int wide = staged ? (int)CUBEMMI_AUX_STAGE_COLS : cols;
-    cubemmi_word words[CUBEMMI_AUX_STAGE_ROWS * CUBEMMI_AUX_STAGE_COLS];
-    const cubemmi_matrix block = {sums, word, stride, size};
-    const cubemmi_matrix stage = {(char *)words, word, CUBEMMI_AUX_STAGE_COLS * size, size};
-    cubemmi_activation_args args;
-    if (word == CUBEMM_F32) args.curve = cubemmi_curve_of(problem->activation, problem->activation_parameter);
-    args.role = problem->aux_role;
-    for (int row = 0; row < rows; row += high) {
-        for (int col = 0; col < cols; col += wide) {
-            args.rows = cubemmi_min(rows - row, high);
-            args.cols = cubemmi_min(cols - col, wide);
-            args.out = args.z = cubemmi_block_at(&block, row, col);
-            args.aux = args.role ? cubemmi_block_at(aux, row, col) : args.z;
-            if (args.role) cubemmi_exchange_with_aux(&args, set, &stage);
-            if (word == CUBEMM_F64 || problem->activation == CUBEMM_ACTIVATION_CUSTOM)
-                cubemmi_activate_each(problem, &args);
-            else if (CUBEMMI_BUILDS_F32)
-                cubemmi_best_set()->activate(&args);
-        }
-    }
-}
-
-/* ======== src/cpu/global/late_bias.h ======== */
-
-/* A bias that is not rows of words is added after the small kernel's tiles. It cannot be out itself, which is. */
-
-/* All the loads come before the stores, so that compilers can make one vector of up to four words. */
-CUBEMMI_FOLDED void cubemmi_add_words(cubemm_type word, char *out, const char *bias, int64_t step, int count) {
-    const int size = cubemmi_word_size(word);
-    cubemmi_portable_vector sums[4];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
-        sums[i] = cubemmi_portable_add(word, cubemmi_portable_load(word, out + i * size, 1),
-                                       cubemmi_portable_load(word, bias + i * step, 1));
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++) cubemmi_portable_store(word, out + i * size, sums[i], 1);
-}
-
-CUBEMMI_FOLDED void cubemmi_add_rows(cubemm_type word, cubemmi_matrix out, cubemmi_matrix bias, int rows,
-                                     int64_t cols) {
-    const int64_t size = cubemmi_word_size(word), step = bias.col_stride;
-    for (int row = 0; row < rows; row++) {
-        char *const sums = out.data + row * out.row_stride;
-        const char *const addends = bias.data + row * bias.row_stride;
-        int64_t col = 0;
-        for (; step == 0 && col + 4 <= cols; col += 4) cubemmi_add_words(word, sums + col * size, addends, 0, 4);
-        for (; col < cols; col++) cubemmi_add_words(word, sums + col * size, addends + col * step, 0, 1);
-    }
-}
-
-CUBEMMI_OUTLINED void cubemmi_add_late_bias(const cubemmi_matrix *out, const cubemmi_matrix *bias, int rows, int cols) {
-    if (CUBEMMI_HAS_F32 && out->type == CUBEMM_F32) cubemmi_add_rows(CUBEMM_F32, *out, *bias, rows, cols);
-    if (CUBEMMI_HAS_F64 && out->type == CUBEMM_F64) cubemmi_add_rows(CUBEMM_F64, *out, *bias, rows, cols);
 }
 
 /* ======== src/cpu/config/small_algebra.h ======== */
@@ -32393,23 +32739,18 @@ CUBEMMI_FOLDED void cubemmi_call_small(cubemmi_small_function *function, const c
 }
 
 /* A load waits for any masked store whose vector overlaps its own, as each row's may the last's when out is read. A
- * register tile waits only once for all its rows. */
+ * register tile waits only once for all its rows, and tests its coefficients once. */
 CUBEMMI_FOLDED bool cubemmi_suits_flat_tile(const cubemmi_small *product, int rows, int cols) {
     const cubemmi_small_set *const set = product->set;
     if (product->depth > CUBEMMI_FLAT_DEPTH || product->dots) return false;
     const int vector = (cols > 1 << set->lane_bits ? set->wide_vector : 1) << set->lane_bits;
     return !product->coefficients.has_beta || rows <= 2 ||
-           product->out_stride >= ((cols + vector - 1) & -vector) * set->size;
+           ((rows <= 4 || cols > vector) && product->out_stride >= ((cols + vector - 1) & -vector) * set->size);
 }
 
 /* One strip of one matrix, in a run of tiles for each height. */
-CUBEMMI_FOLDED void cubemmi_run_down(const cubemmi_small *product, const cubemmi_small_tiles *tiles, int rows, int cols,
-                                     cubemmi_small_place at) {
-    if (cubemmi_suits_flat_tile(product, rows, cols)) {
-        const cubemmi_small_run run = {rows, cols, 1, 0, 0, 0, 0};
-        cubemmi_call_small(tiles->flat[product->depth - 1], product, &run, at);
-        return;
-    }
+CUBEMMI_FOLDED void cubemmi_run_tiles_down(const cubemmi_small *product, const cubemmi_small_tiles *tiles, int rows,
+                                           int cols, cubemmi_small_place at) {
     const cubemmi_heights heights = cubemmi_even_heights(rows, tiles->highest);
     CUBEMMI_CPU_UNROLL
     for (int more = 1; more >= 0; more--) {
@@ -32420,6 +32761,15 @@ CUBEMMI_FOLDED void cubemmi_run_down(const cubemmi_small *product, const cubemmi
         cubemmi_call_small(tiles->of_height[high - 1], product, &run, at);
         at = cubemmi_rows_on(product, at, (int64_t)high * count);
     }
+}
+
+CUBEMMI_FOLDED void cubemmi_run_down(const cubemmi_small *product, const cubemmi_small_tiles *tiles, int rows, int cols,
+                                     cubemmi_small_place at) {
+    const cubemmi_small_run run = {rows, cols, 1, 0, 0, 0, 0};
+    if (cubemmi_suits_flat_tile(product, rows, cols))
+        cubemmi_call_small(tiles->flat[product->depth - 1], product, &run, at);
+    else
+        cubemmi_run_tiles_down(product, tiles, rows, cols, at);
 }
 
 /* One strip of each of a run's products, a tile of all of them at a time. */
@@ -32454,8 +32804,13 @@ CUBEMMI_FOLDED int cubemmi_next_strip(const cubemmi_small *product, int rows, in
     return left <= widest ? left : left >= 2 * widest ? widest : ((left + 1) / 2 + vector - 1) & -vector;
 }
 
+CUBEMMI_FOLDED bool cubemmi_is_one_strip(const cubemmi_small *product, int rows, int cols) {
+    return cols <= cubemmi_widest_strip(product, rows) &&
+           (product->dots || cubemmi_next_strip(product, rows, cols) == cols);
+}
+
 CUBEMMI_FOLDED const cubemmi_small_tiles *cubemmi_tiles_for(const cubemmi_small *product, int cols) {
-    return product->dots ? product->set->dots : product->set->of_width[(cols - 1) >> product->set->lane_bits];
+    return product->dots ? product->dots : product->set->of_width[(cols - 1) >> product->set->lane_bits];
 }
 
 /* Some rows, of `strips` whole strips and then of the columns that are left. */
@@ -32480,13 +32835,14 @@ static void cubemmi_cover_wide_matrix(const cubemmi_small *product, int rows, in
                                       const cubemmi_small_place *first) {
     const cubemmi_small_set *const set = product->set;
     const int widest = cubemmi_widest_strip(product, rows), bytes = widest * set->size;
-    if (cols <= 2 * widest && rows <= CUBEMMI_SMALL_BAND) {
+    if (cols <= 2 * widest && rows <= cubemmi_max(CUBEMMI_SMALL_BAND, product->depth <= 64 ? 64 : 0)) {
         cubemmi_cover_rows(product, rows, 0, widest, cols, *first);
         return;
     }
-    const int most = rows <= CUBEMMI_MAX_TILE_ROWS ? cols : CUBEMMI_REUSED_RHS_BYTES / bytes / product->depth * widest;
     const bool is_far =
         (int64_t)rows * cols * set->size > CUBEMMI_NEAR_OUT_BYTES && product->depth <= CUBEMMI_SHORT_DEPTH;
+    const int reused = is_far ? CUBEMMI_NEAR_OUT_BYTES : CUBEMMI_REUSED_RHS_BYTES;
+    const int most = rows <= CUBEMMI_MAX_TILE_ROWS ? cols : reused / bytes / product->depth * widest;
     const int band = is_far && cols * set->size >= 1024 ? CUBEMMI_FAR_BAND
                      : most > widest                    ? CUBEMMI_SMALL_BAND
                                                         : 8 * CUBEMMI_SMALL_BAND;
@@ -32507,7 +32863,7 @@ static void cubemmi_cover_with_dots(const cubemmi_small *product, int rows, int 
                                     const cubemmi_small_place *first) {
     const int most = cubemmi_max(CUBEMMI_REUSED_RHS_BYTES / (product->depth * product->set->size) & -8, 8);
     for (int col = 0; col < cols; col += most)
-        cubemmi_run_down(product, product->set->dots, rows, cubemmi_min(cols - col, most),
+        cubemmi_run_down(product, product->dots, rows, cubemmi_min(cols - col, most),
                          cubemmi_cols_on(product, *first, col, product->rhs_stride));
 }
 
@@ -32540,8 +32896,7 @@ static void cubemmi_cover_with_tiles(const cubemmi_small *product, const cubemmi
         }
     }
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
-        if (cols <= cubemmi_widest_strip(product, rows) &&
-            (product->dots || cubemmi_next_strip(product, rows, cols) == cols))
+        if (cubemmi_is_one_strip(product, rows, cols))
             cubemmi_run_down(product, cubemmi_tiles_for(product, cols), rows, cols, at);
         else if (product->dots)
             cubemmi_cover_with_dots(product, rows, cols, &at);
@@ -32550,12 +32905,23 @@ static void cubemmi_cover_with_tiles(const cubemmi_small *product, const cubemmi
     }
 }
 
+/* The usual case of that, which takes half the instructions. */
+static void cubemmi_cover_one_strip(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
+                                    const char *rhs, char *out, const char *bias) {
+    const cubemmi_small_place at = {lhs, rhs, out, bias};
+    if (run->count > 1)
+        cubemmi_cover_with_tiles(product, run, lhs, rhs, out, bias);
+    else
+        cubemmi_run_tiles_down(product, cubemmi_tiles_for(product, run->cols), run->rows, run->cols, at);
+}
+
 /* The function for products of this size, whose inputs lie as tiles want them. */
 CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_tiles(const cubemmi_small *product, int rows, int cols) {
     if (!product->dots && cols > cubemmi_widest_strip(product, rows)) return cubemmi_cover_with_tiles;
     const cubemmi_small_tiles *const tiles = cubemmi_tiles_for(product, cols);
     if (cubemmi_suits_flat_tile(product, rows, cols)) return tiles->flat[product->depth - 1];
-    return rows <= tiles->highest ? tiles->of_height[rows - 1] : cubemmi_cover_with_tiles;
+    if (rows <= tiles->highest) return tiles->of_height[rows - 1];
+    return cubemmi_is_one_strip(product, rows, cols) ? cubemmi_cover_one_strip : cubemmi_cover_with_tiles;
 }
 
 /* ======== src/cpu/global/small.h ======== */
@@ -32580,7 +32946,7 @@ CUBEMMI_FOLDED void cubemmi_stage_matrices(const cubemmi_small_set *set, cubemmi
 static void cubemmi_stage_and_multiply(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
                                        const char *rhs, char *out, const char *bias) {
     char stack[(int)CUBEMMI_SMALL_STAGE_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const stage = cubemmi_align_to_line(stack);
-    const bool dots = product->dots;
+    const bool dots = product->dots != NULL;
     const int length = dots ? run->rows : product->depth;
     const int64_t stride = dots ? product->lhs_stride : product->rhs_stride, next = dots ? run->lhs : run->rhs;
     const int64_t bytes = cubemmi_round_to_pieces(length) * stride;
@@ -32611,6 +32977,19 @@ static void cubemmi_stage_and_multiply(const cubemmi_small *product, const cubem
     }
 }
 
+/* The usual case of that, in a third of the instructions. */
+static void cubemmi_stage_tiny_and_multiply(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
+                                            const char *rhs, char *out, const char *bias) {
+    char stack[(int)CUBEMMI_TINY_STAGE_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const stage = cubemmi_align_to_line(stack);
+    const cubemmi_transposition args = {run->cols, product->depth, product->rhs_across, product->rhs_stride, 1, 0, 0};
+    if (run->count > 1) {
+        cubemmi_stage_and_multiply(product, run, lhs, rhs, out, bias);
+        return;
+    }
+    product->set->transpose(&args, rhs, stage);
+    cubemmi_pick_tiles(product, run->rows, run->cols)(product, run, lhs, stage, out, bias);
+}
+
 static void cubemmi_gather_and_multiply(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
                                         const char *rhs, char *out, const char *bias) {
     char stack[(int)CUBEMMI_SMALL_STAGE_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const stage = cubemmi_align_to_line(stack);
@@ -32633,7 +33012,10 @@ CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_for_block(const cubemmi_smal
     if (product->gathers) return cubemmi_gather_and_multiply;
     const bool is_flat = cols <= 1 << product->set->lane_bits && cubemmi_suits_flat_tile(product, rows, cols) &&
                          (product->rhs_along == product->set->size || product->depth == 1);
-    return is_flat ? product->set->transposing[product->depth - 1] : cubemmi_stage_and_multiply;
+    if (is_flat) return product->set->transposing[product->depth - 1];
+    const bool is_tiny = !product->dots && product->rhs_along == product->set->size && cols <= product->staged_cols &&
+                         cubemmi_round_to_pieces(product->depth) * product->rhs_stride <= CUBEMMI_TINY_STAGE_BYTES;
+    return is_tiny ? cubemmi_stage_tiny_and_multiply : cubemmi_stage_and_multiply;
 }
 
 /* Each block of K adds to out, a few columns of which stay in the cache meanwhile. If rhs streams, a block has one row
@@ -32694,6 +33076,185 @@ static void cubemmi_swap_and_multiply(const cubemmi_small *product, const cubemm
 /* The function for a whole product, or for a worker's part of one. */
 CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_small(const cubemmi_small *product, int rows, int cols) {
     return product->swaps ? cubemmi_swap_and_multiply : cubemmi_pick_unswapped(product, rows, cols);
+}
+
+/* ======== src/cpu/stage/strided.h ======== */
+
+/* Packing words whose lines are not contiguous, such as every other column of a matrix, or its mirror image. */
+
+/* It goes through an array, with constant strides, which is what compilers need to make it shuffles of vectors.
+ * Returns how many words it has copied. */
+CUBEMMI_FOLDED int cubemmi_gather_vectors(char *target, const char *source, int count, int size, int step) {
+    enum { BYTES = 16 };
+    const int each = BYTES / size;
+    int done = 0;
+    for (; done + each <= count; done += each) {
+        char run[BYTES];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < each; i++) memcpy(run + i * size, source + (int64_t)(done + i) * step * size, (size_t)size);
+        memcpy(target + done * size, run, BYTES);
+    }
+    return done;
+}
+
+static void cubemmi_gather_words(char *target, const char *source, int64_t stride, int count, int size) {
+    const int done = size == 4 && stride == 8    ? cubemmi_gather_vectors(target, source, count, 4, 2)
+                     : size == 4 && stride == -4 ? cubemmi_gather_vectors(target, source, count, 4, -1)
+                     : size == 8 && stride == 16 ? cubemmi_gather_vectors(target, source, count, 8, 2)
+                     : size == 8 && stride == -8 ? cubemmi_gather_vectors(target, source, count, 8, -1)
+                                                 : 0;
+    if (done < count)
+        cubemmi_move_elements(target + done * size, size, source + done * stride, stride, count - done, size);
+}
+
+static inline bool cubemmi_has_strided_words(const cubemmi_copy_args *args) {
+    return !args->transposes && args->type == cubemmi_word_type(args->type) &&
+           args->element_stride != cubemmi_word_size(args->type);
+}
+
+/* Like a set's `pack`, it pads the last vector of each row with zeros. A row is cut into panels `width` words wide. */
+static void cubemmi_pack_strided_words(const cubemmi_copy_args *args, int lanes, int width, int64_t panel_stride) {
+    const int size = cubemmi_word_size(args->type);
+    for (int line = 0; line < args->lines; line++) {
+        char *target = args->words + line * args->row_stride;
+        for (int first = 0; first < args->length; first += width) {
+            const int count = cubemmi_min(args->length - first, width);
+            if (first) target += panel_stride;
+            cubemmi_gather_words(target, args->elements + line * args->line_stride + first * args->element_stride,
+                                 args->element_stride, count, size);
+            if (count % lanes) memset(target + count * size, 0, (size_t)((lanes - count % lanes) * size));
+        }
+    }
+}
+
+/* ======== src/cpu/stage/subnormals.h ======== */
+
+/* A kernel whose instruction flushes subnormals must not meet small elements. Packing notes the least exponent of each
+ * panel in the panel's last word, so the note goes wherever the panel does. */
+
+static inline int cubemmi_words_along(const cubemmi_cpu_kernel *kernel, int depth) {
+    return (depth * cubemmi_element_size(kernel->staged) + 3) / 4;
+}
+
+static void cubemmi_note_exponents(const cubemmi_cpu_kernel *kernel, int depth, int cols, char *panel, int64_t width,
+                                   int64_t panel_stride) {
+    const int tile_n = kernel->kernel.blueprint.tiling.tile.n, size = cubemmi_word_size(kernel->staged);
+    const int rows = cubemmi_words_along(kernel, depth);
+    for (; cols > 0; cols -= tile_n, panel += panel_stride) {
+        const int count = cubemmi_min(cols, tile_n);
+        const bool is_dense = count * size == width; /* and so is one long row */
+        const int least = kernel->set->flush_guard->least_exponent(panel, width, is_dense ? 1 : rows,
+                                                                   is_dense ? rows * count : count);
+        memcpy(panel + panel_stride - sizeof least, &least, sizeof least);
+    }
+}
+
+/* The tile for inputs that are both staged. */
+static cubemmi_tile_function *cubemmi_guard_tile(const cubemmi_cpu_kernel *kernel, const cubemmi_tile_args *args) {
+    const cubemmi_flush_guard *const guard = kernel->set->flush_guard;
+    if (args->depth == 0) return kernel->multiply;
+    const int lhs =
+        guard->least_exponent(args->lhs, args->lhs_stride, args->rows, cubemmi_words_along(kernel, args->depth));
+    int rhs = INT32_MAX;
+    for (int panel = 0; panel * kernel->kernel.blueprint.tiling.tile.n < args->cols; panel++) {
+        int noted;
+        memcpy(&noted, args->rhs + (panel + 1) * args->rhs_tile_stride - sizeof noted, sizeof noted);
+        rhs = cubemmi_min(rhs, noted);
+    }
+    return guard->is_exact(lhs, rhs) ? kernel->multiply : guard->multiply;
+}
+
+/* ======== src/cpu/stage/stage.h ======== */
+
+/* The stage level: moving blocks in and out of scratch memory, and the product of two blocks. */
+
+static inline cubemm_type cubemmi_bits_like(cubemm_type type) {
+    const int size = cubemmi_element_size(type);
+    return size == 8 ? CUBEMM_I64 : size == 4 ? CUBEMM_I32 : size == 2 ? CUBEMM_I16 : CUBEMM_I8;
+}
+
+/* Describes a copy between a block and a stage of whole rows. K runs down the rows of rhs, and along all others. */
+static inline cubemmi_copy_args cubemmi_plan_copy(const cubemmi_isa *set, cubemmi_matrix block, cubemm_type staged,
+                                                  int rows, int cols, bool k_down, char *words, int64_t row_stride) {
+    const int size = cubemmi_element_size(block.type);
+    const bool converts = size != cubemmi_element_size(staged);
+    cubemmi_copy_args args;
+    /* Lines follow the contiguous axis. Without one they follow K, or the denser rows of an rhs of words. */
+    const bool has_denser_rows = size >= 4 && block.col_stride &&
+                                 cubemmi_abs64(block.col_stride) < cubemmi_abs64(block.row_stride) &&
+                                 block.row_stride != size;
+    args.transposes = block.col_stride != size && (k_down ? !has_denser_rows : block.row_stride == size);
+    args.across_k = args.transposes != k_down;
+    args.type = converts ? block.type : cubemmi_bits_like(staged);
+    args.staged = converts ? staged : args.type;
+    args.elements = block.data;
+    args.lines = args.transposes ? cols : rows;
+    args.length = args.transposes ? rows : cols;
+    args.line_stride = args.transposes ? block.col_stride : block.row_stride;
+    args.element_stride = args.transposes ? block.row_stride : block.col_stride;
+    if (size < 4 && !converts && !args.across_k && args.element_stride == size && args.length * size % 4 == 0) {
+        args.type = args.staged = CUBEMM_I32; /* whole words, whose edges are quicker */
+        args.length = args.length * size / 4;
+        args.element_stride = 4;
+    }
+    args.words = words;
+    args.row_stride = row_stride;
+    args.panel_vectors = 1;
+    args.vector_stride = (int64_t)cubemmi_lanes_in(set->packing_bytes, block.type) * cubemmi_word_size(block.type);
+    return args;
+}
+
+static void cubemmi_pack_rows(const cubemmi_isa *set, cubemmi_matrix block, cubemm_type staged, int rows, int cols,
+                              char *words, int64_t row_stride) {
+    const cubemmi_copy_args args = cubemmi_plan_copy(set, block, staged, rows, cols, false, words, row_stride);
+    if (cubemmi_has_strided_words(&args))
+        cubemmi_pack_strided_words(&args, cubemmi_lanes_in(set->packing_bytes, block.type), cols, 0);
+    else
+        set->pack(&args);
+}
+
+static void cubemmi_unpack_rows(const cubemmi_isa *set, cubemmi_matrix block, int rows, int cols, char *words,
+                                int64_t row_stride) {
+    const cubemmi_copy_args args =
+        cubemmi_plan_copy(set, block, cubemmi_word_type(block.type), rows, cols, false, words, row_stride);
+    set->unpack(&args);
+}
+
+static void cubemmi_flip_top_bits(char *bytes, int64_t count) {
+    for (int64_t i = 0; i < count; i += CUBEMMI_CACHE_LINE_BYTES) {
+        for (int j = 0; j < CUBEMMI_CACHE_LINE_BYTES; j++) ((unsigned char *)bytes)[i + j] ^= 0x80;
+    }
+}
+
+/* Packs a block of rhs as one panel for each tile, which the tile then reads from start to end. */
+static void cubemmi_pack_panels(const cubemmi_cpu_kernel *kernel, cubemmi_matrix block, int depth, int cols,
+                                char *words, int64_t width, int64_t panel_stride) {
+    const int tile_n = kernel->kernel.blueprint.tiling.tile.n;
+    cubemmi_copy_args args = cubemmi_plan_copy(kernel->set, block, kernel->staged, depth, cols, true, words, width);
+    args.panel_vectors = tile_n / cubemmi_lanes_in(kernel->set->packing_bytes, block.type);
+    args.vector_stride = panel_stride / args.panel_vectors;
+    if (cubemmi_has_strided_words(&args))
+        cubemmi_pack_strided_words(&args, tile_n / args.panel_vectors, tile_n, panel_stride);
+    else
+        kernel->set->pack(&args);
+    if (cubemmi_flips_rhs(kernel)) cubemmi_flip_top_bits(words, cubemmi_ceil_div(cols, tile_n) * panel_stride);
+    if (kernel->set->flush_guard) cubemmi_note_exponents(kernel, depth, cols, words, width, panel_stride);
+}
+
+/* Cuts a block of any size into partitions that are `tiles` wide. It leaves the arguments changed. */
+CUBEMMI_FOLDED void cubemmi_multiply_blocks(const cubemmi_cpu_kernel *kernel, cubemmi_tile_args *args, int tiles) {
+    const int width = kernel->kernel.blueprint.tiling.tile.n * tiles;
+    const int64_t row_bytes = (int64_t)width * cubemmi_word_size(kernel->staged);
+    cubemmi_tile_function *const multiply =
+        kernel->set->flush_guard ? cubemmi_guard_tile(kernel, args) : kernel->multiply;
+    for (int left = args->cols; left > 0; left -= width) {
+        args->cols = cubemmi_min(left, width);
+        multiply(args);
+        if (left <= width) return;
+        args->rhs += tiles * args->rhs_tile_stride;
+        args->epilogue.out += row_bytes;
+        if (args->epilogue.bias) args->epilogue.bias += row_bytes;
+    }
 }
 
 /* ======== src/cpu/stage/pairs.h ======== */
@@ -33061,7 +33622,7 @@ static void cubemmi_multiply_by_panels(const cubemmi_small *product, const cubem
     cubemmi_small_block block = {&tiles, NULL, NULL};
     cubemmi_cut_block cut;
     tiles.set = set;
-    tiles.dots = false;
+    tiles.dots = NULL;
     tiles.lhs_stride = product->lhs_stride;
     tiles.lhs_step = product->lhs_step;
     tiles.rhs_stride = product->rhs_stride;
@@ -33159,9 +33720,9 @@ CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_for_algebra(const cubemmi_sm
                                                                                : cubemmi_multiply_by_panels;
 }
 
-/* ======== src/cpu/batch/small.h ======== */
+/* ======== src/cpu/batch/small_plan.h ======== */
 
-/* The small kernel's batch level: whole runs of batches at once, or a worker's part of each matrix. */
+/* What a plan keeps for the small kernel, and how its work is cut into tasks. */
 
 enum {
     CUBEMMI_SMALL_ROW_GRAIN = 24,
@@ -33180,6 +33741,41 @@ cubemmi_pick_for_part(const cubemmi_problem *problem, const cubemmi_small_config
                                         : cubemmi_pick_small(&kept->product, run->rows, run->cols);
 }
 
+/* In words, between the rows of a split's sums. */
+static inline int64_t cubemmi_small_split_stride(int64_t cols, int64_t size) {
+    return cubemmi_round_up(cols, CUBEMMI_CACHE_LINE_BYTES / size);
+}
+
+/* A row of out is a row of ones times that row of every split's sums, so tiles add those up and finish them. */
+static inline cubemmi_small_shape cubemmi_shape_of_adding(cubemmi_small_shape shape, int splits, int64_t size) {
+    const cubemmi_strides ones = {0, 0}, sums = {shape.m * cubemmi_small_split_stride(shape.n, size), 1};
+    shape.m = 1;
+    shape.k = splits;
+    shape.lhs = ones;
+    shape.rhs = sums;
+    return shape;
+}
+
+static void cubemmi_plan_small_tasks(cubemmi_cpu_config *config, const cubemm_plan *plan,
+                                     const cubemmi_small_shape *shape) {
+    cubemmi_cpu_batch_config *const batch_config = &config->batch;
+    const int splits = config->of.small_kernel.splits;
+    const int64_t m = shape->m, n = shape->n, size = config->of.small_kernel.product.set->size;
+    const int64_t products = plan->problem.batches * splits;
+    const double tasks = config->cycles / (double)CUBEMMI_CYCLES_PER_TASK;
+    memset(batch_config, 0, sizeof *batch_config);
+    batch_config->workers = plan->threads;
+    batch_config->phases = splits > 1 ? 2 : 1;
+    batch_config->split_bytes = splits > 1 ? products * m * cubemmi_small_split_stride(n, size) * size : 0;
+    batch_config->grid.batches = cubemmi_uncut(products, 1, 1);
+    batch_config->grid.rows =
+        cubemmi_uncut(m, shape->triangle ? m : (int)CUBEMMI_SMALL_ROW_GRAIN, 16 * CUBEMMI_SMALL_ROW_GRAIN);
+    batch_config->grid.cols =
+        cubemmi_uncut(n, shape->triangle ? n : (int)CUBEMMI_SMALL_COL_GRAIN, 16 * CUBEMMI_SMALL_COL_GRAIN);
+    cubemmi_cut_grid(&batch_config->grid, plan->threads, tasks < INT32_MAX ? (int64_t)tasks : INT32_MAX);
+    cubemmi_place_scratch(batch_config, 0);
+}
+
 /* The kernel must have passed its validation. */
 static void cubemmi_configure_small_plan(cubemmi_cpu_config *config, const cubemm_plan *plan) {
     const cubemmi_problem *const problem = &plan->problem;
@@ -33191,10 +33787,12 @@ static void cubemmi_configure_small_plan(cubemmi_cpu_config *config, const cubem
     cubemmi_small_config *const kept = &config->of.small_kernel;
     cubemmi_small_shape shape;
     (void)cubemmi_find_small_shape(&shape, problem);
+    kept->splits = cubemmi_count_small_splits(problem);
+    const cubemmi_small_shape last = kept->splits > 1 ? cubemmi_shape_of_adding(shape, kept->splits, size) : shape;
     if (cubemmi_has_algebra(problem))
         cubemmi_configure_algebra(&kept->product, set, problem->lhs.type, &shape, &scalars);
     else
-        cubemmi_configure_small(&kept->product, set, type, &shape, problem->alpha, problem->beta);
+        cubemmi_configure_small(&kept->product, set, type, &last, problem->alpha, problem->beta);
     kept->flipped = shape.flipped;
     kept->has_late_bias = cubemmi_has_late_bias(&shape);
     const cubemmi_small_run run = {(int)shape.m,
@@ -33209,18 +33807,153 @@ static void cubemmi_configure_small_plan(cubemmi_cpu_config *config, const cubem
     kept->from_rhs = cubemmi_distance_between(&problem->out, shape.flipped ? &problem->lhs : &problem->rhs);
     kept->multiply = cubemmi_pick_for_part(problem, kept, &run);
     kept->is_one_run = !cubemmi_has_pointers(problem) && !cubemmi_activates(problem) && !kept->has_late_bias;
-    config->is_one_call = kept->is_one_run && plan->threads == 1 && problem->batch_rank <= 1 && !plan->packed.rhs;
-    memset(&config->batch, 0, sizeof config->batch);
-    config->batch.workers = plan->threads;
-    config->batch.phases = 1;
-    config->batch.grid.batches = cubemmi_uncut(problem->batches, 1, 1);
-    config->batch.grid.rows =
-        cubemmi_uncut(shape.m, shape.triangle ? shape.m : (int)CUBEMMI_SMALL_ROW_GRAIN, 16 * CUBEMMI_SMALL_ROW_GRAIN);
-    config->batch.grid.cols =
-        cubemmi_uncut(shape.n, shape.triangle ? shape.n : (int)CUBEMMI_SMALL_COL_GRAIN, 16 * CUBEMMI_SMALL_COL_GRAIN);
-    const double tasks = config->cycles / (double)CUBEMMI_CYCLES_PER_TASK;
-    cubemmi_cut_grid(&config->batch.grid, plan->threads, tasks < INT32_MAX ? (int64_t)tasks : INT32_MAX);
+    config->is_one_call =
+        kept->is_one_run && kept->splits == 1 && plan->threads == 1 && problem->batch_rank <= 1 && !plan->packed.rhs;
+    cubemmi_plan_small_tasks(config, plan, &shape);
 }
+
+/* ======== src/cpu/global/activation.h ======== */
+
+/* The activation and aux, for a block of finished sums that is still in the cache. Every kernel shares this one copy,
+ * so an element gets the same bits from all of them. */
+
+enum { CUBEMMI_AUX_STAGE_ROWS = 16, CUBEMMI_AUX_STAGE_COLS = 64 };
+
+static inline float cubemmi_custom_f32(const cubemmi_problem *problem, float z, float aux) {
+    const float argument = problem->aux_role == CUBEMM_AUX_ARGUMENT ? aux : 0;
+    const float parameter = (float)problem->activation_parameter;
+    const float value = (float)CUBEMMI_CUSTOM_ACTIVATION(z, argument, parameter);
+    return problem->aux_role == CUBEMM_AUX_GATE ? value * aux : value;
+}
+
+/* Comparing floats may be invalid for even a quiet NaN, as comparing these is not. */
+static inline uint64_t cubemmi_bits_of_f64(double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+/* Far out, a smooth gate is flat, and the powers of x that it takes would overflow. */
+static inline double cubemmi_bound_for_gate(double x) {
+    const double flat = 1024;
+    const uint64_t bits = cubemmi_bits_of_f64(x), infinity = (uint64_t)0x7FF << 52;
+    const bool is_far = bits << 1 > cubemmi_bits_of_f64(flat) << 1 && bits << 1 <= infinity << 1;
+    return !is_far ? x : bits >> 63 ? -flat : flat;
+}
+
+static inline double cubemmi_activate_f64(const cubemmi_problem *problem, double z, double aux) {
+    const double argument = problem->aux_role == CUBEMM_AUX_ARGUMENT ? aux : 0;
+    const double parameter = problem->activation_parameter;
+    const bool derivative = problem->aux_role == CUBEMM_AUX_DERIVATIVE;
+    double value =
+        cubemmi_gate_f64(problem->activation, parameter, cubemmi_bound_for_gate(derivative ? aux : z), derivative);
+    if (problem->activation == CUBEMM_ACTIVATION_CUSTOM)
+        value = (double)CUBEMMI_CUSTOM_ACTIVATION(z, argument, parameter);
+    else if (derivative || cubemmi_bits_of_f64(value) << 1)
+        value *= z;
+    return problem->aux_role == CUBEMM_AUX_GATE ? value * aux : value;
+}
+
+/* For f64, and for the user's expression. */
+CUBEMMI_OUTLINED void cubemmi_activate_each(const cubemmi_problem *problem, const cubemmi_activation_args *args) {
+    for (int row = 0; row < args->rows; row++) {
+        void *const out = cubemmi_block_at(&args->out, row, 0).data;
+        const void *const z = cubemmi_block_at(&args->z, row, 0).data;
+        const void *const aux = cubemmi_reads_aux(args->role) ? cubemmi_block_at(&args->aux, row, 0).data : z;
+        for (int col = 0; CUBEMMI_BUILDS_F64 && args->out.type == CUBEMM_F64 && col < args->cols; col++)
+            ((double *)out)[col] = cubemmi_activate_f64(problem, ((const double *)z)[col], ((const double *)aux)[col]);
+        for (int col = 0; args->out.type == CUBEMM_F32 && col < args->cols; col++)
+            ((float *)out)[col] = cubemmi_custom_f32(problem, ((const float *)z)[col], ((const float *)aux)[col]);
+    }
+}
+
+/* An aux that is not rows of words goes through the stage. Saving to it may round z, so z is then read back. */
+static inline void cubemmi_exchange_with_aux(cubemmi_activation_args *args, const cubemmi_isa *set,
+                                             const cubemmi_matrix *stage) {
+    const cubemmi_matrix aux = args->aux;
+    const bool saves = args->role == CUBEMM_AUX_SAVE;
+    if (cubemmi_holds_words(aux)) {
+        for (int row = 0; saves && row < args->rows; row++)
+            memcpy(cubemmi_block_at(&aux, row, 0).data, cubemmi_block_at(&args->z, row, 0).data,
+                   (size_t)(args->cols * aux.col_stride));
+        return;
+    }
+    if (saves) {
+        /* Unpacking reads whole vectors, which the caller's out may not have. */
+        for (int row = 0; row < args->rows; row++)
+            memcpy(cubemmi_block_at(stage, row, 0).data, cubemmi_block_at(&args->z, row, 0).data,
+                   (size_t)(args->cols * stage->col_stride));
+        cubemmi_unpack_rows(set, aux, args->rows, args->cols, stage->data, stage->row_stride);
+    }
+    cubemmi_pack_rows(set, aux, stage->type, args->rows, args->cols, stage->data, stage->row_stride);
+    *(saves ? &args->z : &args->aux) = *stage;
+}
+
+/* Turns z, in rows of words, into out. `aux` is the same block of that, or anything if there is none. */
+CUBEMMI_OUTLINED void cubemmi_activate_block(const cubemmi_problem *problem, const cubemmi_isa *set, char *sums,
+                                             int64_t stride, const cubemmi_matrix *aux, int rows, int cols) {
+    const cubemm_type word = cubemmi_word_type(problem->out.type);
+    const int size = cubemmi_word_size(word);
+    const bool staged = problem->aux_role && !cubemmi_holds_words(*aux);
+    const int high = staged ? (int)CUBEMMI_AUX_STAGE_ROWS : problem->aux_role == CUBEMM_AUX_SAVE ? 1 : rows;
+    const int wide = staged ? (int)CUBEMMI_AUX_STAGE_COLS : cols;
+    cubemmi_word words[CUBEMMI_AUX_STAGE_ROWS * CUBEMMI_AUX_STAGE_COLS];
+    const cubemmi_matrix block = {sums, word, stride, size};
+    const cubemmi_matrix stage = {(char *)words, word, CUBEMMI_AUX_STAGE_COLS * size, size};
+    cubemmi_activation_args args;
+    if (word == CUBEMM_F32) args.curve = cubemmi_curve_of(problem->activation, problem->activation_parameter);
+    args.role = problem->aux_role;
+    for (int row = 0; row < rows; row += high) {
+        for (int col = 0; col < cols; col += wide) {
+            args.rows = cubemmi_min(rows - row, high);
+            args.cols = cubemmi_min(cols - col, wide);
+            args.out = args.z = cubemmi_block_at(&block, row, col);
+            args.aux = args.role ? cubemmi_block_at(aux, row, col) : args.z;
+            if (args.role) cubemmi_exchange_with_aux(&args, set, &stage);
+            if (word == CUBEMM_F64 || problem->activation == CUBEMM_ACTIVATION_CUSTOM)
+                cubemmi_activate_each(problem, &args);
+            else if (CUBEMMI_BUILDS_F32)
+                cubemmi_best_set()->activate(&args);
+        }
+    }
+}
+
+/* ======== src/cpu/global/late_bias.h ======== */
+
+/* A bias that is not rows of words is added after the small kernel's tiles. It cannot be out itself, which is. */
+
+/* All the loads come before the stores, so that compilers can make one vector of up to four words. */
+CUBEMMI_FOLDED void cubemmi_add_words(cubemm_type word, char *out, const char *bias, int64_t step, int count) {
+    const int size = cubemmi_word_size(word);
+    cubemmi_portable_vector sums[4];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = cubemmi_portable_add(word, cubemmi_portable_load(word, out + i * size, 1),
+                                       cubemmi_portable_load(word, bias + i * step, 1));
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < count; i++) cubemmi_portable_store(word, out + i * size, sums[i], 1);
+}
+
+CUBEMMI_FOLDED void cubemmi_add_rows(cubemm_type word, cubemmi_matrix out, cubemmi_matrix bias, int rows,
+                                     int64_t cols) {
+    const int64_t size = cubemmi_word_size(word), step = bias.col_stride;
+    for (int row = 0; row < rows; row++) {
+        char *const sums = out.data + row * out.row_stride;
+        const char *const addends = bias.data + row * bias.row_stride;
+        int64_t col = 0;
+        for (; step == 0 && col + 4 <= cols; col += 4) cubemmi_add_words(word, sums + col * size, addends, 0, 4);
+        for (; col < cols; col++) cubemmi_add_words(word, sums + col * size, addends + col * step, 0, 1);
+    }
+}
+
+CUBEMMI_OUTLINED void cubemmi_add_late_bias(const cubemmi_matrix *out, const cubemmi_matrix *bias, int rows, int cols) {
+    if (CUBEMMI_HAS_F32 && out->type == CUBEMM_F32) cubemmi_add_rows(CUBEMM_F32, *out, *bias, rows, cols);
+    if (CUBEMMI_HAS_F64 && out->type == CUBEMM_F64) cubemmi_add_rows(CUBEMM_F64, *out, *bias, rows, cols);
+}
+
+/* ======== src/cpu/batch/small.h ======== */
+
+/* The small kernel's batch level: whole runs of batches at once, or a worker's part of each matrix. */
 
 /* A batch's matrix from this row and column on, as the small kernel sees it. */
 static cubemmi_matrix cubemmi_find_small_matrix(const cubemmi_call *call, const cubemmi_operand *operand,
@@ -33233,20 +33966,29 @@ static cubemmi_matrix cubemmi_find_small_matrix(const cubemmi_call *call, const 
     return cubemmi_block_at(&matrix, row, col);
 }
 
+/* Where the inputs of a part of a batch begin. */
+static cubemmi_small_place cubemmi_find_small_inputs(const cubemmi_call *call, int64_t batch, int64_t row, int64_t col,
+                                                     int64_t k) {
+    const cubemmi_problem *const problem = &call->plan->problem;
+    const cubemmi_data *const data = &call->data;
+    const bool flipped = call->config->of.small_kernel.flipped;
+    const cubemmi_matrix lhs = cubemmi_find_small_matrix(call, flipped ? &problem->rhs : &problem->lhs,
+                                                         flipped ? data->rhs : data->lhs, batch, row, k);
+    const cubemmi_matrix rhs = cubemmi_find_small_matrix(call, flipped ? &problem->lhs : &problem->rhs,
+                                                         flipped ? data->lhs : data->rhs, batch, k, col);
+    const cubemmi_small_place at = {lhs.data, rhs.data, NULL, NULL};
+    return at;
+}
+
 /* Multiplies a part of each of a run of batches, which are neighbours on the first batch axis. */
-static void cubemmi_multiply_small_run(const cubemmi_call *call, const cubemmi_small_run *run, int64_t batch,
-                                       int64_t row, int64_t col) {
+static void cubemmi_multiply_small_run(const cubemmi_call *call, const cubemmi_small_run *run,
+                                       cubemmi_small_place inputs, int64_t batch, int64_t row, int64_t col) {
     const cubemmi_problem *const problem = &call->plan->problem;
     const cubemmi_small_config *const kept = &call->config->of.small_kernel;
     const cubemmi_data *const data = &call->data;
-    const bool flipped = kept->flipped;
-    const cubemmi_matrix lhs = cubemmi_find_small_matrix(call, flipped ? &problem->rhs : &problem->lhs,
-                                                         flipped ? data->rhs : data->lhs, batch, row, 0);
-    const cubemmi_matrix rhs = cubemmi_find_small_matrix(call, flipped ? &problem->lhs : &problem->rhs,
-                                                         flipped ? data->lhs : data->rhs, batch, 0, col);
     const cubemmi_matrix out = cubemmi_find_small_matrix(call, &problem->out, data->out, batch, row, col);
     const cubemmi_matrix bias = cubemmi_find_small_matrix(call, &problem->bias, data->bias, batch, row, col);
-    cubemmi_pick_for_part(problem, kept, run)(&kept->product, run, lhs.data, rhs.data, out.data,
+    cubemmi_pick_for_part(problem, kept, run)(&kept->product, run, inputs.lhs, inputs.rhs, out.data,
                                               kept->has_late_bias ? NULL : bias.data);
     if (kept->has_late_bias) cubemmi_add_late_bias(&out, &bias, run->rows, run->cols);
     if (!cubemmi_activates(problem)) return;
@@ -33273,19 +34015,58 @@ static void cubemmi_multiply_small_pointees(const cubemmi_call *call, cubemmi_in
     }
 }
 
+/* Leaves a part of the plain sums of one split in the workspace. `index` counts the splits of all the batches. */
+static void cubemmi_multiply_small_split(const cubemmi_call *call, const cubemmi_small_run *part, int64_t index,
+                                         int64_t row, int64_t col) {
+    const cubemmi_problem *const problem = &call->plan->problem;
+    const cubemmi_small_config *const kept = &call->config->of.small_kernel;
+    const cubemmi_small_set *const set = kept->product.set;
+    const cubemmi_cut cut = {problem->k, CUBEMMI_SMALL_DEPTH, kept->splits, 0};
+    const cubemmi_interval depth = cubemmi_interval_of(&cut, index % kept->splits);
+    cubemmi_small_place at = cubemmi_find_small_inputs(call, index / kept->splits, row, col, depth.first);
+    cubemmi_small_shape shape;
+    cubemmi_small product;
+    (void)cubemmi_find_small_shape(&shape, problem);
+    shape.k = depth.end - depth.first;
+    shape.out.down = cubemmi_small_split_stride(shape.n, set->size);
+    shape.is_biased = false;
+    at.out = call->workspace + ((index * shape.m + row) * shape.out.down + col) * set->size;
+    cubemmi_configure_small(&product, set, problem->out.type, &shape, 1, 0);
+    cubemmi_call_small(cubemmi_pick_small(&product, part->rows, part->cols), &product, part, at);
+}
+
+/* The second phase, for a share of the rows of all the batches. */
+static void cubemmi_add_small_splits(const cubemmi_call *call, int64_t task, int64_t tasks) {
+    const cubemmi_problem *const problem = &call->plan->problem;
+    const cubemmi_small_config *const kept = &call->config->of.small_kernel;
+    const int64_t m = kept->run.rows, size = kept->product.set->size;
+    const int64_t stride = cubemmi_small_split_stride(kept->run.cols, size) * size;
+    const cubemmi_interval rows = cubemmi_share_of(problem->batches * m, tasks, task);
+    const cubemmi_small_run one_row = {1, kept->run.cols, 1, 0, 0, 0, 0};
+    cubemmi_word one;
+    cubemmi_set_word(&one, problem->out.type, 1);
+    for (int64_t at = rows.first; at < rows.end; at++) {
+        const int64_t batch = at / m, row = at % m;
+        const cubemmi_small_place inputs = {(const char *)&one,
+                                            call->workspace + (batch * kept->splits * m + row) * stride, NULL, NULL};
+        cubemmi_multiply_small_run(call, &one_row, inputs, batch, row, 0);
+    }
+}
+
 static void cubemmi_do_small_task(const cubemmi_call *call, int64_t task) {
     const cubemmi_problem *const problem = &call->plan->problem;
     const cubemmi_task_grid *const grid = &call->config->batch.grid;
     const cubemmi_small_config *const kept = &call->config->of.small_kernel;
     const int64_t parts = grid->rows.spans * grid->cols.spans, neighbours = problem->batch_shape[0];
-    cubemmi_interval batches = {0, problem->batches}, rows = {0, kept->run.rows}, cols = {0, kept->run.cols};
+    cubemmi_interval batches = {0, grid->batches.extent}, rows = {0, kept->run.rows}, cols = {0, kept->run.cols};
     if (call->config->batch.workers > 1) {
         batches = cubemmi_interval_of(&grid->batches, task / parts);
         rows = cubemmi_interval_of(&grid->rows, task % grid->rows.spans);
         cols = cubemmi_interval_of(&grid->cols, task / grid->rows.spans % grid->cols.spans);
     }
-    if (parts == 1 && problem->batch_rank == 1 && cubemmi_has_pointers(problem) && !cubemmi_activates(problem) &&
-        !kept->has_late_bias) {
+    const bool splits = kept->splits > 1;
+    if (parts == 1 && !splits && problem->batch_rank == 1 && cubemmi_has_pointers(problem) &&
+        !cubemmi_activates(problem) && !kept->has_late_bias) {
         cubemmi_multiply_small_pointees(call, batches);
         return;
     }
@@ -33293,17 +34074,27 @@ static void cubemmi_do_small_task(const cubemmi_call *call, int64_t task) {
     run.rows = (int)(rows.end - rows.first);
     run.cols = (int)(cols.end - cols.first);
     for (int64_t batch = batches.first; batch < batches.end; batch += run.count) {
-        run.count = kept->is_one_run ? cubemmi_min64(neighbours - batch % neighbours, batches.end - batch) : 1;
-        cubemmi_multiply_small_run(call, &run, batch, rows.first, cols.first);
+        run.count =
+            kept->is_one_run && !splits ? cubemmi_min64(neighbours - batch % neighbours, batches.end - batch) : 1;
+        if (splits)
+            cubemmi_multiply_small_split(call, &run, batch, rows.first, cols.first);
+        else
+            cubemmi_multiply_small_run(call, &run, cubemmi_find_small_inputs(call, batch, rows.first, cols.first, 0),
+                                       batch, rows.first, cols.first);
     }
 }
 
 static void cubemmi_do_small_tasks(const cubemmi_call *call, int index) {
     const cubemmi_cpu_batch_config *const batch_config = &call->config->batch;
+    const bool adds = call->phase == 1;
+    const int64_t tasks = adds ? batch_config->workers : cubemmi_count_tasks(&batch_config->grid);
     for (int64_t task = index;; task += batch_config->workers) {
         if (call->task_counter) task = cubemmi_add_to_counter(call->task_counter, 1);
-        if (task >= cubemmi_count_tasks(&batch_config->grid)) return;
-        cubemmi_do_small_task(call, task);
+        if (task >= tasks) return;
+        if (adds)
+            cubemmi_add_small_splits(call, task, tasks);
+        else
+            cubemmi_do_small_task(call, task);
     }
 }
 
@@ -37116,9 +37907,6 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_PACKER
 #undef CUBEMMI_DEFINE_SET
 #undef CUBEMMI_DEFINE_MMA_SET
-#undef CUBEMMI_SMALL_SETS
-#undef CUBEMMI_PAIR_FUNCTIONS
-#undef CUBEMMI_DEFINE_SMALL_SET
 #undef CUBEMMI_REGISTER_RATE
 #undef CUBEMMI_USES_packed
 #undef CUBEMMI_USES_rounded
@@ -37195,6 +37983,9 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_CPU_INDEX
 #undef CUBEMMI_CPU_KEY
 #undef CUBEMMI_CPU_CASE
+#undef CUBEMMI_SMALL_SETS
+#undef CUBEMMI_PAIR_FUNCTIONS
+#undef CUBEMMI_DEFINE_SMALL_SET
 #undef CUBEMMI_OWNS_ALLOCATOR
 #undef CUBEMMI_IS_BUILT_AS
 #undef CUBEMMI_HAS_DEFAULT_POOL

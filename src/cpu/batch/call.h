@@ -14,6 +14,7 @@ typedef struct cubemmi_small_config {
     cubemmi_small_function *multiply;
     bool flipped, has_late_bias;
     bool is_one_run; /* no batch needs anything of its own */
+    int splits;      /* of K; with more than one, the product is the one that adds up their sums */
     cubemmi_distance from_lhs, from_rhs;
     cubemmi_small_run run;
     cubemmi_small product;

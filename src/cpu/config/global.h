@@ -15,6 +15,7 @@ enum {
     CUBEMMI_REUSED_LHS_TILES = 32,     /* ...if they are as many tiles */
     CUBEMMI_NOMINAL_LEVEL_2 = 1 << 19, /* the cache that the table's sizes suit */
     CUBEMMI_NOMINAL_LEVEL_3 = 1 << 23,
+    CUBEMMI_LONG_ROW_COLS = 4096,
     CUBEMMI_MOST_REREAD_ROWS = 384,
     CUBEMMI_REREAD_LHS_BYTES = 3 << 20,
     CUBEMMI_PREFETCHED_ROWS = 8, /* of an rhs that is read in place */
@@ -96,16 +97,21 @@ static inline void cubemmi_choose_blocks(cubemmi_cpu_global_config *global, cons
         tiles = cubemmi_follow_cache(tiles, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
         high = cubemmi_follow_cache(high, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
         wide = cubemmi_follow_cache(wide, caches.level_3, CUBEMMI_NOMINAL_LEVEL_3, 1);
+        /* With a short K it is out that comes from memory, and that wants long rows. */
+        if (global->k && cubemmi_holds_words(global->strides.out))
+            wide = cubemmi_max(wide,
+                               cubemmi_min(tiles * (int)(depth / global->k), CUBEMMI_LONG_ROW_COLS / tiling->tile.n));
         if (has_panels ? global->m <= (int64_t)tiling->tile.m * high : cubemmi_streams_columns(global, problem))
             wide = cubemmi_max(tiles / 2, 1);
     }
-    if (global->kernel->kind == CUBEMMI_KIND_streamed && global->m < tiling->tile.m)
+    const bool streams = global->kernel->kind == CUBEMMI_KIND_streamed; /* its tile takes any number of rows */
+    if (streams && global->m < tiling->tile.m)
         wide *= tiling->tile.m / (int)global->m; /* the same room for sums, and longer runs */
     if (cubemmi_reads_codes(global->kernel)) cubemmi_shape_code_blocks(global, problem, &wide, &depth);
     if (global->m <= tiling->tile.m || cubemmi_reads_codes(global->kernel))
         tiles = wide; /* no tile comes back to rhs */
     const int width = tiling->tile.n * tiling->partition.n;
-    global->block.m = (int)cubemmi_even_block(global->m, (int64_t)tiling->tile.m * high, tiling->tile.m);
+    global->block.m = (int)cubemmi_even_block(global->m, (int64_t)tiling->tile.m * high, streams ? 1 : tiling->tile.m);
     global->block.n = (int)cubemmi_even_block(global->n, (int64_t)tiling->tile.n * wide, tiling->tile.n);
     if (blueprint->swapped && !problem->batch_invariant)
         depth *= cubemmi_max(width / cubemmi_max(global->block.n, tiling->tile.n), 1);

@@ -38,10 +38,13 @@ CUBEMMI_FOLDED cubemmi_kernel_kind cubemmi_choose_for_rows(const cubemmi_problem
     const bool stays = size >= 4 && (k <= 32 || bytes <= (row_bytes % 2048 ? 1 << 20 : 1 << 16));
     if (size < 4 && m <= 4 && n >= 32) return CUBEMMI_KIND_streamed;
     if (m <= 2 && n * size >= 256 && k >= 64 && bytes > 1 << 18) return CUBEMMI_KIND_streamed;
-    if (m <= CUBEMMI_MAX_STREAM_ROWS && n >= 128 && k >= 24 && !stays && bytes > 1 << 16) return CUBEMMI_KIND_streamed;
+    const bool has_wide_tiles = size >= 4 && cubemmi_cpu_info(CUBEMMI_FACT_FEATURES) & cubemmi_wide_features();
+    const bool has_wide_streams =
+        has_wide_tiles && cubemmi_is_float_word(problem->rhs.type) && !CUBEMMI_DECODES(problem);
+    if (m <= (!has_wide_streams ? 16 : k >= 256 ? 64 : 32) && n >= 128 && k >= 24 && !stays && bytes > 1 << 16)
+        return CUBEMMI_KIND_streamed;
     const bool is_narrow = problem->lhs.col_stride == 1 ? m <= 64 && row_bytes <= 512 : row_bytes <= 128;
     if (size >= 4 && ((stays && m <= 128) || bytes <= 1 << 15 || is_narrow)) return CUBEMMI_KIND_direct;
-    const bool has_wide_tiles = size >= 4 && cubemmi_cpu_info(CUBEMMI_FACT_FEATURES) & cubemmi_wide_features();
     return m <= (has_wide_tiles && n > 64 ? 128 : 48) ? CUBEMMI_KIND_shallow : CUBEMMI_KIND_packed;
 }
 
@@ -120,6 +123,7 @@ static const cubemmi_cpu_kernel *cubemmi_select_small(const cubemmi_problem *pro
         cubemmi_find_cpu_kernel((int)set->instruction_set, CUBEMMI_KIND_small_sides, type, type);
     if (cubemmi_has_algebra(problem))
         return cubemmi_suits_small_algebra(&shape, cubemmi_size_of(problem->lhs.type)) ? kernel : NULL;
+    if (shape.k < problem->k) return cubemmi_suits_small_splits(&shape, problem->k, set->size) ? kernel : NULL;
     const int64_t inputs = (shape.m + shape.n) * shape.k * set->size;
     if (inputs > 64 << 10 && shape.k > 32 && problem->batches > (4 << 20) / inputs)
         return NULL; /* they come from memory */

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cpu/config/small_shape.h"
-#include "cpu/config/split.h"
 
 enum {
     CUBEMMI_MOST_SWAPPED_COLS = 32,
@@ -20,24 +19,26 @@ typedef enum cubemmi_small_method {
 /* The usual case, which needs no weighing. */
 CUBEMMI_FOLDED bool cubemmi_needs_only_tiles(const cubemmi_small_shape *shape) {
     return (shape->rhs.across == 1 || shape->n == 1) && shape->k <= (shape->n > 4 ? 48 : 12) &&
-           (shape->m | shape->n) < 512;
+           (shape->m | shape->n) < (shape->n > 6 || shape->k <= 4 ? 512 : 48);
 }
 
 /* These costs are in eighths of a multiply-add of narrow vectors. They were fitted on a Zen 4, to the times of every
- * method on 6,000 random shapes; the choice that they make is then 1.3% slower than the best, on average. */
+ * method on 18,000 random shapes; the choice that they make is then 0.8% slower than the best, on average. */
 CUBEMMI_FOLDED int64_t cubemmi_cost_of_tiles(const cubemmi_small_set *set, int64_t rows, int64_t cols, int64_t k,
                                              bool stages) {
     const int64_t narrow = ((cols - 1) >> set->lane_bits) + 1;
     const int64_t sums = rows * (narrow == 1 ? 1 : (narrow + set->wide_vector - 1) & -set->wide_vector);
-    const int64_t step = 8 * sums + (narrow == 1 ? 4 * rows : 0) + 2 * cubemmi_max64(8 - sums, 0);
-    return step * k + 40 * sums + (stages ? 800 + 44 * narrow * ((k + 3) & -4) : 0);
+    const int64_t step = 8 * sums + (narrow == 1 ? 4 * rows : 0) + 8 * cubemmi_max64(8 - sums, 0);
+    return step * k + 32 * sums + (stages ? 800 + 44 * narrow * ((k + 3) & -4) : 0);
 }
 
 CUBEMMI_FOLDED int64_t cubemmi_cost_of_dots(const cubemmi_small_set *set, int64_t rows, int64_t cols, int64_t k,
                                             bool stages) {
     const int64_t steps = ((k - 1) >> set->lane_bits) + 1;
     if (stages && rows > CUBEMMI_MOST_SWAPPED_COLS) return INT64_MAX / 2;
-    return (rows + 1) * ((cols + 3) >> 2) * (34 * steps + 96) + (stages ? 800 + 44 * steps * ((rows + 3) & -4) : 0);
+    const int64_t folds = (cols + 3) >> 2;
+    return (rows + 1) * (8 * (cols <= 2 ? cols : 4 * folds) * steps + 96 * folds) +
+           (stages ? 800 + 44 * steps * ((rows + 3) & -4) : 0);
 }
 
 /* Such an rhs has no contiguous axis, and is best gathered along K. */
@@ -51,12 +52,13 @@ CUBEMMI_FOLDED cubemmi_small_method cubemmi_choose_small_method(const cubemmi_sm
     const int64_t m = shape->m, n = shape->n, k = shape->k, never = INT64_MAX;
     const bool may_dot = k >= 4 && !shape->is_invariant;
     const bool lhs_follows_k = shape->lhs.across == 1, rhs_follows_k = shape->rhs.down == 1;
+    if ((m | k) < 8) return CUBEMMI_BY_TILES;
     if (m == 1 && n == 1) return may_dot && lhs_follows_k && rhs_follows_k ? CUBEMMI_BY_DOTS : CUBEMMI_BY_TILES;
     if (may_dot && k >= 16 && lhs_follows_k && n > 1 && cubemmi_is_spaced_along_k(shape->rhs)) return CUBEMMI_BY_DOTS;
     const int64_t tiles = cubemmi_cost_of_tiles(set, m, n, k, n > 1 && shape->rhs.across != 1);
     const int64_t dots = may_dot && rhs_follows_k ? cubemmi_cost_of_dots(set, m, n, k, !lhs_follows_k) : never;
     const cubemmi_small_method unswapped = dots < tiles ? CUBEMMI_BY_DOTS : CUBEMMI_BY_TILES;
-    const int64_t to_beat = cubemmi_min64(tiles, dots) - 1200 - 56 * m * (((n - 1) >> set->lane_bits) + 1);
+    const int64_t to_beat = cubemmi_min64(tiles, dots) - 1200 - 44 * m * (((n - 1) >> set->lane_bits) + 1);
     if (to_beat <= 0 || m == 1 || n > CUBEMMI_MOST_SWAPPED_COLS) return unswapped;
     const int64_t swapped_tiles = cubemmi_cost_of_tiles(set, n, m, k, shape->lhs.down != 1);
     const int64_t swapped_dots = may_dot && lhs_follows_k ? cubemmi_cost_of_dots(set, n, m, k, !rhs_follows_k) : never;
@@ -73,12 +75,20 @@ CUBEMMI_FOLDED bool cubemmi_is_tiny_shape(const cubemmi_small_shape *shape) {
  * place, rows of rhs that lie a large power of two apart evict each other. */
 CUBEMMI_FOLDED bool cubemmi_suits_small_kernel(const cubemmi_small_shape *shape, int size) {
     const int64_t m = shape->m, n = shape->n, k = shape->k, inputs = (m + n) * k * size;
-    if (inputs > (k <= 32 ? 8 << 20 : 3 << 19) || k >= CUBEMMI_FEWEST_SPLITS * CUBEMMI_LEAST_SPLIT_DEPTH ||
+    if ((inputs > (k <= 32 ? 8 << 20 : 3 << 19) && (m > 64 || n > 64)) ||
+        k >= CUBEMMI_FEWEST_SPLITS * CUBEMMI_LEAST_SPLIT_DEPTH ||
         (shape->is_invariant && k > CUBEMMI_MOST_INVARIANT_DEPTH) ||
         (cubemmi_has_late_bias(shape) && m * n > CUBEMMI_MOST_REVISITED_OUTPUTS))
         return false;
     if (m > 6 && n > 1 && k > 32 && shape->rhs.across == 1 && shape->rhs.down * size % 2048 == 0) return false;
-    return m <= 64 || n <= 64 || k < 8 || (inputs < 128 << 10 && m * n * size <= 1 << 20);
+    const bool has_short_k = k <= 2 || (k < 8 && (shape->rhs.across == 1 || m * n * size <= 8 << 20));
+    return m <= 64 || n <= 64 || has_short_k || (inputs < 128 << 10 && m * n * size <= 1 << 20);
+}
+
+/* Of a product whose K is split. Long runs of dot products from memory need the dot kernel's prefetching. */
+static inline bool cubemmi_suits_small_splits(const cubemmi_small_shape *shape, int64_t k, int size) {
+    const bool has_dots = shape->lhs.across == 1 && (shape->rhs.down == 1 || shape->n <= 4);
+    return shape->m <= 64 && shape->n <= 64 && !(has_dots && k > (12 << 20) / size / (shape->m + shape->n));
 }
 
 /* Of a complex product or a triangle. No other kernel multiplies a complex matrix by a vector without doubling it. */

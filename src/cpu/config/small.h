@@ -6,8 +6,8 @@
 
 enum {
     CUBEMMI_SMALL_STAGE_BYTES = 16 * 1024,
+    CUBEMMI_TINY_STAGE_BYTES = 4 * 1024,
     CUBEMMI_SMALL_SUM_BYTES = CUBEMMI_MOST_SWAPPED_COLS * 256,
-    CUBEMMI_SMALL_DEPTH = 256, /* of a block; like any kernel's, it bounds the error of a long sum */
     CUBEMMI_SMALL_DOT_DEPTH = 4096,
     CUBEMMI_GATHERED_COLS = 8,
     CUBEMMI_STREAMED_DEPTH = 12 /* rows of rhs that are read side by side */
@@ -53,7 +53,9 @@ static inline int cubemmi_most_small_depth(const cubemmi_small *product, int row
 /* Has a product take the steps that its method needs. */
 static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, cubemmi_small_method method) {
     const int size = product->set->size, depth = product->whole_depth = product->depth;
-    product->dots = method & CUBEMMI_BY_DOTS;
+    /* A few long sums wait for their multiply-adds, of which wider vectors need fewer. */
+    const bool is_latent = (int64_t)rows * cols <= 6 && depth * size >= 256;
+    product->dots = method & CUBEMMI_BY_DOTS ? product->set->dots[is_latent] : NULL;
     product->swaps = method & CUBEMMI_BY_SWAPPING;
     if (product->swaps) {
         const int height = cols;
@@ -65,7 +67,7 @@ static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, 
     product->stages =
         product->dots ? product->gathers || product->lhs_along != size : cols > 1 && product->rhs_across != size;
     product->streams = !product->dots && !product->stages && rows <= 3 && cols * size > 1024 &&
-                       depth > 2 * CUBEMMI_STREAMED_DEPTH && (int64_t)cols * size * depth > 64 * 1024;
+                       depth > 2 * CUBEMMI_STREAMED_DEPTH && (int64_t)cols * size * depth > 256 * 1024;
     const int most = depth <= CUBEMMI_MOST_INVARIANT_DEPTH ? depth : cubemmi_most_small_depth(product, rows, cols);
     product->has_blocks = depth > most;
     if (product->has_blocks)
@@ -95,7 +97,8 @@ CUBEMMI_FOLDED void cubemmi_configure_small(cubemmi_small *product, const cubemm
     const int size = cubemmi_word_size(type);
     product->set = set;
     product->depth = (int)shape->k;
-    product->dots = product->swaps = product->stages = product->has_blocks = false;
+    product->dots = NULL;
+    product->swaps = product->stages = product->has_blocks = false;
     product->lhs_stride = shape->lhs.down * size;
     product->lhs_step = shape->lhs.across * size;
     product->rhs_stride = shape->rhs.down * size;

@@ -1,11 +1,14 @@
 /* All that the small kernel needs to know of a product, in the one form that it takes. */
 #pragma once
 
+#include "cpu/config/split.h"
 #include "cpu/isa/small_sets.h"
 #include "problem/simplify.h"
 
 /* Sides are below 2 to this power, so that their bytes fit an int, and a product of all three 64 bits. */
 enum { CUBEMMI_SMALL_SIDE_BITS = 20 };
+
+enum { CUBEMMI_SMALL_DEPTH = 256 }; /* of a block; like any kernel's, it bounds the error of a long sum */
 
 typedef struct cubemmi_strides {
     int64_t down, across; /* in elements */
@@ -49,11 +52,25 @@ CUBEMMI_FOLDED cubemmi_strides cubemmi_strides_in(const cubemmi_operand *operand
     return strides;
 }
 
-/* False if the small kernel cannot take the problem's sides or its out. */
+CUBEMMI_FOLDED bool cubemmi_has_algebra(const cubemmi_problem *problem) {
+    return CUBEMMI_IS_COMPLEX(problem) || problem->triangle;
+}
+
+CUBEMMI_FOLDED int cubemmi_count_small_splits(const cubemmi_problem *problem) {
+    return cubemmi_has_algebra(problem) ? 1 : cubemmi_count_splits(problem, CUBEMMI_SMALL_DEPTH);
+}
+
+/* No split of K is deeper. */
+static inline int64_t cubemmi_most_split_depth(const cubemmi_problem *problem) {
+    const int splits = cubemmi_count_small_splits(problem);
+    return splits == 1 ? problem->k : problem->k / splits + 2 * CUBEMMI_SMALL_DEPTH;
+}
+
+/* The shape has the depth of a split. False if the small kernel cannot take its sides or its out. */
 static inline bool cubemmi_find_small_shape(cubemmi_small_shape *shape, const cubemmi_problem *problem) {
     shape->m = problem->m;
     shape->n = problem->n;
-    shape->k = problem->k;
+    shape->k = cubemmi_most_split_depth(problem);
     shape->lhs = cubemmi_strides_in(&problem->lhs);
     shape->rhs = cubemmi_strides_in(&problem->rhs);
     shape->out = cubemmi_strides_in(&problem->out);

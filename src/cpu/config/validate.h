@@ -43,13 +43,9 @@ static inline bool cubemmi_has_exact_bytes(const cubemmi_problem *problem) {
            cubemmi_find_unpacker(problem->rhs.type).bias > 0;
 }
 
-CUBEMMI_FOLDED bool cubemmi_has_algebra(const cubemmi_problem *problem) {
-    return CUBEMMI_IS_COMPLEX(problem) || problem->triangle;
-}
-
 /* It finishes sums in out, by rows. */
 static cubemmi_verdict cubemmi_validate_small(const cubemmi_problem *problem, cubemmi_small_shape *shape) {
-    const int64_t longest = cubemmi_max64(cubemmi_max64(problem->m, problem->n), problem->k);
+    const int64_t longest = cubemmi_max64(cubemmi_max64(problem->m, problem->n), cubemmi_most_split_depth(problem));
     CUBEMMI_REQUIRE(longest <= 1 << CUBEMMI_SMALL_SIDE_BITS, PROBLEM_EXTENT, longest, 1 << CUBEMMI_SMALL_SIDE_BITS);
     CUBEMMI_REQUIRE(cubemmi_find_small_shape(shape, problem) && !problem->grouped &&
                         !(cubemmi_has_algebra(problem) && (problem->bias.type || cubemmi_activates(problem))) &&

@@ -23,7 +23,7 @@ CUBEMMI_FOLDED void cubemmi_stage_matrices(const cubemmi_small_set *set, cubemmi
 static void cubemmi_stage_and_multiply(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
                                        const char *rhs, char *out, const char *bias) {
     char stack[(int)CUBEMMI_SMALL_STAGE_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const stage = cubemmi_align_to_line(stack);
-    const bool dots = product->dots;
+    const bool dots = product->dots != NULL;
     const int length = dots ? run->rows : product->depth;
     const int64_t stride = dots ? product->lhs_stride : product->rhs_stride, next = dots ? run->lhs : run->rhs;
     const int64_t bytes = cubemmi_round_to_pieces(length) * stride;
@@ -54,6 +54,19 @@ static void cubemmi_stage_and_multiply(const cubemmi_small *product, const cubem
     }
 }
 
+/* The usual case of that, in a third of the instructions. */
+static void cubemmi_stage_tiny_and_multiply(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
+                                            const char *rhs, char *out, const char *bias) {
+    char stack[(int)CUBEMMI_TINY_STAGE_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const stage = cubemmi_align_to_line(stack);
+    const cubemmi_transposition args = {run->cols, product->depth, product->rhs_across, product->rhs_stride, 1, 0, 0};
+    if (run->count > 1) {
+        cubemmi_stage_and_multiply(product, run, lhs, rhs, out, bias);
+        return;
+    }
+    product->set->transpose(&args, rhs, stage);
+    cubemmi_pick_tiles(product, run->rows, run->cols)(product, run, lhs, stage, out, bias);
+}
+
 static void cubemmi_gather_and_multiply(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
                                         const char *rhs, char *out, const char *bias) {
     char stack[(int)CUBEMMI_SMALL_STAGE_BYTES + CUBEMMI_CACHE_LINE_BYTES], *const stage = cubemmi_align_to_line(stack);
@@ -76,7 +89,10 @@ CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_for_block(const cubemmi_smal
     if (product->gathers) return cubemmi_gather_and_multiply;
     const bool is_flat = cols <= 1 << product->set->lane_bits && cubemmi_suits_flat_tile(product, rows, cols) &&
                          (product->rhs_along == product->set->size || product->depth == 1);
-    return is_flat ? product->set->transposing[product->depth - 1] : cubemmi_stage_and_multiply;
+    if (is_flat) return product->set->transposing[product->depth - 1];
+    const bool is_tiny = !product->dots && product->rhs_along == product->set->size && cols <= product->staged_cols &&
+                         cubemmi_round_to_pieces(product->depth) * product->rhs_stride <= CUBEMMI_TINY_STAGE_BYTES;
+    return is_tiny ? cubemmi_stage_tiny_and_multiply : cubemmi_stage_and_multiply;
 }
 
 /* Each block of K adds to out, a few columns of which stay in the cache meanwhile. If rhs streams, a block has one row

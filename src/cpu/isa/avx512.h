@@ -67,6 +67,13 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_load_along(cubemm_type type, cubemm_type st
     return type == staged ? cubemmi_avx512_load(type, source, count) : cubemmi_avx512_load_halves(type, source, count);
 }
 
+/* So do its streaming tiles, and each of those elements is a whole word's. */
+CUBEMMI_AVX512 __m512 cubemmi_avx512_load_across(cubemm_type type, cubemm_type staged, const char *source, int count,
+                                                 int64_t stride, int lines) {
+    (void)stride, (void)lines;
+    return cubemmi_avx512_load_along(type, staged, source, count);
+}
+
 CUBEMMI_AVX512 __m512 cubemmi_avx512_broadcast(cubemm_type type, const void *word) {
     cubemmi_word bits;
     memcpy(&bits, word, (size_t)cubemmi_word_size(type));
@@ -90,6 +97,14 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_add(cubemm_type type, __m512 a, __m512 b) {
 CUBEMMI_AVX512 __m256 cubemmi_avx512_add_halves(cubemm_type type, __m512 vector) {
     return cubemmi_avx2_add(cubemmi_word_type(type), _mm512_extractf32x8_ps(vector, 0),
                             _mm512_extractf32x8_ps(vector, 1));
+}
+
+/* As cubemmi_avx2_fold. */
+CUBEMMI_AVX512 __m512 cubemmi_avx512_fold(cubemm_type word, const __m512 *sums) {
+    __m256 halves[4];
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) halves[i] = cubemmi_avx512_add_halves(word, sums[i]);
+    return _mm512_insertf32x8(_mm512_setzero_ps(), cubemmi_avx2_fold(word, halves), 0);
 }
 
 CUBEMMI_AVX512 __m512 cubemmi_avx512_multiply_add(cubemm_type type, __m512 a, __m512 b, __m512 c) {
@@ -141,6 +156,8 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate_word(cubemm_type word, const cha
 #define CUBEMMI_MASKS_STORES
 #define CUBEMMI_BROADCASTS_OPERANDS
 #define CUBEMMI_SMALL_TILES(X) X(1, 8) X(2, 8) X(3, 6) X(4, 6)
+#define CUBEMMI_SMALL_DOTS(X) X(4)
+#define CUBEMMI_HAS_PIECES
 #define CUBEMMI_PLANE_VEC(name) cubemmi_avx2_##name
 #define CUBEMMI_FOLD cubemmi_avx512_add_halves
 #include "cpu/tile/instance.inc"

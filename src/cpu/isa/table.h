@@ -110,6 +110,8 @@ typedef enum cubemmi_cpu_loader {
     X(avx512,      AVX512,      register,  I16,  I16,  6, 64,  2) \
     X(avx512,      AVX512,      plane_vec, F32,  F32,  4,  4, 16) \
     X(avx512,      AVX512,      plane_vec, F64,  F64,  4,  4,  8) \
+    X(avx512,      AVX512,      stream,    F32,  F32, 32, 32,  1) \
+    X(avx512,      AVX512,      stream,    F64,  F64, 32, 16,  1) \
     X(avx512_vnni, AVX512_VNNI, register,  I8,   I8,   6, 64,  4) \
     X(avx512_vnni, AVX512_VNNI, register,  U8,   U8,   6, 64,  4) \
     X(avx512_bf16, AVX512_BF16, register,  BF16, BF16, 6, 64,  2) \
@@ -252,8 +254,9 @@ typedef enum cubemmi_cpu_loader {
     X(name, T, T, shallow, avx512, AVX512, register, STAGED, STAGED, 6, n, 1, 8,   96, 8, 1) \
     X(name, T, T, swapped, avx512, AVX512, register, STAGED, STAGED, 6, n, 1, 1, 1024, 8, 2)
 
-#define CUBEMMI_AVX512_WORD_KERNELS(X, name, T, n, lanes) \
+#define CUBEMMI_AVX512_WORD_KERNELS(X, name, T, n, stream_n, lanes) \
     X(name, T, T, direct, avx512, AVX512, register, T, T, 6, n, 1, 4, 256, 8, 1) \
+    X(name, T, T, streamed, avx512, AVX512, stream, T, T, 32, stream_n, 1, 2048 / stream_n, 4096, 1, 1) \
     CUBEMMI_AVX512_FLOAT_KERNELS(X, name, T, T, n, 8) \
     CUBEMMI_DOT_KERNEL(X, name, T, T, avx512, AVX512, T, 4, 4, lanes)
 
@@ -263,8 +266,8 @@ typedef enum cubemmi_cpu_loader {
 
 #define CUBEMMI_AVX512_KERNELS(X) \
     CUBEMMI_SMALL_KERNELS(X, avx512, AVX512, 64, 32) \
-    CUBEMMI_AVX512_WORD_KERNELS(X, "f32", F32, 64, 16) \
-    CUBEMMI_AVX512_WORD_KERNELS(X, "f64", F64, 32,  8) \
+    CUBEMMI_AVX512_WORD_KERNELS(X, "f32", F32, 64, 32, 16) \
+    CUBEMMI_AVX512_WORD_KERNELS(X, "f64", F64, 32, 16,  8) \
     CUBEMMI_AVX512_FLOAT_KERNELS(X, "f16",  F16,  F32, 64, 16) \
     CUBEMMI_AVX512_FLOAT_KERNELS(X, "bf16", BF16, F32, 64, 16) \
     CUBEMMI_DOT_KERNEL(X, "f16",  F16,  F16,  avx512, AVX512, F32, 4, 4, 16) \

@@ -44,23 +44,18 @@ CUBEMMI_FOLDED void cubemmi_call_small(cubemmi_small_function *function, const c
 }
 
 /* A load waits for any masked store whose vector overlaps its own, as each row's may the last's when out is read. A
- * register tile waits only once for all its rows. */
+ * register tile waits only once for all its rows, and tests its coefficients once. */
 CUBEMMI_FOLDED bool cubemmi_suits_flat_tile(const cubemmi_small *product, int rows, int cols) {
     const cubemmi_small_set *const set = product->set;
     if (product->depth > CUBEMMI_FLAT_DEPTH || product->dots) return false;
     const int vector = (cols > 1 << set->lane_bits ? set->wide_vector : 1) << set->lane_bits;
     return !product->coefficients.has_beta || rows <= 2 ||
-           product->out_stride >= ((cols + vector - 1) & -vector) * set->size;
+           ((rows <= 4 || cols > vector) && product->out_stride >= ((cols + vector - 1) & -vector) * set->size);
 }
 
 /* One strip of one matrix, in a run of tiles for each height. */
-CUBEMMI_FOLDED void cubemmi_run_down(const cubemmi_small *product, const cubemmi_small_tiles *tiles, int rows, int cols,
-                                     cubemmi_small_place at) {
-    if (cubemmi_suits_flat_tile(product, rows, cols)) {
-        const cubemmi_small_run run = {rows, cols, 1, 0, 0, 0, 0};
-        cubemmi_call_small(tiles->flat[product->depth - 1], product, &run, at);
-        return;
-    }
+CUBEMMI_FOLDED void cubemmi_run_tiles_down(const cubemmi_small *product, const cubemmi_small_tiles *tiles, int rows,
+                                           int cols, cubemmi_small_place at) {
     const cubemmi_heights heights = cubemmi_even_heights(rows, tiles->highest);
     CUBEMMI_CPU_UNROLL
     for (int more = 1; more >= 0; more--) {
@@ -71,6 +66,15 @@ CUBEMMI_FOLDED void cubemmi_run_down(const cubemmi_small *product, const cubemmi
         cubemmi_call_small(tiles->of_height[high - 1], product, &run, at);
         at = cubemmi_rows_on(product, at, (int64_t)high * count);
     }
+}
+
+CUBEMMI_FOLDED void cubemmi_run_down(const cubemmi_small *product, const cubemmi_small_tiles *tiles, int rows, int cols,
+                                     cubemmi_small_place at) {
+    const cubemmi_small_run run = {rows, cols, 1, 0, 0, 0, 0};
+    if (cubemmi_suits_flat_tile(product, rows, cols))
+        cubemmi_call_small(tiles->flat[product->depth - 1], product, &run, at);
+    else
+        cubemmi_run_tiles_down(product, tiles, rows, cols, at);
 }
 
 /* One strip of each of a run's products, a tile of all of them at a time. */
@@ -105,8 +109,13 @@ CUBEMMI_FOLDED int cubemmi_next_strip(const cubemmi_small *product, int rows, in
     return left <= widest ? left : left >= 2 * widest ? widest : ((left + 1) / 2 + vector - 1) & -vector;
 }
 
+CUBEMMI_FOLDED bool cubemmi_is_one_strip(const cubemmi_small *product, int rows, int cols) {
+    return cols <= cubemmi_widest_strip(product, rows) &&
+           (product->dots || cubemmi_next_strip(product, rows, cols) == cols);
+}
+
 CUBEMMI_FOLDED const cubemmi_small_tiles *cubemmi_tiles_for(const cubemmi_small *product, int cols) {
-    return product->dots ? product->set->dots : product->set->of_width[(cols - 1) >> product->set->lane_bits];
+    return product->dots ? product->dots : product->set->of_width[(cols - 1) >> product->set->lane_bits];
 }
 
 /* Some rows, of `strips` whole strips and then of the columns that are left. */
@@ -131,13 +140,14 @@ static void cubemmi_cover_wide_matrix(const cubemmi_small *product, int rows, in
                                       const cubemmi_small_place *first) {
     const cubemmi_small_set *const set = product->set;
     const int widest = cubemmi_widest_strip(product, rows), bytes = widest * set->size;
-    if (cols <= 2 * widest && rows <= CUBEMMI_SMALL_BAND) {
+    if (cols <= 2 * widest && rows <= cubemmi_max(CUBEMMI_SMALL_BAND, product->depth <= 64 ? 64 : 0)) {
         cubemmi_cover_rows(product, rows, 0, widest, cols, *first);
         return;
     }
-    const int most = rows <= CUBEMMI_MAX_TILE_ROWS ? cols : CUBEMMI_REUSED_RHS_BYTES / bytes / product->depth * widest;
     const bool is_far =
         (int64_t)rows * cols * set->size > CUBEMMI_NEAR_OUT_BYTES && product->depth <= CUBEMMI_SHORT_DEPTH;
+    const int reused = is_far ? CUBEMMI_NEAR_OUT_BYTES : CUBEMMI_REUSED_RHS_BYTES;
+    const int most = rows <= CUBEMMI_MAX_TILE_ROWS ? cols : reused / bytes / product->depth * widest;
     const int band = is_far && cols * set->size >= 1024 ? CUBEMMI_FAR_BAND
                      : most > widest                    ? CUBEMMI_SMALL_BAND
                                                         : 8 * CUBEMMI_SMALL_BAND;
@@ -158,7 +168,7 @@ static void cubemmi_cover_with_dots(const cubemmi_small *product, int rows, int 
                                     const cubemmi_small_place *first) {
     const int most = cubemmi_max(CUBEMMI_REUSED_RHS_BYTES / (product->depth * product->set->size) & -8, 8);
     for (int col = 0; col < cols; col += most)
-        cubemmi_run_down(product, product->set->dots, rows, cubemmi_min(cols - col, most),
+        cubemmi_run_down(product, product->dots, rows, cubemmi_min(cols - col, most),
                          cubemmi_cols_on(product, *first, col, product->rhs_stride));
 }
 
@@ -191,8 +201,7 @@ static void cubemmi_cover_with_tiles(const cubemmi_small *product, const cubemmi
         }
     }
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
-        if (cols <= cubemmi_widest_strip(product, rows) &&
-            (product->dots || cubemmi_next_strip(product, rows, cols) == cols))
+        if (cubemmi_is_one_strip(product, rows, cols))
             cubemmi_run_down(product, cubemmi_tiles_for(product, cols), rows, cols, at);
         else if (product->dots)
             cubemmi_cover_with_dots(product, rows, cols, &at);
@@ -201,10 +210,21 @@ static void cubemmi_cover_with_tiles(const cubemmi_small *product, const cubemmi
     }
 }
 
+/* The usual case of that, which takes half the instructions. */
+static void cubemmi_cover_one_strip(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
+                                    const char *rhs, char *out, const char *bias) {
+    const cubemmi_small_place at = {lhs, rhs, out, bias};
+    if (run->count > 1)
+        cubemmi_cover_with_tiles(product, run, lhs, rhs, out, bias);
+    else
+        cubemmi_run_tiles_down(product, cubemmi_tiles_for(product, run->cols), run->rows, run->cols, at);
+}
+
 /* The function for products of this size, whose inputs lie as tiles want them. */
 CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_tiles(const cubemmi_small *product, int rows, int cols) {
     if (!product->dots && cols > cubemmi_widest_strip(product, rows)) return cubemmi_cover_with_tiles;
     const cubemmi_small_tiles *const tiles = cubemmi_tiles_for(product, cols);
     if (cubemmi_suits_flat_tile(product, rows, cols)) return tiles->flat[product->depth - 1];
-    return rows <= tiles->highest ? tiles->of_height[rows - 1] : cubemmi_cover_with_tiles;
+    if (rows <= tiles->highest) return tiles->of_height[rows - 1];
+    return cubemmi_is_one_strip(product, rows, cols) ? cubemmi_cover_one_strip : cubemmi_cover_with_tiles;
 }

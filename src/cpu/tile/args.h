@@ -120,7 +120,7 @@ typedef struct cubemmi_tile_cursor {
 
 enum {
     CUBEMMI_MAX_STREAMS = 6,
-    CUBEMMI_MAX_STREAM_ROWS = 16,
+    CUBEMMI_MAX_STREAM_ROWS = 32,
     CUBEMMI_STREAM_PREFETCH_BYTES = 256,
     CUBEMMI_STREAM_VECTORS = 2
 };

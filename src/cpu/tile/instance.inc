@@ -10,7 +10,7 @@
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     if it has the rest of the small kernel: X(the most rows of its dot products)
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of its dot products); without CUBEMMI_FOLD, it has the rest too
  *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
@@ -21,9 +21,11 @@
 #if !defined(CUBEMMI_ISA_TILE)
 #define CUBEMMI_ISA_TILE CUBEMMI_ISA
 #include "cpu/tile/epilogue.inc"
+#if defined(CUBEMMI_CONVERSIONS) || defined(CUBEMMI_FLOAT_VECTORS)
+#include "cpu/tile/stream.inc"
+#endif
 #if defined(CUBEMMI_CONVERSIONS)
 #include "cpu/tile/stairs.inc"
-#include "cpu/tile/stream.inc"
 #include "cpu/tile/pack.inc"
 #include "cpu/tile/unpack.inc"
 #endif
@@ -36,6 +38,8 @@
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
 #include "cpu/tile/small_dots.inc"
+#endif
+#if defined(CUBEMMI_SMALL_DOTS) && !defined(CUBEMMI_FOLD)
 #include "cpu/tile/small_transpose.inc"
 #if CUBEMMI_HAS_COMPLEX
 #include "cpu/tile/pairs.inc"

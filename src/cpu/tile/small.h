@@ -34,13 +34,14 @@ typedef struct cubemmi_algebra {
 typedef struct cubemmi_small {
     const struct cubemmi_small_set *set;
     int depth;
-    bool dots, swaps, stages, has_blocks;
-    int64_t lhs_stride, lhs_step; /* from row to row, and along K */
-    int64_t rhs_stride;           /* from line to line: a tile's lines cross K, and those of dot products follow it */
+    bool swaps, stages, has_blocks;
+    const struct cubemmi_small_tiles *dots; /* NULL for register tiles */
+    int64_t lhs_stride, lhs_step;           /* from row to row, and along K */
+    int64_t rhs_stride; /* from line to line: a tile's lines cross K, and those of dot products follow it */
     int64_t out_stride, bias_stride;
     cubemmi_coefficients coefficients;
 
-    /* Only for a product with one of those four flags. */
+    /* Only for a product with dots or one of those flags. */
     int64_t lhs_down, lhs_along, rhs_along, rhs_across; /* in the caller's memory */
     bool streams;
     bool gathers; /* dot products stage the columns of rhs, and not lhs */
@@ -82,7 +83,7 @@ typedef struct cubemmi_small_set {
     int low_widths;  /* with those whose tiles have registers for only a few rows */
     int wide_vector; /* in narrow ones */
     const cubemmi_small_tiles *of_width[CUBEMMI_SMALL_WIDTHS];
-    const cubemmi_small_tiles *dots;            /* of any width */
+    const cubemmi_small_tiles *dots[2];         /* of any width: in its narrowest vectors, and in its widest */
     cubemmi_small_function *const *transposing; /* flat tiles of the least width, for an rhs that lies by columns */
     void (*transpose)(const cubemmi_transposition *args, const char *source, char *target);
     void (*gather)(char *target, const char *source, int64_t step, int count); /* likewise, for one line */

@@ -24,40 +24,53 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_step)(cubemm_type word, const char *lhs, int64
     }
 }
 
-/* One row takes two folds of columns at a time, to have enough sums in flight. */
+/* The tile that starts at this column. One that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(dot_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at, int col,
+                                        int live, int rows, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
+    const char *columns[8], *column = at.rhs + col * product->rhs_stride;
+    CUBEMMI_VECTOR sums[16];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < cols;
+         j++, column = cubemmi_advance(column, 2 * j <= cols || j < live ? product->rhs_stride : 0))
+        columns[j] = column;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
+        CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
+    if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                            &product->coefficients};
+    CUBEMMI_CPU_UNROLL
+    for (int first = 0; first < cols; first += fold) {
+        const int count = cols <= 2 ? cols : cubemmi_min(live - first, fold);
+        CUBEMMI_VECTOR folded[4], parts[4];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows * fold; i++) {
+            parts[i % fold] = sums[i / fold * cols + cubemmi_min(first + i % fold, cols - 1)];
+            if (i % fold == fold - 1)
+                folded[i / fold] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, parts), count);
+        }
+        CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0, col + first);
+    }
+}
+
+/* One row takes two folds of columns at a time, to have enough sums in flight. No tile is half empty. */
 CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), cols = rows == 1 ? 2 * fold : fold;
-    const int tail = product->depth & (lanes - 1);
-    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word), stride = product->lhs_stride;
+    const int widest = cubemmi_min(CUBEMMI_ISA(lanes)(word), 4) * (rows == 1 ? 2 : 1);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
-        const char *column = at.rhs;
-        for (int col = 0; col < run->cols; col += cols) {
-            const int live = run->cols - col;
-            const char *columns[8];
-            CUBEMMI_VECTOR sums[16], folded[4];
-            /* A tile that overhangs repeats the last column. */
-            CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < cols; j++, column = cubemmi_advance(column, j < live ? product->rhs_stride : 0))
-                columns[j] = column;
-            CUBEMMI_CPU_UNROLL
-            for (int i = 0; i < rows * cols; i++) sums[i] = CUBEMMI_ISA(zero)();
-            for (int64_t offset = 0; offset < end; offset = (intptr_t)cubemmi_opaque((uintptr_t)offset + sizeof *sums))
-                CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, offset, sums, rows, cols, lanes);
-            if (tail) CUBEMMI_CALL(dot_step, word, at.lhs, stride, columns, end, sums, rows, cols, tail);
-            const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
-                                                    &product->coefficients};
-            CUBEMMI_CPU_UNROLL
-            for (int first = 0; first < cols; first += fold) {
-                const int count = cubemmi_min(live - first, fold);
-                if (first && count <= 0) break;
-                CUBEMMI_CPU_UNROLL
-                for (int i = 0; i < rows; i++)
-                    folded[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + i * cols + first), count);
-                CUBEMMI_CALL(finish, word, &epilogue, folded, cubemmi_tile_shape_of(rows, 1, rows, count), 0,
-                             col + first);
-            }
-        }
+        int col = 0;
+        for (; run->cols - col > widest / 2; col += widest)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, run->cols - col, rows, widest);
+        const int live = run->cols - col;
+        if (widest > 4 && live > 2)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 4);
+        else if (widest > 2 && live == 2)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 2);
+        else if (live == 1)
+            CUBEMMI_CALL(dot_tile, word, product, at, col, live, rows, 1);
     }
 }
 

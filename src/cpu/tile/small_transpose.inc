@@ -57,22 +57,45 @@ CUBEMMI_BODY void CUBEMMI_ISA(transpose_piece)(cubemm_type word, const char *sou
     for (int i = 0; i < piece; i++) CUBEMMI_ISA(store)(word, target + i * stride, rows[i], CUBEMMI_ISA(lanes)(word));
 }
 
+/* One piece of each of the first `count` lines, which fill whole vectors. */
+CUBEMMI_BODY void CUBEMMI_ISA(transpose_across)(cubemm_type word, const cubemmi_transposition *args, const char *source,
+                                                char *target, int count, int words) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, args->line_stride, lanes);
+    do {
+        CUBEMMI_ISA(transpose_piece)(word, source, lines, words, target, args->row_stride);
+        source = cubemmi_advance(source, lanes * args->line_stride);
+        target += sizeof(CUBEMMI_VECTOR);
+    } while (count -= lanes);
+}
+
+/* The inner loop follows the lines, unless they are many and too short to repay it. */
 CUBEMMI_BODY void CUBEMMI_ISA(transpose_lines)(cubemm_type word, const cubemmi_transposition *given, const char *source,
                                                char *target) {
     const cubemmi_transposition args = *given; /* which the stores cannot be taken to change */
-    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
-    for (int line = 0; line < args.lines; line += CUBEMMI_ISA(lanes)(word)) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size, lanes = CUBEMMI_ISA(lanes)(word);
+    const int whole = args.length & -piece, rest = piece == 2 ? 1 : args.length - whole;
+    int line = 0;
+    if (args.count == 1 && args.length <= 16 && args.lines >= 2 * lanes) {
+        line = args.lines & -lanes;
+        for (int at = 0; at < whole; at += piece)
+            CUBEMMI_CALL(transpose_across, word, &args, source + at * size, target + at * args.row_stride, line, piece);
+        if (whole < args.length)
+            CUBEMMI_CALL(transpose_across, word, &args, source + whole * size, target + whole * args.row_stride, line,
+                         rest);
+    }
+    for (; line < args.lines; line += lanes) {
         int64_t lines[CUBEMMI_MAX_LANES];
         CUBEMMI_ISA(find_lines)(word, lines, args.line_stride, args.lines - line);
         for (int64_t matrix = 0; matrix < args.count; matrix++) {
             const char *from = source + matrix * args.source_next + line * args.line_stride;
             char *to = target + matrix * args.target_next + line * size;
-            int left = args.length;
-            for (; left >= piece; left -= piece, to += piece * args.row_stride) {
+            for (int left = whole; left; left -= piece, to += piece * args.row_stride) {
                 CUBEMMI_ISA(transpose_piece)(word, from, lines, piece, to, args.row_stride);
                 from = cubemmi_advance(from, CUBEMMI_PIECE_BYTES);
             }
-            if (left) CUBEMMI_ISA(transpose_piece)(word, from, lines, piece == 2 ? 1 : left, to, args.row_stride);
+            if (whole < args.length) CUBEMMI_ISA(transpose_piece)(word, from, lines, rest, to, args.row_stride);
         }
     }
 }
@@ -103,56 +126,64 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
-CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
-                                             const int64_t *lines, int row, int rows, int col, int live) {
-    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+/* Finishes the epilogue's first rows, which are the words of one piece of each line. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_piece)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
+                                            const int64_t *lines, int rows, int live) {
+    const int size = cubemmi_word_size(word), piece = CUBEMMI_PIECE_BYTES / size;
+    const bool is_column = CUBEMMI_IS_CONSTANT(live) && live == 1;
     CUBEMMI_VECTOR turned[4];
-    CUBEMMI_ISA(load_pieces)(word, sums + row * cubemmi_word_size(word), lines, piece, turned);
+    if (!is_column) CUBEMMI_ISA(load_pieces)(word, sums, lines, piece, turned);
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < piece; i++)
+    for (int i = 0; i < piece; i++) {
+        if (is_column) turned[i] = CUBEMMI_ISA(broadcast)(word, sums + i * size);
         turned[i] = i < rows ? CUBEMMI_ISA(idle_from)(word, turned[i], live) : turned[i - (i > 0)];
-    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), row, col);
+    }
+    CUBEMMI_ISA(finish)(word, epilogue, turned, cubemmi_tile_shape_of(piece, 1, rows, live), 0, 0);
 }
 
-/* One column is gathered, finished as a row, and scattered. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish_column)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, int rows,
-                                             const char *sums) {
-    enum { ROWS = 64 };
-    const int64_t size = cubemmi_word_size(word), stride = epilogue->out_stride;
-    const bool has_steps = epilogue->coefficients->has_alpha || epilogue->coefficients->has_beta || epilogue->bias;
-    for (int first = 0; first < rows; first += ROWS, sums += ROWS * size) {
-        const int count = cubemmi_min(rows - first, ROWS);
-        char *const out = epilogue->out + first * stride;
-        cubemmi_word finished[ROWS], addends[ROWS];
-        const cubemmi_tile_epilogue row = {(char *)finished, epilogue->bias ? (const char *)addends : NULL, 0, 0,
-                                           epilogue->coefficients};
-        for (int i = 0; row.coefficients->has_beta && i < count; i++)
-            memcpy(row.out + i * size, out + i * stride, (size_t)size);
-        for (int i = 0; row.bias && i < count; i++)
-            memcpy((char *)addends + i * size, epilogue->bias + (first + i) * epilogue->bias_stride, (size_t)size);
-        if (has_steps) CUBEMMI_CALL(finish_row, word, &row, sums, 0, count);
-        const char *const from = has_steps ? row.out : sums;
-        for (int i = 0; i < count; i++) memcpy(out + i * stride, from + i * size, (size_t)size);
+/* Finishes as many whole pieces of rows, and moves on. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish_pieces)(cubemm_type word, cubemmi_tile_epilogue epilogue, const char *sums,
+                                             int64_t stride, int rows, int live) {
+    static const cubemmi_coefficients none = CUBEMM_ZERO;
+    const int piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const bool is_bare = !(epilogue.coefficients->has_alpha | epilogue.coefficients->has_beta) && !epilogue.bias;
+    int64_t lines[CUBEMMI_MAX_LANES];
+    CUBEMMI_ISA(find_lines)(word, lines, stride, live);
+    for (; is_bare && rows; rows -= piece, sums += CUBEMMI_PIECE_BYTES) {
+        const cubemmi_tile_epilogue bare = {epilogue.out, NULL, epilogue.out_stride, 0, &none};
+        CUBEMMI_CALL(finish_piece, word, &bare, sums, lines, piece, live);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, piece * epilogue.out_stride);
+    }
+    for (; rows; rows -= piece, sums += CUBEMMI_PIECE_BYTES) {
+        CUBEMMI_CALL(finish_piece, word, &epilogue, sums, lines, piece, live);
+        epilogue.out = (char *)(uintptr_t)cubemmi_advance(epilogue.out, piece * epilogue.out_stride);
+        epilogue.bias = cubemmi_advance(epilogue.bias, piece * epilogue.bias_stride);
     }
 }
 
-/* The rows of the sums are the columns of out. */
+/* The rows of the sums are the columns of out. A few columns have loops of their own, which store no more than their
+ * words: a masked store would hold up the load of the next row. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_small *product, int rows, int cols,
                                               const char *sums, char *out, const char *bias) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), piece = CUBEMMI_PIECE_BYTES / cubemmi_word_size(word);
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    const int whole = rows & -(CUBEMMI_PIECE_BYTES / size);
+    const int64_t stride = product->out_stride;
     const cubemmi_coefficients coefficients = product->final_coefficients;
-    const cubemmi_tile_epilogue epilogue = {out, bias, product->final_out_stride, product->final_bias_stride,
-                                            &coefficients};
-    if (cols == 1) CUBEMMI_ISA(finish_column)(word, &epilogue, rows, sums);
-    for (int col = 0; cols > 1 && col < cols; col += lanes) {
-        const char *const first = sums + col * product->out_stride;
+    for (int col = 0; col < cols; col += lanes) {
+        const char *const first = sums + col * stride;
         const int live = cubemmi_min(cols - col, lanes);
+        cubemmi_tile_epilogue epilogue = {out + col * size, bias ? bias + col * size : NULL, product->final_out_stride,
+                                          product->final_bias_stride, &coefficients};
+        CUBEMMI_CPU_UNROLL
+        for (int few = 1; few <= cubemmi_min(lanes, 4); few++)
+            if (live == few) CUBEMMI_CALL(finish_pieces, word, epilogue, first, stride, whole, few);
+        if (lanes > 4 && live > 4) CUBEMMI_CALL(finish_pieces, word, epilogue, first, stride, whole, live);
+        if (whole == rows) continue;
         int64_t lines[CUBEMMI_MAX_LANES];
-        int row = 0;
-        CUBEMMI_ISA(find_lines)(word, lines, product->out_stride, live);
-        for (; row + piece <= rows; row += piece)
-            CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, piece, col, live);
-        if (row < rows) CUBEMMI_CALL(finish_pieces, word, &epilogue, first, lines, row, rows - row, col, live);
+        CUBEMMI_ISA(find_lines)(word, lines, stride, live);
+        epilogue.out += whole * epilogue.out_stride;
+        epilogue.bias = cubemmi_advance(epilogue.bias, whole * epilogue.bias_stride);
+        CUBEMMI_CALL(finish_piece, word, &epilogue, first + whole * size, lines, rows - whole, live);
     }
 }
 

@@ -27,9 +27,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
-        if (i % vectors == 0)
-            cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                   cubemmi_k_group(staged));
+    }
+    /* One or two rows of wide vectors leave the hardware so far ahead that prefetches only get in its way. */
+    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || rows > 2) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < parts * vectors; i++) {
+            const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+            if (i % vectors * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
+                cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
+                                       cubemmi_k_group(staged));
+        }
     }
     for (int row = 0; row < rows; row++) {
         CUBEMMI_CPU_UNROLL

@@ -105,6 +105,15 @@ static test_case draw_short_case(uint64_t *state, int index) {
         test.k = draw_side(state, longest[2]);
         test.batch[0] = draw_below(state, 3) ? 0 : draw_side(state, 150);
     } while (test.m * test.n * test.k * (test.batch[0] + 1) > 1 << 18);
+    if (index % 41 == 0) { /* K is split */
+        test.m = draw_side(state, 9);
+        test.n = draw_side(state, index % 3 ? 9 : 40);
+        test.k = 32768 + draw_below(state, 9000);
+        test.batch[0] = draw_below(state, 3);
+        test.threads = 1 + (int)draw_below(state, 3);
+        if (draw_below(state, 2))
+            test.epilogue = (epilogue){CUBEMM_ACTIVATION_RELU, CUBEMM_AUX_SAVE, .aux_type = test.out_type};
+    }
     test.lhs = draw_placement(state, test.batch[0]);
     test.rhs = draw_placement(state, test.batch[0]);
     test.out = draw_placement(state, test.batch[0]);
@@ -113,6 +122,7 @@ static test_case draw_short_case(uint64_t *state, int index) {
     test.lhs.pointers &= !test.lhs.broadcast;
     test.rhs.pointers &= !test.rhs.broadcast;
     test.bias_kind = draw_below(state, 3) ? BIAS_NONE : BIAS_OWN;
+    if (!draw_below(state, 16) && !test.out.pointers) test.bias_kind = BIAS_IS_OUT;
     test.bias.broadcast = (uint32_t)draw_below(state, 8);
     test.scaled = draw_below(state, 2);
     test.alpha = -2;
@@ -124,7 +134,7 @@ static test_case draw_short_case(uint64_t *state, int index) {
 /* The small kernel's every step and edge, on each instruction set that has it. */
 void products_with_short_sides(void) {
     const cubemm_kernel *kernels[2][4] = {{NULL}, {NULL}}; /* for each type: none, and those that this CPU has */
-    int counts[2] = {1, 1}, taken = 0;
+    int counts[2] = {1, 1}, taken = 0, split = 0;
     uint64_t state = 0;
     job work;
     for (int i = 0; i < backend.kernel_count(); i++) {
@@ -138,8 +148,11 @@ void products_with_short_sides(void) {
         test_case test = draw_short_case(&state, i);
         test.kernel = kernels[i % 2][draw_below(&state, counts[i % 2])];
         if (job_plan(&work, &test)) continue; /* an out that is reversed along its rows */
-        taken += strstr(work.plan.kernel->name, "_small_") != NULL;
+        const bool is_small = strstr(work.plan.kernel->name, "_small_") != NULL;
+        taken += is_small;
+        split += is_small && work.plan.phases == 2;
         job_run(&work, true);
     }
-    expect(counts[1] == 1 || taken > 1600, "the small kernel took only %d products", taken);
+    expect(counts[1] == 1 || (taken > 1600 && split > 20), "the small kernel took %d products, and split only %d",
+           taken, split);
 }

@@ -68,12 +68,13 @@ static test_case divided_case(int index, int64_t *phases) {
         int64_t phases;
     } rows[] = {
         {CUBEMM_F32, 301, 70, 600, 0, false, false, false, 2},   {CUBEMM_BF16, 130, 90, 530, 0, true, false, false, 2},
-        {CUBEMM_F64, 49, 530, 1030, 2, true, false, true, 2},    {CUBEMM_I8, 49, 70, 300, 9, true, true, false, 2},
+        {CUBEMM_F64, 67, 530, 1030, 2, true, false, true, 2},    {CUBEMM_I8, 49, 70, 300, 9, true, true, false, 2},
         {CUBEMM_F32, 16, 1100, 1000, 0, false, false, false, 2}, {CUBEMM_F16, 3, 700, 515, 0, true, false, false, 1},
         {CUBEMM_F32, 1, 700, 515, 0, false, false, false, 1},    {CUBEMM_F32, 9, 10, 11, 999, true, false, false, 1},
         {CUBEMM_F32, 116, 67, 70, 0, false, false, false, 1},    {CUBEMM_F32, 60, 19, 70, 16, false, true, false, 1},
         {CUBEMM_F32, 13, 7, 33001, 2, true, false, false, 2},    {CUBEMM_F64, 2, 200, 140, 19, false, false, true, 1},
-        {CUBEMM_F32, 16, 700, 300, 0, false, false, false, 1},   {CUBEMM_F64, 900, 3, 130, 0, true, false, false, 1}};
+        {CUBEMM_F32, 16, 700, 300, 0, false, false, false, 1},   {CUBEMM_F64, 900, 3, 130, 0, true, false, false, 1},
+        {CUBEMM_F32, 35, 1100, 400, 0, true, false, false, 1},   {CUBEMM_F64, 50, 2, 16400, 0, false, false, false, 2}};
     if (index > COUNT_OF(rows)) return (test_case){0};
     if (index == COUNT_OF(rows)) { /* quantised weights, for which workers quantise lhs together */
         test_case test = plain_case(CUBEMM_F32, 29, 600, 1024);

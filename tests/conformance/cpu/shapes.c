@@ -106,8 +106,8 @@ static test_case draw_short_case(uint64_t *state, int index) {
         test.batch[0] = draw_below(state, 3) ? 0 : draw_side(state, 150);
     } while (test.m * test.n * test.k * (test.batch[0] + 1) > 1 << 18);
     if (index % 41 == 0) { /* K is split */
-        test.m = draw_side(state, 9);
-        test.n = draw_side(state, index % 3 ? 9 : 40);
+        test.m = draw_side(state, 9) + index % 2 * 3;
+        test.n = draw_side(state, index % 3 ? 9 : 40) + index % 4 / 2 * 7;
         test.k = 32768 + draw_below(state, 9000);
         test.batch[0] = draw_below(state, 3);
         test.threads = 1 + (int)draw_below(state, 3);

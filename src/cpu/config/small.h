@@ -40,10 +40,12 @@ static inline void cubemmi_swap_small(cubemmi_small *product, int rows, int cols
 /* The most of K in a block. A few rows by a large rhs use each word of it once, and want it in long runs. */
 static inline int cubemmi_most_small_depth(const cubemmi_small *product, int rows, int cols) {
     const int size = product->set->size, widest = product->set->widths << product->set->lane_bits;
+    const bool is_long = rows <= 3 && cols * size > 1024;
     if (product->gathers) return CUBEMMI_SMALL_STAGE_BYTES / CUBEMMI_GATHERED_COLS / size;
     if (product->dots)
         return product->stages ? CUBEMMI_SMALL_STAGE_BYTES / size / cubemmi_round_to_pieces(rows) & -16
                                : (int)CUBEMMI_SMALL_DOT_DEPTH;
+    if (product->stages && product->rhs_along != size && is_long) return CUBEMMI_FLAT_DEPTH;
     if (product->stages)
         return cubemmi_min(CUBEMMI_SMALL_STAGE_BYTES / cubemmi_staged_bytes(cubemmi_min(cols, widest) * size) & -4,
                            CUBEMMI_SMALL_DEPTH);

@@ -628,7 +628,7 @@ typedef struct cubemmi_problem {
     double activation_parameter;
     cubemmi_operand aux;
     bool grouped, gathers, scatters; /* a grouped problem has the groups as its one batch axis, and is not transposed */
-    bool stacked;                    /* a CPU copies the rows of all the batches together, since they share one rhs */
+    bool stacked;                    /* a CPU copies the rows of all the batches together, where they share one rhs */
     uint64_t bias_view, aux_view;    /* fingerprints of their shapes and strides, as the caller gave them */
     int64_t source_rows;             /* of an lhs that is gathered from */
     double alpha_imag, beta_imag;
@@ -32371,16 +32371,18 @@ static const cubemmi_cpu_kernel *cubemmi_select_kernel(const cubemmi_problem *pr
  * Its config is that of its height: the number of its rows, rounded up to a power of two. So a plan can know the
  * scratch memory of every slice without the counts.
  *
- * The batches of a stacked problem are one group, whose rows are all gathered and scattered. */
+ * In a stacked problem, neighbouring batches that have the same rhs are one group, whose rows are all gathered and
+ * scattered. */
 
 enum {
     CUBEMMI_MOST_SLICE_ROWS = 512,
-    CUBEMMI_MOST_STACKED_ROWS = 16,   /* of each batch... */
-    CUBEMMI_LEAST_STACKED_SIDE = 128, /* ...and the least N and K, that repay the copies */
-    CUBEMMI_GATHERED_BYTES = 1 << 23, /* at most */
-    CUBEMMI_SCATTERED_COLS = 1024,    /* at a time */
-    CUBEMMI_ROUTED_OPERANDS = 4,      /* lhs, and those whose rows are out's: itself, the bias and aux */
-    CUBEMMI_STRIPE_COLS = 64,         /* where a slice may be cut: a multiple of every tile's width */
+    CUBEMMI_MOST_STACKED_ROWS = 16,          /* of each batch... */
+    CUBEMMI_LEAST_STACKED_SIDE = 128,        /* ...and the least N and K, that repay the copies */
+    CUBEMMI_LEAST_STACKED_WEIGHTS = 1 << 16, /* behind pointers, which seldom are the same */
+    CUBEMMI_GATHERED_BYTES = 1 << 23,        /* at most */
+    CUBEMMI_SCATTERED_COLS = 1024,           /* at a time */
+    CUBEMMI_ROUTED_OPERANDS = 4,             /* lhs, and those whose rows are out's: itself, the bias and aux */
+    CUBEMMI_STRIPE_COLS = 64,                /* where a slice may be cut: a multiple of every tile's width */
     CUBEMMI_GROUPED_TASKS_PER_WORKER = 4,
     CUBEMMI_MARKED_ROWS = 1 << 27 /* at a time, for batch/scatter.h: 16 MiB, and four passes for the most rows */
 };
@@ -32392,23 +32394,39 @@ typedef struct cubemmi_slice_config {
     int64_t scratch_bytes;
 } cubemmi_slice_config;
 
-/* Batches of a few rows would each read all of rhs. Those whose rows run straight on are one matrix already. */
-static inline bool cubemmi_should_stack(const cubemmi_problem *problem) {
+static inline bool cubemmi_can_stack(const cubemmi_problem *problem) {
     return problem->batches > 1 && !problem->grouped && !problem->triangle && !CUBEMMI_IS_COMPLEX(problem) &&
            problem->m <= CUBEMMI_MOST_STACKED_ROWS &&
            cubemmi_min64(problem->n, problem->k) >= CUBEMMI_LEAST_STACKED_SIDE &&
            problem->batches <= INT32_MAX / problem->m &&
            problem->k <= CUBEMMI_GATHERED_BYTES / CUBEMMI_MOST_STACKED_ROWS / (int)sizeof(cubemmi_word) &&
-           cubemmi_is_broadcast(problem, &problem->rhs) &&
            !(CUBEMMI_DECODES(problem) && cubemmi_is_quantized(&problem->lhs));
+}
+
+/* Batches of a few rows would each read all of rhs. Those whose rows run straight on are one matrix already. */
+static inline bool cubemmi_should_stack(const cubemmi_problem *problem) {
+    return cubemmi_can_stack(problem) && cubemmi_is_broadcast(problem, &problem->rhs);
+}
+
+/* Pointers to rhs may turn out to be equal. No result may depend on that, so every slice has the kernel of one batch,
+ * which must be of a kind that sums a row alike among any number of others. */
+static inline bool cubemmi_should_stack_pointees(const cubemmi_problem *problem, const cubemmi_cpu_kernel *kernel) {
+    return problem->rhs.indirect && (kernel->kind == CUBEMMI_KIND_dot || kernel->kind == CUBEMMI_KIND_streamed) &&
+           !CUBEMMI_DECODES(problem) && cubemmi_can_stack(problem) &&
+           problem->n >= CUBEMMI_LEAST_STACKED_WEIGHTS / problem->k && cubemmi_count_splits(problem, 1) == 1;
+}
+
+static inline bool cubemmi_stacks_pointees(const cubemmi_problem *problem) {
+    return problem->stacked && !cubemmi_is_broadcast(problem, &problem->rhs);
 }
 
 static inline bool cubemmi_has_slices(const cubemmi_problem *problem) {
     return problem->grouped || problem->stacked;
 }
 
+/* At most. */
 static inline int64_t cubemmi_groups_of(const cubemmi_problem *problem) {
-    return problem->stacked ? 1 : problem->batches;
+    return problem->stacked && !cubemmi_stacks_pointees(problem) ? 1 : problem->batches;
 }
 
 static inline int64_t cubemmi_rows_in_groups(const cubemmi_problem *problem) {
@@ -32434,7 +32452,7 @@ static int64_t cubemmi_height_of(const cubemmi_problem *problem, int64_t rows) {
     return cubemmi_min64(height, cubemmi_most_slice_rows(problem));
 }
 
-/* Only a forced kernel, or that of packed panels, serves every height. */
+/* Only a forced kernel, or that of packed panels or of pointees, serves every height. */
 static void cubemmi_configure_slice(cubemmi_slice_config *slice, const cubemm_plan *plan, int64_t height) {
     cubemmi_problem problem = plan->problem;
     cubemmi_operand *const operands[CUBEMMI_ROUTED_OPERANDS] = {&problem.lhs, &problem.out, &problem.bias,
@@ -32442,9 +32460,10 @@ static void cubemmi_configure_slice(cubemmi_slice_config *slice, const cubemm_pl
     const bool has_panels = plan->packed.has_panels && problem.k;
     slice->height = problem.m = height;
     problem.grouped = true;
-    const cubemmi_cpu_kernel *const kernel = plan->kernel && (plan->forced || has_panels)
-                                                 ? (const cubemmi_cpu_kernel *)plan->kernel
-                                                 : cubemmi_select_kernel(&problem, &plan->packed);
+    const cubemmi_cpu_kernel *const kernel =
+        plan->kernel && (plan->forced || has_panels || cubemmi_stacks_pointees(&plan->problem))
+            ? (const cubemmi_cpu_kernel *)plan->kernel
+            : cubemmi_select_kernel(&problem, &plan->packed);
     for (int i = 0; i < CUBEMMI_ROUTED_OPERANDS; i++) {
         const int size = cubemmi_element_size(operands[i]->type);
         const int64_t bytes =
@@ -35203,9 +35222,103 @@ CUBEMM_API void cubemm_packed_destroy(cubemm_packed *packed) {
     if (packed) packed->destroy(packed);
 }
 
+/* ======== src/cpu/batch/threads/affinity.h ======== */
+
+/* The CPUs that a call's threads may run on, under Linux. They are the calling thread's, unless it is OpenMP that has
+ * bound that thread: OpenMP's places then have all the CPUs that the process was given. */
+
+#if defined(__linux__) && CUBEMMI_HAS_THREADS
+#include <unistd.h>
+
+enum { CUBEMMI_MASK_CPUS = 8192, CUBEMMI_MASK_WORD_BITS = 8 * sizeof(unsigned long) }; /* the kernel's limit */
+
+typedef struct cubemmi_cpu_mask {
+    unsigned long words[CUBEMMI_MASK_CPUS / CUBEMMI_MASK_WORD_BITS];
+} cubemmi_cpu_mask;
+
+/* <sched.h> declares this only under _GNU_SOURCE, which is too late to define here. */
+CUBEMMI_BEGIN_C
+extern int cubemmi_get_affinity(int process, size_t size, void *mask) __asm__("sched_getaffinity");
+CUBEMMI_END_C
+
+/* 0 is the calling thread. The mask is empty if the system does not tell. */
+static void cubemmi_read_affinity(cubemmi_cpu_mask *mask, int process) {
+    memset(mask, 0, sizeof *mask);
+    (void)cubemmi_get_affinity(process, sizeof *mask, mask);
+}
+
+static inline void cubemmi_mark_cpu(cubemmi_cpu_mask *mask, int cpu, bool is_in) {
+    if (cpu < 0 || cpu >= CUBEMMI_MASK_CPUS) return;
+    unsigned long *const word = &mask->words[cpu / CUBEMMI_MASK_WORD_BITS];
+    const unsigned long bit = 1UL << cpu % CUBEMMI_MASK_WORD_BITS;
+    *word = is_in ? *word | bit : *word & ~bit;
+}
+
+/* Of those in the mask that are not in `except`, which may be NULL. */
+static int cubemmi_count_cpus(const cubemmi_cpu_mask *mask, const cubemmi_cpu_mask *except) {
+    int count = 0;
+    for (size_t i = 0; i < sizeof mask->words / sizeof *mask->words; i++)
+        for (unsigned long bits = mask->words[i] & ~(except ? except->words[i] : 0); bits; bits &= bits - 1) count++;
+    return count;
+}
+
+static cubemmi_cpu_mask cubemmi_all_places;
+
+#if CUBEMMI_GNU
+static cubemmi_cpu_mask cubemmi_first_place; /* which is the main thread's; like the others, it is found once */
+
+/* These are NULL in a program that has no OpenMP. */
+static int cubemmi_omp_in_parallel(void) __attribute__((weakref("omp_in_parallel")));
+static int cubemmi_omp_count_places(void) __attribute__((weakref("omp_get_num_places")));
+static int cubemmi_omp_count_cpus(int place) __attribute__((weakref("omp_get_place_num_procs")));
+static void cubemmi_omp_list_cpus(int place, int *cpus) __attribute__((weakref("omp_get_place_proc_ids")));
+
+static void cubemmi_find_places(void) {
+    static int cpus[CUBEMMI_MASK_CPUS];
+    for (int place = 0; place < cubemmi_omp_count_places(); place++) {
+        const int count = cubemmi_omp_count_cpus(place);
+        if (count > CUBEMMI_MASK_CPUS) return;
+        cubemmi_omp_list_cpus(place, cpus);
+        for (int i = 0; i < count; i++) cubemmi_mark_cpu(&cubemmi_all_places, cpus[i], true);
+        if (place == 0) cubemmi_first_place = cubemmi_all_places;
+    }
+}
+
+static long cubemmi_bindable_cpus; /* all the machine's, if OpenMP is told to bind threads */
+
+static void cubemmi_find_binding(void) {
+    if (getenv("OMP_PROC_BIND") || getenv("OMP_PLACES")) cubemmi_bindable_cpus = sysconf(_SC_NPROCESSORS_CONF);
+}
+
+/* Asking may start OpenMP, so it is asked only if it may have bound this thread. In a parallel region, the other CPUs
+ * have work of their own. */
+static bool cubemmi_is_in_first_place(const cubemmi_cpu_mask *own) {
+    static pthread_once_t binding = PTHREAD_ONCE_INIT, places = PTHREAD_ONCE_INIT;
+    if (!cubemmi_omp_list_cpus) return false;
+    (void)pthread_once(&binding, cubemmi_find_binding);
+    if (cubemmi_count_cpus(own, NULL) >= cubemmi_bindable_cpus || cubemmi_omp_in_parallel()) return false;
+    (void)pthread_once(&places, cubemmi_find_places);
+    return memcmp(own, &cubemmi_first_place, sizeof *own) == 0;
+}
+#else
+static bool cubemmi_is_in_first_place(const cubemmi_cpu_mask *own) {
+    (void)own;
+    return false;
+}
+#endif
+
+/* Returns whether they are OpenMP's places, which a new thread would not inherit. */
+static bool cubemmi_find_own_cpus(cubemmi_cpu_mask *mask) {
+    cubemmi_read_affinity(mask, 0);
+    const bool is_placed = cubemmi_is_in_first_place(mask);
+    if (is_placed) *mask = cubemmi_all_places;
+    return is_placed;
+}
+#endif
+
 /* ======== src/cpu/batch/threads/cpu_count.h ======== */
 
-/* How many CPUs a call may use: those in its thread's affinity mask, within its control group's quota. On Arm it
+/* How many CPUs a call may use: those that its threads may run on, within its control group's quota. On Arm it
  * leaves out efficiency cores, which the others would wait for. */
 
 #if !CUBEMMI_HAS_THREADS
@@ -35229,13 +35342,6 @@ static int cubemmi_usable_cpus(void) {
 }
 
 #elif defined(__linux__)
-/* <sched.h> declares this only under _GNU_SOURCE, which is too late to define here. */
-CUBEMMI_BEGIN_C
-extern int cubemmi_get_affinity(int process, size_t size, void *mask) __asm__("sched_getaffinity");
-CUBEMMI_END_C
-
-enum { CUBEMMI_MASK_BYTES = 1024 }; /* the kernel's limit is 8192 CPUs */
-
 /* The tightest quota of a group and its ancestors, in whole CPUs. It walks up by cutting the group's path. */
 static int64_t cubemmi_group_quota(char *group, bool version_2) {
     const char *const mount = version_2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu";
@@ -35267,18 +35373,18 @@ static void cubemmi_find_quota(void) {
     (void)fclose(file);
 }
 
-static uint64_t cubemmi_slow_cpus[CUBEMMI_MASK_BYTES / sizeof(uint64_t)];
+static cubemmi_cpu_mask cubemmi_slow_cpus;
 
 /* Efficiency cores are the slowest kind, if that has under 60% of the fastest one's capacity. */
 static void cubemmi_find_slow_cpus(void) {
     int64_t least = INT32_MAX, most = 0, capacity;
-    for (int cpu = 0; cpu < 8 * CUBEMMI_MASK_BYTES && (capacity = cubemmi_capacity_of(cpu)) > 0; cpu++) {
-        if (capacity < least) memset(cubemmi_slow_cpus, 0, sizeof cubemmi_slow_cpus);
+    for (int cpu = 0; cpu < CUBEMMI_MASK_CPUS && (capacity = cubemmi_capacity_of(cpu)) > 0; cpu++) {
+        if (capacity < least) memset(&cubemmi_slow_cpus, 0, sizeof cubemmi_slow_cpus);
         least = cubemmi_min64(least, capacity);
         most = cubemmi_max64(most, capacity);
-        if (capacity == least) cubemmi_slow_cpus[cpu / 64] |= (uint64_t)1 << cpu % 64;
+        cubemmi_mark_cpu(&cubemmi_slow_cpus, cpu, capacity == least);
     }
-    if (5 * least >= 3 * most) memset(cubemmi_slow_cpus, 0, sizeof cubemmi_slow_cpus);
+    if (5 * least >= 3 * most) memset(&cubemmi_slow_cpus, 0, sizeof cubemmi_slow_cpus);
 }
 
 static void cubemmi_survey_cpus(void) {
@@ -35286,22 +35392,17 @@ static void cubemmi_survey_cpus(void) {
     if (CUBEMMI_HAS_NEON) cubemmi_find_slow_cpus();
 }
 
-/* 0 is the calling thread. */
-static int cubemmi_cpus_of(int process) {
+static int cubemmi_usable_among(const cubemmi_cpu_mask *mask) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    uint64_t mask[CUBEMMI_MASK_BYTES / sizeof(uint64_t)] = {0};
-    int all = 0, fast = 0;
     (void)pthread_once(&once, cubemmi_survey_cpus);
-    (void)cubemmi_get_affinity(process, sizeof mask, mask);
-    for (size_t i = 0; i < sizeof mask / sizeof *mask; i++) {
-        for (uint64_t bits = mask[i]; bits; bits &= bits - 1) all++;
-        for (uint64_t bits = mask[i] & ~cubemmi_slow_cpus[i]; bits; bits &= bits - 1) fast++;
-    }
-    return (int)cubemmi_min64(cubemmi_max(fast ? fast : all, 1), cubemmi_quota_cpus);
+    const int fast = cubemmi_count_cpus(mask, &cubemmi_slow_cpus);
+    return (int)cubemmi_min64(cubemmi_max(fast ? fast : cubemmi_count_cpus(mask, NULL), 1), cubemmi_quota_cpus);
 }
 
 static int cubemmi_usable_cpus(void) {
-    return cubemmi_cpus_of(0);
+    cubemmi_cpu_mask mask;
+    (void)cubemmi_find_own_cpus(&mask);
+    return cubemmi_usable_among(&mask);
 }
 
 #else
@@ -35313,6 +35414,74 @@ static int cubemmi_usable_cpus(void) {
 #else
     return 1;
 #endif
+}
+#endif
+
+/* ======== src/cpu/batch/threads/placement.h ======== */
+
+/* Linux often queues a new thread behind the one that started it, and takes milliseconds to move it to an idle CPU. A
+ * call's own threads may not live that long, so they are sent off the caller's CPU. They are free to come back, since
+ * the caller waits for them, and the other CPUs may be busy. */
+
+#if defined(__linux__) && !defined(__ANDROID__) && CUBEMMI_HAS_THREADS
+CUBEMMI_BEGIN_C
+extern int cubemmi_get_cpu(void) __asm__("sched_getcpu");
+extern int cubemmi_set_affinity(pthread_t thread, size_t size, const void *mask) __asm__("pthread_setaffinity_np");
+CUBEMMI_END_C
+
+/* The thread must not have ended. */
+static void cubemmi_send_elsewhere(const cubemmi_thread *thread) {
+    cubemmi_cpu_mask all, others;
+    (void)cubemmi_find_own_cpus(&all);
+    others = all;
+    cubemmi_mark_cpu(&others, cubemmi_get_cpu(), false);
+    (void)cubemmi_set_affinity(thread->handle, sizeof others, &others); /* which refuses an empty mask */
+    (void)cubemmi_set_affinity(thread->handle, sizeof all, &all);
+}
+
+/* Whether this thread's threads must call the next. */
+static bool cubemmi_is_placed(void) {
+    cubemmi_cpu_mask mask;
+    return cubemmi_find_own_cpus(&mask);
+}
+
+static void cubemmi_leave_place(void) {
+    (void)cubemmi_set_affinity(pthread_self(), sizeof cubemmi_all_places, &cubemmi_all_places);
+}
+
+/* Of the CPUs that this thread's threads would have. */
+static inline CUBEMMI_MAYBE_UNUSED uint64_t cubemmi_fingerprint_of_affinity(void) {
+    cubemmi_cpu_mask mask;
+    uint64_t fingerprint = 0;
+    (void)cubemmi_find_own_cpus(&mask);
+    for (size_t i = 0; i < sizeof mask.words / sizeof *mask.words; i++)
+        fingerprint += mask.words[i] * (i * UINT64_C(0x9E3779B97F4A7C16) + 1);
+    return fingerprint;
+}
+
+/* Whether this thread may run on only one of several CPUs. The first process has all those of a system or container. */
+static bool cubemmi_is_bound(void) {
+    cubemmi_cpu_mask all;
+    cubemmi_read_affinity(&all, 1);
+    return cubemmi_usable_cpus() == 1 && cubemmi_usable_among(&all) > 1;
+}
+#else
+static bool cubemmi_is_placed(void) {
+    return false;
+}
+
+static void cubemmi_leave_place(void) {}
+
+static inline CUBEMMI_MAYBE_UNUSED uint64_t cubemmi_fingerprint_of_affinity(void) {
+    return 0;
+}
+
+static bool cubemmi_is_bound(void) {
+    return false;
+}
+
+static void cubemmi_send_elsewhere(const cubemmi_thread *thread) {
+    (void)thread;
 }
 #endif
 
@@ -35358,7 +35527,7 @@ struct cubemm_pool {
     cubemmi_lobby for_tasks, for_their_end;
     void (*retire)(void); /* unless NULL, the first helper calls it when it has long been idle */
     cubemmi_workers workers;
-    bool started;
+    bool started, is_placed; /* the last if OpenMP has bound the thread that opened it */
     void *allocator_context;
 };
 
@@ -35436,6 +35605,7 @@ static void cubemmi_lead_workers(void *argument) {
     cubemmi_workers halves[2];
     bool started[2];
     const bool dozes = own == &own->pool->workers && own->pool->retire;
+    if (own->pool->is_placed) cubemmi_leave_place();
     for (int i = 0; i < 2; i++) started[i] = cubemmi_start_workers(&halves[i], own->pool, (own->size - i) / 2);
     for (bool closing = false; !closing;) {
         if (!cubemmi_await(own->pool, &own->pool->for_tasks, cubemmi_has_news, dozes)) own->pool->retire();
@@ -35455,6 +35625,7 @@ static void cubemmi_open_pool(cubemm_pool *pool, int threads, void (*retire)(voi
     cubemmi_use_monitor(&pool->for_tasks.monitor, CUBEMMI_MONITOR_OPEN);
     cubemmi_use_monitor(&pool->for_their_end.monitor, CUBEMMI_MONITOR_OPEN);
     pool->retire = retire;
+    pool->is_placed = threads > 1 && cubemmi_is_placed();
     pool->started = cubemmi_start_workers(&pool->workers, pool, threads - 1);
 }
 
@@ -36320,22 +36491,44 @@ static inline int64_t cubemmi_column_at(const cubemmi_problem *problem, int64_t 
     return stripe <= problem->n / CUBEMMI_STRIPE_COLS ? stripe * CUBEMMI_STRIPE_COLS : problem->n;
 }
 
+typedef struct cubemmi_group {
+    int64_t rows, next; /* the batch after its last */
+} cubemmi_group;
+
+/* The group that starts with this batch. */
+static cubemmi_group cubemmi_group_at(const cubemmi_call *call, int64_t batch) {
+    const cubemmi_problem *const problem = &call->plan->problem;
+    cubemmi_group group = {0, batch + 1};
+    if (!problem->stacked) {
+        group.rows = call->data.groups.counts[batch];
+        return group;
+    }
+    const char *const rhs = cubemmi_start_of_batch(problem, &problem->rhs, call->data.rhs, batch);
+    if (!cubemmi_stacks_pointees(problem)) group.next = problem->batches;
+    while (group.next < problem->batches &&
+           cubemmi_start_of_batch(problem, &problem->rhs, call->data.rhs, group.next) == rhs)
+        group.next++;
+    group.rows = (group.next - batch) * problem->m;
+    return group;
+}
+
 static void cubemmi_multiply_groups(const cubemmi_call *call, cubemmi_worker *worker, int64_t task, int64_t tasks) {
     const cubemmi_problem *const problem = worker->problem;
-    const int32_t stacked_rows = problem->stacked ? (int32_t)cubemmi_rows_in_groups(problem) : 0;
-    const int32_t *const counts = problem->stacked ? &stacked_rows : call->data.groups.counts;
-    const int64_t groups = cubemmi_groups_of(problem);
     const int64_t most_rows = cubemmi_most_slice_rows(problem),
                   stripes = cubemmi_ceil_div(problem->n, CUBEMMI_STRIPE_COLS);
     int64_t total = 0, passed = 0;
-    for (int64_t group = 0; group < groups; group++)
-        total += cubemmi_cost_of_rows(counts[group], cubemmi_ceil_div(counts[group], most_rows));
+    cubemmi_group group = {0, 0};
+    while (group.next < problem->batches) {
+        group = cubemmi_group_at(call, group.next);
+        total += cubemmi_cost_of_rows(group.rows, cubemmi_ceil_div(group.rows, most_rows));
+    }
     const cubemmi_interval range = cubemmi_share_of(total * stripes, tasks, task);
     cubemmi_slice slice;
     slice.first_place = slice.config.height = 0;
-    for (slice.group = 0; slice.group < groups && passed < range.end; slice.group++) {
-        const int64_t each = cubemmi_even_block(counts[slice.group], most_rows, 1);
-        for (int64_t left = counts[slice.group]; left > 0; left -= slice.rows, slice.first_place += slice.rows) {
+    for (slice.group = 0; slice.group < problem->batches && passed < range.end; slice.group = group.next) {
+        group = cubemmi_group_at(call, slice.group);
+        const int64_t each = cubemmi_even_block(group.rows, most_rows, 1);
+        for (int64_t left = group.rows; left > 0; left -= slice.rows, slice.first_place += slice.rows) {
             slice.rows = cubemmi_min64(left, each);
             const int64_t cost = cubemmi_cost_of_rows(slice.rows, 1), height = cubemmi_height_of(problem, slice.rows);
             const cubemmi_interval cols = {cubemmi_column_at(problem, range.first - passed, cost),
@@ -36599,57 +36792,6 @@ static inline int32_t cubemmi_raised_exceptions(void) {
 
 static inline void cubemmi_record_exceptions(int32_t raised) {
     (void)feraiseexcept(raised);
-}
-#endif
-
-/* ======== src/cpu/batch/threads/placement.h ======== */
-
-/* Linux often queues a new thread behind the one that started it, and takes milliseconds to move it to an idle CPU. A
- * call's own threads may not live that long, so they are sent off the caller's CPU. They are free to come back, since
- * the caller waits for them, and the other CPUs may be busy. */
-
-#if defined(__linux__) && !defined(__ANDROID__) && CUBEMMI_HAS_THREADS
-CUBEMMI_BEGIN_C
-extern int cubemmi_get_cpu(void) __asm__("sched_getcpu");
-extern int cubemmi_set_affinity(pthread_t thread, size_t size, const void *mask) __asm__("pthread_setaffinity_np");
-CUBEMMI_END_C
-
-/* The thread must not have ended. */
-static void cubemmi_send_elsewhere(const cubemmi_thread *thread) {
-    unsigned long mask[CUBEMMI_MASK_BYTES / sizeof(unsigned long)] = {0};
-    const size_t cpu = (size_t)cubemmi_get_cpu(), bits = 8 * sizeof *mask;
-    if (cpu >= 8 * sizeof mask || cubemmi_get_affinity(0, sizeof mask, mask) != 0) return;
-    const unsigned long word = mask[cpu / bits];
-    mask[cpu / bits] &= ~(1UL << cpu % bits);
-    (void)cubemmi_set_affinity(thread->handle, sizeof mask, mask); /* which refuses an empty mask */
-    mask[cpu / bits] = word;
-    (void)cubemmi_set_affinity(thread->handle, sizeof mask, mask);
-}
-
-/* Of this thread, whose threads would inherit it. */
-static inline CUBEMMI_MAYBE_UNUSED uint64_t cubemmi_fingerprint_of_affinity(void) {
-    uint64_t mask[CUBEMMI_MASK_BYTES / sizeof(uint64_t)] = {0}, fingerprint = 0;
-    (void)cubemmi_get_affinity(0, sizeof mask, mask);
-    for (size_t i = 0; i < sizeof mask / sizeof *mask; i++)
-        fingerprint += mask[i] * (i * UINT64_C(0x9E3779B97F4A7C16) + 1);
-    return fingerprint;
-}
-
-/* Whether this thread may run on only one of several CPUs. The first process has all those of a system or container. */
-static bool cubemmi_is_bound(void) {
-    return cubemmi_usable_cpus() == 1 && cubemmi_cpus_of(1) > 1;
-}
-#else
-static inline CUBEMMI_MAYBE_UNUSED uint64_t cubemmi_fingerprint_of_affinity(void) {
-    return 0;
-}
-
-static bool cubemmi_is_bound(void) {
-    return false;
-}
-
-static void cubemmi_send_elsewhere(const cubemmi_thread *thread) {
-    (void)thread;
 }
 #endif
 
@@ -37073,6 +37215,7 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, double alpha, const 
     if (kernel->kind == CUBEMMI_KIND_small_sides) plan->problem.stacked = false;
     if (problem->k) plan->kernel = &kernel->kernel;
     cubemmi_config_of(plan)->cycles = cubemmi_estimate_cycles(kernel, problem);
+    if (cubemmi_should_stack_pointees(problem, kernel)) plan->problem.stacked = true;
     plan->threads = cubemmi_choose_workers(cubemmi_config_of(plan)->cycles, options);
     cubemmi_configure(plan, kernel);
     return CUBEMM_OK;
@@ -37154,9 +37297,9 @@ CUBEMM_API cubemm_status cubemm_plan_gemm(cubemm_plan *plan, double alpha, cubem
     const cubemm_status status = cubemmi_plan_on_cpu(plan, alpha, &lhs, &rhs, beta, &out, options);
     if (plan->kernel) plan->advice = cubemmi_portable_advice();
     if (plan->kernel && !plan->advice && cubemmi_lacks_cpus(plan, options))
-        plan->advice =
-            "the calling thread is bound to one CPU, as by taskset or OMP_PROC_BIND, and so would its threads be; "
-            "give options.parallel_for, or a pool that was made before the binding";
+        plan->advice = "the calling thread is bound to one CPU, as by taskset or in a parallel region, and so would "
+                       "its threads be; "
+                       "give options.parallel_for, or a pool that was made before the binding";
     if (options->tuning && *options->tuning) plan->advice = "options.tuning is for a GPU, so it was not used";
     if (status != CUBEMM_OK) memset(plan, 0, sizeof *plan);
     return status;

@@ -46,7 +46,7 @@ typedef struct cubemmi_problem {
     double activation_parameter;
     cubemmi_operand aux;
     bool grouped, gathers, scatters; /* a grouped problem has the groups as its one batch axis, and is not transposed */
-    bool stacked;                    /* a CPU copies the rows of all the batches together, since they share one rhs */
+    bool stacked;                    /* a CPU copies the rows of all the batches together, where they share one rhs */
     uint64_t bias_view, aux_view;    /* fingerprints of their shapes and strides, as the caller gave them */
     int64_t source_rows;             /* of an lhs that is gathered from */
     double alpha_imag, beta_imag;

@@ -128,6 +128,7 @@ static cubemm_status cubemmi_plan_on_cpu(cubemm_plan *plan, double alpha, const 
     if (kernel->kind == CUBEMMI_KIND_small_sides) plan->problem.stacked = false;
     if (problem->k) plan->kernel = &kernel->kernel;
     cubemmi_config_of(plan)->cycles = cubemmi_estimate_cycles(kernel, problem);
+    if (cubemmi_should_stack_pointees(problem, kernel)) plan->problem.stacked = true;
     plan->threads = cubemmi_choose_workers(cubemmi_config_of(plan)->cycles, options);
     cubemmi_configure(plan, kernel);
     return CUBEMM_OK;
@@ -209,9 +210,9 @@ CUBEMM_API cubemm_status cubemm_plan_gemm(cubemm_plan *plan, double alpha, cubem
     const cubemm_status status = cubemmi_plan_on_cpu(plan, alpha, &lhs, &rhs, beta, &out, options);
     if (plan->kernel) plan->advice = cubemmi_portable_advice();
     if (plan->kernel && !plan->advice && cubemmi_lacks_cpus(plan, options))
-        plan->advice =
-            "the calling thread is bound to one CPU, as by taskset or OMP_PROC_BIND, and so would its threads be; "
-            "give options.parallel_for, or a pool that was made before the binding";
+        plan->advice = "the calling thread is bound to one CPU, as by taskset or in a parallel region, and so would "
+                       "its threads be; "
+                       "give options.parallel_for, or a pool that was made before the binding";
     if (options->tuning && *options->tuning) plan->advice = "options.tuning is for a GPU, so it was not used";
     if (status != CUBEMM_OK) memset(plan, 0, sizeof *plan);
     return status;

@@ -114,22 +114,44 @@ static inline int64_t cubemmi_column_at(const cubemmi_problem *problem, int64_t 
     return stripe <= problem->n / CUBEMMI_STRIPE_COLS ? stripe * CUBEMMI_STRIPE_COLS : problem->n;
 }
 
+typedef struct cubemmi_group {
+    int64_t rows, next; /* the batch after its last */
+} cubemmi_group;
+
+/* The group that starts with this batch. */
+static cubemmi_group cubemmi_group_at(const cubemmi_call *call, int64_t batch) {
+    const cubemmi_problem *const problem = &call->plan->problem;
+    cubemmi_group group = {0, batch + 1};
+    if (!problem->stacked) {
+        group.rows = call->data.groups.counts[batch];
+        return group;
+    }
+    const char *const rhs = cubemmi_start_of_batch(problem, &problem->rhs, call->data.rhs, batch);
+    if (!cubemmi_stacks_pointees(problem)) group.next = problem->batches;
+    while (group.next < problem->batches &&
+           cubemmi_start_of_batch(problem, &problem->rhs, call->data.rhs, group.next) == rhs)
+        group.next++;
+    group.rows = (group.next - batch) * problem->m;
+    return group;
+}
+
 static void cubemmi_multiply_groups(const cubemmi_call *call, cubemmi_worker *worker, int64_t task, int64_t tasks) {
     const cubemmi_problem *const problem = worker->problem;
-    const int32_t stacked_rows = problem->stacked ? (int32_t)cubemmi_rows_in_groups(problem) : 0;
-    const int32_t *const counts = problem->stacked ? &stacked_rows : call->data.groups.counts;
-    const int64_t groups = cubemmi_groups_of(problem);
     const int64_t most_rows = cubemmi_most_slice_rows(problem),
                   stripes = cubemmi_ceil_div(problem->n, CUBEMMI_STRIPE_COLS);
     int64_t total = 0, passed = 0;
-    for (int64_t group = 0; group < groups; group++)
-        total += cubemmi_cost_of_rows(counts[group], cubemmi_ceil_div(counts[group], most_rows));
+    cubemmi_group group = {0, 0};
+    while (group.next < problem->batches) {
+        group = cubemmi_group_at(call, group.next);
+        total += cubemmi_cost_of_rows(group.rows, cubemmi_ceil_div(group.rows, most_rows));
+    }
     const cubemmi_interval range = cubemmi_share_of(total * stripes, tasks, task);
     cubemmi_slice slice;
     slice.first_place = slice.config.height = 0;
-    for (slice.group = 0; slice.group < groups && passed < range.end; slice.group++) {
-        const int64_t each = cubemmi_even_block(counts[slice.group], most_rows, 1);
-        for (int64_t left = counts[slice.group]; left > 0; left -= slice.rows, slice.first_place += slice.rows) {
+    for (slice.group = 0; slice.group < problem->batches && passed < range.end; slice.group = group.next) {
+        group = cubemmi_group_at(call, slice.group);
+        const int64_t each = cubemmi_even_block(group.rows, most_rows, 1);
+        for (int64_t left = group.rows; left > 0; left -= slice.rows, slice.first_place += slice.rows) {
             slice.rows = cubemmi_min64(left, each);
             const int64_t cost = cubemmi_cost_of_rows(slice.rows, 1), height = cubemmi_height_of(problem, slice.rows);
             const cubemmi_interval cols = {cubemmi_column_at(problem, range.first - passed, cost),

@@ -4,7 +4,8 @@
  * Its config is that of its height: the number of its rows, rounded up to a power of two. So a plan can know the
  * scratch memory of every slice without the counts.
  *
- * The batches of a stacked problem are one group, whose rows are all gathered and scattered. */
+ * In a stacked problem, neighbouring batches that have the same rhs are one group, whose rows are all gathered and
+ * scattered. */
 #pragma once
 
 #include "cpu/config/batch.h"
@@ -12,12 +13,13 @@
 
 enum {
     CUBEMMI_MOST_SLICE_ROWS = 512,
-    CUBEMMI_MOST_STACKED_ROWS = 16,   /* of each batch... */
-    CUBEMMI_LEAST_STACKED_SIDE = 128, /* ...and the least N and K, that repay the copies */
-    CUBEMMI_GATHERED_BYTES = 1 << 23, /* at most */
-    CUBEMMI_SCATTERED_COLS = 1024,    /* at a time */
-    CUBEMMI_ROUTED_OPERANDS = 4,      /* lhs, and those whose rows are out's: itself, the bias and aux */
-    CUBEMMI_STRIPE_COLS = 64,         /* where a slice may be cut: a multiple of every tile's width */
+    CUBEMMI_MOST_STACKED_ROWS = 16,          /* of each batch... */
+    CUBEMMI_LEAST_STACKED_SIDE = 128,        /* ...and the least N and K, that repay the copies */
+    CUBEMMI_LEAST_STACKED_WEIGHTS = 1 << 16, /* behind pointers, which seldom are the same */
+    CUBEMMI_GATHERED_BYTES = 1 << 23,        /* at most */
+    CUBEMMI_SCATTERED_COLS = 1024,           /* at a time */
+    CUBEMMI_ROUTED_OPERANDS = 4,             /* lhs, and those whose rows are out's: itself, the bias and aux */
+    CUBEMMI_STRIPE_COLS = 64,                /* where a slice may be cut: a multiple of every tile's width */
     CUBEMMI_GROUPED_TASKS_PER_WORKER = 4,
     CUBEMMI_MARKED_ROWS = 1 << 27 /* at a time, for batch/scatter.h: 16 MiB, and four passes for the most rows */
 };
@@ -29,23 +31,39 @@ typedef struct cubemmi_slice_config {
     int64_t scratch_bytes;
 } cubemmi_slice_config;
 
-/* Batches of a few rows would each read all of rhs. Those whose rows run straight on are one matrix already. */
-static inline bool cubemmi_should_stack(const cubemmi_problem *problem) {
+static inline bool cubemmi_can_stack(const cubemmi_problem *problem) {
     return problem->batches > 1 && !problem->grouped && !problem->triangle && !CUBEMMI_IS_COMPLEX(problem) &&
            problem->m <= CUBEMMI_MOST_STACKED_ROWS &&
            cubemmi_min64(problem->n, problem->k) >= CUBEMMI_LEAST_STACKED_SIDE &&
            problem->batches <= INT32_MAX / problem->m &&
            problem->k <= CUBEMMI_GATHERED_BYTES / CUBEMMI_MOST_STACKED_ROWS / (int)sizeof(cubemmi_word) &&
-           cubemmi_is_broadcast(problem, &problem->rhs) &&
            !(CUBEMMI_DECODES(problem) && cubemmi_is_quantized(&problem->lhs));
+}
+
+/* Batches of a few rows would each read all of rhs. Those whose rows run straight on are one matrix already. */
+static inline bool cubemmi_should_stack(const cubemmi_problem *problem) {
+    return cubemmi_can_stack(problem) && cubemmi_is_broadcast(problem, &problem->rhs);
+}
+
+/* Pointers to rhs may turn out to be equal. No result may depend on that, so every slice has the kernel of one batch,
+ * which must be of a kind that sums a row alike among any number of others. */
+static inline bool cubemmi_should_stack_pointees(const cubemmi_problem *problem, const cubemmi_cpu_kernel *kernel) {
+    return problem->rhs.indirect && (kernel->kind == CUBEMMI_KIND_dot || kernel->kind == CUBEMMI_KIND_streamed) &&
+           !CUBEMMI_DECODES(problem) && cubemmi_can_stack(problem) &&
+           problem->n >= CUBEMMI_LEAST_STACKED_WEIGHTS / problem->k && cubemmi_count_splits(problem, 1) == 1;
+}
+
+static inline bool cubemmi_stacks_pointees(const cubemmi_problem *problem) {
+    return problem->stacked && !cubemmi_is_broadcast(problem, &problem->rhs);
 }
 
 static inline bool cubemmi_has_slices(const cubemmi_problem *problem) {
     return problem->grouped || problem->stacked;
 }
 
+/* At most. */
 static inline int64_t cubemmi_groups_of(const cubemmi_problem *problem) {
-    return problem->stacked ? 1 : problem->batches;
+    return problem->stacked && !cubemmi_stacks_pointees(problem) ? 1 : problem->batches;
 }
 
 static inline int64_t cubemmi_rows_in_groups(const cubemmi_problem *problem) {
@@ -71,7 +89,7 @@ static int64_t cubemmi_height_of(const cubemmi_problem *problem, int64_t rows) {
     return cubemmi_min64(height, cubemmi_most_slice_rows(problem));
 }
 
-/* Only a forced kernel, or that of packed panels, serves every height. */
+/* Only a forced kernel, or that of packed panels or of pointees, serves every height. */
 static void cubemmi_configure_slice(cubemmi_slice_config *slice, const cubemm_plan *plan, int64_t height) {
     cubemmi_problem problem = plan->problem;
     cubemmi_operand *const operands[CUBEMMI_ROUTED_OPERANDS] = {&problem.lhs, &problem.out, &problem.bias,
@@ -79,9 +97,10 @@ static void cubemmi_configure_slice(cubemmi_slice_config *slice, const cubemm_pl
     const bool has_panels = plan->packed.has_panels && problem.k;
     slice->height = problem.m = height;
     problem.grouped = true;
-    const cubemmi_cpu_kernel *const kernel = plan->kernel && (plan->forced || has_panels)
-                                                 ? (const cubemmi_cpu_kernel *)plan->kernel
-                                                 : cubemmi_select_kernel(&problem, &plan->packed);
+    const cubemmi_cpu_kernel *const kernel =
+        plan->kernel && (plan->forced || has_panels || cubemmi_stacks_pointees(&plan->problem))
+            ? (const cubemmi_cpu_kernel *)plan->kernel
+            : cubemmi_select_kernel(&problem, &plan->packed);
     for (int i = 0; i < CUBEMMI_ROUTED_OPERANDS; i++) {
         const int size = cubemmi_element_size(operands[i]->type);
         const int64_t bytes =

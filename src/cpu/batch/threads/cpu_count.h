@@ -1,8 +1,8 @@
-/* How many CPUs a call may use: those in its thread's affinity mask, within its control group's quota. On Arm it
+/* How many CPUs a call may use: those that its threads may run on, within its control group's quota. On Arm it
  * leaves out efficiency cores, which the others would wait for. */
 #pragma once
 
-#include "cpu/batch/threads/platform.h"
+#include "cpu/batch/threads/affinity.h"
 #include "cpu/isa/system.h"
 
 #if !CUBEMMI_HAS_THREADS
@@ -26,13 +26,6 @@ static int cubemmi_usable_cpus(void) {
 }
 
 #elif defined(__linux__)
-/* <sched.h> declares this only under _GNU_SOURCE, which is too late to define here. */
-CUBEMMI_BEGIN_C
-extern int cubemmi_get_affinity(int process, size_t size, void *mask) __asm__("sched_getaffinity");
-CUBEMMI_END_C
-
-enum { CUBEMMI_MASK_BYTES = 1024 }; /* the kernel's limit is 8192 CPUs */
-
 /* The tightest quota of a group and its ancestors, in whole CPUs. It walks up by cutting the group's path. */
 static int64_t cubemmi_group_quota(char *group, bool version_2) {
     const char *const mount = version_2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu";
@@ -64,18 +57,18 @@ static void cubemmi_find_quota(void) {
     (void)fclose(file);
 }
 
-static uint64_t cubemmi_slow_cpus[CUBEMMI_MASK_BYTES / sizeof(uint64_t)];
+static cubemmi_cpu_mask cubemmi_slow_cpus;
 
 /* Efficiency cores are the slowest kind, if that has under 60% of the fastest one's capacity. */
 static void cubemmi_find_slow_cpus(void) {
     int64_t least = INT32_MAX, most = 0, capacity;
-    for (int cpu = 0; cpu < 8 * CUBEMMI_MASK_BYTES && (capacity = cubemmi_capacity_of(cpu)) > 0; cpu++) {
-        if (capacity < least) memset(cubemmi_slow_cpus, 0, sizeof cubemmi_slow_cpus);
+    for (int cpu = 0; cpu < CUBEMMI_MASK_CPUS && (capacity = cubemmi_capacity_of(cpu)) > 0; cpu++) {
+        if (capacity < least) memset(&cubemmi_slow_cpus, 0, sizeof cubemmi_slow_cpus);
         least = cubemmi_min64(least, capacity);
         most = cubemmi_max64(most, capacity);
-        if (capacity == least) cubemmi_slow_cpus[cpu / 64] |= (uint64_t)1 << cpu % 64;
+        cubemmi_mark_cpu(&cubemmi_slow_cpus, cpu, capacity == least);
     }
-    if (5 * least >= 3 * most) memset(cubemmi_slow_cpus, 0, sizeof cubemmi_slow_cpus);
+    if (5 * least >= 3 * most) memset(&cubemmi_slow_cpus, 0, sizeof cubemmi_slow_cpus);
 }
 
 static void cubemmi_survey_cpus(void) {
@@ -83,22 +76,17 @@ static void cubemmi_survey_cpus(void) {
     if (CUBEMMI_HAS_NEON) cubemmi_find_slow_cpus();
 }
 
-/* 0 is the calling thread. */
-static int cubemmi_cpus_of(int process) {
+static int cubemmi_usable_among(const cubemmi_cpu_mask *mask) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    uint64_t mask[CUBEMMI_MASK_BYTES / sizeof(uint64_t)] = {0};
-    int all = 0, fast = 0;
     (void)pthread_once(&once, cubemmi_survey_cpus);
-    (void)cubemmi_get_affinity(process, sizeof mask, mask);
-    for (size_t i = 0; i < sizeof mask / sizeof *mask; i++) {
-        for (uint64_t bits = mask[i]; bits; bits &= bits - 1) all++;
-        for (uint64_t bits = mask[i] & ~cubemmi_slow_cpus[i]; bits; bits &= bits - 1) fast++;
-    }
-    return (int)cubemmi_min64(cubemmi_max(fast ? fast : all, 1), cubemmi_quota_cpus);
+    const int fast = cubemmi_count_cpus(mask, &cubemmi_slow_cpus);
+    return (int)cubemmi_min64(cubemmi_max(fast ? fast : cubemmi_count_cpus(mask, NULL), 1), cubemmi_quota_cpus);
 }
 
 static int cubemmi_usable_cpus(void) {
-    return cubemmi_cpus_of(0);
+    cubemmi_cpu_mask mask;
+    (void)cubemmi_find_own_cpus(&mask);
+    return cubemmi_usable_among(&mask);
 }
 
 #else

@@ -14,30 +14,47 @@ CUBEMMI_END_C
 
 /* The thread must not have ended. */
 static void cubemmi_send_elsewhere(const cubemmi_thread *thread) {
-    unsigned long mask[CUBEMMI_MASK_BYTES / sizeof(unsigned long)] = {0};
-    const size_t cpu = (size_t)cubemmi_get_cpu(), bits = 8 * sizeof *mask;
-    if (cpu >= 8 * sizeof mask || cubemmi_get_affinity(0, sizeof mask, mask) != 0) return;
-    const unsigned long word = mask[cpu / bits];
-    mask[cpu / bits] &= ~(1UL << cpu % bits);
-    (void)cubemmi_set_affinity(thread->handle, sizeof mask, mask); /* which refuses an empty mask */
-    mask[cpu / bits] = word;
-    (void)cubemmi_set_affinity(thread->handle, sizeof mask, mask);
+    cubemmi_cpu_mask all, others;
+    (void)cubemmi_find_own_cpus(&all);
+    others = all;
+    cubemmi_mark_cpu(&others, cubemmi_get_cpu(), false);
+    (void)cubemmi_set_affinity(thread->handle, sizeof others, &others); /* which refuses an empty mask */
+    (void)cubemmi_set_affinity(thread->handle, sizeof all, &all);
 }
 
-/* Of this thread, whose threads would inherit it. */
+/* Whether this thread's threads must call the next. */
+static bool cubemmi_is_placed(void) {
+    cubemmi_cpu_mask mask;
+    return cubemmi_find_own_cpus(&mask);
+}
+
+static void cubemmi_leave_place(void) {
+    (void)cubemmi_set_affinity(pthread_self(), sizeof cubemmi_all_places, &cubemmi_all_places);
+}
+
+/* Of the CPUs that this thread's threads would have. */
 static inline CUBEMMI_MAYBE_UNUSED uint64_t cubemmi_fingerprint_of_affinity(void) {
-    uint64_t mask[CUBEMMI_MASK_BYTES / sizeof(uint64_t)] = {0}, fingerprint = 0;
-    (void)cubemmi_get_affinity(0, sizeof mask, mask);
-    for (size_t i = 0; i < sizeof mask / sizeof *mask; i++)
-        fingerprint += mask[i] * (i * UINT64_C(0x9E3779B97F4A7C16) + 1);
+    cubemmi_cpu_mask mask;
+    uint64_t fingerprint = 0;
+    (void)cubemmi_find_own_cpus(&mask);
+    for (size_t i = 0; i < sizeof mask.words / sizeof *mask.words; i++)
+        fingerprint += mask.words[i] * (i * UINT64_C(0x9E3779B97F4A7C16) + 1);
     return fingerprint;
 }
 
 /* Whether this thread may run on only one of several CPUs. The first process has all those of a system or container. */
 static bool cubemmi_is_bound(void) {
-    return cubemmi_usable_cpus() == 1 && cubemmi_cpus_of(1) > 1;
+    cubemmi_cpu_mask all;
+    cubemmi_read_affinity(&all, 1);
+    return cubemmi_usable_cpus() == 1 && cubemmi_usable_among(&all) > 1;
 }
 #else
+static bool cubemmi_is_placed(void) {
+    return false;
+}
+
+static void cubemmi_leave_place(void) {}
+
 static inline CUBEMMI_MAYBE_UNUSED uint64_t cubemmi_fingerprint_of_affinity(void) {
     return 0;
 }

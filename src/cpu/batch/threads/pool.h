@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cpu/batch/threads/counter.h"
-#include "cpu/batch/threads/platform.h"
+#include "cpu/batch/threads/placement.h"
 
 enum {
     CUBEMMI_SPINS_PER_YIELD = 64,
@@ -42,7 +42,7 @@ struct cubemm_pool {
     cubemmi_lobby for_tasks, for_their_end;
     void (*retire)(void); /* unless NULL, the first helper calls it when it has long been idle */
     cubemmi_workers workers;
-    bool started;
+    bool started, is_placed; /* the last if OpenMP has bound the thread that opened it */
     void *allocator_context;
 };
 
@@ -120,6 +120,7 @@ static void cubemmi_lead_workers(void *argument) {
     cubemmi_workers halves[2];
     bool started[2];
     const bool dozes = own == &own->pool->workers && own->pool->retire;
+    if (own->pool->is_placed) cubemmi_leave_place();
     for (int i = 0; i < 2; i++) started[i] = cubemmi_start_workers(&halves[i], own->pool, (own->size - i) / 2);
     for (bool closing = false; !closing;) {
         if (!cubemmi_await(own->pool, &own->pool->for_tasks, cubemmi_has_news, dozes)) own->pool->retire();
@@ -139,6 +140,7 @@ static void cubemmi_open_pool(cubemm_pool *pool, int threads, void (*retire)(voi
     cubemmi_use_monitor(&pool->for_tasks.monitor, CUBEMMI_MONITOR_OPEN);
     cubemmi_use_monitor(&pool->for_their_end.monitor, CUBEMMI_MONITOR_OPEN);
     pool->retire = retire;
+    pool->is_placed = threads > 1 && cubemmi_is_placed();
     pool->started = cubemmi_start_workers(&pool->workers, pool, threads - 1);
 }
 

@@ -5029,10 +5029,20 @@ static uint32_t cubemmi_detect_features(void) {
     return features;
 }
 
+static bool cubemmi_is_intel(void) {
+    const cubemmi_cpuid_leaf vendor = cubemmi_cpuid(0, 0);
+    return memcmp(&vendor.ebx, "Genu", 4) == 0;
+}
+
 /* Intel's cores widen bf16 and multiply it in half the time that their instruction for it takes. */
 static uint32_t cubemmi_detect_slow_features(void) {
-    const cubemmi_cpuid_leaf vendor = cubemmi_cpuid(0, 0);
-    return memcmp(&vendor.ebx, "Genu", 4) == 0 ? cubemmi_feature_of(CUBEMM_ISA_AVX512_BF16) : 0;
+    return cubemmi_is_intel() ? cubemmi_feature_of(CUBEMM_ISA_AVX512_BF16) : 0;
+}
+
+/* Zen 4, of family 0x19, takes each vector of 64 bytes in two halves. Zen 5 and Intel's cores take it whole. */
+static bool cubemmi_detect_full_width(void) {
+    const uint32_t signature = cubemmi_cpuid(1, 0).eax, family = (signature >> 8 & 0xF) + (signature >> 20 & 0xFF);
+    return cubemmi_detect_features() & cubemmi_feature_of(CUBEMM_ISA_AVX512) && (cubemmi_is_intel() || family > 0x19);
 }
 
 /* Intel and AMD list their caches in one format, under different leaves. */
@@ -5056,19 +5066,22 @@ static uint32_t cubemmi_detect_cache_kib(uint32_t level) {
 
 typedef struct cubemmi_caches {
     int64_t level_2, level_3; /* bytes */
+    bool is_full_width;       /* the core, which then wants more of them */
 } cubemmi_caches;
 
 typedef enum cubemmi_cpu_fact {
     CUBEMMI_FACT_FEATURES = 0,
     CUBEMMI_FACT_FAST_FEATURES = 1, /* those that selection may use */
     CUBEMMI_FACT_LEVEL_2 = 2,
-    CUBEMMI_FACT_LEVEL_3 = 3
+    CUBEMMI_FACT_LEVEL_3 = 3,
+    CUBEMMI_FACT_FULL_WIDTH = 4
 } cubemmi_cpu_fact;
 
 #if CUBEMMI_HAS_AVX2 || CUBEMMI_HAS_NEON
 CUBEMMI_OUTLINED uint32_t cubemmi_detect(cubemmi_cpu_fact fact) {
-    if (fact >= CUBEMMI_FACT_LEVEL_2) return cubemmi_detect_cache_kib(fact);
+    if (fact == CUBEMMI_FACT_LEVEL_2 || fact == CUBEMMI_FACT_LEVEL_3) return cubemmi_detect_cache_kib(fact);
 #if CUBEMMI_HAS_AVX2
+    if (fact == CUBEMMI_FACT_FULL_WIDTH) return cubemmi_detect_full_width();
     if (fact == CUBEMMI_FACT_FAST_FEATURES) return cubemmi_detect_features() & ~cubemmi_detect_slow_features();
 #endif
     return cubemmi_detect_features();
@@ -5096,7 +5109,7 @@ CUBEMMI_OUTLINED uint32_t cubemmi_keep_answer(cubemmi_kept_answer *kept, uint32_
 
 /* Asking takes microseconds in a virtual machine, so answers are kept. */
 CUBEMMI_FOLDED uint32_t cubemmi_cpu_info(cubemmi_cpu_fact fact) {
-    static cubemmi_kept_answer kept[CUBEMMI_FACT_LEVEL_3 + 1];
+    static cubemmi_kept_answer kept[CUBEMMI_FACT_FULL_WIDTH + 1];
     const uint32_t answer = cubemmi_recall_answer(&kept[fact]);
     return (answer ? answer : cubemmi_keep_answer(&kept[fact], cubemmi_detect(fact))) - 1;
 }
@@ -5106,13 +5119,18 @@ CUBEMMI_FOLDED uint32_t cubemmi_cpu_info(cubemmi_cpu_fact fact) {
 }
 #endif
 
+/* Whether it has AVX-512 that is twice as fast as AVX2, and so waits for its caches sooner. */
+CUBEMMI_FOLDED bool cubemmi_has_full_width(void) {
+    return CUBEMMI_HAS_AVX512 && cubemmi_cpu_info(CUBEMMI_FACT_FULL_WIDTH);
+}
+
 /* A size is 0 if the CPU does not say. */
 static inline cubemmi_caches cubemmi_cpu_caches(void) {
 #if defined(CUBEMMI_PRETENDED_CACHES) /* a test's, so that it plans alike on every machine */
     const cubemmi_caches caches = {CUBEMMI_PRETENDED_CACHES};
 #else
     const cubemmi_caches caches = {(int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_2) * 1024,
-                                   (int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_3) * 1024};
+                                   (int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_3) * 1024, cubemmi_has_full_width()};
 #endif
     return caches;
 }
@@ -5402,7 +5420,7 @@ typedef struct cubemmi_tile_args {
     int64_t rhs_prefetch;    /* from what a register tile reads to what it will need soon */
     bool rhs_flipped;        /* its bytes were staged with their top bits flipped */
     bool rhs_is_far;         /* too large for the level-2 cache */
-    bool prefetches_out;
+    bool prefetches_out, prefetches_streams; /* a narrow streaming tile always does */
     cubemmi_tile_epilogue epilogue;
     cubemmi_lookahead *ahead;
     char *scratch;                           /* as much as the kernel asks for */
@@ -5481,6 +5499,7 @@ CUBEMMI_FOLDED int cubemmi_count_streams(cubemm_type staged) {
 /* The same for a streaming tile, which is in each of several parts of K. */
 typedef struct cubemmi_stream_cursor {
     int rows;
+    bool prefetches;
     int64_t rhs_stride, rhs_spacing; /* from line to line, and from part to part */
     int64_t prefetch;
     cubemmi_word factors[CUBEMMI_MAX_STREAM_ROWS][CUBEMMI_MAX_STREAMS];
@@ -5873,13 +5892,6 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_multiply_add(cubemm_type type, __m256 a, __m256
 CUBEMMI_AVX2 __m256 cubemmi_avx2_accumulate(cubemm_type staged, __m256 a, __m256 b, __m256 c) {
 #if CUBEMMI_GNU
     __m256 products;
-#if !defined(__clang__) /* gcc copies fewer sums of f32 if it sees the instruction */
-    if (staged == CUBEMM_F32) {
-        c = _mm256_fmadd_ps(a, b, c);
-        __asm__ volatile("" : : "x"(c));
-        return c;
-    }
-#endif
     if (staged == CUBEMM_F32)
         __asm__ volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+x"(c) : "x"(a), "x"(b));
     else if (staged == CUBEMM_F64)
@@ -6163,8 +6175,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
     }
-    /* One or two rows of wide vectors leave the hardware so far ahead that prefetches only get in its way. */
-    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || rows > 2) {
+    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || at->prefetches) {
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts * vectors; i++) {
             const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
@@ -6200,6 +6211,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
+    at.prefetches = args->prefetches_streams;
     at.rhs_stride = args->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
@@ -6557,9 +6569,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
                                                   cubemmi_tile_shape shape, bool is_full) {
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
-    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    /* A narrow tile's step is so short that the loop's own instructions would show. Given four, gcc copies its sums. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    const int unrolled = is_narrow && (is_full || (rows > 2 && cubemmi_is_float_word(staged))) ? 2 : 1;
     /* A wide tile uses rhs up faster, so it looks ahead more often. */
     const int prefetch_interval =
         (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
@@ -7721,13 +7733,10 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_pin(__m512 sum) {
     return sum;
 }
 
-/* gcc copies sums from register to register: those of f64 if it is given an intrinsic, and some of f32 if it is not. */
+/* Given an intrinsic for floats, gcc would copy sums from register to register. */
 CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate(cubemm_type staged, __m512 a, __m512 b, __m512 c) {
 #if CUBEMMI_AVX512_ASSEMBLY
-    if (staged == CUBEMM_F32) {
-        c = _mm512_fmadd_ps(a, b, c);
-        __asm__ volatile("" : : "v"(c));
-    }
+    if (staged == CUBEMM_F32) __asm__ volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));
     if (staged == CUBEMM_F64) __asm__ volatile("vfmadd231pd {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));
     if (cubemmi_is_float_word(staged)) return c;
 #endif
@@ -7919,8 +7928,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
     }
-    /* One or two rows of wide vectors leave the hardware so far ahead that prefetches only get in its way. */
-    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || rows > 2) {
+    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || at->prefetches) {
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts * vectors; i++) {
             const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
@@ -7956,6 +7964,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
+    at.prefetches = args->prefetches_streams;
     at.rhs_stride = args->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
@@ -8313,9 +8322,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
                                                   cubemmi_tile_shape shape, bool is_full) {
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
-    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    /* A narrow tile's step is so short that the loop's own instructions would show. Given four, gcc copies its sums. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    const int unrolled = is_narrow && (is_full || (rows > 2 && cubemmi_is_float_word(staged))) ? 2 : 1;
     /* A wide tile uses rhs up faster, so it looks ahead more often. */
     const int prefetch_interval =
         (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
@@ -9525,8 +9534,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
     }
-    /* One or two rows of wide vectors leave the hardware so far ahead that prefetches only get in its way. */
-    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || rows > 2) {
+    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || at->prefetches) {
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts * vectors; i++) {
             const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
@@ -9562,6 +9570,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
+    at.prefetches = args->prefetches_streams;
     at.rhs_stride = args->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
@@ -9919,9 +9928,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
                                                   cubemmi_tile_shape shape, bool is_full) {
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
-    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    /* A narrow tile's step is so short that the loop's own instructions would show. Given four, gcc copies its sums. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    const int unrolled = is_narrow && (is_full || (rows > 2 && cubemmi_is_float_word(staged))) ? 2 : 1;
     /* A wide tile uses rhs up faster, so it looks ahead more often. */
     const int prefetch_interval =
         (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
@@ -11905,8 +11914,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
     }
-    /* One or two rows of wide vectors leave the hardware so far ahead that prefetches only get in its way. */
-    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || rows > 2) {
+    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || at->prefetches) {
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts * vectors; i++) {
             const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
@@ -11942,6 +11950,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
+    at.prefetches = args->prefetches_streams;
     at.rhs_stride = args->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
@@ -12299,9 +12308,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
                                                   cubemmi_tile_shape shape, bool is_full) {
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
-    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    /* A narrow tile's step is so short that the loop's own instructions would show. Given four, gcc copies its sums. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    const int unrolled = is_narrow && (is_full || (rows > 2 && cubemmi_is_float_word(staged))) ? 2 : 1;
     /* A wide tile uses rhs up faster, so it looks ahead more often. */
     const int prefetch_interval =
         (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
@@ -14839,8 +14848,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
     }
-    /* One or two rows of wide vectors leave the hardware so far ahead that prefetches only get in its way. */
-    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || rows > 2) {
+    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || at->prefetches) {
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts * vectors; i++) {
             const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
@@ -14876,6 +14884,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
+    at.prefetches = args->prefetches_streams;
     at.rhs_stride = args->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
@@ -15233,9 +15242,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
                                                   cubemmi_tile_shape shape, bool is_full) {
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
-    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    /* A narrow tile's step is so short that the loop's own instructions would show. Given four, gcc copies its sums. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    const int unrolled = is_narrow && (is_full || (rows > 2 && cubemmi_is_float_word(staged))) ? 2 : 1;
     /* A wide tile uses rhs up faster, so it looks ahead more often. */
     const int prefetch_interval =
         (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
@@ -16451,8 +16460,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
     }
-    /* One or two rows of wide vectors leave the hardware so far ahead that prefetches only get in its way. */
-    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || rows > 2) {
+    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || at->prefetches) {
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts * vectors; i++) {
             const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
@@ -16488,6 +16496,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
+    at.prefetches = args->prefetches_streams;
     at.rhs_stride = args->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
@@ -16845,9 +16854,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
                                                   cubemmi_tile_shape shape, bool is_full) {
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
-    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    /* A narrow tile's step is so short that the loop's own instructions would show. Given four, gcc copies its sums. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    const int unrolled = is_narrow && (is_full || (rows > 2 && cubemmi_is_float_word(staged))) ? 2 : 1;
     /* A wide tile uses rhs up faster, so it looks ahead more often. */
     const int prefetch_interval =
         (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
@@ -19174,8 +19183,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
     }
-    /* One or two rows of wide vectors leave the hardware so far ahead that prefetches only get in its way. */
-    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || rows > 2) {
+    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || at->prefetches) {
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts * vectors; i++) {
             const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
@@ -19211,6 +19219,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
+    at.prefetches = args->prefetches_streams;
     at.rhs_stride = args->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
@@ -19568,9 +19577,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
                                                   cubemmi_tile_shape shape, bool is_full) {
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
-    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    /* A narrow tile's step is so short that the loop's own instructions would show. Given four, gcc copies its sums. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    const int unrolled = is_narrow && (is_full || (rows > 2 && cubemmi_is_float_word(staged))) ? 2 : 1;
     /* A wide tile uses rhs up faster, so it looks ahead more often. */
     const int prefetch_interval =
         (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
@@ -20980,8 +20989,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
     }
-    /* One or two rows of wide vectors leave the hardware so far ahead that prefetches only get in its way. */
-    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || rows > 2) {
+    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || at->prefetches) {
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts * vectors; i++) {
             const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
@@ -21017,6 +21025,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
+    at.prefetches = args->prefetches_streams;
     at.rhs_stride = args->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
@@ -21374,9 +21383,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
                                                   cubemmi_tile_shape shape, bool is_full) {
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
-    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    /* A narrow tile's step is so short that the loop's own instructions would show. Given four, gcc copies its sums. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    const int unrolled = is_narrow && (is_full || (rows > 2 && cubemmi_is_float_word(staged))) ? 2 : 1;
     /* A wide tile uses rhs up faster, so it looks ahead more often. */
     const int prefetch_interval =
         (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
@@ -22611,8 +22620,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
     }
-    /* One or two rows of wide vectors leave the hardware so far ahead that prefetches only get in its way. */
-    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || rows > 2) {
+    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || at->prefetches) {
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts * vectors; i++) {
             const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
@@ -22648,6 +22656,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
+    at.prefetches = args->prefetches_streams;
     at.rhs_stride = args->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
@@ -23005,9 +23014,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
                                                   cubemmi_tile_shape shape, bool is_full) {
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
-    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    /* A narrow tile's step is so short that the loop's own instructions would show. Given four, gcc copies its sums. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    const int unrolled = is_narrow && (is_full || (rows > 2 && cubemmi_is_float_word(staged))) ? 2 : 1;
     /* A wide tile uses rhs up faster, so it looks ahead more often. */
     const int prefetch_interval =
         (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
@@ -25801,8 +25810,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
     }
-    /* One or two rows of wide vectors leave the hardware so far ahead that prefetches only get in its way. */
-    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || rows > 2) {
+    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || at->prefetches) {
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts * vectors; i++) {
             const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
@@ -25838,6 +25846,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
+    at.prefetches = args->prefetches_streams;
     at.rhs_stride = args->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
@@ -26195,9 +26204,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
                                                   cubemmi_tile_shape shape, bool is_full) {
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
-    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    /* A narrow tile's step is so short that the loop's own instructions would show. Given four, gcc copies its sums. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    const int unrolled = is_narrow && (is_full || (rows > 2 && cubemmi_is_float_word(staged))) ? 2 : 1;
     /* A wide tile uses rhs up faster, so it looks ahead more often. */
     const int prefetch_interval =
         (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
@@ -27760,8 +27769,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
     }
-    /* One or two rows of wide vectors leave the hardware so far ahead that prefetches only get in its way. */
-    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || rows > 2) {
+    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || at->prefetches) {
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts * vectors; i++) {
             const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
@@ -27797,6 +27805,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
+    at.prefetches = args->prefetches_streams;
     at.rhs_stride = args->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {
@@ -28154,9 +28163,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
                                                   cubemmi_tile_shape shape, bool is_full) {
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
-    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    /* A narrow tile's step is so short that the loop's own instructions would show. Given four, gcc copies its sums. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    const int unrolled = is_narrow && (is_full || (rows > 2 && cubemmi_is_float_word(staged))) ? 2 : 1;
     /* A wide tile uses rhs up faster, so it looks ahead more often. */
     const int prefetch_interval =
         (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);
@@ -31375,12 +31384,17 @@ static inline int cubemmi_most_small_depth(const cubemmi_small *product, int row
     return product->streams ? CUBEMMI_STREAMED_DEPTH : CUBEMMI_SMALL_DEPTH;
 }
 
+/* Wide vectors cross more cache lines, and have more lanes to add up. They repay that at full width, and for a few long
+ * sums, which wait for each multiply-add. */
+static inline const cubemmi_small_tiles *cubemmi_choose_dots(const cubemmi_small *product, int64_t sums) {
+    const int bytes = product->depth * product->set->size;
+    return product->set->dots[sums <= 6 ? bytes >= 256 : bytes >= 1024 && cubemmi_has_full_width()];
+}
+
 /* Has a product take the steps that its method needs. */
 static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, cubemmi_small_method method) {
     const int size = product->set->size, depth = product->whole_depth = product->depth;
-    /* A few long sums wait for their multiply-adds, of which wider vectors need fewer. */
-    const bool is_latent = (int64_t)rows * cols <= 6 && depth * size >= 256;
-    product->dots = method & CUBEMMI_BY_DOTS ? product->set->dots[is_latent] : NULL;
+    product->dots = method & CUBEMMI_BY_DOTS ? cubemmi_choose_dots(product, (int64_t)rows * cols) : NULL;
     product->swaps = method & CUBEMMI_BY_SWAPPING;
     if (product->swaps) {
         const int height = cols;
@@ -31653,7 +31667,7 @@ typedef struct cubemmi_cpu_global_config {
     cubemmi_stage lhs, rhs, out, bias, tile; /* the last is for tiles and decoders to use as they like */
     int64_t scratch_bytes;
     int tail_cols;
-    bool rhs_is_far, prefetches_lhs, prefetches_rhs, prefetches_out;
+    bool rhs_is_far, prefetches_streams, prefetches_lhs, prefetches_rhs, prefetches_out;
     /* For the first block of K, for those that add to it, and for the first of a further split. */
     cubemmi_coefficients first, later, afresh;
 } cubemmi_cpu_global_config;
@@ -31709,7 +31723,10 @@ static inline void cubemmi_choose_blocks(cubemmi_cpu_global_config *global, cons
     if (global->kernel->kind == CUBEMMI_KIND_packed) {
         tiles = cubemmi_follow_cache(tiles, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
         high = cubemmi_follow_cache(high, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
-        wide = cubemmi_follow_cache(wide, caches.level_3, CUBEMMI_NOMINAL_LEVEL_3, 1);
+        /* lhs is packed again for each block, and that takes twice the share of the time at full width. */
+        const bool is_quick = caches.is_full_width && blueprint->instruction_set == CUBEMM_ISA_AVX512 &&
+                              cubemmi_is_float_word(blueprint->lhs);
+        wide = cubemmi_follow_cache(wide, caches.level_3, CUBEMMI_NOMINAL_LEVEL_3, is_quick ? 2 : 1);
         /* With a short K it is out that comes from memory, and that wants long rows. */
         if (global->k && cubemmi_holds_words(global->strides.out))
             wide = cubemmi_max(wide,
@@ -31777,6 +31794,8 @@ static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, const
     global->rhs_is_far =
         kernel->kind == CUBEMMI_KIND_dot && (global->m > 1 || cubemmi_is_half(problem->rhs.type)) &&
         (double)global->n * (double)global->k * cubemmi_element_size(problem->rhs.type) > 2 * (double)lookahead_bytes;
+    /* On Zen 4, one or two rows leave the hardware so far ahead that prefetches only get in its way. */
+    global->prefetches_streams = caches.is_full_width || block.m > 2;
     /* Only the larger operand is worth prefetching, and only a block that will still be in the cache at its turn. */
     global->prefetches_rhs = packs_rhs && global->m <= global->n && block.n * depth_bytes <= lookahead_bytes;
     global->prefetches_lhs = !global->prefetches_rhs && global->m * global->k * size > lookahead_bytes &&
@@ -32233,12 +32252,14 @@ CUBEMMI_FOLDED cubemmi_kernel_kind cubemmi_choose_for_rows(const cubemmi_problem
     if (size < 4 && m <= 4 && n >= 32) return CUBEMMI_KIND_streamed;
     if (m <= 2 && n * size >= 256 && k >= 64 && bytes > 1 << 18) return CUBEMMI_KIND_streamed;
     const bool has_wide_tiles = size >= 4 && cubemmi_cpu_info(CUBEMMI_FACT_FEATURES) & cubemmi_wide_features();
-    const bool has_wide_streams =
-        has_wide_tiles && cubemmi_is_float_word(problem->rhs.type) && !CUBEMMI_DECODES(problem);
-    if (m <= (!has_wide_streams ? 16 : k >= 256 ? 64 : 32) && n >= 128 && k >= 24 && !stays && bytes > 1 << 16)
+    /* A stream's sums wait in level 2, which keeps up with many rows only if the vectors are not at full width. */
+    const bool streams_many = has_wide_tiles && cubemmi_is_float_word(problem->rhs.type) && !CUBEMMI_DECODES(problem) &&
+                              !cubemmi_has_full_width();
+    if (m <= (!streams_many ? 16 : k >= 256 ? 64 : 32) && n >= 128 && k >= 24 && !stays && bytes > 1 << 16)
         return CUBEMMI_KIND_streamed;
     const bool is_narrow = problem->lhs.col_stride == 1 ? m <= 64 && row_bytes <= 512 : row_bytes <= 128;
-    if (size >= 4 && ((stays && m <= 128) || bytes <= 1 << 15 || is_narrow)) return CUBEMMI_KIND_direct;
+    if (size >= 4 && ((stays && m <= (has_wide_tiles ? 128 : 64)) || bytes <= 1 << 15 || is_narrow))
+        return CUBEMMI_KIND_direct;
     return m <= (has_wide_tiles && n > 64 ? 128 : 48) ? CUBEMMI_KIND_shallow : CUBEMMI_KIND_packed;
 }
 
@@ -32815,13 +32836,14 @@ CUBEMMI_FOLDED int cubemmi_widest_strip(const cubemmi_small *product, int rows) 
 }
 
 /* The last two strips share their columns, since a narrow one loads as much of lhs for fewer sums. But half a wide
- * vector at the edge is a strip of its own, if there is work enough: some processors take twice as long for a whole
- * one. */
+ * vector at the edge is a strip of its own, if there is work enough and a whole one would take twice as long. */
 CUBEMMI_FOLDED int cubemmi_next_strip(const cubemmi_small *product, int rows, int left) {
     const cubemmi_small_set *const set = product->set;
     const int widest = cubemmi_widest_strip(product, rows), vector = set->wide_vector << set->lane_bits;
     const int edge = left & (vector - 1);
-    if (left > vector && 2 * edge <= vector && set->wide_vector > 1 && rows >= 6 && product->depth >= 8) left -= edge;
+    if (left > vector && 2 * edge <= vector && set->wide_vector > 1 && rows >= 6 && product->depth >= 8 &&
+        !cubemmi_has_full_width())
+        left -= edge;
     return left <= widest ? left : left >= 2 * widest ? widest : ((left + 1) / 2 + vector - 1) & -vector;
 }
 
@@ -36346,6 +36368,7 @@ static void cubemmi_compute_span(cubemmi_worker *worker, cubemmi_interval all_ro
     args.rhs_flipped = cubemmi_flips_rhs(global->kernel);
     args.rhs_is_far = global->rhs_is_far;
     args.prefetches_out = global->prefetches_out;
+    args.prefetches_streams = global->prefetches_streams;
     args.ahead = &worker->ahead;
     args.scratch = worker->scratch + global->tile.offset;
     const bool is_lower = global->triangle.part == CUBEMM_TRIANGLE_LOWER;

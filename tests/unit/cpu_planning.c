@@ -7,7 +7,7 @@
 #define CUBEMM_NO_INT
 #define CUBEMM_NO_QUANTIZED
 #define CUBEMM_NO_COMPLEX
-#define CUBEMMI_PRETENDED_CACHES level_2_bytes, 32 << 20
+#define CUBEMMI_PRETENDED_CACHES level_2_bytes, 32 << 20, level_2_bytes >= 2 << 20
 static int level_2_bytes = 512 << 10;
 #include "views.h"
 
@@ -231,7 +231,8 @@ Test(cpu_planning, tiles_run_between_the_begin_and_end_of_their_set) {
 
 Test(cpu_planning, blocks_follow_the_caches_but_keep_their_depth) {
     const cubemm_tensor square = DENSE(F32, 4096, 4096);
-    const cubemmi_caches small = {256 << 10, 4 << 20}, large = {2 << 20, 64 << 20}, unknown = {0, 0};
+    const cubemmi_caches small = {256 << 10, 4 << 20, false}, large = {2 << 20, 64 << 20, true},
+                         unknown = {0, 0, false};
     const cubemmi_caches caches[] = {small, unknown, large};
     cubemmi_cpu_global_config configs[COUNT(caches)];
     cubemm_plan plan;

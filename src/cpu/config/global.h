@@ -40,7 +40,7 @@ typedef struct cubemmi_cpu_global_config {
     cubemmi_stage lhs, rhs, out, bias, tile; /* the last is for tiles and decoders to use as they like */
     int64_t scratch_bytes;
     int tail_cols;
-    bool rhs_is_far, prefetches_lhs, prefetches_rhs, prefetches_out;
+    bool rhs_is_far, prefetches_streams, prefetches_lhs, prefetches_rhs, prefetches_out;
     /* For the first block of K, for those that add to it, and for the first of a further split. */
     cubemmi_coefficients first, later, afresh;
 } cubemmi_cpu_global_config;
@@ -96,7 +96,10 @@ static inline void cubemmi_choose_blocks(cubemmi_cpu_global_config *global, cons
     if (global->kernel->kind == CUBEMMI_KIND_packed) {
         tiles = cubemmi_follow_cache(tiles, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
         high = cubemmi_follow_cache(high, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
-        wide = cubemmi_follow_cache(wide, caches.level_3, CUBEMMI_NOMINAL_LEVEL_3, 1);
+        /* lhs is packed again for each block, and that takes twice the share of the time at full width. */
+        const bool is_quick = caches.is_full_width && blueprint->instruction_set == CUBEMM_ISA_AVX512 &&
+                              cubemmi_is_float_word(blueprint->lhs);
+        wide = cubemmi_follow_cache(wide, caches.level_3, CUBEMMI_NOMINAL_LEVEL_3, is_quick ? 2 : 1);
         /* With a short K it is out that comes from memory, and that wants long rows. */
         if (global->k && cubemmi_holds_words(global->strides.out))
             wide = cubemmi_max(wide,
@@ -164,6 +167,8 @@ static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, const
     global->rhs_is_far =
         kernel->kind == CUBEMMI_KIND_dot && (global->m > 1 || cubemmi_is_half(problem->rhs.type)) &&
         (double)global->n * (double)global->k * cubemmi_element_size(problem->rhs.type) > 2 * (double)lookahead_bytes;
+    /* On Zen 4, one or two rows leave the hardware so far ahead that prefetches only get in its way. */
+    global->prefetches_streams = caches.is_full_width || block.m > 2;
     /* Only the larger operand is worth prefetching, and only a block that will still be in the cache at its turn. */
     global->prefetches_rhs = packs_rhs && global->m <= global->n && block.n * depth_bytes <= lookahead_bytes;
     global->prefetches_lhs = !global->prefetches_rhs && global->m * global->k * size > lookahead_bytes &&

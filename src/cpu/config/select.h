@@ -39,12 +39,14 @@ CUBEMMI_FOLDED cubemmi_kernel_kind cubemmi_choose_for_rows(const cubemmi_problem
     if (size < 4 && m <= 4 && n >= 32) return CUBEMMI_KIND_streamed;
     if (m <= 2 && n * size >= 256 && k >= 64 && bytes > 1 << 18) return CUBEMMI_KIND_streamed;
     const bool has_wide_tiles = size >= 4 && cubemmi_cpu_info(CUBEMMI_FACT_FEATURES) & cubemmi_wide_features();
-    const bool has_wide_streams =
-        has_wide_tiles && cubemmi_is_float_word(problem->rhs.type) && !CUBEMMI_DECODES(problem);
-    if (m <= (!has_wide_streams ? 16 : k >= 256 ? 64 : 32) && n >= 128 && k >= 24 && !stays && bytes > 1 << 16)
+    /* A stream's sums wait in level 2, which keeps up with many rows only if the vectors are not at full width. */
+    const bool streams_many = has_wide_tiles && cubemmi_is_float_word(problem->rhs.type) && !CUBEMMI_DECODES(problem) &&
+                              !cubemmi_has_full_width();
+    if (m <= (!streams_many ? 16 : k >= 256 ? 64 : 32) && n >= 128 && k >= 24 && !stays && bytes > 1 << 16)
         return CUBEMMI_KIND_streamed;
     const bool is_narrow = problem->lhs.col_stride == 1 ? m <= 64 && row_bytes <= 512 : row_bytes <= 128;
-    if (size >= 4 && ((stays && m <= 128) || bytes <= 1 << 15 || is_narrow)) return CUBEMMI_KIND_direct;
+    if (size >= 4 && ((stays && m <= (has_wide_tiles ? 128 : 64)) || bytes <= 1 << 15 || is_narrow))
+        return CUBEMMI_KIND_direct;
     return m <= (has_wide_tiles && n > 64 ? 128 : 48) ? CUBEMMI_KIND_shallow : CUBEMMI_KIND_packed;
 }
 

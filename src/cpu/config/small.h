@@ -52,12 +52,17 @@ static inline int cubemmi_most_small_depth(const cubemmi_small *product, int row
     return product->streams ? CUBEMMI_STREAMED_DEPTH : CUBEMMI_SMALL_DEPTH;
 }
 
+/* Wide vectors cross more cache lines, and have more lanes to add up. They repay that at full width, and for a few long
+ * sums, which wait for each multiply-add. */
+static inline const cubemmi_small_tiles *cubemmi_choose_dots(const cubemmi_small *product, int64_t sums) {
+    const int bytes = product->depth * product->set->size;
+    return product->set->dots[sums <= 6 ? bytes >= 256 : bytes >= 1024 && cubemmi_has_full_width()];
+}
+
 /* Has a product take the steps that its method needs. */
 static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, cubemmi_small_method method) {
     const int size = product->set->size, depth = product->whole_depth = product->depth;
-    /* A few long sums wait for their multiply-adds, of which wider vectors need fewer. */
-    const bool is_latent = (int64_t)rows * cols <= 6 && depth * size >= 256;
-    product->dots = method & CUBEMMI_BY_DOTS ? product->set->dots[is_latent] : NULL;
+    product->dots = method & CUBEMMI_BY_DOTS ? cubemmi_choose_dots(product, (int64_t)rows * cols) : NULL;
     product->swaps = method & CUBEMMI_BY_SWAPPING;
     if (product->swaps) {
         const int height = cols;

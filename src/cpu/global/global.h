@@ -49,6 +49,7 @@ static void cubemmi_compute_span(cubemmi_worker *worker, cubemmi_interval all_ro
     args.rhs_flipped = cubemmi_flips_rhs(global->kernel);
     args.rhs_is_far = global->rhs_is_far;
     args.prefetches_out = global->prefetches_out;
+    args.prefetches_streams = global->prefetches_streams;
     args.ahead = &worker->ahead;
     args.scratch = worker->scratch + global->tile.offset;
     const bool is_lower = global->triangle.part == CUBEMM_TRIANGLE_LOWER;

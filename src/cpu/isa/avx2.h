@@ -151,13 +151,6 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_multiply_add(cubemm_type type, __m256 a, __m256
 CUBEMMI_AVX2 __m256 cubemmi_avx2_accumulate(cubemm_type staged, __m256 a, __m256 b, __m256 c) {
 #if CUBEMMI_GNU
     __m256 products;
-#if !defined(__clang__) /* gcc copies fewer sums of f32 if it sees the instruction */
-    if (staged == CUBEMM_F32) {
-        c = _mm256_fmadd_ps(a, b, c);
-        __asm__ volatile("" : : "x"(c));
-        return c;
-    }
-#endif
     if (staged == CUBEMM_F32)
         __asm__ volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+x"(c) : "x"(a), "x"(b));
     else if (staged == CUBEMM_F64)

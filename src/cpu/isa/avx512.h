@@ -126,13 +126,10 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_pin(__m512 sum) {
     return sum;
 }
 
-/* gcc copies sums from register to register: those of f64 if it is given an intrinsic, and some of f32 if it is not. */
+/* Given an intrinsic for floats, gcc would copy sums from register to register. */
 CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate(cubemm_type staged, __m512 a, __m512 b, __m512 c) {
 #if CUBEMMI_AVX512_ASSEMBLY
-    if (staged == CUBEMM_F32) {
-        c = _mm512_fmadd_ps(a, b, c);
-        __asm__ volatile("" : : "v"(c));
-    }
+    if (staged == CUBEMM_F32) __asm__ volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));
     if (staged == CUBEMM_F64) __asm__ volatile("vfmadd231pd {%2, %1, %0|%0, %1, %2}" : "+v"(c) : "v"(a), "v"(b));
     if (cubemmi_is_float_word(staged)) return c;
 #endif

@@ -6,19 +6,22 @@
 
 typedef struct cubemmi_caches {
     int64_t level_2, level_3; /* bytes */
+    bool is_full_width;       /* the core, which then wants more of them */
 } cubemmi_caches;
 
 typedef enum cubemmi_cpu_fact {
     CUBEMMI_FACT_FEATURES = 0,
     CUBEMMI_FACT_FAST_FEATURES = 1, /* those that selection may use */
     CUBEMMI_FACT_LEVEL_2 = 2,
-    CUBEMMI_FACT_LEVEL_3 = 3
+    CUBEMMI_FACT_LEVEL_3 = 3,
+    CUBEMMI_FACT_FULL_WIDTH = 4
 } cubemmi_cpu_fact;
 
 #if CUBEMMI_HAS_AVX2 || CUBEMMI_HAS_NEON
 CUBEMMI_OUTLINED uint32_t cubemmi_detect(cubemmi_cpu_fact fact) {
-    if (fact >= CUBEMMI_FACT_LEVEL_2) return cubemmi_detect_cache_kib(fact);
+    if (fact == CUBEMMI_FACT_LEVEL_2 || fact == CUBEMMI_FACT_LEVEL_3) return cubemmi_detect_cache_kib(fact);
 #if CUBEMMI_HAS_AVX2
+    if (fact == CUBEMMI_FACT_FULL_WIDTH) return cubemmi_detect_full_width();
     if (fact == CUBEMMI_FACT_FAST_FEATURES) return cubemmi_detect_features() & ~cubemmi_detect_slow_features();
 #endif
     return cubemmi_detect_features();
@@ -46,7 +49,7 @@ CUBEMMI_OUTLINED uint32_t cubemmi_keep_answer(cubemmi_kept_answer *kept, uint32_
 
 /* Asking takes microseconds in a virtual machine, so answers are kept. */
 CUBEMMI_FOLDED uint32_t cubemmi_cpu_info(cubemmi_cpu_fact fact) {
-    static cubemmi_kept_answer kept[CUBEMMI_FACT_LEVEL_3 + 1];
+    static cubemmi_kept_answer kept[CUBEMMI_FACT_FULL_WIDTH + 1];
     const uint32_t answer = cubemmi_recall_answer(&kept[fact]);
     return (answer ? answer : cubemmi_keep_answer(&kept[fact], cubemmi_detect(fact))) - 1;
 }
@@ -56,13 +59,18 @@ CUBEMMI_FOLDED uint32_t cubemmi_cpu_info(cubemmi_cpu_fact fact) {
 }
 #endif
 
+/* Whether it has AVX-512 that is twice as fast as AVX2, and so waits for its caches sooner. */
+CUBEMMI_FOLDED bool cubemmi_has_full_width(void) {
+    return CUBEMMI_HAS_AVX512 && cubemmi_cpu_info(CUBEMMI_FACT_FULL_WIDTH);
+}
+
 /* A size is 0 if the CPU does not say. */
 static inline cubemmi_caches cubemmi_cpu_caches(void) {
 #if defined(CUBEMMI_PRETENDED_CACHES) /* a test's, so that it plans alike on every machine */
     const cubemmi_caches caches = {CUBEMMI_PRETENDED_CACHES};
 #else
     const cubemmi_caches caches = {(int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_2) * 1024,
-                                   (int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_3) * 1024};
+                                   (int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_3) * 1024, cubemmi_has_full_width()};
 #endif
     return caches;
 }

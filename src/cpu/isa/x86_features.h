@@ -83,10 +83,20 @@ static uint32_t cubemmi_detect_features(void) {
     return features;
 }
 
+static bool cubemmi_is_intel(void) {
+    const cubemmi_cpuid_leaf vendor = cubemmi_cpuid(0, 0);
+    return memcmp(&vendor.ebx, "Genu", 4) == 0;
+}
+
 /* Intel's cores widen bf16 and multiply it in half the time that their instruction for it takes. */
 static uint32_t cubemmi_detect_slow_features(void) {
-    const cubemmi_cpuid_leaf vendor = cubemmi_cpuid(0, 0);
-    return memcmp(&vendor.ebx, "Genu", 4) == 0 ? cubemmi_feature_of(CUBEMM_ISA_AVX512_BF16) : 0;
+    return cubemmi_is_intel() ? cubemmi_feature_of(CUBEMM_ISA_AVX512_BF16) : 0;
+}
+
+/* Zen 4, of family 0x19, takes each vector of 64 bytes in two halves. Zen 5 and Intel's cores take it whole. */
+static bool cubemmi_detect_full_width(void) {
+    const uint32_t signature = cubemmi_cpuid(1, 0).eax, family = (signature >> 8 & 0xF) + (signature >> 20 & 0xFF);
+    return cubemmi_detect_features() & cubemmi_feature_of(CUBEMM_ISA_AVX512) && (cubemmi_is_intel() || family > 0x19);
 }
 
 /* Intel and AMD list their caches in one format, under different leaves. */

@@ -1,6 +1,7 @@
 /* The small kernel's stage level: covering a product with tiles. None of these choices changes a bit of the result. */
 #pragma once
 
+#include "cpu/isa/features.h"
 #include "cpu/tile/small.h"
 
 enum {
@@ -99,13 +100,14 @@ CUBEMMI_FOLDED int cubemmi_widest_strip(const cubemmi_small *product, int rows) 
 }
 
 /* The last two strips share their columns, since a narrow one loads as much of lhs for fewer sums. But half a wide
- * vector at the edge is a strip of its own, if there is work enough: some processors take twice as long for a whole
- * one. */
+ * vector at the edge is a strip of its own, if there is work enough and a whole one would take twice as long. */
 CUBEMMI_FOLDED int cubemmi_next_strip(const cubemmi_small *product, int rows, int left) {
     const cubemmi_small_set *const set = product->set;
     const int widest = cubemmi_widest_strip(product, rows), vector = set->wide_vector << set->lane_bits;
     const int edge = left & (vector - 1);
-    if (left > vector && 2 * edge <= vector && set->wide_vector > 1 && rows >= 6 && product->depth >= 8) left -= edge;
+    if (left > vector && 2 * edge <= vector && set->wide_vector > 1 && rows >= 6 && product->depth >= 8 &&
+        !cubemmi_has_full_width())
+        left -= edge;
     return left <= widest ? left : left >= 2 * widest ? widest : ((left + 1) / 2 + vector - 1) & -vector;
 }
 

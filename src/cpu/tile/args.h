@@ -54,7 +54,7 @@ typedef struct cubemmi_tile_args {
     int64_t rhs_prefetch;    /* from what a register tile reads to what it will need soon */
     bool rhs_flipped;        /* its bytes were staged with their top bits flipped */
     bool rhs_is_far;         /* too large for the level-2 cache */
-    bool prefetches_out;
+    bool prefetches_out, prefetches_streams; /* a narrow streaming tile always does */
     cubemmi_tile_epilogue epilogue;
     cubemmi_lookahead *ahead;
     char *scratch;                           /* as much as the kernel asks for */
@@ -133,6 +133,7 @@ CUBEMMI_FOLDED int cubemmi_count_streams(cubemm_type staged) {
 /* The same for a streaming tile, which is in each of several parts of K. */
 typedef struct cubemmi_stream_cursor {
     int rows;
+    bool prefetches;
     int64_t rhs_stride, rhs_spacing; /* from line to line, and from part to part */
     int64_t prefetch;
     cubemmi_word factors[CUBEMMI_MAX_STREAM_ROWS][CUBEMMI_MAX_STREAMS];

@@ -73,9 +73,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_sums)(cubemm_type staged, const cube
                                                   cubemmi_tile_shape shape, bool is_full) {
     const int rows = shape.rows, vectors = shape.vectors;
     const int lanes = CUBEMMI_ISA(lanes)(staged), size = cubemmi_word_size(staged);
-    /* A narrow tile's step is so short that the loop's own instructions would show. */
+    /* A narrow tile's step is so short that the loop's own instructions would show. Given four, gcc copies its sums. */
     const bool is_narrow = lanes > 1 && lanes * size < 64;
-    const int unrolled = is_narrow && is_full ? 4 : is_narrow && rows > 2 && cubemmi_is_float_word(staged) ? 2 : 1;
+    const int unrolled = is_narrow && (is_full || (rows > 2 && cubemmi_is_float_word(staged))) ? 2 : 1;
     /* A wide tile uses rhs up faster, so it looks ahead more often. */
     const int prefetch_interval =
         (int)CUBEMMI_LOOKAHEAD_STEPS / (vectors * lanes * size > 2 * CUBEMMI_CACHE_LINE_BYTES ? 2 : 1);

@@ -28,8 +28,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
     }
-    /* One or two rows of wide vectors leave the hardware so far ahead that prefetches only get in its way. */
-    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || rows > 2) {
+    if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || at->prefetches) {
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts * vectors; i++) {
             const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
@@ -65,6 +64,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type stag
     cubemmi_stream_cursor at;
     at.prefetch = 0;
     at.rows = rows;
+    at.prefetches = args->prefetches_streams;
     at.rhs_stride = args->rhs_stride;
     at.rhs_spacing = spacing * rhs_step;
     for (int pass = 0; pass < spacing; pass++) {

@@ -5615,6 +5615,7 @@ static inline const char *cubemmi_signs_of_pairs(cubemm_type word, bool real, bo
 enum {
     CUBEMMI_SMALL_TILE_ROWS = 8,
     CUBEMMI_SMALL_WIDTHS = 8,
+    CUBEMMI_ROW_TILE_VECTORS = 8, /* at most, in a tile of one row */
     CUBEMMI_FLAT_DEPTH = 4,
     CUBEMMI_PIECE_BYTES = 16 /* of each line, that a transposition takes at a time */
 };
@@ -5688,9 +5689,10 @@ typedef struct cubemmi_transposition {
 typedef struct cubemmi_small_set {
     cubemm_instruction_set instruction_set;
     int size, lane_bits, widths;
-    int low_widths;  /* with those whose tiles have registers for only a few rows */
+    int low_widths;  /* with those whose tiles have registers for only a few rows: four of its widest vectors */
     int wide_vector; /* in narrow ones */
     const cubemmi_small_tiles *of_width[CUBEMMI_SMALL_WIDTHS];
+    const cubemmi_small_tiles *rows; /* of one row, for each number of its widest vectors beyond those of other tiles */
     const cubemmi_small_tiles *dots[2];         /* of any width: in its narrowest vectors, and in its widest */
     cubemmi_small_function *const *transposing; /* flat tiles of the least width, for an rhs that lies by columns */
     void (*transpose)(const cubemmi_transposition *args, const char *source, char *target);
@@ -6895,6 +6897,50 @@ CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 #undef CUBEMMI_LIST_TILES
 #undef CUBEMMI_NAME_SHAPE
 #undef CUBEMMI_DEFINE_SHAPE
+#endif
+#if defined(CUBEMMI_SMALL_TILES) && defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/small_rows.inc ======== */
+
+/* The small kernel's tiles of one row, which needs more vectors than other tiles have, to keep enough sums in flight.
+ */
+
+CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                        cubemmi_small_place at, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), live = run->cols - (vectors - 1) * lanes;
+    const cubemmi_tile_shape shape = {1, vectors, 1, live};
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const char *lhs = at.lhs, *rhs = at.rhs;
+        CUBEMMI_VECTOR sums[CUBEMMI_ROW_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, j, shape));
+        int steps = product->depth;
+        do {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++)
+                sums[j] =
+                    CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_CALL(load_next, word, &rhs, 0, j, shape), sums[j]);
+            lhs = cubemmi_advance(lhs, product->lhs_step);
+            rhs = cubemmi_advance(rhs, product->rhs_stride);
+        } while (--steps);
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+    }
+}
+
+#define CUBEMMI_ROW_WIDTHS(X, T) X(5, T) X(6, T) X(7, T) X(8, T)
+#define CUBEMMI_DEFINE_ROW(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
+#define CUBEMMI_NAME_ROW(vectors, T) {1, {CUBEMMI_ISA(row_tile_##vectors##_##T)}, {NULL}},
+#define CUBEMMI_LIST_ROWS(T, unused) \
+    static const cubemmi_small_tiles CUBEMMI_ISA(rows_##T)[] = {CUBEMMI_ROW_WIDTHS(CUBEMMI_NAME_ROW, T)};
+CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW, 0)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_ROWS, 0)
+#undef CUBEMMI_LIST_ROWS
+#undef CUBEMMI_NAME_ROW
+#undef CUBEMMI_DEFINE_ROW
+#undef CUBEMMI_ROW_WIDTHS
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
 
@@ -8649,6 +8695,50 @@ CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 #undef CUBEMMI_NAME_SHAPE
 #undef CUBEMMI_DEFINE_SHAPE
 #endif
+#if defined(CUBEMMI_SMALL_TILES) && defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/small_rows.inc ======== */
+
+/* The small kernel's tiles of one row, which needs more vectors than other tiles have, to keep enough sums in flight.
+ */
+
+CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                        cubemmi_small_place at, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), live = run->cols - (vectors - 1) * lanes;
+    const cubemmi_tile_shape shape = {1, vectors, 1, live};
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const char *lhs = at.lhs, *rhs = at.rhs;
+        CUBEMMI_VECTOR sums[CUBEMMI_ROW_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, j, shape));
+        int steps = product->depth;
+        do {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++)
+                sums[j] =
+                    CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_CALL(load_next, word, &rhs, 0, j, shape), sums[j]);
+            lhs = cubemmi_advance(lhs, product->lhs_step);
+            rhs = cubemmi_advance(rhs, product->rhs_stride);
+        } while (--steps);
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+    }
+}
+
+#define CUBEMMI_ROW_WIDTHS(X, T) X(5, T) X(6, T) X(7, T) X(8, T)
+#define CUBEMMI_DEFINE_ROW(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
+#define CUBEMMI_NAME_ROW(vectors, T) {1, {CUBEMMI_ISA(row_tile_##vectors##_##T)}, {NULL}},
+#define CUBEMMI_LIST_ROWS(T, unused) \
+    static const cubemmi_small_tiles CUBEMMI_ISA(rows_##T)[] = {CUBEMMI_ROW_WIDTHS(CUBEMMI_NAME_ROW, T)};
+CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW, 0)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_ROWS, 0)
+#undef CUBEMMI_LIST_ROWS
+#undef CUBEMMI_NAME_ROW
+#undef CUBEMMI_DEFINE_ROW
+#undef CUBEMMI_ROW_WIDTHS
+#endif
 #if defined(CUBEMMI_SMALL_DOTS)
 
 /* ======== src/cpu/tile/small_dots.inc ======== */
@@ -10254,6 +10344,50 @@ CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 #undef CUBEMMI_LIST_TILES
 #undef CUBEMMI_NAME_SHAPE
 #undef CUBEMMI_DEFINE_SHAPE
+#endif
+#if defined(CUBEMMI_SMALL_TILES) && defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/small_rows.inc ======== */
+
+/* The small kernel's tiles of one row, which needs more vectors than other tiles have, to keep enough sums in flight.
+ */
+
+CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                        cubemmi_small_place at, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), live = run->cols - (vectors - 1) * lanes;
+    const cubemmi_tile_shape shape = {1, vectors, 1, live};
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const char *lhs = at.lhs, *rhs = at.rhs;
+        CUBEMMI_VECTOR sums[CUBEMMI_ROW_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, j, shape));
+        int steps = product->depth;
+        do {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++)
+                sums[j] =
+                    CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_CALL(load_next, word, &rhs, 0, j, shape), sums[j]);
+            lhs = cubemmi_advance(lhs, product->lhs_step);
+            rhs = cubemmi_advance(rhs, product->rhs_stride);
+        } while (--steps);
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+    }
+}
+
+#define CUBEMMI_ROW_WIDTHS(X, T) X(5, T) X(6, T) X(7, T) X(8, T)
+#define CUBEMMI_DEFINE_ROW(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
+#define CUBEMMI_NAME_ROW(vectors, T) {1, {CUBEMMI_ISA(row_tile_##vectors##_##T)}, {NULL}},
+#define CUBEMMI_LIST_ROWS(T, unused) \
+    static const cubemmi_small_tiles CUBEMMI_ISA(rows_##T)[] = {CUBEMMI_ROW_WIDTHS(CUBEMMI_NAME_ROW, T)};
+CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW, 0)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_ROWS, 0)
+#undef CUBEMMI_LIST_ROWS
+#undef CUBEMMI_NAME_ROW
+#undef CUBEMMI_DEFINE_ROW
+#undef CUBEMMI_ROW_WIDTHS
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
 
@@ -12634,6 +12768,50 @@ CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 #undef CUBEMMI_LIST_TILES
 #undef CUBEMMI_NAME_SHAPE
 #undef CUBEMMI_DEFINE_SHAPE
+#endif
+#if defined(CUBEMMI_SMALL_TILES) && defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/small_rows.inc ======== */
+
+/* The small kernel's tiles of one row, which needs more vectors than other tiles have, to keep enough sums in flight.
+ */
+
+CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                        cubemmi_small_place at, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), live = run->cols - (vectors - 1) * lanes;
+    const cubemmi_tile_shape shape = {1, vectors, 1, live};
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const char *lhs = at.lhs, *rhs = at.rhs;
+        CUBEMMI_VECTOR sums[CUBEMMI_ROW_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, j, shape));
+        int steps = product->depth;
+        do {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++)
+                sums[j] =
+                    CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_CALL(load_next, word, &rhs, 0, j, shape), sums[j]);
+            lhs = cubemmi_advance(lhs, product->lhs_step);
+            rhs = cubemmi_advance(rhs, product->rhs_stride);
+        } while (--steps);
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+    }
+}
+
+#define CUBEMMI_ROW_WIDTHS(X, T) X(5, T) X(6, T) X(7, T) X(8, T)
+#define CUBEMMI_DEFINE_ROW(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
+#define CUBEMMI_NAME_ROW(vectors, T) {1, {CUBEMMI_ISA(row_tile_##vectors##_##T)}, {NULL}},
+#define CUBEMMI_LIST_ROWS(T, unused) \
+    static const cubemmi_small_tiles CUBEMMI_ISA(rows_##T)[] = {CUBEMMI_ROW_WIDTHS(CUBEMMI_NAME_ROW, T)};
+CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW, 0)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_ROWS, 0)
+#undef CUBEMMI_LIST_ROWS
+#undef CUBEMMI_NAME_ROW
+#undef CUBEMMI_DEFINE_ROW
+#undef CUBEMMI_ROW_WIDTHS
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
 
@@ -15569,6 +15747,50 @@ CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 #undef CUBEMMI_NAME_SHAPE
 #undef CUBEMMI_DEFINE_SHAPE
 #endif
+#if defined(CUBEMMI_SMALL_TILES) && defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/small_rows.inc ======== */
+
+/* The small kernel's tiles of one row, which needs more vectors than other tiles have, to keep enough sums in flight.
+ */
+
+CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                        cubemmi_small_place at, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), live = run->cols - (vectors - 1) * lanes;
+    const cubemmi_tile_shape shape = {1, vectors, 1, live};
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const char *lhs = at.lhs, *rhs = at.rhs;
+        CUBEMMI_VECTOR sums[CUBEMMI_ROW_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, j, shape));
+        int steps = product->depth;
+        do {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++)
+                sums[j] =
+                    CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_CALL(load_next, word, &rhs, 0, j, shape), sums[j]);
+            lhs = cubemmi_advance(lhs, product->lhs_step);
+            rhs = cubemmi_advance(rhs, product->rhs_stride);
+        } while (--steps);
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+    }
+}
+
+#define CUBEMMI_ROW_WIDTHS(X, T) X(5, T) X(6, T) X(7, T) X(8, T)
+#define CUBEMMI_DEFINE_ROW(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
+#define CUBEMMI_NAME_ROW(vectors, T) {1, {CUBEMMI_ISA(row_tile_##vectors##_##T)}, {NULL}},
+#define CUBEMMI_LIST_ROWS(T, unused) \
+    static const cubemmi_small_tiles CUBEMMI_ISA(rows_##T)[] = {CUBEMMI_ROW_WIDTHS(CUBEMMI_NAME_ROW, T)};
+CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW, 0)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_ROWS, 0)
+#undef CUBEMMI_LIST_ROWS
+#undef CUBEMMI_NAME_ROW
+#undef CUBEMMI_DEFINE_ROW
+#undef CUBEMMI_ROW_WIDTHS
+#endif
 #if defined(CUBEMMI_SMALL_DOTS)
 
 /* ======== src/cpu/tile/small_dots.inc ======== */
@@ -17180,6 +17402,50 @@ CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 #undef CUBEMMI_LIST_TILES
 #undef CUBEMMI_NAME_SHAPE
 #undef CUBEMMI_DEFINE_SHAPE
+#endif
+#if defined(CUBEMMI_SMALL_TILES) && defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/small_rows.inc ======== */
+
+/* The small kernel's tiles of one row, which needs more vectors than other tiles have, to keep enough sums in flight.
+ */
+
+CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                        cubemmi_small_place at, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), live = run->cols - (vectors - 1) * lanes;
+    const cubemmi_tile_shape shape = {1, vectors, 1, live};
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const char *lhs = at.lhs, *rhs = at.rhs;
+        CUBEMMI_VECTOR sums[CUBEMMI_ROW_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, j, shape));
+        int steps = product->depth;
+        do {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++)
+                sums[j] =
+                    CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_CALL(load_next, word, &rhs, 0, j, shape), sums[j]);
+            lhs = cubemmi_advance(lhs, product->lhs_step);
+            rhs = cubemmi_advance(rhs, product->rhs_stride);
+        } while (--steps);
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+    }
+}
+
+#define CUBEMMI_ROW_WIDTHS(X, T) X(5, T) X(6, T) X(7, T) X(8, T)
+#define CUBEMMI_DEFINE_ROW(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
+#define CUBEMMI_NAME_ROW(vectors, T) {1, {CUBEMMI_ISA(row_tile_##vectors##_##T)}, {NULL}},
+#define CUBEMMI_LIST_ROWS(T, unused) \
+    static const cubemmi_small_tiles CUBEMMI_ISA(rows_##T)[] = {CUBEMMI_ROW_WIDTHS(CUBEMMI_NAME_ROW, T)};
+CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW, 0)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_ROWS, 0)
+#undef CUBEMMI_LIST_ROWS
+#undef CUBEMMI_NAME_ROW
+#undef CUBEMMI_DEFINE_ROW
+#undef CUBEMMI_ROW_WIDTHS
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
 
@@ -19904,6 +20170,50 @@ CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 #undef CUBEMMI_NAME_SHAPE
 #undef CUBEMMI_DEFINE_SHAPE
 #endif
+#if defined(CUBEMMI_SMALL_TILES) && defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/small_rows.inc ======== */
+
+/* The small kernel's tiles of one row, which needs more vectors than other tiles have, to keep enough sums in flight.
+ */
+
+CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                        cubemmi_small_place at, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), live = run->cols - (vectors - 1) * lanes;
+    const cubemmi_tile_shape shape = {1, vectors, 1, live};
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const char *lhs = at.lhs, *rhs = at.rhs;
+        CUBEMMI_VECTOR sums[CUBEMMI_ROW_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, j, shape));
+        int steps = product->depth;
+        do {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++)
+                sums[j] =
+                    CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_CALL(load_next, word, &rhs, 0, j, shape), sums[j]);
+            lhs = cubemmi_advance(lhs, product->lhs_step);
+            rhs = cubemmi_advance(rhs, product->rhs_stride);
+        } while (--steps);
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+    }
+}
+
+#define CUBEMMI_ROW_WIDTHS(X, T) X(5, T) X(6, T) X(7, T) X(8, T)
+#define CUBEMMI_DEFINE_ROW(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
+#define CUBEMMI_NAME_ROW(vectors, T) {1, {CUBEMMI_ISA(row_tile_##vectors##_##T)}, {NULL}},
+#define CUBEMMI_LIST_ROWS(T, unused) \
+    static const cubemmi_small_tiles CUBEMMI_ISA(rows_##T)[] = {CUBEMMI_ROW_WIDTHS(CUBEMMI_NAME_ROW, T)};
+CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW, 0)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_ROWS, 0)
+#undef CUBEMMI_LIST_ROWS
+#undef CUBEMMI_NAME_ROW
+#undef CUBEMMI_DEFINE_ROW
+#undef CUBEMMI_ROW_WIDTHS
+#endif
 #if defined(CUBEMMI_SMALL_DOTS)
 
 /* ======== src/cpu/tile/small_dots.inc ======== */
@@ -21710,6 +22020,50 @@ CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 #undef CUBEMMI_NAME_SHAPE
 #undef CUBEMMI_DEFINE_SHAPE
 #endif
+#if defined(CUBEMMI_SMALL_TILES) && defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/small_rows.inc ======== */
+
+/* The small kernel's tiles of one row, which needs more vectors than other tiles have, to keep enough sums in flight.
+ */
+
+CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                        cubemmi_small_place at, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), live = run->cols - (vectors - 1) * lanes;
+    const cubemmi_tile_shape shape = {1, vectors, 1, live};
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const char *lhs = at.lhs, *rhs = at.rhs;
+        CUBEMMI_VECTOR sums[CUBEMMI_ROW_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, j, shape));
+        int steps = product->depth;
+        do {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++)
+                sums[j] =
+                    CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_CALL(load_next, word, &rhs, 0, j, shape), sums[j]);
+            lhs = cubemmi_advance(lhs, product->lhs_step);
+            rhs = cubemmi_advance(rhs, product->rhs_stride);
+        } while (--steps);
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+    }
+}
+
+#define CUBEMMI_ROW_WIDTHS(X, T) X(5, T) X(6, T) X(7, T) X(8, T)
+#define CUBEMMI_DEFINE_ROW(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
+#define CUBEMMI_NAME_ROW(vectors, T) {1, {CUBEMMI_ISA(row_tile_##vectors##_##T)}, {NULL}},
+#define CUBEMMI_LIST_ROWS(T, unused) \
+    static const cubemmi_small_tiles CUBEMMI_ISA(rows_##T)[] = {CUBEMMI_ROW_WIDTHS(CUBEMMI_NAME_ROW, T)};
+CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW, 0)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_ROWS, 0)
+#undef CUBEMMI_LIST_ROWS
+#undef CUBEMMI_NAME_ROW
+#undef CUBEMMI_DEFINE_ROW
+#undef CUBEMMI_ROW_WIDTHS
+#endif
 #if defined(CUBEMMI_SMALL_DOTS)
 
 /* ======== src/cpu/tile/small_dots.inc ======== */
@@ -23340,6 +23694,50 @@ CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 #undef CUBEMMI_LIST_TILES
 #undef CUBEMMI_NAME_SHAPE
 #undef CUBEMMI_DEFINE_SHAPE
+#endif
+#if defined(CUBEMMI_SMALL_TILES) && defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/small_rows.inc ======== */
+
+/* The small kernel's tiles of one row, which needs more vectors than other tiles have, to keep enough sums in flight.
+ */
+
+CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                        cubemmi_small_place at, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), live = run->cols - (vectors - 1) * lanes;
+    const cubemmi_tile_shape shape = {1, vectors, 1, live};
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const char *lhs = at.lhs, *rhs = at.rhs;
+        CUBEMMI_VECTOR sums[CUBEMMI_ROW_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, j, shape));
+        int steps = product->depth;
+        do {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++)
+                sums[j] =
+                    CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_CALL(load_next, word, &rhs, 0, j, shape), sums[j]);
+            lhs = cubemmi_advance(lhs, product->lhs_step);
+            rhs = cubemmi_advance(rhs, product->rhs_stride);
+        } while (--steps);
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+    }
+}
+
+#define CUBEMMI_ROW_WIDTHS(X, T) X(5, T) X(6, T) X(7, T) X(8, T)
+#define CUBEMMI_DEFINE_ROW(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
+#define CUBEMMI_NAME_ROW(vectors, T) {1, {CUBEMMI_ISA(row_tile_##vectors##_##T)}, {NULL}},
+#define CUBEMMI_LIST_ROWS(T, unused) \
+    static const cubemmi_small_tiles CUBEMMI_ISA(rows_##T)[] = {CUBEMMI_ROW_WIDTHS(CUBEMMI_NAME_ROW, T)};
+CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW, 0)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_ROWS, 0)
+#undef CUBEMMI_LIST_ROWS
+#undef CUBEMMI_NAME_ROW
+#undef CUBEMMI_DEFINE_ROW
+#undef CUBEMMI_ROW_WIDTHS
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
 
@@ -26531,6 +26929,50 @@ CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 #undef CUBEMMI_NAME_SHAPE
 #undef CUBEMMI_DEFINE_SHAPE
 #endif
+#if defined(CUBEMMI_SMALL_TILES) && defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/small_rows.inc ======== */
+
+/* The small kernel's tiles of one row, which needs more vectors than other tiles have, to keep enough sums in flight.
+ */
+
+CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                        cubemmi_small_place at, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), live = run->cols - (vectors - 1) * lanes;
+    const cubemmi_tile_shape shape = {1, vectors, 1, live};
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const char *lhs = at.lhs, *rhs = at.rhs;
+        CUBEMMI_VECTOR sums[CUBEMMI_ROW_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, j, shape));
+        int steps = product->depth;
+        do {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++)
+                sums[j] =
+                    CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_CALL(load_next, word, &rhs, 0, j, shape), sums[j]);
+            lhs = cubemmi_advance(lhs, product->lhs_step);
+            rhs = cubemmi_advance(rhs, product->rhs_stride);
+        } while (--steps);
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+    }
+}
+
+#define CUBEMMI_ROW_WIDTHS(X, T) X(5, T) X(6, T) X(7, T) X(8, T)
+#define CUBEMMI_DEFINE_ROW(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
+#define CUBEMMI_NAME_ROW(vectors, T) {1, {CUBEMMI_ISA(row_tile_##vectors##_##T)}, {NULL}},
+#define CUBEMMI_LIST_ROWS(T, unused) \
+    static const cubemmi_small_tiles CUBEMMI_ISA(rows_##T)[] = {CUBEMMI_ROW_WIDTHS(CUBEMMI_NAME_ROW, T)};
+CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW, 0)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_ROWS, 0)
+#undef CUBEMMI_LIST_ROWS
+#undef CUBEMMI_NAME_ROW
+#undef CUBEMMI_DEFINE_ROW
+#undef CUBEMMI_ROW_WIDTHS
+#endif
 #if defined(CUBEMMI_SMALL_DOTS)
 
 /* ======== src/cpu/tile/small_dots.inc ======== */
@@ -28489,6 +28931,50 @@ CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 #undef CUBEMMI_LIST_TILES
 #undef CUBEMMI_NAME_SHAPE
 #undef CUBEMMI_DEFINE_SHAPE
+#endif
+#if defined(CUBEMMI_SMALL_TILES) && defined(CUBEMMI_FLOAT_VECTORS)
+
+/* ======== src/cpu/tile/small_rows.inc ======== */
+
+/* The small kernel's tiles of one row, which needs more vectors than other tiles have, to keep enough sums in flight.
+ */
+
+CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                        cubemmi_small_place at, int vectors) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), live = run->cols - (vectors - 1) * lanes;
+    const cubemmi_tile_shape shape = {1, vectors, 1, live};
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const char *lhs = at.lhs, *rhs = at.rhs;
+        CUBEMMI_VECTOR sums[CUBEMMI_ROW_TILE_VECTORS];
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), CUBEMMI_CALL(live_lanes, word, j, shape));
+        int steps = product->depth;
+        do {
+            const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, lhs);
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < vectors; j++)
+                sums[j] =
+                    CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_CALL(load_next, word, &rhs, 0, j, shape), sums[j]);
+            lhs = cubemmi_advance(lhs, product->lhs_step);
+            rhs = cubemmi_advance(rhs, product->rhs_stride);
+        } while (--steps);
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+    }
+}
+
+#define CUBEMMI_ROW_WIDTHS(X, T) X(5, T) X(6, T) X(7, T) X(8, T)
+#define CUBEMMI_DEFINE_ROW(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
+#define CUBEMMI_NAME_ROW(vectors, T) {1, {CUBEMMI_ISA(row_tile_##vectors##_##T)}, {NULL}},
+#define CUBEMMI_LIST_ROWS(T, unused) \
+    static const cubemmi_small_tiles CUBEMMI_ISA(rows_##T)[] = {CUBEMMI_ROW_WIDTHS(CUBEMMI_NAME_ROW, T)};
+CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW, 0)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_ROWS, 0)
+#undef CUBEMMI_LIST_ROWS
+#undef CUBEMMI_NAME_ROW
+#undef CUBEMMI_DEFINE_ROW
+#undef CUBEMMI_ROW_WIDTHS
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
 
@@ -31112,7 +31598,7 @@ static inline int cubemmi_count_splits(const cubemmi_problem *problem, int depth
 #define CUBEMMI_DEFINE_SMALL_SET(T, isa, ISA, narrow, bytes, wide, widths, low_widths, ...) \
     static const cubemmi_small_set cubemmi_##isa##_small_##T = { \
         CUBEMM_ISA_##ISA, CUBEMM_##T == CUBEMM_F32 ? 4 : 8, (bytes) / 16 + (CUBEMM_##T == CUBEMM_F32), widths, low_widths, \
-        wide, {__VA_ARGS__}, {&cubemmi_##narrow##_dots_##T, &cubemmi_##isa##_dots_##T}, \
+        wide, {__VA_ARGS__}, cubemmi_##isa##_rows_##T, {&cubemmi_##narrow##_dots_##T, &cubemmi_##isa##_dots_##T}, \
         cubemmi_##narrow##_transposing_##T, cubemmi_##narrow##_transpose_##T, \
         cubemmi_##narrow##_gather_##T, cubemmi_##narrow##_finish_swapped_##T, \
         CUBEMMI_PAIR_FUNCTIONS(narrow, T)};
@@ -31308,7 +31794,11 @@ CUBEMMI_FOLDED bool cubemmi_is_tiny_shape(const cubemmi_small_shape *shape) {
  * place, rows of rhs that lie a large power of two apart evict each other. */
 CUBEMMI_FOLDED bool cubemmi_suits_small_kernel(const cubemmi_small_shape *shape, int size) {
     const int64_t m = shape->m, n = shape->n, k = shape->k, inputs = (m + n) * k * size;
-    if ((inputs > (k <= 32 ? 8 << 20 : 3 << 19) && (m > 64 || n > 64)) ||
+    const bool has_many_runs = k > 16 && m > 8 && n > 8 && shape->lhs.across != 1; /* for the hardware to prefetch */
+    if ((inputs > (k > 32          ? 3 << 19
+                   : has_many_runs ? 4 << 20
+                                   : 8 << 20) &&
+         (m > 64 || n > 64)) ||
         k >= CUBEMMI_FEWEST_SPLITS * CUBEMMI_LEAST_SPLIT_DEPTH ||
         (shape->is_invariant && k > CUBEMMI_MOST_INVARIANT_DEPTH) ||
         (cubemmi_has_late_bias(shape) && m * n > CUBEMMI_MOST_REVISITED_OUTPUTS))
@@ -31794,8 +32284,9 @@ static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, const
     global->rhs_is_far =
         kernel->kind == CUBEMMI_KIND_dot && (global->m > 1 || cubemmi_is_half(problem->rhs.type)) &&
         (double)global->n * (double)global->k * cubemmi_element_size(problem->rhs.type) > 2 * (double)lookahead_bytes;
-    /* On Zen 4, one or two rows leave the hardware so far ahead that prefetches only get in its way. */
-    global->prefetches_streams = caches.is_full_width || block.m > 2;
+    /* On Zen 4, prefetches only hinder one or two rows by an rhs that may well be cached. */
+    global->prefetches_streams =
+        caches.is_full_width || block.m > 2 || (double)global->n * (double)global->k * size > 4 << 20;
     /* Only the larger operand is worth prefetching, and only a block that will still be in the cache at its turn. */
     global->prefetches_rhs = packs_rhs && global->m <= global->n && block.n * depth_bytes <= lookahead_bytes;
     global->prefetches_lhs = !global->prefetches_rhs && global->m * global->k * size > lookahead_bytes &&
@@ -32312,6 +32803,8 @@ CUBEMMI_FOLDED bool cubemmi_is_narrow(cubemmi_kernel_kind kind, const cubemmi_pr
     if (!cubemmi_is_float_word(problem->lhs.type) || problem->batch_invariant) return false;
     const int64_t lanes = problem->lhs.type == CUBEMM_F32 ? 8 : 4, k = problem->k;
     const int64_t cols = kind == CUBEMMI_KIND_swapped ? problem->m : problem->n;
+    if (kind == CUBEMMI_KIND_streamed) /* a few rows wait for memory, which likes the shorter steps */
+        return problem->m > 1 && problem->m <= 4 && cols > (1 << 18) * lanes / k && !cubemmi_has_full_width();
     if (kind == CUBEMMI_KIND_dot) return problem->m > 2 && (k < 16 * lanes || (cols < 7 && cols != 4));
     return cols == lanes || (cols < lanes && k >= 8); /* part of a narrow one is stored in pieces */
 }
@@ -32832,6 +33325,8 @@ static void cubemmi_run_each_tile(const cubemmi_small *product, const cubemmi_sm
 
 CUBEMMI_FOLDED int cubemmi_widest_strip(const cubemmi_small *product, int rows) {
     const cubemmi_small_set *const set = product->set;
+    if (rows == 1 && product->depth > CUBEMMI_FLAT_DEPTH)
+        return CUBEMMI_ROW_TILE_VECTORS * set->wide_vector << set->lane_bits;
     return (rows <= 2 || product->depth <= CUBEMMI_FLAT_DEPTH ? set->low_widths : set->widths) << set->lane_bits;
 }
 
@@ -32853,7 +33348,11 @@ CUBEMMI_FOLDED bool cubemmi_is_one_strip(const cubemmi_small *product, int rows,
 }
 
 CUBEMMI_FOLDED const cubemmi_small_tiles *cubemmi_tiles_for(const cubemmi_small *product, int cols) {
-    return product->dots ? product->dots : product->set->of_width[(cols - 1) >> product->set->lane_bits];
+    const cubemmi_small_set *const set = product->set;
+    const int width = (cols - 1) >> set->lane_bits;
+    if (product->dots) return product->dots;
+    return width < set->low_widths ? set->of_width[width]
+                                   : &set->rows[(width - set->low_widths) >> (set->wide_vector - 1)];
 }
 
 /* Some rows, of `strips` whole strips and then of the columns that are left. */
@@ -33029,7 +33528,7 @@ static void cubemmi_stage_tiny_and_multiply(const cubemmi_small *product, const 
         cubemmi_stage_and_multiply(product, run, lhs, rhs, out, bias);
         return;
     }
-    product->set->transpose(&args, rhs, stage);
+    cubemmi_stage_matrices(product->set, args, product->set->size, rhs, stage);
     cubemmi_pick_tiles(product, run->rows, run->cols)(product, run, lhs, stage, out, bias);
 }
 

@@ -167,8 +167,9 @@ static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, const
     global->rhs_is_far =
         kernel->kind == CUBEMMI_KIND_dot && (global->m > 1 || cubemmi_is_half(problem->rhs.type)) &&
         (double)global->n * (double)global->k * cubemmi_element_size(problem->rhs.type) > 2 * (double)lookahead_bytes;
-    /* On Zen 4, one or two rows leave the hardware so far ahead that prefetches only get in its way. */
-    global->prefetches_streams = caches.is_full_width || block.m > 2;
+    /* On Zen 4, prefetches only hinder one or two rows by an rhs that may well be cached. */
+    global->prefetches_streams =
+        caches.is_full_width || block.m > 2 || (double)global->n * (double)global->k * size > 4 << 20;
     /* Only the larger operand is worth prefetching, and only a block that will still be in the cache at its turn. */
     global->prefetches_rhs = packs_rhs && global->m <= global->n && block.n * depth_bytes <= lookahead_bytes;
     global->prefetches_lhs = !global->prefetches_rhs && global->m * global->k * size > lookahead_bytes &&

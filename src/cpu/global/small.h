@@ -63,7 +63,7 @@ static void cubemmi_stage_tiny_and_multiply(const cubemmi_small *product, const 
         cubemmi_stage_and_multiply(product, run, lhs, rhs, out, bias);
         return;
     }
-    product->set->transpose(&args, rhs, stage);
+    cubemmi_stage_matrices(product->set, args, product->set->size, rhs, stage);
     cubemmi_pick_tiles(product, run->rows, run->cols)(product, run, lhs, stage, out, bias);
 }
 

@@ -96,6 +96,8 @@ static void cubemmi_run_each_tile(const cubemmi_small *product, const cubemmi_sm
 
 CUBEMMI_FOLDED int cubemmi_widest_strip(const cubemmi_small *product, int rows) {
     const cubemmi_small_set *const set = product->set;
+    if (rows == 1 && product->depth > CUBEMMI_FLAT_DEPTH)
+        return CUBEMMI_ROW_TILE_VECTORS * set->wide_vector << set->lane_bits;
     return (rows <= 2 || product->depth <= CUBEMMI_FLAT_DEPTH ? set->low_widths : set->widths) << set->lane_bits;
 }
 
@@ -117,7 +119,11 @@ CUBEMMI_FOLDED bool cubemmi_is_one_strip(const cubemmi_small *product, int rows,
 }
 
 CUBEMMI_FOLDED const cubemmi_small_tiles *cubemmi_tiles_for(const cubemmi_small *product, int cols) {
-    return product->dots ? product->dots : product->set->of_width[(cols - 1) >> product->set->lane_bits];
+    const cubemmi_small_set *const set = product->set;
+    const int width = (cols - 1) >> set->lane_bits;
+    if (product->dots) return product->dots;
+    return width < set->low_widths ? set->of_width[width]
+                                   : &set->rows[(width - set->low_widths) >> (set->wide_vector - 1)];
 }
 
 /* Some rows, of `strips` whole strips and then of the columns that are left. */

@@ -36,6 +36,9 @@
 #include "cpu/tile/small_flat.inc"
 #include "cpu/tile/small_tiles.inc"
 #endif
+#if defined(CUBEMMI_SMALL_TILES) && defined(CUBEMMI_FLOAT_VECTORS)
+#include "cpu/tile/small_rows.inc"
+#endif
 #if defined(CUBEMMI_SMALL_DOTS)
 #include "cpu/tile/small_dots.inc"
 #endif

@@ -7,6 +7,7 @@
 enum {
     CUBEMMI_SMALL_TILE_ROWS = 8,
     CUBEMMI_SMALL_WIDTHS = 8,
+    CUBEMMI_ROW_TILE_VECTORS = 8, /* at most, in a tile of one row */
     CUBEMMI_FLAT_DEPTH = 4,
     CUBEMMI_PIECE_BYTES = 16 /* of each line, that a transposition takes at a time */
 };
@@ -80,9 +81,10 @@ typedef struct cubemmi_transposition {
 typedef struct cubemmi_small_set {
     cubemm_instruction_set instruction_set;
     int size, lane_bits, widths;
-    int low_widths;  /* with those whose tiles have registers for only a few rows */
+    int low_widths;  /* with those whose tiles have registers for only a few rows: four of its widest vectors */
     int wide_vector; /* in narrow ones */
     const cubemmi_small_tiles *of_width[CUBEMMI_SMALL_WIDTHS];
+    const cubemmi_small_tiles *rows; /* of one row, for each number of its widest vectors beyond those of other tiles */
     const cubemmi_small_tiles *dots[2];         /* of any width: in its narrowest vectors, and in its widest */
     cubemmi_small_function *const *transposing; /* flat tiles of the least width, for an rhs that lies by columns */
     void (*transpose)(const cubemmi_transposition *args, const char *source, char *target);

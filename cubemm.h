@@ -5643,7 +5643,7 @@ typedef struct cubemmi_algebra {
 typedef struct cubemmi_small {
     const struct cubemmi_small_set *set;
     int depth;
-    bool swaps, stages, has_blocks;
+    bool swaps, stages, has_blocks, chains;
     const struct cubemmi_small_tiles *dots; /* NULL for register tiles */
     int64_t lhs_stride, lhs_step;           /* from row to row, and along K */
     int64_t rhs_stride; /* from line to line: a tile's lines cross K, and those of dot products follow it */
@@ -5693,6 +5693,7 @@ typedef struct cubemmi_small_set {
     int wide_vector; /* in narrow ones */
     const cubemmi_small_tiles *of_width[CUBEMMI_SMALL_WIDTHS];
     const cubemmi_small_tiles *rows; /* of one row, for each number of its widest vectors beyond those of other tiles */
+    const cubemmi_small_tiles *chains[2];       /* of one of its narrowest vectors, and of its widest */
     const cubemmi_small_tiles *dots[2];         /* of any width: in its narrowest vectors, and in its widest */
     cubemmi_small_function *const *transposing; /* flat tiles of the least width, for an rhs that lies by columns */
     void (*transpose)(const cubemmi_transposition *args, const char *source, char *target);
@@ -6783,6 +6784,46 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
     }
 }
 #if defined(CUBEMMI_SMALL_TILES)
+
+/* ======== src/cpu/tile/small_chains.inc ======== */
+
+/* The small kernel's tiles for a whole product of one or two vectors. Each sum would wait for its last multiply-add, so
+ * the steps of K are dealt among four chains, which are added at the end. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(chains)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                      cubemmi_small_place at, int rows) {
+    enum { CHAINS = 4 };
+    const int live = run->cols;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        cubemmi_tile_cursor cursor = {
+            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}};
+        CUBEMMI_VECTOR sums[CHAINS * 2];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < CHAINS * rows; i++) sums[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
+        int steps = product->depth;
+        for (; steps >= CHAINS; steps -= CHAINS) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < CHAINS; i++)
+                CUBEMMI_CALL(register_step, word, &cursor, sums + i * rows, rows, 1, live, false, 0);
+        }
+        for (; steps; steps--) CUBEMMI_CALL(register_step, word, &cursor, sums, rows, 1, live, false, 0);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i] = CUBEMMI_CALL(add, word, CUBEMMI_ISA(add)(word, sums[i], sums[rows + i]),
+                                   CUBEMMI_ISA(add)(word, sums[2 * rows + i], sums[3 * rows + i]));
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                &product->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, cubemmi_tile_shape_of(rows, 1, rows, live), 0, 0);
+    }
+}
+
+#define CUBEMMI_LIST_CHAINS(T, unused)                           \
+    static const cubemmi_small_tiles CUBEMMI_ISA(chains_##T) = { \
+        2, {CUBEMMI_ISA(chains_1_##T), CUBEMMI_ISA(chains_2_##T)}, {NULL}};
+CUBEMMI_DEFINE_SMALL(chains_1, chains, 1)
+CUBEMMI_DEFINE_SMALL(chains_2, chains, 2)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_CHAINS, 0)
+#undef CUBEMMI_LIST_CHAINS
 
 /* ======== src/cpu/tile/small_flat.inc ======== */
 
@@ -8581,6 +8622,46 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 }
 #if defined(CUBEMMI_SMALL_TILES)
 
+/* ======== src/cpu/tile/small_chains.inc ======== */
+
+/* The small kernel's tiles for a whole product of one or two vectors. Each sum would wait for its last multiply-add, so
+ * the steps of K are dealt among four chains, which are added at the end. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(chains)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                      cubemmi_small_place at, int rows) {
+    enum { CHAINS = 4 };
+    const int live = run->cols;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        cubemmi_tile_cursor cursor = {
+            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}};
+        CUBEMMI_VECTOR sums[CHAINS * 2];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < CHAINS * rows; i++) sums[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
+        int steps = product->depth;
+        for (; steps >= CHAINS; steps -= CHAINS) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < CHAINS; i++)
+                CUBEMMI_CALL(register_step, word, &cursor, sums + i * rows, rows, 1, live, false, 0);
+        }
+        for (; steps; steps--) CUBEMMI_CALL(register_step, word, &cursor, sums, rows, 1, live, false, 0);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i] = CUBEMMI_CALL(add, word, CUBEMMI_ISA(add)(word, sums[i], sums[rows + i]),
+                                   CUBEMMI_ISA(add)(word, sums[2 * rows + i], sums[3 * rows + i]));
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                &product->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, cubemmi_tile_shape_of(rows, 1, rows, live), 0, 0);
+    }
+}
+
+#define CUBEMMI_LIST_CHAINS(T, unused)                           \
+    static const cubemmi_small_tiles CUBEMMI_ISA(chains_##T) = { \
+        2, {CUBEMMI_ISA(chains_1_##T), CUBEMMI_ISA(chains_2_##T)}, {NULL}};
+CUBEMMI_DEFINE_SMALL(chains_1, chains, 1)
+CUBEMMI_DEFINE_SMALL(chains_2, chains, 2)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_CHAINS, 0)
+#undef CUBEMMI_LIST_CHAINS
+
 /* ======== src/cpu/tile/small_flat.inc ======== */
 
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
@@ -10230,6 +10311,46 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
     }
 }
 #if defined(CUBEMMI_SMALL_TILES)
+
+/* ======== src/cpu/tile/small_chains.inc ======== */
+
+/* The small kernel's tiles for a whole product of one or two vectors. Each sum would wait for its last multiply-add, so
+ * the steps of K are dealt among four chains, which are added at the end. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(chains)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                      cubemmi_small_place at, int rows) {
+    enum { CHAINS = 4 };
+    const int live = run->cols;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        cubemmi_tile_cursor cursor = {
+            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}};
+        CUBEMMI_VECTOR sums[CHAINS * 2];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < CHAINS * rows; i++) sums[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
+        int steps = product->depth;
+        for (; steps >= CHAINS; steps -= CHAINS) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < CHAINS; i++)
+                CUBEMMI_CALL(register_step, word, &cursor, sums + i * rows, rows, 1, live, false, 0);
+        }
+        for (; steps; steps--) CUBEMMI_CALL(register_step, word, &cursor, sums, rows, 1, live, false, 0);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i] = CUBEMMI_CALL(add, word, CUBEMMI_ISA(add)(word, sums[i], sums[rows + i]),
+                                   CUBEMMI_ISA(add)(word, sums[2 * rows + i], sums[3 * rows + i]));
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                &product->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, cubemmi_tile_shape_of(rows, 1, rows, live), 0, 0);
+    }
+}
+
+#define CUBEMMI_LIST_CHAINS(T, unused)                           \
+    static const cubemmi_small_tiles CUBEMMI_ISA(chains_##T) = { \
+        2, {CUBEMMI_ISA(chains_1_##T), CUBEMMI_ISA(chains_2_##T)}, {NULL}};
+CUBEMMI_DEFINE_SMALL(chains_1, chains, 1)
+CUBEMMI_DEFINE_SMALL(chains_2, chains, 2)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_CHAINS, 0)
+#undef CUBEMMI_LIST_CHAINS
 
 /* ======== src/cpu/tile/small_flat.inc ======== */
 
@@ -12654,6 +12775,46 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
     }
 }
 #if defined(CUBEMMI_SMALL_TILES)
+
+/* ======== src/cpu/tile/small_chains.inc ======== */
+
+/* The small kernel's tiles for a whole product of one or two vectors. Each sum would wait for its last multiply-add, so
+ * the steps of K are dealt among four chains, which are added at the end. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(chains)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                      cubemmi_small_place at, int rows) {
+    enum { CHAINS = 4 };
+    const int live = run->cols;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        cubemmi_tile_cursor cursor = {
+            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}};
+        CUBEMMI_VECTOR sums[CHAINS * 2];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < CHAINS * rows; i++) sums[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
+        int steps = product->depth;
+        for (; steps >= CHAINS; steps -= CHAINS) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < CHAINS; i++)
+                CUBEMMI_CALL(register_step, word, &cursor, sums + i * rows, rows, 1, live, false, 0);
+        }
+        for (; steps; steps--) CUBEMMI_CALL(register_step, word, &cursor, sums, rows, 1, live, false, 0);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i] = CUBEMMI_CALL(add, word, CUBEMMI_ISA(add)(word, sums[i], sums[rows + i]),
+                                   CUBEMMI_ISA(add)(word, sums[2 * rows + i], sums[3 * rows + i]));
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                &product->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, cubemmi_tile_shape_of(rows, 1, rows, live), 0, 0);
+    }
+}
+
+#define CUBEMMI_LIST_CHAINS(T, unused)                           \
+    static const cubemmi_small_tiles CUBEMMI_ISA(chains_##T) = { \
+        2, {CUBEMMI_ISA(chains_1_##T), CUBEMMI_ISA(chains_2_##T)}, {NULL}};
+CUBEMMI_DEFINE_SMALL(chains_1, chains, 1)
+CUBEMMI_DEFINE_SMALL(chains_2, chains, 2)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_CHAINS, 0)
+#undef CUBEMMI_LIST_CHAINS
 
 /* ======== src/cpu/tile/small_flat.inc ======== */
 
@@ -15633,6 +15794,46 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 }
 #if defined(CUBEMMI_SMALL_TILES)
 
+/* ======== src/cpu/tile/small_chains.inc ======== */
+
+/* The small kernel's tiles for a whole product of one or two vectors. Each sum would wait for its last multiply-add, so
+ * the steps of K are dealt among four chains, which are added at the end. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(chains)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                      cubemmi_small_place at, int rows) {
+    enum { CHAINS = 4 };
+    const int live = run->cols;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        cubemmi_tile_cursor cursor = {
+            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}};
+        CUBEMMI_VECTOR sums[CHAINS * 2];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < CHAINS * rows; i++) sums[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
+        int steps = product->depth;
+        for (; steps >= CHAINS; steps -= CHAINS) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < CHAINS; i++)
+                CUBEMMI_CALL(register_step, word, &cursor, sums + i * rows, rows, 1, live, false, 0);
+        }
+        for (; steps; steps--) CUBEMMI_CALL(register_step, word, &cursor, sums, rows, 1, live, false, 0);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i] = CUBEMMI_CALL(add, word, CUBEMMI_ISA(add)(word, sums[i], sums[rows + i]),
+                                   CUBEMMI_ISA(add)(word, sums[2 * rows + i], sums[3 * rows + i]));
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                &product->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, cubemmi_tile_shape_of(rows, 1, rows, live), 0, 0);
+    }
+}
+
+#define CUBEMMI_LIST_CHAINS(T, unused)                           \
+    static const cubemmi_small_tiles CUBEMMI_ISA(chains_##T) = { \
+        2, {CUBEMMI_ISA(chains_1_##T), CUBEMMI_ISA(chains_2_##T)}, {NULL}};
+CUBEMMI_DEFINE_SMALL(chains_1, chains, 1)
+CUBEMMI_DEFINE_SMALL(chains_2, chains, 2)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_CHAINS, 0)
+#undef CUBEMMI_LIST_CHAINS
+
 /* ======== src/cpu/tile/small_flat.inc ======== */
 
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
@@ -17288,6 +17489,46 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
     }
 }
 #if defined(CUBEMMI_SMALL_TILES)
+
+/* ======== src/cpu/tile/small_chains.inc ======== */
+
+/* The small kernel's tiles for a whole product of one or two vectors. Each sum would wait for its last multiply-add, so
+ * the steps of K are dealt among four chains, which are added at the end. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(chains)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                      cubemmi_small_place at, int rows) {
+    enum { CHAINS = 4 };
+    const int live = run->cols;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        cubemmi_tile_cursor cursor = {
+            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}};
+        CUBEMMI_VECTOR sums[CHAINS * 2];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < CHAINS * rows; i++) sums[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
+        int steps = product->depth;
+        for (; steps >= CHAINS; steps -= CHAINS) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < CHAINS; i++)
+                CUBEMMI_CALL(register_step, word, &cursor, sums + i * rows, rows, 1, live, false, 0);
+        }
+        for (; steps; steps--) CUBEMMI_CALL(register_step, word, &cursor, sums, rows, 1, live, false, 0);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i] = CUBEMMI_CALL(add, word, CUBEMMI_ISA(add)(word, sums[i], sums[rows + i]),
+                                   CUBEMMI_ISA(add)(word, sums[2 * rows + i], sums[3 * rows + i]));
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                &product->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, cubemmi_tile_shape_of(rows, 1, rows, live), 0, 0);
+    }
+}
+
+#define CUBEMMI_LIST_CHAINS(T, unused)                           \
+    static const cubemmi_small_tiles CUBEMMI_ISA(chains_##T) = { \
+        2, {CUBEMMI_ISA(chains_1_##T), CUBEMMI_ISA(chains_2_##T)}, {NULL}};
+CUBEMMI_DEFINE_SMALL(chains_1, chains, 1)
+CUBEMMI_DEFINE_SMALL(chains_2, chains, 2)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_CHAINS, 0)
+#undef CUBEMMI_LIST_CHAINS
 
 /* ======== src/cpu/tile/small_flat.inc ======== */
 
@@ -20056,6 +20297,46 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 }
 #if defined(CUBEMMI_SMALL_TILES)
 
+/* ======== src/cpu/tile/small_chains.inc ======== */
+
+/* The small kernel's tiles for a whole product of one or two vectors. Each sum would wait for its last multiply-add, so
+ * the steps of K are dealt among four chains, which are added at the end. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(chains)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                      cubemmi_small_place at, int rows) {
+    enum { CHAINS = 4 };
+    const int live = run->cols;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        cubemmi_tile_cursor cursor = {
+            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}};
+        CUBEMMI_VECTOR sums[CHAINS * 2];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < CHAINS * rows; i++) sums[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
+        int steps = product->depth;
+        for (; steps >= CHAINS; steps -= CHAINS) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < CHAINS; i++)
+                CUBEMMI_CALL(register_step, word, &cursor, sums + i * rows, rows, 1, live, false, 0);
+        }
+        for (; steps; steps--) CUBEMMI_CALL(register_step, word, &cursor, sums, rows, 1, live, false, 0);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i] = CUBEMMI_CALL(add, word, CUBEMMI_ISA(add)(word, sums[i], sums[rows + i]),
+                                   CUBEMMI_ISA(add)(word, sums[2 * rows + i], sums[3 * rows + i]));
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                &product->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, cubemmi_tile_shape_of(rows, 1, rows, live), 0, 0);
+    }
+}
+
+#define CUBEMMI_LIST_CHAINS(T, unused)                           \
+    static const cubemmi_small_tiles CUBEMMI_ISA(chains_##T) = { \
+        2, {CUBEMMI_ISA(chains_1_##T), CUBEMMI_ISA(chains_2_##T)}, {NULL}};
+CUBEMMI_DEFINE_SMALL(chains_1, chains, 1)
+CUBEMMI_DEFINE_SMALL(chains_2, chains, 2)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_CHAINS, 0)
+#undef CUBEMMI_LIST_CHAINS
+
 /* ======== src/cpu/tile/small_flat.inc ======== */
 
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
@@ -21906,6 +22187,46 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 }
 #if defined(CUBEMMI_SMALL_TILES)
 
+/* ======== src/cpu/tile/small_chains.inc ======== */
+
+/* The small kernel's tiles for a whole product of one or two vectors. Each sum would wait for its last multiply-add, so
+ * the steps of K are dealt among four chains, which are added at the end. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(chains)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                      cubemmi_small_place at, int rows) {
+    enum { CHAINS = 4 };
+    const int live = run->cols;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        cubemmi_tile_cursor cursor = {
+            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}};
+        CUBEMMI_VECTOR sums[CHAINS * 2];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < CHAINS * rows; i++) sums[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
+        int steps = product->depth;
+        for (; steps >= CHAINS; steps -= CHAINS) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < CHAINS; i++)
+                CUBEMMI_CALL(register_step, word, &cursor, sums + i * rows, rows, 1, live, false, 0);
+        }
+        for (; steps; steps--) CUBEMMI_CALL(register_step, word, &cursor, sums, rows, 1, live, false, 0);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i] = CUBEMMI_CALL(add, word, CUBEMMI_ISA(add)(word, sums[i], sums[rows + i]),
+                                   CUBEMMI_ISA(add)(word, sums[2 * rows + i], sums[3 * rows + i]));
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                &product->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, cubemmi_tile_shape_of(rows, 1, rows, live), 0, 0);
+    }
+}
+
+#define CUBEMMI_LIST_CHAINS(T, unused)                           \
+    static const cubemmi_small_tiles CUBEMMI_ISA(chains_##T) = { \
+        2, {CUBEMMI_ISA(chains_1_##T), CUBEMMI_ISA(chains_2_##T)}, {NULL}};
+CUBEMMI_DEFINE_SMALL(chains_1, chains, 1)
+CUBEMMI_DEFINE_SMALL(chains_2, chains, 2)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_CHAINS, 0)
+#undef CUBEMMI_LIST_CHAINS
+
 /* ======== src/cpu/tile/small_flat.inc ======== */
 
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
@@ -23580,6 +23901,46 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
     }
 }
 #if defined(CUBEMMI_SMALL_TILES)
+
+/* ======== src/cpu/tile/small_chains.inc ======== */
+
+/* The small kernel's tiles for a whole product of one or two vectors. Each sum would wait for its last multiply-add, so
+ * the steps of K are dealt among four chains, which are added at the end. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(chains)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                      cubemmi_small_place at, int rows) {
+    enum { CHAINS = 4 };
+    const int live = run->cols;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        cubemmi_tile_cursor cursor = {
+            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}};
+        CUBEMMI_VECTOR sums[CHAINS * 2];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < CHAINS * rows; i++) sums[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
+        int steps = product->depth;
+        for (; steps >= CHAINS; steps -= CHAINS) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < CHAINS; i++)
+                CUBEMMI_CALL(register_step, word, &cursor, sums + i * rows, rows, 1, live, false, 0);
+        }
+        for (; steps; steps--) CUBEMMI_CALL(register_step, word, &cursor, sums, rows, 1, live, false, 0);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i] = CUBEMMI_CALL(add, word, CUBEMMI_ISA(add)(word, sums[i], sums[rows + i]),
+                                   CUBEMMI_ISA(add)(word, sums[2 * rows + i], sums[3 * rows + i]));
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                &product->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, cubemmi_tile_shape_of(rows, 1, rows, live), 0, 0);
+    }
+}
+
+#define CUBEMMI_LIST_CHAINS(T, unused)                           \
+    static const cubemmi_small_tiles CUBEMMI_ISA(chains_##T) = { \
+        2, {CUBEMMI_ISA(chains_1_##T), CUBEMMI_ISA(chains_2_##T)}, {NULL}};
+CUBEMMI_DEFINE_SMALL(chains_1, chains, 1)
+CUBEMMI_DEFINE_SMALL(chains_2, chains, 2)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_CHAINS, 0)
+#undef CUBEMMI_LIST_CHAINS
 
 /* ======== src/cpu/tile/small_flat.inc ======== */
 
@@ -26815,6 +27176,46 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
 }
 #if defined(CUBEMMI_SMALL_TILES)
 
+/* ======== src/cpu/tile/small_chains.inc ======== */
+
+/* The small kernel's tiles for a whole product of one or two vectors. Each sum would wait for its last multiply-add, so
+ * the steps of K are dealt among four chains, which are added at the end. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(chains)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                      cubemmi_small_place at, int rows) {
+    enum { CHAINS = 4 };
+    const int live = run->cols;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        cubemmi_tile_cursor cursor = {
+            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}};
+        CUBEMMI_VECTOR sums[CHAINS * 2];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < CHAINS * rows; i++) sums[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
+        int steps = product->depth;
+        for (; steps >= CHAINS; steps -= CHAINS) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < CHAINS; i++)
+                CUBEMMI_CALL(register_step, word, &cursor, sums + i * rows, rows, 1, live, false, 0);
+        }
+        for (; steps; steps--) CUBEMMI_CALL(register_step, word, &cursor, sums, rows, 1, live, false, 0);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i] = CUBEMMI_CALL(add, word, CUBEMMI_ISA(add)(word, sums[i], sums[rows + i]),
+                                   CUBEMMI_ISA(add)(word, sums[2 * rows + i], sums[3 * rows + i]));
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                &product->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, cubemmi_tile_shape_of(rows, 1, rows, live), 0, 0);
+    }
+}
+
+#define CUBEMMI_LIST_CHAINS(T, unused)                           \
+    static const cubemmi_small_tiles CUBEMMI_ISA(chains_##T) = { \
+        2, {CUBEMMI_ISA(chains_1_##T), CUBEMMI_ISA(chains_2_##T)}, {NULL}};
+CUBEMMI_DEFINE_SMALL(chains_1, chains, 1)
+CUBEMMI_DEFINE_SMALL(chains_2, chains, 2)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_CHAINS, 0)
+#undef CUBEMMI_LIST_CHAINS
+
 /* ======== src/cpu/tile/small_flat.inc ======== */
 
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
@@ -28817,6 +29218,46 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register)(cubemm_type type, cubemm_type stage
     }
 }
 #if defined(CUBEMMI_SMALL_TILES)
+
+/* ======== src/cpu/tile/small_chains.inc ======== */
+
+/* The small kernel's tiles for a whole product of one or two vectors. Each sum would wait for its last multiply-add, so
+ * the steps of K are dealt among four chains, which are added at the end. */
+
+CUBEMMI_BODY void CUBEMMI_ISA(chains)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                      cubemmi_small_place at, int rows) {
+    enum { CHAINS = 4 };
+    const int live = run->cols;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        cubemmi_tile_cursor cursor = {
+            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}};
+        CUBEMMI_VECTOR sums[CHAINS * 2];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < CHAINS * rows; i++) sums[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
+        int steps = product->depth;
+        for (; steps >= CHAINS; steps -= CHAINS) {
+            CUBEMMI_CPU_UNROLL
+            for (int i = 0; i < CHAINS; i++)
+                CUBEMMI_CALL(register_step, word, &cursor, sums + i * rows, rows, 1, live, false, 0);
+        }
+        for (; steps; steps--) CUBEMMI_CALL(register_step, word, &cursor, sums, rows, 1, live, false, 0);
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < rows; i++)
+            sums[i] = CUBEMMI_CALL(add, word, CUBEMMI_ISA(add)(word, sums[i], sums[rows + i]),
+                                   CUBEMMI_ISA(add)(word, sums[2 * rows + i], sums[3 * rows + i]));
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
+                                                &product->coefficients};
+        CUBEMMI_ISA(finish)(word, &epilogue, sums, cubemmi_tile_shape_of(rows, 1, rows, live), 0, 0);
+    }
+}
+
+#define CUBEMMI_LIST_CHAINS(T, unused)                           \
+    static const cubemmi_small_tiles CUBEMMI_ISA(chains_##T) = { \
+        2, {CUBEMMI_ISA(chains_1_##T), CUBEMMI_ISA(chains_2_##T)}, {NULL}};
+CUBEMMI_DEFINE_SMALL(chains_1, chains, 1)
+CUBEMMI_DEFINE_SMALL(chains_2, chains, 2)
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_CHAINS, 0)
+#undef CUBEMMI_LIST_CHAINS
 
 /* ======== src/cpu/tile/small_flat.inc ======== */
 
@@ -31598,7 +32039,9 @@ static inline int cubemmi_count_splits(const cubemmi_problem *problem, int depth
 #define CUBEMMI_DEFINE_SMALL_SET(T, isa, ISA, narrow, bytes, wide, widths, low_widths, ...) \
     static const cubemmi_small_set cubemmi_##isa##_small_##T = { \
         CUBEMM_ISA_##ISA, CUBEMM_##T == CUBEMM_F32 ? 4 : 8, (bytes) / 16 + (CUBEMM_##T == CUBEMM_F32), widths, low_widths, \
-        wide, {__VA_ARGS__}, cubemmi_##isa##_rows_##T, {&cubemmi_##narrow##_dots_##T, &cubemmi_##isa##_dots_##T}, \
+        wide, {__VA_ARGS__}, cubemmi_##isa##_rows_##T, \
+        {&cubemmi_##narrow##_chains_##T, &cubemmi_##isa##_chains_##T}, \
+        {&cubemmi_##narrow##_dots_##T, &cubemmi_##isa##_dots_##T}, \
         cubemmi_##narrow##_transposing_##T, cubemmi_##narrow##_transpose_##T, \
         cubemmi_##narrow##_gather_##T, cubemmi_##narrow##_finish_swapped_##T, \
         CUBEMMI_PAIR_FUNCTIONS(narrow, T)};
@@ -31794,12 +32237,9 @@ CUBEMMI_FOLDED bool cubemmi_is_tiny_shape(const cubemmi_small_shape *shape) {
  * place, rows of rhs that lie a large power of two apart evict each other. */
 CUBEMMI_FOLDED bool cubemmi_suits_small_kernel(const cubemmi_small_shape *shape, int size) {
     const int64_t m = shape->m, n = shape->n, k = shape->k, inputs = (m + n) * k * size;
-    const bool has_many_runs = k > 16 && m > 8 && n > 8 && shape->lhs.across != 1; /* for the hardware to prefetch */
-    if ((inputs > (k > 32          ? 3 << 19
-                   : has_many_runs ? 4 << 20
-                                   : 8 << 20) &&
-         (m > 64 || n > 64)) ||
-        k >= CUBEMMI_FEWEST_SPLITS * CUBEMMI_LEAST_SPLIT_DEPTH ||
+    const bool has_many_runs = k > 16 && m > 64 && shape->lhs.across != 1; /* too many for the hardware to prefetch */
+    if ((inputs > (k <= 32 ? 8 << 20 : 3 << 19) && (m > 64 || n > 64)) ||
+        (has_many_runs && inputs + m * n * size > 12 << 20) || k >= CUBEMMI_FEWEST_SPLITS * CUBEMMI_LEAST_SPLIT_DEPTH ||
         (shape->is_invariant && k > CUBEMMI_MOST_INVARIANT_DEPTH) ||
         (cubemmi_has_late_bias(shape) && m * n > CUBEMMI_MOST_REVISITED_OUTPUTS))
         return false;
@@ -31831,6 +32271,8 @@ enum {
     CUBEMMI_TINY_STAGE_BYTES = 4 * 1024,
     CUBEMMI_SMALL_SUM_BYTES = CUBEMMI_MOST_SWAPPED_COLS * 256,
     CUBEMMI_SMALL_DOT_DEPTH = 4096,
+    CUBEMMI_REREAD_DOT_BYTES = 4096, /* of each of several rows, which then stay in level 1 */
+    CUBEMMI_LEAST_CHAINED_DEPTH = 64,
     CUBEMMI_GATHERED_COLS = 8,
     CUBEMMI_STREAMED_DEPTH = 12 /* rows of rhs that are read side by side */
 };
@@ -31866,6 +32308,7 @@ static inline int cubemmi_most_small_depth(const cubemmi_small *product, int row
     if (product->gathers) return CUBEMMI_SMALL_STAGE_BYTES / CUBEMMI_GATHERED_COLS / size;
     if (product->dots)
         return product->stages ? CUBEMMI_SMALL_STAGE_BYTES / size / cubemmi_round_to_pieces(rows) & -16
+               : rows > 1      ? CUBEMMI_REREAD_DOT_BYTES / size
                                : (int)CUBEMMI_SMALL_DOT_DEPTH;
     if (product->stages && product->rhs_along != size && is_long) return CUBEMMI_FLAT_DEPTH;
     if (product->stages)
@@ -31892,6 +32335,8 @@ static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, 
         cols = rows;
         rows = height;
     }
+    product->chains = !product->dots && rows <= 2 && depth >= CUBEMMI_LEAST_CHAINED_DEPTH &&
+                      cols <= product->set->wide_vector << product->set->lane_bits;
     product->gathers = product->dots && product->rhs_along != size;
     product->stages =
         product->dots ? product->gathers || product->lhs_along != size : cols > 1 && product->rhs_across != size;
@@ -31927,7 +32372,7 @@ CUBEMMI_FOLDED void cubemmi_configure_small(cubemmi_small *product, const cubemm
     product->set = set;
     product->depth = (int)shape->k;
     product->dots = NULL;
-    product->swaps = product->stages = product->has_blocks = false;
+    product->swaps = product->stages = product->has_blocks = product->chains = false;
     product->lhs_stride = shape->lhs.down * size;
     product->lhs_step = shape->lhs.across * size;
     product->rhs_stride = shape->rhs.down * size;
@@ -33351,6 +33796,7 @@ CUBEMMI_FOLDED const cubemmi_small_tiles *cubemmi_tiles_for(const cubemmi_small 
     const cubemmi_small_set *const set = product->set;
     const int width = (cols - 1) >> set->lane_bits;
     if (product->dots) return product->dots;
+    if (product->chains) return set->chains[width > 0];
     return width < set->low_widths ? set->of_width[width]
                                    : &set->rows[(width - set->low_widths) >> (set->wide_vector - 1)];
 }
@@ -34165,6 +34611,7 @@ static void cubemmi_multiply_by_panels(const cubemmi_small *product, const cubem
     cubemmi_cut_block cut;
     tiles.set = set;
     tiles.dots = NULL;
+    tiles.chains = false;
     tiles.lhs_stride = product->lhs_stride;
     tiles.lhs_step = product->lhs_step;
     tiles.rhs_stride = product->rhs_stride;

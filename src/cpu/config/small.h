@@ -9,6 +9,8 @@ enum {
     CUBEMMI_TINY_STAGE_BYTES = 4 * 1024,
     CUBEMMI_SMALL_SUM_BYTES = CUBEMMI_MOST_SWAPPED_COLS * 256,
     CUBEMMI_SMALL_DOT_DEPTH = 4096,
+    CUBEMMI_REREAD_DOT_BYTES = 4096, /* of each of several rows, which then stay in level 1 */
+    CUBEMMI_LEAST_CHAINED_DEPTH = 64,
     CUBEMMI_GATHERED_COLS = 8,
     CUBEMMI_STREAMED_DEPTH = 12 /* rows of rhs that are read side by side */
 };
@@ -44,6 +46,7 @@ static inline int cubemmi_most_small_depth(const cubemmi_small *product, int row
     if (product->gathers) return CUBEMMI_SMALL_STAGE_BYTES / CUBEMMI_GATHERED_COLS / size;
     if (product->dots)
         return product->stages ? CUBEMMI_SMALL_STAGE_BYTES / size / cubemmi_round_to_pieces(rows) & -16
+               : rows > 1      ? CUBEMMI_REREAD_DOT_BYTES / size
                                : (int)CUBEMMI_SMALL_DOT_DEPTH;
     if (product->stages && product->rhs_along != size && is_long) return CUBEMMI_FLAT_DEPTH;
     if (product->stages)
@@ -70,6 +73,8 @@ static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, 
         cols = rows;
         rows = height;
     }
+    product->chains = !product->dots && rows <= 2 && depth >= CUBEMMI_LEAST_CHAINED_DEPTH &&
+                      cols <= product->set->wide_vector << product->set->lane_bits;
     product->gathers = product->dots && product->rhs_along != size;
     product->stages =
         product->dots ? product->gathers || product->lhs_along != size : cols > 1 && product->rhs_across != size;
@@ -105,7 +110,7 @@ CUBEMMI_FOLDED void cubemmi_configure_small(cubemmi_small *product, const cubemm
     product->set = set;
     product->depth = (int)shape->k;
     product->dots = NULL;
-    product->swaps = product->stages = product->has_blocks = false;
+    product->swaps = product->stages = product->has_blocks = product->chains = false;
     product->lhs_stride = shape->lhs.down * size;
     product->lhs_step = shape->lhs.across * size;
     product->rhs_stride = shape->rhs.down * size;

@@ -89,6 +89,7 @@ static void cubemmi_multiply_by_panels(const cubemmi_small *product, const cubem
     cubemmi_cut_block cut;
     tiles.set = set;
     tiles.dots = NULL;
+    tiles.chains = false;
     tiles.lhs_stride = product->lhs_stride;
     tiles.lhs_step = product->lhs_step;
     tiles.rhs_stride = product->rhs_stride;

@@ -28,7 +28,9 @@
 #define CUBEMMI_DEFINE_SMALL_SET(T, isa, ISA, narrow, bytes, wide, widths, low_widths, ...) \
     static const cubemmi_small_set cubemmi_##isa##_small_##T = { \
         CUBEMM_ISA_##ISA, CUBEMM_##T == CUBEMM_F32 ? 4 : 8, (bytes) / 16 + (CUBEMM_##T == CUBEMM_F32), widths, low_widths, \
-        wide, {__VA_ARGS__}, cubemmi_##isa##_rows_##T, {&cubemmi_##narrow##_dots_##T, &cubemmi_##isa##_dots_##T}, \
+        wide, {__VA_ARGS__}, cubemmi_##isa##_rows_##T, \
+        {&cubemmi_##narrow##_chains_##T, &cubemmi_##isa##_chains_##T}, \
+        {&cubemmi_##narrow##_dots_##T, &cubemmi_##isa##_dots_##T}, \
         cubemmi_##narrow##_transposing_##T, cubemmi_##narrow##_transpose_##T, \
         cubemmi_##narrow##_gather_##T, cubemmi_##narrow##_finish_swapped_##T, \
         CUBEMMI_PAIR_FUNCTIONS(narrow, T)};

@@ -122,6 +122,7 @@ CUBEMMI_FOLDED const cubemmi_small_tiles *cubemmi_tiles_for(const cubemmi_small 
     const cubemmi_small_set *const set = product->set;
     const int width = (cols - 1) >> set->lane_bits;
     if (product->dots) return product->dots;
+    if (product->chains) return set->chains[width > 0];
     return width < set->low_widths ? set->of_width[width]
                                    : &set->rows[(width - set->low_widths) >> (set->wide_vector - 1)];
 }

@@ -33,6 +33,7 @@
 #include "cpu/tile/register.inc"
 #include "cpu/tile/run.inc"
 #if defined(CUBEMMI_SMALL_TILES)
+#include "cpu/tile/small_chains.inc"
 #include "cpu/tile/small_flat.inc"
 #include "cpu/tile/small_tiles.inc"
 #endif

@@ -35,7 +35,7 @@ typedef struct cubemmi_algebra {
 typedef struct cubemmi_small {
     const struct cubemmi_small_set *set;
     int depth;
-    bool swaps, stages, has_blocks;
+    bool swaps, stages, has_blocks, chains;
     const struct cubemmi_small_tiles *dots; /* NULL for register tiles */
     int64_t lhs_stride, lhs_step;           /* from row to row, and along K */
     int64_t rhs_stride; /* from line to line: a tile's lines cross K, and those of dot products follow it */
@@ -85,6 +85,7 @@ typedef struct cubemmi_small_set {
     int wide_vector; /* in narrow ones */
     const cubemmi_small_tiles *of_width[CUBEMMI_SMALL_WIDTHS];
     const cubemmi_small_tiles *rows; /* of one row, for each number of its widest vectors beyond those of other tiles */
+    const cubemmi_small_tiles *chains[2];       /* of one of its narrowest vectors, and of its widest */
     const cubemmi_small_tiles *dots[2];         /* of any width: in its narrowest vectors, and in its widest */
     cubemmi_small_function *const *transposing; /* flat tiles of the least width, for an rhs that lies by columns */
     void (*transpose)(const cubemmi_transposition *args, const char *source, char *target);

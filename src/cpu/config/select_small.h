@@ -22,14 +22,20 @@ CUBEMMI_FOLDED bool cubemmi_needs_only_tiles(const cubemmi_small_shape *shape) {
            (shape->m | shape->n) < (shape->n > 6 || shape->k <= 4 ? 512 : 48);
 }
 
+/* So few sums would each wait for their last multiply-add. */
+CUBEMMI_FOLDED bool cubemmi_suits_chains(const cubemmi_small_set *set, int64_t rows, int64_t cols, int64_t k) {
+    return rows <= 2 && k >= 32 && cols <= set->wide_vector << set->lane_bits;
+}
+
 /* These costs are in eighths of a multiply-add of narrow vectors. They were fitted on a Zen 4, to the times of every
- * method on 18,000 random shapes; the choice that they make is then 0.8% slower than the best, on average. */
+ * method on 24,000 random shapes; the choice that they make is then 0.8% slower than the best, on average. */
 CUBEMMI_FOLDED int64_t cubemmi_cost_of_tiles(const cubemmi_small_set *set, int64_t rows, int64_t cols, int64_t k,
                                              bool stages) {
     const int64_t narrow = ((cols - 1) >> set->lane_bits) + 1;
     const int64_t sums = rows * (narrow == 1 ? 1 : (narrow + set->wide_vector - 1) & -set->wide_vector);
-    const int64_t step = 8 * sums + (narrow == 1 ? 4 * rows : 0) + 8 * cubemmi_max64(8 - sums, 0);
-    return step * k + 32 * sums + (stages ? 800 + 44 * narrow * ((k + 3) & -4) : 0);
+    const int64_t waits = cubemmi_suits_chains(set, rows, cols, k) ? 0 : cubemmi_max64(8 - sums, 0);
+    const int64_t step = 8 * sums + (narrow == 1 ? 4 * rows : 0) + 4 * waits;
+    return step * k + 28 * sums + (stages ? 1000 + 50 * narrow * ((k + 3) & -4) : 0);
 }
 
 CUBEMMI_FOLDED int64_t cubemmi_cost_of_dots(const cubemmi_small_set *set, int64_t rows, int64_t cols, int64_t k,
@@ -37,8 +43,8 @@ CUBEMMI_FOLDED int64_t cubemmi_cost_of_dots(const cubemmi_small_set *set, int64_
     const int64_t steps = ((k - 1) >> set->lane_bits) + 1;
     if (stages && rows > CUBEMMI_MOST_SWAPPED_COLS) return INT64_MAX / 2;
     const int64_t folds = (cols + 3) >> 2;
-    return (rows + 1) * (8 * (cols <= 2 ? cols : 4 * folds) * steps + 96 * folds) +
-           (stages ? 800 + 44 * steps * ((rows + 3) & -4) : 0);
+    return 300 + (rows + 1) * (8 * (cols <= 2 ? cols : 4 * folds) * steps + 108 * folds) +
+           (stages ? 900 + 24 * steps * ((rows + 3) & -4) : 0);
 }
 
 /* Such an rhs has no contiguous axis, and is best gathered along K. */
@@ -58,7 +64,7 @@ CUBEMMI_FOLDED cubemmi_small_method cubemmi_choose_small_method(const cubemmi_sm
     const int64_t tiles = cubemmi_cost_of_tiles(set, m, n, k, n > 1 && shape->rhs.across != 1);
     const int64_t dots = may_dot && rhs_follows_k ? cubemmi_cost_of_dots(set, m, n, k, !lhs_follows_k) : never;
     const cubemmi_small_method unswapped = dots < tiles ? CUBEMMI_BY_DOTS : CUBEMMI_BY_TILES;
-    const int64_t to_beat = cubemmi_min64(tiles, dots) - 1200 - 44 * m * (((n - 1) >> set->lane_bits) + 1);
+    const int64_t to_beat = cubemmi_min64(tiles, dots) - 1500 - 44 * m * (((n - 1) >> set->lane_bits) + 1);
     if (to_beat <= 0 || m == 1 || n > CUBEMMI_MOST_SWAPPED_COLS) return unswapped;
     const int64_t swapped_tiles = cubemmi_cost_of_tiles(set, n, m, k, shape->lhs.down != 1);
     const int64_t swapped_dots = may_dot && lhs_follows_k ? cubemmi_cost_of_dots(set, n, m, k, !rhs_follows_k) : never;

@@ -10,7 +10,6 @@ enum {
     CUBEMMI_SMALL_SUM_BYTES = CUBEMMI_MOST_SWAPPED_COLS * 256,
     CUBEMMI_SMALL_DOT_DEPTH = 4096,
     CUBEMMI_REREAD_DOT_BYTES = 4096, /* of each of several rows, which then stay in level 1 */
-    CUBEMMI_LEAST_CHAINED_DEPTH = 64,
     CUBEMMI_GATHERED_COLS = 8,
     CUBEMMI_STREAMED_DEPTH = 12 /* rows of rhs that are read side by side */
 };
@@ -73,8 +72,7 @@ static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, 
         cols = rows;
         rows = height;
     }
-    product->chains = !product->dots && rows <= 2 && depth >= CUBEMMI_LEAST_CHAINED_DEPTH &&
-                      cols <= product->set->wide_vector << product->set->lane_bits;
+    product->chains = !product->dots && cubemmi_suits_chains(product->set, rows, cols, depth);
     product->gathers = product->dots && product->rhs_along != size;
     product->stages =
         product->dots ? product->gathers || product->lhs_along != size : cols > 1 && product->rhs_across != size;

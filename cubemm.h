@@ -33726,7 +33726,7 @@ CUBEMMI_FOLDED void cubemmi_call_small(cubemmi_small_function *function, const c
  * register tile waits only once for all its rows, and tests its coefficients once. */
 CUBEMMI_FOLDED bool cubemmi_suits_flat_tile(const cubemmi_small *product, int rows, int cols) {
     const cubemmi_small_set *const set = product->set;
-    if (product->depth > CUBEMMI_FLAT_DEPTH || product->dots) return false;
+    if (product->depth > CUBEMMI_FLAT_DEPTH || product->dots || cols > set->low_widths << set->lane_bits) return false;
     const int vector = (cols > 1 << set->lane_bits ? set->wide_vector : 1) << set->lane_bits;
     return !product->coefficients.has_beta || rows <= 2 ||
            ((rows <= 4 || cols > vector) && product->out_stride >= ((cols + vector - 1) & -vector) * set->size);
@@ -33774,8 +33774,7 @@ static void cubemmi_run_each_tile(const cubemmi_small *product, const cubemmi_sm
 
 CUBEMMI_FOLDED int cubemmi_widest_strip(const cubemmi_small *product, int rows) {
     const cubemmi_small_set *const set = product->set;
-    if (rows == 1 && product->depth > CUBEMMI_FLAT_DEPTH)
-        return CUBEMMI_ROW_TILE_VECTORS * set->wide_vector << set->lane_bits;
+    if (rows == 1) return CUBEMMI_ROW_TILE_VECTORS * set->wide_vector << set->lane_bits;
     return (rows <= 2 || product->depth <= CUBEMMI_FLAT_DEPTH ? set->low_widths : set->widths) << set->lane_bits;
 }
 

@@ -32362,9 +32362,10 @@ static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, 
         const int high = cubemmi_round_to_pieces(product->depth);
         product->rhs_stride = cubemmi_staged_bytes(cols * size);
         if (product->rhs_stride * high <= CUBEMMI_SMALL_STAGE_BYTES) return;
+        /* Half leaves room in level 1 for lhs, but a short K gains more by long rows of out. */
+        const int room = CUBEMMI_SMALL_STAGE_BYTES / (high <= 8 ? 1 : 2);
         const int strip = (product->set->widths << product->set->lane_bits) * size;
-        product->rhs_stride = cubemmi_max(CUBEMMI_SMALL_STAGE_BYTES / 2 / high & -cubemmi_staged_bytes(strip),
-                                          cubemmi_staged_bytes(strip));
+        product->rhs_stride = cubemmi_max(room / high & -cubemmi_staged_bytes(strip), cubemmi_staged_bytes(strip));
         product->staged_cols = (int)product->rhs_stride / size;
     }
 }
@@ -33686,10 +33687,9 @@ enum {
     CUBEMMI_REUSED_RHS_BYTES = 16 * 1024, /* stay in level 1 while the rows pass */
     CUBEMMI_INTERLEAVED_BYTES = 8 * 1024, /* of neighbouring batches, which each tile passes in turn */
     CUBEMMI_FEWEST_INTERLEAVED = 4,
-    CUBEMMI_SMALL_BAND = 24, /* rows, which tiles of any height fill */
-    CUBEMMI_FAR_BAND = 8,    /* for an out that is larger than the next, and a K that is no longer than the last */
-    CUBEMMI_NEAR_OUT_BYTES = 256 * 1024,
-    CUBEMMI_SHORT_DEPTH = 16
+    CUBEMMI_SMALL_BAND = 24,             /* rows, which tiles of any height fill */
+    CUBEMMI_NEAR_OUT_BYTES = 256 * 1024, /* a larger out comes from far... */
+    CUBEMMI_SHORT_DEPTH = 16             /* ...and with a K this short, that takes most of the time */
 };
 
 /* The fewest tiles that cover some rows, as evenly as they can: `taller` of them have one row more. */
@@ -33834,7 +33834,8 @@ static void cubemmi_cover_wide_matrix(const cubemmi_small *product, int rows, in
         (int64_t)rows * cols * set->size > CUBEMMI_NEAR_OUT_BYTES && product->depth <= CUBEMMI_SHORT_DEPTH;
     const int reused = is_far ? CUBEMMI_NEAR_OUT_BYTES : CUBEMMI_REUSED_RHS_BYTES;
     const int most = rows <= CUBEMMI_MAX_TILE_ROWS ? cols : reused / bytes / product->depth * widest;
-    const int band = is_far && cols * set->size >= 1024 ? CUBEMMI_FAR_BAND
+    const int far_band = set->wide_vector > 1 && product->depth > CUBEMMI_FLAT_DEPTH ? 8 : 12; /* the fastest tried */
+    const int band = is_far && cols * set->size >= 1024 ? far_band
                      : most > widest                    ? CUBEMMI_SMALL_BAND
                                                         : 8 * CUBEMMI_SMALL_BAND;
     for (int col = 0, wide; col < cols; col += wide) {

@@ -94,9 +94,10 @@ static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, 
         const int high = cubemmi_round_to_pieces(product->depth);
         product->rhs_stride = cubemmi_staged_bytes(cols * size);
         if (product->rhs_stride * high <= CUBEMMI_SMALL_STAGE_BYTES) return;
+        /* Half leaves room in level 1 for lhs, but a short K gains more by long rows of out. */
+        const int room = CUBEMMI_SMALL_STAGE_BYTES / (high <= 8 ? 1 : 2);
         const int strip = (product->set->widths << product->set->lane_bits) * size;
-        product->rhs_stride = cubemmi_max(CUBEMMI_SMALL_STAGE_BYTES / 2 / high & -cubemmi_staged_bytes(strip),
-                                          cubemmi_staged_bytes(strip));
+        product->rhs_stride = cubemmi_max(room / high & -cubemmi_staged_bytes(strip), cubemmi_staged_bytes(strip));
         product->staged_cols = (int)product->rhs_stride / size;
     }
 }

@@ -8,10 +8,9 @@ enum {
     CUBEMMI_REUSED_RHS_BYTES = 16 * 1024, /* stay in level 1 while the rows pass */
     CUBEMMI_INTERLEAVED_BYTES = 8 * 1024, /* of neighbouring batches, which each tile passes in turn */
     CUBEMMI_FEWEST_INTERLEAVED = 4,
-    CUBEMMI_SMALL_BAND = 24, /* rows, which tiles of any height fill */
-    CUBEMMI_FAR_BAND = 8,    /* for an out that is larger than the next, and a K that is no longer than the last */
-    CUBEMMI_NEAR_OUT_BYTES = 256 * 1024,
-    CUBEMMI_SHORT_DEPTH = 16
+    CUBEMMI_SMALL_BAND = 24,             /* rows, which tiles of any height fill */
+    CUBEMMI_NEAR_OUT_BYTES = 256 * 1024, /* a larger out comes from far... */
+    CUBEMMI_SHORT_DEPTH = 16             /* ...and with a K this short, that takes most of the time */
 };
 
 /* The fewest tiles that cover some rows, as evenly as they can: `taller` of them have one row more. */
@@ -156,7 +155,8 @@ static void cubemmi_cover_wide_matrix(const cubemmi_small *product, int rows, in
         (int64_t)rows * cols * set->size > CUBEMMI_NEAR_OUT_BYTES && product->depth <= CUBEMMI_SHORT_DEPTH;
     const int reused = is_far ? CUBEMMI_NEAR_OUT_BYTES : CUBEMMI_REUSED_RHS_BYTES;
     const int most = rows <= CUBEMMI_MAX_TILE_ROWS ? cols : reused / bytes / product->depth * widest;
-    const int band = is_far && cols * set->size >= 1024 ? CUBEMMI_FAR_BAND
+    const int far_band = set->wide_vector > 1 && product->depth > CUBEMMI_FLAT_DEPTH ? 8 : 12; /* the fastest tried */
+    const int band = is_far && cols * set->size >= 1024 ? far_band
                      : most > widest                    ? CUBEMMI_SMALL_BAND
                                                         : 8 * CUBEMMI_SMALL_BAND;
     for (int col = 0, wide; col < cols; col += wide) {

@@ -7045,12 +7045,39 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_tile)(cubemm_type word, const cubemmi_small *p
     }
 }
 
+/* For a whole product of one or two sums, which would each wait for their last multiply-add. */
+CUBEMMI_BODY void CUBEMMI_ISA(chained_dot)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                           int col) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    const int64_t size = cubemmi_word_size(word);
+    const char *const column = at.rhs + col * product->rhs_stride;
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+    CUBEMMI_VECTOR sums[4];
+    int k = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (; k + 4 * lanes <= product->depth; k += 4 * lanes) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) {
+            const int64_t offset = (k + i * lanes) * size;
+            CUBEMMI_CALL(dot_step, word, at.lhs, 0, &column, offset, sums + i, 1, 1, lanes);
+        }
+    }
+    for (; k < product->depth; k += lanes)
+        CUBEMMI_CALL(dot_step, word, at.lhs, 0, &column, k * size, sums, 1, 1, cubemmi_min(product->depth - k, lanes));
+    sums[0] = sums[1] = sums[2] = sums[3] =
+        CUBEMMI_CALL(add, word, CUBEMMI_ISA(add)(word, sums[0], sums[1]), CUBEMMI_ISA(add)(word, sums[2], sums[3]));
+    sums[0] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums), 1);
+    CUBEMMI_ISA(finish)(word, &epilogue, sums, cubemmi_tile_shape_of(1, 1, 1, 1), 0, col);
+}
+
 /* One row takes two folds of columns at a time, to have enough sums in flight. No tile is half empty. */
 CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
     const int widest = cubemmi_min(CUBEMMI_ISA(lanes)(word), 4) * (rows == 1 ? 2 : 1);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         int col = 0;
+        for (; rows == 1 && product->chains && col < run->cols; col++) CUBEMMI_ISA(chained_dot)(word, product, at, col);
         for (; run->cols - col > widest / 2; col += widest)
             CUBEMMI_CALL(dot_tile, word, product, at, col, run->cols - col, rows, widest);
         const int live = run->cols - col;
@@ -8882,12 +8909,39 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_tile)(cubemm_type word, const cubemmi_small *p
     }
 }
 
+/* For a whole product of one or two sums, which would each wait for their last multiply-add. */
+CUBEMMI_BODY void CUBEMMI_ISA(chained_dot)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                           int col) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    const int64_t size = cubemmi_word_size(word);
+    const char *const column = at.rhs + col * product->rhs_stride;
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+    CUBEMMI_VECTOR sums[4];
+    int k = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (; k + 4 * lanes <= product->depth; k += 4 * lanes) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) {
+            const int64_t offset = (k + i * lanes) * size;
+            CUBEMMI_CALL(dot_step, word, at.lhs, 0, &column, offset, sums + i, 1, 1, lanes);
+        }
+    }
+    for (; k < product->depth; k += lanes)
+        CUBEMMI_CALL(dot_step, word, at.lhs, 0, &column, k * size, sums, 1, 1, cubemmi_min(product->depth - k, lanes));
+    sums[0] = sums[1] = sums[2] = sums[3] =
+        CUBEMMI_CALL(add, word, CUBEMMI_ISA(add)(word, sums[0], sums[1]), CUBEMMI_ISA(add)(word, sums[2], sums[3]));
+    sums[0] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums), 1);
+    CUBEMMI_ISA(finish)(word, &epilogue, sums, cubemmi_tile_shape_of(1, 1, 1, 1), 0, col);
+}
+
 /* One row takes two folds of columns at a time, to have enough sums in flight. No tile is half empty. */
 CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
     const int widest = cubemmi_min(CUBEMMI_ISA(lanes)(word), 4) * (rows == 1 ? 2 : 1);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         int col = 0;
+        for (; rows == 1 && product->chains && col < run->cols; col++) CUBEMMI_ISA(chained_dot)(word, product, at, col);
         for (; run->cols - col > widest / 2; col += widest)
             CUBEMMI_CALL(dot_tile, word, product, at, col, run->cols - col, rows, widest);
         const int live = run->cols - col;
@@ -10572,12 +10626,39 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_tile)(cubemm_type word, const cubemmi_small *p
     }
 }
 
+/* For a whole product of one or two sums, which would each wait for their last multiply-add. */
+CUBEMMI_BODY void CUBEMMI_ISA(chained_dot)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                           int col) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    const int64_t size = cubemmi_word_size(word);
+    const char *const column = at.rhs + col * product->rhs_stride;
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+    CUBEMMI_VECTOR sums[4];
+    int k = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (; k + 4 * lanes <= product->depth; k += 4 * lanes) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) {
+            const int64_t offset = (k + i * lanes) * size;
+            CUBEMMI_CALL(dot_step, word, at.lhs, 0, &column, offset, sums + i, 1, 1, lanes);
+        }
+    }
+    for (; k < product->depth; k += lanes)
+        CUBEMMI_CALL(dot_step, word, at.lhs, 0, &column, k * size, sums, 1, 1, cubemmi_min(product->depth - k, lanes));
+    sums[0] = sums[1] = sums[2] = sums[3] =
+        CUBEMMI_CALL(add, word, CUBEMMI_ISA(add)(word, sums[0], sums[1]), CUBEMMI_ISA(add)(word, sums[2], sums[3]));
+    sums[0] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums), 1);
+    CUBEMMI_ISA(finish)(word, &epilogue, sums, cubemmi_tile_shape_of(1, 1, 1, 1), 0, col);
+}
+
 /* One row takes two folds of columns at a time, to have enough sums in flight. No tile is half empty. */
 CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
     const int widest = cubemmi_min(CUBEMMI_ISA(lanes)(word), 4) * (rows == 1 ? 2 : 1);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         int col = 0;
+        for (; rows == 1 && product->chains && col < run->cols; col++) CUBEMMI_ISA(chained_dot)(word, product, at, col);
         for (; run->cols - col > widest / 2; col += widest)
             CUBEMMI_CALL(dot_tile, word, product, at, col, run->cols - col, rows, widest);
         const int live = run->cols - col;
@@ -13036,12 +13117,39 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_tile)(cubemm_type word, const cubemmi_small *p
     }
 }
 
+/* For a whole product of one or two sums, which would each wait for their last multiply-add. */
+CUBEMMI_BODY void CUBEMMI_ISA(chained_dot)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                           int col) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    const int64_t size = cubemmi_word_size(word);
+    const char *const column = at.rhs + col * product->rhs_stride;
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+    CUBEMMI_VECTOR sums[4];
+    int k = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (; k + 4 * lanes <= product->depth; k += 4 * lanes) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) {
+            const int64_t offset = (k + i * lanes) * size;
+            CUBEMMI_CALL(dot_step, word, at.lhs, 0, &column, offset, sums + i, 1, 1, lanes);
+        }
+    }
+    for (; k < product->depth; k += lanes)
+        CUBEMMI_CALL(dot_step, word, at.lhs, 0, &column, k * size, sums, 1, 1, cubemmi_min(product->depth - k, lanes));
+    sums[0] = sums[1] = sums[2] = sums[3] =
+        CUBEMMI_CALL(add, word, CUBEMMI_ISA(add)(word, sums[0], sums[1]), CUBEMMI_ISA(add)(word, sums[2], sums[3]));
+    sums[0] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums), 1);
+    CUBEMMI_ISA(finish)(word, &epilogue, sums, cubemmi_tile_shape_of(1, 1, 1, 1), 0, col);
+}
+
 /* One row takes two folds of columns at a time, to have enough sums in flight. No tile is half empty. */
 CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
     const int widest = cubemmi_min(CUBEMMI_ISA(lanes)(word), 4) * (rows == 1 ? 2 : 1);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         int col = 0;
+        for (; rows == 1 && product->chains && col < run->cols; col++) CUBEMMI_ISA(chained_dot)(word, product, at, col);
         for (; run->cols - col > widest / 2; col += widest)
             CUBEMMI_CALL(dot_tile, word, product, at, col, run->cols - col, rows, widest);
         const int live = run->cols - col;
@@ -16054,12 +16162,39 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_tile)(cubemm_type word, const cubemmi_small *p
     }
 }
 
+/* For a whole product of one or two sums, which would each wait for their last multiply-add. */
+CUBEMMI_BODY void CUBEMMI_ISA(chained_dot)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                           int col) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    const int64_t size = cubemmi_word_size(word);
+    const char *const column = at.rhs + col * product->rhs_stride;
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+    CUBEMMI_VECTOR sums[4];
+    int k = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (; k + 4 * lanes <= product->depth; k += 4 * lanes) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) {
+            const int64_t offset = (k + i * lanes) * size;
+            CUBEMMI_CALL(dot_step, word, at.lhs, 0, &column, offset, sums + i, 1, 1, lanes);
+        }
+    }
+    for (; k < product->depth; k += lanes)
+        CUBEMMI_CALL(dot_step, word, at.lhs, 0, &column, k * size, sums, 1, 1, cubemmi_min(product->depth - k, lanes));
+    sums[0] = sums[1] = sums[2] = sums[3] =
+        CUBEMMI_CALL(add, word, CUBEMMI_ISA(add)(word, sums[0], sums[1]), CUBEMMI_ISA(add)(word, sums[2], sums[3]));
+    sums[0] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums), 1);
+    CUBEMMI_ISA(finish)(word, &epilogue, sums, cubemmi_tile_shape_of(1, 1, 1, 1), 0, col);
+}
+
 /* One row takes two folds of columns at a time, to have enough sums in flight. No tile is half empty. */
 CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
     const int widest = cubemmi_min(CUBEMMI_ISA(lanes)(word), 4) * (rows == 1 ? 2 : 1);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         int col = 0;
+        for (; rows == 1 && product->chains && col < run->cols; col++) CUBEMMI_ISA(chained_dot)(word, product, at, col);
         for (; run->cols - col > widest / 2; col += widest)
             CUBEMMI_CALL(dot_tile, word, product, at, col, run->cols - col, rows, widest);
         const int live = run->cols - col;
@@ -17750,12 +17885,39 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_tile)(cubemm_type word, const cubemmi_small *p
     }
 }
 
+/* For a whole product of one or two sums, which would each wait for their last multiply-add. */
+CUBEMMI_BODY void CUBEMMI_ISA(chained_dot)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                           int col) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    const int64_t size = cubemmi_word_size(word);
+    const char *const column = at.rhs + col * product->rhs_stride;
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+    CUBEMMI_VECTOR sums[4];
+    int k = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (; k + 4 * lanes <= product->depth; k += 4 * lanes) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) {
+            const int64_t offset = (k + i * lanes) * size;
+            CUBEMMI_CALL(dot_step, word, at.lhs, 0, &column, offset, sums + i, 1, 1, lanes);
+        }
+    }
+    for (; k < product->depth; k += lanes)
+        CUBEMMI_CALL(dot_step, word, at.lhs, 0, &column, k * size, sums, 1, 1, cubemmi_min(product->depth - k, lanes));
+    sums[0] = sums[1] = sums[2] = sums[3] =
+        CUBEMMI_CALL(add, word, CUBEMMI_ISA(add)(word, sums[0], sums[1]), CUBEMMI_ISA(add)(word, sums[2], sums[3]));
+    sums[0] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums), 1);
+    CUBEMMI_ISA(finish)(word, &epilogue, sums, cubemmi_tile_shape_of(1, 1, 1, 1), 0, col);
+}
+
 /* One row takes two folds of columns at a time, to have enough sums in flight. No tile is half empty. */
 CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
     const int widest = cubemmi_min(CUBEMMI_ISA(lanes)(word), 4) * (rows == 1 ? 2 : 1);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         int col = 0;
+        for (; rows == 1 && product->chains && col < run->cols; col++) CUBEMMI_ISA(chained_dot)(word, product, at, col);
         for (; run->cols - col > widest / 2; col += widest)
             CUBEMMI_CALL(dot_tile, word, product, at, col, run->cols - col, rows, widest);
         const int live = run->cols - col;
@@ -20557,12 +20719,39 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_tile)(cubemm_type word, const cubemmi_small *p
     }
 }
 
+/* For a whole product of one or two sums, which would each wait for their last multiply-add. */
+CUBEMMI_BODY void CUBEMMI_ISA(chained_dot)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                           int col) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    const int64_t size = cubemmi_word_size(word);
+    const char *const column = at.rhs + col * product->rhs_stride;
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+    CUBEMMI_VECTOR sums[4];
+    int k = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (; k + 4 * lanes <= product->depth; k += 4 * lanes) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) {
+            const int64_t offset = (k + i * lanes) * size;
+            CUBEMMI_CALL(dot_step, word, at.lhs, 0, &column, offset, sums + i, 1, 1, lanes);
+        }
+    }
+    for (; k < product->depth; k += lanes)
+        CUBEMMI_CALL(dot_step, word, at.lhs, 0, &column, k * size, sums, 1, 1, cubemmi_min(product->depth - k, lanes));
+    sums[0] = sums[1] = sums[2] = sums[3] =
+        CUBEMMI_CALL(add, word, CUBEMMI_ISA(add)(word, sums[0], sums[1]), CUBEMMI_ISA(add)(word, sums[2], sums[3]));
+    sums[0] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums), 1);
+    CUBEMMI_ISA(finish)(word, &epilogue, sums, cubemmi_tile_shape_of(1, 1, 1, 1), 0, col);
+}
+
 /* One row takes two folds of columns at a time, to have enough sums in flight. No tile is half empty. */
 CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
     const int widest = cubemmi_min(CUBEMMI_ISA(lanes)(word), 4) * (rows == 1 ? 2 : 1);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         int col = 0;
+        for (; rows == 1 && product->chains && col < run->cols; col++) CUBEMMI_ISA(chained_dot)(word, product, at, col);
         for (; run->cols - col > widest / 2; col += widest)
             CUBEMMI_CALL(dot_tile, word, product, at, col, run->cols - col, rows, widest);
         const int live = run->cols - col;
@@ -22447,12 +22636,39 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_tile)(cubemm_type word, const cubemmi_small *p
     }
 }
 
+/* For a whole product of one or two sums, which would each wait for their last multiply-add. */
+CUBEMMI_BODY void CUBEMMI_ISA(chained_dot)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                           int col) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    const int64_t size = cubemmi_word_size(word);
+    const char *const column = at.rhs + col * product->rhs_stride;
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+    CUBEMMI_VECTOR sums[4];
+    int k = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (; k + 4 * lanes <= product->depth; k += 4 * lanes) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) {
+            const int64_t offset = (k + i * lanes) * size;
+            CUBEMMI_CALL(dot_step, word, at.lhs, 0, &column, offset, sums + i, 1, 1, lanes);
+        }
+    }
+    for (; k < product->depth; k += lanes)
+        CUBEMMI_CALL(dot_step, word, at.lhs, 0, &column, k * size, sums, 1, 1, cubemmi_min(product->depth - k, lanes));
+    sums[0] = sums[1] = sums[2] = sums[3] =
+        CUBEMMI_CALL(add, word, CUBEMMI_ISA(add)(word, sums[0], sums[1]), CUBEMMI_ISA(add)(word, sums[2], sums[3]));
+    sums[0] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums), 1);
+    CUBEMMI_ISA(finish)(word, &epilogue, sums, cubemmi_tile_shape_of(1, 1, 1, 1), 0, col);
+}
+
 /* One row takes two folds of columns at a time, to have enough sums in flight. No tile is half empty. */
 CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
     const int widest = cubemmi_min(CUBEMMI_ISA(lanes)(word), 4) * (rows == 1 ? 2 : 1);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         int col = 0;
+        for (; rows == 1 && product->chains && col < run->cols; col++) CUBEMMI_ISA(chained_dot)(word, product, at, col);
         for (; run->cols - col > widest / 2; col += widest)
             CUBEMMI_CALL(dot_tile, word, product, at, col, run->cols - col, rows, widest);
         const int live = run->cols - col;
@@ -24162,12 +24378,39 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_tile)(cubemm_type word, const cubemmi_small *p
     }
 }
 
+/* For a whole product of one or two sums, which would each wait for their last multiply-add. */
+CUBEMMI_BODY void CUBEMMI_ISA(chained_dot)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                           int col) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    const int64_t size = cubemmi_word_size(word);
+    const char *const column = at.rhs + col * product->rhs_stride;
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+    CUBEMMI_VECTOR sums[4];
+    int k = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (; k + 4 * lanes <= product->depth; k += 4 * lanes) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) {
+            const int64_t offset = (k + i * lanes) * size;
+            CUBEMMI_CALL(dot_step, word, at.lhs, 0, &column, offset, sums + i, 1, 1, lanes);
+        }
+    }
+    for (; k < product->depth; k += lanes)
+        CUBEMMI_CALL(dot_step, word, at.lhs, 0, &column, k * size, sums, 1, 1, cubemmi_min(product->depth - k, lanes));
+    sums[0] = sums[1] = sums[2] = sums[3] =
+        CUBEMMI_CALL(add, word, CUBEMMI_ISA(add)(word, sums[0], sums[1]), CUBEMMI_ISA(add)(word, sums[2], sums[3]));
+    sums[0] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums), 1);
+    CUBEMMI_ISA(finish)(word, &epilogue, sums, cubemmi_tile_shape_of(1, 1, 1, 1), 0, col);
+}
+
 /* One row takes two folds of columns at a time, to have enough sums in flight. No tile is half empty. */
 CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
     const int widest = cubemmi_min(CUBEMMI_ISA(lanes)(word), 4) * (rows == 1 ? 2 : 1);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         int col = 0;
+        for (; rows == 1 && product->chains && col < run->cols; col++) CUBEMMI_ISA(chained_dot)(word, product, at, col);
         for (; run->cols - col > widest / 2; col += widest)
             CUBEMMI_CALL(dot_tile, word, product, at, col, run->cols - col, rows, widest);
         const int live = run->cols - col;
@@ -27436,12 +27679,39 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_tile)(cubemm_type word, const cubemmi_small *p
     }
 }
 
+/* For a whole product of one or two sums, which would each wait for their last multiply-add. */
+CUBEMMI_BODY void CUBEMMI_ISA(chained_dot)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                           int col) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    const int64_t size = cubemmi_word_size(word);
+    const char *const column = at.rhs + col * product->rhs_stride;
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+    CUBEMMI_VECTOR sums[4];
+    int k = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (; k + 4 * lanes <= product->depth; k += 4 * lanes) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) {
+            const int64_t offset = (k + i * lanes) * size;
+            CUBEMMI_CALL(dot_step, word, at.lhs, 0, &column, offset, sums + i, 1, 1, lanes);
+        }
+    }
+    for (; k < product->depth; k += lanes)
+        CUBEMMI_CALL(dot_step, word, at.lhs, 0, &column, k * size, sums, 1, 1, cubemmi_min(product->depth - k, lanes));
+    sums[0] = sums[1] = sums[2] = sums[3] =
+        CUBEMMI_CALL(add, word, CUBEMMI_ISA(add)(word, sums[0], sums[1]), CUBEMMI_ISA(add)(word, sums[2], sums[3]));
+    sums[0] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums), 1);
+    CUBEMMI_ISA(finish)(word, &epilogue, sums, cubemmi_tile_shape_of(1, 1, 1, 1), 0, col);
+}
+
 /* One row takes two folds of columns at a time, to have enough sums in flight. No tile is half empty. */
 CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
     const int widest = cubemmi_min(CUBEMMI_ISA(lanes)(word), 4) * (rows == 1 ? 2 : 1);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         int col = 0;
+        for (; rows == 1 && product->chains && col < run->cols; col++) CUBEMMI_ISA(chained_dot)(word, product, at, col);
         for (; run->cols - col > widest / 2; col += widest)
             CUBEMMI_CALL(dot_tile, word, product, at, col, run->cols - col, rows, widest);
         const int live = run->cols - col;
@@ -29479,12 +29749,39 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_tile)(cubemm_type word, const cubemmi_small *p
     }
 }
 
+/* For a whole product of one or two sums, which would each wait for their last multiply-add. */
+CUBEMMI_BODY void CUBEMMI_ISA(chained_dot)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                           int col) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    const int64_t size = cubemmi_word_size(word);
+    const char *const column = at.rhs + col * product->rhs_stride;
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+    CUBEMMI_VECTOR sums[4];
+    int k = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (; k + 4 * lanes <= product->depth; k += 4 * lanes) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) {
+            const int64_t offset = (k + i * lanes) * size;
+            CUBEMMI_CALL(dot_step, word, at.lhs, 0, &column, offset, sums + i, 1, 1, lanes);
+        }
+    }
+    for (; k < product->depth; k += lanes)
+        CUBEMMI_CALL(dot_step, word, at.lhs, 0, &column, k * size, sums, 1, 1, cubemmi_min(product->depth - k, lanes));
+    sums[0] = sums[1] = sums[2] = sums[3] =
+        CUBEMMI_CALL(add, word, CUBEMMI_ISA(add)(word, sums[0], sums[1]), CUBEMMI_ISA(add)(word, sums[2], sums[3]));
+    sums[0] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums), 1);
+    CUBEMMI_ISA(finish)(word, &epilogue, sums, cubemmi_tile_shape_of(1, 1, 1, 1), 0, col);
+}
+
 /* One row takes two folds of columns at a time, to have enough sums in flight. No tile is half empty. */
 CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
     const int widest = cubemmi_min(CUBEMMI_ISA(lanes)(word), 4) * (rows == 1 ? 2 : 1);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         int col = 0;
+        for (; rows == 1 && product->chains && col < run->cols; col++) CUBEMMI_ISA(chained_dot)(word, product, at, col);
         for (; run->cols - col > widest / 2; col += widest)
             CUBEMMI_CALL(dot_tile, word, product, at, col, run->cols - col, rows, widest);
         const int live = run->cols - col;
@@ -31998,10 +32295,14 @@ enum {
     CUBEMMI_LEAST_SPLIT_WORK = 1 << 17 /* multiply-adds */
 };
 
+CUBEMMI_FOLDED bool cubemmi_is_long(int64_t k) {
+    return k >= CUBEMMI_FEWEST_SPLITS * CUBEMMI_LEAST_SPLIT_DEPTH;
+}
+
 /* 1 if K is not split. `depth` is that of a block. */
 static inline int cubemmi_count_splits(const cubemmi_problem *problem, int depth) {
     const int64_t m = problem->m, n = problem->n, k = problem->k;
-    if (k < CUBEMMI_FEWEST_SPLITS * CUBEMMI_LEAST_SPLIT_DEPTH || problem->batch_invariant || problem->grouped) return 1;
+    if (!cubemmi_is_long(k) || problem->batch_invariant || problem->grouped) return 1;
     int64_t splits = CUBEMMI_MOST_SPLITS / problem->batches / cubemmi_ceil_div(m, CUBEMMI_SIDE_OF_PART) /
                      cubemmi_ceil_div(n, CUBEMMI_SIDE_OF_PART);
     if (splits < CUBEMMI_FEWEST_SPLITS) return 1;
@@ -32181,7 +32482,7 @@ typedef enum cubemmi_small_method {
 /* The usual case, which needs no weighing. */
 CUBEMMI_FOLDED bool cubemmi_needs_only_tiles(const cubemmi_small_shape *shape) {
     return (shape->rhs.across == 1 || shape->n == 1) && shape->k <= (shape->n > 4 ? 48 : 12) &&
-           (shape->m | shape->n) < (shape->n > 6 || shape->k <= 4 ? 512 : 48);
+           (shape->m | shape->n) < 512 && (shape->n > 6 || shape->k <= 4 || shape->m * shape->k < 320);
 }
 
 /* So few sums would each wait for their last multiply-add. */
@@ -32245,7 +32546,7 @@ CUBEMMI_FOLDED bool cubemmi_suits_small_kernel(const cubemmi_small_shape *shape,
     const int64_t m = shape->m, n = shape->n, k = shape->k, inputs = (m + n) * k * size;
     const bool has_many_runs = k > 16 && m > 64 && shape->lhs.across != 1; /* too many for the hardware to prefetch */
     if ((inputs > (k <= 32 ? 8 << 20 : 3 << 19) && (m > 64 || n > 64)) ||
-        (has_many_runs && inputs + m * n * size > 12 << 20) || k >= CUBEMMI_FEWEST_SPLITS * CUBEMMI_LEAST_SPLIT_DEPTH ||
+        (has_many_runs && inputs + m * n * size > 12 << 20) || cubemmi_is_long(k) ||
         (shape->is_invariant && k > CUBEMMI_MOST_INVARIANT_DEPTH) ||
         (cubemmi_has_late_bias(shape) && m * n > CUBEMMI_MOST_REVISITED_OUTPUTS))
         return false;
@@ -32254,8 +32555,9 @@ CUBEMMI_FOLDED bool cubemmi_suits_small_kernel(const cubemmi_small_shape *shape,
     return m <= 64 || n <= 64 || has_short_k || (inputs < 128 << 10 && m * n * size <= 1 << 20);
 }
 
-/* Of a product whose K is split. Long runs of dot products from memory need the dot kernel's prefetching. */
-static inline bool cubemmi_suits_small_splits(const cubemmi_small_shape *shape, int64_t k, int size) {
+/* Of a K that is long enough to be split; `k` counts that of all the batches. Long runs of dot products from memory
+ * need the dot kernel's prefetching. */
+static inline bool cubemmi_suits_small_long_k(const cubemmi_small_shape *shape, int64_t k, int size) {
     const bool has_dots = shape->lhs.across == 1 && (shape->rhs.down == 1 || shape->n <= 4);
     return shape->m <= 64 && shape->n <= 64 && !(has_dots && k > (12 << 20) / size / (shape->m + shape->n));
 }
@@ -32340,7 +32642,8 @@ static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, 
         cols = rows;
         rows = height;
     }
-    product->chains = !product->dots && cubemmi_suits_chains(product->set, rows, cols, depth);
+    product->chains = product->dots ? rows == 1 && cols <= 2 && depth * size >= 512
+                                    : cubemmi_suits_chains(product->set, rows, cols, depth);
     product->gathers = product->dots && product->rhs_along != size;
     product->stages =
         product->dots ? product->gathers || product->lhs_along != size : cols > 1 && product->rhs_across != size;
@@ -33281,7 +33584,10 @@ static const cubemmi_cpu_kernel *cubemmi_select_small(const cubemmi_problem *pro
         cubemmi_find_cpu_kernel((int)set->instruction_set, CUBEMMI_KIND_small_sides, type, type);
     if (cubemmi_has_algebra(problem))
         return cubemmi_suits_small_algebra(&shape, cubemmi_size_of(problem->lhs.type)) ? kernel : NULL;
-    if (shape.k < problem->k) return cubemmi_suits_small_splits(&shape, problem->k, set->size) ? kernel : NULL;
+    if (cubemmi_is_long(problem->k))
+        return cubemmi_suits_small_long_k(&shape, cubemmi_bounded_product(problem->k, problem->batches), set->size)
+                   ? kernel
+                   : NULL;
     const int64_t inputs = (shape.m + shape.n) * shape.k * set->size;
     if (inputs > 64 << 10 && shape.k > 32 && problem->batches > (4 << 20) / inputs)
         return NULL; /* they come from memory */

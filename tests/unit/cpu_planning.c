@@ -325,3 +325,16 @@ Test(cpu_planning, a_bias_or_a_precision_keeps_a_small_call_on_the_shortcut) {
         cr_expect(cubemmi_multiply_dense(1, &input, &input, 0, &out, &options), "call %d takes the long way", i);
     }
 }
+
+Test(cpu_planning, a_small_output_has_the_small_kernel_at_any_depth) {
+    if (cubemmi_portable_advice()) cr_skip("the small kernel needs vectors");
+    for (int64_t k = 1000; k < 50000000; k *= 3) {
+        for (int64_t side = 2; side <= 50; side *= 5) {
+            cubemm_plan plan;
+            cr_assert(!cubemm_plan_gemm(&plan, 1, cubemm_transposed(DENSE(F32, k, side)), DENSE(F32, k, side), 0,
+                                        DENSE(F32, side, side), NULL));
+            cr_expect(strstr(plan.kernel->name, "_small_"), "%d x %d x %d has %s", (int)side, (int)side, (int)k,
+                      plan.kernel->name);
+        }
+    }
+}

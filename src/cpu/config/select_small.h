@@ -19,7 +19,7 @@ typedef enum cubemmi_small_method {
 /* The usual case, which needs no weighing. */
 CUBEMMI_FOLDED bool cubemmi_needs_only_tiles(const cubemmi_small_shape *shape) {
     return (shape->rhs.across == 1 || shape->n == 1) && shape->k <= (shape->n > 4 ? 48 : 12) &&
-           (shape->m | shape->n) < (shape->n > 6 || shape->k <= 4 ? 512 : 48);
+           (shape->m | shape->n) < 512 && (shape->n > 6 || shape->k <= 4 || shape->m * shape->k < 320);
 }
 
 /* So few sums would each wait for their last multiply-add. */
@@ -83,7 +83,7 @@ CUBEMMI_FOLDED bool cubemmi_suits_small_kernel(const cubemmi_small_shape *shape,
     const int64_t m = shape->m, n = shape->n, k = shape->k, inputs = (m + n) * k * size;
     const bool has_many_runs = k > 16 && m > 64 && shape->lhs.across != 1; /* too many for the hardware to prefetch */
     if ((inputs > (k <= 32 ? 8 << 20 : 3 << 19) && (m > 64 || n > 64)) ||
-        (has_many_runs && inputs + m * n * size > 12 << 20) || k >= CUBEMMI_FEWEST_SPLITS * CUBEMMI_LEAST_SPLIT_DEPTH ||
+        (has_many_runs && inputs + m * n * size > 12 << 20) || cubemmi_is_long(k) ||
         (shape->is_invariant && k > CUBEMMI_MOST_INVARIANT_DEPTH) ||
         (cubemmi_has_late_bias(shape) && m * n > CUBEMMI_MOST_REVISITED_OUTPUTS))
         return false;
@@ -92,8 +92,9 @@ CUBEMMI_FOLDED bool cubemmi_suits_small_kernel(const cubemmi_small_shape *shape,
     return m <= 64 || n <= 64 || has_short_k || (inputs < 128 << 10 && m * n * size <= 1 << 20);
 }
 
-/* Of a product whose K is split. Long runs of dot products from memory need the dot kernel's prefetching. */
-static inline bool cubemmi_suits_small_splits(const cubemmi_small_shape *shape, int64_t k, int size) {
+/* Of a K that is long enough to be split; `k` counts that of all the batches. Long runs of dot products from memory
+ * need the dot kernel's prefetching. */
+static inline bool cubemmi_suits_small_long_k(const cubemmi_small_shape *shape, int64_t k, int size) {
     const bool has_dots = shape->lhs.across == 1 && (shape->rhs.down == 1 || shape->n <= 4);
     return shape->m <= 64 && shape->n <= 64 && !(has_dots && k > (12 << 20) / size / (shape->m + shape->n));
 }

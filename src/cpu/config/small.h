@@ -72,7 +72,8 @@ static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, 
         cols = rows;
         rows = height;
     }
-    product->chains = !product->dots && cubemmi_suits_chains(product->set, rows, cols, depth);
+    product->chains = product->dots ? rows == 1 && cols <= 2 && depth * size >= 512
+                                    : cubemmi_suits_chains(product->set, rows, cols, depth);
     product->gathers = product->dots && product->rhs_along != size;
     product->stages =
         product->dots ? product->gathers || product->lhs_along != size : cols > 1 && product->rhs_across != size;

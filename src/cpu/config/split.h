@@ -12,10 +12,14 @@ enum {
     CUBEMMI_LEAST_SPLIT_WORK = 1 << 17 /* multiply-adds */
 };
 
+CUBEMMI_FOLDED bool cubemmi_is_long(int64_t k) {
+    return k >= CUBEMMI_FEWEST_SPLITS * CUBEMMI_LEAST_SPLIT_DEPTH;
+}
+
 /* 1 if K is not split. `depth` is that of a block. */
 static inline int cubemmi_count_splits(const cubemmi_problem *problem, int depth) {
     const int64_t m = problem->m, n = problem->n, k = problem->k;
-    if (k < CUBEMMI_FEWEST_SPLITS * CUBEMMI_LEAST_SPLIT_DEPTH || problem->batch_invariant || problem->grouped) return 1;
+    if (!cubemmi_is_long(k) || problem->batch_invariant || problem->grouped) return 1;
     int64_t splits = CUBEMMI_MOST_SPLITS / problem->batches / cubemmi_ceil_div(m, CUBEMMI_SIDE_OF_PART) /
                      cubemmi_ceil_div(n, CUBEMMI_SIDE_OF_PART);
     if (splits < CUBEMMI_FEWEST_SPLITS) return 1;

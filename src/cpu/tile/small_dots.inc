@@ -56,12 +56,39 @@ CUBEMMI_BODY void CUBEMMI_ISA(dot_tile)(cubemm_type word, const cubemmi_small *p
     }
 }
 
+/* For a whole product of one or two sums, which would each wait for their last multiply-add. */
+CUBEMMI_BODY void CUBEMMI_ISA(chained_dot)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                           int col) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    const int64_t size = cubemmi_word_size(word);
+    const char *const column = at.rhs + col * product->rhs_stride;
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+    CUBEMMI_VECTOR sums[4];
+    int k = 0;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < 4; i++) sums[i] = CUBEMMI_ISA(zero)();
+    for (; k + 4 * lanes <= product->depth; k += 4 * lanes) {
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) {
+            const int64_t offset = (k + i * lanes) * size;
+            CUBEMMI_CALL(dot_step, word, at.lhs, 0, &column, offset, sums + i, 1, 1, lanes);
+        }
+    }
+    for (; k < product->depth; k += lanes)
+        CUBEMMI_CALL(dot_step, word, at.lhs, 0, &column, k * size, sums, 1, 1, cubemmi_min(product->depth - k, lanes));
+    sums[0] = sums[1] = sums[2] = sums[3] =
+        CUBEMMI_CALL(add, word, CUBEMMI_ISA(add)(word, sums[0], sums[1]), CUBEMMI_ISA(add)(word, sums[2], sums[3]));
+    sums[0] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums), 1);
+    CUBEMMI_ISA(finish)(word, &epilogue, sums, cubemmi_tile_shape_of(1, 1, 1, 1), 0, col);
+}
+
 /* One row takes two folds of columns at a time, to have enough sums in flight. No tile is half empty. */
 CUBEMMI_BODY void CUBEMMI_ISA(dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int rows) {
     const int widest = cubemmi_min(CUBEMMI_ISA(lanes)(word), 4) * (rows == 1 ? 2 : 1);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         int col = 0;
+        for (; rows == 1 && product->chains && col < run->cols; col++) CUBEMMI_ISA(chained_dot)(word, product, at, col);
         for (; run->cols - col > widest / 2; col += widest)
             CUBEMMI_CALL(dot_tile, word, product, at, col, run->cols - col, rows, widest);
         const int live = run->cols - col;

@@ -228,9 +228,37 @@ static void cubemmi_cover_one_strip(const cubemmi_small *product, const cubemmi_
         cubemmi_run_tiles_down(product, cubemmi_tiles_for(product, run->cols), run->rows, run->cols, at);
 }
 
+/* Likewise for a few strips that are each one tile. */
+static void cubemmi_cover_one_band(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
+                                   const char *rhs, char *out, const char *bias) {
+    cubemmi_small_place at = {lhs, rhs, out, bias};
+    cubemmi_small_run part = {run->rows, 0, 1, 0, 0, 0, 0};
+    if (run->count > 1) {
+        cubemmi_cover_with_tiles(product, run, lhs, rhs, out, bias);
+        return;
+    }
+    for (int left = run->cols; left; left -= part.cols) {
+        part.cols = cubemmi_next_strip(product, part.rows, left);
+        const cubemmi_small_tiles *const tiles = cubemmi_tiles_for(product, part.cols);
+        const bool is_flat = cubemmi_suits_flat_tile(product, part.rows, part.cols);
+        cubemmi_call_small(is_flat ? tiles->flat[product->depth - 1] : tiles->of_height[part.rows - 1], product, &part,
+                           at);
+        at = cubemmi_cols_on(product, at, part.cols, product->set->size);
+    }
+}
+
+/* Whether a tile of any width that its strips may have can take all the rows. */
+CUBEMMI_FOLDED bool cubemmi_is_one_band(const cubemmi_small *product, int rows) {
+    if (product->depth > CUBEMMI_FLAT_DEPTH) return rows <= CUBEMMI_MAX_TILE_ROWS;
+    return rows <= (product->coefficients.has_beta ? 2 : (int)CUBEMMI_SMALL_BAND);
+}
+
 /* The function for products of this size, whose inputs lie as tiles want them. */
 CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_tiles(const cubemmi_small *product, int rows, int cols) {
-    if (!product->dots && cols > cubemmi_widest_strip(product, rows)) return cubemmi_cover_with_tiles;
+    const int widest = cubemmi_widest_strip(product, rows);
+    if (!product->dots && cols > widest)
+        return cols <= 3 * widest && cubemmi_is_one_band(product, rows) ? cubemmi_cover_one_band
+                                                                        : cubemmi_cover_with_tiles;
     const cubemmi_small_tiles *const tiles = cubemmi_tiles_for(product, cols);
     if (cubemmi_suits_flat_tile(product, rows, cols)) return tiles->flat[product->depth - 1];
     if (rows <= tiles->highest) return tiles->of_height[rows - 1];

@@ -5650,7 +5650,7 @@ typedef struct cubemmi_small {
     int64_t out_stride, bias_stride;
     cubemmi_coefficients coefficients;
 
-    /* Only for a product with dots or one of those flags. */
+    /* Only for a product that has dots, or swaps, stages or has blocks. */
     int64_t lhs_down, lhs_along, rhs_along, rhs_across; /* in the caller's memory */
     bool streams;
     bool gathers; /* dot products stage the columns of rhs, and not lhs */
@@ -6029,10 +6029,10 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_load_spaced(cubemm_type word, const char *sourc
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of its dot products); without CUBEMMI_FOLD, it has the rest too
- *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
- *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
- *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD then
+ * has that kernel's transpositions too CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and
+ * `load_spaced`, as wide vectors need CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it
+ * will store CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -6506,7 +6506,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 /* Adds one word of lhs times a row of rhs to a row of sums. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
                                             CUBEMMI_VECTOR *sums, int vectors) {
-#if defined(CUBEMMI_BROADCASTS_OPERANDS)
+#if defined(CUBEMMI_TAKES_WORDS)
     if (vectors == 1 && cubemmi_is_float_word(staged)) {
         sums[0] = CUBEMMI_ISA(accumulate_word)(staged, lhs, row[0], sums[0]);
         return;
@@ -7108,7 +7108,7 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's copies into a stage and out of one. Transpositions go a piece at a time, which needs no shuffle
+/* The small kernel's copies into a stage. Transpositions go a piece at a time, which needs no shuffle
  * from one half of a vector to the other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
@@ -7236,6 +7236,21 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
+                                                            char *target) {                                           \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
+#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+
+/* ======== src/cpu/tile/small_swapped.inc ======== */
+
+/* The small kernel's epilogue for a product that it has transposed, whose sums wait in a stage. */
+
 /* Finishes the epilogue's first rows, which are the words of one piece of each line. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_piece)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
                                             const int64_t *lines, int rows, int live) {
@@ -7297,20 +7312,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 }
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
-                                                            char *target) {                                           \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
-        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols,    \
-                                                                 const char *sums, char *out, const char *bias) {     \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                                \
+#define CUBEMMI_DEFINE_FINISH(T, unused)                                                                           \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols, \
+                                                                 const char *sums, char *out, const char *bias) {  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                             \
     }
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
-#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
+#undef CUBEMMI_DEFINE_FINISH
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -7707,8 +7715,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
-#undef CUBEMMI_BROADCASTS_OPERANDS
 #undef CUBEMMI_BY_LANE
+#undef CUBEMMI_TAKES_WORDS
 #undef CUBEMMI_HAS_PIECES
 #undef CUBEMMI_MASKS_STORES
 #undef CUBEMMI_SMALL_DOTS
@@ -7788,7 +7796,7 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_load_along(cubemm_type type, cubemm_type st
     return type == staged ? cubemmi_avx512_load(type, source, count) : cubemmi_avx512_load_halves(type, source, count);
 }
 
-/* So do its streaming tiles, and each of those elements is a whole word's. */
+/* Its streaming tiles take only words, which need no second line. */
 CUBEMMI_AVX512 __m512 cubemmi_avx512_load_across(cubemm_type type, cubemm_type staged, const char *source, int count,
                                                  int64_t stride, int lines) {
     (void)stride, (void)lines;
@@ -7872,7 +7880,7 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate_word(cubemm_type word, const cha
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512
 #define CUBEMMI_FLOAT_VECTORS 4
 #define CUBEMMI_MASKS_STORES
-#define CUBEMMI_BROADCASTS_OPERANDS
+#define CUBEMMI_TAKES_WORDS
 #define CUBEMMI_SMALL_TILES(X) X(1, 8) X(2, 8) X(3, 6) X(4, 6)
 #define CUBEMMI_SMALL_DOTS(X) X(4)
 #define CUBEMMI_HAS_PIECES
@@ -7893,10 +7901,10 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate_word(cubemm_type word, const cha
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of its dot products); without CUBEMMI_FOLD, it has the rest too
- *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
- *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
- *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD then
+ * has that kernel's transpositions too CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and
+ * `load_spaced`, as wide vectors need CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it
+ * will store CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -8370,7 +8378,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 /* Adds one word of lhs times a row of rhs to a row of sums. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
                                             CUBEMMI_VECTOR *sums, int vectors) {
-#if defined(CUBEMMI_BROADCASTS_OPERANDS)
+#if defined(CUBEMMI_TAKES_WORDS)
     if (vectors == 1 && cubemmi_is_float_word(staged)) {
         sums[0] = CUBEMMI_ISA(accumulate_word)(staged, lhs, row[0], sums[0]);
         return;
@@ -8972,7 +8980,7 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's copies into a stage and out of one. Transpositions go a piece at a time, which needs no shuffle
+/* The small kernel's copies into a stage. Transpositions go a piece at a time, which needs no shuffle
  * from one half of a vector to the other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
@@ -9100,6 +9108,21 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
+                                                            char *target) {                                           \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
+#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+
+/* ======== src/cpu/tile/small_swapped.inc ======== */
+
+/* The small kernel's epilogue for a product that it has transposed, whose sums wait in a stage. */
+
 /* Finishes the epilogue's first rows, which are the words of one piece of each line. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_piece)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
                                             const int64_t *lines, int rows, int live) {
@@ -9161,20 +9184,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 }
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
-                                                            char *target) {                                           \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
-        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols,    \
-                                                                 const char *sums, char *out, const char *bias) {     \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                                \
+#define CUBEMMI_DEFINE_FINISH(T, unused)                                                                           \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols, \
+                                                                 const char *sums, char *out, const char *bias) {  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                             \
     }
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
-#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
+#undef CUBEMMI_DEFINE_FINISH
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -9571,8 +9587,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
-#undef CUBEMMI_BROADCASTS_OPERANDS
 #undef CUBEMMI_BY_LANE
+#undef CUBEMMI_TAKES_WORDS
 #undef CUBEMMI_HAS_PIECES
 #undef CUBEMMI_MASKS_STORES
 #undef CUBEMMI_SMALL_DOTS
@@ -9610,10 +9626,10 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_VNNI __m512 cubemmi_avx512_vnni_accumulate(
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of its dot products); without CUBEMMI_FOLD, it has the rest too
- *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
- *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
- *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD then
+ * has that kernel's transpositions too CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and
+ * `load_spaced`, as wide vectors need CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it
+ * will store CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -10087,7 +10103,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 /* Adds one word of lhs times a row of rhs to a row of sums. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
                                             CUBEMMI_VECTOR *sums, int vectors) {
-#if defined(CUBEMMI_BROADCASTS_OPERANDS)
+#if defined(CUBEMMI_TAKES_WORDS)
     if (vectors == 1 && cubemmi_is_float_word(staged)) {
         sums[0] = CUBEMMI_ISA(accumulate_word)(staged, lhs, row[0], sums[0]);
         return;
@@ -10689,7 +10705,7 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's copies into a stage and out of one. Transpositions go a piece at a time, which needs no shuffle
+/* The small kernel's copies into a stage. Transpositions go a piece at a time, which needs no shuffle
  * from one half of a vector to the other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
@@ -10817,6 +10833,21 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
+                                                            char *target) {                                           \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
+#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+
+/* ======== src/cpu/tile/small_swapped.inc ======== */
+
+/* The small kernel's epilogue for a product that it has transposed, whose sums wait in a stage. */
+
 /* Finishes the epilogue's first rows, which are the words of one piece of each line. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_piece)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
                                             const int64_t *lines, int rows, int live) {
@@ -10878,20 +10909,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 }
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
-                                                            char *target) {                                           \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
-        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols,    \
-                                                                 const char *sums, char *out, const char *bias) {     \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                                \
+#define CUBEMMI_DEFINE_FINISH(T, unused)                                                                           \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols, \
+                                                                 const char *sums, char *out, const char *bias) {  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                             \
     }
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
-#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
+#undef CUBEMMI_DEFINE_FINISH
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -11288,8 +11312,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
-#undef CUBEMMI_BROADCASTS_OPERANDS
 #undef CUBEMMI_BY_LANE
+#undef CUBEMMI_TAKES_WORDS
 #undef CUBEMMI_HAS_PIECES
 #undef CUBEMMI_MASKS_STORES
 #undef CUBEMMI_SMALL_DOTS
@@ -12101,10 +12125,10 @@ CUBEMMI_AVX2 __m256 cubemmi_avx_vnni_accumulate(cubemm_type staged, __m256 a, __
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of its dot products); without CUBEMMI_FOLD, it has the rest too
- *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
- *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
- *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD then
+ * has that kernel's transpositions too CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and
+ * `load_spaced`, as wide vectors need CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it
+ * will store CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -12578,7 +12602,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 /* Adds one word of lhs times a row of rhs to a row of sums. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
                                             CUBEMMI_VECTOR *sums, int vectors) {
-#if defined(CUBEMMI_BROADCASTS_OPERANDS)
+#if defined(CUBEMMI_TAKES_WORDS)
     if (vectors == 1 && cubemmi_is_float_word(staged)) {
         sums[0] = CUBEMMI_ISA(accumulate_word)(staged, lhs, row[0], sums[0]);
         return;
@@ -13180,7 +13204,7 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's copies into a stage and out of one. Transpositions go a piece at a time, which needs no shuffle
+/* The small kernel's copies into a stage. Transpositions go a piece at a time, which needs no shuffle
  * from one half of a vector to the other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
@@ -13308,6 +13332,21 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
+                                                            char *target) {                                           \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
+#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+
+/* ======== src/cpu/tile/small_swapped.inc ======== */
+
+/* The small kernel's epilogue for a product that it has transposed, whose sums wait in a stage. */
+
 /* Finishes the epilogue's first rows, which are the words of one piece of each line. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_piece)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
                                             const int64_t *lines, int rows, int live) {
@@ -13369,20 +13408,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 }
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
-                                                            char *target) {                                           \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
-        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols,    \
-                                                                 const char *sums, char *out, const char *bias) {     \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                                \
+#define CUBEMMI_DEFINE_FINISH(T, unused)                                                                           \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols, \
+                                                                 const char *sums, char *out, const char *bias) {  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                             \
     }
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
-#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
+#undef CUBEMMI_DEFINE_FINISH
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -13779,8 +13811,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
-#undef CUBEMMI_BROADCASTS_OPERANDS
 #undef CUBEMMI_BY_LANE
+#undef CUBEMMI_TAKES_WORDS
 #undef CUBEMMI_HAS_PIECES
 #undef CUBEMMI_MASKS_STORES
 #undef CUBEMMI_SMALL_DOTS
@@ -15146,10 +15178,10 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_BF16 __m512 cubemmi_avx512_bf16_accumulate(
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of its dot products); without CUBEMMI_FOLD, it has the rest too
- *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
- *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
- *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD then
+ * has that kernel's transpositions too CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and
+ * `load_spaced`, as wide vectors need CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it
+ * will store CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -15623,7 +15655,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 /* Adds one word of lhs times a row of rhs to a row of sums. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
                                             CUBEMMI_VECTOR *sums, int vectors) {
-#if defined(CUBEMMI_BROADCASTS_OPERANDS)
+#if defined(CUBEMMI_TAKES_WORDS)
     if (vectors == 1 && cubemmi_is_float_word(staged)) {
         sums[0] = CUBEMMI_ISA(accumulate_word)(staged, lhs, row[0], sums[0]);
         return;
@@ -16225,7 +16257,7 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's copies into a stage and out of one. Transpositions go a piece at a time, which needs no shuffle
+/* The small kernel's copies into a stage. Transpositions go a piece at a time, which needs no shuffle
  * from one half of a vector to the other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
@@ -16353,6 +16385,21 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
+                                                            char *target) {                                           \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
+#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+
+/* ======== src/cpu/tile/small_swapped.inc ======== */
+
+/* The small kernel's epilogue for a product that it has transposed, whose sums wait in a stage. */
+
 /* Finishes the epilogue's first rows, which are the words of one piece of each line. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_piece)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
                                             const int64_t *lines, int rows, int live) {
@@ -16414,20 +16461,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 }
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
-                                                            char *target) {                                           \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
-        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols,    \
-                                                                 const char *sums, char *out, const char *bias) {     \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                                \
+#define CUBEMMI_DEFINE_FINISH(T, unused)                                                                           \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols, \
+                                                                 const char *sums, char *out, const char *bias) {  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                             \
     }
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
-#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
+#undef CUBEMMI_DEFINE_FINISH
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -16824,8 +16864,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
-#undef CUBEMMI_BROADCASTS_OPERANDS
 #undef CUBEMMI_BY_LANE
+#undef CUBEMMI_TAKES_WORDS
 #undef CUBEMMI_HAS_PIECES
 #undef CUBEMMI_MASKS_STORES
 #undef CUBEMMI_SMALL_DOTS
@@ -16869,10 +16909,10 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_unflushed_accumulate(cubemm_type staged, __
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of its dot products); without CUBEMMI_FOLD, it has the rest too
- *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
- *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
- *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD then
+ * has that kernel's transpositions too CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and
+ * `load_spaced`, as wide vectors need CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it
+ * will store CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -17346,7 +17386,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 /* Adds one word of lhs times a row of rhs to a row of sums. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
                                             CUBEMMI_VECTOR *sums, int vectors) {
-#if defined(CUBEMMI_BROADCASTS_OPERANDS)
+#if defined(CUBEMMI_TAKES_WORDS)
     if (vectors == 1 && cubemmi_is_float_word(staged)) {
         sums[0] = CUBEMMI_ISA(accumulate_word)(staged, lhs, row[0], sums[0]);
         return;
@@ -17948,7 +17988,7 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's copies into a stage and out of one. Transpositions go a piece at a time, which needs no shuffle
+/* The small kernel's copies into a stage. Transpositions go a piece at a time, which needs no shuffle
  * from one half of a vector to the other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
@@ -18076,6 +18116,21 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
+                                                            char *target) {                                           \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
+#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+
+/* ======== src/cpu/tile/small_swapped.inc ======== */
+
+/* The small kernel's epilogue for a product that it has transposed, whose sums wait in a stage. */
+
 /* Finishes the epilogue's first rows, which are the words of one piece of each line. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_piece)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
                                             const int64_t *lines, int rows, int live) {
@@ -18137,20 +18192,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 }
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
-                                                            char *target) {                                           \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
-        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols,    \
-                                                                 const char *sums, char *out, const char *bias) {     \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                                \
+#define CUBEMMI_DEFINE_FINISH(T, unused)                                                                           \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols, \
+                                                                 const char *sums, char *out, const char *bias) {  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                             \
     }
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
-#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
+#undef CUBEMMI_DEFINE_FINISH
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -18547,8 +18595,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
-#undef CUBEMMI_BROADCASTS_OPERANDS
 #undef CUBEMMI_BY_LANE
+#undef CUBEMMI_TAKES_WORDS
 #undef CUBEMMI_HAS_PIECES
 #undef CUBEMMI_MASKS_STORES
 #undef CUBEMMI_SMALL_DOTS
@@ -19687,7 +19735,7 @@ CUBEMMI_AVX512 __m256 cubemmi_avx512_narrow_accumulate_word(cubemm_type word, co
 #define CUBEMMI_SMALL_TILES(X) X(1, 8)
 #define CUBEMMI_SMALL_DOTS(X) X(4)
 #define CUBEMMI_HAS_PIECES
-#define CUBEMMI_BROADCASTS_OPERANDS
+#define CUBEMMI_TAKES_WORDS
 
 /* ======== src/cpu/tile/instance.inc ======== */
 
@@ -19703,10 +19751,10 @@ CUBEMMI_AVX512 __m256 cubemmi_avx512_narrow_accumulate_word(cubemm_type word, co
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of its dot products); without CUBEMMI_FOLD, it has the rest too
- *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
- *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
- *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD then
+ * has that kernel's transpositions too CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and
+ * `load_spaced`, as wide vectors need CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it
+ * will store CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -20180,7 +20228,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 /* Adds one word of lhs times a row of rhs to a row of sums. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
                                             CUBEMMI_VECTOR *sums, int vectors) {
-#if defined(CUBEMMI_BROADCASTS_OPERANDS)
+#if defined(CUBEMMI_TAKES_WORDS)
     if (vectors == 1 && cubemmi_is_float_word(staged)) {
         sums[0] = CUBEMMI_ISA(accumulate_word)(staged, lhs, row[0], sums[0]);
         return;
@@ -20782,7 +20830,7 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's copies into a stage and out of one. Transpositions go a piece at a time, which needs no shuffle
+/* The small kernel's copies into a stage. Transpositions go a piece at a time, which needs no shuffle
  * from one half of a vector to the other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
@@ -20910,6 +20958,21 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
+                                                            char *target) {                                           \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
+#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+
+/* ======== src/cpu/tile/small_swapped.inc ======== */
+
+/* The small kernel's epilogue for a product that it has transposed, whose sums wait in a stage. */
+
 /* Finishes the epilogue's first rows, which are the words of one piece of each line. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_piece)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
                                             const int64_t *lines, int rows, int live) {
@@ -20971,20 +21034,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 }
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
-                                                            char *target) {                                           \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
-        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols,    \
-                                                                 const char *sums, char *out, const char *bias) {     \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                                \
+#define CUBEMMI_DEFINE_FINISH(T, unused)                                                                           \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols, \
+                                                                 const char *sums, char *out, const char *bias) {  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                             \
     }
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
-#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
+#undef CUBEMMI_DEFINE_FINISH
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -21381,8 +21437,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
-#undef CUBEMMI_BROADCASTS_OPERANDS
 #undef CUBEMMI_BY_LANE
+#undef CUBEMMI_TAKES_WORDS
 #undef CUBEMMI_HAS_PIECES
 #undef CUBEMMI_MASKS_STORES
 #undef CUBEMMI_SMALL_DOTS
@@ -21620,10 +21676,10 @@ CUBEMMI_FOLDED void cubemmi_neon_transpose(cubemm_type type, uint32x4_t *square)
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of its dot products); without CUBEMMI_FOLD, it has the rest too
- *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
- *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
- *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD then
+ * has that kernel's transpositions too CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and
+ * `load_spaced`, as wide vectors need CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it
+ * will store CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -22097,7 +22153,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 /* Adds one word of lhs times a row of rhs to a row of sums. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
                                             CUBEMMI_VECTOR *sums, int vectors) {
-#if defined(CUBEMMI_BROADCASTS_OPERANDS)
+#if defined(CUBEMMI_TAKES_WORDS)
     if (vectors == 1 && cubemmi_is_float_word(staged)) {
         sums[0] = CUBEMMI_ISA(accumulate_word)(staged, lhs, row[0], sums[0]);
         return;
@@ -22699,7 +22755,7 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's copies into a stage and out of one. Transpositions go a piece at a time, which needs no shuffle
+/* The small kernel's copies into a stage. Transpositions go a piece at a time, which needs no shuffle
  * from one half of a vector to the other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
@@ -22827,6 +22883,21 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
+                                                            char *target) {                                           \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
+#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+
+/* ======== src/cpu/tile/small_swapped.inc ======== */
+
+/* The small kernel's epilogue for a product that it has transposed, whose sums wait in a stage. */
+
 /* Finishes the epilogue's first rows, which are the words of one piece of each line. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_piece)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
                                             const int64_t *lines, int rows, int live) {
@@ -22888,20 +22959,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 }
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
-                                                            char *target) {                                           \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
-        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols,    \
-                                                                 const char *sums, char *out, const char *bias) {     \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                                \
+#define CUBEMMI_DEFINE_FINISH(T, unused)                                                                           \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols, \
+                                                                 const char *sums, char *out, const char *bias) {  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                             \
     }
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
-#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
+#undef CUBEMMI_DEFINE_FINISH
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -23298,8 +23362,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
-#undef CUBEMMI_BROADCASTS_OPERANDS
 #undef CUBEMMI_BY_LANE
+#undef CUBEMMI_TAKES_WORDS
 #undef CUBEMMI_HAS_PIECES
 #undef CUBEMMI_MASKS_STORES
 #undef CUBEMMI_SMALL_DOTS
@@ -23362,10 +23426,10 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_dot_accumulate_lane(cubemm_type staged, u
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of its dot products); without CUBEMMI_FOLD, it has the rest too
- *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
- *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
- *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD then
+ * has that kernel's transpositions too CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and
+ * `load_spaced`, as wide vectors need CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it
+ * will store CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -23839,7 +23903,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 /* Adds one word of lhs times a row of rhs to a row of sums. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
                                             CUBEMMI_VECTOR *sums, int vectors) {
-#if defined(CUBEMMI_BROADCASTS_OPERANDS)
+#if defined(CUBEMMI_TAKES_WORDS)
     if (vectors == 1 && cubemmi_is_float_word(staged)) {
         sums[0] = CUBEMMI_ISA(accumulate_word)(staged, lhs, row[0], sums[0]);
         return;
@@ -24441,7 +24505,7 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's copies into a stage and out of one. Transpositions go a piece at a time, which needs no shuffle
+/* The small kernel's copies into a stage. Transpositions go a piece at a time, which needs no shuffle
  * from one half of a vector to the other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
@@ -24569,6 +24633,21 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
+                                                            char *target) {                                           \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
+#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+
+/* ======== src/cpu/tile/small_swapped.inc ======== */
+
+/* The small kernel's epilogue for a product that it has transposed, whose sums wait in a stage. */
+
 /* Finishes the epilogue's first rows, which are the words of one piece of each line. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_piece)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
                                             const int64_t *lines, int rows, int live) {
@@ -24630,20 +24709,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 }
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
-                                                            char *target) {                                           \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
-        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols,    \
-                                                                 const char *sums, char *out, const char *bias) {     \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                                \
+#define CUBEMMI_DEFINE_FINISH(T, unused)                                                                           \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols, \
+                                                                 const char *sums, char *out, const char *bias) {  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                             \
     }
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
-#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
+#undef CUBEMMI_DEFINE_FINISH
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -25040,8 +25112,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
-#undef CUBEMMI_BROADCASTS_OPERANDS
 #undef CUBEMMI_BY_LANE
+#undef CUBEMMI_TAKES_WORDS
 #undef CUBEMMI_HAS_PIECES
 #undef CUBEMMI_MASKS_STORES
 #undef CUBEMMI_SMALL_DOTS
@@ -26663,10 +26735,10 @@ CUBEMMI_FOLDED void cubemmi_portable_transpose(cubemm_type type, cubemmi_portabl
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of its dot products); without CUBEMMI_FOLD, it has the rest too
- *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
- *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
- *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD then
+ * has that kernel's transpositions too CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and
+ * `load_spaced`, as wide vectors need CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it
+ * will store CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -27140,7 +27212,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 /* Adds one word of lhs times a row of rhs to a row of sums. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
                                             CUBEMMI_VECTOR *sums, int vectors) {
-#if defined(CUBEMMI_BROADCASTS_OPERANDS)
+#if defined(CUBEMMI_TAKES_WORDS)
     if (vectors == 1 && cubemmi_is_float_word(staged)) {
         sums[0] = CUBEMMI_ISA(accumulate_word)(staged, lhs, row[0], sums[0]);
         return;
@@ -27742,7 +27814,7 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's copies into a stage and out of one. Transpositions go a piece at a time, which needs no shuffle
+/* The small kernel's copies into a stage. Transpositions go a piece at a time, which needs no shuffle
  * from one half of a vector to the other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
@@ -27870,6 +27942,21 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
+                                                            char *target) {                                           \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
+#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+
+/* ======== src/cpu/tile/small_swapped.inc ======== */
+
+/* The small kernel's epilogue for a product that it has transposed, whose sums wait in a stage. */
+
 /* Finishes the epilogue's first rows, which are the words of one piece of each line. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_piece)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
                                             const int64_t *lines, int rows, int live) {
@@ -27931,20 +28018,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 }
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
-                                                            char *target) {                                           \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
-        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols,    \
-                                                                 const char *sums, char *out, const char *bias) {     \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                                \
+#define CUBEMMI_DEFINE_FINISH(T, unused)                                                                           \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols, \
+                                                                 const char *sums, char *out, const char *bias) {  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                             \
     }
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
-#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
+#undef CUBEMMI_DEFINE_FINISH
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -28341,8 +28421,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
-#undef CUBEMMI_BROADCASTS_OPERANDS
 #undef CUBEMMI_BY_LANE
+#undef CUBEMMI_TAKES_WORDS
 #undef CUBEMMI_HAS_PIECES
 #undef CUBEMMI_MASKS_STORES
 #undef CUBEMMI_SMALL_DOTS
@@ -28733,10 +28813,10 @@ CUBEMMI_FOLDED void cubemmi_simd128_transpose(cubemm_type type, v128_t *square) 
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of its dot products); without CUBEMMI_FOLD, it has the rest too
- *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
- *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
- *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD then
+ * has that kernel's transpositions too CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and
+ * `load_spaced`, as wide vectors need CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it
+ * will store CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -29210,7 +29290,7 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(panel_steps)(cubemm_type staged, cubemmi_tile
 /* Adds one word of lhs times a row of rhs to a row of sums. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
                                             CUBEMMI_VECTOR *sums, int vectors) {
-#if defined(CUBEMMI_BROADCASTS_OPERANDS)
+#if defined(CUBEMMI_TAKES_WORDS)
     if (vectors == 1 && cubemmi_is_float_word(staged)) {
         sums[0] = CUBEMMI_ISA(accumulate_word)(staged, lhs, row[0], sums[0]);
         return;
@@ -29812,7 +29892,7 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's copies into a stage and out of one. Transpositions go a piece at a time, which needs no shuffle
+/* The small kernel's copies into a stage. Transpositions go a piece at a time, which needs no shuffle
  * from one half of a vector to the other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
@@ -29940,6 +30020,21 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
+                                                            char *target) {                                           \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
+    }                                                                                                                 \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
+#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+
+/* ======== src/cpu/tile/small_swapped.inc ======== */
+
+/* The small kernel's epilogue for a product that it has transposed, whose sums wait in a stage. */
+
 /* Finishes the epilogue's first rows, which are the words of one piece of each line. */
 CUBEMMI_BODY void CUBEMMI_ISA(finish_piece)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, const char *sums,
                                             const int64_t *lines, int rows, int live) {
@@ -30001,20 +30096,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 }
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
-                                                            char *target) {                                           \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
-        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols,    \
-                                                                 const char *sums, char *out, const char *bias) {     \
-        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                                \
+#define CUBEMMI_DEFINE_FINISH(T, unused)                                                                           \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(finish_swapped_##T)(const cubemmi_small *product, int rows, int cols, \
+                                                                 const char *sums, char *out, const char *bias) {  \
+        CUBEMMI_ISA(finish_columns)(CUBEMM_##T, product, rows, cols, sums, out, bias);                             \
     }
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
-#undef CUBEMMI_DEFINE_TRANSPOSITIONS
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
+#undef CUBEMMI_DEFINE_FINISH
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -30411,8 +30499,8 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec)(cubemm_type type, cubemm_type stag
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
-#undef CUBEMMI_BROADCASTS_OPERANDS
 #undef CUBEMMI_BY_LANE
+#undef CUBEMMI_TAKES_WORDS
 #undef CUBEMMI_HAS_PIECES
 #undef CUBEMMI_MASKS_STORES
 #undef CUBEMMI_SMALL_DOTS
@@ -33985,18 +34073,9 @@ static inline char *cubemmi_align_to_line(void *memory) {
     return (char *)memory + (0 - (uintptr_t)memory) % CUBEMMI_CACHE_LINE_BYTES;
 }
 
-/* ======== src/cpu/stage/small.h ======== */
+/* ======== src/cpu/stage/small_strips.h ======== */
 
-/* The small kernel's stage level: covering a product with tiles. None of these choices changes a bit of the result. */
-
-enum {
-    CUBEMMI_REUSED_RHS_BYTES = 16 * 1024, /* stay in level 1 while the rows pass */
-    CUBEMMI_INTERLEAVED_BYTES = 8 * 1024, /* of neighbouring batches, which each tile passes in turn */
-    CUBEMMI_FEWEST_INTERLEAVED = 4,
-    CUBEMMI_SMALL_BAND = 24,             /* rows, which tiles of any height fill */
-    CUBEMMI_NEAR_OUT_BYTES = 256 * 1024, /* a larger out comes from far... */
-    CUBEMMI_SHORT_DEPTH = 16             /* ...and with a K this short, that takes most of the time */
-};
+/* How the small kernel cuts a matrix into strips, and a strip into tiles. */
 
 /* The fewest tiles that cover some rows, as evenly as they can: `taller` of them have one row more. */
 typedef struct cubemmi_heights {
@@ -34010,6 +34089,61 @@ CUBEMMI_FOLDED cubemmi_heights cubemmi_even_heights(int rows, int highest) {
     const cubemmi_heights many = {(int)count, (int)((unsigned)rows / count), (int)((unsigned)rows % count)};
     return many;
 }
+
+/* A load waits for any masked store whose vector overlaps its own, as each row's may the last's when out is read. A
+ * register tile waits only once for all its rows, and tests its coefficients once. */
+CUBEMMI_FOLDED bool cubemmi_suits_flat_tile(const cubemmi_small *product, int rows, int cols) {
+    const cubemmi_small_set *const set = product->set;
+    if (product->depth > CUBEMMI_FLAT_DEPTH || product->dots || cols > set->low_widths << set->lane_bits) return false;
+    const int vector = (cols > 1 << set->lane_bits ? set->wide_vector : 1) << set->lane_bits;
+    return !product->coefficients.has_beta || rows <= 2 ||
+           ((rows <= 4 || cols > vector) && product->out_stride >= ((cols + vector - 1) & -vector) * set->size);
+}
+
+CUBEMMI_FOLDED int cubemmi_widest_strip(const cubemmi_small *product, int rows) {
+    const cubemmi_small_set *const set = product->set;
+    if (rows == 1) return CUBEMMI_ROW_TILE_VECTORS * set->wide_vector << set->lane_bits;
+    return (rows <= 2 || product->depth <= CUBEMMI_FLAT_DEPTH ? set->low_widths : set->widths) << set->lane_bits;
+}
+
+/* The last two strips share their columns, since a narrow one loads as much of lhs for fewer sums. But half a wide
+ * vector at the edge is a strip of its own, if there is work enough and a whole one would take twice as long. */
+CUBEMMI_FOLDED int cubemmi_next_strip(const cubemmi_small *product, int rows, int left) {
+    const cubemmi_small_set *const set = product->set;
+    const int widest = cubemmi_widest_strip(product, rows), vector = set->wide_vector << set->lane_bits;
+    const int edge = left & (vector - 1);
+    if (left > vector && 2 * edge <= vector && set->wide_vector > 1 && rows >= 6 && product->depth >= 8 &&
+        !cubemmi_has_full_width())
+        left -= edge;
+    return left <= widest ? left : left >= 2 * widest ? widest : ((left + 1) / 2 + vector - 1) & -vector;
+}
+
+CUBEMMI_FOLDED bool cubemmi_is_one_strip(const cubemmi_small *product, int rows, int cols) {
+    return cols <= cubemmi_widest_strip(product, rows) &&
+           (product->dots || cubemmi_next_strip(product, rows, cols) == cols);
+}
+
+CUBEMMI_FOLDED const cubemmi_small_tiles *cubemmi_tiles_for(const cubemmi_small *product, int cols) {
+    const cubemmi_small_set *const set = product->set;
+    const int width = (cols - 1) >> set->lane_bits;
+    if (product->dots) return product->dots;
+    if (product->chains) return set->chains[width > 0];
+    return width < set->low_widths ? set->of_width[width]
+                                   : &set->rows[(width - set->low_widths) >> (set->wide_vector - 1)];
+}
+
+/* ======== src/cpu/stage/small.h ======== */
+
+/* The small kernel's stage level: covering a product with tiles. None of these choices changes a bit of the result. */
+
+enum {
+    CUBEMMI_REUSED_RHS_BYTES = 16 * 1024, /* stay in level 1 while the rows pass */
+    CUBEMMI_INTERLEAVED_BYTES = 8 * 1024, /* of neighbouring batches, which each tile passes in turn */
+    CUBEMMI_FEWEST_INTERLEAVED = 4,
+    CUBEMMI_SMALL_BAND = 24,             /* rows, which tiles of any height fill */
+    CUBEMMI_NEAR_OUT_BYTES = 256 * 1024, /* a larger out comes from far... */
+    CUBEMMI_SHORT_DEPTH = 16             /* ...and with a K this short, that takes most of the time */
+};
 
 CUBEMMI_FOLDED cubemmi_small_place cubemmi_rows_on(const cubemmi_small *product, cubemmi_small_place at, int64_t rows) {
     return cubemmi_moved_place(at, rows * product->lhs_stride, 0, rows * product->out_stride,
@@ -34026,16 +34160,6 @@ CUBEMMI_FOLDED cubemmi_small_place cubemmi_cols_on(const cubemmi_small *product,
 CUBEMMI_FOLDED void cubemmi_call_small(cubemmi_small_function *function, const cubemmi_small *product,
                                        const cubemmi_small_run *run, cubemmi_small_place at) {
     function(product, run, at.lhs, at.rhs, at.out, at.bias);
-}
-
-/* A load waits for any masked store whose vector overlaps its own, as each row's may the last's when out is read. A
- * register tile waits only once for all its rows, and tests its coefficients once. */
-CUBEMMI_FOLDED bool cubemmi_suits_flat_tile(const cubemmi_small *product, int rows, int cols) {
-    const cubemmi_small_set *const set = product->set;
-    if (product->depth > CUBEMMI_FLAT_DEPTH || product->dots || cols > set->low_widths << set->lane_bits) return false;
-    const int vector = (cols > 1 << set->lane_bits ? set->wide_vector : 1) << set->lane_bits;
-    return !product->coefficients.has_beta || rows <= 2 ||
-           ((rows <= 4 || cols > vector) && product->out_stride >= ((cols + vector - 1) & -vector) * set->size);
 }
 
 /* One strip of one matrix, in a run of tiles for each height. */
@@ -34076,38 +34200,6 @@ static void cubemmi_run_each_tile(const cubemmi_small *product, const cubemmi_sm
         cubemmi_call_small(tiles->of_height[high - 1], product, run, at);
         at = cubemmi_rows_on(product, at, high);
     }
-}
-
-CUBEMMI_FOLDED int cubemmi_widest_strip(const cubemmi_small *product, int rows) {
-    const cubemmi_small_set *const set = product->set;
-    if (rows == 1) return CUBEMMI_ROW_TILE_VECTORS * set->wide_vector << set->lane_bits;
-    return (rows <= 2 || product->depth <= CUBEMMI_FLAT_DEPTH ? set->low_widths : set->widths) << set->lane_bits;
-}
-
-/* The last two strips share their columns, since a narrow one loads as much of lhs for fewer sums. But half a wide
- * vector at the edge is a strip of its own, if there is work enough and a whole one would take twice as long. */
-CUBEMMI_FOLDED int cubemmi_next_strip(const cubemmi_small *product, int rows, int left) {
-    const cubemmi_small_set *const set = product->set;
-    const int widest = cubemmi_widest_strip(product, rows), vector = set->wide_vector << set->lane_bits;
-    const int edge = left & (vector - 1);
-    if (left > vector && 2 * edge <= vector && set->wide_vector > 1 && rows >= 6 && product->depth >= 8 &&
-        !cubemmi_has_full_width())
-        left -= edge;
-    return left <= widest ? left : left >= 2 * widest ? widest : ((left + 1) / 2 + vector - 1) & -vector;
-}
-
-CUBEMMI_FOLDED bool cubemmi_is_one_strip(const cubemmi_small *product, int rows, int cols) {
-    return cols <= cubemmi_widest_strip(product, rows) &&
-           (product->dots || cubemmi_next_strip(product, rows, cols) == cols);
-}
-
-CUBEMMI_FOLDED const cubemmi_small_tiles *cubemmi_tiles_for(const cubemmi_small *product, int cols) {
-    const cubemmi_small_set *const set = product->set;
-    const int width = (cols - 1) >> set->lane_bits;
-    if (product->dots) return product->dots;
-    if (product->chains) return set->chains[width > 0];
-    return width < set->low_widths ? set->of_width[width]
-                                   : &set->rows[(width - set->low_widths) >> (set->wide_vector - 1)];
 }
 
 /* Some rows, of `strips` whole strips and then of the columns that are left. */

@@ -67,7 +67,7 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_load_along(cubemm_type type, cubemm_type st
     return type == staged ? cubemmi_avx512_load(type, source, count) : cubemmi_avx512_load_halves(type, source, count);
 }
 
-/* So do its streaming tiles, and each of those elements is a whole word's. */
+/* Its streaming tiles take only words, which need no second line. */
 CUBEMMI_AVX512 __m512 cubemmi_avx512_load_across(cubemm_type type, cubemm_type staged, const char *source, int count,
                                                  int64_t stride, int lines) {
     (void)stride, (void)lines;
@@ -151,7 +151,7 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate_word(cubemm_type word, const cha
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX512
 #define CUBEMMI_FLOAT_VECTORS 4
 #define CUBEMMI_MASKS_STORES
-#define CUBEMMI_BROADCASTS_OPERANDS
+#define CUBEMMI_TAKES_WORDS
 #define CUBEMMI_SMALL_TILES(X) X(1, 8) X(2, 8) X(3, 6) X(4, 6)
 #define CUBEMMI_SMALL_DOTS(X) X(4)
 #define CUBEMMI_HAS_PIECES

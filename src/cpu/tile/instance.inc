@@ -10,10 +10,10 @@
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of its dot products); without CUBEMMI_FOLD, it has the rest too
- *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
- *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
- *     CUBEMMI_BROADCASTS_OPERANDS  if it has `accumulate_word`
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD then
+ * has that kernel's transpositions too CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and
+ * `load_spaced`, as wide vectors need CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it
+ * will store CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -45,6 +45,7 @@
 #endif
 #if defined(CUBEMMI_SMALL_DOTS) && !defined(CUBEMMI_FOLD)
 #include "cpu/tile/small_transpose.inc"
+#include "cpu/tile/small_swapped.inc"
 #if CUBEMMI_HAS_COMPLEX
 #include "cpu/tile/pairs.inc"
 #endif
@@ -56,8 +57,8 @@
 #undef CUBEMMI_BODY
 #undef CUBEMMI_VECTOR
 #undef CUBEMMI_ISA_TILE
-#undef CUBEMMI_BROADCASTS_OPERANDS
 #undef CUBEMMI_BY_LANE
+#undef CUBEMMI_TAKES_WORDS
 #undef CUBEMMI_HAS_PIECES
 #undef CUBEMMI_MASKS_STORES
 #undef CUBEMMI_SMALL_DOTS

@@ -7,7 +7,7 @@
 /* Adds one word of lhs times a row of rhs to a row of sums. */
 CUBEMMI_BODY void CUBEMMI_ISA_TILE(add_row)(cubemm_type staged, const char *lhs, const CUBEMMI_VECTOR *row,
                                             CUBEMMI_VECTOR *sums, int vectors) {
-#if defined(CUBEMMI_BROADCASTS_OPERANDS)
+#if defined(CUBEMMI_TAKES_WORDS)
     if (vectors == 1 && cubemmi_is_float_word(staged)) {
         sums[0] = CUBEMMI_ISA(accumulate_word)(staged, lhs, row[0], sums[0]);
         return;

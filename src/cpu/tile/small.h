@@ -42,7 +42,7 @@ typedef struct cubemmi_small {
     int64_t out_stride, bias_stride;
     cubemmi_coefficients coefficients;
 
-    /* Only for a product with dots or one of those flags. */
+    /* Only for a product that has dots, or swaps, stages or has blocks. */
     int64_t lhs_down, lhs_along, rhs_along, rhs_across; /* in the caller's memory */
     bool streams;
     bool gathers; /* dot products stage the columns of rhs, and not lhs */

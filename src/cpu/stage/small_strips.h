@@ -1,0 +1,60 @@
+/* How the small kernel cuts a matrix into strips, and a strip into tiles. */
+#pragma once
+
+#include "cpu/isa/features.h"
+#include "cpu/tile/small.h"
+
+/* The fewest tiles that cover some rows, as evenly as they can: `taller` of them have one row more. */
+typedef struct cubemmi_heights {
+    int count, rows, taller;
+} cubemmi_heights;
+
+CUBEMMI_FOLDED cubemmi_heights cubemmi_even_heights(int rows, int highest) {
+    const cubemmi_heights one = {1, rows, 0}, two = {2, rows >> 1, rows & 1};
+    if (rows <= 2 * highest) return rows <= highest ? one : two;
+    const unsigned count = (unsigned)(rows + highest - 1) / (unsigned)highest;
+    const cubemmi_heights many = {(int)count, (int)((unsigned)rows / count), (int)((unsigned)rows % count)};
+    return many;
+}
+
+/* A load waits for any masked store whose vector overlaps its own, as each row's may the last's when out is read. A
+ * register tile waits only once for all its rows, and tests its coefficients once. */
+CUBEMMI_FOLDED bool cubemmi_suits_flat_tile(const cubemmi_small *product, int rows, int cols) {
+    const cubemmi_small_set *const set = product->set;
+    if (product->depth > CUBEMMI_FLAT_DEPTH || product->dots || cols > set->low_widths << set->lane_bits) return false;
+    const int vector = (cols > 1 << set->lane_bits ? set->wide_vector : 1) << set->lane_bits;
+    return !product->coefficients.has_beta || rows <= 2 ||
+           ((rows <= 4 || cols > vector) && product->out_stride >= ((cols + vector - 1) & -vector) * set->size);
+}
+
+CUBEMMI_FOLDED int cubemmi_widest_strip(const cubemmi_small *product, int rows) {
+    const cubemmi_small_set *const set = product->set;
+    if (rows == 1) return CUBEMMI_ROW_TILE_VECTORS * set->wide_vector << set->lane_bits;
+    return (rows <= 2 || product->depth <= CUBEMMI_FLAT_DEPTH ? set->low_widths : set->widths) << set->lane_bits;
+}
+
+/* The last two strips share their columns, since a narrow one loads as much of lhs for fewer sums. But half a wide
+ * vector at the edge is a strip of its own, if there is work enough and a whole one would take twice as long. */
+CUBEMMI_FOLDED int cubemmi_next_strip(const cubemmi_small *product, int rows, int left) {
+    const cubemmi_small_set *const set = product->set;
+    const int widest = cubemmi_widest_strip(product, rows), vector = set->wide_vector << set->lane_bits;
+    const int edge = left & (vector - 1);
+    if (left > vector && 2 * edge <= vector && set->wide_vector > 1 && rows >= 6 && product->depth >= 8 &&
+        !cubemmi_has_full_width())
+        left -= edge;
+    return left <= widest ? left : left >= 2 * widest ? widest : ((left + 1) / 2 + vector - 1) & -vector;
+}
+
+CUBEMMI_FOLDED bool cubemmi_is_one_strip(const cubemmi_small *product, int rows, int cols) {
+    return cols <= cubemmi_widest_strip(product, rows) &&
+           (product->dots || cubemmi_next_strip(product, rows, cols) == cols);
+}
+
+CUBEMMI_FOLDED const cubemmi_small_tiles *cubemmi_tiles_for(const cubemmi_small *product, int cols) {
+    const cubemmi_small_set *const set = product->set;
+    const int width = (cols - 1) >> set->lane_bits;
+    if (product->dots) return product->dots;
+    if (product->chains) return set->chains[width > 0];
+    return width < set->low_widths ? set->of_width[width]
+                                   : &set->rows[(width - set->low_widths) >> (set->wide_vector - 1)];
+}

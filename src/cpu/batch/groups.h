@@ -114,14 +114,14 @@ static inline int64_t cubemmi_column_at(const cubemmi_problem *problem, int64_t 
     return stripe <= problem->n / CUBEMMI_STRIPE_COLS ? stripe * CUBEMMI_STRIPE_COLS : problem->n;
 }
 
-typedef struct cubemmi_group {
+typedef struct cubemmi_row_group {
     int64_t rows, next; /* the batch after its last */
-} cubemmi_group;
+} cubemmi_row_group;
 
 /* The group that starts with this batch. */
-static cubemmi_group cubemmi_group_at(const cubemmi_call *call, int64_t batch) {
+static cubemmi_row_group cubemmi_row_group_at(const cubemmi_call *call, int64_t batch) {
     const cubemmi_problem *const problem = &call->plan->problem;
-    cubemmi_group group = {0, batch + 1};
+    cubemmi_row_group group = {0, batch + 1};
     if (!problem->stacked) {
         group.rows = call->data.groups.counts[batch];
         return group;
@@ -140,16 +140,16 @@ static void cubemmi_multiply_groups(const cubemmi_call *call, cubemmi_worker *wo
     const int64_t most_rows = cubemmi_most_slice_rows(problem),
                   stripes = cubemmi_ceil_div(problem->n, CUBEMMI_STRIPE_COLS);
     int64_t total = 0, passed = 0;
-    cubemmi_group group = {0, 0};
+    cubemmi_row_group group = {0, 0};
     while (group.next < problem->batches) {
-        group = cubemmi_group_at(call, group.next);
+        group = cubemmi_row_group_at(call, group.next);
         total += cubemmi_cost_of_rows(group.rows, cubemmi_ceil_div(group.rows, most_rows));
     }
     const cubemmi_interval range = cubemmi_share_of(total * stripes, tasks, task);
     cubemmi_slice slice;
     slice.first_place = slice.config.height = 0;
     for (slice.group = 0; slice.group < problem->batches && passed < range.end; slice.group = group.next) {
-        group = cubemmi_group_at(call, slice.group);
+        group = cubemmi_row_group_at(call, slice.group);
         const int64_t each = cubemmi_even_block(group.rows, most_rows, 1);
         for (int64_t left = group.rows; left > 0; left -= slice.rows, slice.first_place += slice.rows) {
             slice.rows = cubemmi_min64(left, each);

@@ -6972,15 +6972,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *p
 }
 
 #define CUBEMMI_ROW_WIDTHS(X, T) X(5, T) X(6, T) X(7, T) X(8, T)
-#define CUBEMMI_DEFINE_ROW(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
+#define CUBEMMI_DEFINE_ROW_TILE(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
 #define CUBEMMI_NAME_ROW(vectors, T) {1, {CUBEMMI_ISA(row_tile_##vectors##_##T)}, {NULL}},
 #define CUBEMMI_LIST_ROWS(T, unused) \
     static const cubemmi_small_tiles CUBEMMI_ISA(rows_##T)[] = {CUBEMMI_ROW_WIDTHS(CUBEMMI_NAME_ROW, T)};
-CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW, 0)
+CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW_TILE, 0)
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_ROWS, 0)
 #undef CUBEMMI_LIST_ROWS
 #undef CUBEMMI_NAME_ROW
-#undef CUBEMMI_DEFINE_ROW
+#undef CUBEMMI_DEFINE_ROW_TILE
 #undef CUBEMMI_ROW_WIDTHS
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
@@ -8844,15 +8844,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *p
 }
 
 #define CUBEMMI_ROW_WIDTHS(X, T) X(5, T) X(6, T) X(7, T) X(8, T)
-#define CUBEMMI_DEFINE_ROW(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
+#define CUBEMMI_DEFINE_ROW_TILE(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
 #define CUBEMMI_NAME_ROW(vectors, T) {1, {CUBEMMI_ISA(row_tile_##vectors##_##T)}, {NULL}},
 #define CUBEMMI_LIST_ROWS(T, unused) \
     static const cubemmi_small_tiles CUBEMMI_ISA(rows_##T)[] = {CUBEMMI_ROW_WIDTHS(CUBEMMI_NAME_ROW, T)};
-CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW, 0)
+CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW_TILE, 0)
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_ROWS, 0)
 #undef CUBEMMI_LIST_ROWS
 #undef CUBEMMI_NAME_ROW
-#undef CUBEMMI_DEFINE_ROW
+#undef CUBEMMI_DEFINE_ROW_TILE
 #undef CUBEMMI_ROW_WIDTHS
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
@@ -10569,15 +10569,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *p
 }
 
 #define CUBEMMI_ROW_WIDTHS(X, T) X(5, T) X(6, T) X(7, T) X(8, T)
-#define CUBEMMI_DEFINE_ROW(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
+#define CUBEMMI_DEFINE_ROW_TILE(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
 #define CUBEMMI_NAME_ROW(vectors, T) {1, {CUBEMMI_ISA(row_tile_##vectors##_##T)}, {NULL}},
 #define CUBEMMI_LIST_ROWS(T, unused) \
     static const cubemmi_small_tiles CUBEMMI_ISA(rows_##T)[] = {CUBEMMI_ROW_WIDTHS(CUBEMMI_NAME_ROW, T)};
-CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW, 0)
+CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW_TILE, 0)
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_ROWS, 0)
 #undef CUBEMMI_LIST_ROWS
 #undef CUBEMMI_NAME_ROW
-#undef CUBEMMI_DEFINE_ROW
+#undef CUBEMMI_DEFINE_ROW_TILE
 #undef CUBEMMI_ROW_WIDTHS
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
@@ -13068,15 +13068,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *p
 }
 
 #define CUBEMMI_ROW_WIDTHS(X, T) X(5, T) X(6, T) X(7, T) X(8, T)
-#define CUBEMMI_DEFINE_ROW(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
+#define CUBEMMI_DEFINE_ROW_TILE(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
 #define CUBEMMI_NAME_ROW(vectors, T) {1, {CUBEMMI_ISA(row_tile_##vectors##_##T)}, {NULL}},
 #define CUBEMMI_LIST_ROWS(T, unused) \
     static const cubemmi_small_tiles CUBEMMI_ISA(rows_##T)[] = {CUBEMMI_ROW_WIDTHS(CUBEMMI_NAME_ROW, T)};
-CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW, 0)
+CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW_TILE, 0)
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_ROWS, 0)
 #undef CUBEMMI_LIST_ROWS
 #undef CUBEMMI_NAME_ROW
-#undef CUBEMMI_DEFINE_ROW
+#undef CUBEMMI_DEFINE_ROW_TILE
 #undef CUBEMMI_ROW_WIDTHS
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
@@ -16121,15 +16121,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *p
 }
 
 #define CUBEMMI_ROW_WIDTHS(X, T) X(5, T) X(6, T) X(7, T) X(8, T)
-#define CUBEMMI_DEFINE_ROW(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
+#define CUBEMMI_DEFINE_ROW_TILE(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
 #define CUBEMMI_NAME_ROW(vectors, T) {1, {CUBEMMI_ISA(row_tile_##vectors##_##T)}, {NULL}},
 #define CUBEMMI_LIST_ROWS(T, unused) \
     static const cubemmi_small_tiles CUBEMMI_ISA(rows_##T)[] = {CUBEMMI_ROW_WIDTHS(CUBEMMI_NAME_ROW, T)};
-CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW, 0)
+CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW_TILE, 0)
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_ROWS, 0)
 #undef CUBEMMI_LIST_ROWS
 #undef CUBEMMI_NAME_ROW
-#undef CUBEMMI_DEFINE_ROW
+#undef CUBEMMI_DEFINE_ROW_TILE
 #undef CUBEMMI_ROW_WIDTHS
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
@@ -17852,15 +17852,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *p
 }
 
 #define CUBEMMI_ROW_WIDTHS(X, T) X(5, T) X(6, T) X(7, T) X(8, T)
-#define CUBEMMI_DEFINE_ROW(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
+#define CUBEMMI_DEFINE_ROW_TILE(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
 #define CUBEMMI_NAME_ROW(vectors, T) {1, {CUBEMMI_ISA(row_tile_##vectors##_##T)}, {NULL}},
 #define CUBEMMI_LIST_ROWS(T, unused) \
     static const cubemmi_small_tiles CUBEMMI_ISA(rows_##T)[] = {CUBEMMI_ROW_WIDTHS(CUBEMMI_NAME_ROW, T)};
-CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW, 0)
+CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW_TILE, 0)
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_ROWS, 0)
 #undef CUBEMMI_LIST_ROWS
 #undef CUBEMMI_NAME_ROW
-#undef CUBEMMI_DEFINE_ROW
+#undef CUBEMMI_DEFINE_ROW_TILE
 #undef CUBEMMI_ROW_WIDTHS
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
@@ -20694,15 +20694,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *p
 }
 
 #define CUBEMMI_ROW_WIDTHS(X, T) X(5, T) X(6, T) X(7, T) X(8, T)
-#define CUBEMMI_DEFINE_ROW(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
+#define CUBEMMI_DEFINE_ROW_TILE(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
 #define CUBEMMI_NAME_ROW(vectors, T) {1, {CUBEMMI_ISA(row_tile_##vectors##_##T)}, {NULL}},
 #define CUBEMMI_LIST_ROWS(T, unused) \
     static const cubemmi_small_tiles CUBEMMI_ISA(rows_##T)[] = {CUBEMMI_ROW_WIDTHS(CUBEMMI_NAME_ROW, T)};
-CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW, 0)
+CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW_TILE, 0)
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_ROWS, 0)
 #undef CUBEMMI_LIST_ROWS
 #undef CUBEMMI_NAME_ROW
-#undef CUBEMMI_DEFINE_ROW
+#undef CUBEMMI_DEFINE_ROW_TILE
 #undef CUBEMMI_ROW_WIDTHS
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
@@ -22619,15 +22619,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *p
 }
 
 #define CUBEMMI_ROW_WIDTHS(X, T) X(5, T) X(6, T) X(7, T) X(8, T)
-#define CUBEMMI_DEFINE_ROW(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
+#define CUBEMMI_DEFINE_ROW_TILE(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
 #define CUBEMMI_NAME_ROW(vectors, T) {1, {CUBEMMI_ISA(row_tile_##vectors##_##T)}, {NULL}},
 #define CUBEMMI_LIST_ROWS(T, unused) \
     static const cubemmi_small_tiles CUBEMMI_ISA(rows_##T)[] = {CUBEMMI_ROW_WIDTHS(CUBEMMI_NAME_ROW, T)};
-CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW, 0)
+CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW_TILE, 0)
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_ROWS, 0)
 #undef CUBEMMI_LIST_ROWS
 #undef CUBEMMI_NAME_ROW
-#undef CUBEMMI_DEFINE_ROW
+#undef CUBEMMI_DEFINE_ROW_TILE
 #undef CUBEMMI_ROW_WIDTHS
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
@@ -24369,15 +24369,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *p
 }
 
 #define CUBEMMI_ROW_WIDTHS(X, T) X(5, T) X(6, T) X(7, T) X(8, T)
-#define CUBEMMI_DEFINE_ROW(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
+#define CUBEMMI_DEFINE_ROW_TILE(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
 #define CUBEMMI_NAME_ROW(vectors, T) {1, {CUBEMMI_ISA(row_tile_##vectors##_##T)}, {NULL}},
 #define CUBEMMI_LIST_ROWS(T, unused) \
     static const cubemmi_small_tiles CUBEMMI_ISA(rows_##T)[] = {CUBEMMI_ROW_WIDTHS(CUBEMMI_NAME_ROW, T)};
-CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW, 0)
+CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW_TILE, 0)
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_ROWS, 0)
 #undef CUBEMMI_LIST_ROWS
 #undef CUBEMMI_NAME_ROW
-#undef CUBEMMI_DEFINE_ROW
+#undef CUBEMMI_DEFINE_ROW_TILE
 #undef CUBEMMI_ROW_WIDTHS
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
@@ -27678,15 +27678,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *p
 }
 
 #define CUBEMMI_ROW_WIDTHS(X, T) X(5, T) X(6, T) X(7, T) X(8, T)
-#define CUBEMMI_DEFINE_ROW(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
+#define CUBEMMI_DEFINE_ROW_TILE(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
 #define CUBEMMI_NAME_ROW(vectors, T) {1, {CUBEMMI_ISA(row_tile_##vectors##_##T)}, {NULL}},
 #define CUBEMMI_LIST_ROWS(T, unused) \
     static const cubemmi_small_tiles CUBEMMI_ISA(rows_##T)[] = {CUBEMMI_ROW_WIDTHS(CUBEMMI_NAME_ROW, T)};
-CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW, 0)
+CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW_TILE, 0)
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_ROWS, 0)
 #undef CUBEMMI_LIST_ROWS
 #undef CUBEMMI_NAME_ROW
-#undef CUBEMMI_DEFINE_ROW
+#undef CUBEMMI_DEFINE_ROW_TILE
 #undef CUBEMMI_ROW_WIDTHS
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
@@ -29756,15 +29756,15 @@ CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *p
 }
 
 #define CUBEMMI_ROW_WIDTHS(X, T) X(5, T) X(6, T) X(7, T) X(8, T)
-#define CUBEMMI_DEFINE_ROW(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
+#define CUBEMMI_DEFINE_ROW_TILE(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
 #define CUBEMMI_NAME_ROW(vectors, T) {1, {CUBEMMI_ISA(row_tile_##vectors##_##T)}, {NULL}},
 #define CUBEMMI_LIST_ROWS(T, unused) \
     static const cubemmi_small_tiles CUBEMMI_ISA(rows_##T)[] = {CUBEMMI_ROW_WIDTHS(CUBEMMI_NAME_ROW, T)};
-CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW, 0)
+CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW_TILE, 0)
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_ROWS, 0)
 #undef CUBEMMI_LIST_ROWS
 #undef CUBEMMI_NAME_ROW
-#undef CUBEMMI_DEFINE_ROW
+#undef CUBEMMI_DEFINE_ROW_TILE
 #undef CUBEMMI_ROW_WIDTHS
 #endif
 #if defined(CUBEMMI_SMALL_DOTS)
@@ -33771,7 +33771,8 @@ static inline bool cubemmi_should_stack(const cubemmi_problem *problem) {
 static inline bool cubemmi_should_stack_pointees(const cubemmi_problem *problem, const cubemmi_cpu_kernel *kernel) {
     return problem->rhs.indirect && (kernel->kind == CUBEMMI_KIND_dot || kernel->kind == CUBEMMI_KIND_streamed) &&
            !CUBEMMI_DECODES(problem) && cubemmi_can_stack(problem) &&
-           problem->n >= CUBEMMI_LEAST_STACKED_WEIGHTS / problem->k && cubemmi_count_splits(problem, 1) == 1;
+           cubemmi_bounded_product(problem->n, problem->k) >= CUBEMMI_LEAST_STACKED_WEIGHTS &&
+           cubemmi_count_splits(problem, 1) == 1;
 }
 
 static inline bool cubemmi_stacks_pointees(const cubemmi_problem *problem) {

@@ -50,7 +50,8 @@ static inline bool cubemmi_should_stack(const cubemmi_problem *problem) {
 static inline bool cubemmi_should_stack_pointees(const cubemmi_problem *problem, const cubemmi_cpu_kernel *kernel) {
     return problem->rhs.indirect && (kernel->kind == CUBEMMI_KIND_dot || kernel->kind == CUBEMMI_KIND_streamed) &&
            !CUBEMMI_DECODES(problem) && cubemmi_can_stack(problem) &&
-           problem->n >= CUBEMMI_LEAST_STACKED_WEIGHTS / problem->k && cubemmi_count_splits(problem, 1) == 1;
+           cubemmi_bounded_product(problem->n, problem->k) >= CUBEMMI_LEAST_STACKED_WEIGHTS &&
+           cubemmi_count_splits(problem, 1) == 1;
 }
 
 static inline bool cubemmi_stacks_pointees(const cubemmi_problem *problem) {

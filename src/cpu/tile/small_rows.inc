@@ -27,13 +27,13 @@ CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *p
 }
 
 #define CUBEMMI_ROW_WIDTHS(X, T) X(5, T) X(6, T) X(7, T) X(8, T)
-#define CUBEMMI_DEFINE_ROW(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
+#define CUBEMMI_DEFINE_ROW_TILE(vectors, unused) CUBEMMI_DEFINE_SMALL(row_tile_##vectors, row_tile, vectors)
 #define CUBEMMI_NAME_ROW(vectors, T) {1, {CUBEMMI_ISA(row_tile_##vectors##_##T)}, {NULL}},
 #define CUBEMMI_LIST_ROWS(T, unused) \
     static const cubemmi_small_tiles CUBEMMI_ISA(rows_##T)[] = {CUBEMMI_ROW_WIDTHS(CUBEMMI_NAME_ROW, T)};
-CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW, 0)
+CUBEMMI_ROW_WIDTHS(CUBEMMI_DEFINE_ROW_TILE, 0)
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_ROWS, 0)
 #undef CUBEMMI_LIST_ROWS
 #undef CUBEMMI_NAME_ROW
-#undef CUBEMMI_DEFINE_ROW
+#undef CUBEMMI_DEFINE_ROW_TILE
 #undef CUBEMMI_ROW_WIDTHS

@@ -100,7 +100,8 @@ CUBEMMI_FOLDED bool cubemmi_is_narrow(cubemmi_kernel_kind kind, const cubemmi_pr
     const int64_t lanes = problem->lhs.type == CUBEMM_F32 ? 8 : 4, k = problem->k;
     const int64_t cols = kind == CUBEMMI_KIND_swapped ? problem->m : problem->n;
     if (kind == CUBEMMI_KIND_streamed) /* a few rows wait for memory, which likes the shorter steps */
-        return problem->m > 1 && problem->m <= 4 && cols > (1 << 18) * lanes / k && !cubemmi_has_full_width();
+        return problem->m > 1 && problem->m <= 4 && cols > (1 << 18) * lanes / k / cubemmi_max64(problem->batches, 1) &&
+               !cubemmi_has_full_width();
     if (kind == CUBEMMI_KIND_dot) return problem->m > 2 && (k < 16 * lanes || (cols < 7 && cols != 4));
     return cols == lanes || (cols < lanes && k >= 8); /* part of a narrow one is stored in pieces */
 }

@@ -32709,7 +32709,7 @@ static inline int cubemmi_most_small_depth(const cubemmi_small *product, int row
     if (product->stages)
         return cubemmi_min(CUBEMMI_SMALL_STAGE_BYTES / cubemmi_staged_bytes(cubemmi_min(cols, widest) * size) & -4,
                            CUBEMMI_SMALL_DEPTH);
-    return product->streams ? CUBEMMI_STREAMED_DEPTH : CUBEMMI_SMALL_DEPTH;
+    return product->streams ? (int)CUBEMMI_STREAMED_DEPTH : (int)CUBEMMI_SMALL_DEPTH;
 }
 
 /* Wide vectors cross more cache lines, and have more lanes to add up. They repay that at full width, and for a few long

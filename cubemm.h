@@ -36628,6 +36628,7 @@ CUBEMM_API void cubemm_packed_destroy(cubemm_packed *packed) {
  * bound that thread: OpenMP's places then have all the CPUs that the process was given. */
 
 #if defined(__linux__) && CUBEMMI_HAS_THREADS
+#include <stdlib.h>
 #include <unistd.h>
 
 enum { CUBEMMI_MASK_CPUS = 8192, CUBEMMI_MASK_WORD_BITS = 8 * sizeof(unsigned long) }; /* the kernel's limit */

@@ -6,6 +6,7 @@
 #include "cpu/tile/compiler.h"
 
 #if defined(__linux__) && CUBEMMI_HAS_THREADS
+#include <stdlib.h>
 #include <unistd.h>
 
 enum { CUBEMMI_MASK_CPUS = 8192, CUBEMMI_MASK_WORD_BITS = 8 * sizeof(unsigned long) }; /* the kernel's limit */

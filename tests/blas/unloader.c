@@ -1,4 +1,5 @@
-/* A library whose default pool has run can be unloaded at once, and leaves no thread behind. Linux only. */
+/* A library whose default pool has run can be unloaded, at once or when that has ended by itself, and leaves no thread
+ * behind. Linux only. */
 #include <dirent.h>
 #include <dlfcn.h>
 #include <stdbool.h>
@@ -39,6 +40,10 @@ int main(int count, char **arguments) {
         multiply(ROW_MAJOR, PLAIN, PLAIN, SIDE, SIDE, SIDE, 1, a, SIDE, a, SIDE, 1, c, SIDE);
         require(c[0] == 9.0F * (float)(round + 1), "a wrong product");
         require(count_threads() == 2, "the pool has no thread");
+        for (int waits = 0; round == 1 && count_threads() > 1; waits++) {
+            require(waits < 30000, "an idle pool stays");
+            usleep(1000);
+        }
         require(!dlclose(library) && !dlopen(arguments[1], RTLD_NOW | RTLD_NOLOAD), "it stays loaded");
         /* The kernel lists a thread for a moment after it is joined. */
         for (int waits = 0; count_threads() > 1 && waits < 500; waits++) usleep(1000);

@@ -205,7 +205,9 @@ static bool watch_default_pool(cubemm_pool *unused) {
     if (sched_getaffinity(0, sizeof others, &others)) return false;
     CPU_CLR((size_t)cpu, &others);
     if (!sched_setaffinity(0, sizeof others, &others)) right = right && multiply(four) && await_threads(cpu, alone - 1);
-    return right && await_threads(-1, alone) && multiply(four) && await_threads(-1, alone + 3);
+    right = right && await_threads(-1, alone) && multiply(four) && await_threads(-1, alone + 3);
+    /* The child ends with no destructors, and TSan then reports any thread that waits to be joined. */
+    return right && (!UNDER_TSAN || await_threads(-1, alone));
 }
 
 /* It ends for a fork, grows, follows its caller's affinity, ends when idle, and starts again. */

@@ -42,7 +42,8 @@ struct cubemm_pool {
     cubemmi_lobby for_tasks, for_their_end;
     void (*retire)(void); /* unless NULL, the first helper calls it when it has long been idle */
     cubemmi_workers workers;
-    bool started, is_placed; /* the last if OpenMP has bound the thread that opened it */
+    bool started;   /* and must be joined */
+    bool is_placed; /* OpenMP has bound the thread that opened it */
     void *allocator_context;
 };
 

@@ -651,7 +651,7 @@ typedef struct cubemmi_packing {
 /* Room for the CPU's configs of its levels. */
 typedef union cubemmi_kept_config {
     uint64_t alignment;
-    unsigned char bytes[704];
+    unsigned char bytes[1152];
 } cubemmi_kept_config;
 
 typedef enum cubemm_backend { CUBEMM_BACKEND_CPU = 1, CUBEMM_BACKEND_CUDA = 2, CUBEMM_BACKEND_HIP = 3 } cubemm_backend;
@@ -5437,10 +5437,11 @@ enum { CUBEMMI_NARROW_TILE_ROWS = 8 };
 /* Rows beyond the live ones repeat the last, and only the last vector of a row may have lanes that are not live. */
 typedef struct cubemmi_tile_shape {
     int rows, vectors, live_rows, live_lanes;
+    int64_t overlap; /* bytes that the last vector shares with the one before it */
 } cubemmi_tile_shape;
 
 CUBEMMI_FOLDED cubemmi_tile_shape cubemmi_tile_shape_of(int rows, int vectors, int live_rows, int live_lanes) {
-    const cubemmi_tile_shape shape = {rows, vectors, live_rows, live_lanes};
+    const cubemmi_tile_shape shape = {rows, vectors, live_rows, live_lanes, 0};
     return shape;
 }
 
@@ -5481,7 +5482,7 @@ CUBEMMI_FOLDED int cubemmi_dot_cols(cubemm_size tile, int rows) {
 /* Where a register tile is on its way along K. */
 typedef struct cubemmi_tile_cursor {
     const char *lhs, *rhs;
-    int64_t lhs_step, rhs_stride, rhs_prefetch, row_offsets[CUBEMMI_NARROW_TILE_ROWS];
+    int64_t lhs_step, rhs_stride, rhs_prefetch, row_offsets[CUBEMMI_NARROW_TILE_ROWS], overlap;
 } cubemmi_tile_cursor;
 
 enum {
@@ -5643,7 +5644,7 @@ typedef struct cubemmi_algebra {
 typedef struct cubemmi_small {
     const struct cubemmi_small_set *set;
     int depth;
-    bool swaps, stages, has_blocks, chains;
+    bool swaps, stages, has_blocks, chains, has_tour;
     const struct cubemmi_small_tiles *dots; /* NULL for register tiles */
     int64_t lhs_stride, lhs_step;           /* from row to row, and along K */
     int64_t rhs_stride; /* from line to line: a tile's lines cross K, and those of dot products follow it */
@@ -5721,6 +5722,23 @@ CUBEMMI_FOLDED cubemmi_small_place cubemmi_moved_place(cubemmi_small_place at, i
 
 CUBEMMI_FOLDED cubemmi_small_place cubemmi_next_product(cubemmi_small_place at, const cubemmi_small_run *run) {
     return cubemmi_moved_place(at, run->lhs, run->rhs, run->out, run->bias);
+}
+
+CUBEMMI_FOLDED cubemmi_small_place cubemmi_rows_on(const cubemmi_small *product, cubemmi_small_place at, int64_t rows) {
+    return cubemmi_moved_place(at, rows * product->lhs_stride, 0, rows * product->out_stride,
+                               rows * product->bias_stride);
+}
+
+/* For an rhs whose columns lie `across` apart. */
+CUBEMMI_FOLDED cubemmi_small_place cubemmi_cols_on(const cubemmi_small *product, cubemmi_small_place at, int64_t cols,
+                                                   int64_t across) {
+    const int64_t bytes = cols * product->set->size;
+    return cubemmi_moved_place(at, 0, cols * across, bytes, at.bias ? bytes : 0);
+}
+
+CUBEMMI_FOLDED void cubemmi_call_small(cubemmi_small_function *function, const cubemmi_small *product,
+                                       const cubemmi_small_run *run, cubemmi_small_place at) {
+    function(product, run, at.lhs, at.rhs, at.out, at.bias);
 }
 
 /* Defines a small function for each float that is built, and names it. */
@@ -6010,7 +6028,7 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_load_spaced(cubemm_type word, const char *sourc
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_AVX2
 #define CUBEMMI_CONVERSIONS(X) X(F16, F32) X(BF16, F32) X(I8, I16) X(U8, I16) X(U16, I32) X(I16, I16) X(I8, I8)
 #define CUBEMMI_FLOAT_VECTORS 2
-#define CUBEMMI_SMALL_TILES(X) X(1, 8) X(2, 6) X(3, 3) X(4, 2)
+#define CUBEMMI_SMALL_TILES(X) X(1, 8) X(2, 6) X(3, 4) X(4, 2)
 #define CUBEMMI_SMALL_DOTS(X) X(3)
 #define CUBEMMI_HAS_PIECES
 #define CUBEMMI_PLANE_VEC(name) cubemmi_avx2_##name
@@ -6029,10 +6047,11 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_load_spaced(cubemm_type word, const char *sourc
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD then
- * has that kernel's transpositions too CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and
- * `load_spaced`, as wide vectors need CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it
- * will store CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD
+ *                               then has that kernel's transpositions too
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
+ *     CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -6054,7 +6073,8 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
     if (index > 0 && index % shape.vectors == 0)
         *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
     return (char *)(uintptr_t)*row +
-           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word) -
+           (index % shape.vectors + 1 < shape.vectors ? 0 : shape.overlap);
 }
 
 CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
@@ -6068,15 +6088,12 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char 
     return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
 }
 
-/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
- * that are not live must be idle. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      cubemmi_tile_shape shape, int row, int col) {
+/* The only arithmetic after the products, so that every path rounds alike. Lanes that are not live must be idle. */
+CUBEMMI_BODY void CUBEMMI_ISA(combine)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                       cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const int count = shape.rows * shape.vectors;
-    const char *out = epilogue->out + row * stride + offset;
     if (coefficients->has_alpha) {
         const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
@@ -6084,7 +6101,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
     }
     if (coefficients->has_beta) {
         const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
-        const char *old = out;
+        const char *old = epilogue->out + row * stride + offset;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < count; i++)
             sums[i] =
@@ -6097,10 +6114,24 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
             sums[i] =
                 CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
     }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(store_sums)(cubemm_type word, const char *out, int64_t stride, const CUBEMMI_VECTOR *sums,
+                                          cubemmi_tile_shape shape) {
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < shape.rows * shape.vectors; i++)
         CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
                      CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+/* Finishes a tile's sums, whose first is at `row` and `col` of the partition. All loads come before the stores, so a
+ * row or a column that is repeated is stored alike. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      cubemmi_tile_shape shape, int row, int col) {
+    const int64_t stride = epilogue->out_stride;
+    const char *const out = epilogue->out + row * stride + (int64_t)col * cubemmi_word_size(word);
+    CUBEMMI_ISA(combine)(word, epilogue, sums, shape, row, col);
+    CUBEMMI_ISA(store_sums)(word, out, stride, sums, shape);
 }
 
 /* Finishes the columns from `first` up to `end` of the epilogue's first row, whose sums are a row of words. */
@@ -6526,8 +6557,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
-        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
-        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
+        const bool is_last = j + 1 == vectors;
+        row[j] = CUBEMMI_CALL(load, word, at->rhs + (j * vector_bytes - (is_last ? at->overlap : 0)),
+                              is_last ? count : lanes);
+        if (is_last) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
@@ -6658,9 +6691,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubem
     const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
     args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
-                                      at_edge ? run->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
+    const cubemmi_tile_shape shape = cubemmi_tile_shape_of(rows, vectors, is_exact ? rows : run->height,
+                                                           at_edge ? run->cols - width + lanes : lanes);
+    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}, 0};
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
@@ -6796,7 +6829,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(chains)(cubemm_type word, const cubemmi_small *pro
     const int live = run->cols;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         cubemmi_tile_cursor cursor = {
-            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}};
+            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}, 0};
         CUBEMMI_VECTOR sums[CHAINS * 2];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < CHAINS * rows; i++) sums[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
@@ -6830,42 +6863,67 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_CHAINS, 0)
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
  * take their terms in the register tile's order. */
 
+/* Without masks, it is quicker for the last of several vectors to be whole, and to make some sums twice. */
+CUBEMMI_BODY cubemmi_tile_shape CUBEMMI_ISA(shape_for)(cubemm_type word, int rows, int vectors, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    cubemmi_tile_shape shape = cubemmi_tile_shape_of(rows, vectors, rows, cols - (vectors - 1) * lanes);
+#if !defined(CUBEMMI_MASKS_STORES)
+    if (vectors > 1) {
+        shape.overlap = (int64_t)(lanes - shape.live_lanes) * cubemmi_word_size(word);
+        shape.live_lanes = lanes;
+    }
+#endif
+    return shape;
+}
+
+/* One row of out. The words in its row of lhs lie `step` apart. */
+CUBEMMI_BODY void CUBEMMI_ISA(flat_row)(cubemm_type word, const cubemmi_coefficients *coefficients,
+                                        cubemmi_small_place at, int64_t step, const CUBEMMI_VECTOR *rhs, int depth,
+                                        cubemmi_tile_shape shape) {
+    const int vectors = shape.vectors;
+    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, coefficients};
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = j + 1 < vectors ? zero : start;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < depth * vectors; i++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + i / vectors * step);
+        sums[i % vectors] = CUBEMMI_ISA(multiply_add)(word, factor, rhs[i], sums[i % vectors]);
+    }
+    CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+}
+
+/* The shortest loops take two rows, since they would be half as fast wherever they crossed a line of code. */
 CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                          int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
                                          bool is_bare) {
     static const cubemmi_coefficients none = CUBEMM_ZERO;
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = product->coefficients;
+    const cubemmi_coefficients own = product->coefficients, *const coefficients = is_bare ? &none : &own;
     const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
-    const int vectors = shape.vectors;
-    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    const int64_t bias_stride = is_bare ? 0 : product->bias_stride;
+    if (is_bare) at.bias = NULL;
     do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0,
-                                                is_bare ? &none : &coefficients};
-        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < depth * vectors; i++) {
-            const int k = i / vectors, j = i % vectors;
-            sums[j] = CUBEMMI_CALL(multiply_add, word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[i],
-                                   k                 ? sums[j]
-                                   : j + 1 < vectors ? zero
-                                                     : start);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved_place(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
+        CUBEMMI_ISA(flat_row)(word, coefficients, at, step, rhs, depth, shape);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, bias_stride);
+        if (!is_bare || shape.vectors * depth > 3) continue;
+        if (!--rows) return;
+        CUBEMMI_ISA(flat_row)(word, coefficients, at, step, rhs, depth, shape);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, bias_stride);
     } while (--rows);
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                              int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
     const bool is_bare = !(product->coefficients.has_alpha | product->coefficients.has_beta) && !at.bias;
-#if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
-    CUBEMMI_CPU_UNROLL
-    for (int halvings = 0; halvings < 3; halvings++) {
-        const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
-        if (!live || !is_bare || shape.live_lanes != live) continue;
-        CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
-                     true);
+#if !defined(CUBEMMI_MASKS_STORES) /* choosing the pieces of each store would take as long as all the rest */
+    if (is_bare && shape.vectors == 1) {
+        CUBEMMI_CPU_UNROLL
+        for (int live = CUBEMMI_ISA(lanes)(word); live; live--)
+            if (shape.live_lanes == live)
+                CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, live),
+                             true);
         return;
     }
 #endif
@@ -6877,14 +6935,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_sma
 
 CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int depth, int vectors) {
-    const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, 1, vectors, run->cols);
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR rhs[(int)CUBEMMI_FLAT_DEPTH * CUBEMMI_MAX_TILE_VECTORS];
         const char *line = at.rhs;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++)
             rhs[i] = CUBEMMI_CALL(load_next, word, &line, product->rhs_stride, i,
-                                  cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
+                                  CUBEMMI_CALL(shape_for, word, depth, vectors, run->cols));
         CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, shape);
         if (!--left) return;
     }
@@ -6895,12 +6953,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *produ
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
  * takes its terms in the order of K. */
 
+/* Part of a vector is stored in pieces, which are chosen here once for all the rows. */
+CUBEMMI_BODY void CUBEMMI_ISA(store_tile)(cubemm_type word, const char *out, int64_t stride, const CUBEMMI_VECTOR *sums,
+                                          cubemmi_tile_shape shape) {
+#if !defined(CUBEMMI_MASKS_STORES)
+    if (shape.vectors == 1 && shape.rows > 1) {
+        CUBEMMI_CPU_UNROLL
+        for (int live = CUBEMMI_ISA(lanes)(word); live; live--)
+            if (shape.live_lanes == live)
+                CUBEMMI_CALL(store_sums, word, out, stride, sums,
+                             cubemmi_tile_shape_of(shape.rows, 1, shape.rows, live));
+        return;
+    }
+#endif
+    CUBEMMI_ISA(store_sums)(word, out, stride, sums, shape);
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                           cubemmi_small_place at, int rows, int vectors) {
-    const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
-    const cubemmi_tile_shape shape = {rows, vectors, rows, live};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, rows, vectors, run->cols);
+    const int live = shape.live_lanes;
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
-    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}};
+    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}, shape.overlap};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++)
         cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + product->lhs_stride));
@@ -6915,7 +6989,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
         while (--steps);
         const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
                                                 &product->coefficients};
-        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        CUBEMMI_ISA(combine)(word, &epilogue, sums, shape, 0, 0);
+        CUBEMMI_ISA(store_tile)(word, at.out, epilogue.out_stride, sums, shape);
         if (!--left) return;
     }
 }
@@ -6948,8 +7023,7 @@ CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 
 CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                         cubemmi_small_place at, int vectors) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), live = run->cols - (vectors - 1) * lanes;
-    const cubemmi_tile_shape shape = {1, vectors, 1, live};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, 1, vectors, run->cols);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const char *lhs = at.lhs, *rhs = at.rhs;
         CUBEMMI_VECTOR sums[CUBEMMI_ROW_TILE_VECTORS];
@@ -7757,7 +7831,7 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_zero(void) {
 }
 
 CUBEMMI_FOLDED uint16_t cubemmi_avx512_mask(cubemm_type type, int count) {
-    return (uint16_t)((1U << count * cubemmi_word_size(type) / 4) - 1);
+    return (uint16_t)((1U << count * (cubemmi_word_size(type) / 4)) - 1);
 }
 
 #if CUBEMMI_AVX512_ASSEMBLY
@@ -7901,10 +7975,11 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate_word(cubemm_type word, const cha
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD then
- * has that kernel's transpositions too CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and
- * `load_spaced`, as wide vectors need CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it
- * will store CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD
+ *                               then has that kernel's transpositions too
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
+ *     CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -7926,7 +8001,8 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
     if (index > 0 && index % shape.vectors == 0)
         *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
     return (char *)(uintptr_t)*row +
-           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word) -
+           (index % shape.vectors + 1 < shape.vectors ? 0 : shape.overlap);
 }
 
 CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
@@ -7940,15 +8016,12 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char 
     return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
 }
 
-/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
- * that are not live must be idle. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      cubemmi_tile_shape shape, int row, int col) {
+/* The only arithmetic after the products, so that every path rounds alike. Lanes that are not live must be idle. */
+CUBEMMI_BODY void CUBEMMI_ISA(combine)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                       cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const int count = shape.rows * shape.vectors;
-    const char *out = epilogue->out + row * stride + offset;
     if (coefficients->has_alpha) {
         const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
@@ -7956,7 +8029,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
     }
     if (coefficients->has_beta) {
         const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
-        const char *old = out;
+        const char *old = epilogue->out + row * stride + offset;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < count; i++)
             sums[i] =
@@ -7969,10 +8042,24 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
             sums[i] =
                 CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
     }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(store_sums)(cubemm_type word, const char *out, int64_t stride, const CUBEMMI_VECTOR *sums,
+                                          cubemmi_tile_shape shape) {
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < shape.rows * shape.vectors; i++)
         CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
                      CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+/* Finishes a tile's sums, whose first is at `row` and `col` of the partition. All loads come before the stores, so a
+ * row or a column that is repeated is stored alike. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      cubemmi_tile_shape shape, int row, int col) {
+    const int64_t stride = epilogue->out_stride;
+    const char *const out = epilogue->out + row * stride + (int64_t)col * cubemmi_word_size(word);
+    CUBEMMI_ISA(combine)(word, epilogue, sums, shape, row, col);
+    CUBEMMI_ISA(store_sums)(word, out, stride, sums, shape);
 }
 
 /* Finishes the columns from `first` up to `end` of the epilogue's first row, whose sums are a row of words. */
@@ -8398,8 +8485,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
-        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
-        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
+        const bool is_last = j + 1 == vectors;
+        row[j] = CUBEMMI_CALL(load, word, at->rhs + (j * vector_bytes - (is_last ? at->overlap : 0)),
+                              is_last ? count : lanes);
+        if (is_last) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
@@ -8530,9 +8619,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubem
     const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
     args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
-                                      at_edge ? run->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
+    const cubemmi_tile_shape shape = cubemmi_tile_shape_of(rows, vectors, is_exact ? rows : run->height,
+                                                           at_edge ? run->cols - width + lanes : lanes);
+    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}, 0};
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
@@ -8668,7 +8757,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(chains)(cubemm_type word, const cubemmi_small *pro
     const int live = run->cols;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         cubemmi_tile_cursor cursor = {
-            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}};
+            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}, 0};
         CUBEMMI_VECTOR sums[CHAINS * 2];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < CHAINS * rows; i++) sums[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
@@ -8702,42 +8791,67 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_CHAINS, 0)
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
  * take their terms in the register tile's order. */
 
+/* Without masks, it is quicker for the last of several vectors to be whole, and to make some sums twice. */
+CUBEMMI_BODY cubemmi_tile_shape CUBEMMI_ISA(shape_for)(cubemm_type word, int rows, int vectors, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    cubemmi_tile_shape shape = cubemmi_tile_shape_of(rows, vectors, rows, cols - (vectors - 1) * lanes);
+#if !defined(CUBEMMI_MASKS_STORES)
+    if (vectors > 1) {
+        shape.overlap = (int64_t)(lanes - shape.live_lanes) * cubemmi_word_size(word);
+        shape.live_lanes = lanes;
+    }
+#endif
+    return shape;
+}
+
+/* One row of out. The words in its row of lhs lie `step` apart. */
+CUBEMMI_BODY void CUBEMMI_ISA(flat_row)(cubemm_type word, const cubemmi_coefficients *coefficients,
+                                        cubemmi_small_place at, int64_t step, const CUBEMMI_VECTOR *rhs, int depth,
+                                        cubemmi_tile_shape shape) {
+    const int vectors = shape.vectors;
+    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, coefficients};
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = j + 1 < vectors ? zero : start;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < depth * vectors; i++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + i / vectors * step);
+        sums[i % vectors] = CUBEMMI_ISA(multiply_add)(word, factor, rhs[i], sums[i % vectors]);
+    }
+    CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+}
+
+/* The shortest loops take two rows, since they would be half as fast wherever they crossed a line of code. */
 CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                          int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
                                          bool is_bare) {
     static const cubemmi_coefficients none = CUBEMM_ZERO;
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = product->coefficients;
+    const cubemmi_coefficients own = product->coefficients, *const coefficients = is_bare ? &none : &own;
     const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
-    const int vectors = shape.vectors;
-    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    const int64_t bias_stride = is_bare ? 0 : product->bias_stride;
+    if (is_bare) at.bias = NULL;
     do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0,
-                                                is_bare ? &none : &coefficients};
-        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < depth * vectors; i++) {
-            const int k = i / vectors, j = i % vectors;
-            sums[j] = CUBEMMI_CALL(multiply_add, word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[i],
-                                   k                 ? sums[j]
-                                   : j + 1 < vectors ? zero
-                                                     : start);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved_place(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
+        CUBEMMI_ISA(flat_row)(word, coefficients, at, step, rhs, depth, shape);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, bias_stride);
+        if (!is_bare || shape.vectors * depth > 3) continue;
+        if (!--rows) return;
+        CUBEMMI_ISA(flat_row)(word, coefficients, at, step, rhs, depth, shape);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, bias_stride);
     } while (--rows);
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                              int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
     const bool is_bare = !(product->coefficients.has_alpha | product->coefficients.has_beta) && !at.bias;
-#if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
-    CUBEMMI_CPU_UNROLL
-    for (int halvings = 0; halvings < 3; halvings++) {
-        const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
-        if (!live || !is_bare || shape.live_lanes != live) continue;
-        CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
-                     true);
+#if !defined(CUBEMMI_MASKS_STORES) /* choosing the pieces of each store would take as long as all the rest */
+    if (is_bare && shape.vectors == 1) {
+        CUBEMMI_CPU_UNROLL
+        for (int live = CUBEMMI_ISA(lanes)(word); live; live--)
+            if (shape.live_lanes == live)
+                CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, live),
+                             true);
         return;
     }
 #endif
@@ -8749,14 +8863,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_sma
 
 CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int depth, int vectors) {
-    const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, 1, vectors, run->cols);
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR rhs[(int)CUBEMMI_FLAT_DEPTH * CUBEMMI_MAX_TILE_VECTORS];
         const char *line = at.rhs;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++)
             rhs[i] = CUBEMMI_CALL(load_next, word, &line, product->rhs_stride, i,
-                                  cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
+                                  CUBEMMI_CALL(shape_for, word, depth, vectors, run->cols));
         CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, shape);
         if (!--left) return;
     }
@@ -8767,12 +8881,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *produ
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
  * takes its terms in the order of K. */
 
+/* Part of a vector is stored in pieces, which are chosen here once for all the rows. */
+CUBEMMI_BODY void CUBEMMI_ISA(store_tile)(cubemm_type word, const char *out, int64_t stride, const CUBEMMI_VECTOR *sums,
+                                          cubemmi_tile_shape shape) {
+#if !defined(CUBEMMI_MASKS_STORES)
+    if (shape.vectors == 1 && shape.rows > 1) {
+        CUBEMMI_CPU_UNROLL
+        for (int live = CUBEMMI_ISA(lanes)(word); live; live--)
+            if (shape.live_lanes == live)
+                CUBEMMI_CALL(store_sums, word, out, stride, sums,
+                             cubemmi_tile_shape_of(shape.rows, 1, shape.rows, live));
+        return;
+    }
+#endif
+    CUBEMMI_ISA(store_sums)(word, out, stride, sums, shape);
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                           cubemmi_small_place at, int rows, int vectors) {
-    const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
-    const cubemmi_tile_shape shape = {rows, vectors, rows, live};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, rows, vectors, run->cols);
+    const int live = shape.live_lanes;
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
-    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}};
+    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}, shape.overlap};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++)
         cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + product->lhs_stride));
@@ -8787,7 +8917,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
         while (--steps);
         const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
                                                 &product->coefficients};
-        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        CUBEMMI_ISA(combine)(word, &epilogue, sums, shape, 0, 0);
+        CUBEMMI_ISA(store_tile)(word, at.out, epilogue.out_stride, sums, shape);
         if (!--left) return;
     }
 }
@@ -8820,8 +8951,7 @@ CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 
 CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                         cubemmi_small_place at, int vectors) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), live = run->cols - (vectors - 1) * lanes;
-    const cubemmi_tile_shape shape = {1, vectors, 1, live};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, 1, vectors, run->cols);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const char *lhs = at.lhs, *rhs = at.rhs;
         CUBEMMI_VECTOR sums[CUBEMMI_ROW_TILE_VECTORS];
@@ -9626,10 +9756,11 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_VNNI __m512 cubemmi_avx512_vnni_accumulate(
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD then
- * has that kernel's transpositions too CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and
- * `load_spaced`, as wide vectors need CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it
- * will store CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD
+ *                               then has that kernel's transpositions too
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
+ *     CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -9651,7 +9782,8 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
     if (index > 0 && index % shape.vectors == 0)
         *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
     return (char *)(uintptr_t)*row +
-           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word) -
+           (index % shape.vectors + 1 < shape.vectors ? 0 : shape.overlap);
 }
 
 CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
@@ -9665,15 +9797,12 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char 
     return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
 }
 
-/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
- * that are not live must be idle. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      cubemmi_tile_shape shape, int row, int col) {
+/* The only arithmetic after the products, so that every path rounds alike. Lanes that are not live must be idle. */
+CUBEMMI_BODY void CUBEMMI_ISA(combine)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                       cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const int count = shape.rows * shape.vectors;
-    const char *out = epilogue->out + row * stride + offset;
     if (coefficients->has_alpha) {
         const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
@@ -9681,7 +9810,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
     }
     if (coefficients->has_beta) {
         const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
-        const char *old = out;
+        const char *old = epilogue->out + row * stride + offset;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < count; i++)
             sums[i] =
@@ -9694,10 +9823,24 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
             sums[i] =
                 CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
     }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(store_sums)(cubemm_type word, const char *out, int64_t stride, const CUBEMMI_VECTOR *sums,
+                                          cubemmi_tile_shape shape) {
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < shape.rows * shape.vectors; i++)
         CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
                      CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+/* Finishes a tile's sums, whose first is at `row` and `col` of the partition. All loads come before the stores, so a
+ * row or a column that is repeated is stored alike. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      cubemmi_tile_shape shape, int row, int col) {
+    const int64_t stride = epilogue->out_stride;
+    const char *const out = epilogue->out + row * stride + (int64_t)col * cubemmi_word_size(word);
+    CUBEMMI_ISA(combine)(word, epilogue, sums, shape, row, col);
+    CUBEMMI_ISA(store_sums)(word, out, stride, sums, shape);
 }
 
 /* Finishes the columns from `first` up to `end` of the epilogue's first row, whose sums are a row of words. */
@@ -10123,8 +10266,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
-        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
-        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
+        const bool is_last = j + 1 == vectors;
+        row[j] = CUBEMMI_CALL(load, word, at->rhs + (j * vector_bytes - (is_last ? at->overlap : 0)),
+                              is_last ? count : lanes);
+        if (is_last) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
@@ -10255,9 +10400,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubem
     const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
     args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
-                                      at_edge ? run->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
+    const cubemmi_tile_shape shape = cubemmi_tile_shape_of(rows, vectors, is_exact ? rows : run->height,
+                                                           at_edge ? run->cols - width + lanes : lanes);
+    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}, 0};
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
@@ -10393,7 +10538,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(chains)(cubemm_type word, const cubemmi_small *pro
     const int live = run->cols;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         cubemmi_tile_cursor cursor = {
-            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}};
+            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}, 0};
         CUBEMMI_VECTOR sums[CHAINS * 2];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < CHAINS * rows; i++) sums[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
@@ -10427,42 +10572,67 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_CHAINS, 0)
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
  * take their terms in the register tile's order. */
 
+/* Without masks, it is quicker for the last of several vectors to be whole, and to make some sums twice. */
+CUBEMMI_BODY cubemmi_tile_shape CUBEMMI_ISA(shape_for)(cubemm_type word, int rows, int vectors, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    cubemmi_tile_shape shape = cubemmi_tile_shape_of(rows, vectors, rows, cols - (vectors - 1) * lanes);
+#if !defined(CUBEMMI_MASKS_STORES)
+    if (vectors > 1) {
+        shape.overlap = (int64_t)(lanes - shape.live_lanes) * cubemmi_word_size(word);
+        shape.live_lanes = lanes;
+    }
+#endif
+    return shape;
+}
+
+/* One row of out. The words in its row of lhs lie `step` apart. */
+CUBEMMI_BODY void CUBEMMI_ISA(flat_row)(cubemm_type word, const cubemmi_coefficients *coefficients,
+                                        cubemmi_small_place at, int64_t step, const CUBEMMI_VECTOR *rhs, int depth,
+                                        cubemmi_tile_shape shape) {
+    const int vectors = shape.vectors;
+    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, coefficients};
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = j + 1 < vectors ? zero : start;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < depth * vectors; i++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + i / vectors * step);
+        sums[i % vectors] = CUBEMMI_ISA(multiply_add)(word, factor, rhs[i], sums[i % vectors]);
+    }
+    CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+}
+
+/* The shortest loops take two rows, since they would be half as fast wherever they crossed a line of code. */
 CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                          int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
                                          bool is_bare) {
     static const cubemmi_coefficients none = CUBEMM_ZERO;
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = product->coefficients;
+    const cubemmi_coefficients own = product->coefficients, *const coefficients = is_bare ? &none : &own;
     const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
-    const int vectors = shape.vectors;
-    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    const int64_t bias_stride = is_bare ? 0 : product->bias_stride;
+    if (is_bare) at.bias = NULL;
     do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0,
-                                                is_bare ? &none : &coefficients};
-        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < depth * vectors; i++) {
-            const int k = i / vectors, j = i % vectors;
-            sums[j] = CUBEMMI_CALL(multiply_add, word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[i],
-                                   k                 ? sums[j]
-                                   : j + 1 < vectors ? zero
-                                                     : start);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved_place(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
+        CUBEMMI_ISA(flat_row)(word, coefficients, at, step, rhs, depth, shape);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, bias_stride);
+        if (!is_bare || shape.vectors * depth > 3) continue;
+        if (!--rows) return;
+        CUBEMMI_ISA(flat_row)(word, coefficients, at, step, rhs, depth, shape);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, bias_stride);
     } while (--rows);
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                              int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
     const bool is_bare = !(product->coefficients.has_alpha | product->coefficients.has_beta) && !at.bias;
-#if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
-    CUBEMMI_CPU_UNROLL
-    for (int halvings = 0; halvings < 3; halvings++) {
-        const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
-        if (!live || !is_bare || shape.live_lanes != live) continue;
-        CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
-                     true);
+#if !defined(CUBEMMI_MASKS_STORES) /* choosing the pieces of each store would take as long as all the rest */
+    if (is_bare && shape.vectors == 1) {
+        CUBEMMI_CPU_UNROLL
+        for (int live = CUBEMMI_ISA(lanes)(word); live; live--)
+            if (shape.live_lanes == live)
+                CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, live),
+                             true);
         return;
     }
 #endif
@@ -10474,14 +10644,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_sma
 
 CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int depth, int vectors) {
-    const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, 1, vectors, run->cols);
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR rhs[(int)CUBEMMI_FLAT_DEPTH * CUBEMMI_MAX_TILE_VECTORS];
         const char *line = at.rhs;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++)
             rhs[i] = CUBEMMI_CALL(load_next, word, &line, product->rhs_stride, i,
-                                  cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
+                                  CUBEMMI_CALL(shape_for, word, depth, vectors, run->cols));
         CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, shape);
         if (!--left) return;
     }
@@ -10492,12 +10662,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *produ
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
  * takes its terms in the order of K. */
 
+/* Part of a vector is stored in pieces, which are chosen here once for all the rows. */
+CUBEMMI_BODY void CUBEMMI_ISA(store_tile)(cubemm_type word, const char *out, int64_t stride, const CUBEMMI_VECTOR *sums,
+                                          cubemmi_tile_shape shape) {
+#if !defined(CUBEMMI_MASKS_STORES)
+    if (shape.vectors == 1 && shape.rows > 1) {
+        CUBEMMI_CPU_UNROLL
+        for (int live = CUBEMMI_ISA(lanes)(word); live; live--)
+            if (shape.live_lanes == live)
+                CUBEMMI_CALL(store_sums, word, out, stride, sums,
+                             cubemmi_tile_shape_of(shape.rows, 1, shape.rows, live));
+        return;
+    }
+#endif
+    CUBEMMI_ISA(store_sums)(word, out, stride, sums, shape);
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                           cubemmi_small_place at, int rows, int vectors) {
-    const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
-    const cubemmi_tile_shape shape = {rows, vectors, rows, live};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, rows, vectors, run->cols);
+    const int live = shape.live_lanes;
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
-    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}};
+    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}, shape.overlap};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++)
         cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + product->lhs_stride));
@@ -10512,7 +10698,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
         while (--steps);
         const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
                                                 &product->coefficients};
-        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        CUBEMMI_ISA(combine)(word, &epilogue, sums, shape, 0, 0);
+        CUBEMMI_ISA(store_tile)(word, at.out, epilogue.out_stride, sums, shape);
         if (!--left) return;
     }
 }
@@ -10545,8 +10732,7 @@ CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 
 CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                         cubemmi_small_place at, int vectors) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), live = run->cols - (vectors - 1) * lanes;
-    const cubemmi_tile_shape shape = {1, vectors, 1, live};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, 1, vectors, run->cols);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const char *lhs = at.lhs, *rhs = at.rhs;
         CUBEMMI_VECTOR sums[CUBEMMI_ROW_TILE_VECTORS];
@@ -12125,10 +12311,11 @@ CUBEMMI_AVX2 __m256 cubemmi_avx_vnni_accumulate(cubemm_type staged, __m256 a, __
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD then
- * has that kernel's transpositions too CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and
- * `load_spaced`, as wide vectors need CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it
- * will store CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD
+ *                               then has that kernel's transpositions too
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
+ *     CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -12150,7 +12337,8 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
     if (index > 0 && index % shape.vectors == 0)
         *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
     return (char *)(uintptr_t)*row +
-           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word) -
+           (index % shape.vectors + 1 < shape.vectors ? 0 : shape.overlap);
 }
 
 CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
@@ -12164,15 +12352,12 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char 
     return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
 }
 
-/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
- * that are not live must be idle. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      cubemmi_tile_shape shape, int row, int col) {
+/* The only arithmetic after the products, so that every path rounds alike. Lanes that are not live must be idle. */
+CUBEMMI_BODY void CUBEMMI_ISA(combine)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                       cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const int count = shape.rows * shape.vectors;
-    const char *out = epilogue->out + row * stride + offset;
     if (coefficients->has_alpha) {
         const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
@@ -12180,7 +12365,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
     }
     if (coefficients->has_beta) {
         const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
-        const char *old = out;
+        const char *old = epilogue->out + row * stride + offset;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < count; i++)
             sums[i] =
@@ -12193,10 +12378,24 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
             sums[i] =
                 CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
     }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(store_sums)(cubemm_type word, const char *out, int64_t stride, const CUBEMMI_VECTOR *sums,
+                                          cubemmi_tile_shape shape) {
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < shape.rows * shape.vectors; i++)
         CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
                      CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+/* Finishes a tile's sums, whose first is at `row` and `col` of the partition. All loads come before the stores, so a
+ * row or a column that is repeated is stored alike. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      cubemmi_tile_shape shape, int row, int col) {
+    const int64_t stride = epilogue->out_stride;
+    const char *const out = epilogue->out + row * stride + (int64_t)col * cubemmi_word_size(word);
+    CUBEMMI_ISA(combine)(word, epilogue, sums, shape, row, col);
+    CUBEMMI_ISA(store_sums)(word, out, stride, sums, shape);
 }
 
 /* Finishes the columns from `first` up to `end` of the epilogue's first row, whose sums are a row of words. */
@@ -12622,8 +12821,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
-        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
-        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
+        const bool is_last = j + 1 == vectors;
+        row[j] = CUBEMMI_CALL(load, word, at->rhs + (j * vector_bytes - (is_last ? at->overlap : 0)),
+                              is_last ? count : lanes);
+        if (is_last) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
@@ -12754,9 +12955,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubem
     const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
     args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
-                                      at_edge ? run->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
+    const cubemmi_tile_shape shape = cubemmi_tile_shape_of(rows, vectors, is_exact ? rows : run->height,
+                                                           at_edge ? run->cols - width + lanes : lanes);
+    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}, 0};
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
@@ -12892,7 +13093,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(chains)(cubemm_type word, const cubemmi_small *pro
     const int live = run->cols;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         cubemmi_tile_cursor cursor = {
-            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}};
+            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}, 0};
         CUBEMMI_VECTOR sums[CHAINS * 2];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < CHAINS * rows; i++) sums[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
@@ -12926,42 +13127,67 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_CHAINS, 0)
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
  * take their terms in the register tile's order. */
 
+/* Without masks, it is quicker for the last of several vectors to be whole, and to make some sums twice. */
+CUBEMMI_BODY cubemmi_tile_shape CUBEMMI_ISA(shape_for)(cubemm_type word, int rows, int vectors, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    cubemmi_tile_shape shape = cubemmi_tile_shape_of(rows, vectors, rows, cols - (vectors - 1) * lanes);
+#if !defined(CUBEMMI_MASKS_STORES)
+    if (vectors > 1) {
+        shape.overlap = (int64_t)(lanes - shape.live_lanes) * cubemmi_word_size(word);
+        shape.live_lanes = lanes;
+    }
+#endif
+    return shape;
+}
+
+/* One row of out. The words in its row of lhs lie `step` apart. */
+CUBEMMI_BODY void CUBEMMI_ISA(flat_row)(cubemm_type word, const cubemmi_coefficients *coefficients,
+                                        cubemmi_small_place at, int64_t step, const CUBEMMI_VECTOR *rhs, int depth,
+                                        cubemmi_tile_shape shape) {
+    const int vectors = shape.vectors;
+    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, coefficients};
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = j + 1 < vectors ? zero : start;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < depth * vectors; i++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + i / vectors * step);
+        sums[i % vectors] = CUBEMMI_ISA(multiply_add)(word, factor, rhs[i], sums[i % vectors]);
+    }
+    CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+}
+
+/* The shortest loops take two rows, since they would be half as fast wherever they crossed a line of code. */
 CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                          int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
                                          bool is_bare) {
     static const cubemmi_coefficients none = CUBEMM_ZERO;
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = product->coefficients;
+    const cubemmi_coefficients own = product->coefficients, *const coefficients = is_bare ? &none : &own;
     const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
-    const int vectors = shape.vectors;
-    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    const int64_t bias_stride = is_bare ? 0 : product->bias_stride;
+    if (is_bare) at.bias = NULL;
     do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0,
-                                                is_bare ? &none : &coefficients};
-        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < depth * vectors; i++) {
-            const int k = i / vectors, j = i % vectors;
-            sums[j] = CUBEMMI_CALL(multiply_add, word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[i],
-                                   k                 ? sums[j]
-                                   : j + 1 < vectors ? zero
-                                                     : start);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved_place(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
+        CUBEMMI_ISA(flat_row)(word, coefficients, at, step, rhs, depth, shape);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, bias_stride);
+        if (!is_bare || shape.vectors * depth > 3) continue;
+        if (!--rows) return;
+        CUBEMMI_ISA(flat_row)(word, coefficients, at, step, rhs, depth, shape);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, bias_stride);
     } while (--rows);
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                              int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
     const bool is_bare = !(product->coefficients.has_alpha | product->coefficients.has_beta) && !at.bias;
-#if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
-    CUBEMMI_CPU_UNROLL
-    for (int halvings = 0; halvings < 3; halvings++) {
-        const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
-        if (!live || !is_bare || shape.live_lanes != live) continue;
-        CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
-                     true);
+#if !defined(CUBEMMI_MASKS_STORES) /* choosing the pieces of each store would take as long as all the rest */
+    if (is_bare && shape.vectors == 1) {
+        CUBEMMI_CPU_UNROLL
+        for (int live = CUBEMMI_ISA(lanes)(word); live; live--)
+            if (shape.live_lanes == live)
+                CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, live),
+                             true);
         return;
     }
 #endif
@@ -12973,14 +13199,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_sma
 
 CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int depth, int vectors) {
-    const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, 1, vectors, run->cols);
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR rhs[(int)CUBEMMI_FLAT_DEPTH * CUBEMMI_MAX_TILE_VECTORS];
         const char *line = at.rhs;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++)
             rhs[i] = CUBEMMI_CALL(load_next, word, &line, product->rhs_stride, i,
-                                  cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
+                                  CUBEMMI_CALL(shape_for, word, depth, vectors, run->cols));
         CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, shape);
         if (!--left) return;
     }
@@ -12991,12 +13217,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *produ
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
  * takes its terms in the order of K. */
 
+/* Part of a vector is stored in pieces, which are chosen here once for all the rows. */
+CUBEMMI_BODY void CUBEMMI_ISA(store_tile)(cubemm_type word, const char *out, int64_t stride, const CUBEMMI_VECTOR *sums,
+                                          cubemmi_tile_shape shape) {
+#if !defined(CUBEMMI_MASKS_STORES)
+    if (shape.vectors == 1 && shape.rows > 1) {
+        CUBEMMI_CPU_UNROLL
+        for (int live = CUBEMMI_ISA(lanes)(word); live; live--)
+            if (shape.live_lanes == live)
+                CUBEMMI_CALL(store_sums, word, out, stride, sums,
+                             cubemmi_tile_shape_of(shape.rows, 1, shape.rows, live));
+        return;
+    }
+#endif
+    CUBEMMI_ISA(store_sums)(word, out, stride, sums, shape);
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                           cubemmi_small_place at, int rows, int vectors) {
-    const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
-    const cubemmi_tile_shape shape = {rows, vectors, rows, live};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, rows, vectors, run->cols);
+    const int live = shape.live_lanes;
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
-    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}};
+    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}, shape.overlap};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++)
         cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + product->lhs_stride));
@@ -13011,7 +13253,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
         while (--steps);
         const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
                                                 &product->coefficients};
-        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        CUBEMMI_ISA(combine)(word, &epilogue, sums, shape, 0, 0);
+        CUBEMMI_ISA(store_tile)(word, at.out, epilogue.out_stride, sums, shape);
         if (!--left) return;
     }
 }
@@ -13044,8 +13287,7 @@ CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 
 CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                         cubemmi_small_place at, int vectors) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), live = run->cols - (vectors - 1) * lanes;
-    const cubemmi_tile_shape shape = {1, vectors, 1, live};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, 1, vectors, run->cols);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const char *lhs = at.lhs, *rhs = at.rhs;
         CUBEMMI_VECTOR sums[CUBEMMI_ROW_TILE_VECTORS];
@@ -15178,10 +15420,11 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_BF16 __m512 cubemmi_avx512_bf16_accumulate(
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD then
- * has that kernel's transpositions too CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and
- * `load_spaced`, as wide vectors need CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it
- * will store CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD
+ *                               then has that kernel's transpositions too
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
+ *     CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -15203,7 +15446,8 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
     if (index > 0 && index % shape.vectors == 0)
         *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
     return (char *)(uintptr_t)*row +
-           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word) -
+           (index % shape.vectors + 1 < shape.vectors ? 0 : shape.overlap);
 }
 
 CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
@@ -15217,15 +15461,12 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char 
     return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
 }
 
-/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
- * that are not live must be idle. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      cubemmi_tile_shape shape, int row, int col) {
+/* The only arithmetic after the products, so that every path rounds alike. Lanes that are not live must be idle. */
+CUBEMMI_BODY void CUBEMMI_ISA(combine)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                       cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const int count = shape.rows * shape.vectors;
-    const char *out = epilogue->out + row * stride + offset;
     if (coefficients->has_alpha) {
         const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
@@ -15233,7 +15474,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
     }
     if (coefficients->has_beta) {
         const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
-        const char *old = out;
+        const char *old = epilogue->out + row * stride + offset;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < count; i++)
             sums[i] =
@@ -15246,10 +15487,24 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
             sums[i] =
                 CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
     }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(store_sums)(cubemm_type word, const char *out, int64_t stride, const CUBEMMI_VECTOR *sums,
+                                          cubemmi_tile_shape shape) {
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < shape.rows * shape.vectors; i++)
         CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
                      CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+/* Finishes a tile's sums, whose first is at `row` and `col` of the partition. All loads come before the stores, so a
+ * row or a column that is repeated is stored alike. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      cubemmi_tile_shape shape, int row, int col) {
+    const int64_t stride = epilogue->out_stride;
+    const char *const out = epilogue->out + row * stride + (int64_t)col * cubemmi_word_size(word);
+    CUBEMMI_ISA(combine)(word, epilogue, sums, shape, row, col);
+    CUBEMMI_ISA(store_sums)(word, out, stride, sums, shape);
 }
 
 /* Finishes the columns from `first` up to `end` of the epilogue's first row, whose sums are a row of words. */
@@ -15675,8 +15930,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
-        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
-        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
+        const bool is_last = j + 1 == vectors;
+        row[j] = CUBEMMI_CALL(load, word, at->rhs + (j * vector_bytes - (is_last ? at->overlap : 0)),
+                              is_last ? count : lanes);
+        if (is_last) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
@@ -15807,9 +16064,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubem
     const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
     args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
-                                      at_edge ? run->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
+    const cubemmi_tile_shape shape = cubemmi_tile_shape_of(rows, vectors, is_exact ? rows : run->height,
+                                                           at_edge ? run->cols - width + lanes : lanes);
+    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}, 0};
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
@@ -15945,7 +16202,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(chains)(cubemm_type word, const cubemmi_small *pro
     const int live = run->cols;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         cubemmi_tile_cursor cursor = {
-            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}};
+            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}, 0};
         CUBEMMI_VECTOR sums[CHAINS * 2];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < CHAINS * rows; i++) sums[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
@@ -15979,42 +16236,67 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_CHAINS, 0)
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
  * take their terms in the register tile's order. */
 
+/* Without masks, it is quicker for the last of several vectors to be whole, and to make some sums twice. */
+CUBEMMI_BODY cubemmi_tile_shape CUBEMMI_ISA(shape_for)(cubemm_type word, int rows, int vectors, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    cubemmi_tile_shape shape = cubemmi_tile_shape_of(rows, vectors, rows, cols - (vectors - 1) * lanes);
+#if !defined(CUBEMMI_MASKS_STORES)
+    if (vectors > 1) {
+        shape.overlap = (int64_t)(lanes - shape.live_lanes) * cubemmi_word_size(word);
+        shape.live_lanes = lanes;
+    }
+#endif
+    return shape;
+}
+
+/* One row of out. The words in its row of lhs lie `step` apart. */
+CUBEMMI_BODY void CUBEMMI_ISA(flat_row)(cubemm_type word, const cubemmi_coefficients *coefficients,
+                                        cubemmi_small_place at, int64_t step, const CUBEMMI_VECTOR *rhs, int depth,
+                                        cubemmi_tile_shape shape) {
+    const int vectors = shape.vectors;
+    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, coefficients};
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = j + 1 < vectors ? zero : start;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < depth * vectors; i++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + i / vectors * step);
+        sums[i % vectors] = CUBEMMI_ISA(multiply_add)(word, factor, rhs[i], sums[i % vectors]);
+    }
+    CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+}
+
+/* The shortest loops take two rows, since they would be half as fast wherever they crossed a line of code. */
 CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                          int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
                                          bool is_bare) {
     static const cubemmi_coefficients none = CUBEMM_ZERO;
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = product->coefficients;
+    const cubemmi_coefficients own = product->coefficients, *const coefficients = is_bare ? &none : &own;
     const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
-    const int vectors = shape.vectors;
-    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    const int64_t bias_stride = is_bare ? 0 : product->bias_stride;
+    if (is_bare) at.bias = NULL;
     do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0,
-                                                is_bare ? &none : &coefficients};
-        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < depth * vectors; i++) {
-            const int k = i / vectors, j = i % vectors;
-            sums[j] = CUBEMMI_CALL(multiply_add, word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[i],
-                                   k                 ? sums[j]
-                                   : j + 1 < vectors ? zero
-                                                     : start);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved_place(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
+        CUBEMMI_ISA(flat_row)(word, coefficients, at, step, rhs, depth, shape);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, bias_stride);
+        if (!is_bare || shape.vectors * depth > 3) continue;
+        if (!--rows) return;
+        CUBEMMI_ISA(flat_row)(word, coefficients, at, step, rhs, depth, shape);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, bias_stride);
     } while (--rows);
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                              int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
     const bool is_bare = !(product->coefficients.has_alpha | product->coefficients.has_beta) && !at.bias;
-#if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
-    CUBEMMI_CPU_UNROLL
-    for (int halvings = 0; halvings < 3; halvings++) {
-        const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
-        if (!live || !is_bare || shape.live_lanes != live) continue;
-        CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
-                     true);
+#if !defined(CUBEMMI_MASKS_STORES) /* choosing the pieces of each store would take as long as all the rest */
+    if (is_bare && shape.vectors == 1) {
+        CUBEMMI_CPU_UNROLL
+        for (int live = CUBEMMI_ISA(lanes)(word); live; live--)
+            if (shape.live_lanes == live)
+                CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, live),
+                             true);
         return;
     }
 #endif
@@ -16026,14 +16308,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_sma
 
 CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int depth, int vectors) {
-    const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, 1, vectors, run->cols);
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR rhs[(int)CUBEMMI_FLAT_DEPTH * CUBEMMI_MAX_TILE_VECTORS];
         const char *line = at.rhs;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++)
             rhs[i] = CUBEMMI_CALL(load_next, word, &line, product->rhs_stride, i,
-                                  cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
+                                  CUBEMMI_CALL(shape_for, word, depth, vectors, run->cols));
         CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, shape);
         if (!--left) return;
     }
@@ -16044,12 +16326,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *produ
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
  * takes its terms in the order of K. */
 
+/* Part of a vector is stored in pieces, which are chosen here once for all the rows. */
+CUBEMMI_BODY void CUBEMMI_ISA(store_tile)(cubemm_type word, const char *out, int64_t stride, const CUBEMMI_VECTOR *sums,
+                                          cubemmi_tile_shape shape) {
+#if !defined(CUBEMMI_MASKS_STORES)
+    if (shape.vectors == 1 && shape.rows > 1) {
+        CUBEMMI_CPU_UNROLL
+        for (int live = CUBEMMI_ISA(lanes)(word); live; live--)
+            if (shape.live_lanes == live)
+                CUBEMMI_CALL(store_sums, word, out, stride, sums,
+                             cubemmi_tile_shape_of(shape.rows, 1, shape.rows, live));
+        return;
+    }
+#endif
+    CUBEMMI_ISA(store_sums)(word, out, stride, sums, shape);
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                           cubemmi_small_place at, int rows, int vectors) {
-    const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
-    const cubemmi_tile_shape shape = {rows, vectors, rows, live};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, rows, vectors, run->cols);
+    const int live = shape.live_lanes;
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
-    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}};
+    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}, shape.overlap};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++)
         cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + product->lhs_stride));
@@ -16064,7 +16362,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
         while (--steps);
         const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
                                                 &product->coefficients};
-        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        CUBEMMI_ISA(combine)(word, &epilogue, sums, shape, 0, 0);
+        CUBEMMI_ISA(store_tile)(word, at.out, epilogue.out_stride, sums, shape);
         if (!--left) return;
     }
 }
@@ -16097,8 +16396,7 @@ CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 
 CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                         cubemmi_small_place at, int vectors) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), live = run->cols - (vectors - 1) * lanes;
-    const cubemmi_tile_shape shape = {1, vectors, 1, live};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, 1, vectors, run->cols);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const char *lhs = at.lhs, *rhs = at.rhs;
         CUBEMMI_VECTOR sums[CUBEMMI_ROW_TILE_VECTORS];
@@ -16909,10 +17207,11 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_unflushed_accumulate(cubemm_type staged, __
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD then
- * has that kernel's transpositions too CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and
- * `load_spaced`, as wide vectors need CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it
- * will store CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD
+ *                               then has that kernel's transpositions too
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
+ *     CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -16934,7 +17233,8 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
     if (index > 0 && index % shape.vectors == 0)
         *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
     return (char *)(uintptr_t)*row +
-           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word) -
+           (index % shape.vectors + 1 < shape.vectors ? 0 : shape.overlap);
 }
 
 CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
@@ -16948,15 +17248,12 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char 
     return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
 }
 
-/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
- * that are not live must be idle. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      cubemmi_tile_shape shape, int row, int col) {
+/* The only arithmetic after the products, so that every path rounds alike. Lanes that are not live must be idle. */
+CUBEMMI_BODY void CUBEMMI_ISA(combine)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                       cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const int count = shape.rows * shape.vectors;
-    const char *out = epilogue->out + row * stride + offset;
     if (coefficients->has_alpha) {
         const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
@@ -16964,7 +17261,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
     }
     if (coefficients->has_beta) {
         const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
-        const char *old = out;
+        const char *old = epilogue->out + row * stride + offset;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < count; i++)
             sums[i] =
@@ -16977,10 +17274,24 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
             sums[i] =
                 CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
     }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(store_sums)(cubemm_type word, const char *out, int64_t stride, const CUBEMMI_VECTOR *sums,
+                                          cubemmi_tile_shape shape) {
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < shape.rows * shape.vectors; i++)
         CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
                      CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+/* Finishes a tile's sums, whose first is at `row` and `col` of the partition. All loads come before the stores, so a
+ * row or a column that is repeated is stored alike. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      cubemmi_tile_shape shape, int row, int col) {
+    const int64_t stride = epilogue->out_stride;
+    const char *const out = epilogue->out + row * stride + (int64_t)col * cubemmi_word_size(word);
+    CUBEMMI_ISA(combine)(word, epilogue, sums, shape, row, col);
+    CUBEMMI_ISA(store_sums)(word, out, stride, sums, shape);
 }
 
 /* Finishes the columns from `first` up to `end` of the epilogue's first row, whose sums are a row of words. */
@@ -17406,8 +17717,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
-        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
-        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
+        const bool is_last = j + 1 == vectors;
+        row[j] = CUBEMMI_CALL(load, word, at->rhs + (j * vector_bytes - (is_last ? at->overlap : 0)),
+                              is_last ? count : lanes);
+        if (is_last) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
@@ -17538,9 +17851,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubem
     const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
     args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
-                                      at_edge ? run->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
+    const cubemmi_tile_shape shape = cubemmi_tile_shape_of(rows, vectors, is_exact ? rows : run->height,
+                                                           at_edge ? run->cols - width + lanes : lanes);
+    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}, 0};
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
@@ -17676,7 +17989,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(chains)(cubemm_type word, const cubemmi_small *pro
     const int live = run->cols;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         cubemmi_tile_cursor cursor = {
-            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}};
+            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}, 0};
         CUBEMMI_VECTOR sums[CHAINS * 2];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < CHAINS * rows; i++) sums[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
@@ -17710,42 +18023,67 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_CHAINS, 0)
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
  * take their terms in the register tile's order. */
 
+/* Without masks, it is quicker for the last of several vectors to be whole, and to make some sums twice. */
+CUBEMMI_BODY cubemmi_tile_shape CUBEMMI_ISA(shape_for)(cubemm_type word, int rows, int vectors, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    cubemmi_tile_shape shape = cubemmi_tile_shape_of(rows, vectors, rows, cols - (vectors - 1) * lanes);
+#if !defined(CUBEMMI_MASKS_STORES)
+    if (vectors > 1) {
+        shape.overlap = (int64_t)(lanes - shape.live_lanes) * cubemmi_word_size(word);
+        shape.live_lanes = lanes;
+    }
+#endif
+    return shape;
+}
+
+/* One row of out. The words in its row of lhs lie `step` apart. */
+CUBEMMI_BODY void CUBEMMI_ISA(flat_row)(cubemm_type word, const cubemmi_coefficients *coefficients,
+                                        cubemmi_small_place at, int64_t step, const CUBEMMI_VECTOR *rhs, int depth,
+                                        cubemmi_tile_shape shape) {
+    const int vectors = shape.vectors;
+    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, coefficients};
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = j + 1 < vectors ? zero : start;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < depth * vectors; i++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + i / vectors * step);
+        sums[i % vectors] = CUBEMMI_ISA(multiply_add)(word, factor, rhs[i], sums[i % vectors]);
+    }
+    CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+}
+
+/* The shortest loops take two rows, since they would be half as fast wherever they crossed a line of code. */
 CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                          int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
                                          bool is_bare) {
     static const cubemmi_coefficients none = CUBEMM_ZERO;
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = product->coefficients;
+    const cubemmi_coefficients own = product->coefficients, *const coefficients = is_bare ? &none : &own;
     const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
-    const int vectors = shape.vectors;
-    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    const int64_t bias_stride = is_bare ? 0 : product->bias_stride;
+    if (is_bare) at.bias = NULL;
     do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0,
-                                                is_bare ? &none : &coefficients};
-        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < depth * vectors; i++) {
-            const int k = i / vectors, j = i % vectors;
-            sums[j] = CUBEMMI_CALL(multiply_add, word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[i],
-                                   k                 ? sums[j]
-                                   : j + 1 < vectors ? zero
-                                                     : start);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved_place(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
+        CUBEMMI_ISA(flat_row)(word, coefficients, at, step, rhs, depth, shape);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, bias_stride);
+        if (!is_bare || shape.vectors * depth > 3) continue;
+        if (!--rows) return;
+        CUBEMMI_ISA(flat_row)(word, coefficients, at, step, rhs, depth, shape);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, bias_stride);
     } while (--rows);
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                              int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
     const bool is_bare = !(product->coefficients.has_alpha | product->coefficients.has_beta) && !at.bias;
-#if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
-    CUBEMMI_CPU_UNROLL
-    for (int halvings = 0; halvings < 3; halvings++) {
-        const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
-        if (!live || !is_bare || shape.live_lanes != live) continue;
-        CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
-                     true);
+#if !defined(CUBEMMI_MASKS_STORES) /* choosing the pieces of each store would take as long as all the rest */
+    if (is_bare && shape.vectors == 1) {
+        CUBEMMI_CPU_UNROLL
+        for (int live = CUBEMMI_ISA(lanes)(word); live; live--)
+            if (shape.live_lanes == live)
+                CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, live),
+                             true);
         return;
     }
 #endif
@@ -17757,14 +18095,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_sma
 
 CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int depth, int vectors) {
-    const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, 1, vectors, run->cols);
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR rhs[(int)CUBEMMI_FLAT_DEPTH * CUBEMMI_MAX_TILE_VECTORS];
         const char *line = at.rhs;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++)
             rhs[i] = CUBEMMI_CALL(load_next, word, &line, product->rhs_stride, i,
-                                  cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
+                                  CUBEMMI_CALL(shape_for, word, depth, vectors, run->cols));
         CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, shape);
         if (!--left) return;
     }
@@ -17775,12 +18113,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *produ
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
  * takes its terms in the order of K. */
 
+/* Part of a vector is stored in pieces, which are chosen here once for all the rows. */
+CUBEMMI_BODY void CUBEMMI_ISA(store_tile)(cubemm_type word, const char *out, int64_t stride, const CUBEMMI_VECTOR *sums,
+                                          cubemmi_tile_shape shape) {
+#if !defined(CUBEMMI_MASKS_STORES)
+    if (shape.vectors == 1 && shape.rows > 1) {
+        CUBEMMI_CPU_UNROLL
+        for (int live = CUBEMMI_ISA(lanes)(word); live; live--)
+            if (shape.live_lanes == live)
+                CUBEMMI_CALL(store_sums, word, out, stride, sums,
+                             cubemmi_tile_shape_of(shape.rows, 1, shape.rows, live));
+        return;
+    }
+#endif
+    CUBEMMI_ISA(store_sums)(word, out, stride, sums, shape);
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                           cubemmi_small_place at, int rows, int vectors) {
-    const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
-    const cubemmi_tile_shape shape = {rows, vectors, rows, live};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, rows, vectors, run->cols);
+    const int live = shape.live_lanes;
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
-    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}};
+    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}, shape.overlap};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++)
         cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + product->lhs_stride));
@@ -17795,7 +18149,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
         while (--steps);
         const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
                                                 &product->coefficients};
-        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        CUBEMMI_ISA(combine)(word, &epilogue, sums, shape, 0, 0);
+        CUBEMMI_ISA(store_tile)(word, at.out, epilogue.out_stride, sums, shape);
         if (!--left) return;
     }
 }
@@ -17828,8 +18183,7 @@ CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 
 CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                         cubemmi_small_place at, int vectors) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), live = run->cols - (vectors - 1) * lanes;
-    const cubemmi_tile_shape shape = {1, vectors, 1, live};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, 1, vectors, run->cols);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const char *lhs = at.lhs, *rhs = at.rhs;
         CUBEMMI_VECTOR sums[CUBEMMI_ROW_TILE_VECTORS];
@@ -19735,6 +20089,7 @@ CUBEMMI_AVX512 __m256 cubemmi_avx512_narrow_accumulate_word(cubemm_type word, co
 #define CUBEMMI_SMALL_TILES(X) X(1, 8)
 #define CUBEMMI_SMALL_DOTS(X) X(4)
 #define CUBEMMI_HAS_PIECES
+#define CUBEMMI_MASKS_STORES
 #define CUBEMMI_TAKES_WORDS
 
 /* ======== src/cpu/tile/instance.inc ======== */
@@ -19751,10 +20106,11 @@ CUBEMMI_AVX512 __m256 cubemmi_avx512_narrow_accumulate_word(cubemm_type word, co
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD then
- * has that kernel's transpositions too CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and
- * `load_spaced`, as wide vectors need CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it
- * will store CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD
+ *                               then has that kernel's transpositions too
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
+ *     CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -19776,7 +20132,8 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
     if (index > 0 && index % shape.vectors == 0)
         *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
     return (char *)(uintptr_t)*row +
-           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word) -
+           (index % shape.vectors + 1 < shape.vectors ? 0 : shape.overlap);
 }
 
 CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
@@ -19790,15 +20147,12 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char 
     return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
 }
 
-/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
- * that are not live must be idle. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      cubemmi_tile_shape shape, int row, int col) {
+/* The only arithmetic after the products, so that every path rounds alike. Lanes that are not live must be idle. */
+CUBEMMI_BODY void CUBEMMI_ISA(combine)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                       cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const int count = shape.rows * shape.vectors;
-    const char *out = epilogue->out + row * stride + offset;
     if (coefficients->has_alpha) {
         const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
@@ -19806,7 +20160,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
     }
     if (coefficients->has_beta) {
         const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
-        const char *old = out;
+        const char *old = epilogue->out + row * stride + offset;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < count; i++)
             sums[i] =
@@ -19819,10 +20173,24 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
             sums[i] =
                 CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
     }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(store_sums)(cubemm_type word, const char *out, int64_t stride, const CUBEMMI_VECTOR *sums,
+                                          cubemmi_tile_shape shape) {
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < shape.rows * shape.vectors; i++)
         CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
                      CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+/* Finishes a tile's sums, whose first is at `row` and `col` of the partition. All loads come before the stores, so a
+ * row or a column that is repeated is stored alike. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      cubemmi_tile_shape shape, int row, int col) {
+    const int64_t stride = epilogue->out_stride;
+    const char *const out = epilogue->out + row * stride + (int64_t)col * cubemmi_word_size(word);
+    CUBEMMI_ISA(combine)(word, epilogue, sums, shape, row, col);
+    CUBEMMI_ISA(store_sums)(word, out, stride, sums, shape);
 }
 
 /* Finishes the columns from `first` up to `end` of the epilogue's first row, whose sums are a row of words. */
@@ -20248,8 +20616,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
-        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
-        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
+        const bool is_last = j + 1 == vectors;
+        row[j] = CUBEMMI_CALL(load, word, at->rhs + (j * vector_bytes - (is_last ? at->overlap : 0)),
+                              is_last ? count : lanes);
+        if (is_last) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
@@ -20380,9 +20750,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubem
     const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
     args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
-                                      at_edge ? run->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
+    const cubemmi_tile_shape shape = cubemmi_tile_shape_of(rows, vectors, is_exact ? rows : run->height,
+                                                           at_edge ? run->cols - width + lanes : lanes);
+    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}, 0};
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
@@ -20518,7 +20888,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(chains)(cubemm_type word, const cubemmi_small *pro
     const int live = run->cols;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         cubemmi_tile_cursor cursor = {
-            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}};
+            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}, 0};
         CUBEMMI_VECTOR sums[CHAINS * 2];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < CHAINS * rows; i++) sums[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
@@ -20552,42 +20922,67 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_CHAINS, 0)
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
  * take their terms in the register tile's order. */
 
+/* Without masks, it is quicker for the last of several vectors to be whole, and to make some sums twice. */
+CUBEMMI_BODY cubemmi_tile_shape CUBEMMI_ISA(shape_for)(cubemm_type word, int rows, int vectors, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    cubemmi_tile_shape shape = cubemmi_tile_shape_of(rows, vectors, rows, cols - (vectors - 1) * lanes);
+#if !defined(CUBEMMI_MASKS_STORES)
+    if (vectors > 1) {
+        shape.overlap = (int64_t)(lanes - shape.live_lanes) * cubemmi_word_size(word);
+        shape.live_lanes = lanes;
+    }
+#endif
+    return shape;
+}
+
+/* One row of out. The words in its row of lhs lie `step` apart. */
+CUBEMMI_BODY void CUBEMMI_ISA(flat_row)(cubemm_type word, const cubemmi_coefficients *coefficients,
+                                        cubemmi_small_place at, int64_t step, const CUBEMMI_VECTOR *rhs, int depth,
+                                        cubemmi_tile_shape shape) {
+    const int vectors = shape.vectors;
+    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, coefficients};
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = j + 1 < vectors ? zero : start;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < depth * vectors; i++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + i / vectors * step);
+        sums[i % vectors] = CUBEMMI_ISA(multiply_add)(word, factor, rhs[i], sums[i % vectors]);
+    }
+    CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+}
+
+/* The shortest loops take two rows, since they would be half as fast wherever they crossed a line of code. */
 CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                          int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
                                          bool is_bare) {
     static const cubemmi_coefficients none = CUBEMM_ZERO;
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = product->coefficients;
+    const cubemmi_coefficients own = product->coefficients, *const coefficients = is_bare ? &none : &own;
     const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
-    const int vectors = shape.vectors;
-    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    const int64_t bias_stride = is_bare ? 0 : product->bias_stride;
+    if (is_bare) at.bias = NULL;
     do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0,
-                                                is_bare ? &none : &coefficients};
-        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < depth * vectors; i++) {
-            const int k = i / vectors, j = i % vectors;
-            sums[j] = CUBEMMI_CALL(multiply_add, word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[i],
-                                   k                 ? sums[j]
-                                   : j + 1 < vectors ? zero
-                                                     : start);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved_place(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
+        CUBEMMI_ISA(flat_row)(word, coefficients, at, step, rhs, depth, shape);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, bias_stride);
+        if (!is_bare || shape.vectors * depth > 3) continue;
+        if (!--rows) return;
+        CUBEMMI_ISA(flat_row)(word, coefficients, at, step, rhs, depth, shape);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, bias_stride);
     } while (--rows);
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                              int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
     const bool is_bare = !(product->coefficients.has_alpha | product->coefficients.has_beta) && !at.bias;
-#if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
-    CUBEMMI_CPU_UNROLL
-    for (int halvings = 0; halvings < 3; halvings++) {
-        const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
-        if (!live || !is_bare || shape.live_lanes != live) continue;
-        CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
-                     true);
+#if !defined(CUBEMMI_MASKS_STORES) /* choosing the pieces of each store would take as long as all the rest */
+    if (is_bare && shape.vectors == 1) {
+        CUBEMMI_CPU_UNROLL
+        for (int live = CUBEMMI_ISA(lanes)(word); live; live--)
+            if (shape.live_lanes == live)
+                CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, live),
+                             true);
         return;
     }
 #endif
@@ -20599,14 +20994,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_sma
 
 CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int depth, int vectors) {
-    const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, 1, vectors, run->cols);
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR rhs[(int)CUBEMMI_FLAT_DEPTH * CUBEMMI_MAX_TILE_VECTORS];
         const char *line = at.rhs;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++)
             rhs[i] = CUBEMMI_CALL(load_next, word, &line, product->rhs_stride, i,
-                                  cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
+                                  CUBEMMI_CALL(shape_for, word, depth, vectors, run->cols));
         CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, shape);
         if (!--left) return;
     }
@@ -20617,12 +21012,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *produ
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
  * takes its terms in the order of K. */
 
+/* Part of a vector is stored in pieces, which are chosen here once for all the rows. */
+CUBEMMI_BODY void CUBEMMI_ISA(store_tile)(cubemm_type word, const char *out, int64_t stride, const CUBEMMI_VECTOR *sums,
+                                          cubemmi_tile_shape shape) {
+#if !defined(CUBEMMI_MASKS_STORES)
+    if (shape.vectors == 1 && shape.rows > 1) {
+        CUBEMMI_CPU_UNROLL
+        for (int live = CUBEMMI_ISA(lanes)(word); live; live--)
+            if (shape.live_lanes == live)
+                CUBEMMI_CALL(store_sums, word, out, stride, sums,
+                             cubemmi_tile_shape_of(shape.rows, 1, shape.rows, live));
+        return;
+    }
+#endif
+    CUBEMMI_ISA(store_sums)(word, out, stride, sums, shape);
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                           cubemmi_small_place at, int rows, int vectors) {
-    const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
-    const cubemmi_tile_shape shape = {rows, vectors, rows, live};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, rows, vectors, run->cols);
+    const int live = shape.live_lanes;
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
-    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}};
+    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}, shape.overlap};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++)
         cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + product->lhs_stride));
@@ -20637,7 +21048,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
         while (--steps);
         const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
                                                 &product->coefficients};
-        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        CUBEMMI_ISA(combine)(word, &epilogue, sums, shape, 0, 0);
+        CUBEMMI_ISA(store_tile)(word, at.out, epilogue.out_stride, sums, shape);
         if (!--left) return;
     }
 }
@@ -20670,8 +21082,7 @@ CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 
 CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                         cubemmi_small_place at, int vectors) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), live = run->cols - (vectors - 1) * lanes;
-    const cubemmi_tile_shape shape = {1, vectors, 1, live};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, 1, vectors, run->cols);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const char *lhs = at.lhs, *rhs = at.rhs;
         CUBEMMI_VECTOR sums[CUBEMMI_ROW_TILE_VECTORS];
@@ -21676,10 +22087,11 @@ CUBEMMI_FOLDED void cubemmi_neon_transpose(cubemm_type type, uint32x4_t *square)
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD then
- * has that kernel's transpositions too CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and
- * `load_spaced`, as wide vectors need CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it
- * will store CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD
+ *                               then has that kernel's transpositions too
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
+ *     CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -21701,7 +22113,8 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
     if (index > 0 && index % shape.vectors == 0)
         *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
     return (char *)(uintptr_t)*row +
-           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word) -
+           (index % shape.vectors + 1 < shape.vectors ? 0 : shape.overlap);
 }
 
 CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
@@ -21715,15 +22128,12 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char 
     return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
 }
 
-/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
- * that are not live must be idle. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      cubemmi_tile_shape shape, int row, int col) {
+/* The only arithmetic after the products, so that every path rounds alike. Lanes that are not live must be idle. */
+CUBEMMI_BODY void CUBEMMI_ISA(combine)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                       cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const int count = shape.rows * shape.vectors;
-    const char *out = epilogue->out + row * stride + offset;
     if (coefficients->has_alpha) {
         const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
@@ -21731,7 +22141,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
     }
     if (coefficients->has_beta) {
         const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
-        const char *old = out;
+        const char *old = epilogue->out + row * stride + offset;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < count; i++)
             sums[i] =
@@ -21744,10 +22154,24 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
             sums[i] =
                 CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
     }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(store_sums)(cubemm_type word, const char *out, int64_t stride, const CUBEMMI_VECTOR *sums,
+                                          cubemmi_tile_shape shape) {
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < shape.rows * shape.vectors; i++)
         CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
                      CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+/* Finishes a tile's sums, whose first is at `row` and `col` of the partition. All loads come before the stores, so a
+ * row or a column that is repeated is stored alike. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      cubemmi_tile_shape shape, int row, int col) {
+    const int64_t stride = epilogue->out_stride;
+    const char *const out = epilogue->out + row * stride + (int64_t)col * cubemmi_word_size(word);
+    CUBEMMI_ISA(combine)(word, epilogue, sums, shape, row, col);
+    CUBEMMI_ISA(store_sums)(word, out, stride, sums, shape);
 }
 
 /* Finishes the columns from `first` up to `end` of the epilogue's first row, whose sums are a row of words. */
@@ -22173,8 +22597,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
-        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
-        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
+        const bool is_last = j + 1 == vectors;
+        row[j] = CUBEMMI_CALL(load, word, at->rhs + (j * vector_bytes - (is_last ? at->overlap : 0)),
+                              is_last ? count : lanes);
+        if (is_last) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
@@ -22305,9 +22731,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubem
     const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
     args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
-                                      at_edge ? run->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
+    const cubemmi_tile_shape shape = cubemmi_tile_shape_of(rows, vectors, is_exact ? rows : run->height,
+                                                           at_edge ? run->cols - width + lanes : lanes);
+    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}, 0};
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
@@ -22443,7 +22869,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(chains)(cubemm_type word, const cubemmi_small *pro
     const int live = run->cols;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         cubemmi_tile_cursor cursor = {
-            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}};
+            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}, 0};
         CUBEMMI_VECTOR sums[CHAINS * 2];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < CHAINS * rows; i++) sums[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
@@ -22477,42 +22903,67 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_CHAINS, 0)
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
  * take their terms in the register tile's order. */
 
+/* Without masks, it is quicker for the last of several vectors to be whole, and to make some sums twice. */
+CUBEMMI_BODY cubemmi_tile_shape CUBEMMI_ISA(shape_for)(cubemm_type word, int rows, int vectors, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    cubemmi_tile_shape shape = cubemmi_tile_shape_of(rows, vectors, rows, cols - (vectors - 1) * lanes);
+#if !defined(CUBEMMI_MASKS_STORES)
+    if (vectors > 1) {
+        shape.overlap = (int64_t)(lanes - shape.live_lanes) * cubemmi_word_size(word);
+        shape.live_lanes = lanes;
+    }
+#endif
+    return shape;
+}
+
+/* One row of out. The words in its row of lhs lie `step` apart. */
+CUBEMMI_BODY void CUBEMMI_ISA(flat_row)(cubemm_type word, const cubemmi_coefficients *coefficients,
+                                        cubemmi_small_place at, int64_t step, const CUBEMMI_VECTOR *rhs, int depth,
+                                        cubemmi_tile_shape shape) {
+    const int vectors = shape.vectors;
+    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, coefficients};
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = j + 1 < vectors ? zero : start;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < depth * vectors; i++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + i / vectors * step);
+        sums[i % vectors] = CUBEMMI_ISA(multiply_add)(word, factor, rhs[i], sums[i % vectors]);
+    }
+    CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+}
+
+/* The shortest loops take two rows, since they would be half as fast wherever they crossed a line of code. */
 CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                          int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
                                          bool is_bare) {
     static const cubemmi_coefficients none = CUBEMM_ZERO;
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = product->coefficients;
+    const cubemmi_coefficients own = product->coefficients, *const coefficients = is_bare ? &none : &own;
     const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
-    const int vectors = shape.vectors;
-    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    const int64_t bias_stride = is_bare ? 0 : product->bias_stride;
+    if (is_bare) at.bias = NULL;
     do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0,
-                                                is_bare ? &none : &coefficients};
-        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < depth * vectors; i++) {
-            const int k = i / vectors, j = i % vectors;
-            sums[j] = CUBEMMI_CALL(multiply_add, word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[i],
-                                   k                 ? sums[j]
-                                   : j + 1 < vectors ? zero
-                                                     : start);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved_place(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
+        CUBEMMI_ISA(flat_row)(word, coefficients, at, step, rhs, depth, shape);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, bias_stride);
+        if (!is_bare || shape.vectors * depth > 3) continue;
+        if (!--rows) return;
+        CUBEMMI_ISA(flat_row)(word, coefficients, at, step, rhs, depth, shape);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, bias_stride);
     } while (--rows);
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                              int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
     const bool is_bare = !(product->coefficients.has_alpha | product->coefficients.has_beta) && !at.bias;
-#if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
-    CUBEMMI_CPU_UNROLL
-    for (int halvings = 0; halvings < 3; halvings++) {
-        const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
-        if (!live || !is_bare || shape.live_lanes != live) continue;
-        CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
-                     true);
+#if !defined(CUBEMMI_MASKS_STORES) /* choosing the pieces of each store would take as long as all the rest */
+    if (is_bare && shape.vectors == 1) {
+        CUBEMMI_CPU_UNROLL
+        for (int live = CUBEMMI_ISA(lanes)(word); live; live--)
+            if (shape.live_lanes == live)
+                CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, live),
+                             true);
         return;
     }
 #endif
@@ -22524,14 +22975,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_sma
 
 CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int depth, int vectors) {
-    const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, 1, vectors, run->cols);
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR rhs[(int)CUBEMMI_FLAT_DEPTH * CUBEMMI_MAX_TILE_VECTORS];
         const char *line = at.rhs;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++)
             rhs[i] = CUBEMMI_CALL(load_next, word, &line, product->rhs_stride, i,
-                                  cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
+                                  CUBEMMI_CALL(shape_for, word, depth, vectors, run->cols));
         CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, shape);
         if (!--left) return;
     }
@@ -22542,12 +22993,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *produ
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
  * takes its terms in the order of K. */
 
+/* Part of a vector is stored in pieces, which are chosen here once for all the rows. */
+CUBEMMI_BODY void CUBEMMI_ISA(store_tile)(cubemm_type word, const char *out, int64_t stride, const CUBEMMI_VECTOR *sums,
+                                          cubemmi_tile_shape shape) {
+#if !defined(CUBEMMI_MASKS_STORES)
+    if (shape.vectors == 1 && shape.rows > 1) {
+        CUBEMMI_CPU_UNROLL
+        for (int live = CUBEMMI_ISA(lanes)(word); live; live--)
+            if (shape.live_lanes == live)
+                CUBEMMI_CALL(store_sums, word, out, stride, sums,
+                             cubemmi_tile_shape_of(shape.rows, 1, shape.rows, live));
+        return;
+    }
+#endif
+    CUBEMMI_ISA(store_sums)(word, out, stride, sums, shape);
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                           cubemmi_small_place at, int rows, int vectors) {
-    const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
-    const cubemmi_tile_shape shape = {rows, vectors, rows, live};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, rows, vectors, run->cols);
+    const int live = shape.live_lanes;
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
-    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}};
+    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}, shape.overlap};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++)
         cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + product->lhs_stride));
@@ -22562,7 +23029,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
         while (--steps);
         const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
                                                 &product->coefficients};
-        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        CUBEMMI_ISA(combine)(word, &epilogue, sums, shape, 0, 0);
+        CUBEMMI_ISA(store_tile)(word, at.out, epilogue.out_stride, sums, shape);
         if (!--left) return;
     }
 }
@@ -22595,8 +23063,7 @@ CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 
 CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                         cubemmi_small_place at, int vectors) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), live = run->cols - (vectors - 1) * lanes;
-    const cubemmi_tile_shape shape = {1, vectors, 1, live};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, 1, vectors, run->cols);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const char *lhs = at.lhs, *rhs = at.rhs;
         CUBEMMI_VECTOR sums[CUBEMMI_ROW_TILE_VECTORS];
@@ -23426,10 +23893,11 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_dot_accumulate_lane(cubemm_type staged, u
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD then
- * has that kernel's transpositions too CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and
- * `load_spaced`, as wide vectors need CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it
- * will store CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD
+ *                               then has that kernel's transpositions too
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
+ *     CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -23451,7 +23919,8 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
     if (index > 0 && index % shape.vectors == 0)
         *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
     return (char *)(uintptr_t)*row +
-           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word) -
+           (index % shape.vectors + 1 < shape.vectors ? 0 : shape.overlap);
 }
 
 CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
@@ -23465,15 +23934,12 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char 
     return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
 }
 
-/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
- * that are not live must be idle. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      cubemmi_tile_shape shape, int row, int col) {
+/* The only arithmetic after the products, so that every path rounds alike. Lanes that are not live must be idle. */
+CUBEMMI_BODY void CUBEMMI_ISA(combine)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                       cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const int count = shape.rows * shape.vectors;
-    const char *out = epilogue->out + row * stride + offset;
     if (coefficients->has_alpha) {
         const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
@@ -23481,7 +23947,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
     }
     if (coefficients->has_beta) {
         const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
-        const char *old = out;
+        const char *old = epilogue->out + row * stride + offset;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < count; i++)
             sums[i] =
@@ -23494,10 +23960,24 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
             sums[i] =
                 CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
     }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(store_sums)(cubemm_type word, const char *out, int64_t stride, const CUBEMMI_VECTOR *sums,
+                                          cubemmi_tile_shape shape) {
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < shape.rows * shape.vectors; i++)
         CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
                      CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+/* Finishes a tile's sums, whose first is at `row` and `col` of the partition. All loads come before the stores, so a
+ * row or a column that is repeated is stored alike. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      cubemmi_tile_shape shape, int row, int col) {
+    const int64_t stride = epilogue->out_stride;
+    const char *const out = epilogue->out + row * stride + (int64_t)col * cubemmi_word_size(word);
+    CUBEMMI_ISA(combine)(word, epilogue, sums, shape, row, col);
+    CUBEMMI_ISA(store_sums)(word, out, stride, sums, shape);
 }
 
 /* Finishes the columns from `first` up to `end` of the epilogue's first row, whose sums are a row of words. */
@@ -23923,8 +24403,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
-        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
-        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
+        const bool is_last = j + 1 == vectors;
+        row[j] = CUBEMMI_CALL(load, word, at->rhs + (j * vector_bytes - (is_last ? at->overlap : 0)),
+                              is_last ? count : lanes);
+        if (is_last) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
@@ -24055,9 +24537,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubem
     const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
     args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
-                                      at_edge ? run->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
+    const cubemmi_tile_shape shape = cubemmi_tile_shape_of(rows, vectors, is_exact ? rows : run->height,
+                                                           at_edge ? run->cols - width + lanes : lanes);
+    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}, 0};
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
@@ -24193,7 +24675,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(chains)(cubemm_type word, const cubemmi_small *pro
     const int live = run->cols;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         cubemmi_tile_cursor cursor = {
-            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}};
+            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}, 0};
         CUBEMMI_VECTOR sums[CHAINS * 2];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < CHAINS * rows; i++) sums[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
@@ -24227,42 +24709,67 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_CHAINS, 0)
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
  * take their terms in the register tile's order. */
 
+/* Without masks, it is quicker for the last of several vectors to be whole, and to make some sums twice. */
+CUBEMMI_BODY cubemmi_tile_shape CUBEMMI_ISA(shape_for)(cubemm_type word, int rows, int vectors, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    cubemmi_tile_shape shape = cubemmi_tile_shape_of(rows, vectors, rows, cols - (vectors - 1) * lanes);
+#if !defined(CUBEMMI_MASKS_STORES)
+    if (vectors > 1) {
+        shape.overlap = (int64_t)(lanes - shape.live_lanes) * cubemmi_word_size(word);
+        shape.live_lanes = lanes;
+    }
+#endif
+    return shape;
+}
+
+/* One row of out. The words in its row of lhs lie `step` apart. */
+CUBEMMI_BODY void CUBEMMI_ISA(flat_row)(cubemm_type word, const cubemmi_coefficients *coefficients,
+                                        cubemmi_small_place at, int64_t step, const CUBEMMI_VECTOR *rhs, int depth,
+                                        cubemmi_tile_shape shape) {
+    const int vectors = shape.vectors;
+    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, coefficients};
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = j + 1 < vectors ? zero : start;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < depth * vectors; i++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + i / vectors * step);
+        sums[i % vectors] = CUBEMMI_ISA(multiply_add)(word, factor, rhs[i], sums[i % vectors]);
+    }
+    CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+}
+
+/* The shortest loops take two rows, since they would be half as fast wherever they crossed a line of code. */
 CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                          int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
                                          bool is_bare) {
     static const cubemmi_coefficients none = CUBEMM_ZERO;
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = product->coefficients;
+    const cubemmi_coefficients own = product->coefficients, *const coefficients = is_bare ? &none : &own;
     const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
-    const int vectors = shape.vectors;
-    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    const int64_t bias_stride = is_bare ? 0 : product->bias_stride;
+    if (is_bare) at.bias = NULL;
     do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0,
-                                                is_bare ? &none : &coefficients};
-        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < depth * vectors; i++) {
-            const int k = i / vectors, j = i % vectors;
-            sums[j] = CUBEMMI_CALL(multiply_add, word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[i],
-                                   k                 ? sums[j]
-                                   : j + 1 < vectors ? zero
-                                                     : start);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved_place(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
+        CUBEMMI_ISA(flat_row)(word, coefficients, at, step, rhs, depth, shape);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, bias_stride);
+        if (!is_bare || shape.vectors * depth > 3) continue;
+        if (!--rows) return;
+        CUBEMMI_ISA(flat_row)(word, coefficients, at, step, rhs, depth, shape);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, bias_stride);
     } while (--rows);
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                              int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
     const bool is_bare = !(product->coefficients.has_alpha | product->coefficients.has_beta) && !at.bias;
-#if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
-    CUBEMMI_CPU_UNROLL
-    for (int halvings = 0; halvings < 3; halvings++) {
-        const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
-        if (!live || !is_bare || shape.live_lanes != live) continue;
-        CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
-                     true);
+#if !defined(CUBEMMI_MASKS_STORES) /* choosing the pieces of each store would take as long as all the rest */
+    if (is_bare && shape.vectors == 1) {
+        CUBEMMI_CPU_UNROLL
+        for (int live = CUBEMMI_ISA(lanes)(word); live; live--)
+            if (shape.live_lanes == live)
+                CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, live),
+                             true);
         return;
     }
 #endif
@@ -24274,14 +24781,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_sma
 
 CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int depth, int vectors) {
-    const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, 1, vectors, run->cols);
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR rhs[(int)CUBEMMI_FLAT_DEPTH * CUBEMMI_MAX_TILE_VECTORS];
         const char *line = at.rhs;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++)
             rhs[i] = CUBEMMI_CALL(load_next, word, &line, product->rhs_stride, i,
-                                  cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
+                                  CUBEMMI_CALL(shape_for, word, depth, vectors, run->cols));
         CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, shape);
         if (!--left) return;
     }
@@ -24292,12 +24799,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *produ
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
  * takes its terms in the order of K. */
 
+/* Part of a vector is stored in pieces, which are chosen here once for all the rows. */
+CUBEMMI_BODY void CUBEMMI_ISA(store_tile)(cubemm_type word, const char *out, int64_t stride, const CUBEMMI_VECTOR *sums,
+                                          cubemmi_tile_shape shape) {
+#if !defined(CUBEMMI_MASKS_STORES)
+    if (shape.vectors == 1 && shape.rows > 1) {
+        CUBEMMI_CPU_UNROLL
+        for (int live = CUBEMMI_ISA(lanes)(word); live; live--)
+            if (shape.live_lanes == live)
+                CUBEMMI_CALL(store_sums, word, out, stride, sums,
+                             cubemmi_tile_shape_of(shape.rows, 1, shape.rows, live));
+        return;
+    }
+#endif
+    CUBEMMI_ISA(store_sums)(word, out, stride, sums, shape);
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                           cubemmi_small_place at, int rows, int vectors) {
-    const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
-    const cubemmi_tile_shape shape = {rows, vectors, rows, live};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, rows, vectors, run->cols);
+    const int live = shape.live_lanes;
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
-    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}};
+    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}, shape.overlap};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++)
         cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + product->lhs_stride));
@@ -24312,7 +24835,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
         while (--steps);
         const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
                                                 &product->coefficients};
-        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        CUBEMMI_ISA(combine)(word, &epilogue, sums, shape, 0, 0);
+        CUBEMMI_ISA(store_tile)(word, at.out, epilogue.out_stride, sums, shape);
         if (!--left) return;
     }
 }
@@ -24345,8 +24869,7 @@ CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 
 CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                         cubemmi_small_place at, int vectors) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), live = run->cols - (vectors - 1) * lanes;
-    const cubemmi_tile_shape shape = {1, vectors, 1, live};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, 1, vectors, run->cols);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const char *lhs = at.lhs, *rhs = at.rhs;
         CUBEMMI_VECTOR sums[CUBEMMI_ROW_TILE_VECTORS];
@@ -26735,10 +27258,11 @@ CUBEMMI_FOLDED void cubemmi_portable_transpose(cubemm_type type, cubemmi_portabl
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD then
- * has that kernel's transpositions too CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and
- * `load_spaced`, as wide vectors need CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it
- * will store CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD
+ *                               then has that kernel's transpositions too
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
+ *     CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -26760,7 +27284,8 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
     if (index > 0 && index % shape.vectors == 0)
         *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
     return (char *)(uintptr_t)*row +
-           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word) -
+           (index % shape.vectors + 1 < shape.vectors ? 0 : shape.overlap);
 }
 
 CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
@@ -26774,15 +27299,12 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char 
     return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
 }
 
-/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
- * that are not live must be idle. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      cubemmi_tile_shape shape, int row, int col) {
+/* The only arithmetic after the products, so that every path rounds alike. Lanes that are not live must be idle. */
+CUBEMMI_BODY void CUBEMMI_ISA(combine)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                       cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const int count = shape.rows * shape.vectors;
-    const char *out = epilogue->out + row * stride + offset;
     if (coefficients->has_alpha) {
         const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
@@ -26790,7 +27312,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
     }
     if (coefficients->has_beta) {
         const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
-        const char *old = out;
+        const char *old = epilogue->out + row * stride + offset;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < count; i++)
             sums[i] =
@@ -26803,10 +27325,24 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
             sums[i] =
                 CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
     }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(store_sums)(cubemm_type word, const char *out, int64_t stride, const CUBEMMI_VECTOR *sums,
+                                          cubemmi_tile_shape shape) {
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < shape.rows * shape.vectors; i++)
         CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
                      CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+/* Finishes a tile's sums, whose first is at `row` and `col` of the partition. All loads come before the stores, so a
+ * row or a column that is repeated is stored alike. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      cubemmi_tile_shape shape, int row, int col) {
+    const int64_t stride = epilogue->out_stride;
+    const char *const out = epilogue->out + row * stride + (int64_t)col * cubemmi_word_size(word);
+    CUBEMMI_ISA(combine)(word, epilogue, sums, shape, row, col);
+    CUBEMMI_ISA(store_sums)(word, out, stride, sums, shape);
 }
 
 /* Finishes the columns from `first` up to `end` of the epilogue's first row, whose sums are a row of words. */
@@ -27232,8 +27768,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
-        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
-        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
+        const bool is_last = j + 1 == vectors;
+        row[j] = CUBEMMI_CALL(load, word, at->rhs + (j * vector_bytes - (is_last ? at->overlap : 0)),
+                              is_last ? count : lanes);
+        if (is_last) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
@@ -27364,9 +27902,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubem
     const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
     args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
-                                      at_edge ? run->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
+    const cubemmi_tile_shape shape = cubemmi_tile_shape_of(rows, vectors, is_exact ? rows : run->height,
+                                                           at_edge ? run->cols - width + lanes : lanes);
+    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}, 0};
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
@@ -27502,7 +28040,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(chains)(cubemm_type word, const cubemmi_small *pro
     const int live = run->cols;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         cubemmi_tile_cursor cursor = {
-            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}};
+            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}, 0};
         CUBEMMI_VECTOR sums[CHAINS * 2];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < CHAINS * rows; i++) sums[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
@@ -27536,42 +28074,67 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_CHAINS, 0)
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
  * take their terms in the register tile's order. */
 
+/* Without masks, it is quicker for the last of several vectors to be whole, and to make some sums twice. */
+CUBEMMI_BODY cubemmi_tile_shape CUBEMMI_ISA(shape_for)(cubemm_type word, int rows, int vectors, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    cubemmi_tile_shape shape = cubemmi_tile_shape_of(rows, vectors, rows, cols - (vectors - 1) * lanes);
+#if !defined(CUBEMMI_MASKS_STORES)
+    if (vectors > 1) {
+        shape.overlap = (int64_t)(lanes - shape.live_lanes) * cubemmi_word_size(word);
+        shape.live_lanes = lanes;
+    }
+#endif
+    return shape;
+}
+
+/* One row of out. The words in its row of lhs lie `step` apart. */
+CUBEMMI_BODY void CUBEMMI_ISA(flat_row)(cubemm_type word, const cubemmi_coefficients *coefficients,
+                                        cubemmi_small_place at, int64_t step, const CUBEMMI_VECTOR *rhs, int depth,
+                                        cubemmi_tile_shape shape) {
+    const int vectors = shape.vectors;
+    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, coefficients};
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = j + 1 < vectors ? zero : start;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < depth * vectors; i++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + i / vectors * step);
+        sums[i % vectors] = CUBEMMI_ISA(multiply_add)(word, factor, rhs[i], sums[i % vectors]);
+    }
+    CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+}
+
+/* The shortest loops take two rows, since they would be half as fast wherever they crossed a line of code. */
 CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                          int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
                                          bool is_bare) {
     static const cubemmi_coefficients none = CUBEMM_ZERO;
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = product->coefficients;
+    const cubemmi_coefficients own = product->coefficients, *const coefficients = is_bare ? &none : &own;
     const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
-    const int vectors = shape.vectors;
-    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    const int64_t bias_stride = is_bare ? 0 : product->bias_stride;
+    if (is_bare) at.bias = NULL;
     do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0,
-                                                is_bare ? &none : &coefficients};
-        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < depth * vectors; i++) {
-            const int k = i / vectors, j = i % vectors;
-            sums[j] = CUBEMMI_CALL(multiply_add, word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[i],
-                                   k                 ? sums[j]
-                                   : j + 1 < vectors ? zero
-                                                     : start);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved_place(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
+        CUBEMMI_ISA(flat_row)(word, coefficients, at, step, rhs, depth, shape);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, bias_stride);
+        if (!is_bare || shape.vectors * depth > 3) continue;
+        if (!--rows) return;
+        CUBEMMI_ISA(flat_row)(word, coefficients, at, step, rhs, depth, shape);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, bias_stride);
     } while (--rows);
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                              int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
     const bool is_bare = !(product->coefficients.has_alpha | product->coefficients.has_beta) && !at.bias;
-#if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
-    CUBEMMI_CPU_UNROLL
-    for (int halvings = 0; halvings < 3; halvings++) {
-        const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
-        if (!live || !is_bare || shape.live_lanes != live) continue;
-        CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
-                     true);
+#if !defined(CUBEMMI_MASKS_STORES) /* choosing the pieces of each store would take as long as all the rest */
+    if (is_bare && shape.vectors == 1) {
+        CUBEMMI_CPU_UNROLL
+        for (int live = CUBEMMI_ISA(lanes)(word); live; live--)
+            if (shape.live_lanes == live)
+                CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, live),
+                             true);
         return;
     }
 #endif
@@ -27583,14 +28146,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_sma
 
 CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int depth, int vectors) {
-    const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, 1, vectors, run->cols);
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR rhs[(int)CUBEMMI_FLAT_DEPTH * CUBEMMI_MAX_TILE_VECTORS];
         const char *line = at.rhs;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++)
             rhs[i] = CUBEMMI_CALL(load_next, word, &line, product->rhs_stride, i,
-                                  cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
+                                  CUBEMMI_CALL(shape_for, word, depth, vectors, run->cols));
         CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, shape);
         if (!--left) return;
     }
@@ -27601,12 +28164,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *produ
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
  * takes its terms in the order of K. */
 
+/* Part of a vector is stored in pieces, which are chosen here once for all the rows. */
+CUBEMMI_BODY void CUBEMMI_ISA(store_tile)(cubemm_type word, const char *out, int64_t stride, const CUBEMMI_VECTOR *sums,
+                                          cubemmi_tile_shape shape) {
+#if !defined(CUBEMMI_MASKS_STORES)
+    if (shape.vectors == 1 && shape.rows > 1) {
+        CUBEMMI_CPU_UNROLL
+        for (int live = CUBEMMI_ISA(lanes)(word); live; live--)
+            if (shape.live_lanes == live)
+                CUBEMMI_CALL(store_sums, word, out, stride, sums,
+                             cubemmi_tile_shape_of(shape.rows, 1, shape.rows, live));
+        return;
+    }
+#endif
+    CUBEMMI_ISA(store_sums)(word, out, stride, sums, shape);
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                           cubemmi_small_place at, int rows, int vectors) {
-    const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
-    const cubemmi_tile_shape shape = {rows, vectors, rows, live};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, rows, vectors, run->cols);
+    const int live = shape.live_lanes;
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
-    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}};
+    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}, shape.overlap};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++)
         cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + product->lhs_stride));
@@ -27621,7 +28200,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
         while (--steps);
         const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
                                                 &product->coefficients};
-        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        CUBEMMI_ISA(combine)(word, &epilogue, sums, shape, 0, 0);
+        CUBEMMI_ISA(store_tile)(word, at.out, epilogue.out_stride, sums, shape);
         if (!--left) return;
     }
 }
@@ -27654,8 +28234,7 @@ CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 
 CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                         cubemmi_small_place at, int vectors) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), live = run->cols - (vectors - 1) * lanes;
-    const cubemmi_tile_shape shape = {1, vectors, 1, live};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, 1, vectors, run->cols);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const char *lhs = at.lhs, *rhs = at.rhs;
         CUBEMMI_VECTOR sums[CUBEMMI_ROW_TILE_VECTORS];
@@ -28795,7 +29374,7 @@ CUBEMMI_FOLDED void cubemmi_simd128_transpose(cubemm_type type, v128_t *square) 
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_SIMD128
 #define CUBEMMI_CONVERSIONS(X) X(F16, F32) X(BF16, F32) X(I8, I16) X(U8, I16) X(U16, I32) X(I16, I16)
 #define CUBEMMI_FLOAT_VECTORS 2
-#define CUBEMMI_SMALL_TILES(X) X(1, 8) X(2, 6) X(3, 3) X(4, 2)
+#define CUBEMMI_SMALL_TILES(X) X(1, 8) X(2, 6) X(3, 4) X(4, 2)
 #define CUBEMMI_SMALL_DOTS(X) X(3)
 #define CUBEMMI_PLANE_VEC(name) cubemmi_simd128_##name
 
@@ -28813,10 +29392,11 @@ CUBEMMI_FOLDED void cubemmi_simd128_transpose(cubemm_type type, v128_t *square) 
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD then
- * has that kernel's transpositions too CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and
- * `load_spaced`, as wide vectors need CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it
- * will store CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD
+ *                               then has that kernel's transpositions too
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
+ *     CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA
@@ -28838,7 +29418,8 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
     if (index > 0 && index % shape.vectors == 0)
         *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
     return (char *)(uintptr_t)*row +
-           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word) -
+           (index % shape.vectors + 1 < shape.vectors ? 0 : shape.overlap);
 }
 
 CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
@@ -28852,15 +29433,12 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char 
     return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
 }
 
-/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
- * that are not live must be idle. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      cubemmi_tile_shape shape, int row, int col) {
+/* The only arithmetic after the products, so that every path rounds alike. Lanes that are not live must be idle. */
+CUBEMMI_BODY void CUBEMMI_ISA(combine)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                       cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const int count = shape.rows * shape.vectors;
-    const char *out = epilogue->out + row * stride + offset;
     if (coefficients->has_alpha) {
         const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
@@ -28868,7 +29446,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
     }
     if (coefficients->has_beta) {
         const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
-        const char *old = out;
+        const char *old = epilogue->out + row * stride + offset;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < count; i++)
             sums[i] =
@@ -28881,10 +29459,24 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
             sums[i] =
                 CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
     }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(store_sums)(cubemm_type word, const char *out, int64_t stride, const CUBEMMI_VECTOR *sums,
+                                          cubemmi_tile_shape shape) {
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < shape.rows * shape.vectors; i++)
         CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
                      CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+/* Finishes a tile's sums, whose first is at `row` and `col` of the partition. All loads come before the stores, so a
+ * row or a column that is repeated is stored alike. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      cubemmi_tile_shape shape, int row, int col) {
+    const int64_t stride = epilogue->out_stride;
+    const char *const out = epilogue->out + row * stride + (int64_t)col * cubemmi_word_size(word);
+    CUBEMMI_ISA(combine)(word, epilogue, sums, shape, row, col);
+    CUBEMMI_ISA(store_sums)(word, out, stride, sums, shape);
 }
 
 /* Finishes the columns from `first` up to `end` of the epilogue's first row, whose sums are a row of words. */
@@ -29310,8 +29902,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
-        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
-        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
+        const bool is_last = j + 1 == vectors;
+        row[j] = CUBEMMI_CALL(load, word, at->rhs + (j * vector_bytes - (is_last ? at->overlap : 0)),
+                              is_last ? count : lanes);
+        if (is_last) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }
@@ -29442,9 +30036,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubem
     const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
     args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
-                                      at_edge ? run->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
+    const cubemmi_tile_shape shape = cubemmi_tile_shape_of(rows, vectors, is_exact ? rows : run->height,
+                                                           at_edge ? run->cols - width + lanes : lanes);
+    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}, 0};
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {
@@ -29580,7 +30174,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(chains)(cubemm_type word, const cubemmi_small *pro
     const int live = run->cols;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         cubemmi_tile_cursor cursor = {
-            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}};
+            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}, 0};
         CUBEMMI_VECTOR sums[CHAINS * 2];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < CHAINS * rows; i++) sums[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
@@ -29614,42 +30208,67 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_CHAINS, 0)
 /* The small kernel's flat tiles. All of rhs is a few vectors, which stay in registers while the rows of lhs pass. Sums
  * take their terms in the register tile's order. */
 
+/* Without masks, it is quicker for the last of several vectors to be whole, and to make some sums twice. */
+CUBEMMI_BODY cubemmi_tile_shape CUBEMMI_ISA(shape_for)(cubemm_type word, int rows, int vectors, int cols) {
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    cubemmi_tile_shape shape = cubemmi_tile_shape_of(rows, vectors, rows, cols - (vectors - 1) * lanes);
+#if !defined(CUBEMMI_MASKS_STORES)
+    if (vectors > 1) {
+        shape.overlap = (int64_t)(lanes - shape.live_lanes) * cubemmi_word_size(word);
+        shape.live_lanes = lanes;
+    }
+#endif
+    return shape;
+}
+
+/* One row of out. The words in its row of lhs lie `step` apart. */
+CUBEMMI_BODY void CUBEMMI_ISA(flat_row)(cubemm_type word, const cubemmi_coefficients *coefficients,
+                                        cubemmi_small_place at, int64_t step, const CUBEMMI_VECTOR *rhs, int depth,
+                                        cubemmi_tile_shape shape) {
+    const int vectors = shape.vectors;
+    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, coefficients};
+    CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = j + 1 < vectors ? zero : start;
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < depth * vectors; i++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + i / vectors * step);
+        sums[i % vectors] = CUBEMMI_ISA(multiply_add)(word, factor, rhs[i], sums[i % vectors]);
+    }
+    CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+}
+
+/* The shortest loops take two rows, since they would be half as fast wherever they crossed a line of code. */
 CUBEMMI_BODY void CUBEMMI_ISA(pass_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                          int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape,
                                          bool is_bare) {
     static const cubemmi_coefficients none = CUBEMM_ZERO;
     /* Copies, which the stores cannot be taken to change. */
-    const cubemmi_coefficients coefficients = product->coefficients;
+    const cubemmi_coefficients own = product->coefficients, *const coefficients = is_bare ? &none : &own;
     const int64_t stride = product->lhs_stride, step = product->lhs_step, out_stride = product->out_stride;
-    const int vectors = shape.vectors;
-    const CUBEMMI_VECTOR zero = CUBEMMI_ISA(zero)(), start = CUBEMMI_ISA(idle_from)(word, zero, shape.live_lanes);
+    const int64_t bias_stride = is_bare ? 0 : product->bias_stride;
+    if (is_bare) at.bias = NULL;
     do {
-        const cubemmi_tile_epilogue epilogue = {at.out, is_bare ? NULL : at.bias, 0, 0,
-                                                is_bare ? &none : &coefficients};
-        CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_VECTORS];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < depth * vectors; i++) {
-            const int k = i / vectors, j = i % vectors;
-            sums[j] = CUBEMMI_CALL(multiply_add, word, CUBEMMI_ISA(broadcast)(word, at.lhs + k * step), rhs[i],
-                                   k                 ? sums[j]
-                                   : j + 1 < vectors ? zero
-                                                     : start);
-        }
-        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
-        at = cubemmi_moved_place(at, stride, 0, out_stride, is_bare ? 0 : product->bias_stride);
+        CUBEMMI_ISA(flat_row)(word, coefficients, at, step, rhs, depth, shape);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, bias_stride);
+        if (!is_bare || shape.vectors * depth > 3) continue;
+        if (!--rows) return;
+        CUBEMMI_ISA(flat_row)(word, coefficients, at, step, rhs, depth, shape);
+        at = cubemmi_moved_place(at, stride, 0, out_stride, bias_stride);
     } while (--rows);
 }
 
 CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
                                              int rows, const CUBEMMI_VECTOR *rhs, int depth, cubemmi_tile_shape shape) {
     const bool is_bare = !(product->coefficients.has_alpha | product->coefficients.has_beta) && !at.bias;
-#if !defined(CUBEMMI_MASKS_STORES) /* storing part of a vector would take as long as all the rest */
-    CUBEMMI_CPU_UNROLL
-    for (int halvings = 0; halvings < 3; halvings++) {
-        const int live = CUBEMMI_ISA(lanes)(word) >> halvings;
-        if (!live || !is_bare || shape.live_lanes != live) continue;
-        CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, shape.vectors, 1, live),
-                     true);
+#if !defined(CUBEMMI_MASKS_STORES) /* choosing the pieces of each store would take as long as all the rest */
+    if (is_bare && shape.vectors == 1) {
+        CUBEMMI_CPU_UNROLL
+        for (int live = CUBEMMI_ISA(lanes)(word); live; live--)
+            if (shape.live_lanes == live)
+                CUBEMMI_CALL(pass_flat, word, product, at, rows, rhs, depth, cubemmi_tile_shape_of(1, 1, 1, live),
+                             true);
         return;
     }
 #endif
@@ -29661,14 +30280,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(multiply_flat)(cubemm_type word, const cubemmi_sma
 
 CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                     cubemmi_small_place at, int depth, int vectors) {
-    const cubemmi_tile_shape shape = {1, vectors, 1, run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word)};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, 1, vectors, run->cols);
     for (int64_t left = run->count;; at = cubemmi_next_product(at, run)) {
         CUBEMMI_VECTOR rhs[(int)CUBEMMI_FLAT_DEPTH * CUBEMMI_MAX_TILE_VECTORS];
         const char *line = at.rhs;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < depth * vectors; i++)
             rhs[i] = CUBEMMI_CALL(load_next, word, &line, product->rhs_stride, i,
-                                  cubemmi_tile_shape_of(depth, vectors, depth, shape.live_lanes));
+                                  CUBEMMI_CALL(shape_for, word, depth, vectors, run->cols));
         CUBEMMI_ISA(multiply_flat)(word, product, at, run->rows, rhs, depth, shape);
         if (!--left) return;
     }
@@ -29679,12 +30298,28 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat)(cubemm_type word, const cubemmi_small *produ
 /* The small kernel's register tiles, in every height and width. They read both inputs where they are, and each sum
  * takes its terms in the order of K. */
 
+/* Part of a vector is stored in pieces, which are chosen here once for all the rows. */
+CUBEMMI_BODY void CUBEMMI_ISA(store_tile)(cubemm_type word, const char *out, int64_t stride, const CUBEMMI_VECTOR *sums,
+                                          cubemmi_tile_shape shape) {
+#if !defined(CUBEMMI_MASKS_STORES)
+    if (shape.vectors == 1 && shape.rows > 1) {
+        CUBEMMI_CPU_UNROLL
+        for (int live = CUBEMMI_ISA(lanes)(word); live; live--)
+            if (shape.live_lanes == live)
+                CUBEMMI_CALL(store_sums, word, out, stride, sums,
+                             cubemmi_tile_shape_of(shape.rows, 1, shape.rows, live));
+        return;
+    }
+#endif
+    CUBEMMI_ISA(store_sums)(word, out, stride, sums, shape);
+}
+
 CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                           cubemmi_small_place at, int rows, int vectors) {
-    const int live = run->cols - (vectors - 1) * CUBEMMI_ISA(lanes)(word);
-    const cubemmi_tile_shape shape = {rows, vectors, rows, live};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, rows, vectors, run->cols);
+    const int live = shape.live_lanes;
     const CUBEMMI_VECTOR start = CUBEMMI_ISA(idle_from)(word, CUBEMMI_ISA(zero)(), live);
-    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}};
+    cubemmi_tile_cursor cursor = {NULL, NULL, product->lhs_step, product->rhs_stride, 0, {0}, shape.overlap};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++)
         cursor.row_offsets[i] = (intptr_t)cubemmi_opaque((uintptr_t)(cursor.row_offsets[i - 1] + product->lhs_stride));
@@ -29699,7 +30334,8 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
         while (--steps);
         const cubemmi_tile_epilogue epilogue = {at.out, at.bias, product->out_stride, product->bias_stride,
                                                 &product->coefficients};
-        CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
+        CUBEMMI_ISA(combine)(word, &epilogue, sums, shape, 0, 0);
+        CUBEMMI_ISA(store_tile)(word, at.out, epilogue.out_stride, sums, shape);
         if (!--left) return;
     }
 }
@@ -29732,8 +30368,7 @@ CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
 
 CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                         cubemmi_small_place at, int vectors) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), live = run->cols - (vectors - 1) * lanes;
-    const cubemmi_tile_shape shape = {1, vectors, 1, live};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, 1, vectors, run->cols);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const char *lhs = at.lhs, *rhs = at.rhs;
         CUBEMMI_VECTOR sums[CUBEMMI_ROW_TILE_VECTORS];
@@ -32768,7 +33403,7 @@ CUBEMMI_FOLDED void cubemmi_configure_small(cubemmi_small *product, const cubemm
     product->set = set;
     product->depth = (int)shape->k;
     product->dots = NULL;
-    product->swaps = product->stages = product->has_blocks = product->chains = false;
+    product->swaps = product->stages = product->has_blocks = product->chains = product->has_tour = false;
     product->lhs_stride = shape->lhs.down * size;
     product->lhs_step = shape->lhs.across * size;
     product->rhs_stride = shape->rhs.down * size;
@@ -33874,6 +34509,220 @@ static void cubemmi_configure_groups(cubemmi_cpu_batch_config *batch_config, con
     cubemmi_place_scratch(batch_config, cubemmi_round_up(bytes, CUBEMMI_CACHE_LINE_BYTES));
 }
 
+/* ======== src/cpu/stage/small_strips.h ======== */
+
+/* How the small kernel cuts a matrix into strips, and a strip into tiles. */
+
+enum { CUBEMMI_MIDDLE_ROWS = 4 }; /* at most, in a tile between the usual width and the lowest tiles' */
+
+/* The fewest tiles that cover some rows, as evenly as they can: `taller` of them have one row more. */
+typedef struct cubemmi_heights {
+    int count, rows, taller;
+} cubemmi_heights;
+
+CUBEMMI_FOLDED cubemmi_heights cubemmi_even_heights(int rows, int highest) {
+    const cubemmi_heights one = {1, rows, 0}, two = {2, rows >> 1, rows & 1};
+    if (rows <= 2 * highest) return rows <= highest ? one : two;
+    const unsigned count = (unsigned)(rows + highest - 1) / (unsigned)highest;
+    const cubemmi_heights many = {(int)count, (int)((unsigned)rows / count), (int)((unsigned)rows % count)};
+    return many;
+}
+
+/* A load waits for any masked store whose vector overlaps its own, as each row's may the last's when out is read. A
+ * register tile waits only once for all its rows, and tests its coefficients once. */
+CUBEMMI_FOLDED bool cubemmi_suits_flat_tile(const cubemmi_small *product, int rows, int cols) {
+    const cubemmi_small_set *const set = product->set;
+    if (product->depth > CUBEMMI_FLAT_DEPTH || product->dots || cols > set->low_widths << set->lane_bits) return false;
+    const int vector = (cols > 1 << set->lane_bits ? set->wide_vector : 1) << set->lane_bits;
+    return !product->coefficients.has_beta || rows <= 2 ||
+           ((rows <= 4 || cols > vector) && product->out_stride >= ((cols + vector - 1) & -vector) * set->size);
+}
+
+CUBEMMI_FOLDED int cubemmi_widest_strip(const cubemmi_small *product, int rows) {
+    const cubemmi_small_set *const set = product->set;
+    if (rows == 1) return CUBEMMI_ROW_TILE_VECTORS * set->wide_vector << set->lane_bits;
+    if (rows <= 2 || product->depth <= CUBEMMI_FLAT_DEPTH) return set->low_widths << set->lane_bits;
+    return (rows <= CUBEMMI_MIDDLE_ROWS ? (set->low_widths + set->widths) >> 1 : set->widths) << set->lane_bits;
+}
+
+/* The last two strips share their columns, since a narrow one loads as much of lhs for fewer sums. But half a wide
+ * vector at the edge is a strip of its own, if there is work enough and a whole one would take twice as long. */
+CUBEMMI_FOLDED int cubemmi_next_strip(const cubemmi_small *product, int rows, int left) {
+    const cubemmi_small_set *const set = product->set;
+    const int widest = cubemmi_widest_strip(product, rows), vector = set->wide_vector << set->lane_bits;
+    const int edge = left & (vector - 1);
+    if (product->dots) return left;
+    if (left > vector && 2 * edge <= vector && set->wide_vector > 1 && rows >= 6 && product->depth >= 8 &&
+        !cubemmi_has_full_width())
+        left -= edge;
+    return left <= widest ? left : left >= 2 * widest ? widest : ((left + 1) / 2 + vector - 1) & -vector;
+}
+
+CUBEMMI_FOLDED bool cubemmi_is_one_strip(const cubemmi_small *product, int rows, int cols) {
+    return cubemmi_next_strip(product, rows, cols) == cols;
+}
+
+CUBEMMI_FOLDED const cubemmi_small_tiles *cubemmi_tiles_for(const cubemmi_small *product, int cols) {
+    const cubemmi_small_set *const set = product->set;
+    const int width = (cols - 1) >> set->lane_bits;
+    if (product->dots) return product->dots;
+    if (product->chains) return set->chains[width > 0];
+    return width < set->low_widths ? set->of_width[width]
+                                   : &set->rows[(width - set->low_widths) >> (set->wide_vector - 1)];
+}
+
+CUBEMMI_FOLDED cubemmi_small_run cubemmi_run_down(const cubemmi_small *product, int rows, int cols, int count) {
+    const cubemmi_small_run run = {
+        rows, cols, count, rows * product->lhs_stride, 0, rows * product->out_stride, rows * product->bias_stride};
+    return run;
+}
+
+/* One strip of each product, in a run of tiles for each height. */
+static void cubemmi_cover_strip(const cubemmi_small *product, const cubemmi_small_run *strips, const char *lhs,
+                                const char *rhs, char *out, const char *bias) {
+    const cubemmi_small_tiles *const tiles = cubemmi_tiles_for(product, strips->cols);
+    const cubemmi_heights heights = cubemmi_even_heights(strips->rows, tiles->highest);
+    cubemmi_small_place strip = {lhs, rhs, out, bias};
+    for (int64_t left = strips->count;; strip = cubemmi_next_product(strip, strips)) {
+        cubemmi_small_place at = strip;
+        CUBEMMI_CPU_UNROLL
+        for (int more = 1; more >= 0; more--) {
+            const int high = heights.rows + more, count = more ? heights.taller : heights.count - heights.taller;
+            if (more && !count) continue;
+            const cubemmi_small_run run = cubemmi_run_down(product, high, strips->cols, count);
+            cubemmi_call_small(tiles->of_height[high - 1], product, &run, at);
+            at = cubemmi_rows_on(product, at, (int64_t)high * count);
+        }
+        if (!--left) return;
+    }
+}
+
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_for_strip(const cubemmi_small *product, int rows, int cols) {
+    const cubemmi_small_tiles *const tiles = cubemmi_tiles_for(product, cols);
+    if (cubemmi_suits_flat_tile(product, rows, cols)) return tiles->flat[product->depth - 1];
+    return rows <= tiles->highest ? tiles->of_height[rows - 1] : cubemmi_cover_strip;
+}
+
+/* For a run of one product. */
+static void cubemmi_cover_by_strips(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
+                                    const char *rhs, char *out, const char *bias) {
+    cubemmi_small_place at = {lhs, rhs, out, bias};
+    cubemmi_small_run strip = {run->rows, 0, 1, 0, 0, 0, 0};
+    for (int left = run->cols; left; left -= strip.cols) {
+        strip.cols = cubemmi_next_strip(product, strip.rows, left);
+        cubemmi_call_small(cubemmi_pick_for_strip(product, strip.rows, strip.cols), product, &strip, at);
+        at = cubemmi_cols_on(product, at, strip.cols, product->set->size);
+    }
+}
+
+/* ======== src/cpu/stage/small_tour.h ======== */
+
+/* A tour is the calls of tiles that cover a matrix. Finding one takes as long as a tiny product, so it is done once
+ * for all the batches, and a plan keeps it. It crosses one band of rows at a time, to meet lhs and out in order, unless
+ * the matrix is near, and going down its strips takes fewer calls. */
+
+enum {
+    CUBEMMI_MOST_LEGS = 4, /* in a band: the whole strips, the two that share what is left, and an edge */
+    CUBEMMI_FLAT_BAND = 24 /* rows */
+};
+
+/* One call, for a run of equal tiles. They lie side by side, or one below another. */
+typedef struct cubemmi_leg {
+    cubemmi_small_function *multiply;
+    int32_t offset, bias_offset; /* bytes from the first column */
+    cubemmi_small_run run;
+} cubemmi_leg;
+
+/* So many bands in a row, all crossed by the same legs. */
+typedef struct cubemmi_bands {
+    int count, rows, legs;
+    cubemmi_leg leg[CUBEMMI_MOST_LEGS];
+} cubemmi_bands;
+
+typedef struct cubemmi_tour {
+    cubemmi_bands of_height[2];
+} cubemmi_tour;
+
+typedef struct cubemmi_tour_traits {
+    bool is_biased;
+    bool is_near;  /* the operands fit the cache */
+    int most_rows; /* in a band */
+} cubemmi_tour_traits;
+
+/* A product that `has_tour` is part of one of these. */
+typedef struct cubemmi_toured {
+    cubemmi_small product; /* first, so that a pointer to it is a pointer to this */
+    cubemmi_tour tour;
+} cubemmi_toured;
+
+static void cubemmi_find_bands(cubemmi_bands *bands, const cubemmi_small *product, int count, int rows, int cols,
+                               const cubemmi_tour_traits *traits) {
+    const int size = product->set->size, bias_size = traits->is_biased ? size : 0;
+    const bool goes_down =
+        cubemmi_is_one_strip(product, rows, cols) ||
+        (traits->is_near && count > 1 && cols <= (CUBEMMI_MOST_LEGS - 1) * cubemmi_widest_strip(product, rows));
+    cubemmi_leg *leg = bands->leg;
+    for (int col = 0; col < cols; leg++) {
+        const int left = cols - col, wide = cubemmi_next_strip(product, rows, left);
+        const int strips = goes_down || left < 2 * wide ? 1 : left / wide - (left % wide != 0);
+        const cubemmi_small_run across = {rows, wide, strips, 0, wide * size, wide * size, wide * bias_size};
+        leg->multiply = cubemmi_pick_for_strip(product, rows, wide);
+        leg->offset = col * size;
+        leg->bias_offset = col * bias_size;
+        leg->run = goes_down ? cubemmi_run_down(product, rows, wide, count) : across;
+        col += strips * wide;
+    }
+    bands->legs = (int)(leg - bands->leg);
+    bands->count = goes_down ? 1 : count;
+    bands->rows = goes_down ? rows * count : rows;
+}
+
+/* Strips of two vectors would leave one of an odd number alone, where lower tiles of three can take it in. */
+CUBEMMI_FOLDED int cubemmi_highest_band(const cubemmi_small *product, int rows, int cols) {
+    const int widest = product->dots ? cols : cubemmi_min(cols, cubemmi_widest_strip(product, rows));
+    const int vectors = ((cols - 1) >> product->set->lane_bits) + 1;
+    if (cubemmi_suits_flat_tile(product, rows, widest)) return widest == cols ? rows : (int)CUBEMMI_FLAT_BAND;
+    if (widest < cols && product->set->widths == 2 && rows > 5 && vectors & 1) return CUBEMMI_MIDDLE_ROWS;
+    return cubemmi_tiles_for(product, widest)->highest;
+}
+
+static void cubemmi_find_tour(cubemmi_tour *tour, const cubemmi_small *product, int rows, int cols,
+                              const cubemmi_tour_traits *traits) {
+    const cubemmi_heights heights =
+        cubemmi_even_heights(rows, cubemmi_min(cubemmi_highest_band(product, rows, cols), traits->most_rows));
+    cubemmi_find_bands(&tour->of_height[0], product, heights.count - heights.taller, heights.rows, cols, traits);
+    tour->of_height[1].count = 0;
+    if (heights.taller)
+        cubemmi_find_bands(&tour->of_height[1], product, heights.taller, heights.rows + 1, cols, traits);
+}
+
+CUBEMMI_FOLDED cubemmi_small_place cubemmi_start_of_leg(cubemmi_small_place band, const cubemmi_leg *leg) {
+    return cubemmi_moved_place(band, 0, leg->offset, leg->offset, leg->bias_offset);
+}
+
+/* For one matrix, if `batches` is NULL. Otherwise each tile passes all of those in turn. */
+CUBEMMI_FOLDED void cubemmi_follow_tour(const cubemmi_small *product, const cubemmi_tour *tour,
+                                        cubemmi_small_run *batches, cubemmi_small_place band) {
+    CUBEMMI_CPU_UNROLL
+    for (int height = 0; height < 2; height++) {
+        const cubemmi_bands *const bands = &tour->of_height[height];
+        for (int left = bands->count; left; left--, band = cubemmi_rows_on(product, band, bands->rows)) {
+            const cubemmi_leg *leg = bands->leg;
+            do {
+                cubemmi_small_place at = cubemmi_start_of_leg(band, leg);
+                if (!batches) {
+                    cubemmi_call_small(leg->multiply, product, &leg->run, at);
+                    continue;
+                }
+                batches->rows = leg->run.rows;
+                batches->cols = leg->run.cols;
+                for (int64_t tile = 0; tile < leg->run.count; tile++, at = cubemmi_next_product(at, &leg->run))
+                    cubemmi_call_small(leg->multiply, product, batches, at);
+            } while (++leg < bands->leg + bands->legs);
+        }
+    }
+}
+
 /* ======== src/cpu/batch/call.h ======== */
 
 /* A plan with its data, as its workers see it. */
@@ -33887,11 +34736,13 @@ typedef struct cubemmi_distance {
 typedef struct cubemmi_small_config {
     cubemmi_small_function *multiply;
     bool flipped, has_late_bias;
-    bool is_one_run; /* no batch needs anything of its own */
-    int splits;      /* of K; with more than one, the product is the one that adds up their sums */
+    bool exchanges;         /* the inputs that a run is given */
+    bool is_one_run;        /* no batch needs anything of its own */
+    int splits;             /* of K; with more than one, the product is the one that adds up their sums */
+    uintptr_t misalignment; /* the bits that no address may have */
     cubemmi_distance from_lhs, from_rhs;
     cubemmi_small_run run;
-    cubemmi_small product;
+    cubemmi_toured toured;
 } cubemmi_small_config;
 
 /* What a plan keeps. A grouped one has no global config. */
@@ -33987,6 +34838,7 @@ static inline void cubemmi_configure_two_rows(cubemmi_small *product, int64_t le
     product->rhs_along = form->along;
     product->out_stride = CUBEMMI_COMPLEX_SUM_BYTES;
     product->bias_stride = 0;
+    product->has_tour = false;
     product->coefficients = none;
     cubemmi_add_small_steps(product, 2, 2 * (int)length, CUBEMMI_BY_TILES);
 }
@@ -34075,65 +34927,6 @@ static inline char *cubemmi_align_to_line(void *memory) {
     return (char *)memory + (0 - (uintptr_t)memory) % CUBEMMI_CACHE_LINE_BYTES;
 }
 
-/* ======== src/cpu/stage/small_strips.h ======== */
-
-/* How the small kernel cuts a matrix into strips, and a strip into tiles. */
-
-/* The fewest tiles that cover some rows, as evenly as they can: `taller` of them have one row more. */
-typedef struct cubemmi_heights {
-    int count, rows, taller;
-} cubemmi_heights;
-
-CUBEMMI_FOLDED cubemmi_heights cubemmi_even_heights(int rows, int highest) {
-    const cubemmi_heights one = {1, rows, 0}, two = {2, rows >> 1, rows & 1};
-    if (rows <= 2 * highest) return rows <= highest ? one : two;
-    const unsigned count = (unsigned)(rows + highest - 1) / (unsigned)highest;
-    const cubemmi_heights many = {(int)count, (int)((unsigned)rows / count), (int)((unsigned)rows % count)};
-    return many;
-}
-
-/* A load waits for any masked store whose vector overlaps its own, as each row's may the last's when out is read. A
- * register tile waits only once for all its rows, and tests its coefficients once. */
-CUBEMMI_FOLDED bool cubemmi_suits_flat_tile(const cubemmi_small *product, int rows, int cols) {
-    const cubemmi_small_set *const set = product->set;
-    if (product->depth > CUBEMMI_FLAT_DEPTH || product->dots || cols > set->low_widths << set->lane_bits) return false;
-    const int vector = (cols > 1 << set->lane_bits ? set->wide_vector : 1) << set->lane_bits;
-    return !product->coefficients.has_beta || rows <= 2 ||
-           ((rows <= 4 || cols > vector) && product->out_stride >= ((cols + vector - 1) & -vector) * set->size);
-}
-
-CUBEMMI_FOLDED int cubemmi_widest_strip(const cubemmi_small *product, int rows) {
-    const cubemmi_small_set *const set = product->set;
-    if (rows == 1) return CUBEMMI_ROW_TILE_VECTORS * set->wide_vector << set->lane_bits;
-    return (rows <= 2 || product->depth <= CUBEMMI_FLAT_DEPTH ? set->low_widths : set->widths) << set->lane_bits;
-}
-
-/* The last two strips share their columns, since a narrow one loads as much of lhs for fewer sums. But half a wide
- * vector at the edge is a strip of its own, if there is work enough and a whole one would take twice as long. */
-CUBEMMI_FOLDED int cubemmi_next_strip(const cubemmi_small *product, int rows, int left) {
-    const cubemmi_small_set *const set = product->set;
-    const int widest = cubemmi_widest_strip(product, rows), vector = set->wide_vector << set->lane_bits;
-    const int edge = left & (vector - 1);
-    if (left > vector && 2 * edge <= vector && set->wide_vector > 1 && rows >= 6 && product->depth >= 8 &&
-        !cubemmi_has_full_width())
-        left -= edge;
-    return left <= widest ? left : left >= 2 * widest ? widest : ((left + 1) / 2 + vector - 1) & -vector;
-}
-
-CUBEMMI_FOLDED bool cubemmi_is_one_strip(const cubemmi_small *product, int rows, int cols) {
-    return cols <= cubemmi_widest_strip(product, rows) &&
-           (product->dots || cubemmi_next_strip(product, rows, cols) == cols);
-}
-
-CUBEMMI_FOLDED const cubemmi_small_tiles *cubemmi_tiles_for(const cubemmi_small *product, int cols) {
-    const cubemmi_small_set *const set = product->set;
-    const int width = (cols - 1) >> set->lane_bits;
-    if (product->dots) return product->dots;
-    if (product->chains) return set->chains[width > 0];
-    return width < set->low_widths ? set->of_width[width]
-                                   : &set->rows[(width - set->low_widths) >> (set->wide_vector - 1)];
-}
-
 /* ======== src/cpu/stage/small.h ======== */
 
 /* The small kernel's stage level: covering a product with tiles. None of these choices changes a bit of the result. */
@@ -34142,136 +34935,84 @@ enum {
     CUBEMMI_REUSED_RHS_BYTES = 16 * 1024, /* stay in level 1 while the rows pass */
     CUBEMMI_INTERLEAVED_BYTES = 8 * 1024, /* of neighbouring batches, which each tile passes in turn */
     CUBEMMI_FEWEST_INTERLEAVED = 4,
-    CUBEMMI_SMALL_BAND = 24,             /* rows, which tiles of any height fill */
+    CUBEMMI_FEW_STRIPS = 4,      /* are covered sooner than a tour of them is found... */
+    CUBEMMI_FEW_STRIP_ROWS = 64, /* ...unless they are higher than this */
+    CUBEMMI_NEAR_PRODUCT_BYTES = 64 * 1024,
     CUBEMMI_NEAR_OUT_BYTES = 256 * 1024, /* a larger out comes from far... */
     CUBEMMI_SHORT_DEPTH = 16             /* ...and with a K this short, that takes most of the time */
 };
 
-CUBEMMI_FOLDED cubemmi_small_place cubemmi_rows_on(const cubemmi_small *product, cubemmi_small_place at, int64_t rows) {
-    return cubemmi_moved_place(at, rows * product->lhs_stride, 0, rows * product->out_stride,
-                               rows * product->bias_stride);
+CUBEMMI_FOLDED bool cubemmi_has_far_out(const cubemmi_small *product, int rows, int cols) {
+    return (int64_t)rows * cols * product->set->size > CUBEMMI_NEAR_OUT_BYTES &&
+           product->depth <= CUBEMMI_SHORT_DEPTH && !product->dots;
 }
 
-/* For an rhs whose columns lie `across` apart. */
-CUBEMMI_FOLDED cubemmi_small_place cubemmi_cols_on(const cubemmi_small *product, cubemmi_small_place at, int64_t cols,
-                                                   int64_t across) {
-    const int64_t bytes = cols * product->set->size;
-    return cubemmi_moved_place(at, 0, cols * across, bytes, at.bias ? bytes : 0);
-}
-
-CUBEMMI_FOLDED void cubemmi_call_small(cubemmi_small_function *function, const cubemmi_small *product,
-                                       const cubemmi_small_run *run, cubemmi_small_place at) {
-    function(product, run, at.lhs, at.rhs, at.out, at.bias);
-}
-
-/* One strip of one matrix, in a run of tiles for each height. */
-CUBEMMI_FOLDED void cubemmi_run_tiles_down(const cubemmi_small *product, const cubemmi_small_tiles *tiles, int rows,
-                                           int cols, cubemmi_small_place at) {
-    const cubemmi_heights heights = cubemmi_even_heights(rows, tiles->highest);
-    CUBEMMI_CPU_UNROLL
-    for (int more = 1; more >= 0; more--) {
-        const int high = heights.rows + more, count = more ? heights.taller : heights.count - heights.taller;
-        if (more && !count) continue;
-        const cubemmi_small_run run = {
-            high, cols, count, high * product->lhs_stride, 0, high * product->out_stride, high * product->bias_stride};
-        cubemmi_call_small(tiles->of_height[high - 1], product, &run, at);
-        at = cubemmi_rows_on(product, at, (int64_t)high * count);
-    }
-}
-
-CUBEMMI_FOLDED void cubemmi_run_down(const cubemmi_small *product, const cubemmi_small_tiles *tiles, int rows, int cols,
-                                     cubemmi_small_place at) {
-    const cubemmi_small_run run = {rows, cols, 1, 0, 0, 0, 0};
-    if (cubemmi_suits_flat_tile(product, rows, cols))
-        cubemmi_call_small(tiles->flat[product->depth - 1], product, &run, at);
-    else
-        cubemmi_run_tiles_down(product, tiles, rows, cols, at);
-}
-
-/* One strip of each of a run's products, a tile of all of them at a time. */
-static void cubemmi_run_each_tile(const cubemmi_small *product, const cubemmi_small_tiles *tiles,
-                                  const cubemmi_small_run *run, const cubemmi_small_place *first) {
-    cubemmi_small_place at = *first;
-    if (run->rows > tiles->highest && cubemmi_suits_flat_tile(product, run->rows, run->cols)) {
-        cubemmi_call_small(tiles->flat[product->depth - 1], product, run, at);
-        return;
-    }
-    const cubemmi_heights heights = cubemmi_even_heights(run->rows, tiles->highest);
-    for (int i = 0; i < heights.count; i++) {
-        const int high = heights.rows + (i < heights.taller);
-        cubemmi_call_small(tiles->of_height[high - 1], product, run, at);
-        at = cubemmi_rows_on(product, at, high);
-    }
-}
-
-/* Some rows, of `strips` whole strips and then of the columns that are left. */
-CUBEMMI_FOLDED void cubemmi_cover_rows(const cubemmi_small *product, int rows, int strips, int widest, int left,
-                                       cubemmi_small_place at) {
-    const cubemmi_small_set *const set = product->set;
-    const int bytes = widest * set->size;
-    if (strips) {
-        const cubemmi_small_run across = {rows, widest, strips, 0, bytes, bytes, at.bias ? bytes : 0};
-        cubemmi_run_each_tile(product, cubemmi_tiles_for(product, widest), &across, &at);
-        at = cubemmi_cols_on(product, at, (int64_t)strips * widest, set->size);
-    }
-    for (int wide; left; left -= wide, at = cubemmi_cols_on(product, at, wide, set->size)) {
-        wide = cubemmi_next_strip(product, rows, left);
-        cubemmi_run_down(product, cubemmi_tiles_for(product, wide), rows, wide, at);
-    }
+/* Whether one tour will do for all the columns. */
+CUBEMMI_FOLDED bool cubemmi_is_one_block(const cubemmi_small *product, int rows, int cols) {
+    return ((int64_t)cols * product->depth * product->set->size <= CUBEMMI_REUSED_RHS_BYTES ||
+            (rows <= CUBEMMI_MAX_TILE_ROWS && !product->dots)) &&
+           !cubemmi_has_far_out(product, rows, cols);
 }
 
 /* A block of rhs stays in level 1 while the rows pass. With a short K that block is wide, so out is met in long rows,
  * and a few of them at a time. */
-static void cubemmi_cover_wide_matrix(const cubemmi_small *product, int rows, int cols,
-                                      const cubemmi_small_place *first) {
-    const cubemmi_small_set *const set = product->set;
-    const int widest = cubemmi_widest_strip(product, rows), bytes = widest * set->size;
-    if (cols <= 2 * widest && rows <= cubemmi_max(CUBEMMI_SMALL_BAND, product->depth <= 64 ? 64 : 0)) {
-        cubemmi_cover_rows(product, rows, 0, widest, cols, *first);
-        return;
-    }
-    const bool is_far =
-        (int64_t)rows * cols * set->size > CUBEMMI_NEAR_OUT_BYTES && product->depth <= CUBEMMI_SHORT_DEPTH;
-    const int reused = is_far ? CUBEMMI_NEAR_OUT_BYTES : CUBEMMI_REUSED_RHS_BYTES;
-    const int most = rows <= CUBEMMI_MAX_TILE_ROWS ? cols : reused / bytes / product->depth * widest;
-    const int far_band = set->wide_vector > 1 && product->depth > CUBEMMI_FLAT_DEPTH ? 8 : 12; /* the fastest tried */
-    const int band = is_far && cols * set->size >= 1024 ? far_band
-                     : most > widest                    ? CUBEMMI_SMALL_BAND
-                                                        : 8 * CUBEMMI_SMALL_BAND;
-    for (int col = 0, wide; col < cols; col += wide) {
-        wide = cols - col < most + 2 * widest ? cols - col : cubemmi_max(most, widest);
-        const int whole = (int)((unsigned)wide / (unsigned)widest), shared = whole - (wide > whole * widest);
-        const int strips = shared > 1 ? shared : 0;
-        for (int row = 0, high; row < rows; row += high) {
-            high = rows - row < band + band / 2 ? rows - row : band;
-            cubemmi_cover_rows(product, high, strips, widest, wide - strips * widest,
-                               cubemmi_rows_on(product, cubemmi_cols_on(product, *first, col, set->size), row));
-        }
-    }
-}
-
-/* Likewise for dot products. */
-static void cubemmi_cover_with_dots(const cubemmi_small *product, int rows, int cols,
+static void cubemmi_cover_by_blocks(const cubemmi_small *product, int rows, int cols,
                                     const cubemmi_small_place *first) {
-    const int most = cubemmi_max(CUBEMMI_REUSED_RHS_BYTES / (product->depth * product->set->size) & -8, 8);
-    for (int col = 0; col < cols; col += most)
-        cubemmi_run_down(product, product->dots, rows, cubemmi_min(cols - col, most),
-                         cubemmi_cols_on(product, *first, col, product->rhs_stride));
+    const cubemmi_small_set *const set = product->set;
+    const bool is_far = cubemmi_has_far_out(product, rows, cols);
+    const int strip = product->dots ? 8 : cubemmi_widest_strip(product, rows);
+    const int reused = is_far ? CUBEMMI_NEAR_OUT_BYTES : CUBEMMI_REUSED_RHS_BYTES;
+    const int most = cubemmi_max(reused / (strip * set->size * product->depth), 1) * strip;
+    const int far_rows = product->depth <= CUBEMMI_FLAT_DEPTH ? 12 : set->wide_vector > 1 ? 4 : 6; /* as measured */
+    const cubemmi_tour_traits traits = {first->bias != NULL, false,
+                                        is_far && cols * set->size >= 1024 ? far_rows : rows};
+    const int64_t across = product->dots ? product->rhs_stride : set->size;
+    for (int col = 0, wide; col < cols; col += wide) {
+        const int left = cols - col;
+        cubemmi_tour tour;
+        wide = most == strip && !product->dots ? cubemmi_next_strip(product, rows, left)
+               : left < most + strip           ? left
+                                               : most;
+        cubemmi_find_tour(&tour, product, rows, wide, &traits);
+        cubemmi_follow_tour(product, &tour, NULL, cubemmi_cols_on(product, *first, col, across));
+    }
 }
 
-/* Tiny matrices would each take longer to begin than to multiply. */
-static void cubemmi_cover_batches(const cubemmi_small *product, const cubemmi_small_run *run, int64_t together,
-                                  const cubemmi_small_place *first) {
+CUBEMMI_FOLDED int64_t cubemmi_bytes_of_product(const cubemmi_small *product, int64_t rows, int64_t cols) {
+    return (rows * cols + (rows + cols) * product->depth) * product->set->size;
+}
+
+CUBEMMI_FOLDED void cubemmi_find_whole_tour(cubemmi_tour *tour, const cubemmi_small *product,
+                                            const cubemmi_small_run *run, bool is_biased) {
+    const int64_t bytes = cubemmi_bytes_of_product(product, run->rows, run->cols);
+    const cubemmi_tour_traits traits = {is_biased, run->count == 1 && bytes <= CUBEMMI_NEAR_PRODUCT_BYTES, run->rows};
+    cubemmi_find_tour(tour, product, run->rows, run->cols, &traits);
+}
+
+/* Tiny matrices would each take longer to begin than to multiply, so several go together. */
+static void cubemmi_tour_batches(const cubemmi_small *product, const cubemmi_tour *tour, const cubemmi_small_run *run,
+                                 const cubemmi_small_place *first) {
+    const int64_t together = CUBEMMI_INTERLEAVED_BYTES / cubemmi_bytes_of_product(product, run->rows, run->cols);
+    cubemmi_small_place at = *first;
     cubemmi_small_run part = *run;
-    for (int64_t done = 0; done < run->count; done += together) {
-        cubemmi_small_place at =
-            cubemmi_moved_place(*first, done * run->lhs, done * run->rhs, done * run->out, done * run->bias);
-        part.count = cubemmi_min64(run->count - done, together);
-        for (int left = run->cols; left; left -= part.cols) {
-            part.cols = product->dots ? left : cubemmi_next_strip(product, run->rows, left);
-            cubemmi_run_each_tile(product, cubemmi_tiles_for(product, part.cols), &part, &at);
-            at = cubemmi_cols_on(product, at, part.cols, product->set->size);
-        }
+    for (int64_t left = run->count; left; left -= part.count) {
+        part.count = together < CUBEMMI_FEWEST_INTERLEAVED ? 1 : cubemmi_min64(left, together);
+        if (part.count == 1)
+            cubemmi_follow_tour(product, tour, NULL, at);
+        else
+            cubemmi_follow_tour(product, tour, &part, at);
+        at = cubemmi_moved_place(at, part.count * run->lhs, part.count * run->rhs, part.count * run->out,
+                                 part.count * run->bias);
+    }
+}
+
+CUBEMMI_FOLDED void cubemmi_tour_run(const cubemmi_small *product, const cubemmi_tour *tour,
+                                     const cubemmi_small_run *run, cubemmi_small_place at) {
+    if (run->count > 1) {
+        const cubemmi_small_place first = at;
+        cubemmi_tour_batches(product, tour, run, &first);
+    } else {
+        cubemmi_follow_tour(product, tour, NULL, at);
     }
 }
 
@@ -34279,69 +35020,42 @@ static void cubemmi_cover_with_tiles(const cubemmi_small *product, const cubemmi
                                      const char *rhs, char *out, const char *bias) {
     cubemmi_small_place at = {lhs, rhs, out, bias};
     const int rows = run->rows, cols = run->cols;
-    if (run->count > 1) {
-        const int64_t words = (int64_t)rows * cols + ((int64_t)rows + cols) * product->depth;
-        const int64_t together = CUBEMMI_INTERLEAVED_BYTES / (words * product->set->size);
-        if (together >= CUBEMMI_FEWEST_INTERLEAVED) {
-            cubemmi_cover_batches(product, run, together, &at);
-            return;
-        }
-    }
-    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
-        if (cubemmi_is_one_strip(product, rows, cols))
-            cubemmi_run_down(product, cubemmi_tiles_for(product, cols), rows, cols, at);
-        else if (product->dots)
-            cubemmi_cover_with_dots(product, rows, cols, &at);
-        else
-            cubemmi_cover_wide_matrix(product, rows, cols, &at);
-    }
-}
-
-/* The usual case of that, which takes half the instructions. */
-static void cubemmi_cover_one_strip(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
-                                    const char *rhs, char *out, const char *bias) {
-    const cubemmi_small_place at = {lhs, rhs, out, bias};
-    if (run->count > 1)
-        cubemmi_cover_with_tiles(product, run, lhs, rhs, out, bias);
-    else
-        cubemmi_run_tiles_down(product, cubemmi_tiles_for(product, run->cols), run->rows, run->cols, at);
-}
-
-/* Likewise for a few strips that are each one tile. */
-static void cubemmi_cover_one_band(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
-                                   const char *rhs, char *out, const char *bias) {
-    cubemmi_small_place at = {lhs, rhs, out, bias};
-    cubemmi_small_run part = {run->rows, 0, 1, 0, 0, 0, 0};
-    if (run->count > 1) {
-        cubemmi_cover_with_tiles(product, run, lhs, rhs, out, bias);
+    if (cubemmi_is_one_block(product, rows, cols)) {
+        cubemmi_tour tour;
+        cubemmi_find_whole_tour(&tour, product, run, bias != NULL);
+        cubemmi_tour_run(product, &tour, run, at);
         return;
     }
-    for (int left = run->cols; left; left -= part.cols) {
-        part.cols = cubemmi_next_strip(product, part.rows, left);
-        const cubemmi_small_tiles *const tiles = cubemmi_tiles_for(product, part.cols);
-        const bool is_flat = cubemmi_suits_flat_tile(product, part.rows, part.cols);
-        cubemmi_call_small(is_flat ? tiles->flat[product->depth - 1] : tiles->of_height[part.rows - 1], product, &part,
-                           at);
-        at = cubemmi_cols_on(product, at, part.cols, product->set->size);
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const cubemmi_small_place first = at;
+        cubemmi_cover_by_blocks(product, rows, cols, &first);
     }
 }
 
-/* Whether a tile of any width that its strips may have can take all the rows. */
-CUBEMMI_FOLDED bool cubemmi_is_one_band(const cubemmi_small *product, int rows) {
-    if (product->depth > CUBEMMI_FLAT_DEPTH) return rows <= CUBEMMI_MAX_TILE_ROWS;
-    return rows <= (product->coefficients.has_beta ? 2 : (int)CUBEMMI_SMALL_BAND);
+static void cubemmi_cover_by_kept_tour(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
+                                       const char *rhs, char *out, const char *bias) {
+    const cubemmi_small_place at = {lhs, rhs, out, bias};
+    cubemmi_tour_run(product, &((const cubemmi_toured *)(const void *)product)->tour, run, at);
 }
 
-/* The function for products of this size, whose inputs lie as tiles want them. */
-CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_tiles(const cubemmi_small *product, int rows, int cols) {
-    const int widest = cubemmi_widest_strip(product, rows);
-    if (!product->dots && cols > widest)
-        return cols <= 3 * widest && cubemmi_is_one_band(product, rows) ? cubemmi_cover_one_band
-                                                                        : cubemmi_cover_with_tiles;
-    const cubemmi_small_tiles *const tiles = cubemmi_tiles_for(product, cols);
-    if (cubemmi_suits_flat_tile(product, rows, cols)) return tiles->flat[product->depth - 1];
-    if (rows <= tiles->highest) return tiles->of_height[rows - 1];
-    return cubemmi_is_one_strip(product, rows, cols) ? cubemmi_cover_one_strip : cubemmi_cover_with_tiles;
+/* The function for a run of products, whose inputs lie as tiles want them. */
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_tiles(const cubemmi_small *product, const cubemmi_small_run *run) {
+    const int rows = run->rows, cols = run->cols, widest = product->dots ? cols : cubemmi_widest_strip(product, rows);
+    cubemmi_small_function *const strip = cols <= widest ? cubemmi_pick_for_strip(product, rows, cols) : NULL;
+    if (strip && strip != cubemmi_cover_strip) return strip;
+    if (product->has_tour) return cubemmi_cover_by_kept_tour;
+    if (run->count > 1 || (product->dots && !cubemmi_is_one_block(product, rows, cols)))
+        return cubemmi_cover_with_tiles;
+    if (strip) return cubemmi_is_one_strip(product, rows, cols) ? strip : cubemmi_cover_by_strips;
+    return cols <= CUBEMMI_FEW_STRIPS * widest && rows <= CUBEMMI_FEW_STRIP_ROWS ? cubemmi_cover_by_strips
+                                                                                 : cubemmi_cover_with_tiles;
+}
+
+/* Only for a product whose tiles are always given this size. */
+static inline void cubemmi_keep_tour(cubemmi_toured *toured, const cubemmi_small_run *run, bool is_biased) {
+    cubemmi_small *const product = &toured->product;
+    product->has_tour = cubemmi_is_one_block(product, run->rows, run->cols);
+    if (product->has_tour) cubemmi_find_whole_tour(&toured->tour, product, run, is_biased);
 }
 
 /* ======== src/cpu/global/small.h ======== */
@@ -34390,8 +35104,8 @@ static void cubemmi_stage_and_multiply(const cubemmi_small *product, const cubem
                                                 bytes};
             cubemmi_stage_matrices(product->set, args, dots ? product->lhs_down : product->rhs_along,
                                    dots ? at.lhs : at.rhs, stage);
-            cubemmi_pick_tiles(product, part.rows, part.cols)(product, &part, dots ? stage : at.lhs,
-                                                              dots ? at.rhs : stage, at.out, at.bias);
+            cubemmi_pick_tiles(product, &part)(product, &part, dots ? stage : at.lhs, dots ? at.rhs : stage, at.out,
+                                               at.bias);
             at = cubemmi_cols_on(product, at, part.cols, product->rhs_across);
         }
     }
@@ -34407,7 +35121,7 @@ static void cubemmi_stage_tiny_and_multiply(const cubemmi_small *product, const 
         return;
     }
     cubemmi_stage_matrices(product->set, args, product->set->size, rhs, stage);
-    cubemmi_pick_tiles(product, run->rows, run->cols)(product, run, lhs, stage, out, bias);
+    cubemmi_pick_tiles(product, run)(product, run, lhs, stage, out, bias);
 }
 
 static void cubemmi_gather_and_multiply(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
@@ -34422,13 +35136,15 @@ static void cubemmi_gather_and_multiply(const cubemmi_small *product, const cube
             for (int i = 0; i < part.cols; i++)
                 product->set->gather(stage + i * product->rhs_stride, at.rhs + i * product->rhs_across,
                                      product->rhs_along, product->depth);
-            cubemmi_pick_tiles(product, part.rows, part.cols)(product, &part, at.lhs, stage, at.out, at.bias);
+            cubemmi_pick_tiles(product, &part)(product, &part, at.lhs, stage, at.out, at.bias);
         }
     }
 }
 
-CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_for_block(const cubemmi_small *product, int rows, int cols) {
-    if (!product->stages) return cubemmi_pick_tiles(product, rows, cols);
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_for_block(const cubemmi_small *product,
+                                                              const cubemmi_small_run *run) {
+    const int rows = run->rows, cols = run->cols;
+    if (!product->stages) return cubemmi_pick_tiles(product, run);
     if (product->gathers) return cubemmi_gather_and_multiply;
     const bool is_flat = cols <= 1 << product->set->lane_bits && cubemmi_suits_flat_tile(product, rows, cols) &&
                          (product->rhs_along == product->set->size || product->depth == 1);
@@ -34459,9 +35175,8 @@ static void cubemmi_multiply_by_blocks(const cubemmi_small *product, const cubem
         for (int col = 0; col < run->cols; col += wide) {
             const cubemmi_small_place at = cubemmi_cols_on(product, matrix, col, product->rhs_across);
             part.cols = cubemmi_min(run->cols - col, wide);
-            cubemmi_pick_for_block(&first, part.rows, part.cols)(&first, &part, at.lhs, at.rhs, at.out,
-                                                                 adds_first ? at.bias : NULL);
-            cubemmi_small_function *const add = cubemmi_pick_for_block(&later, part.rows, part.cols);
+            cubemmi_pick_for_block(&first, &part)(&first, &part, at.lhs, at.rhs, at.out, adds_first ? at.bias : NULL);
+            cubemmi_small_function *const add = cubemmi_pick_for_block(&later, &part);
             for (int block = 0, k = first.depth; block < blocks; block++, k += spacing) {
                 const bool adds = !adds_first && block + 1 == blocks;
                 later.bias_stride = adds ? product->bias_stride : 0;
@@ -34472,8 +35187,9 @@ static void cubemmi_multiply_by_blocks(const cubemmi_small *product, const cubem
     }
 }
 
-CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_unswapped(const cubemmi_small *product, int rows, int cols) {
-    return product->has_blocks ? cubemmi_multiply_by_blocks : cubemmi_pick_for_block(product, rows, cols);
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_unswapped(const cubemmi_small *product,
+                                                              const cubemmi_small_run *run) {
+    return product->has_blocks ? cubemmi_multiply_by_blocks : cubemmi_pick_for_block(product, run);
 }
 
 /* A few columns are multiplied as the few rows of the transposed product, so that vectors run down out. */
@@ -34487,15 +35203,26 @@ static void cubemmi_swap_and_multiply(const cubemmi_small *product, const cubemm
             const cubemmi_small_place from = cubemmi_moved_place(
                 at, row * product->rhs_across, 0, row * product->final_out_stride, row * product->final_bias_stride);
             part.cols = cubemmi_min(run->rows - row, product->swapped_cols);
-            cubemmi_pick_unswapped(product, part.rows, part.cols)(product, &part, from.rhs, from.lhs, sums, NULL);
+            cubemmi_pick_unswapped(product, &part)(product, &part, from.rhs, from.lhs, sums, NULL);
             product->set->finish_swapped(product, part.cols, part.rows, sums, from.out, from.bias);
         }
     }
 }
 
 /* The function for a whole product, or for a worker's part of one. */
-CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_small(const cubemmi_small *product, int rows, int cols) {
-    return product->swaps ? cubemmi_swap_and_multiply : cubemmi_pick_unswapped(product, rows, cols);
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_small(const cubemmi_small *product, const cubemmi_small_run *run) {
+    return product->swaps ? cubemmi_swap_and_multiply : cubemmi_pick_unswapped(product, run);
+}
+
+/* Keeps the tour of a whole product, unless its steps give the tiles parts of several sizes. */
+static void cubemmi_keep_small_tour(cubemmi_toured *toured, const cubemmi_small_run *whole, bool is_biased) {
+    const cubemmi_small *const product = &toured->product;
+    const cubemmi_small_run swapped = {whole->cols, whole->rows, 1, 0, 0, 0, 0}, *const run =
+                                                                                     product->swaps ? &swapped : whole;
+    if (product->has_blocks || (product->swaps && run->cols > product->swapped_cols) ||
+        (product->stages && (product->gathers || run->cols > product->staged_cols)))
+        return;
+    cubemmi_keep_tour(toured, run, is_biased && !product->swaps);
 }
 
 /* ======== src/cpu/stage/strided.h ======== */
@@ -34978,7 +35705,7 @@ static void cubemmi_multiply_small_part(const void *given, const cubemmi_tile_ep
     const int64_t offset = col * tiles->set->size;
     tiles->out_stride = epilogue->out_stride;
     tiles->coefficients = *epilogue->coefficients;
-    cubemmi_pick_tiles(tiles, rows, run.cols)(
+    cubemmi_pick_tiles(tiles, &run)(
         tiles, &run, block->lhs + row * tiles->lhs_stride, block->rhs + offset,
         (char *)((uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + offset)), NULL);
 }
@@ -35043,7 +35770,7 @@ static void cubemmi_multiply_by_panels(const cubemmi_small *product, const cubem
     cubemmi_cut_block cut;
     tiles.set = set;
     tiles.dots = NULL;
-    tiles.chains = false;
+    tiles.chains = tiles.has_tour = false;
     tiles.lhs_stride = product->lhs_stride;
     tiles.lhs_step = product->lhs_step;
     tiles.rhs_stride = product->rhs_stride;
@@ -35117,7 +35844,7 @@ static void cubemmi_multiply_complex_vector(const cubemmi_small *product, const 
             char *const y = at.out + first * form->y_step;
             if (product->algebra.method == CUBEMMI_BY_TWO_ROWS) {
                 const cubemmi_small_run part = {2, 2 * count, 1, 0, 0, 0, 0};
-                cubemmi_pick_unswapped(product, 2, part.cols)(product, &part, x, lines, sums, NULL);
+                cubemmi_pick_unswapped(product, &part)(product, &part, x, lines, sums, NULL);
                 cubemmi_finish_vector(product, &form->beta, sums, second, y, count, spare);
                 continue;
             }
@@ -35158,8 +35885,8 @@ static inline cubemmi_distance cubemmi_distance_between(const cubemmi_operand *o
 
 static inline cubemmi_small_function *
 cubemmi_pick_for_part(const cubemmi_problem *problem, const cubemmi_small_config *kept, const cubemmi_small_run *run) {
-    return cubemmi_has_algebra(problem) ? cubemmi_pick_for_algebra(&kept->product)
-                                        : cubemmi_pick_small(&kept->product, run->rows, run->cols);
+    return cubemmi_has_algebra(problem) ? cubemmi_pick_for_algebra(&kept->toured.product)
+                                        : cubemmi_pick_small(&kept->toured.product, run);
 }
 
 /* In words, between the rows of a split's sums. */
@@ -35181,7 +35908,7 @@ static void cubemmi_plan_small_tasks(cubemmi_cpu_config *config, const cubemm_pl
                                      const cubemmi_small_shape *shape) {
     cubemmi_cpu_batch_config *const batch_config = &config->batch;
     const int splits = config->of.small_kernel.splits;
-    const int64_t m = shape->m, n = shape->n, size = config->of.small_kernel.product.set->size;
+    const int64_t m = shape->m, n = shape->n, size = config->of.small_kernel.toured.product.set->size;
     const int64_t products = plan->problem.batches * splits;
     const double tasks = config->cycles / (double)CUBEMMI_CYCLES_PER_TASK;
     memset(batch_config, 0, sizeof *batch_config);
@@ -35211,10 +35938,12 @@ static void cubemmi_configure_small_plan(cubemmi_cpu_config *config, const cubem
     kept->splits = cubemmi_count_small_splits(problem);
     const cubemmi_small_shape last = kept->splits > 1 ? cubemmi_shape_of_adding(shape, kept->splits, size) : shape;
     if (cubemmi_has_algebra(problem))
-        cubemmi_configure_algebra(&kept->product, set, problem->lhs.type, &shape, &scalars);
+        cubemmi_configure_algebra(&kept->toured.product, set, problem->lhs.type, &shape, &scalars);
     else
-        cubemmi_configure_small(&kept->product, set, type, &last, problem->alpha, problem->beta);
+        cubemmi_configure_small(&kept->toured.product, set, type, &last, problem->alpha, problem->beta);
     kept->flipped = shape.flipped;
+    kept->exchanges = problem->transposed != shape.flipped;
+    kept->misalignment = (uintptr_t)set->size - 1;
     kept->has_late_bias = cubemmi_has_late_bias(&shape);
     const cubemmi_small_run run = {(int)shape.m,
                                    (int)shape.n,
@@ -35226,6 +35955,8 @@ static void cubemmi_configure_small_plan(cubemmi_cpu_config *config, const cubem
     kept->run = run;
     kept->from_lhs = cubemmi_distance_between(&problem->out, shape.flipped ? &problem->rhs : &problem->lhs);
     kept->from_rhs = cubemmi_distance_between(&problem->out, shape.flipped ? &problem->lhs : &problem->rhs);
+    if (!cubemmi_has_algebra(problem) && kept->splits == 1 && plan->threads == 1)
+        cubemmi_keep_small_tour(&kept->toured, &run, shape.is_biased && !kept->has_late_bias);
     kept->multiply = cubemmi_pick_for_part(problem, kept, &run);
     kept->is_one_run = !cubemmi_has_pointers(problem) && !cubemmi_activates(problem) && !kept->has_late_bias;
     config->is_one_call =
@@ -35409,7 +36140,7 @@ static void cubemmi_multiply_small_run(const cubemmi_call *call, const cubemmi_s
     const cubemmi_data *const data = &call->data;
     const cubemmi_matrix out = cubemmi_find_small_matrix(call, &problem->out, data->out, batch, row, col);
     const cubemmi_matrix bias = cubemmi_find_small_matrix(call, &problem->bias, data->bias, batch, row, col);
-    cubemmi_pick_for_part(problem, kept, run)(&kept->product, run, inputs.lhs, inputs.rhs, out.data,
+    cubemmi_pick_for_part(problem, kept, run)(&kept->toured.product, run, inputs.lhs, inputs.rhs, out.data,
                                               kept->has_late_bias ? NULL : bias.data);
     if (kept->has_late_bias) cubemmi_add_late_bias(&out, &bias, run->rows, run->cols);
     if (!cubemmi_activates(problem)) return;
@@ -35430,7 +36161,7 @@ static void cubemmi_multiply_small_pointees(const cubemmi_call *call, cubemmi_in
             cubemmi_matrix_at(&problem->lhs, call->data.lhs, i * problem->lhs.batch_strides[0], size);
         const char *const rhs =
             cubemmi_matrix_at(&problem->rhs, call->data.rhs, i * problem->rhs.batch_strides[0], size);
-        kept->multiply(&kept->product, &one, kept->flipped ? rhs : lhs, kept->flipped ? lhs : rhs,
+        kept->multiply(&kept->toured.product, &one, kept->flipped ? rhs : lhs, kept->flipped ? lhs : rhs,
                        cubemmi_matrix_at(&problem->out, call->data.out, i * problem->out.batch_strides[0], size),
                        call->data.bias ? call->data.bias + i * kept->run.bias : NULL);
     }
@@ -35441,7 +36172,7 @@ static void cubemmi_multiply_small_split(const cubemmi_call *call, const cubemmi
                                          int64_t row, int64_t col) {
     const cubemmi_problem *const problem = &call->plan->problem;
     const cubemmi_small_config *const kept = &call->config->of.small_kernel;
-    const cubemmi_small_set *const set = kept->product.set;
+    const cubemmi_small_set *const set = kept->toured.product.set;
     const cubemmi_cut cut = {problem->k, CUBEMMI_SMALL_DEPTH, kept->splits, 0};
     const cubemmi_interval depth = cubemmi_interval_of(&cut, index % kept->splits);
     cubemmi_small_place at = cubemmi_find_small_inputs(call, index / kept->splits, row, col, depth.first);
@@ -35453,14 +36184,14 @@ static void cubemmi_multiply_small_split(const cubemmi_call *call, const cubemmi
     shape.is_biased = false;
     at.out = call->workspace + ((index * shape.m + row) * shape.out.down + col) * set->size;
     cubemmi_configure_small(&product, set, problem->out.type, &shape, 1, 0);
-    cubemmi_call_small(cubemmi_pick_small(&product, part->rows, part->cols), &product, part, at);
+    cubemmi_call_small(cubemmi_pick_small(&product, part), &product, part, at);
 }
 
 /* The second phase, for a share of the rows of all the batches. */
 static void cubemmi_add_small_splits(const cubemmi_call *call, int64_t task, int64_t tasks) {
     const cubemmi_problem *const problem = &call->plan->problem;
     const cubemmi_small_config *const kept = &call->config->of.small_kernel;
-    const int64_t m = kept->run.rows, size = kept->product.set->size;
+    const int64_t m = kept->run.rows, size = kept->toured.product.set->size;
     const int64_t stride = cubemmi_small_split_stride(kept->run.cols, size) * size;
     const cubemmi_interval rows = cubemmi_share_of(problem->batches * m, tasks, task);
     const cubemmi_small_run one_row = {1, kept->run.cols, 1, 0, 0, 0, 0};
@@ -35577,9 +36308,9 @@ CUBEMMI_FOLDED bool cubemmi_writes_apart(const cubemmi_call_memory *ranges, cons
            cubemmi_are_apart(workspace, ranges->bias);
 }
 
-CUBEMMI_FOLDED bool cubemmi_has_sound_pointers(const cubemmi_small_place *at, int size) {
+CUBEMMI_FOLDED bool cubemmi_has_sound_pointers(const cubemmi_small_place *at, uintptr_t misalignment) {
     const uintptr_t all = (uintptr_t)at->lhs | (uintptr_t)at->rhs | (uintptr_t)at->out | (uintptr_t)at->bias;
-    return at->lhs && at->rhs && at->out && !(all & (uintptr_t)(size - 1));
+    return !CUBEMMI_RARELY(!at->lhs) && !CUBEMMI_RARELY(!at->rhs) && at->out && !(all & misalignment);
 }
 
 /* Whether a call would run on one thread, as far as that is quick to tell. */
@@ -35604,7 +36335,7 @@ CUBEMMI_FOLDED bool cubemmi_is_sound(cubemmi_small_shape *shape, cubemmi_small_p
     const int64_t strides = shape->lhs.down | shape->lhs.across | shape->rhs.down | shape->rhs.across |
                             shape->out.down | shape->out.across | shape->bias.down | shape->bias.across;
     if (CUBEMMI_RARELY((uint64_t)strides >> CUBEMMI_MODEST_STRIDE_BITS || (shape->out.down < n && m > 1) ||
-                       !cubemmi_has_sound_pointers(at, word_size)))
+                       !cubemmi_has_sound_pointers(at, (uintptr_t)word_size - 1)))
         return false;
     const cubemmi_addresses none = {0, 0};
     const cubemmi_call_memory ranges = {
@@ -35653,8 +36384,7 @@ CUBEMMI_FOLDED bool cubemmi_multiply_at_once(cubemm_type type, cubemmi_small_sha
     const bool has_late_bias = cubemmi_has_late_bias(&shape);
     cubemmi_small product;
     cubemmi_configure_small(&product, set, type, &shape, alpha, beta);
-    cubemmi_pick_small(&product, run.rows, run.cols)(&product, &run, at.lhs, at.rhs, at.out,
-                                                     has_late_bias ? NULL : at.bias);
+    cubemmi_pick_small(&product, &run)(&product, &run, at.lhs, at.rhs, at.out, has_late_bias ? NULL : at.bias);
     if (has_late_bias) {
         const cubemmi_matrix out = {at.out, type, shape.out.down * size, size};
         const cubemmi_matrix bias = {(char *)(uintptr_t)at.bias, type, shape.bias.down * size,
@@ -35767,28 +36497,32 @@ CUBEMMI_FOLDED bool cubemmi_keeps_distance(const void *out, const void *input, c
     return (uint64_t)(uintptr_t)out - (uintptr_t)input + distance.offset >= distance.span;
 }
 
-/* Likewise runs a plan that is one call of the small kernel. */
+/* Likewise runs a plan that is one call of the small kernel. NULL options cost nothing to check. */
 CUBEMMI_FOLDED bool cubemmi_run_at_once(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
                                         const cubemm_options *options) {
     const cubemmi_problem *const problem = &plan->problem;
     const cubemmi_cpu_config *const config = cubemmi_config_of(plan);
     const cubemmi_small_config *const kept = &config->of.small_kernel;
+    uint64_t extras = (unsigned)problem->bias.type;
     if (CUBEMMI_RARELY(plan->backend != CUBEMM_BACKEND_CPU || !config->is_one_call ||
-                       cubemmi_further_options(options) || cubemmi_algebra_flags(options) ||
                        cubemmi_switch_against(problem->lhs.type, false)))
         return false;
-    const int numbers = cubemmi_enum_number(&options->precision) | (int)problem->bias.type | options->batch_invariant;
-    if (CUBEMMI_RARELY((unsigned)numbers | (uintptr_t)options->bias.data | options->workspace_size) &&
-        !cubemmi_has_sound_extras(problem, lhs, rhs, out, options))
+    if (options) {
+        if (CUBEMMI_RARELY(cubemmi_further_options(cubemmi_begin_call(options)) | cubemmi_algebra_flags(options)))
+            return false;
+        extras |= (unsigned)(cubemmi_enum_number(&options->precision) | options->batch_invariant) |
+                  (uintptr_t)options->bias.data | options->workspace_size;
+    }
+    if (CUBEMMI_RARELY(extras) && !cubemmi_has_sound_extras(problem, lhs, rhs, out, cubemmi_begin_call(options)))
         return false;
-    const bool exchanges = problem->transposed != kept->flipped;
-    const cubemmi_small_place at = {(const char *)(exchanges ? rhs : lhs), (const char *)(exchanges ? lhs : rhs),
-                                    (char *)out, NULL};
-    if (CUBEMMI_RARELY(!cubemmi_has_sound_pointers(&at, kept->product.set->size) ||
+    const cubemmi_small_place at = {(const char *)(kept->exchanges ? rhs : lhs),
+                                    (const char *)(kept->exchanges ? lhs : rhs), (char *)out, NULL};
+    if (CUBEMMI_RARELY(!cubemmi_has_sound_pointers(&at, kept->misalignment) ||
                        !cubemmi_keeps_distance(out, at.lhs, kept->from_lhs) ||
                        !cubemmi_keeps_distance(out, at.rhs, kept->from_rhs)))
         return false;
-    kept->multiply(&kept->product, &kept->run, at.lhs, at.rhs, at.out, (const char *)options->bias.data);
+    kept->multiply(&kept->toured.product, &kept->run, at.lhs, at.rhs, at.out,
+                   options ? (const char *)options->bias.data : NULL);
     return true;
 }
 
@@ -38753,9 +39487,8 @@ CUBEMMI_OUTLINED cubemm_status cubemmi_check_and_run(const cubemm_plan *plan, co
 
 CUBEMM_API cubemm_status cubemm_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
                                     const cubemm_options *options) {
-    options = cubemmi_begin_call(options);
     if (plan && cubemmi_run_at_once(plan, lhs, rhs, out, options)) return CUBEMM_OK;
-    return cubemmi_check_and_run(plan, lhs, rhs, out, options);
+    return cubemmi_check_and_run(plan, lhs, rhs, out, cubemmi_begin_call(options));
 }
 
 CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phase, int worker, int workers,

@@ -48,7 +48,8 @@ add_executable(unit ${unit_sources})
 target_link_libraries(unit PRIVATE suite cpu_adapter PkgConfig::criterion)
 target_compile_definitions(unit PRIVATE CONFORMANCE_LEVEL=LEVEL_${level})
 target_link_options(unit PRIVATE LINKER:--wrap=malloc,--wrap=free,--wrap=pthread_create,--wrap=pthread_join) # failures.c
-set_source_files_properties(unit/hooks.c unit/cpu_planning.c PROPERTIES COMPILE_OPTIONS -O0) # they copy the library
+# These copy the library.
+set_source_files_properties(unit/hooks.c unit/cpu_planning.c unit/cpu_tours.c PROPERTIES COMPILE_OPTIONS -O0)
 # Each of these holds a copy of the GPU's planner, which takes longer to optimise than to run.
 file(GLOB planner_tests CONFIGURE_DEPENDS unit/gpu_*.c unit/hip_*.c)
 set_source_files_properties(${planner_tests} unit/growth.c unit/released_tunings.c unit/strategies.c unit/tuning.c

@@ -69,7 +69,7 @@ typedef struct cubemmi_packing {
 /* Room for the CPU's configs of its levels. */
 typedef union cubemmi_kept_config {
     uint64_t alignment;
-    unsigned char bytes[704];
+    unsigned char bytes[1152];
 } cubemmi_kept_config;
 
 typedef enum cubemm_backend { CUBEMM_BACKEND_CPU = 1, CUBEMM_BACKEND_CUDA = 2, CUBEMM_BACKEND_HIP = 3 } cubemm_backend;

@@ -60,9 +60,9 @@ CUBEMMI_FOLDED bool cubemmi_writes_apart(const cubemmi_call_memory *ranges, cons
            cubemmi_are_apart(workspace, ranges->bias);
 }
 
-CUBEMMI_FOLDED bool cubemmi_has_sound_pointers(const cubemmi_small_place *at, int size) {
+CUBEMMI_FOLDED bool cubemmi_has_sound_pointers(const cubemmi_small_place *at, uintptr_t misalignment) {
     const uintptr_t all = (uintptr_t)at->lhs | (uintptr_t)at->rhs | (uintptr_t)at->out | (uintptr_t)at->bias;
-    return at->lhs && at->rhs && at->out && !(all & (uintptr_t)(size - 1));
+    return !CUBEMMI_RARELY(!at->lhs) && !CUBEMMI_RARELY(!at->rhs) && at->out && !(all & misalignment);
 }
 
 /* Whether a call would run on one thread, as far as that is quick to tell. */
@@ -87,7 +87,7 @@ CUBEMMI_FOLDED bool cubemmi_is_sound(cubemmi_small_shape *shape, cubemmi_small_p
     const int64_t strides = shape->lhs.down | shape->lhs.across | shape->rhs.down | shape->rhs.across |
                             shape->out.down | shape->out.across | shape->bias.down | shape->bias.across;
     if (CUBEMMI_RARELY((uint64_t)strides >> CUBEMMI_MODEST_STRIDE_BITS || (shape->out.down < n && m > 1) ||
-                       !cubemmi_has_sound_pointers(at, word_size)))
+                       !cubemmi_has_sound_pointers(at, (uintptr_t)word_size - 1)))
         return false;
     const cubemmi_addresses none = {0, 0};
     const cubemmi_call_memory ranges = {
@@ -136,8 +136,7 @@ CUBEMMI_FOLDED bool cubemmi_multiply_at_once(cubemm_type type, cubemmi_small_sha
     const bool has_late_bias = cubemmi_has_late_bias(&shape);
     cubemmi_small product;
     cubemmi_configure_small(&product, set, type, &shape, alpha, beta);
-    cubemmi_pick_small(&product, run.rows, run.cols)(&product, &run, at.lhs, at.rhs, at.out,
-                                                     has_late_bias ? NULL : at.bias);
+    cubemmi_pick_small(&product, &run)(&product, &run, at.lhs, at.rhs, at.out, has_late_bias ? NULL : at.bias);
     if (has_late_bias) {
         const cubemmi_matrix out = {at.out, type, shape.out.down * size, size};
         const cubemmi_matrix bias = {(char *)(uintptr_t)at.bias, type, shape.bias.down * size,
@@ -250,27 +249,31 @@ CUBEMMI_FOLDED bool cubemmi_keeps_distance(const void *out, const void *input, c
     return (uint64_t)(uintptr_t)out - (uintptr_t)input + distance.offset >= distance.span;
 }
 
-/* Likewise runs a plan that is one call of the small kernel. */
+/* Likewise runs a plan that is one call of the small kernel. NULL options cost nothing to check. */
 CUBEMMI_FOLDED bool cubemmi_run_at_once(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
                                         const cubemm_options *options) {
     const cubemmi_problem *const problem = &plan->problem;
     const cubemmi_cpu_config *const config = cubemmi_config_of(plan);
     const cubemmi_small_config *const kept = &config->of.small_kernel;
+    uint64_t extras = (unsigned)problem->bias.type;
     if (CUBEMMI_RARELY(plan->backend != CUBEMM_BACKEND_CPU || !config->is_one_call ||
-                       cubemmi_further_options(options) || cubemmi_algebra_flags(options) ||
                        cubemmi_switch_against(problem->lhs.type, false)))
         return false;
-    const int numbers = cubemmi_enum_number(&options->precision) | (int)problem->bias.type | options->batch_invariant;
-    if (CUBEMMI_RARELY((unsigned)numbers | (uintptr_t)options->bias.data | options->workspace_size) &&
-        !cubemmi_has_sound_extras(problem, lhs, rhs, out, options))
+    if (options) {
+        if (CUBEMMI_RARELY(cubemmi_further_options(cubemmi_begin_call(options)) | cubemmi_algebra_flags(options)))
+            return false;
+        extras |= (unsigned)(cubemmi_enum_number(&options->precision) | options->batch_invariant) |
+                  (uintptr_t)options->bias.data | options->workspace_size;
+    }
+    if (CUBEMMI_RARELY(extras) && !cubemmi_has_sound_extras(problem, lhs, rhs, out, cubemmi_begin_call(options)))
         return false;
-    const bool exchanges = problem->transposed != kept->flipped;
-    const cubemmi_small_place at = {(const char *)(exchanges ? rhs : lhs), (const char *)(exchanges ? lhs : rhs),
-                                    (char *)out, NULL};
-    if (CUBEMMI_RARELY(!cubemmi_has_sound_pointers(&at, kept->product.set->size) ||
+    const cubemmi_small_place at = {(const char *)(kept->exchanges ? rhs : lhs),
+                                    (const char *)(kept->exchanges ? lhs : rhs), (char *)out, NULL};
+    if (CUBEMMI_RARELY(!cubemmi_has_sound_pointers(&at, kept->misalignment) ||
                        !cubemmi_keeps_distance(out, at.lhs, kept->from_lhs) ||
                        !cubemmi_keeps_distance(out, at.rhs, kept->from_rhs)))
         return false;
-    kept->multiply(&kept->product, &kept->run, at.lhs, at.rhs, at.out, (const char *)options->bias.data);
+    kept->multiply(&kept->toured.product, &kept->run, at.lhs, at.rhs, at.out,
+                   options ? (const char *)options->bias.data : NULL);
     return true;
 }

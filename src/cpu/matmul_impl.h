@@ -234,9 +234,8 @@ CUBEMMI_OUTLINED cubemm_status cubemmi_check_and_run(const cubemm_plan *plan, co
 
 CUBEMM_API cubemm_status cubemm_run(const cubemm_plan *plan, const void *lhs, const void *rhs, void *out,
                                     const cubemm_options *options) {
-    options = cubemmi_begin_call(options);
     if (plan && cubemmi_run_at_once(plan, lhs, rhs, out, options)) return CUBEMM_OK;
-    return cubemmi_check_and_run(plan, lhs, rhs, out, options);
+    return cubemmi_check_and_run(plan, lhs, rhs, out, cubemmi_begin_call(options));
 }
 
 CUBEMM_API cubemm_status cubemm_run_worker(const cubemm_plan *plan, int64_t phase, int worker, int workers,

@@ -3,6 +3,7 @@
 
 #include "cpu/batch/threads/counter.h"
 #include "cpu/config/slice.h"
+#include "cpu/stage/small_tour.h"
 
 /* out overlaps an input's span if its address, less the input's, plus the offset, is below the span. */
 typedef struct cubemmi_distance {
@@ -13,11 +14,13 @@ typedef struct cubemmi_distance {
 typedef struct cubemmi_small_config {
     cubemmi_small_function *multiply;
     bool flipped, has_late_bias;
-    bool is_one_run; /* no batch needs anything of its own */
-    int splits;      /* of K; with more than one, the product is the one that adds up their sums */
+    bool exchanges;         /* the inputs that a run is given */
+    bool is_one_run;        /* no batch needs anything of its own */
+    int splits;             /* of K; with more than one, the product is the one that adds up their sums */
+    uintptr_t misalignment; /* the bits that no address may have */
     cubemmi_distance from_lhs, from_rhs;
     cubemmi_small_run run;
-    cubemmi_small product;
+    cubemmi_toured toured;
 } cubemmi_small_config;
 
 /* What a plan keeps. A grouped one has no global config. */

@@ -38,7 +38,7 @@ static void cubemmi_multiply_small_run(const cubemmi_call *call, const cubemmi_s
     const cubemmi_data *const data = &call->data;
     const cubemmi_matrix out = cubemmi_find_small_matrix(call, &problem->out, data->out, batch, row, col);
     const cubemmi_matrix bias = cubemmi_find_small_matrix(call, &problem->bias, data->bias, batch, row, col);
-    cubemmi_pick_for_part(problem, kept, run)(&kept->product, run, inputs.lhs, inputs.rhs, out.data,
+    cubemmi_pick_for_part(problem, kept, run)(&kept->toured.product, run, inputs.lhs, inputs.rhs, out.data,
                                               kept->has_late_bias ? NULL : bias.data);
     if (kept->has_late_bias) cubemmi_add_late_bias(&out, &bias, run->rows, run->cols);
     if (!cubemmi_activates(problem)) return;
@@ -59,7 +59,7 @@ static void cubemmi_multiply_small_pointees(const cubemmi_call *call, cubemmi_in
             cubemmi_matrix_at(&problem->lhs, call->data.lhs, i * problem->lhs.batch_strides[0], size);
         const char *const rhs =
             cubemmi_matrix_at(&problem->rhs, call->data.rhs, i * problem->rhs.batch_strides[0], size);
-        kept->multiply(&kept->product, &one, kept->flipped ? rhs : lhs, kept->flipped ? lhs : rhs,
+        kept->multiply(&kept->toured.product, &one, kept->flipped ? rhs : lhs, kept->flipped ? lhs : rhs,
                        cubemmi_matrix_at(&problem->out, call->data.out, i * problem->out.batch_strides[0], size),
                        call->data.bias ? call->data.bias + i * kept->run.bias : NULL);
     }
@@ -70,7 +70,7 @@ static void cubemmi_multiply_small_split(const cubemmi_call *call, const cubemmi
                                          int64_t row, int64_t col) {
     const cubemmi_problem *const problem = &call->plan->problem;
     const cubemmi_small_config *const kept = &call->config->of.small_kernel;
-    const cubemmi_small_set *const set = kept->product.set;
+    const cubemmi_small_set *const set = kept->toured.product.set;
     const cubemmi_cut cut = {problem->k, CUBEMMI_SMALL_DEPTH, kept->splits, 0};
     const cubemmi_interval depth = cubemmi_interval_of(&cut, index % kept->splits);
     cubemmi_small_place at = cubemmi_find_small_inputs(call, index / kept->splits, row, col, depth.first);
@@ -82,14 +82,14 @@ static void cubemmi_multiply_small_split(const cubemmi_call *call, const cubemmi
     shape.is_biased = false;
     at.out = call->workspace + ((index * shape.m + row) * shape.out.down + col) * set->size;
     cubemmi_configure_small(&product, set, problem->out.type, &shape, 1, 0);
-    cubemmi_call_small(cubemmi_pick_small(&product, part->rows, part->cols), &product, part, at);
+    cubemmi_call_small(cubemmi_pick_small(&product, part), &product, part, at);
 }
 
 /* The second phase, for a share of the rows of all the batches. */
 static void cubemmi_add_small_splits(const cubemmi_call *call, int64_t task, int64_t tasks) {
     const cubemmi_problem *const problem = &call->plan->problem;
     const cubemmi_small_config *const kept = &call->config->of.small_kernel;
-    const int64_t m = kept->run.rows, size = kept->product.set->size;
+    const int64_t m = kept->run.rows, size = kept->toured.product.set->size;
     const int64_t stride = cubemmi_small_split_stride(kept->run.cols, size) * size;
     const cubemmi_interval rows = cubemmi_share_of(problem->batches * m, tasks, task);
     const cubemmi_small_run one_row = {1, kept->run.cols, 1, 0, 0, 0, 0};

@@ -17,8 +17,8 @@ static inline cubemmi_distance cubemmi_distance_between(const cubemmi_operand *o
 
 static inline cubemmi_small_function *
 cubemmi_pick_for_part(const cubemmi_problem *problem, const cubemmi_small_config *kept, const cubemmi_small_run *run) {
-    return cubemmi_has_algebra(problem) ? cubemmi_pick_for_algebra(&kept->product)
-                                        : cubemmi_pick_small(&kept->product, run->rows, run->cols);
+    return cubemmi_has_algebra(problem) ? cubemmi_pick_for_algebra(&kept->toured.product)
+                                        : cubemmi_pick_small(&kept->toured.product, run);
 }
 
 /* In words, between the rows of a split's sums. */
@@ -40,7 +40,7 @@ static void cubemmi_plan_small_tasks(cubemmi_cpu_config *config, const cubemm_pl
                                      const cubemmi_small_shape *shape) {
     cubemmi_cpu_batch_config *const batch_config = &config->batch;
     const int splits = config->of.small_kernel.splits;
-    const int64_t m = shape->m, n = shape->n, size = config->of.small_kernel.product.set->size;
+    const int64_t m = shape->m, n = shape->n, size = config->of.small_kernel.toured.product.set->size;
     const int64_t products = plan->problem.batches * splits;
     const double tasks = config->cycles / (double)CUBEMMI_CYCLES_PER_TASK;
     memset(batch_config, 0, sizeof *batch_config);
@@ -70,10 +70,12 @@ static void cubemmi_configure_small_plan(cubemmi_cpu_config *config, const cubem
     kept->splits = cubemmi_count_small_splits(problem);
     const cubemmi_small_shape last = kept->splits > 1 ? cubemmi_shape_of_adding(shape, kept->splits, size) : shape;
     if (cubemmi_has_algebra(problem))
-        cubemmi_configure_algebra(&kept->product, set, problem->lhs.type, &shape, &scalars);
+        cubemmi_configure_algebra(&kept->toured.product, set, problem->lhs.type, &shape, &scalars);
     else
-        cubemmi_configure_small(&kept->product, set, type, &last, problem->alpha, problem->beta);
+        cubemmi_configure_small(&kept->toured.product, set, type, &last, problem->alpha, problem->beta);
     kept->flipped = shape.flipped;
+    kept->exchanges = problem->transposed != shape.flipped;
+    kept->misalignment = (uintptr_t)set->size - 1;
     kept->has_late_bias = cubemmi_has_late_bias(&shape);
     const cubemmi_small_run run = {(int)shape.m,
                                    (int)shape.n,
@@ -85,6 +87,8 @@ static void cubemmi_configure_small_plan(cubemmi_cpu_config *config, const cubem
     kept->run = run;
     kept->from_lhs = cubemmi_distance_between(&problem->out, shape.flipped ? &problem->rhs : &problem->lhs);
     kept->from_rhs = cubemmi_distance_between(&problem->out, shape.flipped ? &problem->lhs : &problem->rhs);
+    if (!cubemmi_has_algebra(problem) && kept->splits == 1 && plan->threads == 1)
+        cubemmi_keep_small_tour(&kept->toured, &run, shape.is_biased && !kept->has_late_bias);
     kept->multiply = cubemmi_pick_for_part(problem, kept, &run);
     kept->is_one_run = !cubemmi_has_pointers(problem) && !cubemmi_activates(problem) && !kept->has_late_bias;
     config->is_one_call =

@@ -110,7 +110,7 @@ CUBEMMI_FOLDED void cubemmi_configure_small(cubemmi_small *product, const cubemm
     product->set = set;
     product->depth = (int)shape->k;
     product->dots = NULL;
-    product->swaps = product->stages = product->has_blocks = product->chains = false;
+    product->swaps = product->stages = product->has_blocks = product->chains = product->has_tour = false;
     product->lhs_stride = shape->lhs.down * size;
     product->lhs_step = shape->lhs.across * size;
     product->rhs_stride = shape->rhs.down * size;

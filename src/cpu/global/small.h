@@ -47,8 +47,8 @@ static void cubemmi_stage_and_multiply(const cubemmi_small *product, const cubem
                                                 bytes};
             cubemmi_stage_matrices(product->set, args, dots ? product->lhs_down : product->rhs_along,
                                    dots ? at.lhs : at.rhs, stage);
-            cubemmi_pick_tiles(product, part.rows, part.cols)(product, &part, dots ? stage : at.lhs,
-                                                              dots ? at.rhs : stage, at.out, at.bias);
+            cubemmi_pick_tiles(product, &part)(product, &part, dots ? stage : at.lhs, dots ? at.rhs : stage, at.out,
+                                               at.bias);
             at = cubemmi_cols_on(product, at, part.cols, product->rhs_across);
         }
     }
@@ -64,7 +64,7 @@ static void cubemmi_stage_tiny_and_multiply(const cubemmi_small *product, const 
         return;
     }
     cubemmi_stage_matrices(product->set, args, product->set->size, rhs, stage);
-    cubemmi_pick_tiles(product, run->rows, run->cols)(product, run, lhs, stage, out, bias);
+    cubemmi_pick_tiles(product, run)(product, run, lhs, stage, out, bias);
 }
 
 static void cubemmi_gather_and_multiply(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
@@ -79,13 +79,15 @@ static void cubemmi_gather_and_multiply(const cubemmi_small *product, const cube
             for (int i = 0; i < part.cols; i++)
                 product->set->gather(stage + i * product->rhs_stride, at.rhs + i * product->rhs_across,
                                      product->rhs_along, product->depth);
-            cubemmi_pick_tiles(product, part.rows, part.cols)(product, &part, at.lhs, stage, at.out, at.bias);
+            cubemmi_pick_tiles(product, &part)(product, &part, at.lhs, stage, at.out, at.bias);
         }
     }
 }
 
-CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_for_block(const cubemmi_small *product, int rows, int cols) {
-    if (!product->stages) return cubemmi_pick_tiles(product, rows, cols);
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_for_block(const cubemmi_small *product,
+                                                              const cubemmi_small_run *run) {
+    const int rows = run->rows, cols = run->cols;
+    if (!product->stages) return cubemmi_pick_tiles(product, run);
     if (product->gathers) return cubemmi_gather_and_multiply;
     const bool is_flat = cols <= 1 << product->set->lane_bits && cubemmi_suits_flat_tile(product, rows, cols) &&
                          (product->rhs_along == product->set->size || product->depth == 1);
@@ -116,9 +118,8 @@ static void cubemmi_multiply_by_blocks(const cubemmi_small *product, const cubem
         for (int col = 0; col < run->cols; col += wide) {
             const cubemmi_small_place at = cubemmi_cols_on(product, matrix, col, product->rhs_across);
             part.cols = cubemmi_min(run->cols - col, wide);
-            cubemmi_pick_for_block(&first, part.rows, part.cols)(&first, &part, at.lhs, at.rhs, at.out,
-                                                                 adds_first ? at.bias : NULL);
-            cubemmi_small_function *const add = cubemmi_pick_for_block(&later, part.rows, part.cols);
+            cubemmi_pick_for_block(&first, &part)(&first, &part, at.lhs, at.rhs, at.out, adds_first ? at.bias : NULL);
+            cubemmi_small_function *const add = cubemmi_pick_for_block(&later, &part);
             for (int block = 0, k = first.depth; block < blocks; block++, k += spacing) {
                 const bool adds = !adds_first && block + 1 == blocks;
                 later.bias_stride = adds ? product->bias_stride : 0;
@@ -129,8 +130,9 @@ static void cubemmi_multiply_by_blocks(const cubemmi_small *product, const cubem
     }
 }
 
-CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_unswapped(const cubemmi_small *product, int rows, int cols) {
-    return product->has_blocks ? cubemmi_multiply_by_blocks : cubemmi_pick_for_block(product, rows, cols);
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_unswapped(const cubemmi_small *product,
+                                                              const cubemmi_small_run *run) {
+    return product->has_blocks ? cubemmi_multiply_by_blocks : cubemmi_pick_for_block(product, run);
 }
 
 /* A few columns are multiplied as the few rows of the transposed product, so that vectors run down out. */
@@ -144,13 +146,24 @@ static void cubemmi_swap_and_multiply(const cubemmi_small *product, const cubemm
             const cubemmi_small_place from = cubemmi_moved_place(
                 at, row * product->rhs_across, 0, row * product->final_out_stride, row * product->final_bias_stride);
             part.cols = cubemmi_min(run->rows - row, product->swapped_cols);
-            cubemmi_pick_unswapped(product, part.rows, part.cols)(product, &part, from.rhs, from.lhs, sums, NULL);
+            cubemmi_pick_unswapped(product, &part)(product, &part, from.rhs, from.lhs, sums, NULL);
             product->set->finish_swapped(product, part.cols, part.rows, sums, from.out, from.bias);
         }
     }
 }
 
 /* The function for a whole product, or for a worker's part of one. */
-CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_small(const cubemmi_small *product, int rows, int cols) {
-    return product->swaps ? cubemmi_swap_and_multiply : cubemmi_pick_unswapped(product, rows, cols);
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_small(const cubemmi_small *product, const cubemmi_small_run *run) {
+    return product->swaps ? cubemmi_swap_and_multiply : cubemmi_pick_unswapped(product, run);
+}
+
+/* Keeps the tour of a whole product, unless its steps give the tiles parts of several sizes. */
+static void cubemmi_keep_small_tour(cubemmi_toured *toured, const cubemmi_small_run *whole, bool is_biased) {
+    const cubemmi_small *const product = &toured->product;
+    const cubemmi_small_run swapped = {whole->cols, whole->rows, 1, 0, 0, 0, 0}, *const run =
+                                                                                     product->swaps ? &swapped : whole;
+    if (product->has_blocks || (product->swaps && run->cols > product->swapped_cols) ||
+        (product->stages && (product->gathers || run->cols > product->staged_cols)))
+        return;
+    cubemmi_keep_tour(toured, run, is_biased && !product->swaps);
 }

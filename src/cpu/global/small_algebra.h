@@ -24,7 +24,7 @@ static void cubemmi_multiply_small_part(const void *given, const cubemmi_tile_ep
     const int64_t offset = col * tiles->set->size;
     tiles->out_stride = epilogue->out_stride;
     tiles->coefficients = *epilogue->coefficients;
-    cubemmi_pick_tiles(tiles, rows, run.cols)(
+    cubemmi_pick_tiles(tiles, &run)(
         tiles, &run, block->lhs + row * tiles->lhs_stride, block->rhs + offset,
         (char *)((uintptr_t)epilogue->out + (uintptr_t)(row * epilogue->out_stride + offset)), NULL);
 }
@@ -89,7 +89,7 @@ static void cubemmi_multiply_by_panels(const cubemmi_small *product, const cubem
     cubemmi_cut_block cut;
     tiles.set = set;
     tiles.dots = NULL;
-    tiles.chains = false;
+    tiles.chains = tiles.has_tour = false;
     tiles.lhs_stride = product->lhs_stride;
     tiles.lhs_step = product->lhs_step;
     tiles.rhs_stride = product->rhs_stride;
@@ -163,7 +163,7 @@ static void cubemmi_multiply_complex_vector(const cubemmi_small *product, const 
             char *const y = at.out + first * form->y_step;
             if (product->algebra.method == CUBEMMI_BY_TWO_ROWS) {
                 const cubemmi_small_run part = {2, 2 * count, 1, 0, 0, 0, 0};
-                cubemmi_pick_unswapped(product, 2, part.cols)(product, &part, x, lines, sums, NULL);
+                cubemmi_pick_unswapped(product, &part)(product, &part, x, lines, sums, NULL);
                 cubemmi_finish_vector(product, &form->beta, sums, second, y, count, spare);
                 continue;
             }

@@ -28,7 +28,7 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_zero(void) {
 }
 
 CUBEMMI_FOLDED uint16_t cubemmi_avx512_mask(cubemm_type type, int count) {
-    return (uint16_t)((1U << count * cubemmi_word_size(type) / 4) - 1);
+    return (uint16_t)((1U << count * (cubemmi_word_size(type) / 4)) - 1);
 }
 
 #if CUBEMMI_AVX512_ASSEMBLY

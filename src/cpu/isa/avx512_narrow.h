@@ -64,6 +64,7 @@ CUBEMMI_AVX512 __m256 cubemmi_avx512_narrow_accumulate_word(cubemm_type word, co
 #define CUBEMMI_SMALL_TILES(X) X(1, 8)
 #define CUBEMMI_SMALL_DOTS(X) X(4)
 #define CUBEMMI_HAS_PIECES
+#define CUBEMMI_MASKS_STORES
 #define CUBEMMI_TAKES_WORDS
 #include "cpu/tile/instance.inc"
 #endif

@@ -162,7 +162,7 @@ CUBEMMI_FOLDED void cubemmi_simd128_transpose(cubemm_type type, v128_t *square) 
 #define CUBEMMI_WITH_ISA CUBEMMI_TARGET_SIMD128
 #define CUBEMMI_CONVERSIONS(X) X(F16, F32) X(BF16, F32) X(I8, I16) X(U8, I16) X(U16, I32) X(I16, I16)
 #define CUBEMMI_FLOAT_VECTORS 2
-#define CUBEMMI_SMALL_TILES(X) X(1, 8) X(2, 6) X(3, 3) X(4, 2)
+#define CUBEMMI_SMALL_TILES(X) X(1, 8) X(2, 6) X(3, 4) X(4, 2)
 #define CUBEMMI_SMALL_DOTS(X) X(3)
 #define CUBEMMI_PLANE_VEC(name) cubemmi_simd128_##name
 #include "cpu/tile/instance.inc"

@@ -71,10 +71,11 @@ enum { CUBEMMI_NARROW_TILE_ROWS = 8 };
 /* Rows beyond the live ones repeat the last, and only the last vector of a row may have lanes that are not live. */
 typedef struct cubemmi_tile_shape {
     int rows, vectors, live_rows, live_lanes;
+    int64_t overlap; /* bytes that the last vector shares with the one before it */
 } cubemmi_tile_shape;
 
 CUBEMMI_FOLDED cubemmi_tile_shape cubemmi_tile_shape_of(int rows, int vectors, int live_rows, int live_lanes) {
-    const cubemmi_tile_shape shape = {rows, vectors, live_rows, live_lanes};
+    const cubemmi_tile_shape shape = {rows, vectors, live_rows, live_lanes, 0};
     return shape;
 }
 
@@ -115,7 +116,7 @@ CUBEMMI_FOLDED int cubemmi_dot_cols(cubemm_size tile, int rows) {
 /* Where a register tile is on its way along K. */
 typedef struct cubemmi_tile_cursor {
     const char *lhs, *rhs;
-    int64_t lhs_step, rhs_stride, rhs_prefetch, row_offsets[CUBEMMI_NARROW_TILE_ROWS];
+    int64_t lhs_step, rhs_stride, rhs_prefetch, row_offsets[CUBEMMI_NARROW_TILE_ROWS], overlap;
 } cubemmi_tile_cursor;
 
 enum {

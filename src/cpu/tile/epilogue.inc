@@ -10,7 +10,8 @@ CUBEMMI_BODY char *CUBEMMI_ISA(next_vector)(cubemm_type word, const char **row, 
     if (index > 0 && index % shape.vectors == 0)
         *row = cubemmi_advance(*row, index / shape.vectors < shape.live_rows ? stride : 0);
     return (char *)(uintptr_t)*row +
-           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word);
+           (int64_t)(index % shape.vectors) * CUBEMMI_ISA(lanes)(word) * cubemmi_word_size(word) -
+           (index % shape.vectors + 1 < shape.vectors ? 0 : shape.overlap);
 }
 
 CUBEMMI_BODY int CUBEMMI_ISA(live_lanes)(cubemm_type word, int index, cubemmi_tile_shape shape) {
@@ -24,15 +25,12 @@ CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_next)(cubemm_type word, const char 
     return CUBEMMI_ISA(as_factor)(word, CUBEMMI_ISA(load)(word, source, count), count);
 }
 
-/* The only arithmetic after the products, so that every path rounds alike. It finishes a tile's sums, whose first is at
- * `row` and `col` of the partition. All loads come before the stores, so a row that is repeated is stored alike. Lanes
- * that are not live must be idle. */
-CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
-                                      cubemmi_tile_shape shape, int row, int col) {
+/* The only arithmetic after the products, so that every path rounds alike. Lanes that are not live must be idle. */
+CUBEMMI_BODY void CUBEMMI_ISA(combine)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                       cubemmi_tile_shape shape, int row, int col) {
     const cubemmi_coefficients *const coefficients = epilogue->coefficients;
     const int64_t offset = (int64_t)col * cubemmi_word_size(word), stride = epilogue->out_stride;
     const int count = shape.rows * shape.vectors;
-    const char *out = epilogue->out + row * stride + offset;
     if (coefficients->has_alpha) {
         const CUBEMMI_VECTOR alpha = CUBEMMI_ISA(broadcast)(word, &coefficients->alpha), zero = CUBEMMI_ISA(zero)();
         CUBEMMI_CPU_UNROLL
@@ -40,7 +38,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
     }
     if (coefficients->has_beta) {
         const CUBEMMI_VECTOR beta = CUBEMMI_ISA(broadcast)(word, &coefficients->beta);
-        const char *old = out;
+        const char *old = epilogue->out + row * stride + offset;
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < count; i++)
             sums[i] =
@@ -53,10 +51,24 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilo
             sums[i] =
                 CUBEMMI_CALL(add, word, sums[i], CUBEMMI_CALL(load_next, word, &bias, epilogue->bias_stride, i, shape));
     }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(store_sums)(cubemm_type word, const char *out, int64_t stride, const CUBEMMI_VECTOR *sums,
+                                          cubemmi_tile_shape shape) {
     CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < shape.rows * shape.vectors; i++)
         CUBEMMI_CALL(store, word, CUBEMMI_CALL(next_vector, word, &out, stride, i, shape), sums[i],
                      CUBEMMI_CALL(live_lanes, word, i, shape));
+}
+
+/* Finishes a tile's sums, whose first is at `row` and `col` of the partition. All loads come before the stores, so a
+ * row or a column that is repeated is stored alike. */
+CUBEMMI_BODY void CUBEMMI_ISA(finish)(cubemm_type word, const cubemmi_tile_epilogue *epilogue, CUBEMMI_VECTOR *sums,
+                                      cubemmi_tile_shape shape, int row, int col) {
+    const int64_t stride = epilogue->out_stride;
+    const char *const out = epilogue->out + row * stride + (int64_t)col * cubemmi_word_size(word);
+    CUBEMMI_ISA(combine)(word, epilogue, sums, shape, row, col);
+    CUBEMMI_ISA(store_sums)(word, out, stride, sums, shape);
 }
 
 /* Finishes the columns from `first` up to `end` of the epilogue's first row, whose sums are a row of words. */

@@ -10,10 +10,11 @@
  *     CUBEMMI_FOLD(type, sum)   if that is another set: a sum as one of its vectors
  *     CUBEMMI_BY_LANE           if it has the operations that lanes.inc uses
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
- *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD then
- * has that kernel's transpositions too CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and
- * `load_spaced`, as wide vectors need CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it
- * will store CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
+ *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD
+ *                               then has that kernel's transpositions too
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
+ *     CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
 #define CUBEMMI_VECTOR CUBEMMI_ISA(vector)
 #define CUBEMMI_BODY CUBEMMI_FOLDED CUBEMMI_WITH_ISA

@@ -27,8 +27,10 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_step)(cubemm_type staged, cubemmi_ti
     CUBEMMI_VECTOR row[CUBEMMI_MAX_TILE_VECTORS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) {
-        row[j] = CUBEMMI_ISA(load)(word, at->rhs + j * vector_bytes, j + 1 < vectors ? lanes : count);
-        if (j + 1 == vectors) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
+        const bool is_last = j + 1 == vectors;
+        row[j] = CUBEMMI_CALL(load, word, at->rhs + (j * vector_bytes - (is_last ? at->overlap : 0)),
+                              is_last ? count : lanes);
+        if (is_last) row[j] = CUBEMMI_ISA(as_factor)(word, row[j], count);
         if (prefetches && j * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
             cubemmi_prefetch_line(ahead + (uintptr_t)(j * vector_bytes));
     }

@@ -29,9 +29,9 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(register_run)(cubemm_type staged, const cubem
     const bool is_full = lanes > 1 && !at_edge && rows == CUBEMMI_MAX_TILE_ROWS;
     const bool is_exact = is_full || (lanes > 1 && !at_edge && cubemmi_is_float_word(staged));
     args = (const cubemmi_tile_args *)cubemmi_unhoisted((uintptr_t)args);
-    const cubemmi_tile_shape shape = {rows, vectors, is_exact ? rows : run->height,
-                                      at_edge ? run->cols - width + lanes : lanes};
-    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}};
+    const cubemmi_tile_shape shape = cubemmi_tile_shape_of(rows, vectors, is_exact ? rows : run->height,
+                                                           at_edge ? run->cols - width + lanes : lanes);
+    cubemmi_tile_cursor at = {NULL, NULL, args->lhs_step, args->rhs_stride, args->rhs_prefetch, {0}, 0};
     cubemmi_word starts[CUBEMMI_MAX_TILE_ROWS] = {{0}};
     CUBEMMI_CPU_UNROLL
     for (int i = 1; i < rows; i++) {

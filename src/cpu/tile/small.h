@@ -35,7 +35,7 @@ typedef struct cubemmi_algebra {
 typedef struct cubemmi_small {
     const struct cubemmi_small_set *set;
     int depth;
-    bool swaps, stages, has_blocks, chains;
+    bool swaps, stages, has_blocks, chains, has_tour;
     const struct cubemmi_small_tiles *dots; /* NULL for register tiles */
     int64_t lhs_stride, lhs_step;           /* from row to row, and along K */
     int64_t rhs_stride; /* from line to line: a tile's lines cross K, and those of dot products follow it */
@@ -113,6 +113,23 @@ CUBEMMI_FOLDED cubemmi_small_place cubemmi_moved_place(cubemmi_small_place at, i
 
 CUBEMMI_FOLDED cubemmi_small_place cubemmi_next_product(cubemmi_small_place at, const cubemmi_small_run *run) {
     return cubemmi_moved_place(at, run->lhs, run->rhs, run->out, run->bias);
+}
+
+CUBEMMI_FOLDED cubemmi_small_place cubemmi_rows_on(const cubemmi_small *product, cubemmi_small_place at, int64_t rows) {
+    return cubemmi_moved_place(at, rows * product->lhs_stride, 0, rows * product->out_stride,
+                               rows * product->bias_stride);
+}
+
+/* For an rhs whose columns lie `across` apart. */
+CUBEMMI_FOLDED cubemmi_small_place cubemmi_cols_on(const cubemmi_small *product, cubemmi_small_place at, int64_t cols,
+                                                   int64_t across) {
+    const int64_t bytes = cols * product->set->size;
+    return cubemmi_moved_place(at, 0, cols * across, bytes, at.bias ? bytes : 0);
+}
+
+CUBEMMI_FOLDED void cubemmi_call_small(cubemmi_small_function *function, const cubemmi_small *product,
+                                       const cubemmi_small_run *run, cubemmi_small_place at) {
+    function(product, run, at.lhs, at.rhs, at.out, at.bias);
 }
 
 /* Defines a small function for each float that is built, and names it. */

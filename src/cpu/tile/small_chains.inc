@@ -7,7 +7,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(chains)(cubemm_type word, const cubemmi_small *pro
     const int live = run->cols;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         cubemmi_tile_cursor cursor = {
-            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}};
+            at.lhs, at.rhs, product->lhs_step, product->rhs_stride, 0, {0, product->lhs_stride}, 0};
         CUBEMMI_VECTOR sums[CHAINS * 2];
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < CHAINS * rows; i++) sums[i] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);

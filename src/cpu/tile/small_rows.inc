@@ -3,8 +3,7 @@
 
 CUBEMMI_BODY void CUBEMMI_ISA(row_tile)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
                                         cubemmi_small_place at, int vectors) {
-    const int lanes = CUBEMMI_ISA(lanes)(word), live = run->cols - (vectors - 1) * lanes;
-    const cubemmi_tile_shape shape = {1, vectors, 1, live};
+    const cubemmi_tile_shape shape = CUBEMMI_ISA(shape_for)(word, 1, vectors, run->cols);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const char *lhs = at.lhs, *rhs = at.rhs;
         CUBEMMI_VECTOR sums[CUBEMMI_ROW_TILE_VECTORS];

@@ -21,6 +21,13 @@
 #define CUBEMMI_FORCE_INLINE static inline
 #endif
 
+/* Otherwise gcc takes an uninitialised output, as a `const void *`, for something that a function reads. */
+#if CUBEMMI_GNU && !defined(__clang__) && __GNUC__ >= 11
+#define CUBEMMI_KEEPS_ADDRESS(parameter) __attribute__((access(none, parameter)))
+#else
+#define CUBEMMI_KEEPS_ADDRESS(parameter)
+#endif
+
 #if defined(CUBEMM_STATIC)
 #define CUBEMM_API static CUBEMMI_MAYBE_UNUSED
 #else

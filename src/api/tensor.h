@@ -79,8 +79,8 @@ typedef struct cubemm_tensor {
     bool conjugated; /* an lhs or rhs stands for the conjugates of its elements, which for real ones are themselves */
 } cubemm_tensor;
 
-/* Any view. NULL strides mean dense row-major. A bad rank or shape is reported by the call that gets the tensor.
- * These helpers are always inlined so that gcc does not take an uninitialised output for something they read. */
+/* Any view. NULL strides mean dense row-major. A bad rank or shape is reported by the call that gets the tensor. */
+CUBEMMI_KEEPS_ADDRESS(1)
 CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_strided(const void *data, cubemm_type type, int rank, const int64_t *shape,
                                                   const int64_t *strides) {
     cubemm_tensor tensor = CUBEMM_ZERO;
@@ -98,6 +98,7 @@ CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_strided(const void *data, cubemm_type 
 }
 
 /* A dense matrix whose rows follow one another. */
+CUBEMMI_KEEPS_ADDRESS(1)
 CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_row_major(const void *data, cubemm_type type, int64_t rows, int64_t cols) {
     const int64_t shape[2] = {rows, cols};
     return cubemm_strided(data, type, 2, shape, NULL);
@@ -138,6 +139,7 @@ CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_pointer_batch(cubemm_tensor matrix, in
 }
 
 /* The tensor with dense row-major scales: blocks of 1 by 0 give each row one, and 0 by 0 the whole tensor. */
+CUBEMMI_KEEPS_ADDRESS(2)
 CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_scaled(cubemm_tensor t, const void *scales, cubemm_type type,
                                                  int64_t block_rows, int64_t block_cols) {
     uint64_t dense = block_rows || block_cols;
@@ -155,6 +157,7 @@ CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_scaled(cubemm_tensor t, const void *sc
 }
 
 /* The scaled tensor with zero points, which lie as its scales do. */
+CUBEMMI_KEEPS_ADDRESS(2)
 CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_with_zero_points(cubemm_tensor t, const void *zero_points, cubemm_type type,
                                                            int line_length) {
     t.zero_points.data = (void *)(uintptr_t)zero_points;

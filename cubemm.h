@@ -72,6 +72,13 @@
 #define CUBEMMI_FORCE_INLINE static inline
 #endif
 
+/* Otherwise gcc takes an uninitialised output, as a `const void *`, for something that a function reads. */
+#if CUBEMMI_GNU && !defined(__clang__) && __GNUC__ >= 11
+#define CUBEMMI_KEEPS_ADDRESS(parameter) __attribute__((access(none, parameter)))
+#else
+#define CUBEMMI_KEEPS_ADDRESS(parameter)
+#endif
+
 #if defined(CUBEMM_STATIC)
 #define CUBEMM_API static CUBEMMI_MAYBE_UNUSED
 #else
@@ -173,8 +180,8 @@ typedef struct cubemm_tensor {
     bool conjugated; /* an lhs or rhs stands for the conjugates of its elements, which for real ones are themselves */
 } cubemm_tensor;
 
-/* Any view. NULL strides mean dense row-major. A bad rank or shape is reported by the call that gets the tensor.
- * These helpers are always inlined so that gcc does not take an uninitialised output for something they read. */
+/* Any view. NULL strides mean dense row-major. A bad rank or shape is reported by the call that gets the tensor. */
+CUBEMMI_KEEPS_ADDRESS(1)
 CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_strided(const void *data, cubemm_type type, int rank, const int64_t *shape,
                                                   const int64_t *strides) {
     cubemm_tensor tensor = CUBEMM_ZERO;
@@ -192,6 +199,7 @@ CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_strided(const void *data, cubemm_type 
 }
 
 /* A dense matrix whose rows follow one another. */
+CUBEMMI_KEEPS_ADDRESS(1)
 CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_row_major(const void *data, cubemm_type type, int64_t rows, int64_t cols) {
     const int64_t shape[2] = {rows, cols};
     return cubemm_strided(data, type, 2, shape, NULL);
@@ -232,6 +240,7 @@ CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_pointer_batch(cubemm_tensor matrix, in
 }
 
 /* The tensor with dense row-major scales: blocks of 1 by 0 give each row one, and 0 by 0 the whole tensor. */
+CUBEMMI_KEEPS_ADDRESS(2)
 CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_scaled(cubemm_tensor t, const void *scales, cubemm_type type,
                                                  int64_t block_rows, int64_t block_cols) {
     uint64_t dense = block_rows || block_cols;
@@ -249,6 +258,7 @@ CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_scaled(cubemm_tensor t, const void *sc
 }
 
 /* The scaled tensor with zero points, which lie as its scales do. */
+CUBEMMI_KEEPS_ADDRESS(2)
 CUBEMMI_FORCE_INLINE cubemm_tensor cubemm_with_zero_points(cubemm_tensor t, const void *zero_points, cubemm_type type,
                                                            int line_length) {
     t.zero_points.data = (void *)(uintptr_t)zero_points;
@@ -4194,6 +4204,7 @@ CUBEMMI_HOST cubemm_status cubemmi_check_plan(const cubemm_plan *plan, cubemm_ba
 #pragma pop_macro("CUBEMMI_GNU")
 #pragma pop_macro("CUBEMMI_MAYBE_UNUSED")
 #pragma pop_macro("CUBEMMI_FORCE_INLINE")
+#pragma pop_macro("CUBEMMI_KEEPS_ADDRESS")
 #pragma pop_macro("CUBEMM_API")
 #pragma pop_macro("CUBEMMI_BEGIN_C")
 #pragma pop_macro("CUBEMMI_END_C")
@@ -4246,6 +4257,7 @@ CUBEMMI_HOST cubemm_status cubemmi_check_plan(const cubemm_plan *plan, cubemm_ba
 #pragma push_macro("CUBEMMI_GNU")
 #pragma push_macro("CUBEMMI_MAYBE_UNUSED")
 #pragma push_macro("CUBEMMI_FORCE_INLINE")
+#pragma push_macro("CUBEMMI_KEEPS_ADDRESS")
 #pragma push_macro("CUBEMM_API")
 #pragma push_macro("CUBEMMI_BEGIN_C")
 #pragma push_macro("CUBEMMI_END_C")
@@ -5064,10 +5076,11 @@ static uint32_t cubemmi_detect_cache_kib(uint32_t level) {
 
 /* What this CPU offers: instruction sets and caches. */
 
-typedef struct cubemmi_caches {
-    int64_t level_2, level_3; /* bytes */
-    bool is_full_width;       /* the core, which then wants more of them */
-} cubemmi_caches;
+/* What blocks are sized for. */
+typedef struct cubemmi_core {
+    int64_t level_2, level_3; /* bytes of cache */
+    bool is_full_width;
+} cubemmi_core;
 
 typedef enum cubemmi_cpu_fact {
     CUBEMMI_FACT_FEATURES = 0,
@@ -5125,14 +5138,14 @@ CUBEMMI_FOLDED bool cubemmi_has_full_width(void) {
 }
 
 /* A size is 0 if the CPU does not say. */
-static inline cubemmi_caches cubemmi_cpu_caches(void) {
-#if defined(CUBEMMI_PRETENDED_CACHES) /* a test's, so that it plans alike on every machine */
-    const cubemmi_caches caches = {CUBEMMI_PRETENDED_CACHES};
+static inline cubemmi_core cubemmi_cpu_core(void) {
+#if defined(CUBEMMI_PRETENDED_CORE) /* a test's, so that it plans alike on every machine */
+    const cubemmi_core core = {CUBEMMI_PRETENDED_CORE};
 #else
-    const cubemmi_caches caches = {(int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_2) * 1024,
-                                   (int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_3) * 1024, cubemmi_has_full_width()};
+    const cubemmi_core core = {(int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_2) * 1024,
+                               (int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_3) * 1024, cubemmi_has_full_width()};
 #endif
-    return caches;
+    return core;
 }
 
 #if CUBEMMI_HAS_AVX2
@@ -33681,18 +33694,18 @@ static inline void cubemmi_shape_code_blocks(const cubemmi_cpu_global_config *gl
  * a part of level 3. What one side of a partition does not use, the other gets. But with few rows, rhs comes from
  * memory as fast as it is used, so its blocks are those that the lookahead can cover. */
 static inline void cubemmi_choose_blocks(cubemmi_cpu_global_config *global, const cubemmi_problem *problem,
-                                         cubemmi_caches caches, bool has_panels) {
+                                         cubemmi_core core, bool has_panels) {
     const cubemm_blueprint *const blueprint = &global->kernel->kernel.blueprint;
     const cubemm_tiling *const tiling = &blueprint->tiling;
     int depth = tiling->tile.k * tiling->partition.k;
     int high = tiling->stage.m, wide = tiling->partition.n * tiling->stage.n, tiles = tiling->partition.n;
     if (global->kernel->kind == CUBEMMI_KIND_packed) {
-        tiles = cubemmi_follow_cache(tiles, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
-        high = cubemmi_follow_cache(high, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
+        tiles = cubemmi_follow_cache(tiles, core.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
+        high = cubemmi_follow_cache(high, core.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
         /* lhs is packed again for each block, and that takes twice the share of the time at full width. */
-        const bool is_quick = caches.is_full_width && blueprint->instruction_set == CUBEMM_ISA_AVX512 &&
+        const bool is_quick = core.is_full_width && blueprint->instruction_set == CUBEMM_ISA_AVX512 &&
                               cubemmi_is_float_word(blueprint->lhs);
-        wide = cubemmi_follow_cache(wide, caches.level_3, CUBEMMI_NOMINAL_LEVEL_3, is_quick ? 2 : 1);
+        wide = cubemmi_follow_cache(wide, core.level_3, CUBEMMI_NOMINAL_LEVEL_3, is_quick ? 2 : 1);
         /* With a short K it is out that comes from memory, and that wants long rows. */
         if (global->k && cubemmi_holds_words(global->strides.out))
             wide = cubemmi_max(wide,
@@ -33738,7 +33751,7 @@ static inline cubemmi_stage cubemmi_stage_rhs(const cubemmi_cpu_global_config *g
 }
 
 static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, const cubemmi_problem *problem,
-                                        cubemmi_caches caches) {
+                                        cubemmi_core core) {
     const cubemmi_cpu_kernel *const kernel = global->kernel;
     const cubemmi_matrix lhs = global->strides.lhs;
     const cubemm_size block = global->block;
@@ -33752,7 +33765,7 @@ static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, const
                   global->m * global->k * size <= CUBEMMI_NOMINAL_LEVEL_2 / 16
             : cubemmi_holds_words(lhs) &&
                   !(packs_rhs && block.n >= cubemmi_max(CUBEMMI_REUSED_LHS_COLS, CUBEMMI_REUSED_LHS_TILES * tile_n));
-    const int64_t lookahead_bytes = (caches.level_2 ? caches.level_2 : (int64_t)CUBEMMI_NOMINAL_LEVEL_2) / 2;
+    const int64_t lookahead_bytes = (core.level_2 ? core.level_2 : (int64_t)CUBEMMI_NOMINAL_LEVEL_2) / 2;
     global->panel_width = cubemmi_panel_width(kernel, global->n);
     global->rhs = cubemmi_stage_rhs(global, problem);
     global->lhs = cubemmi_stage_for(global->k && !reads_lhs ? block.m : 0, depth_bytes);
@@ -33762,7 +33775,7 @@ static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, const
         (double)global->n * (double)global->k * cubemmi_element_size(problem->rhs.type) > 2 * (double)lookahead_bytes;
     /* On Zen 4, prefetches only hinder one or two rows by an rhs that may well be cached. */
     global->prefetches_streams =
-        caches.is_full_width || block.m > 2 || (double)global->n * (double)global->k * size > 4 << 20;
+        core.is_full_width || block.m > 2 || (double)global->n * (double)global->k * size > 4 << 20;
     /* Only the larger operand is worth prefetching, and only a block that will still be in the cache at its turn. */
     global->prefetches_rhs = packs_rhs && global->m <= global->n && block.n * depth_bytes <= lookahead_bytes;
     global->prefetches_lhs = !global->prefetches_rhs && global->m * global->k * size > lookahead_bytes &&
@@ -33828,7 +33841,7 @@ static inline void cubemmi_find_decoded_inputs(cubemmi_cpu_global_config *global
 }
 
 static void cubemmi_configure_global(cubemmi_cpu_global_config *global, const cubemmi_cpu_kernel *kernel,
-                                     const cubemmi_problem *problem, cubemmi_caches caches, bool has_panels) {
+                                     const cubemmi_problem *problem, cubemmi_core core, bool has_panels) {
     const bool swapped = kernel->kernel.blueprint.swapped;
     global->kernel = kernel;
     global->m = swapped ? problem->n : problem->m;
@@ -33846,10 +33859,10 @@ static void cubemmi_configure_global(cubemmi_cpu_global_config *global, const cu
     cubemmi_set_coefficients(&global->first, kernel->staged, problem->alpha, problem->beta);
     cubemmi_set_coefficients(&global->later, kernel->staged, problem->alpha, 1);
     cubemmi_set_coefficients(&global->afresh, kernel->staged, problem->alpha, 0);
-    cubemmi_choose_blocks(global, problem, caches, has_panels);
+    cubemmi_choose_blocks(global, problem, core, has_panels);
     global->splits = cubemmi_count_splits(problem, global->block.k);
     global->tail_cols = problem->triangle ? 0 : cubemmi_count_tail_cols(kernel, problem, global->block.k);
-    cubemmi_stage_inputs(global, problem, caches);
+    cubemmi_stage_inputs(global, problem, core);
     cubemmi_stage_outputs(global, problem);
     if (has_panels) global->rhs.rows = 0;
 }
@@ -34005,7 +34018,7 @@ static inline bool cubemmi_is_broadcast(const cubemmi_problem *problem, const cu
 }
 
 static inline int64_t cubemmi_follow_level_2(int count) {
-    return cubemmi_follow_cache(count, cubemmi_cpu_caches().level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
+    return cubemmi_follow_cache(count, cubemmi_cpu_core().level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
 }
 
 /* Every span of rows loads rhs again, and every span of columns lhs: dearly if that means packing, or reading a large
@@ -34472,7 +34485,7 @@ static void cubemmi_configure_slice(cubemmi_slice_config *slice, const cubemm_pl
         operands[i]->row_stride = slice->routed[i].stride / size;
         operands[i]->col_stride = 1;
     }
-    cubemmi_configure_global(&slice->global, kernel, &problem, cubemmi_cpu_caches(), has_panels);
+    cubemmi_configure_global(&slice->global, kernel, &problem, cubemmi_cpu_core(), has_panels);
     cubemmi_place_stages(&slice->global);
     slice->scratch_bytes = slice->global.scratch_bytes;
     for (int i = 0; i < CUBEMMI_ROUTED_OPERANDS; i++) {
@@ -37330,7 +37343,7 @@ CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs
     if (packing.has_panels) {
         problem.m = 1; /* panels do not depend on it, and it may be any number */
         problem.out.type = cubemmi_word_type(rhs.type);
-        cubemmi_configure_global(&global, kernel, &problem, cubemmi_cpu_caches(), false);
+        cubemmi_configure_global(&global, kernel, &problem, cubemmi_cpu_core(), false);
         panels.end = cubemmi_count_panels(&global, global.n, global.k);
         bytes = cubemmi_bounded_product(panels.end, global.rhs.stride);
     }
@@ -39345,8 +39358,7 @@ static void cubemmi_configure(cubemm_plan *plan, const cubemmi_cpu_kernel *kerne
             memset(&config->of.global, 0, sizeof config->of.global);
             cubemmi_configure_groups(&config->batch, plan);
         } else {
-            cubemmi_configure_global(&config->of.global, kernel, problem, cubemmi_cpu_caches(),
-                                     plan->packed.has_panels);
+            cubemmi_configure_global(&config->of.global, kernel, problem, cubemmi_cpu_core(), plan->packed.has_panels);
             cubemmi_configure_batch(&config->batch, &config->of.global, problem, plan->threads);
         }
         /* An output with few tiles cannot occupy them all, and 32-bit addresses may not reach their memory. */
@@ -40065,6 +40077,7 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_GNU
 #undef CUBEMMI_MAYBE_UNUSED
 #undef CUBEMMI_FORCE_INLINE
+#undef CUBEMMI_KEEPS_ADDRESS
 #undef CUBEMM_API
 #undef CUBEMMI_BEGIN_C
 #undef CUBEMMI_END_C

@@ -10894,6 +10894,12 @@ CUBEMMI_HOST cubemm_status cubemmi_allowed_gpu(cubemmi_gpu *gpu, cubemm_plan *pl
     return CUBEMM_OK;
 }
 
+/* All but its problem, which clears itself, and the CPU's config, which is large and never read. */
+CUBEMMI_HOST void cubemmi_clear_gpu_plan(cubemm_plan *plan) {
+    memset(plan, 0, offsetof(cubemm_plan, problem));
+    memset(&plan->packed, 0, sizeof plan->packed);
+}
+
 /* A start for choosing again. */
 CUBEMMI_HOST void cubemmi_inherit(cubemm_plan *heir, const cubemm_plan *plan) {
     heir->problem = plan->problem;
@@ -10936,8 +10942,7 @@ CUBEMMI_HOST cubemm_status cubemmi_gpu_plan(cubemmi_table table, cubemm_plan *pl
     options = cubemmi_begin_call(options);
     if (!plan) return CUBEMMI_REFUSE(options->error, "the plan is NULL");
     cubemm_plan *const made = options->tuning || options->schedule ? &spare : plan; /* they may be the plan's own */
-    memset(made, 0, offsetof(cubemm_plan, problem)); /* which clears itself; the CPU's config is never read */
-    memset(&made->packed, 0, sizeof made->packed);
+    cubemmi_clear_gpu_plan(made);
     cubemm_status status = cubemmi_make_problem(&made->problem, alpha, &lhs, &rhs, beta, &out, options);
     if (status == CUBEMM_OK) status = cubemmi_allowed_gpu(&gpu, made, options);
     if (status == CUBEMM_OK) status = cubemmi_gpu_choose(table, made, &gpu, options);
@@ -10964,12 +10969,13 @@ CUBEMMI_HOST bool cubemmi_realign_problem(cubemmi_problem *problem, const cubemm
 
 CUBEMMI_HOST cubemm_status cubemmi_gpu_run(cubemmi_table table, const cubemm_plan *plan, const void *lhs,
                                            const void *rhs, void *out, const cubemm_options *options) {
-    cubemm_plan again = CUBEMM_ZERO;
+    cubemm_plan again;
     cubemmi_data data;
     cubemmi_gpu gpu;
     options = cubemmi_begin_call(options);
     CUBEMMI_TRY(cubemmi_check_plan(plan, table.backend, options));
     CUBEMMI_TRY(cubemmi_bind(&data, &plan->problem, lhs, rhs, out, options));
+    cubemmi_clear_gpu_plan(&again);
     cubemmi_inherit(&again, plan);
     CUBEMMI_TRY(cubemmi_allowed_gpu(&gpu, &again, options));
     const bool stale = cubemmi_realign_problem(&again.problem, &data) || gpu.ordinal != plan->device ||

@@ -92,8 +92,7 @@ static void cubemmi_configure(cubemm_plan *plan, const cubemmi_cpu_kernel *kerne
             memset(&config->of.global, 0, sizeof config->of.global);
             cubemmi_configure_groups(&config->batch, plan);
         } else {
-            cubemmi_configure_global(&config->of.global, kernel, problem, cubemmi_cpu_caches(),
-                                     plan->packed.has_panels);
+            cubemmi_configure_global(&config->of.global, kernel, problem, cubemmi_cpu_core(), plan->packed.has_panels);
             cubemmi_configure_batch(&config->batch, &config->of.global, problem, plan->threads);
         }
         /* An output with few tiles cannot occupy them all, and 32-bit addresses may not reach their memory. */

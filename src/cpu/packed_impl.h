@@ -202,7 +202,7 @@ CUBEMM_API cubemm_status cubemm_pack_rhs(cubemm_packed **packed, cubemm_type lhs
     if (packing.has_panels) {
         problem.m = 1; /* panels do not depend on it, and it may be any number */
         problem.out.type = cubemmi_word_type(rhs.type);
-        cubemmi_configure_global(&global, kernel, &problem, cubemmi_cpu_caches(), false);
+        cubemmi_configure_global(&global, kernel, &problem, cubemmi_cpu_core(), false);
         panels.end = cubemmi_count_panels(&global, global.n, global.k);
         bytes = cubemmi_bounded_product(panels.end, global.rhs.stride);
     }

@@ -17,7 +17,7 @@ int sysctlbyname(const char *name, void *answer, size_t *size, void *replacement
 
 int main(void) {
     static const char *const names[] = {"", "avx2", "avx512", "", "", "neon", "dot", "", "", "i8mm", "bf16"};
-    printf("%d %d", cubemmi_usable_cpus(), (int)(cubemmi_cpu_caches().level_2 >> 10));
+    printf("%d %d", cubemmi_usable_cpus(), (int)(cubemmi_cpu_core().level_2 >> 10));
     for (int set = 0; set < (int)(sizeof names / sizeof *names); set++)
         if (*names[set] && cubemmi_cpu_info(CUBEMMI_FACT_FEATURES) & cubemmi_feature_of((cubemm_instruction_set)set))
             printf(" %s", names[set]);

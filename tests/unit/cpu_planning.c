@@ -7,7 +7,7 @@
 #define CUBEMM_NO_INT
 #define CUBEMM_NO_QUANTIZED
 #define CUBEMM_NO_COMPLEX
-#define CUBEMMI_PRETENDED_CACHES level_2_bytes, 32 << 20, level_2_bytes >= 2 << 20
+#define CUBEMMI_PRETENDED_CORE level_2_bytes, 32 << 20, level_2_bytes >= 2 << 20
 static int level_2_bytes = 512 << 10;
 #include "views.h"
 
@@ -231,18 +231,17 @@ Test(cpu_planning, tiles_run_between_the_begin_and_end_of_their_set) {
 
 Test(cpu_planning, blocks_follow_the_caches_but_keep_their_depth) {
     const cubemm_tensor square = DENSE(F32, 4096, 4096);
-    const cubemmi_caches small = {256 << 10, 4 << 20, false}, large = {2 << 20, 64 << 20, true},
-                         unknown = {0, 0, false};
-    const cubemmi_caches caches[] = {small, unknown, large};
-    cubemmi_cpu_global_config configs[COUNT(caches)];
+    const cubemmi_core small = {256 << 10, 4 << 20, false}, large = {2 << 20, 64 << 20, true}, unknown = {0, 0, false};
+    const cubemmi_core cores[] = {small, unknown, large};
+    cubemmi_cpu_global_config configs[COUNT(cores)];
     cubemm_plan plan;
     cr_assert(!cubemm_plan_gemm(&plan, 1, square, square, 0, square, NULL));
     const cubemmi_cpu_kernel kernel = kernel_of(&plan);
-    for (size_t i = 0; i < COUNT(caches); i++) {
+    for (size_t i = 0; i < COUNT(cores); i++) {
         const cubemmi_cpu_global_config *const config = &configs[i];
-        cubemmi_configure_global(&configs[i], &kernel, &plan.problem, caches[i], false);
+        cubemmi_configure_global(&configs[i], &kernel, &plan.problem, cores[i], false);
         const int64_t held = config->partition_tiles * config->rhs.stride + config->lhs.rows * config->lhs.stride;
-        cr_expect(!caches[i].level_2 || (held <= caches[i].level_2 && held > caches[i].level_2 / 4));
+        cr_expect(!cores[i].level_2 || (held <= cores[i].level_2 && held > cores[i].level_2 / 4));
         cr_expect(config->block.k == configs[0].block.k);
     }
     cr_expect(configs[0].block.m < configs[1].block.m && configs[1].block.m < configs[2].block.m);

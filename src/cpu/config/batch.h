@@ -59,7 +59,7 @@ static inline bool cubemmi_is_broadcast(const cubemmi_problem *problem, const cu
 }
 
 static inline int64_t cubemmi_follow_level_2(int count) {
-    return cubemmi_follow_cache(count, cubemmi_cpu_caches().level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
+    return cubemmi_follow_cache(count, cubemmi_cpu_core().level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
 }
 
 /* Every span of rows loads rhs again, and every span of columns lhs: dearly if that means packing, or reading a large

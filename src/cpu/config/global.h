@@ -88,18 +88,18 @@ static inline void cubemmi_shape_code_blocks(const cubemmi_cpu_global_config *gl
  * a part of level 3. What one side of a partition does not use, the other gets. But with few rows, rhs comes from
  * memory as fast as it is used, so its blocks are those that the lookahead can cover. */
 static inline void cubemmi_choose_blocks(cubemmi_cpu_global_config *global, const cubemmi_problem *problem,
-                                         cubemmi_caches caches, bool has_panels) {
+                                         cubemmi_core core, bool has_panels) {
     const cubemm_blueprint *const blueprint = &global->kernel->kernel.blueprint;
     const cubemm_tiling *const tiling = &blueprint->tiling;
     int depth = tiling->tile.k * tiling->partition.k;
     int high = tiling->stage.m, wide = tiling->partition.n * tiling->stage.n, tiles = tiling->partition.n;
     if (global->kernel->kind == CUBEMMI_KIND_packed) {
-        tiles = cubemmi_follow_cache(tiles, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
-        high = cubemmi_follow_cache(high, caches.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
+        tiles = cubemmi_follow_cache(tiles, core.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
+        high = cubemmi_follow_cache(high, core.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
         /* lhs is packed again for each block, and that takes twice the share of the time at full width. */
-        const bool is_quick = caches.is_full_width && blueprint->instruction_set == CUBEMM_ISA_AVX512 &&
+        const bool is_quick = core.is_full_width && blueprint->instruction_set == CUBEMM_ISA_AVX512 &&
                               cubemmi_is_float_word(blueprint->lhs);
-        wide = cubemmi_follow_cache(wide, caches.level_3, CUBEMMI_NOMINAL_LEVEL_3, is_quick ? 2 : 1);
+        wide = cubemmi_follow_cache(wide, core.level_3, CUBEMMI_NOMINAL_LEVEL_3, is_quick ? 2 : 1);
         /* With a short K it is out that comes from memory, and that wants long rows. */
         if (global->k && cubemmi_holds_words(global->strides.out))
             wide = cubemmi_max(wide,
@@ -145,7 +145,7 @@ static inline cubemmi_stage cubemmi_stage_rhs(const cubemmi_cpu_global_config *g
 }
 
 static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, const cubemmi_problem *problem,
-                                        cubemmi_caches caches) {
+                                        cubemmi_core core) {
     const cubemmi_cpu_kernel *const kernel = global->kernel;
     const cubemmi_matrix lhs = global->strides.lhs;
     const cubemm_size block = global->block;
@@ -159,7 +159,7 @@ static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, const
                   global->m * global->k * size <= CUBEMMI_NOMINAL_LEVEL_2 / 16
             : cubemmi_holds_words(lhs) &&
                   !(packs_rhs && block.n >= cubemmi_max(CUBEMMI_REUSED_LHS_COLS, CUBEMMI_REUSED_LHS_TILES * tile_n));
-    const int64_t lookahead_bytes = (caches.level_2 ? caches.level_2 : (int64_t)CUBEMMI_NOMINAL_LEVEL_2) / 2;
+    const int64_t lookahead_bytes = (core.level_2 ? core.level_2 : (int64_t)CUBEMMI_NOMINAL_LEVEL_2) / 2;
     global->panel_width = cubemmi_panel_width(kernel, global->n);
     global->rhs = cubemmi_stage_rhs(global, problem);
     global->lhs = cubemmi_stage_for(global->k && !reads_lhs ? block.m : 0, depth_bytes);
@@ -169,7 +169,7 @@ static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, const
         (double)global->n * (double)global->k * cubemmi_element_size(problem->rhs.type) > 2 * (double)lookahead_bytes;
     /* On Zen 4, prefetches only hinder one or two rows by an rhs that may well be cached. */
     global->prefetches_streams =
-        caches.is_full_width || block.m > 2 || (double)global->n * (double)global->k * size > 4 << 20;
+        core.is_full_width || block.m > 2 || (double)global->n * (double)global->k * size > 4 << 20;
     /* Only the larger operand is worth prefetching, and only a block that will still be in the cache at its turn. */
     global->prefetches_rhs = packs_rhs && global->m <= global->n && block.n * depth_bytes <= lookahead_bytes;
     global->prefetches_lhs = !global->prefetches_rhs && global->m * global->k * size > lookahead_bytes &&
@@ -235,7 +235,7 @@ static inline void cubemmi_find_decoded_inputs(cubemmi_cpu_global_config *global
 }
 
 static void cubemmi_configure_global(cubemmi_cpu_global_config *global, const cubemmi_cpu_kernel *kernel,
-                                     const cubemmi_problem *problem, cubemmi_caches caches, bool has_panels) {
+                                     const cubemmi_problem *problem, cubemmi_core core, bool has_panels) {
     const bool swapped = kernel->kernel.blueprint.swapped;
     global->kernel = kernel;
     global->m = swapped ? problem->n : problem->m;
@@ -253,10 +253,10 @@ static void cubemmi_configure_global(cubemmi_cpu_global_config *global, const cu
     cubemmi_set_coefficients(&global->first, kernel->staged, problem->alpha, problem->beta);
     cubemmi_set_coefficients(&global->later, kernel->staged, problem->alpha, 1);
     cubemmi_set_coefficients(&global->afresh, kernel->staged, problem->alpha, 0);
-    cubemmi_choose_blocks(global, problem, caches, has_panels);
+    cubemmi_choose_blocks(global, problem, core, has_panels);
     global->splits = cubemmi_count_splits(problem, global->block.k);
     global->tail_cols = problem->triangle ? 0 : cubemmi_count_tail_cols(kernel, problem, global->block.k);
-    cubemmi_stage_inputs(global, problem, caches);
+    cubemmi_stage_inputs(global, problem, core);
     cubemmi_stage_outputs(global, problem);
     if (has_panels) global->rhs.rows = 0;
 }

@@ -115,7 +115,7 @@ static void cubemmi_configure_slice(cubemmi_slice_config *slice, const cubemm_pl
         operands[i]->row_stride = slice->routed[i].stride / size;
         operands[i]->col_stride = 1;
     }
-    cubemmi_configure_global(&slice->global, kernel, &problem, cubemmi_cpu_caches(), has_panels);
+    cubemmi_configure_global(&slice->global, kernel, &problem, cubemmi_cpu_core(), has_panels);
     cubemmi_place_stages(&slice->global);
     slice->scratch_bytes = slice->global.scratch_bytes;
     for (int i = 0; i < CUBEMMI_ROUTED_OPERANDS; i++) {

@@ -4,10 +4,11 @@
 #include "cpu/isa/arm_features.h"
 #include "cpu/isa/x86_features.h"
 
-typedef struct cubemmi_caches {
-    int64_t level_2, level_3; /* bytes */
-    bool is_full_width;       /* the core, which then wants more of them */
-} cubemmi_caches;
+/* What blocks are sized for. */
+typedef struct cubemmi_core {
+    int64_t level_2, level_3; /* bytes of cache */
+    bool is_full_width;
+} cubemmi_core;
 
 typedef enum cubemmi_cpu_fact {
     CUBEMMI_FACT_FEATURES = 0,
@@ -65,14 +66,14 @@ CUBEMMI_FOLDED bool cubemmi_has_full_width(void) {
 }
 
 /* A size is 0 if the CPU does not say. */
-static inline cubemmi_caches cubemmi_cpu_caches(void) {
-#if defined(CUBEMMI_PRETENDED_CACHES) /* a test's, so that it plans alike on every machine */
-    const cubemmi_caches caches = {CUBEMMI_PRETENDED_CACHES};
+static inline cubemmi_core cubemmi_cpu_core(void) {
+#if defined(CUBEMMI_PRETENDED_CORE) /* a test's, so that it plans alike on every machine */
+    const cubemmi_core core = {CUBEMMI_PRETENDED_CORE};
 #else
-    const cubemmi_caches caches = {(int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_2) * 1024,
-                                   (int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_3) * 1024, cubemmi_has_full_width()};
+    const cubemmi_core core = {(int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_2) * 1024,
+                               (int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_3) * 1024, cubemmi_has_full_width()};
 #endif
-    return caches;
+    return core;
 }
 
 #if CUBEMMI_HAS_AVX2

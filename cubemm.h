@@ -5631,7 +5631,8 @@ enum {
     CUBEMMI_SMALL_WIDTHS = 8,
     CUBEMMI_ROW_TILE_VECTORS = 8, /* at most, in a tile of one row */
     CUBEMMI_FLAT_DEPTH = 4,
-    CUBEMMI_PIECE_BYTES = 16 /* of each line, that a transposition takes at a time */
+    CUBEMMI_LONE_FLAT_DEPTH = 8, /* of a flat tile that is one vector wide */
+    CUBEMMI_PIECE_BYTES = 16     /* of each line, that a transposition takes at a time */
 };
 
 struct cubemmi_small_set;
@@ -5689,7 +5690,7 @@ typedef void cubemmi_small_function(const cubemmi_small *product, const cubemmi_
 typedef struct cubemmi_small_tiles {
     int highest;
     cubemmi_small_function *of_height[CUBEMMI_SMALL_TILE_ROWS];
-    cubemmi_small_function *flat[CUBEMMI_FLAT_DEPTH]; /* of any height, for each depth */
+    cubemmi_small_function *flat[CUBEMMI_LONE_FLAT_DEPTH]; /* of any height, for each depth */
 } cubemmi_small_tiles;
 
 /* Makes the columns of matrices the rows of stages, which must have room for whole vectors and pieces. */
@@ -5774,6 +5775,12 @@ CUBEMMI_FOLDED void cubemmi_call_small(cubemmi_small_function *function, const c
 #define CUBEMMI_UP_TO_4(X, ...) CUBEMMI_UP_TO_3(X, __VA_ARGS__) X(4, __VA_ARGS__)
 #define CUBEMMI_UP_TO_6(X, ...) CUBEMMI_UP_TO_4(X, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__)
 #define CUBEMMI_UP_TO_8(X, ...) CUBEMMI_UP_TO_6(X, __VA_ARGS__) X(7, __VA_ARGS__) X(8, __VA_ARGS__)
+
+/* Those of the flat tiles that are so many vectors wide. */
+#define CUBEMMI_FLAT_DEPTHS_1 CUBEMMI_UP_TO_8
+#define CUBEMMI_FLAT_DEPTHS_2 CUBEMMI_UP_TO_4
+#define CUBEMMI_FLAT_DEPTHS_3 CUBEMMI_UP_TO_4
+#define CUBEMMI_FLAT_DEPTHS_4 CUBEMMI_UP_TO_4
 
 /* ======== src/cpu/isa/avx2.h ======== */
 
@@ -7014,10 +7021,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
 #define CUBEMMI_LIST_TILES(T, vectors, highest) \
     static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
         highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_SHAPE, vectors, small_tile, T)}, \
-        {CUBEMMI_UP_TO_4(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
+        {CUBEMMI_FLAT_DEPTHS_##vectors(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
 #define CUBEMMI_DEFINE_WIDTH(vectors, highest) \
     CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_SHAPE, vectors, small_tile) \
-    CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
+    CUBEMMI_FLAT_DEPTHS_##vectors(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
     CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
 /* clang-format on */
 CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
@@ -8942,10 +8949,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
 #define CUBEMMI_LIST_TILES(T, vectors, highest) \
     static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
         highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_SHAPE, vectors, small_tile, T)}, \
-        {CUBEMMI_UP_TO_4(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
+        {CUBEMMI_FLAT_DEPTHS_##vectors(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
 #define CUBEMMI_DEFINE_WIDTH(vectors, highest) \
     CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_SHAPE, vectors, small_tile) \
-    CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
+    CUBEMMI_FLAT_DEPTHS_##vectors(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
     CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
 /* clang-format on */
 CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
@@ -10723,10 +10730,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
 #define CUBEMMI_LIST_TILES(T, vectors, highest) \
     static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
         highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_SHAPE, vectors, small_tile, T)}, \
-        {CUBEMMI_UP_TO_4(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
+        {CUBEMMI_FLAT_DEPTHS_##vectors(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
 #define CUBEMMI_DEFINE_WIDTH(vectors, highest) \
     CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_SHAPE, vectors, small_tile) \
-    CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
+    CUBEMMI_FLAT_DEPTHS_##vectors(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
     CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
 /* clang-format on */
 CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
@@ -13278,10 +13285,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
 #define CUBEMMI_LIST_TILES(T, vectors, highest) \
     static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
         highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_SHAPE, vectors, small_tile, T)}, \
-        {CUBEMMI_UP_TO_4(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
+        {CUBEMMI_FLAT_DEPTHS_##vectors(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
 #define CUBEMMI_DEFINE_WIDTH(vectors, highest) \
     CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_SHAPE, vectors, small_tile) \
-    CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
+    CUBEMMI_FLAT_DEPTHS_##vectors(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
     CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
 /* clang-format on */
 CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
@@ -16387,10 +16394,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
 #define CUBEMMI_LIST_TILES(T, vectors, highest) \
     static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
         highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_SHAPE, vectors, small_tile, T)}, \
-        {CUBEMMI_UP_TO_4(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
+        {CUBEMMI_FLAT_DEPTHS_##vectors(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
 #define CUBEMMI_DEFINE_WIDTH(vectors, highest) \
     CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_SHAPE, vectors, small_tile) \
-    CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
+    CUBEMMI_FLAT_DEPTHS_##vectors(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
     CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
 /* clang-format on */
 CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
@@ -18174,10 +18181,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
 #define CUBEMMI_LIST_TILES(T, vectors, highest) \
     static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
         highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_SHAPE, vectors, small_tile, T)}, \
-        {CUBEMMI_UP_TO_4(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
+        {CUBEMMI_FLAT_DEPTHS_##vectors(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
 #define CUBEMMI_DEFINE_WIDTH(vectors, highest) \
     CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_SHAPE, vectors, small_tile) \
-    CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
+    CUBEMMI_FLAT_DEPTHS_##vectors(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
     CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
 /* clang-format on */
 CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
@@ -21073,10 +21080,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
 #define CUBEMMI_LIST_TILES(T, vectors, highest) \
     static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
         highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_SHAPE, vectors, small_tile, T)}, \
-        {CUBEMMI_UP_TO_4(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
+        {CUBEMMI_FLAT_DEPTHS_##vectors(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
 #define CUBEMMI_DEFINE_WIDTH(vectors, highest) \
     CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_SHAPE, vectors, small_tile) \
-    CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
+    CUBEMMI_FLAT_DEPTHS_##vectors(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
     CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
 /* clang-format on */
 CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
@@ -23054,10 +23061,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
 #define CUBEMMI_LIST_TILES(T, vectors, highest) \
     static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
         highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_SHAPE, vectors, small_tile, T)}, \
-        {CUBEMMI_UP_TO_4(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
+        {CUBEMMI_FLAT_DEPTHS_##vectors(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
 #define CUBEMMI_DEFINE_WIDTH(vectors, highest) \
     CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_SHAPE, vectors, small_tile) \
-    CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
+    CUBEMMI_FLAT_DEPTHS_##vectors(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
     CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
 /* clang-format on */
 CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
@@ -24860,10 +24867,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
 #define CUBEMMI_LIST_TILES(T, vectors, highest) \
     static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
         highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_SHAPE, vectors, small_tile, T)}, \
-        {CUBEMMI_UP_TO_4(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
+        {CUBEMMI_FLAT_DEPTHS_##vectors(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
 #define CUBEMMI_DEFINE_WIDTH(vectors, highest) \
     CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_SHAPE, vectors, small_tile) \
-    CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
+    CUBEMMI_FLAT_DEPTHS_##vectors(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
     CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
 /* clang-format on */
 CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
@@ -28225,10 +28232,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
 #define CUBEMMI_LIST_TILES(T, vectors, highest) \
     static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
         highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_SHAPE, vectors, small_tile, T)}, \
-        {CUBEMMI_UP_TO_4(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
+        {CUBEMMI_FLAT_DEPTHS_##vectors(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
 #define CUBEMMI_DEFINE_WIDTH(vectors, highest) \
     CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_SHAPE, vectors, small_tile) \
-    CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
+    CUBEMMI_FLAT_DEPTHS_##vectors(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
     CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
 /* clang-format on */
 CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
@@ -30359,10 +30366,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
 #define CUBEMMI_LIST_TILES(T, vectors, highest) \
     static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
         highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_SHAPE, vectors, small_tile, T)}, \
-        {CUBEMMI_UP_TO_4(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
+        {CUBEMMI_FLAT_DEPTHS_##vectors(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
 #define CUBEMMI_DEFINE_WIDTH(vectors, highest) \
     CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_SHAPE, vectors, small_tile) \
-    CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
+    CUBEMMI_FLAT_DEPTHS_##vectors(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
     CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
 /* clang-format on */
 CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)
@@ -34545,7 +34552,9 @@ CUBEMMI_FOLDED cubemmi_heights cubemmi_even_heights(int rows, int highest) {
  * register tile waits only once for all its rows, and tests its coefficients once. */
 CUBEMMI_FOLDED bool cubemmi_suits_flat_tile(const cubemmi_small *product, int rows, int cols) {
     const cubemmi_small_set *const set = product->set;
-    if (product->depth > CUBEMMI_FLAT_DEPTH || product->dots || cols > set->low_widths << set->lane_bits) return false;
+    const bool is_deep = product->depth > CUBEMMI_FLAT_DEPTH; /* which only pays in place of several register tiles */
+    if (is_deep && (product->depth > CUBEMMI_LONE_FLAT_DEPTH || rows <= CUBEMMI_SMALL_TILE_ROWS)) return false;
+    if (product->dots || cols > (is_deep ? set->wide_vector : set->low_widths) << set->lane_bits) return false;
     const int vector = (cols > 1 << set->lane_bits ? set->wide_vector : 1) << set->lane_bits;
     return !product->coefficients.has_beta || rows <= 2 ||
            ((rows <= 4 || cols > vector) && product->out_stride >= ((cols + vector - 1) & -vector) * set->size);
@@ -35159,7 +35168,8 @@ CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_for_block(const cubemmi_smal
     const int rows = run->rows, cols = run->cols;
     if (!product->stages) return cubemmi_pick_tiles(product, run);
     if (product->gathers) return cubemmi_gather_and_multiply;
-    const bool is_flat = cols <= 1 << product->set->lane_bits && cubemmi_suits_flat_tile(product, rows, cols) &&
+    const bool is_flat = cols <= 1 << product->set->lane_bits && product->depth <= CUBEMMI_FLAT_DEPTH &&
+                         cubemmi_suits_flat_tile(product, rows, cols) &&
                          (product->rhs_along == product->set->size || product->depth == 1);
     if (is_flat) return product->set->transposing[product->depth - 1];
     const bool is_tiny = !product->dots && product->rhs_along == product->set->size && cols <= product->staged_cols &&
@@ -40188,6 +40198,10 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef CUBEMMI_UP_TO_4
 #undef CUBEMMI_UP_TO_6
 #undef CUBEMMI_UP_TO_8
+#undef CUBEMMI_FLAT_DEPTHS_1
+#undef CUBEMMI_FLAT_DEPTHS_2
+#undef CUBEMMI_FLAT_DEPTHS_3
+#undef CUBEMMI_FLAT_DEPTHS_4
 #undef CUBEMMI_TARGET_AVX2
 #undef CUBEMMI_AVX2
 #undef CUBEMMI_WITH_AVX512

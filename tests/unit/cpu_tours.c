@@ -52,7 +52,9 @@ static cubemmi_small_set make_set(const set_model *model) {
                              .wide_vector = model->wide_vector,
                              .rows = rows};
     for (int width = 0; width < model->low_widths; width++) {
-        tiles[width] = (cubemmi_small_tiles){model->highest[width], {NULL}, {mark, mark, mark, mark}};
+        tiles[width] = (cubemmi_small_tiles){model->highest[width], {NULL}, {NULL}};
+        for (int i = 0; i < (width < model->wide_vector ? CUBEMMI_LONE_FLAT_DEPTH : CUBEMMI_FLAT_DEPTH); i++)
+            tiles[width].flat[i] = mark;
         for (int i = 0; i < model->highest[width]; i++) tiles[width].of_height[i] = mark;
         set.of_width[width] = &tiles[width];
     }

@@ -89,7 +89,8 @@ CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_for_block(const cubemmi_smal
     const int rows = run->rows, cols = run->cols;
     if (!product->stages) return cubemmi_pick_tiles(product, run);
     if (product->gathers) return cubemmi_gather_and_multiply;
-    const bool is_flat = cols <= 1 << product->set->lane_bits && cubemmi_suits_flat_tile(product, rows, cols) &&
+    const bool is_flat = cols <= 1 << product->set->lane_bits && product->depth <= CUBEMMI_FLAT_DEPTH &&
+                         cubemmi_suits_flat_tile(product, rows, cols) &&
                          (product->rhs_along == product->set->size || product->depth == 1);
     if (is_flat) return product->set->transposing[product->depth - 1];
     const bool is_tiny = !product->dots && product->rhs_along == product->set->size && cols <= product->staged_cols &&

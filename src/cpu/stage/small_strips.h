@@ -23,7 +23,9 @@ CUBEMMI_FOLDED cubemmi_heights cubemmi_even_heights(int rows, int highest) {
  * register tile waits only once for all its rows, and tests its coefficients once. */
 CUBEMMI_FOLDED bool cubemmi_suits_flat_tile(const cubemmi_small *product, int rows, int cols) {
     const cubemmi_small_set *const set = product->set;
-    if (product->depth > CUBEMMI_FLAT_DEPTH || product->dots || cols > set->low_widths << set->lane_bits) return false;
+    const bool is_deep = product->depth > CUBEMMI_FLAT_DEPTH; /* which only pays in place of several register tiles */
+    if (is_deep && (product->depth > CUBEMMI_LONE_FLAT_DEPTH || rows <= CUBEMMI_SMALL_TILE_ROWS)) return false;
+    if (product->dots || cols > (is_deep ? set->wide_vector : set->low_widths) << set->lane_bits) return false;
     const int vector = (cols > 1 << set->lane_bits ? set->wide_vector : 1) << set->lane_bits;
     return !product->coefficients.has_beta || rows <= 2 ||
            ((rows <= 4 || cols > vector) && product->out_stride >= ((cols + vector - 1) & -vector) * set->size);

@@ -9,7 +9,8 @@ enum {
     CUBEMMI_SMALL_WIDTHS = 8,
     CUBEMMI_ROW_TILE_VECTORS = 8, /* at most, in a tile of one row */
     CUBEMMI_FLAT_DEPTH = 4,
-    CUBEMMI_PIECE_BYTES = 16 /* of each line, that a transposition takes at a time */
+    CUBEMMI_LONE_FLAT_DEPTH = 8, /* of a flat tile that is one vector wide */
+    CUBEMMI_PIECE_BYTES = 16     /* of each line, that a transposition takes at a time */
 };
 
 struct cubemmi_small_set;
@@ -67,7 +68,7 @@ typedef void cubemmi_small_function(const cubemmi_small *product, const cubemmi_
 typedef struct cubemmi_small_tiles {
     int highest;
     cubemmi_small_function *of_height[CUBEMMI_SMALL_TILE_ROWS];
-    cubemmi_small_function *flat[CUBEMMI_FLAT_DEPTH]; /* of any height, for each depth */
+    cubemmi_small_function *flat[CUBEMMI_LONE_FLAT_DEPTH]; /* of any height, for each depth */
 } cubemmi_small_tiles;
 
 /* Makes the columns of matrices the rows of stages, which must have room for whole vectors and pieces. */
@@ -152,3 +153,9 @@ CUBEMMI_FOLDED void cubemmi_call_small(cubemmi_small_function *function, const c
 #define CUBEMMI_UP_TO_4(X, ...) CUBEMMI_UP_TO_3(X, __VA_ARGS__) X(4, __VA_ARGS__)
 #define CUBEMMI_UP_TO_6(X, ...) CUBEMMI_UP_TO_4(X, __VA_ARGS__) X(5, __VA_ARGS__) X(6, __VA_ARGS__)
 #define CUBEMMI_UP_TO_8(X, ...) CUBEMMI_UP_TO_6(X, __VA_ARGS__) X(7, __VA_ARGS__) X(8, __VA_ARGS__)
+
+/* Those of the flat tiles that are so many vectors wide. */
+#define CUBEMMI_FLAT_DEPTHS_1 CUBEMMI_UP_TO_8
+#define CUBEMMI_FLAT_DEPTHS_2 CUBEMMI_UP_TO_4
+#define CUBEMMI_FLAT_DEPTHS_3 CUBEMMI_UP_TO_4
+#define CUBEMMI_FLAT_DEPTHS_4 CUBEMMI_UP_TO_4

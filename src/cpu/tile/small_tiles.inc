@@ -49,10 +49,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(small_tile)(cubemm_type word, const cubemmi_small 
 #define CUBEMMI_LIST_TILES(T, vectors, highest) \
     static const cubemmi_small_tiles CUBEMMI_ISA(tiles_##vectors##_##T) = { \
         highest, {CUBEMMI_UP_TO_##highest(CUBEMMI_NAME_SHAPE, vectors, small_tile, T)}, \
-        {CUBEMMI_UP_TO_4(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
+        {CUBEMMI_FLAT_DEPTHS_##vectors(CUBEMMI_NAME_SHAPE, vectors, flat, T)}};
 #define CUBEMMI_DEFINE_WIDTH(vectors, highest) \
     CUBEMMI_UP_TO_##highest(CUBEMMI_DEFINE_SHAPE, vectors, small_tile) \
-    CUBEMMI_UP_TO_4(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
+    CUBEMMI_FLAT_DEPTHS_##vectors(CUBEMMI_DEFINE_SHAPE, vectors, flat) \
     CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_TILES, vectors, highest)
 /* clang-format on */
 CUBEMMI_SMALL_TILES(CUBEMMI_DEFINE_WIDTH)

@@ -198,7 +198,7 @@ static bool watch_default_pool(cubemm_pool *unused) {
     const cubemm_options three = {.threads = 3}, four = {.threads = 4};
     bool right = multiply(four) && multiply(three);
     expect_of_child(succeed, unused);
-    usleep(20000); /* a thread is listed for a moment after it is joined */
+    usleep(200000); /* a thread is listed for a moment after it is joined */
     const int alone = count_threads(-1), cpu = sched_getcpu();
     right = right && multiply(three) && await_threads(-1, alone + 2) && multiply(four) && await_threads(-1, alone + 3);
     cpu_set_t others;

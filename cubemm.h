@@ -35163,15 +35163,33 @@ static void cubemmi_gather_and_multiply(const cubemmi_small *product, const cube
     }
 }
 
+/* One product that would not repay a stage. Flat tiles transpose a narrow vector of its columns at a time. */
+static void cubemmi_transpose_in_tiles(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
+                                       const char *rhs, char *out, const char *bias) {
+    const cubemmi_small_set *const set = product->set;
+    const int lanes = 1 << set->lane_bits, whole = run->cols & -lanes, bytes = lanes * set->size;
+    const cubemmi_small_run across = {
+        run->rows, lanes, whole >> set->lane_bits, 0, lanes * product->rhs_across, bytes, bias ? bytes : 0};
+    const cubemmi_small_run edge = {run->rows, run->cols - whole, 1, 0, 0, 0, 0};
+    const cubemmi_small_place at = {lhs, rhs, out, bias};
+    cubemmi_small_function *const tile = set->transposing[product->depth - 1];
+    cubemmi_call_small(tile, product, &across, at);
+    if (edge.cols) cubemmi_call_small(tile, product, &edge, cubemmi_cols_on(product, at, whole, product->rhs_across));
+}
+
 CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_for_block(const cubemmi_small *product,
                                                               const cubemmi_small_run *run) {
-    const int rows = run->rows, cols = run->cols;
+    const int rows = run->rows, cols = run->cols, lanes = 1 << product->set->lane_bits;
     if (!product->stages) return cubemmi_pick_tiles(product, run);
     if (product->gathers) return cubemmi_gather_and_multiply;
-    const bool is_flat = cols <= 1 << product->set->lane_bits && product->depth <= CUBEMMI_FLAT_DEPTH &&
-                         cubemmi_suits_flat_tile(product, rows, cols) &&
-                         (product->rhs_along == product->set->size || product->depth == 1);
-    if (is_flat) return product->set->transposing[product->depth - 1];
+    if (product->depth <= CUBEMMI_FLAT_DEPTH && !product->dots &&
+        (product->rhs_along == product->set->size || product->depth == 1)) {
+        if (cols <= lanes && cubemmi_suits_flat_tile(product, rows, cols))
+            return product->set->transposing[product->depth - 1];
+        if (cols > lanes && cols <= CUBEMMI_SMALL_WIDTHS * lanes && rows <= CUBEMMI_SMALL_TILE_ROWS &&
+            run->count == 1 && !product->coefficients.has_beta)
+            return cubemmi_transpose_in_tiles;
+    }
     const bool is_tiny = !product->dots && product->rhs_along == product->set->size && cols <= product->staged_cols &&
                          cubemmi_round_to_pieces(product->depth) * product->rhs_stride <= CUBEMMI_TINY_STAGE_BYTES;
     return is_tiny ? cubemmi_stage_tiny_and_multiply : cubemmi_stage_and_multiply;

@@ -92,11 +92,11 @@ CUBEMMI_FOLDED bool cubemmi_suits_small_kernel(const cubemmi_small_shape *shape,
     return m <= 64 || n <= 64 || has_short_k || (inputs < 128 << 10 && m * n * size <= 1 << 20);
 }
 
-/* Of a K that is long enough to be split; `k` counts that of all the batches. Long runs of dot products from memory
- * need the dot kernel's prefetching. */
+/* Of a K that is long enough to be split; `k` counts that of all the batches. Long rows of lhs from memory need
+ * other kernels' prefetching, if they make dot products, or are many and meet only a few columns. */
 static inline bool cubemmi_suits_small_long_k(const cubemmi_small_shape *shape, int64_t k, int size) {
-    const bool has_dots = shape->lhs.across == 1 && (shape->rhs.down == 1 || shape->n <= 4);
-    return shape->m <= 64 && shape->n <= 64 && !(has_dots && k > (12 << 20) / size / (shape->m + shape->n));
+    const bool waits = shape->lhs.across == 1 && (shape->rhs.down == 1 || shape->n <= (shape->m >= 32 ? 20 : 4));
+    return shape->m <= 64 && shape->n <= 64 && !(waits && k > (12 << 20) / size / (shape->m + shape->n));
 }
 
 /* Of a complex product or a triangle. No other kernel multiplies a complex matrix by a vector without doubling it. */

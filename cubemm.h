@@ -35258,8 +35258,8 @@ CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_small(const cubemmi_small *p
 /* Keeps the tour of a whole product, unless its steps give the tiles parts of several sizes. */
 static void cubemmi_keep_small_tour(cubemmi_toured *toured, const cubemmi_small_run *whole, bool is_biased) {
     const cubemmi_small *const product = &toured->product;
-    const cubemmi_small_run swapped = {whole->cols, whole->rows, 1, 0, 0, 0, 0}, *const run =
-                                                                                     product->swaps ? &swapped : whole;
+    const cubemmi_small_run swapped = {whole->cols, whole->rows, 1, 0, 0, 0, 0};
+    const cubemmi_small_run *const run = product->swaps ? &swapped : whole;
     if (product->has_blocks || (product->swaps && run->cols > product->swapped_cols) ||
         (product->stages && (product->gathers || run->cols > product->staged_cols)))
         return;

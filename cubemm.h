@@ -5516,7 +5516,7 @@ typedef struct cubemmi_stream_cursor {
     bool prefetches;
     int64_t rhs_stride, rhs_spacing; /* from line to line, and from part to part */
     int64_t prefetch;
-    cubemmi_word factors[CUBEMMI_MAX_STREAM_ROWS][CUBEMMI_MAX_STREAMS];
+    cubemmi_word (*factors)[CUBEMMI_MAX_STREAMS]; /* of each row; an array here would keep the rest out of registers */
 } cubemmi_stream_cursor;
 
 /* The size of the fewest equal blocks, none above the limit, that cover an extent. The limit is a multiple too. */
@@ -5632,7 +5632,8 @@ enum {
     CUBEMMI_ROW_TILE_VECTORS = 8, /* at most, in a tile of one row */
     CUBEMMI_FLAT_DEPTH = 4,
     CUBEMMI_LONE_FLAT_DEPTH = 8, /* of a flat tile that is one vector wide */
-    CUBEMMI_PIECE_BYTES = 16     /* of each line, that a transposition takes at a time */
+    CUBEMMI_FLAT_PREFETCH_BYTES = 512,
+    CUBEMMI_PIECE_BYTES = 16 /* of each line, that a transposition takes at a time */
 };
 
 struct cubemmi_small_set;
@@ -6223,19 +6224,22 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     const cubemm_type word = cubemmi_word_type(type);
     const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
     CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    const char *line = rhs;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
-        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        if (i && i % vectors == 0) line = cubemmi_advance(line, at->rhs_spacing);
+        const char *const source = line + i % vectors * vector_bytes;
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
     }
     if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || at->prefetches) {
+        line = cubemmi_advance(rhs, at->prefetch);
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts * vectors; i++) {
-            const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+            if (i && i % vectors == 0) line = cubemmi_advance(line, at->rhs_spacing);
             if (i % vectors * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-                cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                       cubemmi_k_group(staged));
+                cubemmi_prefetch_lines((uintptr_t)line + (uintptr_t)(i % vectors * vector_bytes),
+                                       (uintptr_t)at->rhs_stride, cubemmi_k_group(staged));
         }
     }
     for (int row = 0; row < rows; row++) {
@@ -6254,20 +6258,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
 
 /* All of K. Every column takes its terms in the same order. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
-                                              CUBEMMI_VECTOR *sums) {
+                                              CUBEMMI_VECTOR *sums, int rows) {
     const int cols = args->cols, parts = cubemmi_count_streams(staged);
     const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
+    const int spacing = args->depth / group / parts, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
     const char *const rhs = args->rhs;
     /* From this column, what lies ahead is in the next line. */
     const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
-    cubemmi_stream_cursor at;
-    at.prefetch = 0;
-    at.rows = rows;
-    at.prefetches = args->prefetches_streams;
-    at.rhs_stride = args->rhs_stride;
-    at.rhs_spacing = spacing * rhs_step;
+    cubemmi_word factors[CUBEMMI_MAX_STREAM_ROWS][CUBEMMI_MAX_STREAMS];
+    cubemmi_stream_cursor at = {rows, args->prefetches_streams, args->rhs_stride, spacing * rhs_step, 0, factors};
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
         CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
@@ -6298,10 +6298,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
         sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
-    for (int i = 0; i < vectors; i++)
+    if (rows == 1 && cubemmi_is_float_word(type)) /* its factors then stay in registers */
+        CUBEMMI_ISA(stream_columns)(type, staged, args, sums, 1);
+    else
+        CUBEMMI_ISA(stream_columns)(type, staged, args, sums, rows);
+    const int together = rows == 1 ? vectors : 1; /* the sums of one row lie as that row does */
+    for (int i = 0; i < vectors; i += together)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(args->cols - i * lanes, lanes));
+                     cubemmi_min(args->cols - i * lanes, together * lanes));
 }
 #endif
 #if defined(CUBEMMI_CONVERSIONS)
@@ -6911,6 +6915,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat_row)(cubemm_type word, const cubemmi_coeffici
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + i / vectors * step);
         sums[i % vectors] = CUBEMMI_ISA(multiply_add)(word, factor, rhs[i], sums[i % vectors]);
     }
+    if (vectors == CUBEMMI_MAX_TILE_VECTORS) /* the widest, which cross a far out in too many rows for the hardware */
+        cubemmi_prefetch_lines((uintptr_t)at.out + CUBEMMI_FLAT_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+                               vectors * (int)sizeof zero / CUBEMMI_CACHE_LINE_BYTES);
     CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
 }
 
@@ -8151,19 +8158,22 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     const cubemm_type word = cubemmi_word_type(type);
     const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
     CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    const char *line = rhs;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
-        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        if (i && i % vectors == 0) line = cubemmi_advance(line, at->rhs_spacing);
+        const char *const source = line + i % vectors * vector_bytes;
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
     }
     if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || at->prefetches) {
+        line = cubemmi_advance(rhs, at->prefetch);
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts * vectors; i++) {
-            const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+            if (i && i % vectors == 0) line = cubemmi_advance(line, at->rhs_spacing);
             if (i % vectors * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-                cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                       cubemmi_k_group(staged));
+                cubemmi_prefetch_lines((uintptr_t)line + (uintptr_t)(i % vectors * vector_bytes),
+                                       (uintptr_t)at->rhs_stride, cubemmi_k_group(staged));
         }
     }
     for (int row = 0; row < rows; row++) {
@@ -8182,20 +8192,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
 
 /* All of K. Every column takes its terms in the same order. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
-                                              CUBEMMI_VECTOR *sums) {
+                                              CUBEMMI_VECTOR *sums, int rows) {
     const int cols = args->cols, parts = cubemmi_count_streams(staged);
     const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
+    const int spacing = args->depth / group / parts, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
     const char *const rhs = args->rhs;
     /* From this column, what lies ahead is in the next line. */
     const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
-    cubemmi_stream_cursor at;
-    at.prefetch = 0;
-    at.rows = rows;
-    at.prefetches = args->prefetches_streams;
-    at.rhs_stride = args->rhs_stride;
-    at.rhs_spacing = spacing * rhs_step;
+    cubemmi_word factors[CUBEMMI_MAX_STREAM_ROWS][CUBEMMI_MAX_STREAMS];
+    cubemmi_stream_cursor at = {rows, args->prefetches_streams, args->rhs_stride, spacing * rhs_step, 0, factors};
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
         CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
@@ -8226,10 +8232,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
         sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
-    for (int i = 0; i < vectors; i++)
+    if (rows == 1 && cubemmi_is_float_word(type)) /* its factors then stay in registers */
+        CUBEMMI_ISA(stream_columns)(type, staged, args, sums, 1);
+    else
+        CUBEMMI_ISA(stream_columns)(type, staged, args, sums, rows);
+    const int together = rows == 1 ? vectors : 1; /* the sums of one row lie as that row does */
+    for (int i = 0; i < vectors; i += together)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(args->cols - i * lanes, lanes));
+                     cubemmi_min(args->cols - i * lanes, together * lanes));
 }
 #endif
 #if defined(CUBEMMI_CONVERSIONS)
@@ -8839,6 +8849,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat_row)(cubemm_type word, const cubemmi_coeffici
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + i / vectors * step);
         sums[i % vectors] = CUBEMMI_ISA(multiply_add)(word, factor, rhs[i], sums[i % vectors]);
     }
+    if (vectors == CUBEMMI_MAX_TILE_VECTORS) /* the widest, which cross a far out in too many rows for the hardware */
+        cubemmi_prefetch_lines((uintptr_t)at.out + CUBEMMI_FLAT_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+                               vectors * (int)sizeof zero / CUBEMMI_CACHE_LINE_BYTES);
     CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
 }
 
@@ -9932,19 +9945,22 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     const cubemm_type word = cubemmi_word_type(type);
     const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
     CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    const char *line = rhs;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
-        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        if (i && i % vectors == 0) line = cubemmi_advance(line, at->rhs_spacing);
+        const char *const source = line + i % vectors * vector_bytes;
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
     }
     if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || at->prefetches) {
+        line = cubemmi_advance(rhs, at->prefetch);
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts * vectors; i++) {
-            const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+            if (i && i % vectors == 0) line = cubemmi_advance(line, at->rhs_spacing);
             if (i % vectors * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-                cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                       cubemmi_k_group(staged));
+                cubemmi_prefetch_lines((uintptr_t)line + (uintptr_t)(i % vectors * vector_bytes),
+                                       (uintptr_t)at->rhs_stride, cubemmi_k_group(staged));
         }
     }
     for (int row = 0; row < rows; row++) {
@@ -9963,20 +9979,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
 
 /* All of K. Every column takes its terms in the same order. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
-                                              CUBEMMI_VECTOR *sums) {
+                                              CUBEMMI_VECTOR *sums, int rows) {
     const int cols = args->cols, parts = cubemmi_count_streams(staged);
     const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
+    const int spacing = args->depth / group / parts, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
     const char *const rhs = args->rhs;
     /* From this column, what lies ahead is in the next line. */
     const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
-    cubemmi_stream_cursor at;
-    at.prefetch = 0;
-    at.rows = rows;
-    at.prefetches = args->prefetches_streams;
-    at.rhs_stride = args->rhs_stride;
-    at.rhs_spacing = spacing * rhs_step;
+    cubemmi_word factors[CUBEMMI_MAX_STREAM_ROWS][CUBEMMI_MAX_STREAMS];
+    cubemmi_stream_cursor at = {rows, args->prefetches_streams, args->rhs_stride, spacing * rhs_step, 0, factors};
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
         CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
@@ -10007,10 +10019,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
         sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
-    for (int i = 0; i < vectors; i++)
+    if (rows == 1 && cubemmi_is_float_word(type)) /* its factors then stay in registers */
+        CUBEMMI_ISA(stream_columns)(type, staged, args, sums, 1);
+    else
+        CUBEMMI_ISA(stream_columns)(type, staged, args, sums, rows);
+    const int together = rows == 1 ? vectors : 1; /* the sums of one row lie as that row does */
+    for (int i = 0; i < vectors; i += together)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(args->cols - i * lanes, lanes));
+                     cubemmi_min(args->cols - i * lanes, together * lanes));
 }
 #endif
 #if defined(CUBEMMI_CONVERSIONS)
@@ -10620,6 +10636,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat_row)(cubemm_type word, const cubemmi_coeffici
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + i / vectors * step);
         sums[i % vectors] = CUBEMMI_ISA(multiply_add)(word, factor, rhs[i], sums[i % vectors]);
     }
+    if (vectors == CUBEMMI_MAX_TILE_VECTORS) /* the widest, which cross a far out in too many rows for the hardware */
+        cubemmi_prefetch_lines((uintptr_t)at.out + CUBEMMI_FLAT_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+                               vectors * (int)sizeof zero / CUBEMMI_CACHE_LINE_BYTES);
     CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
 }
 
@@ -12487,19 +12506,22 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     const cubemm_type word = cubemmi_word_type(type);
     const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
     CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    const char *line = rhs;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
-        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        if (i && i % vectors == 0) line = cubemmi_advance(line, at->rhs_spacing);
+        const char *const source = line + i % vectors * vector_bytes;
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
     }
     if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || at->prefetches) {
+        line = cubemmi_advance(rhs, at->prefetch);
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts * vectors; i++) {
-            const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+            if (i && i % vectors == 0) line = cubemmi_advance(line, at->rhs_spacing);
             if (i % vectors * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-                cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                       cubemmi_k_group(staged));
+                cubemmi_prefetch_lines((uintptr_t)line + (uintptr_t)(i % vectors * vector_bytes),
+                                       (uintptr_t)at->rhs_stride, cubemmi_k_group(staged));
         }
     }
     for (int row = 0; row < rows; row++) {
@@ -12518,20 +12540,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
 
 /* All of K. Every column takes its terms in the same order. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
-                                              CUBEMMI_VECTOR *sums) {
+                                              CUBEMMI_VECTOR *sums, int rows) {
     const int cols = args->cols, parts = cubemmi_count_streams(staged);
     const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
+    const int spacing = args->depth / group / parts, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
     const char *const rhs = args->rhs;
     /* From this column, what lies ahead is in the next line. */
     const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
-    cubemmi_stream_cursor at;
-    at.prefetch = 0;
-    at.rows = rows;
-    at.prefetches = args->prefetches_streams;
-    at.rhs_stride = args->rhs_stride;
-    at.rhs_spacing = spacing * rhs_step;
+    cubemmi_word factors[CUBEMMI_MAX_STREAM_ROWS][CUBEMMI_MAX_STREAMS];
+    cubemmi_stream_cursor at = {rows, args->prefetches_streams, args->rhs_stride, spacing * rhs_step, 0, factors};
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
         CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
@@ -12562,10 +12580,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
         sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
-    for (int i = 0; i < vectors; i++)
+    if (rows == 1 && cubemmi_is_float_word(type)) /* its factors then stay in registers */
+        CUBEMMI_ISA(stream_columns)(type, staged, args, sums, 1);
+    else
+        CUBEMMI_ISA(stream_columns)(type, staged, args, sums, rows);
+    const int together = rows == 1 ? vectors : 1; /* the sums of one row lie as that row does */
+    for (int i = 0; i < vectors; i += together)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(args->cols - i * lanes, lanes));
+                     cubemmi_min(args->cols - i * lanes, together * lanes));
 }
 #endif
 #if defined(CUBEMMI_CONVERSIONS)
@@ -13175,6 +13197,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat_row)(cubemm_type word, const cubemmi_coeffici
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + i / vectors * step);
         sums[i % vectors] = CUBEMMI_ISA(multiply_add)(word, factor, rhs[i], sums[i % vectors]);
     }
+    if (vectors == CUBEMMI_MAX_TILE_VECTORS) /* the widest, which cross a far out in too many rows for the hardware */
+        cubemmi_prefetch_lines((uintptr_t)at.out + CUBEMMI_FLAT_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+                               vectors * (int)sizeof zero / CUBEMMI_CACHE_LINE_BYTES);
     CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
 }
 
@@ -15596,19 +15621,22 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     const cubemm_type word = cubemmi_word_type(type);
     const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
     CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    const char *line = rhs;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
-        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        if (i && i % vectors == 0) line = cubemmi_advance(line, at->rhs_spacing);
+        const char *const source = line + i % vectors * vector_bytes;
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
     }
     if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || at->prefetches) {
+        line = cubemmi_advance(rhs, at->prefetch);
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts * vectors; i++) {
-            const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+            if (i && i % vectors == 0) line = cubemmi_advance(line, at->rhs_spacing);
             if (i % vectors * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-                cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                       cubemmi_k_group(staged));
+                cubemmi_prefetch_lines((uintptr_t)line + (uintptr_t)(i % vectors * vector_bytes),
+                                       (uintptr_t)at->rhs_stride, cubemmi_k_group(staged));
         }
     }
     for (int row = 0; row < rows; row++) {
@@ -15627,20 +15655,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
 
 /* All of K. Every column takes its terms in the same order. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
-                                              CUBEMMI_VECTOR *sums) {
+                                              CUBEMMI_VECTOR *sums, int rows) {
     const int cols = args->cols, parts = cubemmi_count_streams(staged);
     const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
+    const int spacing = args->depth / group / parts, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
     const char *const rhs = args->rhs;
     /* From this column, what lies ahead is in the next line. */
     const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
-    cubemmi_stream_cursor at;
-    at.prefetch = 0;
-    at.rows = rows;
-    at.prefetches = args->prefetches_streams;
-    at.rhs_stride = args->rhs_stride;
-    at.rhs_spacing = spacing * rhs_step;
+    cubemmi_word factors[CUBEMMI_MAX_STREAM_ROWS][CUBEMMI_MAX_STREAMS];
+    cubemmi_stream_cursor at = {rows, args->prefetches_streams, args->rhs_stride, spacing * rhs_step, 0, factors};
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
         CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
@@ -15671,10 +15695,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
         sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
-    for (int i = 0; i < vectors; i++)
+    if (rows == 1 && cubemmi_is_float_word(type)) /* its factors then stay in registers */
+        CUBEMMI_ISA(stream_columns)(type, staged, args, sums, 1);
+    else
+        CUBEMMI_ISA(stream_columns)(type, staged, args, sums, rows);
+    const int together = rows == 1 ? vectors : 1; /* the sums of one row lie as that row does */
+    for (int i = 0; i < vectors; i += together)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(args->cols - i * lanes, lanes));
+                     cubemmi_min(args->cols - i * lanes, together * lanes));
 }
 #endif
 #if defined(CUBEMMI_CONVERSIONS)
@@ -16284,6 +16312,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat_row)(cubemm_type word, const cubemmi_coeffici
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + i / vectors * step);
         sums[i % vectors] = CUBEMMI_ISA(multiply_add)(word, factor, rhs[i], sums[i % vectors]);
     }
+    if (vectors == CUBEMMI_MAX_TILE_VECTORS) /* the widest, which cross a far out in too many rows for the hardware */
+        cubemmi_prefetch_lines((uintptr_t)at.out + CUBEMMI_FLAT_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+                               vectors * (int)sizeof zero / CUBEMMI_CACHE_LINE_BYTES);
     CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
 }
 
@@ -17383,19 +17414,22 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     const cubemm_type word = cubemmi_word_type(type);
     const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
     CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    const char *line = rhs;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
-        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        if (i && i % vectors == 0) line = cubemmi_advance(line, at->rhs_spacing);
+        const char *const source = line + i % vectors * vector_bytes;
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
     }
     if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || at->prefetches) {
+        line = cubemmi_advance(rhs, at->prefetch);
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts * vectors; i++) {
-            const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+            if (i && i % vectors == 0) line = cubemmi_advance(line, at->rhs_spacing);
             if (i % vectors * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-                cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                       cubemmi_k_group(staged));
+                cubemmi_prefetch_lines((uintptr_t)line + (uintptr_t)(i % vectors * vector_bytes),
+                                       (uintptr_t)at->rhs_stride, cubemmi_k_group(staged));
         }
     }
     for (int row = 0; row < rows; row++) {
@@ -17414,20 +17448,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
 
 /* All of K. Every column takes its terms in the same order. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
-                                              CUBEMMI_VECTOR *sums) {
+                                              CUBEMMI_VECTOR *sums, int rows) {
     const int cols = args->cols, parts = cubemmi_count_streams(staged);
     const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
+    const int spacing = args->depth / group / parts, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
     const char *const rhs = args->rhs;
     /* From this column, what lies ahead is in the next line. */
     const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
-    cubemmi_stream_cursor at;
-    at.prefetch = 0;
-    at.rows = rows;
-    at.prefetches = args->prefetches_streams;
-    at.rhs_stride = args->rhs_stride;
-    at.rhs_spacing = spacing * rhs_step;
+    cubemmi_word factors[CUBEMMI_MAX_STREAM_ROWS][CUBEMMI_MAX_STREAMS];
+    cubemmi_stream_cursor at = {rows, args->prefetches_streams, args->rhs_stride, spacing * rhs_step, 0, factors};
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
         CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
@@ -17458,10 +17488,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
         sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
-    for (int i = 0; i < vectors; i++)
+    if (rows == 1 && cubemmi_is_float_word(type)) /* its factors then stay in registers */
+        CUBEMMI_ISA(stream_columns)(type, staged, args, sums, 1);
+    else
+        CUBEMMI_ISA(stream_columns)(type, staged, args, sums, rows);
+    const int together = rows == 1 ? vectors : 1; /* the sums of one row lie as that row does */
+    for (int i = 0; i < vectors; i += together)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(args->cols - i * lanes, lanes));
+                     cubemmi_min(args->cols - i * lanes, together * lanes));
 }
 #endif
 #if defined(CUBEMMI_CONVERSIONS)
@@ -18071,6 +18105,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat_row)(cubemm_type word, const cubemmi_coeffici
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + i / vectors * step);
         sums[i % vectors] = CUBEMMI_ISA(multiply_add)(word, factor, rhs[i], sums[i % vectors]);
     }
+    if (vectors == CUBEMMI_MAX_TILE_VECTORS) /* the widest, which cross a far out in too many rows for the hardware */
+        cubemmi_prefetch_lines((uintptr_t)at.out + CUBEMMI_FLAT_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+                               vectors * (int)sizeof zero / CUBEMMI_CACHE_LINE_BYTES);
     CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
 }
 
@@ -20282,19 +20319,22 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     const cubemm_type word = cubemmi_word_type(type);
     const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
     CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    const char *line = rhs;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
-        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        if (i && i % vectors == 0) line = cubemmi_advance(line, at->rhs_spacing);
+        const char *const source = line + i % vectors * vector_bytes;
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
     }
     if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || at->prefetches) {
+        line = cubemmi_advance(rhs, at->prefetch);
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts * vectors; i++) {
-            const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+            if (i && i % vectors == 0) line = cubemmi_advance(line, at->rhs_spacing);
             if (i % vectors * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-                cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                       cubemmi_k_group(staged));
+                cubemmi_prefetch_lines((uintptr_t)line + (uintptr_t)(i % vectors * vector_bytes),
+                                       (uintptr_t)at->rhs_stride, cubemmi_k_group(staged));
         }
     }
     for (int row = 0; row < rows; row++) {
@@ -20313,20 +20353,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
 
 /* All of K. Every column takes its terms in the same order. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
-                                              CUBEMMI_VECTOR *sums) {
+                                              CUBEMMI_VECTOR *sums, int rows) {
     const int cols = args->cols, parts = cubemmi_count_streams(staged);
     const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
+    const int spacing = args->depth / group / parts, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
     const char *const rhs = args->rhs;
     /* From this column, what lies ahead is in the next line. */
     const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
-    cubemmi_stream_cursor at;
-    at.prefetch = 0;
-    at.rows = rows;
-    at.prefetches = args->prefetches_streams;
-    at.rhs_stride = args->rhs_stride;
-    at.rhs_spacing = spacing * rhs_step;
+    cubemmi_word factors[CUBEMMI_MAX_STREAM_ROWS][CUBEMMI_MAX_STREAMS];
+    cubemmi_stream_cursor at = {rows, args->prefetches_streams, args->rhs_stride, spacing * rhs_step, 0, factors};
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
         CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
@@ -20357,10 +20393,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
         sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
-    for (int i = 0; i < vectors; i++)
+    if (rows == 1 && cubemmi_is_float_word(type)) /* its factors then stay in registers */
+        CUBEMMI_ISA(stream_columns)(type, staged, args, sums, 1);
+    else
+        CUBEMMI_ISA(stream_columns)(type, staged, args, sums, rows);
+    const int together = rows == 1 ? vectors : 1; /* the sums of one row lie as that row does */
+    for (int i = 0; i < vectors; i += together)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(args->cols - i * lanes, lanes));
+                     cubemmi_min(args->cols - i * lanes, together * lanes));
 }
 #endif
 #if defined(CUBEMMI_CONVERSIONS)
@@ -20970,6 +21010,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat_row)(cubemm_type word, const cubemmi_coeffici
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + i / vectors * step);
         sums[i % vectors] = CUBEMMI_ISA(multiply_add)(word, factor, rhs[i], sums[i % vectors]);
     }
+    if (vectors == CUBEMMI_MAX_TILE_VECTORS) /* the widest, which cross a far out in too many rows for the hardware */
+        cubemmi_prefetch_lines((uintptr_t)at.out + CUBEMMI_FLAT_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+                               vectors * (int)sizeof zero / CUBEMMI_CACHE_LINE_BYTES);
     CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
 }
 
@@ -22263,19 +22306,22 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     const cubemm_type word = cubemmi_word_type(type);
     const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
     CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    const char *line = rhs;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
-        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        if (i && i % vectors == 0) line = cubemmi_advance(line, at->rhs_spacing);
+        const char *const source = line + i % vectors * vector_bytes;
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
     }
     if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || at->prefetches) {
+        line = cubemmi_advance(rhs, at->prefetch);
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts * vectors; i++) {
-            const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+            if (i && i % vectors == 0) line = cubemmi_advance(line, at->rhs_spacing);
             if (i % vectors * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-                cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                       cubemmi_k_group(staged));
+                cubemmi_prefetch_lines((uintptr_t)line + (uintptr_t)(i % vectors * vector_bytes),
+                                       (uintptr_t)at->rhs_stride, cubemmi_k_group(staged));
         }
     }
     for (int row = 0; row < rows; row++) {
@@ -22294,20 +22340,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
 
 /* All of K. Every column takes its terms in the same order. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
-                                              CUBEMMI_VECTOR *sums) {
+                                              CUBEMMI_VECTOR *sums, int rows) {
     const int cols = args->cols, parts = cubemmi_count_streams(staged);
     const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
+    const int spacing = args->depth / group / parts, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
     const char *const rhs = args->rhs;
     /* From this column, what lies ahead is in the next line. */
     const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
-    cubemmi_stream_cursor at;
-    at.prefetch = 0;
-    at.rows = rows;
-    at.prefetches = args->prefetches_streams;
-    at.rhs_stride = args->rhs_stride;
-    at.rhs_spacing = spacing * rhs_step;
+    cubemmi_word factors[CUBEMMI_MAX_STREAM_ROWS][CUBEMMI_MAX_STREAMS];
+    cubemmi_stream_cursor at = {rows, args->prefetches_streams, args->rhs_stride, spacing * rhs_step, 0, factors};
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
         CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
@@ -22338,10 +22380,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
         sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
-    for (int i = 0; i < vectors; i++)
+    if (rows == 1 && cubemmi_is_float_word(type)) /* its factors then stay in registers */
+        CUBEMMI_ISA(stream_columns)(type, staged, args, sums, 1);
+    else
+        CUBEMMI_ISA(stream_columns)(type, staged, args, sums, rows);
+    const int together = rows == 1 ? vectors : 1; /* the sums of one row lie as that row does */
+    for (int i = 0; i < vectors; i += together)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(args->cols - i * lanes, lanes));
+                     cubemmi_min(args->cols - i * lanes, together * lanes));
 }
 #endif
 #if defined(CUBEMMI_CONVERSIONS)
@@ -22951,6 +22997,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat_row)(cubemm_type word, const cubemmi_coeffici
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + i / vectors * step);
         sums[i % vectors] = CUBEMMI_ISA(multiply_add)(word, factor, rhs[i], sums[i % vectors]);
     }
+    if (vectors == CUBEMMI_MAX_TILE_VECTORS) /* the widest, which cross a far out in too many rows for the hardware */
+        cubemmi_prefetch_lines((uintptr_t)at.out + CUBEMMI_FLAT_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+                               vectors * (int)sizeof zero / CUBEMMI_CACHE_LINE_BYTES);
     CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
 }
 
@@ -24069,19 +24118,22 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     const cubemm_type word = cubemmi_word_type(type);
     const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
     CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    const char *line = rhs;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
-        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        if (i && i % vectors == 0) line = cubemmi_advance(line, at->rhs_spacing);
+        const char *const source = line + i % vectors * vector_bytes;
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
     }
     if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || at->prefetches) {
+        line = cubemmi_advance(rhs, at->prefetch);
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts * vectors; i++) {
-            const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+            if (i && i % vectors == 0) line = cubemmi_advance(line, at->rhs_spacing);
             if (i % vectors * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-                cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                       cubemmi_k_group(staged));
+                cubemmi_prefetch_lines((uintptr_t)line + (uintptr_t)(i % vectors * vector_bytes),
+                                       (uintptr_t)at->rhs_stride, cubemmi_k_group(staged));
         }
     }
     for (int row = 0; row < rows; row++) {
@@ -24100,20 +24152,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
 
 /* All of K. Every column takes its terms in the same order. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
-                                              CUBEMMI_VECTOR *sums) {
+                                              CUBEMMI_VECTOR *sums, int rows) {
     const int cols = args->cols, parts = cubemmi_count_streams(staged);
     const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
+    const int spacing = args->depth / group / parts, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
     const char *const rhs = args->rhs;
     /* From this column, what lies ahead is in the next line. */
     const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
-    cubemmi_stream_cursor at;
-    at.prefetch = 0;
-    at.rows = rows;
-    at.prefetches = args->prefetches_streams;
-    at.rhs_stride = args->rhs_stride;
-    at.rhs_spacing = spacing * rhs_step;
+    cubemmi_word factors[CUBEMMI_MAX_STREAM_ROWS][CUBEMMI_MAX_STREAMS];
+    cubemmi_stream_cursor at = {rows, args->prefetches_streams, args->rhs_stride, spacing * rhs_step, 0, factors};
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
         CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
@@ -24144,10 +24192,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
         sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
-    for (int i = 0; i < vectors; i++)
+    if (rows == 1 && cubemmi_is_float_word(type)) /* its factors then stay in registers */
+        CUBEMMI_ISA(stream_columns)(type, staged, args, sums, 1);
+    else
+        CUBEMMI_ISA(stream_columns)(type, staged, args, sums, rows);
+    const int together = rows == 1 ? vectors : 1; /* the sums of one row lie as that row does */
+    for (int i = 0; i < vectors; i += together)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(args->cols - i * lanes, lanes));
+                     cubemmi_min(args->cols - i * lanes, together * lanes));
 }
 #endif
 #if defined(CUBEMMI_CONVERSIONS)
@@ -24757,6 +24809,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat_row)(cubemm_type word, const cubemmi_coeffici
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + i / vectors * step);
         sums[i % vectors] = CUBEMMI_ISA(multiply_add)(word, factor, rhs[i], sums[i % vectors]);
     }
+    if (vectors == CUBEMMI_MAX_TILE_VECTORS) /* the widest, which cross a far out in too many rows for the hardware */
+        cubemmi_prefetch_lines((uintptr_t)at.out + CUBEMMI_FLAT_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+                               vectors * (int)sizeof zero / CUBEMMI_CACHE_LINE_BYTES);
     CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
 }
 
@@ -27434,19 +27489,22 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     const cubemm_type word = cubemmi_word_type(type);
     const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
     CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    const char *line = rhs;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
-        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        if (i && i % vectors == 0) line = cubemmi_advance(line, at->rhs_spacing);
+        const char *const source = line + i % vectors * vector_bytes;
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
     }
     if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || at->prefetches) {
+        line = cubemmi_advance(rhs, at->prefetch);
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts * vectors; i++) {
-            const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+            if (i && i % vectors == 0) line = cubemmi_advance(line, at->rhs_spacing);
             if (i % vectors * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-                cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                       cubemmi_k_group(staged));
+                cubemmi_prefetch_lines((uintptr_t)line + (uintptr_t)(i % vectors * vector_bytes),
+                                       (uintptr_t)at->rhs_stride, cubemmi_k_group(staged));
         }
     }
     for (int row = 0; row < rows; row++) {
@@ -27465,20 +27523,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
 
 /* All of K. Every column takes its terms in the same order. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
-                                              CUBEMMI_VECTOR *sums) {
+                                              CUBEMMI_VECTOR *sums, int rows) {
     const int cols = args->cols, parts = cubemmi_count_streams(staged);
     const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
+    const int spacing = args->depth / group / parts, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
     const char *const rhs = args->rhs;
     /* From this column, what lies ahead is in the next line. */
     const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
-    cubemmi_stream_cursor at;
-    at.prefetch = 0;
-    at.rows = rows;
-    at.prefetches = args->prefetches_streams;
-    at.rhs_stride = args->rhs_stride;
-    at.rhs_spacing = spacing * rhs_step;
+    cubemmi_word factors[CUBEMMI_MAX_STREAM_ROWS][CUBEMMI_MAX_STREAMS];
+    cubemmi_stream_cursor at = {rows, args->prefetches_streams, args->rhs_stride, spacing * rhs_step, 0, factors};
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
         CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
@@ -27509,10 +27563,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
         sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
-    for (int i = 0; i < vectors; i++)
+    if (rows == 1 && cubemmi_is_float_word(type)) /* its factors then stay in registers */
+        CUBEMMI_ISA(stream_columns)(type, staged, args, sums, 1);
+    else
+        CUBEMMI_ISA(stream_columns)(type, staged, args, sums, rows);
+    const int together = rows == 1 ? vectors : 1; /* the sums of one row lie as that row does */
+    for (int i = 0; i < vectors; i += together)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(args->cols - i * lanes, lanes));
+                     cubemmi_min(args->cols - i * lanes, together * lanes));
 }
 #endif
 #if defined(CUBEMMI_CONVERSIONS)
@@ -28122,6 +28180,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat_row)(cubemm_type word, const cubemmi_coeffici
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + i / vectors * step);
         sums[i % vectors] = CUBEMMI_ISA(multiply_add)(word, factor, rhs[i], sums[i % vectors]);
     }
+    if (vectors == CUBEMMI_MAX_TILE_VECTORS) /* the widest, which cross a far out in too many rows for the hardware */
+        cubemmi_prefetch_lines((uintptr_t)at.out + CUBEMMI_FLAT_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+                               vectors * (int)sizeof zero / CUBEMMI_CACHE_LINE_BYTES);
     CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
 }
 
@@ -29568,19 +29629,22 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     const cubemm_type word = cubemmi_word_type(type);
     const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
     CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    const char *line = rhs;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
-        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        if (i && i % vectors == 0) line = cubemmi_advance(line, at->rhs_spacing);
+        const char *const source = line + i % vectors * vector_bytes;
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
     }
     if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || at->prefetches) {
+        line = cubemmi_advance(rhs, at->prefetch);
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts * vectors; i++) {
-            const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+            if (i && i % vectors == 0) line = cubemmi_advance(line, at->rhs_spacing);
             if (i % vectors * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-                cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                       cubemmi_k_group(staged));
+                cubemmi_prefetch_lines((uintptr_t)line + (uintptr_t)(i % vectors * vector_bytes),
+                                       (uintptr_t)at->rhs_stride, cubemmi_k_group(staged));
         }
     }
     for (int row = 0; row < rows; row++) {
@@ -29599,20 +29663,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
 
 /* All of K. Every column takes its terms in the same order. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
-                                              CUBEMMI_VECTOR *sums) {
+                                              CUBEMMI_VECTOR *sums, int rows) {
     const int cols = args->cols, parts = cubemmi_count_streams(staged);
     const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
+    const int spacing = args->depth / group / parts, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
     const char *const rhs = args->rhs;
     /* From this column, what lies ahead is in the next line. */
     const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
-    cubemmi_stream_cursor at;
-    at.prefetch = 0;
-    at.rows = rows;
-    at.prefetches = args->prefetches_streams;
-    at.rhs_stride = args->rhs_stride;
-    at.rhs_spacing = spacing * rhs_step;
+    cubemmi_word factors[CUBEMMI_MAX_STREAM_ROWS][CUBEMMI_MAX_STREAMS];
+    cubemmi_stream_cursor at = {rows, args->prefetches_streams, args->rhs_stride, spacing * rhs_step, 0, factors};
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
         CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
@@ -29643,10 +29703,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
         sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
-    for (int i = 0; i < vectors; i++)
+    if (rows == 1 && cubemmi_is_float_word(type)) /* its factors then stay in registers */
+        CUBEMMI_ISA(stream_columns)(type, staged, args, sums, 1);
+    else
+        CUBEMMI_ISA(stream_columns)(type, staged, args, sums, rows);
+    const int together = rows == 1 ? vectors : 1; /* the sums of one row lie as that row does */
+    for (int i = 0; i < vectors; i += together)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(args->cols - i * lanes, lanes));
+                     cubemmi_min(args->cols - i * lanes, together * lanes));
 }
 #endif
 #if defined(CUBEMMI_CONVERSIONS)
@@ -30256,6 +30320,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat_row)(cubemm_type word, const cubemmi_coeffici
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + i / vectors * step);
         sums[i % vectors] = CUBEMMI_ISA(multiply_add)(word, factor, rhs[i], sums[i % vectors]);
     }
+    if (vectors == CUBEMMI_MAX_TILE_VECTORS) /* the widest, which cross a far out in too many rows for the hardware */
+        cubemmi_prefetch_lines((uintptr_t)at.out + CUBEMMI_FLAT_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+                               vectors * (int)sizeof zero / CUBEMMI_CACHE_LINE_BYTES);
     CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
 }
 
@@ -33294,7 +33361,7 @@ CUBEMMI_FOLDED bool cubemmi_suits_small_kernel(const cubemmi_small_shape *shape,
         (cubemmi_has_late_bias(shape) && m * n > CUBEMMI_MOST_REVISITED_OUTPUTS))
         return false;
     if (m > 6 && n > 1 && k > 32 && shape->rhs.across == 1 && shape->rhs.down * size % 2048 == 0) return false;
-    const bool has_short_k = k <= 2 || (k < 8 && (shape->rhs.across == 1 || m * n * size <= 8 << 20));
+    const bool has_short_k = k <= CUBEMMI_FLAT_DEPTH || (k < 8 && m * n * size <= 8 << 20);
     return m <= 64 || n <= 64 || has_short_k || (inputs < 128 << 10 && m * n * size <= 1 << 20);
 }
 
@@ -33391,7 +33458,8 @@ static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, 
     product->stages =
         product->dots ? product->gathers || product->lhs_along != size : cols > 1 && product->rhs_across != size;
     product->streams = !product->dots && !product->stages && rows <= 3 && cols * size > 1024 &&
-                       depth > 2 * CUBEMMI_STREAMED_DEPTH && (int64_t)cols * size * depth > 256 * 1024;
+                       depth > 2 * CUBEMMI_STREAMED_DEPTH && (int64_t)cols * size * depth > 256 * 1024 &&
+                       !cubemmi_has_full_width();
     const int most = depth <= CUBEMMI_MOST_INVARIANT_DEPTH ? depth : cubemmi_most_small_depth(product, rows, cols);
     product->has_blocks = depth > most;
     if (product->has_blocks)
@@ -34239,11 +34307,10 @@ CUBEMMI_FOLDED cubemmi_kernel_kind cubemmi_choose_for_rows(const cubemmi_problem
     if (size < 4 && m <= 4 && n >= 32) return CUBEMMI_KIND_streamed;
     if (m <= 2 && n * size >= 256 && k >= 64 && bytes > 1 << 18) return CUBEMMI_KIND_streamed;
     const bool has_wide_tiles = size >= 4 && cubemmi_cpu_info(CUBEMMI_FACT_FEATURES) & cubemmi_wide_features();
-    /* A stream's sums wait in level 2, which keeps up with many rows only if the vectors are not at full width. */
-    const bool streams_many = has_wide_tiles && cubemmi_is_float_word(problem->rhs.type) && !CUBEMMI_DECODES(problem) &&
-                              !cubemmi_has_full_width();
-    if (m <= (!streams_many ? 16 : k >= 256 ? 64 : 32) && n >= 128 && k >= 24 && !stays && bytes > 1 << 16)
-        return CUBEMMI_KIND_streamed;
+    /* A stream's sums wait in level 2, which keeps up with fewer rows if the vectors are at full width. */
+    const bool streams_many = has_wide_tiles && cubemmi_is_float_word(problem->rhs.type) && !CUBEMMI_DECODES(problem);
+    const int most_streamed = !streams_many ? 16 : k < 256 ? 32 : cubemmi_has_full_width() ? 48 : 64;
+    if (m <= most_streamed && n >= 128 && k >= 24 && !stays && bytes > 1 << 16) return CUBEMMI_KIND_streamed;
     const bool is_narrow = problem->lhs.col_stride == 1 ? m <= 64 && row_bytes <= 512 : row_bytes <= 128;
     if (size >= 4 && ((stays && m <= (has_wide_tiles ? 128 : 64)) || bytes <= 1 << 15 || is_narrow))
         return CUBEMMI_KIND_direct;
@@ -34976,6 +35043,13 @@ CUBEMMI_FOLDED bool cubemmi_is_one_block(const cubemmi_small *product, int rows,
            !cubemmi_has_far_out(product, rows, cols);
 }
 
+/* The rows of a far out that are met side by side, as measured. Flat tiles prefetch theirs, and so can have many,
+ * unless those lie a large power of two apart and would evict each other. */
+static inline int cubemmi_far_band(const cubemmi_small *product) {
+    if (product->depth > CUBEMMI_FLAT_DEPTH) return product->set->wide_vector > 1 ? 4 : 6;
+    return product->out_stride % 4096 == 0 ? 6 : product->out_stride % 2048 == 0 ? 12 : (int)CUBEMMI_FLAT_BAND;
+}
+
 /* A block of rhs stays in level 1 while the rows pass. With a short K that block is wide, so out is met in long rows,
  * and a few of them at a time. */
 static void cubemmi_cover_by_blocks(const cubemmi_small *product, int rows, int cols,
@@ -34985,9 +35059,8 @@ static void cubemmi_cover_by_blocks(const cubemmi_small *product, int rows, int 
     const int strip = product->dots ? 8 : cubemmi_widest_strip(product, rows);
     const int reused = is_far ? CUBEMMI_NEAR_OUT_BYTES : CUBEMMI_REUSED_RHS_BYTES;
     const int most = cubemmi_max(reused / (strip * set->size * product->depth), 1) * strip;
-    const int far_rows = product->depth <= CUBEMMI_FLAT_DEPTH ? 12 : set->wide_vector > 1 ? 4 : 6; /* as measured */
     const cubemmi_tour_traits traits = {first->bias != NULL, false,
-                                        is_far && cols * set->size >= 1024 ? far_rows : rows};
+                                        is_far && cols * set->size >= 1024 ? cubemmi_far_band(product) : rows};
     const int64_t across = product->dots ? product->rhs_stride : set->size;
     for (int col = 0, wide; col < cols; col += wide) {
         const int left = cols - col;
@@ -35909,6 +35982,70 @@ CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_for_algebra(const cubemmi_sm
                                                                                : cubemmi_multiply_by_panels;
 }
 
+/* ======== src/cpu/global/small_far.h ======== */
+
+/* The small kernel's batches that come from memory. Hardware does not foresee the order in which tiles read them, and a
+ * Zen 5 learns nothing from masked loads and stores. So a page or so is prefetched while the last is multiplied. */
+
+enum {
+    CUBEMMI_FAR_BATCH_BYTES = 16 << 20, /* in all; in level 3, prefetching costs a tenth */
+    CUBEMMI_FAR_STEP_BYTES = 4096       /* of all three operands; more would not be on its way at once */
+};
+
+/* Whether tiles read and write the caller's rows, so that any band of them is as cheap as all. */
+CUBEMMI_FOLDED bool cubemmi_can_cut_bands(const cubemmi_small *product) {
+    return !product->stages && !product->swaps && !product->dots;
+}
+
+/* Only matrices that follow each other closely are prefetched. Transposing rhs reads it in order, and needs no help. */
+static inline bool cubemmi_has_far_batches(const cubemmi_small *product, const cubemmi_small_run *run,
+                                           int64_t batches) {
+    if (run->count == 1 || product->has_blocks || (product->stages && !product->dots)) return false;
+    const uint64_t most = 2 * (uint64_t)cubemmi_bytes_of_product(product, run->rows, run->cols);
+    if ((uint64_t)run->lhs > most || (uint64_t)run->rhs > most || (uint64_t)run->out > most) return false;
+    const int64_t bytes = run->lhs + run->rhs + run->out;
+    return cubemmi_bounded_product(bytes, batches) > CUBEMMI_FAR_BATCH_BYTES &&
+           bytes <= (cubemmi_can_cut_bands(product) ? 32 : 2) * CUBEMMI_FAR_STEP_BYTES;
+}
+
+/* The share of this index of an operand's next step. Hardware runs ahead only if one operand follows another. */
+CUBEMMI_FOLDED void cubemmi_prefetch_share(const char *step, int64_t step_bytes, int64_t share_bytes, int index) {
+    const uintptr_t first = (uintptr_t)step + (uintptr_t)(step_bytes + index * share_bytes);
+    for (int64_t i = 0; i < share_bytes; i += CUBEMMI_CACHE_LINE_BYTES) cubemmi_prefetch_line(first + (uintptr_t)i);
+}
+
+/* A step is several tiny matrices, or one larger matrix in bands of rows. */
+static void cubemmi_prefetch_and_multiply(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
+                                          const char *rhs, char *out, const char *bias) {
+    const int64_t together =
+        cubemmi_max64(CUBEMMI_FAR_STEP_BYTES / cubemmi_max64(run->lhs + run->rhs + run->out, 1), 1);
+    const int highest =
+        together == 1 && cubemmi_can_cut_bands(product)
+            ? cubemmi_min(cubemmi_highest_band(product, run->rows, run->cols), 2 * CUBEMMI_SMALL_TILE_ROWS)
+            : run->rows;
+    const cubemmi_heights bands = cubemmi_even_heights(run->rows, highest);
+    const cubemmi_small_run step = {
+        0, 0, 1, together * run->lhs, together * run->rhs, together * run->out, together * run->bias};
+    const int64_t lhs_share = step.lhs / bands.count, rhs_share = step.rhs / bands.count;
+    const int64_t out_share = step.out / bands.count;
+    cubemmi_small untoured = *product;
+    untoured.has_tour = false;
+    if (bands.count > 1) product = &untoured;
+    cubemmi_small_place first = {lhs, rhs, out, bias};
+    cubemmi_small_run part = *run;
+    for (int64_t left = run->count; left; left -= part.count, first = cubemmi_next_product(first, &step)) {
+        cubemmi_small_place at = first;
+        part.count = cubemmi_min64(left, together);
+        for (int band = 0; band < bands.count; band++, at = cubemmi_rows_on(product, at, part.rows)) {
+            part.rows = bands.rows + (band < bands.taller);
+            cubemmi_prefetch_share(first.lhs, step.lhs, lhs_share, band);
+            cubemmi_prefetch_share(first.rhs, step.rhs, rhs_share, band);
+            cubemmi_prefetch_share(first.out, step.out, out_share, band);
+            cubemmi_call_small(cubemmi_pick_small(product, &part), product, &part, at);
+        }
+    }
+}
+
 /* ======== src/cpu/batch/small_plan.h ======== */
 
 /* What a plan keeps for the small kernel, and how its work is cut into tasks. */
@@ -35926,8 +36063,11 @@ static inline cubemmi_distance cubemmi_distance_between(const cubemmi_operand *o
 
 static inline cubemmi_small_function *
 cubemmi_pick_for_part(const cubemmi_problem *problem, const cubemmi_small_config *kept, const cubemmi_small_run *run) {
-    return cubemmi_has_algebra(problem) ? cubemmi_pick_for_algebra(&kept->toured.product)
-                                        : cubemmi_pick_small(&kept->toured.product, run);
+    const cubemmi_small *const product = &kept->toured.product;
+    if (cubemmi_has_algebra(problem)) return cubemmi_pick_for_algebra(product);
+    return cubemmi_has_far_batches(product, run, problem->batches) && !cubemmi_has_pointers(problem)
+               ? cubemmi_prefetch_and_multiply
+               : cubemmi_pick_small(product, run);
 }
 
 /* In words, between the rows of a split's sums. */

@@ -3,6 +3,7 @@
 
 #include "cpu/batch/call.h"
 #include "cpu/global/small_algebra.h"
+#include "cpu/global/small_far.h"
 
 enum {
     CUBEMMI_SMALL_ROW_GRAIN = 24,
@@ -17,8 +18,11 @@ static inline cubemmi_distance cubemmi_distance_between(const cubemmi_operand *o
 
 static inline cubemmi_small_function *
 cubemmi_pick_for_part(const cubemmi_problem *problem, const cubemmi_small_config *kept, const cubemmi_small_run *run) {
-    return cubemmi_has_algebra(problem) ? cubemmi_pick_for_algebra(&kept->toured.product)
-                                        : cubemmi_pick_small(&kept->toured.product, run);
+    const cubemmi_small *const product = &kept->toured.product;
+    if (cubemmi_has_algebra(problem)) return cubemmi_pick_for_algebra(product);
+    return cubemmi_has_far_batches(product, run, problem->batches) && !cubemmi_has_pointers(problem)
+               ? cubemmi_prefetch_and_multiply
+               : cubemmi_pick_small(product, run);
 }
 
 /* In words, between the rows of a split's sums. */

@@ -39,11 +39,10 @@ CUBEMMI_FOLDED cubemmi_kernel_kind cubemmi_choose_for_rows(const cubemmi_problem
     if (size < 4 && m <= 4 && n >= 32) return CUBEMMI_KIND_streamed;
     if (m <= 2 && n * size >= 256 && k >= 64 && bytes > 1 << 18) return CUBEMMI_KIND_streamed;
     const bool has_wide_tiles = size >= 4 && cubemmi_cpu_info(CUBEMMI_FACT_FEATURES) & cubemmi_wide_features();
-    /* A stream's sums wait in level 2, which keeps up with many rows only if the vectors are not at full width. */
-    const bool streams_many = has_wide_tiles && cubemmi_is_float_word(problem->rhs.type) && !CUBEMMI_DECODES(problem) &&
-                              !cubemmi_has_full_width();
-    if (m <= (!streams_many ? 16 : k >= 256 ? 64 : 32) && n >= 128 && k >= 24 && !stays && bytes > 1 << 16)
-        return CUBEMMI_KIND_streamed;
+    /* A stream's sums wait in level 2, which keeps up with fewer rows if the vectors are at full width. */
+    const bool streams_many = has_wide_tiles && cubemmi_is_float_word(problem->rhs.type) && !CUBEMMI_DECODES(problem);
+    const int most_streamed = !streams_many ? 16 : k < 256 ? 32 : cubemmi_has_full_width() ? 48 : 64;
+    if (m <= most_streamed && n >= 128 && k >= 24 && !stays && bytes > 1 << 16) return CUBEMMI_KIND_streamed;
     const bool is_narrow = problem->lhs.col_stride == 1 ? m <= 64 && row_bytes <= 512 : row_bytes <= 128;
     if (size >= 4 && ((stays && m <= (has_wide_tiles ? 128 : 64)) || bytes <= 1 << 15 || is_narrow))
         return CUBEMMI_KIND_direct;

@@ -88,7 +88,7 @@ CUBEMMI_FOLDED bool cubemmi_suits_small_kernel(const cubemmi_small_shape *shape,
         (cubemmi_has_late_bias(shape) && m * n > CUBEMMI_MOST_REVISITED_OUTPUTS))
         return false;
     if (m > 6 && n > 1 && k > 32 && shape->rhs.across == 1 && shape->rhs.down * size % 2048 == 0) return false;
-    const bool has_short_k = k <= 2 || (k < 8 && (shape->rhs.across == 1 || m * n * size <= 8 << 20));
+    const bool has_short_k = k <= CUBEMMI_FLAT_DEPTH || (k < 8 && m * n * size <= 8 << 20);
     return m <= 64 || n <= 64 || has_short_k || (inputs < 128 << 10 && m * n * size <= 1 << 20);
 }
 

@@ -26,6 +26,13 @@ CUBEMMI_FOLDED bool cubemmi_is_one_block(const cubemmi_small *product, int rows,
            !cubemmi_has_far_out(product, rows, cols);
 }
 
+/* The rows of a far out that are met side by side, as measured. Flat tiles prefetch theirs, and so can have many,
+ * unless those lie a large power of two apart and would evict each other. */
+static inline int cubemmi_far_band(const cubemmi_small *product) {
+    if (product->depth > CUBEMMI_FLAT_DEPTH) return product->set->wide_vector > 1 ? 4 : 6;
+    return product->out_stride % 4096 == 0 ? 6 : product->out_stride % 2048 == 0 ? 12 : (int)CUBEMMI_FLAT_BAND;
+}
+
 /* A block of rhs stays in level 1 while the rows pass. With a short K that block is wide, so out is met in long rows,
  * and a few of them at a time. */
 static void cubemmi_cover_by_blocks(const cubemmi_small *product, int rows, int cols,
@@ -35,9 +42,8 @@ static void cubemmi_cover_by_blocks(const cubemmi_small *product, int rows, int 
     const int strip = product->dots ? 8 : cubemmi_widest_strip(product, rows);
     const int reused = is_far ? CUBEMMI_NEAR_OUT_BYTES : CUBEMMI_REUSED_RHS_BYTES;
     const int most = cubemmi_max(reused / (strip * set->size * product->depth), 1) * strip;
-    const int far_rows = product->depth <= CUBEMMI_FLAT_DEPTH ? 12 : set->wide_vector > 1 ? 4 : 6; /* as measured */
     const cubemmi_tour_traits traits = {first->bias != NULL, false,
-                                        is_far && cols * set->size >= 1024 ? far_rows : rows};
+                                        is_far && cols * set->size >= 1024 ? cubemmi_far_band(product) : rows};
     const int64_t across = product->dots ? product->rhs_stride : set->size;
     for (int col = 0, wide; col < cols; col += wide) {
         const int left = cols - col;

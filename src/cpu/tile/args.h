@@ -137,7 +137,7 @@ typedef struct cubemmi_stream_cursor {
     bool prefetches;
     int64_t rhs_stride, rhs_spacing; /* from line to line, and from part to part */
     int64_t prefetch;
-    cubemmi_word factors[CUBEMMI_MAX_STREAM_ROWS][CUBEMMI_MAX_STREAMS];
+    cubemmi_word (*factors)[CUBEMMI_MAX_STREAMS]; /* of each row; an array here would keep the rest out of registers */
 } cubemmi_stream_cursor;
 
 /* The size of the fewest equal blocks, none above the limit, that cover an extent. The limit is a multiple too. */

@@ -2,6 +2,7 @@
  * packing, or even making a config, would show. Each tile of it is a function with next to nothing to set up. */
 #pragma once
 
+#include "cpu/tile/lookahead.h"
 #include "cpu/tile/pairs.h"
 
 enum {
@@ -10,7 +11,8 @@ enum {
     CUBEMMI_ROW_TILE_VECTORS = 8, /* at most, in a tile of one row */
     CUBEMMI_FLAT_DEPTH = 4,
     CUBEMMI_LONE_FLAT_DEPTH = 8, /* of a flat tile that is one vector wide */
-    CUBEMMI_PIECE_BYTES = 16     /* of each line, that a transposition takes at a time */
+    CUBEMMI_FLAT_PREFETCH_BYTES = 512,
+    CUBEMMI_PIECE_BYTES = 16 /* of each line, that a transposition takes at a time */
 };
 
 struct cubemmi_small_set;

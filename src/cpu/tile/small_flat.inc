@@ -29,6 +29,9 @@ CUBEMMI_BODY void CUBEMMI_ISA(flat_row)(cubemm_type word, const cubemmi_coeffici
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + i / vectors * step);
         sums[i % vectors] = CUBEMMI_ISA(multiply_add)(word, factor, rhs[i], sums[i % vectors]);
     }
+    if (vectors == CUBEMMI_MAX_TILE_VECTORS) /* the widest, which cross a far out in too many rows for the hardware */
+        cubemmi_prefetch_lines((uintptr_t)at.out + CUBEMMI_FLAT_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+                               vectors * (int)sizeof zero / CUBEMMI_CACHE_LINE_BYTES);
     CUBEMMI_ISA(finish)(word, &epilogue, sums, shape, 0, 0);
 }
 

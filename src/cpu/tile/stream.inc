@@ -22,19 +22,22 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
     const cubemm_type word = cubemmi_word_type(type);
     const int vector_bytes = CUBEMMI_ISA(lanes)(type) * cubemmi_element_size(type), rows = at->rows;
     CUBEMMI_VECTOR block[CUBEMMI_MAX_STREAMS][CUBEMMI_STREAM_VECTORS], sum[CUBEMMI_STREAM_VECTORS];
+    const char *line = rhs;
     CUBEMMI_CPU_UNROLL
     for (int i = 0; i < parts * vectors; i++) {
-        const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+        if (i && i % vectors == 0) line = cubemmi_advance(line, at->rhs_spacing);
+        const char *const source = line + i % vectors * vector_bytes;
         const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_across)(type, staged, source, count, at->rhs_stride, lines);
         block[i / vectors][i % vectors] = CUBEMMI_ISA(as_factor)(word, words, count);
     }
     if (sizeof *sums < CUBEMMI_CACHE_LINE_BYTES || at->prefetches) {
+        line = cubemmi_advance(rhs, at->prefetch);
         CUBEMMI_CPU_UNROLL
         for (int i = 0; i < parts * vectors; i++) {
-            const char *const source = rhs + i / vectors * at->rhs_spacing + i % vectors * vector_bytes;
+            if (i && i % vectors == 0) line = cubemmi_advance(line, at->rhs_spacing);
             if (i % vectors * vector_bytes % CUBEMMI_CACHE_LINE_BYTES == 0)
-                cubemmi_prefetch_lines((uintptr_t)source + (uintptr_t)at->prefetch, (uintptr_t)at->rhs_stride,
-                                       cubemmi_k_group(staged));
+                cubemmi_prefetch_lines((uintptr_t)line + (uintptr_t)(i % vectors * vector_bytes),
+                                       (uintptr_t)at->rhs_stride, cubemmi_k_group(staged));
         }
     }
     for (int row = 0; row < rows; row++) {
@@ -53,20 +56,16 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream_step)(cubemm_type type, cubemm_type staged,
 
 /* All of K. Every column takes its terms in the same order. */
 CUBEMMI_BODY void CUBEMMI_ISA(stream_columns)(cubemm_type type, cubemm_type staged, const cubemmi_tile_args *args,
-                                              CUBEMMI_VECTOR *sums) {
+                                              CUBEMMI_VECTOR *sums, int rows) {
     const int cols = args->cols, parts = cubemmi_count_streams(staged);
     const int lanes = CUBEMMI_ISA(lanes)(type), group = cubemmi_k_group(staged), width = CUBEMMI_STREAM_VECTORS * lanes;
-    const int spacing = args->depth / group / parts, rows = args->rows, whole = cols / width * width;
+    const int spacing = args->depth / group / parts, whole = cols / width * width;
     const int64_t size = cubemmi_element_size(type), rhs_step = group * args->rhs_stride;
     const char *const rhs = args->rhs;
     /* From this column, what lies ahead is in the next line. */
     const int ahead = cubemmi_min(CUBEMMI_STREAM_PREFETCH_BYTES / (int)size, whole), turn = whole - ahead;
-    cubemmi_stream_cursor at;
-    at.prefetch = 0;
-    at.rows = rows;
-    at.prefetches = args->prefetches_streams;
-    at.rhs_stride = args->rhs_stride;
-    at.rhs_spacing = spacing * rhs_step;
+    cubemmi_word factors[CUBEMMI_MAX_STREAM_ROWS][CUBEMMI_MAX_STREAMS];
+    cubemmi_stream_cursor at = {rows, args->prefetches_streams, args->rhs_stride, spacing * rhs_step, 0, factors};
     for (int pass = 0; pass < spacing; pass++) {
         CUBEMMI_VECTOR *sum = sums;
         CUBEMMI_ISA(stream_seek)(staged, &at, args, pass, parts, spacing);
@@ -97,8 +96,12 @@ CUBEMMI_BODY void CUBEMMI_ISA(stream)(cubemm_type type, cubemm_type staged, cube
     memset(sums, 0, (size_t)(vectors * rows) * sizeof *sums);
     for (int i = (vectors - 1) * rows; i < vectors * rows; i++)
         sums[i] = CUBEMMI_ISA(idle_from)(word, sums[i], args->cols - (vectors - 1) * lanes);
-    CUBEMMI_ISA(stream_columns)(type, staged, args, sums);
-    for (int i = 0; i < vectors; i++)
+    if (rows == 1 && cubemmi_is_float_word(type)) /* its factors then stay in registers */
+        CUBEMMI_ISA(stream_columns)(type, staged, args, sums, 1);
+    else
+        CUBEMMI_ISA(stream_columns)(type, staged, args, sums, rows);
+    const int together = rows == 1 ? vectors : 1; /* the sums of one row lie as that row does */
+    for (int i = 0; i < vectors; i += together)
         CUBEMMI_CALL(finish_spilled, word, &args->epilogue, sums + i * rows, 0, rows, i * lanes,
-                     cubemmi_min(args->cols - i * lanes, lanes));
+                     cubemmi_min(args->cols - i * lanes, together * lanes));
 }

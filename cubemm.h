@@ -4962,6 +4962,9 @@ static uint32_t cubemmi_detect_cache_kib(uint32_t level) {
 
 /* What an x86-64 CPU offers. */
 
+/* The cores that are planned for differently. Both take a vector of 64 bytes whole, where Zen 4 takes two halves. */
+typedef enum cubemmi_core_family { CUBEMMI_OTHER_CORE, CUBEMMI_WIDE_INTEL, CUBEMMI_ZEN_5 } cubemmi_core_family;
+
 #if CUBEMMI_HAS_AVX2
 typedef struct cubemmi_cpuid_leaf {
     uint32_t eax, ebx, ecx, edx;
@@ -5051,10 +5054,10 @@ static uint32_t cubemmi_detect_slow_features(void) {
     return cubemmi_is_intel() ? cubemmi_feature_of(CUBEMM_ISA_AVX512_BF16) : 0;
 }
 
-/* Zen 4, of family 0x19, takes each vector of 64 bytes in two halves. Zen 5 and Intel's cores take it whole. */
-static bool cubemmi_detect_full_width(void) {
+static cubemmi_core_family cubemmi_detect_family(void) {
     const uint32_t signature = cubemmi_cpuid(1, 0).eax, family = (signature >> 8 & 0xF) + (signature >> 20 & 0xFF);
-    return cubemmi_detect_features() & cubemmi_feature_of(CUBEMM_ISA_AVX512) && (cubemmi_is_intel() || family > 0x19);
+    if (!cubemmi_is_intel()) return family >= 0x1A ? CUBEMMI_ZEN_5 : CUBEMMI_OTHER_CORE;
+    return cubemmi_detect_features() & cubemmi_feature_of(CUBEMM_ISA_AVX512) ? CUBEMMI_WIDE_INTEL : CUBEMMI_OTHER_CORE;
 }
 
 /* Intel and AMD list their caches in one format, under different leaves. */
@@ -5079,7 +5082,7 @@ static uint32_t cubemmi_detect_cache_kib(uint32_t level) {
 /* What blocks are sized for. */
 typedef struct cubemmi_core {
     int64_t level_2, level_3; /* bytes of cache */
-    bool is_full_width;
+    cubemmi_core_family family;
 } cubemmi_core;
 
 typedef enum cubemmi_cpu_fact {
@@ -5087,14 +5090,14 @@ typedef enum cubemmi_cpu_fact {
     CUBEMMI_FACT_FAST_FEATURES = 1, /* those that selection may use */
     CUBEMMI_FACT_LEVEL_2 = 2,
     CUBEMMI_FACT_LEVEL_3 = 3,
-    CUBEMMI_FACT_FULL_WIDTH = 4
+    CUBEMMI_FACT_FAMILY = 4
 } cubemmi_cpu_fact;
 
 #if CUBEMMI_HAS_AVX2 || CUBEMMI_HAS_NEON
 CUBEMMI_OUTLINED uint32_t cubemmi_detect(cubemmi_cpu_fact fact) {
     if (fact == CUBEMMI_FACT_LEVEL_2 || fact == CUBEMMI_FACT_LEVEL_3) return cubemmi_detect_cache_kib(fact);
 #if CUBEMMI_HAS_AVX2
-    if (fact == CUBEMMI_FACT_FULL_WIDTH) return cubemmi_detect_full_width();
+    if (fact == CUBEMMI_FACT_FAMILY) return (uint32_t)cubemmi_detect_family();
     if (fact == CUBEMMI_FACT_FAST_FEATURES) return cubemmi_detect_features() & ~cubemmi_detect_slow_features();
 #endif
     return cubemmi_detect_features();
@@ -5122,7 +5125,7 @@ CUBEMMI_OUTLINED uint32_t cubemmi_keep_answer(cubemmi_kept_answer *kept, uint32_
 
 /* Asking takes microseconds in a virtual machine, so answers are kept. */
 CUBEMMI_FOLDED uint32_t cubemmi_cpu_info(cubemmi_cpu_fact fact) {
-    static cubemmi_kept_answer kept[CUBEMMI_FACT_FULL_WIDTH + 1];
+    static cubemmi_kept_answer kept[CUBEMMI_FACT_FAMILY + 1];
     const uint32_t answer = cubemmi_recall_answer(&kept[fact]);
     return (answer ? answer : cubemmi_keep_answer(&kept[fact], cubemmi_detect(fact))) - 1;
 }
@@ -5132,9 +5135,13 @@ CUBEMMI_FOLDED uint32_t cubemmi_cpu_info(cubemmi_cpu_fact fact) {
 }
 #endif
 
+CUBEMMI_FOLDED cubemmi_core_family cubemmi_cpu_family(void) {
+    return CUBEMMI_HAS_AVX2 ? (cubemmi_core_family)cubemmi_cpu_info(CUBEMMI_FACT_FAMILY) : CUBEMMI_OTHER_CORE;
+}
+
 /* Whether it has AVX-512 that is twice as fast as AVX2, and so waits for its caches sooner. */
 CUBEMMI_FOLDED bool cubemmi_has_full_width(void) {
-    return CUBEMMI_HAS_AVX512 && cubemmi_cpu_info(CUBEMMI_FACT_FULL_WIDTH);
+    return CUBEMMI_HAS_AVX512 && cubemmi_cpu_family() != CUBEMMI_OTHER_CORE;
 }
 
 /* A size is 0 if the CPU does not say. */
@@ -5143,7 +5150,7 @@ static inline cubemmi_core cubemmi_cpu_core(void) {
     const cubemmi_core core = {CUBEMMI_PRETENDED_CORE};
 #else
     const cubemmi_core core = {(int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_2) * 1024,
-                               (int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_3) * 1024, cubemmi_has_full_width()};
+                               (int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_3) * 1024, cubemmi_cpu_family()};
 #endif
     return core;
 }
@@ -5420,6 +5427,13 @@ typedef struct cubemmi_stairs {
     int edge, step;
 } cubemmi_stairs;
 
+/* How a plane-vec tile prefetches rhs. Twice is into level 2 from far ahead, and then from near into level 1. */
+typedef enum cubemmi_dot_prefetch {
+    CUBEMMI_PREFETCH_NEAR,
+    CUBEMMI_PREFETCH_EARLY,
+    CUBEMMI_PREFETCH_TWICE
+} cubemmi_dot_prefetch;
+
 struct cubemmi_coded_block;
 
 /* A partition: rows of tiles, over one block of K. */
@@ -5431,8 +5445,8 @@ typedef struct cubemmi_tile_args {
     int64_t rhs_stride;      /* from line to line */
     int64_t rhs_tile_stride; /* from one tile's columns to the next's */
     int64_t rhs_prefetch;    /* from what a register tile reads to what it will need soon */
-    bool rhs_flipped;        /* its bytes were staged with their top bits flipped */
-    bool rhs_is_far;         /* too large for the level-2 cache */
+    cubemmi_dot_prefetch dot_prefetch;
+    bool rhs_flipped;                        /* its bytes were staged with their top bits flipped */
     bool prefetches_out, prefetches_streams; /* a narrow streaming tile always does */
     cubemmi_tile_epilogue epilogue;
     cubemmi_lookahead *ahead;
@@ -7689,8 +7703,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
-    const bool is_far = args->rhs_is_far;
+    /* The fastest that were tried. */
+    const uintptr_t prefetch_distance = args->dot_prefetch == CUBEMMI_PREFETCH_EARLY ? 1024
+                                        : step == CUBEMMI_CACHE_LINE_BYTES           ? 256
+                                                                                     : 512;
+    const bool is_far = args->dot_prefetch == CUBEMMI_PREFETCH_TWICE;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -9623,8 +9640,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
-    const bool is_far = args->rhs_is_far;
+    /* The fastest that were tried. */
+    const uintptr_t prefetch_distance = args->dot_prefetch == CUBEMMI_PREFETCH_EARLY ? 1024
+                                        : step == CUBEMMI_CACHE_LINE_BYTES           ? 256
+                                                                                     : 512;
+    const bool is_far = args->dot_prefetch == CUBEMMI_PREFETCH_TWICE;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -11410,8 +11430,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
-    const bool is_far = args->rhs_is_far;
+    /* The fastest that were tried. */
+    const uintptr_t prefetch_distance = args->dot_prefetch == CUBEMMI_PREFETCH_EARLY ? 1024
+                                        : step == CUBEMMI_CACHE_LINE_BYTES           ? 256
+                                                                                     : 512;
+    const bool is_far = args->dot_prefetch == CUBEMMI_PREFETCH_TWICE;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -13971,8 +13994,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
-    const bool is_far = args->rhs_is_far;
+    /* The fastest that were tried. */
+    const uintptr_t prefetch_distance = args->dot_prefetch == CUBEMMI_PREFETCH_EARLY ? 1024
+                                        : step == CUBEMMI_CACHE_LINE_BYTES           ? 256
+                                                                                     : 512;
+    const bool is_far = args->dot_prefetch == CUBEMMI_PREFETCH_TWICE;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -17086,8 +17112,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
-    const bool is_far = args->rhs_is_far;
+    /* The fastest that were tried. */
+    const uintptr_t prefetch_distance = args->dot_prefetch == CUBEMMI_PREFETCH_EARLY ? 1024
+                                        : step == CUBEMMI_CACHE_LINE_BYTES           ? 256
+                                                                                     : 512;
+    const bool is_far = args->dot_prefetch == CUBEMMI_PREFETCH_TWICE;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -18879,8 +18908,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
-    const bool is_far = args->rhs_is_far;
+    /* The fastest that were tried. */
+    const uintptr_t prefetch_distance = args->dot_prefetch == CUBEMMI_PREFETCH_EARLY ? 1024
+                                        : step == CUBEMMI_CACHE_LINE_BYTES           ? 256
+                                                                                     : 512;
+    const bool is_far = args->dot_prefetch == CUBEMMI_PREFETCH_TWICE;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -21784,8 +21816,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
-    const bool is_far = args->rhs_is_far;
+    /* The fastest that were tried. */
+    const uintptr_t prefetch_distance = args->dot_prefetch == CUBEMMI_PREFETCH_EARLY ? 1024
+                                        : step == CUBEMMI_CACHE_LINE_BYTES           ? 256
+                                                                                     : 512;
+    const bool is_far = args->dot_prefetch == CUBEMMI_PREFETCH_TWICE;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -23771,8 +23806,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
-    const bool is_far = args->rhs_is_far;
+    /* The fastest that were tried. */
+    const uintptr_t prefetch_distance = args->dot_prefetch == CUBEMMI_PREFETCH_EARLY ? 1024
+                                        : step == CUBEMMI_CACHE_LINE_BYTES           ? 256
+                                                                                     : 512;
+    const bool is_far = args->dot_prefetch == CUBEMMI_PREFETCH_TWICE;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -25583,8 +25621,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
-    const bool is_far = args->rhs_is_far;
+    /* The fastest that were tried. */
+    const uintptr_t prefetch_distance = args->dot_prefetch == CUBEMMI_PREFETCH_EARLY ? 1024
+                                        : step == CUBEMMI_CACHE_LINE_BYTES           ? 256
+                                                                                     : 512;
+    const bool is_far = args->dot_prefetch == CUBEMMI_PREFETCH_TWICE;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -28954,8 +28995,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
-    const bool is_far = args->rhs_is_far;
+    /* The fastest that were tried. */
+    const uintptr_t prefetch_distance = args->dot_prefetch == CUBEMMI_PREFETCH_EARLY ? 1024
+                                        : step == CUBEMMI_CACHE_LINE_BYTES           ? 256
+                                                                                     : 512;
+    const bool is_far = args->dot_prefetch == CUBEMMI_PREFETCH_TWICE;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -31094,8 +31138,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
-    const bool is_far = args->rhs_is_far;
+    /* The fastest that were tried. */
+    const uintptr_t prefetch_distance = args->dot_prefetch == CUBEMMI_PREFETCH_EARLY ? 1024
+                                        : step == CUBEMMI_CACHE_LINE_BYTES           ? 256
+                                                                                     : 512;
+    const bool is_far = args->dot_prefetch == CUBEMMI_PREFETCH_TWICE;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */
@@ -33459,7 +33506,7 @@ static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, 
         product->dots ? product->gathers || product->lhs_along != size : cols > 1 && product->rhs_across != size;
     product->streams = !product->dots && !product->stages && rows <= 3 && cols * size > 1024 &&
                        depth > 2 * CUBEMMI_STREAMED_DEPTH && (int64_t)cols * size * depth > 256 * 1024 &&
-                       !cubemmi_has_full_width();
+                       cubemmi_cpu_family() != CUBEMMI_ZEN_5;
     const int most = depth <= CUBEMMI_MOST_INVARIANT_DEPTH ? depth : cubemmi_most_small_depth(product, rows, cols);
     product->has_blocks = depth > most;
     if (product->has_blocks)
@@ -33721,7 +33768,8 @@ typedef struct cubemmi_cpu_global_config {
     cubemmi_stage lhs, rhs, out, bias, tile; /* the last is for tiles and decoders to use as they like */
     int64_t scratch_bytes;
     int tail_cols;
-    bool rhs_is_far, prefetches_streams, prefetches_lhs, prefetches_rhs, prefetches_out;
+    cubemmi_dot_prefetch dot_prefetch;
+    bool prefetches_streams, prefetches_lhs, prefetches_rhs, prefetches_out;
     /* For the first block of K, for those that add to it, and for the first of a further split. */
     cubemmi_coefficients first, later, afresh;
 } cubemmi_cpu_global_config;
@@ -33778,7 +33826,7 @@ static inline void cubemmi_choose_blocks(cubemmi_cpu_global_config *global, cons
         tiles = cubemmi_follow_cache(tiles, core.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
         high = cubemmi_follow_cache(high, core.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
         /* lhs is packed again for each block, and that takes twice the share of the time at full width. */
-        const bool is_quick = core.is_full_width && blueprint->instruction_set == CUBEMM_ISA_AVX512 &&
+        const bool is_quick = core.family != CUBEMMI_OTHER_CORE && blueprint->instruction_set == CUBEMM_ISA_AVX512 &&
                               cubemmi_is_float_word(blueprint->lhs);
         wide = cubemmi_follow_cache(wide, core.level_3, CUBEMMI_NOMINAL_LEVEL_3, is_quick ? 2 : 1);
         /* With a short K it is out that comes from memory, and that wants long rows. */
@@ -33825,6 +33873,21 @@ static inline cubemmi_stage cubemmi_stage_rhs(const cubemmi_cpu_global_config *g
     return cubemmi_stage_for(kernel->rhs_loader == CUBEMMI_LOAD_ROWS ? panels * tile_n : 0, line_bytes);
 }
 
+/* One row that widens no floats has so little to do that the near prefetch is all it needs. On a Zen 5, wide tiles are
+ * up to a quarter faster with one early prefetch than with two, and a row of integers gains by it too. */
+static inline cubemmi_dot_prefetch cubemmi_choose_dot_prefetch(const cubemmi_cpu_global_config *global, cubemm_type rhs,
+                                                               cubemmi_core core) {
+    const int64_t level_2 = core.level_2 ? core.level_2 : (int64_t)CUBEMMI_NOMINAL_LEVEL_2;
+    if (global->kernel->kind != CUBEMMI_KIND_dot ||
+        (double)global->n * (double)global->k * cubemmi_element_size(rhs) <= (double)level_2)
+        return CUBEMMI_PREFETCH_NEAR;
+    const bool is_busy = global->m > 1 || cubemmi_is_half(rhs);
+    const bool is_wide = global->kernel->kernel.blueprint.instruction_set == CUBEMM_ISA_AVX512;
+    if (core.family == CUBEMMI_ZEN_5 && (is_busy ? is_wide : !cubemmi_is_float_word(rhs)))
+        return CUBEMMI_PREFETCH_EARLY;
+    return is_busy ? CUBEMMI_PREFETCH_TWICE : CUBEMMI_PREFETCH_NEAR;
+}
+
 static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, const cubemmi_problem *problem,
                                         cubemmi_core core) {
     const cubemmi_cpu_kernel *const kernel = global->kernel;
@@ -33844,13 +33907,10 @@ static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, const
     global->panel_width = cubemmi_panel_width(kernel, global->n);
     global->rhs = cubemmi_stage_rhs(global, problem);
     global->lhs = cubemmi_stage_for(global->k && !reads_lhs ? block.m : 0, depth_bytes);
-    /* One row that widens no floats has so little to do that the near prefetch is all it needs. */
-    global->rhs_is_far =
-        kernel->kind == CUBEMMI_KIND_dot && (global->m > 1 || cubemmi_is_half(problem->rhs.type)) &&
-        (double)global->n * (double)global->k * cubemmi_element_size(problem->rhs.type) > 2 * (double)lookahead_bytes;
-    /* On Zen 4, prefetches only hinder one or two rows by an rhs that may well be cached. */
+    global->dot_prefetch = cubemmi_choose_dot_prefetch(global, problem->rhs.type, core);
+    /* On AMD's cores, prefetches only hinder one or two rows by an rhs that may well be cached. */
     global->prefetches_streams =
-        core.is_full_width || block.m > 2 || (double)global->n * (double)global->k * size > 4 << 20;
+        core.family == CUBEMMI_WIDE_INTEL || block.m > 2 || (double)global->n * (double)global->k * size > 4 << 20;
     /* Only the larger operand is worth prefetching, and only a block that will still be in the cache at its turn. */
     global->prefetches_rhs = packs_rhs && global->m <= global->n && block.n * depth_bytes <= lookahead_bytes;
     global->prefetches_lhs = !global->prefetches_rhs && global->m * global->k * size > lookahead_bytes &&
@@ -38661,7 +38721,7 @@ static void cubemmi_compute_span(cubemmi_worker *worker, cubemmi_interval all_ro
     const cubemmi_isa *const set = global->kernel->set;
     cubemmi_tile_args args = CUBEMM_ZERO;
     args.rhs_flipped = cubemmi_flips_rhs(global->kernel);
-    args.rhs_is_far = global->rhs_is_far;
+    args.dot_prefetch = global->dot_prefetch;
     args.prefetches_out = global->prefetches_out;
     args.prefetches_streams = global->prefetches_streams;
     args.ahead = &worker->ahead;

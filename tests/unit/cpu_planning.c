@@ -7,7 +7,8 @@
 #define CUBEMM_NO_INT
 #define CUBEMM_NO_QUANTIZED
 #define CUBEMM_NO_COMPLEX
-#define CUBEMMI_PRETENDED_CORE level_2_bytes, 32 << 20, level_2_bytes >= 2 << 20
+#define CUBEMMI_PRETENDED_CORE \
+    level_2_bytes, 32 << 20, level_2_bytes >= 2 << 20 ? CUBEMMI_WIDE_INTEL : CUBEMMI_OTHER_CORE
 static int level_2_bytes = 512 << 10;
 #include "views.h"
 
@@ -231,8 +232,8 @@ Test(cpu_planning, tiles_run_between_the_begin_and_end_of_their_set) {
 
 Test(cpu_planning, blocks_follow_the_caches_but_keep_their_depth) {
     const cubemm_tensor square = DENSE(F32, 4096, 4096);
-    const cubemmi_core small = {256 << 10, 4 << 20, false}, large = {2 << 20, 64 << 20, true}, unknown = {0, 0, false};
-    const cubemmi_core cores[] = {small, unknown, large};
+    const cubemmi_core small = {256 << 10, 4 << 20, CUBEMMI_OTHER_CORE}, unknown = {0, 0, CUBEMMI_OTHER_CORE};
+    const cubemmi_core large = {2 << 20, 64 << 20, CUBEMMI_WIDE_INTEL}, cores[] = {small, unknown, large};
     cubemmi_cpu_global_config configs[COUNT(cores)];
     cubemm_plan plan;
     cr_assert(!cubemm_plan_gemm(&plan, 1, square, square, 0, square, NULL));

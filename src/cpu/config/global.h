@@ -40,7 +40,8 @@ typedef struct cubemmi_cpu_global_config {
     cubemmi_stage lhs, rhs, out, bias, tile; /* the last is for tiles and decoders to use as they like */
     int64_t scratch_bytes;
     int tail_cols;
-    bool rhs_is_far, prefetches_streams, prefetches_lhs, prefetches_rhs, prefetches_out;
+    cubemmi_dot_prefetch dot_prefetch;
+    bool prefetches_streams, prefetches_lhs, prefetches_rhs, prefetches_out;
     /* For the first block of K, for those that add to it, and for the first of a further split. */
     cubemmi_coefficients first, later, afresh;
 } cubemmi_cpu_global_config;
@@ -97,7 +98,7 @@ static inline void cubemmi_choose_blocks(cubemmi_cpu_global_config *global, cons
         tiles = cubemmi_follow_cache(tiles, core.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
         high = cubemmi_follow_cache(high, core.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
         /* lhs is packed again for each block, and that takes twice the share of the time at full width. */
-        const bool is_quick = core.is_full_width && blueprint->instruction_set == CUBEMM_ISA_AVX512 &&
+        const bool is_quick = core.family != CUBEMMI_OTHER_CORE && blueprint->instruction_set == CUBEMM_ISA_AVX512 &&
                               cubemmi_is_float_word(blueprint->lhs);
         wide = cubemmi_follow_cache(wide, core.level_3, CUBEMMI_NOMINAL_LEVEL_3, is_quick ? 2 : 1);
         /* With a short K it is out that comes from memory, and that wants long rows. */
@@ -144,6 +145,21 @@ static inline cubemmi_stage cubemmi_stage_rhs(const cubemmi_cpu_global_config *g
     return cubemmi_stage_for(kernel->rhs_loader == CUBEMMI_LOAD_ROWS ? panels * tile_n : 0, line_bytes);
 }
 
+/* One row that widens no floats has so little to do that the near prefetch is all it needs. On a Zen 5, wide tiles are
+ * up to a quarter faster with one early prefetch than with two, and a row of integers gains by it too. */
+static inline cubemmi_dot_prefetch cubemmi_choose_dot_prefetch(const cubemmi_cpu_global_config *global, cubemm_type rhs,
+                                                               cubemmi_core core) {
+    const int64_t level_2 = core.level_2 ? core.level_2 : (int64_t)CUBEMMI_NOMINAL_LEVEL_2;
+    if (global->kernel->kind != CUBEMMI_KIND_dot ||
+        (double)global->n * (double)global->k * cubemmi_element_size(rhs) <= (double)level_2)
+        return CUBEMMI_PREFETCH_NEAR;
+    const bool is_busy = global->m > 1 || cubemmi_is_half(rhs);
+    const bool is_wide = global->kernel->kernel.blueprint.instruction_set == CUBEMM_ISA_AVX512;
+    if (core.family == CUBEMMI_ZEN_5 && (is_busy ? is_wide : !cubemmi_is_float_word(rhs)))
+        return CUBEMMI_PREFETCH_EARLY;
+    return is_busy ? CUBEMMI_PREFETCH_TWICE : CUBEMMI_PREFETCH_NEAR;
+}
+
 static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, const cubemmi_problem *problem,
                                         cubemmi_core core) {
     const cubemmi_cpu_kernel *const kernel = global->kernel;
@@ -163,13 +179,10 @@ static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, const
     global->panel_width = cubemmi_panel_width(kernel, global->n);
     global->rhs = cubemmi_stage_rhs(global, problem);
     global->lhs = cubemmi_stage_for(global->k && !reads_lhs ? block.m : 0, depth_bytes);
-    /* One row that widens no floats has so little to do that the near prefetch is all it needs. */
-    global->rhs_is_far =
-        kernel->kind == CUBEMMI_KIND_dot && (global->m > 1 || cubemmi_is_half(problem->rhs.type)) &&
-        (double)global->n * (double)global->k * cubemmi_element_size(problem->rhs.type) > 2 * (double)lookahead_bytes;
-    /* On Zen 4, prefetches only hinder one or two rows by an rhs that may well be cached. */
+    global->dot_prefetch = cubemmi_choose_dot_prefetch(global, problem->rhs.type, core);
+    /* On AMD's cores, prefetches only hinder one or two rows by an rhs that may well be cached. */
     global->prefetches_streams =
-        core.is_full_width || block.m > 2 || (double)global->n * (double)global->k * size > 4 << 20;
+        core.family == CUBEMMI_WIDE_INTEL || block.m > 2 || (double)global->n * (double)global->k * size > 4 << 20;
     /* Only the larger operand is worth prefetching, and only a block that will still be in the cache at its turn. */
     global->prefetches_rhs = packs_rhs && global->m <= global->n && block.n * depth_bytes <= lookahead_bytes;
     global->prefetches_lhs = !global->prefetches_rhs && global->m * global->k * size > lookahead_bytes &&

@@ -79,7 +79,7 @@ static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, 
         product->dots ? product->gathers || product->lhs_along != size : cols > 1 && product->rhs_across != size;
     product->streams = !product->dots && !product->stages && rows <= 3 && cols * size > 1024 &&
                        depth > 2 * CUBEMMI_STREAMED_DEPTH && (int64_t)cols * size * depth > 256 * 1024 &&
-                       !cubemmi_has_full_width();
+                       cubemmi_cpu_family() != CUBEMMI_ZEN_5;
     const int most = depth <= CUBEMMI_MOST_INVARIANT_DEPTH ? depth : cubemmi_most_small_depth(product, rows, cols);
     product->has_blocks = depth > most;
     if (product->has_blocks)

@@ -47,7 +47,7 @@ static void cubemmi_compute_span(cubemmi_worker *worker, cubemmi_interval all_ro
     const cubemmi_isa *const set = global->kernel->set;
     cubemmi_tile_args args = CUBEMM_ZERO;
     args.rhs_flipped = cubemmi_flips_rhs(global->kernel);
-    args.rhs_is_far = global->rhs_is_far;
+    args.dot_prefetch = global->dot_prefetch;
     args.prefetches_out = global->prefetches_out;
     args.prefetches_streams = global->prefetches_streams;
     args.ahead = &worker->ahead;

@@ -7,7 +7,7 @@
 /* What blocks are sized for. */
 typedef struct cubemmi_core {
     int64_t level_2, level_3; /* bytes of cache */
-    bool is_full_width;
+    cubemmi_core_family family;
 } cubemmi_core;
 
 typedef enum cubemmi_cpu_fact {
@@ -15,14 +15,14 @@ typedef enum cubemmi_cpu_fact {
     CUBEMMI_FACT_FAST_FEATURES = 1, /* those that selection may use */
     CUBEMMI_FACT_LEVEL_2 = 2,
     CUBEMMI_FACT_LEVEL_3 = 3,
-    CUBEMMI_FACT_FULL_WIDTH = 4
+    CUBEMMI_FACT_FAMILY = 4
 } cubemmi_cpu_fact;
 
 #if CUBEMMI_HAS_AVX2 || CUBEMMI_HAS_NEON
 CUBEMMI_OUTLINED uint32_t cubemmi_detect(cubemmi_cpu_fact fact) {
     if (fact == CUBEMMI_FACT_LEVEL_2 || fact == CUBEMMI_FACT_LEVEL_3) return cubemmi_detect_cache_kib(fact);
 #if CUBEMMI_HAS_AVX2
-    if (fact == CUBEMMI_FACT_FULL_WIDTH) return cubemmi_detect_full_width();
+    if (fact == CUBEMMI_FACT_FAMILY) return (uint32_t)cubemmi_detect_family();
     if (fact == CUBEMMI_FACT_FAST_FEATURES) return cubemmi_detect_features() & ~cubemmi_detect_slow_features();
 #endif
     return cubemmi_detect_features();
@@ -50,7 +50,7 @@ CUBEMMI_OUTLINED uint32_t cubemmi_keep_answer(cubemmi_kept_answer *kept, uint32_
 
 /* Asking takes microseconds in a virtual machine, so answers are kept. */
 CUBEMMI_FOLDED uint32_t cubemmi_cpu_info(cubemmi_cpu_fact fact) {
-    static cubemmi_kept_answer kept[CUBEMMI_FACT_FULL_WIDTH + 1];
+    static cubemmi_kept_answer kept[CUBEMMI_FACT_FAMILY + 1];
     const uint32_t answer = cubemmi_recall_answer(&kept[fact]);
     return (answer ? answer : cubemmi_keep_answer(&kept[fact], cubemmi_detect(fact))) - 1;
 }
@@ -60,9 +60,13 @@ CUBEMMI_FOLDED uint32_t cubemmi_cpu_info(cubemmi_cpu_fact fact) {
 }
 #endif
 
+CUBEMMI_FOLDED cubemmi_core_family cubemmi_cpu_family(void) {
+    return CUBEMMI_HAS_AVX2 ? (cubemmi_core_family)cubemmi_cpu_info(CUBEMMI_FACT_FAMILY) : CUBEMMI_OTHER_CORE;
+}
+
 /* Whether it has AVX-512 that is twice as fast as AVX2, and so waits for its caches sooner. */
 CUBEMMI_FOLDED bool cubemmi_has_full_width(void) {
-    return CUBEMMI_HAS_AVX512 && cubemmi_cpu_info(CUBEMMI_FACT_FULL_WIDTH);
+    return CUBEMMI_HAS_AVX512 && cubemmi_cpu_family() != CUBEMMI_OTHER_CORE;
 }
 
 /* A size is 0 if the CPU does not say. */
@@ -71,7 +75,7 @@ static inline cubemmi_core cubemmi_cpu_core(void) {
     const cubemmi_core core = {CUBEMMI_PRETENDED_CORE};
 #else
     const cubemmi_core core = {(int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_2) * 1024,
-                               (int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_3) * 1024, cubemmi_has_full_width()};
+                               (int64_t)cubemmi_cpu_info(CUBEMMI_FACT_LEVEL_3) * 1024, cubemmi_cpu_family()};
 #endif
     return core;
 }

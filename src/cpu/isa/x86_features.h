@@ -4,6 +4,9 @@
 #include "config/blueprint.h"
 #include "cpu/isa/system.h"
 
+/* The cores that are planned for differently. Both take a vector of 64 bytes whole, where Zen 4 takes two halves. */
+typedef enum cubemmi_core_family { CUBEMMI_OTHER_CORE, CUBEMMI_WIDE_INTEL, CUBEMMI_ZEN_5 } cubemmi_core_family;
+
 #if CUBEMMI_HAS_AVX2
 typedef struct cubemmi_cpuid_leaf {
     uint32_t eax, ebx, ecx, edx;
@@ -93,10 +96,10 @@ static uint32_t cubemmi_detect_slow_features(void) {
     return cubemmi_is_intel() ? cubemmi_feature_of(CUBEMM_ISA_AVX512_BF16) : 0;
 }
 
-/* Zen 4, of family 0x19, takes each vector of 64 bytes in two halves. Zen 5 and Intel's cores take it whole. */
-static bool cubemmi_detect_full_width(void) {
+static cubemmi_core_family cubemmi_detect_family(void) {
     const uint32_t signature = cubemmi_cpuid(1, 0).eax, family = (signature >> 8 & 0xF) + (signature >> 20 & 0xFF);
-    return cubemmi_detect_features() & cubemmi_feature_of(CUBEMM_ISA_AVX512) && (cubemmi_is_intel() || family > 0x19);
+    if (!cubemmi_is_intel()) return family >= 0x1A ? CUBEMMI_ZEN_5 : CUBEMMI_OTHER_CORE;
+    return cubemmi_detect_features() & cubemmi_feature_of(CUBEMM_ISA_AVX512) ? CUBEMMI_WIDE_INTEL : CUBEMMI_OTHER_CORE;
 }
 
 /* Intel and AMD list their caches in one format, under different leaves. */

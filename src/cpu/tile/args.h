@@ -41,6 +41,13 @@ typedef struct cubemmi_stairs {
     int edge, step;
 } cubemmi_stairs;
 
+/* How a plane-vec tile prefetches rhs. Twice is into level 2 from far ahead, and then from near into level 1. */
+typedef enum cubemmi_dot_prefetch {
+    CUBEMMI_PREFETCH_NEAR,
+    CUBEMMI_PREFETCH_EARLY,
+    CUBEMMI_PREFETCH_TWICE
+} cubemmi_dot_prefetch;
+
 struct cubemmi_coded_block;
 
 /* A partition: rows of tiles, over one block of K. */
@@ -52,8 +59,8 @@ typedef struct cubemmi_tile_args {
     int64_t rhs_stride;      /* from line to line */
     int64_t rhs_tile_stride; /* from one tile's columns to the next's */
     int64_t rhs_prefetch;    /* from what a register tile reads to what it will need soon */
-    bool rhs_flipped;        /* its bytes were staged with their top bits flipped */
-    bool rhs_is_far;         /* too large for the level-2 cache */
+    cubemmi_dot_prefetch dot_prefetch;
+    bool rhs_flipped;                        /* its bytes were staged with their top bits flipped */
     bool prefetches_out, prefetches_streams; /* a narrow streaming tile always does */
     cubemmi_tile_epilogue epilogue;
     cubemmi_lookahead *ahead;

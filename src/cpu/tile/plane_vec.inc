@@ -40,8 +40,11 @@ CUBEMMI_BODY void CUBEMMI_ISA_TILE(plane_vec_tile)(cubemm_type type, cubemm_type
     const int64_t lhs_stride = args->lhs_stride, step = (int64_t)tile.k * cubemmi_element_size(type);
     const int64_t end = (int)((unsigned)args->depth / (unsigned)tile.k) * step;
     const int tail = (int)((unsigned)args->depth % (unsigned)tile.k);
-    const uintptr_t prefetch_distance = step == CUBEMMI_CACHE_LINE_BYTES ? 256 : 512; /* the fastest that were tried */
-    const bool is_far = args->rhs_is_far;
+    /* The fastest that were tried. */
+    const uintptr_t prefetch_distance = args->dot_prefetch == CUBEMMI_PREFETCH_EARLY ? 1024
+                                        : step == CUBEMMI_CACHE_LINE_BYTES           ? 256
+                                                                                     : 512;
+    const bool is_far = args->dot_prefetch == CUBEMMI_PREFETCH_TWICE;
     const char *columns[CUBEMMI_MAX_DOT_COLS];
     CUBEMMI_VECTOR sums[CUBEMMI_MAX_TILE_ROWS * CUBEMMI_MAX_TILE_VECTORS];
     /* A tile that overhangs repeats the last column. */

@@ -33918,7 +33918,8 @@ static inline void cubemmi_stage_inputs(cubemmi_cpu_global_config *global, const
 }
 
 /* Partial sums that out cannot hold wait in a stage for the next block of K, and its size bounds the row block. */
-static inline void cubemmi_stage_outputs(cubemmi_cpu_global_config *global, const cubemmi_problem *problem) {
+static inline void cubemmi_stage_outputs(cubemmi_cpu_global_config *global, const cubemmi_problem *problem,
+                                         cubemmi_core core) {
     const cubemmi_matrix out = global->strides.out, bias = global->strides.bias;
     const cubemm_size block = global->block;
     /* A triangle's rows are copied in whole vectors, from any column. Only register tiles of floats can keep to one. */
@@ -33932,9 +33933,12 @@ static inline void cubemmi_stage_outputs(cubemmi_cpu_global_config *global, cons
     const bool keeps_sums = packs_out && global->k > block.k;
     const bool packs_bias =
         bias.type && (!cubemmi_holds_words(bias) || (problem->triangle && packs_out) || problem->beta_imag != 0);
-    /* With a short K, a tile that is several lines wide has too many to prefetch for its work. */
+    /* With a short K, a tile that is several lines wide has too many to prefetch for its work, unless it runs at full
+     * width and they come from memory. */
+    const bool waits_for_out = core.family != CUBEMMI_OTHER_CORE && !packs_out &&
+                               (double)global->m * (double)global->n * cubemmi_word_size(out.type) > 8 << 20;
     global->prefetches_out =
-        block.k >= 64 || cubemmi_panel_width(global->kernel, global->n) <= CUBEMMI_CACHE_LINE_BYTES;
+        block.k >= 64 || waits_for_out || cubemmi_panel_width(global->kernel, global->n) <= CUBEMMI_CACHE_LINE_BYTES;
     global->row_block = global->m;
     if (keeps_sums) {
         const int64_t fitting = CUBEMMI_PARTIAL_SUM_BYTES / cubemmi_round_up(row_bytes, CUBEMMI_CACHE_LINE_BYTES);
@@ -33998,7 +34002,7 @@ static void cubemmi_configure_global(cubemmi_cpu_global_config *global, const cu
     global->splits = cubemmi_count_splits(problem, global->block.k);
     global->tail_cols = problem->triangle ? 0 : cubemmi_count_tail_cols(kernel, problem, global->block.k);
     cubemmi_stage_inputs(global, problem, core);
-    cubemmi_stage_outputs(global, problem);
+    cubemmi_stage_outputs(global, problem, core);
     if (has_panels) global->rhs.rows = 0;
 }
 

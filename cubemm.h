@@ -5312,6 +5312,12 @@ CUBEMMI_FOLDED void cubemmi_prefetch_lines(uintptr_t address, uintptr_t stride, 
     for (int i = 0; i < count; i++, address += stride) cubemmi_prefetch_line(address);
 }
 
+/* Hardware runs ahead of these, if they are not mixed with those of another operand. */
+CUBEMMI_FOLDED void cubemmi_prefetch_bytes(const char *origin, int64_t offset, int64_t bytes) {
+    const uintptr_t first = (uintptr_t)origin + (uintptr_t)offset;
+    for (int64_t i = 0; i < bytes; i += CUBEMMI_CACHE_LINE_BYTES) cubemmi_prefetch_line(first + (uintptr_t)i);
+}
+
 /* Prefetches a little more. It returns false once there is nothing left. */
 CUBEMMI_FOLDED bool cubemmi_look_ahead(cubemmi_lookahead *ahead) {
     if (ahead->lines <= 0) return false;
@@ -5647,7 +5653,9 @@ enum {
     CUBEMMI_FLAT_DEPTH = 4,
     CUBEMMI_LONE_FLAT_DEPTH = 8, /* of a flat tile that is one vector wide */
     CUBEMMI_FLAT_PREFETCH_BYTES = 512,
-    CUBEMMI_PIECE_BYTES = 16 /* of each line, that a transposition takes at a time */
+    CUBEMMI_FAR_BYTES = 16 << 20,  /* of operands that come from memory; in level 3, prefetching costs a tenth */
+    CUBEMMI_FAR_STEP_BYTES = 4096, /* of those that are prefetched at a time */
+    CUBEMMI_PIECE_BYTES = 16       /* of each line, that a transposition takes at a time */
 };
 
 struct cubemmi_small_set;
@@ -5673,7 +5681,7 @@ typedef struct cubemmi_algebra {
 typedef struct cubemmi_small {
     const struct cubemmi_small_set *set;
     int depth;
-    bool swaps, stages, has_blocks, chains, has_tour;
+    bool swaps, stages, has_blocks, chains, has_tour, has_far_rows;
     const struct cubemmi_small_tiles *dots; /* NULL for register tiles */
     int64_t lhs_stride, lhs_step;           /* from row to row, and along K */
     int64_t rhs_stride; /* from line to line: a tile's lines cross K, and those of dot products follow it */
@@ -33397,12 +33405,19 @@ CUBEMMI_FOLDED bool cubemmi_is_tiny_shape(const cubemmi_small_shape *shape) {
     return (shape->m | shape->n | shape->k) < 64 && !shape->is_invariant;
 }
 
+/* Whether it can take inputs from memory. It prefetches short rows of lhs, and with a very short side it saves more
+ * than other kernels' prefetching would. */
+CUBEMMI_FOLDED bool cubemmi_suits_far_inputs(const cubemmi_small_shape *shape) {
+    const int64_t shortest = cubemmi_min64(shape->m, shape->n);
+    return shape->k <= 32 && (shortest <= (shape->k <= 8 ? 8 : 4) || (shape->n <= 32 && shape->lhs.across == 1));
+}
+
 /* Other kernels prefetch inputs that come from memory, split a long K among threads, and pack what many tiles read. In
  * place, rows of rhs that lie a large power of two apart evict each other. */
 CUBEMMI_FOLDED bool cubemmi_suits_small_kernel(const cubemmi_small_shape *shape, int size) {
     const int64_t m = shape->m, n = shape->n, k = shape->k, inputs = (m + n) * k * size;
     const bool has_many_runs = k > 16 && m > 64 && shape->lhs.across != 1; /* too many for the hardware to prefetch */
-    if ((inputs > (k <= 32 ? 8 << 20 : 3 << 19) && (m > 64 || n > 64)) ||
+    if ((inputs > (k <= 32 ? 8 << 20 : 3 << 19) && (m > 64 || n > 64) && !cubemmi_suits_far_inputs(shape)) ||
         (has_many_runs && inputs + m * n * size > 12 << 20) || cubemmi_is_long(k) ||
         (shape->is_invariant && k > CUBEMMI_MOST_INVARIANT_DEPTH) ||
         (cubemmi_has_late_bias(shape) && m * n > CUBEMMI_MOST_REVISITED_OUTPUTS))
@@ -33488,6 +33503,15 @@ static inline const cubemmi_small_tiles *cubemmi_choose_dots(const cubemmi_small
     return product->set->dots[sums <= 6 ? bytes >= 256 : bytes >= 1024 && cubemmi_has_full_width()];
 }
 
+/* Many short rows of lhs and out, which follow each other closely and come from memory. */
+static inline bool cubemmi_has_far_rows(const cubemmi_small *product, int rows, int cols) {
+    const uint64_t most = 2 * (uint64_t)(cols + product->depth) * (uint64_t)product->set->size;
+    if (most > CUBEMMI_FAR_STEP_BYTES / 2 || (uint64_t)product->lhs_stride > most ||
+        (uint64_t)product->out_stride > most)
+        return false;
+    return rows * (product->lhs_stride + product->out_stride) > CUBEMMI_FAR_BYTES;
+}
+
 /* Has a product take the steps that its method needs. */
 static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, cubemmi_small_method method) {
     const int size = product->set->size, depth = product->whole_depth = product->depth;
@@ -33515,6 +33539,8 @@ static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, 
     product->lhs_step = product->lhs_along;
     product->rhs_stride = product->dots ? product->rhs_across : product->rhs_along;
     product->staged_cols = cols;
+    product->has_far_rows =
+        method == CUBEMMI_BY_TILES && !product->has_blocks && cubemmi_has_far_rows(product, rows, cols);
     if (product->gathers) {
         product->rhs_stride = cubemmi_staged_bytes(product->depth * size);
     } else if (product->stages && product->dots) {
@@ -33538,7 +33564,8 @@ CUBEMMI_FOLDED void cubemmi_configure_small(cubemmi_small *product, const cubemm
     product->set = set;
     product->depth = (int)shape->k;
     product->dots = NULL;
-    product->swaps = product->stages = product->has_blocks = product->chains = product->has_tour = false;
+    product->swaps = product->stages = product->has_blocks = product->chains = false;
+    product->has_tour = product->has_far_rows = false;
     product->lhs_stride = shape->lhs.down * size;
     product->lhs_step = shape->lhs.across * size;
     product->rhs_stride = shape->rhs.down * size;
@@ -34991,7 +35018,7 @@ static inline void cubemmi_configure_two_rows(cubemmi_small *product, int64_t le
     product->rhs_along = form->along;
     product->out_stride = CUBEMMI_COMPLEX_SUM_BYTES;
     product->bias_stride = 0;
-    product->has_tour = false;
+    product->has_tour = product->has_far_rows = false;
     product->coefficients = none;
     cubemmi_add_small_steps(product, 2, 2 * (int)length, CUBEMMI_BY_TILES);
 }
@@ -35197,8 +35224,8 @@ static void cubemmi_cover_by_kept_tour(const cubemmi_small *product, const cubem
     cubemmi_tour_run(product, &((const cubemmi_toured *)(const void *)product)->tour, run, at);
 }
 
-/* The function for a run of products, whose inputs lie as tiles want them. */
-CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_tiles(const cubemmi_small *product, const cubemmi_small_run *run) {
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_near_tiles(const cubemmi_small *product,
+                                                               const cubemmi_small_run *run) {
     const int rows = run->rows, cols = run->cols, widest = product->dots ? cols : cubemmi_widest_strip(product, rows);
     cubemmi_small_function *const strip = cols <= widest ? cubemmi_pick_for_strip(product, rows, cols) : NULL;
     if (strip && strip != cubemmi_cover_strip) return strip;
@@ -35210,10 +35237,34 @@ CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_tiles(const cubemmi_small *p
                                                                                  : cubemmi_cover_with_tiles;
 }
 
+/* A Zen 5 learns nothing from masked loads and stores, so a page or so is prefetched while the last is multiplied. */
+static void cubemmi_cover_far_rows(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
+                                   const char *rhs, char *out, const char *bias) {
+    const int highest = cubemmi_min(cubemmi_highest_band(product, run->rows, run->cols), CUBEMMI_SMALL_TILE_ROWS);
+    const int step =
+        (int)cubemmi_round_up(CUBEMMI_FAR_STEP_BYTES / (product->lhs_stride + product->out_stride), highest);
+    cubemmi_small_place matrix = {lhs, rhs, out, bias};
+    cubemmi_small_run part = {0, run->cols, 1, 0, 0, 0, 0};
+    for (int64_t left = run->count; left; left--, matrix = cubemmi_next_product(matrix, run)) {
+        for (int row = 0; row < run->rows; row += step) {
+            const cubemmi_small_place at = cubemmi_rows_on(product, matrix, row);
+            part.rows = cubemmi_min(run->rows - row, step);
+            cubemmi_prefetch_bytes(at.lhs, step * product->lhs_stride, step * product->lhs_stride);
+            cubemmi_prefetch_bytes(at.out, step * product->out_stride, step * product->out_stride);
+            cubemmi_call_small(cubemmi_pick_near_tiles(product, &part), product, &part, at);
+        }
+    }
+}
+
+/* The function for a run of products, whose inputs lie as tiles want them. */
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_tiles(const cubemmi_small *product, const cubemmi_small_run *run) {
+    return product->has_far_rows ? cubemmi_cover_far_rows : cubemmi_pick_near_tiles(product, run);
+}
+
 /* Only for a product whose tiles are always given this size. */
 static inline void cubemmi_keep_tour(cubemmi_toured *toured, const cubemmi_small_run *run, bool is_biased) {
     cubemmi_small *const product = &toured->product;
-    product->has_tour = cubemmi_is_one_block(product, run->rows, run->cols);
+    product->has_tour = !product->has_far_rows && cubemmi_is_one_block(product, run->rows, run->cols);
     if (product->has_tour) cubemmi_find_whole_tour(&toured->tour, product, run, is_biased);
 }
 
@@ -35948,7 +35999,7 @@ static void cubemmi_multiply_by_panels(const cubemmi_small *product, const cubem
     cubemmi_cut_block cut;
     tiles.set = set;
     tiles.dots = NULL;
-    tiles.chains = tiles.has_tour = false;
+    tiles.chains = tiles.has_tour = tiles.has_far_rows = false;
     tiles.lhs_stride = product->lhs_stride;
     tiles.lhs_step = product->lhs_step;
     tiles.rhs_stride = product->rhs_stride;
@@ -36046,15 +36097,10 @@ CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_for_algebra(const cubemmi_sm
                                                                                : cubemmi_multiply_by_panels;
 }
 
-/* ======== src/cpu/global/small_far.h ======== */
+/* ======== src/cpu/global/small_batches.h ======== */
 
-/* The small kernel's batches that come from memory. Hardware does not foresee the order in which tiles read them, and a
- * Zen 5 learns nothing from masked loads and stores. So a page or so is prefetched while the last is multiplied. */
-
-enum {
-    CUBEMMI_FAR_BATCH_BYTES = 16 << 20, /* in all; in level 3, prefetching costs a tenth */
-    CUBEMMI_FAR_STEP_BYTES = 4096       /* of all three operands; more would not be on its way at once */
-};
+/* The small kernel's batches that come from memory. Hardware does not foresee the order in which tiles read them, so
+ * a page or so is prefetched while the last is multiplied. */
 
 /* Whether tiles read and write the caller's rows, so that any band of them is as cheap as all. */
 CUBEMMI_FOLDED bool cubemmi_can_cut_bands(const cubemmi_small *product) {
@@ -36068,14 +36114,8 @@ static inline bool cubemmi_has_far_batches(const cubemmi_small *product, const c
     const uint64_t most = 2 * (uint64_t)cubemmi_bytes_of_product(product, run->rows, run->cols);
     if ((uint64_t)run->lhs > most || (uint64_t)run->rhs > most || (uint64_t)run->out > most) return false;
     const int64_t bytes = run->lhs + run->rhs + run->out;
-    return cubemmi_bounded_product(bytes, batches) > CUBEMMI_FAR_BATCH_BYTES &&
+    return cubemmi_bounded_product(bytes, batches) > CUBEMMI_FAR_BYTES &&
            bytes <= (cubemmi_can_cut_bands(product) ? 32 : 2) * CUBEMMI_FAR_STEP_BYTES;
-}
-
-/* The share of this index of an operand's next step. Hardware runs ahead only if one operand follows another. */
-CUBEMMI_FOLDED void cubemmi_prefetch_share(const char *step, int64_t step_bytes, int64_t share_bytes, int index) {
-    const uintptr_t first = (uintptr_t)step + (uintptr_t)(step_bytes + index * share_bytes);
-    for (int64_t i = 0; i < share_bytes; i += CUBEMMI_CACHE_LINE_BYTES) cubemmi_prefetch_line(first + (uintptr_t)i);
 }
 
 /* A step is several tiny matrices, or one larger matrix in bands of rows. */
@@ -36102,9 +36142,9 @@ static void cubemmi_prefetch_and_multiply(const cubemmi_small *product, const cu
         part.count = cubemmi_min64(left, together);
         for (int band = 0; band < bands.count; band++, at = cubemmi_rows_on(product, at, part.rows)) {
             part.rows = bands.rows + (band < bands.taller);
-            cubemmi_prefetch_share(first.lhs, step.lhs, lhs_share, band);
-            cubemmi_prefetch_share(first.rhs, step.rhs, rhs_share, band);
-            cubemmi_prefetch_share(first.out, step.out, out_share, band);
+            cubemmi_prefetch_bytes(first.lhs, step.lhs + band * lhs_share, lhs_share);
+            cubemmi_prefetch_bytes(first.rhs, step.rhs + band * rhs_share, rhs_share);
+            cubemmi_prefetch_bytes(first.out, step.out + band * out_share, out_share);
             cubemmi_call_small(cubemmi_pick_small(product, &part), product, &part, at);
         }
     }

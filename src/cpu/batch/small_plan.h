@@ -3,7 +3,7 @@
 
 #include "cpu/batch/call.h"
 #include "cpu/global/small_algebra.h"
-#include "cpu/global/small_far.h"
+#include "cpu/global/small_batches.h"
 
 enum {
     CUBEMMI_SMALL_ROW_GRAIN = 24,

@@ -77,12 +77,19 @@ CUBEMMI_FOLDED bool cubemmi_is_tiny_shape(const cubemmi_small_shape *shape) {
     return (shape->m | shape->n | shape->k) < 64 && !shape->is_invariant;
 }
 
+/* Whether it can take inputs from memory. It prefetches short rows of lhs, and with a very short side it saves more
+ * than other kernels' prefetching would. */
+CUBEMMI_FOLDED bool cubemmi_suits_far_inputs(const cubemmi_small_shape *shape) {
+    const int64_t shortest = cubemmi_min64(shape->m, shape->n);
+    return shape->k <= 32 && (shortest <= (shape->k <= 8 ? 8 : 4) || (shape->n <= 32 && shape->lhs.across == 1));
+}
+
 /* Other kernels prefetch inputs that come from memory, split a long K among threads, and pack what many tiles read. In
  * place, rows of rhs that lie a large power of two apart evict each other. */
 CUBEMMI_FOLDED bool cubemmi_suits_small_kernel(const cubemmi_small_shape *shape, int size) {
     const int64_t m = shape->m, n = shape->n, k = shape->k, inputs = (m + n) * k * size;
     const bool has_many_runs = k > 16 && m > 64 && shape->lhs.across != 1; /* too many for the hardware to prefetch */
-    if ((inputs > (k <= 32 ? 8 << 20 : 3 << 19) && (m > 64 || n > 64)) ||
+    if ((inputs > (k <= 32 ? 8 << 20 : 3 << 19) && (m > 64 || n > 64) && !cubemmi_suits_far_inputs(shape)) ||
         (has_many_runs && inputs + m * n * size > 12 << 20) || cubemmi_is_long(k) ||
         (shape->is_invariant && k > CUBEMMI_MOST_INVARIANT_DEPTH) ||
         (cubemmi_has_late_bias(shape) && m * n > CUBEMMI_MOST_REVISITED_OUTPUTS))

@@ -61,6 +61,15 @@ static inline const cubemmi_small_tiles *cubemmi_choose_dots(const cubemmi_small
     return product->set->dots[sums <= 6 ? bytes >= 256 : bytes >= 1024 && cubemmi_has_full_width()];
 }
 
+/* Many short rows of lhs and out, which follow each other closely and come from memory. */
+static inline bool cubemmi_has_far_rows(const cubemmi_small *product, int rows, int cols) {
+    const uint64_t most = 2 * (uint64_t)(cols + product->depth) * (uint64_t)product->set->size;
+    if (most > CUBEMMI_FAR_STEP_BYTES / 2 || (uint64_t)product->lhs_stride > most ||
+        (uint64_t)product->out_stride > most)
+        return false;
+    return rows * (product->lhs_stride + product->out_stride) > CUBEMMI_FAR_BYTES;
+}
+
 /* Has a product take the steps that its method needs. */
 static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, cubemmi_small_method method) {
     const int size = product->set->size, depth = product->whole_depth = product->depth;
@@ -88,6 +97,8 @@ static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, 
     product->lhs_step = product->lhs_along;
     product->rhs_stride = product->dots ? product->rhs_across : product->rhs_along;
     product->staged_cols = cols;
+    product->has_far_rows =
+        method == CUBEMMI_BY_TILES && !product->has_blocks && cubemmi_has_far_rows(product, rows, cols);
     if (product->gathers) {
         product->rhs_stride = cubemmi_staged_bytes(product->depth * size);
     } else if (product->stages && product->dots) {
@@ -111,7 +122,8 @@ CUBEMMI_FOLDED void cubemmi_configure_small(cubemmi_small *product, const cubemm
     product->set = set;
     product->depth = (int)shape->k;
     product->dots = NULL;
-    product->swaps = product->stages = product->has_blocks = product->chains = product->has_tour = false;
+    product->swaps = product->stages = product->has_blocks = product->chains = false;
+    product->has_tour = product->has_far_rows = false;
     product->lhs_stride = shape->lhs.down * size;
     product->lhs_step = shape->lhs.across * size;
     product->rhs_stride = shape->rhs.down * size;

@@ -56,7 +56,7 @@ static inline void cubemmi_configure_two_rows(cubemmi_small *product, int64_t le
     product->rhs_along = form->along;
     product->out_stride = CUBEMMI_COMPLEX_SUM_BYTES;
     product->bias_stride = 0;
-    product->has_tour = false;
+    product->has_tour = product->has_far_rows = false;
     product->coefficients = none;
     cubemmi_add_small_steps(product, 2, 2 * (int)length, CUBEMMI_BY_TILES);
 }

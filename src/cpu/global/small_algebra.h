@@ -89,7 +89,7 @@ static void cubemmi_multiply_by_panels(const cubemmi_small *product, const cubem
     cubemmi_cut_block cut;
     tiles.set = set;
     tiles.dots = NULL;
-    tiles.chains = tiles.has_tour = false;
+    tiles.chains = tiles.has_tour = tiles.has_far_rows = false;
     tiles.lhs_stride = product->lhs_stride;
     tiles.lhs_step = product->lhs_step;
     tiles.rhs_stride = product->rhs_stride;

@@ -116,8 +116,8 @@ static void cubemmi_cover_by_kept_tour(const cubemmi_small *product, const cubem
     cubemmi_tour_run(product, &((const cubemmi_toured *)(const void *)product)->tour, run, at);
 }
 
-/* The function for a run of products, whose inputs lie as tiles want them. */
-CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_tiles(const cubemmi_small *product, const cubemmi_small_run *run) {
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_near_tiles(const cubemmi_small *product,
+                                                               const cubemmi_small_run *run) {
     const int rows = run->rows, cols = run->cols, widest = product->dots ? cols : cubemmi_widest_strip(product, rows);
     cubemmi_small_function *const strip = cols <= widest ? cubemmi_pick_for_strip(product, rows, cols) : NULL;
     if (strip && strip != cubemmi_cover_strip) return strip;
@@ -129,9 +129,33 @@ CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_tiles(const cubemmi_small *p
                                                                                  : cubemmi_cover_with_tiles;
 }
 
+/* A Zen 5 learns nothing from masked loads and stores, so a page or so is prefetched while the last is multiplied. */
+static void cubemmi_cover_far_rows(const cubemmi_small *product, const cubemmi_small_run *run, const char *lhs,
+                                   const char *rhs, char *out, const char *bias) {
+    const int highest = cubemmi_min(cubemmi_highest_band(product, run->rows, run->cols), CUBEMMI_SMALL_TILE_ROWS);
+    const int step =
+        (int)cubemmi_round_up(CUBEMMI_FAR_STEP_BYTES / (product->lhs_stride + product->out_stride), highest);
+    cubemmi_small_place matrix = {lhs, rhs, out, bias};
+    cubemmi_small_run part = {0, run->cols, 1, 0, 0, 0, 0};
+    for (int64_t left = run->count; left; left--, matrix = cubemmi_next_product(matrix, run)) {
+        for (int row = 0; row < run->rows; row += step) {
+            const cubemmi_small_place at = cubemmi_rows_on(product, matrix, row);
+            part.rows = cubemmi_min(run->rows - row, step);
+            cubemmi_prefetch_bytes(at.lhs, step * product->lhs_stride, step * product->lhs_stride);
+            cubemmi_prefetch_bytes(at.out, step * product->out_stride, step * product->out_stride);
+            cubemmi_call_small(cubemmi_pick_near_tiles(product, &part), product, &part, at);
+        }
+    }
+}
+
+/* The function for a run of products, whose inputs lie as tiles want them. */
+CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_tiles(const cubemmi_small *product, const cubemmi_small_run *run) {
+    return product->has_far_rows ? cubemmi_cover_far_rows : cubemmi_pick_near_tiles(product, run);
+}
+
 /* Only for a product whose tiles are always given this size. */
 static inline void cubemmi_keep_tour(cubemmi_toured *toured, const cubemmi_small_run *run, bool is_biased) {
     cubemmi_small *const product = &toured->product;
-    product->has_tour = cubemmi_is_one_block(product, run->rows, run->cols);
+    product->has_tour = !product->has_far_rows && cubemmi_is_one_block(product, run->rows, run->cols);
     if (product->has_tour) cubemmi_find_whole_tour(&toured->tour, product, run, is_biased);
 }

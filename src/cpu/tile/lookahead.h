@@ -20,6 +20,12 @@ CUBEMMI_FOLDED void cubemmi_prefetch_lines(uintptr_t address, uintptr_t stride, 
     for (int i = 0; i < count; i++, address += stride) cubemmi_prefetch_line(address);
 }
 
+/* Hardware runs ahead of these, if they are not mixed with those of another operand. */
+CUBEMMI_FOLDED void cubemmi_prefetch_bytes(const char *origin, int64_t offset, int64_t bytes) {
+    const uintptr_t first = (uintptr_t)origin + (uintptr_t)offset;
+    for (int64_t i = 0; i < bytes; i += CUBEMMI_CACHE_LINE_BYTES) cubemmi_prefetch_line(first + (uintptr_t)i);
+}
+
 /* Prefetches a little more. It returns false once there is nothing left. */
 CUBEMMI_FOLDED bool cubemmi_look_ahead(cubemmi_lookahead *ahead) {
     if (ahead->lines <= 0) return false;

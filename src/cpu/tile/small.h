@@ -12,7 +12,9 @@ enum {
     CUBEMMI_FLAT_DEPTH = 4,
     CUBEMMI_LONE_FLAT_DEPTH = 8, /* of a flat tile that is one vector wide */
     CUBEMMI_FLAT_PREFETCH_BYTES = 512,
-    CUBEMMI_PIECE_BYTES = 16 /* of each line, that a transposition takes at a time */
+    CUBEMMI_FAR_BYTES = 16 << 20,  /* of operands that come from memory; in level 3, prefetching costs a tenth */
+    CUBEMMI_FAR_STEP_BYTES = 4096, /* of those that are prefetched at a time */
+    CUBEMMI_PIECE_BYTES = 16       /* of each line, that a transposition takes at a time */
 };
 
 struct cubemmi_small_set;
@@ -38,7 +40,7 @@ typedef struct cubemmi_algebra {
 typedef struct cubemmi_small {
     const struct cubemmi_small_set *set;
     int depth;
-    bool swaps, stages, has_blocks, chains, has_tour;
+    bool swaps, stages, has_blocks, chains, has_tour, has_far_rows;
     const struct cubemmi_small_tiles *dots; /* NULL for register tiles */
     int64_t lhs_stride, lhs_step;           /* from row to row, and along K */
     int64_t rhs_stride; /* from line to line: a tile's lines cross K, and those of dot products follow it */

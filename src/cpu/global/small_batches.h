@@ -1,13 +1,8 @@
-/* The small kernel's batches that come from memory. Hardware does not foresee the order in which tiles read them, and a
- * Zen 5 learns nothing from masked loads and stores. So a page or so is prefetched while the last is multiplied. */
+/* The small kernel's batches that come from memory. Hardware does not foresee the order in which tiles read them, so
+ * a page or so is prefetched while the last is multiplied. */
 #pragma once
 
 #include "cpu/global/small.h"
-
-enum {
-    CUBEMMI_FAR_BATCH_BYTES = 16 << 20, /* in all; in level 3, prefetching costs a tenth */
-    CUBEMMI_FAR_STEP_BYTES = 4096       /* of all three operands; more would not be on its way at once */
-};
 
 /* Whether tiles read and write the caller's rows, so that any band of them is as cheap as all. */
 CUBEMMI_FOLDED bool cubemmi_can_cut_bands(const cubemmi_small *product) {
@@ -21,14 +16,8 @@ static inline bool cubemmi_has_far_batches(const cubemmi_small *product, const c
     const uint64_t most = 2 * (uint64_t)cubemmi_bytes_of_product(product, run->rows, run->cols);
     if ((uint64_t)run->lhs > most || (uint64_t)run->rhs > most || (uint64_t)run->out > most) return false;
     const int64_t bytes = run->lhs + run->rhs + run->out;
-    return cubemmi_bounded_product(bytes, batches) > CUBEMMI_FAR_BATCH_BYTES &&
+    return cubemmi_bounded_product(bytes, batches) > CUBEMMI_FAR_BYTES &&
            bytes <= (cubemmi_can_cut_bands(product) ? 32 : 2) * CUBEMMI_FAR_STEP_BYTES;
-}
-
-/* The share of this index of an operand's next step. Hardware runs ahead only if one operand follows another. */
-CUBEMMI_FOLDED void cubemmi_prefetch_share(const char *step, int64_t step_bytes, int64_t share_bytes, int index) {
-    const uintptr_t first = (uintptr_t)step + (uintptr_t)(step_bytes + index * share_bytes);
-    for (int64_t i = 0; i < share_bytes; i += CUBEMMI_CACHE_LINE_BYTES) cubemmi_prefetch_line(first + (uintptr_t)i);
 }
 
 /* A step is several tiny matrices, or one larger matrix in bands of rows. */
@@ -55,9 +44,9 @@ static void cubemmi_prefetch_and_multiply(const cubemmi_small *product, const cu
         part.count = cubemmi_min64(left, together);
         for (int band = 0; band < bands.count; band++, at = cubemmi_rows_on(product, at, part.rows)) {
             part.rows = bands.rows + (band < bands.taller);
-            cubemmi_prefetch_share(first.lhs, step.lhs, lhs_share, band);
-            cubemmi_prefetch_share(first.rhs, step.rhs, rhs_share, band);
-            cubemmi_prefetch_share(first.out, step.out, out_share, band);
+            cubemmi_prefetch_bytes(first.lhs, step.lhs + band * lhs_share, lhs_share);
+            cubemmi_prefetch_bytes(first.rhs, step.rhs + band * rhs_share, rhs_share);
+            cubemmi_prefetch_bytes(first.out, step.out + band * out_share, out_share);
             cubemmi_call_small(cubemmi_pick_small(product, &part), product, &part, at);
         }
     }

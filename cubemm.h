@@ -33238,8 +33238,9 @@ CUBEMMI_FOLDED const cubemmi_small_set *cubemmi_find_small_set(uint32_t features
 
 /* All that the small kernel needs to know of a product, in the one form that it takes. */
 
-/* Sides are below 2 to this power, so that their bytes fit an int, and a product of all three 64 bits. */
-enum { CUBEMMI_SMALL_SIDE_BITS = 20 };
+/* Sides go up to 2 to the first power, so that a product of all three fits 64 bits. A plan's M or N may go up to the
+ * second if the others are short, and its bytes still fit an int. */
+enum { CUBEMMI_SMALL_SIDE_BITS = 20, CUBEMMI_LONG_SIDE_BITS = 26 };
 
 enum { CUBEMMI_SMALL_DEPTH = 256 }; /* of a block; like any kernel's, it bounds the error of a long sum */
 
@@ -33275,8 +33276,11 @@ CUBEMMI_FOLDED bool cubemmi_orient(cubemmi_small_shape *shape) {
         shape->conjugates_lhs = given.conjugates_rhs;
         shape->conjugates_rhs = given.conjugates_lhs;
     }
-    return (shape->out.across == 1 || shape->n == 1) &&
-           !((((uint64_t)shape->m - 1) | ((uint64_t)shape->n - 1) | ((uint64_t)shape->k - 1)) >>
+    return shape->out.across == 1 || shape->n == 1;
+}
+
+CUBEMMI_FOLDED bool cubemmi_has_small_sides(const cubemmi_small_shape *shape) {
+    return !((((uint64_t)shape->m - 1) | ((uint64_t)shape->n - 1) | ((uint64_t)shape->k - 1)) >>
              CUBEMMI_SMALL_SIDE_BITS);
 }
 
@@ -33299,7 +33303,7 @@ static inline int64_t cubemmi_most_split_depth(const cubemmi_problem *problem) {
     return splits == 1 ? problem->k : problem->k / splits + 2 * CUBEMMI_SMALL_DEPTH;
 }
 
-/* The shape has the depth of a split. False if the small kernel cannot take its sides or its out. */
+/* The shape has the depth of a split. False if the small kernel cannot take its out, or it is empty. */
 static inline bool cubemmi_find_small_shape(cubemmi_small_shape *shape, const cubemmi_problem *problem) {
     shape->m = problem->m;
     shape->n = problem->n;
@@ -33313,7 +33317,7 @@ static inline bool cubemmi_find_small_shape(cubemmi_small_shape *shape, const cu
     shape->conjugates_lhs = problem->conjugates_lhs;
     shape->conjugates_rhs = problem->conjugates_rhs;
     shape->triangle = problem->triangle;
-    return cubemmi_orient(shape);
+    return cubemmi_orient(shape) && shape->m && shape->n && shape->k;
 }
 
 /* Tiles take a bias only as rows of words. Any other is added after them, which rounds as they would. */
@@ -33681,7 +33685,10 @@ static inline bool cubemmi_has_exact_bytes(const cubemmi_problem *problem) {
 /* It finishes sums in out, by rows. */
 static cubemmi_verdict cubemmi_validate_small(const cubemmi_problem *problem, cubemmi_small_shape *shape) {
     const int64_t longest = cubemmi_max64(cubemmi_max64(problem->m, problem->n), cubemmi_most_split_depth(problem));
-    CUBEMMI_REQUIRE(longest <= 1 << CUBEMMI_SMALL_SIDE_BITS, PROBLEM_EXTENT, longest, 1 << CUBEMMI_SMALL_SIDE_BITS);
+    const bool is_thin =
+        cubemmi_min64(problem->m, problem->n) <= 1024 && problem->k <= 1024 && !cubemmi_has_algebra(problem);
+    const int most = 1 << (is_thin ? CUBEMMI_LONG_SIDE_BITS : CUBEMMI_SMALL_SIDE_BITS);
+    CUBEMMI_REQUIRE(longest <= most, PROBLEM_EXTENT, longest, most);
     CUBEMMI_REQUIRE(cubemmi_find_small_shape(shape, problem) && !problem->grouped &&
                         !(cubemmi_has_algebra(problem) && (problem->bias.type || cubemmi_activates(problem))) &&
                         !cubemmi_may_read_out_last(problem),
@@ -36612,7 +36619,7 @@ CUBEMMI_FOLDED bool cubemmi_is_sound(cubemmi_small_shape *shape, cubemmi_small_p
     const char *const lhs = at->lhs;
     const int size = words * word_size;
     shape->is_invariant = options->batch_invariant;
-    if (CUBEMMI_RARELY(!cubemmi_orient(shape) || cubemmi_further_options(options) ||
+    if (CUBEMMI_RARELY(!cubemmi_orient(shape) || !cubemmi_has_small_sides(shape) || cubemmi_further_options(options) ||
                        !cubemmi_is_precision(cubemmi_enum_number(&options->precision))))
         return false;
     if (shape->flipped) at->lhs = at->rhs, at->rhs = lhs;

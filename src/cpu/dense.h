@@ -79,7 +79,7 @@ CUBEMMI_FOLDED bool cubemmi_is_sound(cubemmi_small_shape *shape, cubemmi_small_p
     const char *const lhs = at->lhs;
     const int size = words * word_size;
     shape->is_invariant = options->batch_invariant;
-    if (CUBEMMI_RARELY(!cubemmi_orient(shape) || cubemmi_further_options(options) ||
+    if (CUBEMMI_RARELY(!cubemmi_orient(shape) || !cubemmi_has_small_sides(shape) || cubemmi_further_options(options) ||
                        !cubemmi_is_precision(cubemmi_enum_number(&options->precision))))
         return false;
     if (shape->flipped) at->lhs = at->rhs, at->rhs = lhs;

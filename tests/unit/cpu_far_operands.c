@@ -58,6 +58,8 @@ Test(cpu_far_operands, every_row_of_a_tall_product_is_right) {
     static const far_case cases[] = {
         {0, 31, 3, false, false, 1}, /* by flat tiles */
         {0, 16, 9, false, true, 1},  /* after staging rhs */
+        {0, 2, 2, false, false, 1},  /* over a million rows */
+        {0, 1, 3, false, false, 2},  /* the same, as one row */
         {0, 90, 2, false, false, 3}, /* by several strips, in tasks */
     };
     for (size_t i = 0; i < COUNT(inputs); i++) inputs[i] = (float)(random_below(9) - 4);

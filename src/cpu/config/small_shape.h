@@ -5,8 +5,9 @@
 #include "cpu/isa/small_sets.h"
 #include "problem/simplify.h"
 
-/* Sides are below 2 to this power, so that their bytes fit an int, and a product of all three 64 bits. */
-enum { CUBEMMI_SMALL_SIDE_BITS = 20 };
+/* Sides go up to 2 to the first power, so that a product of all three fits 64 bits. A plan's M or N may go up to the
+ * second if the others are short, and its bytes still fit an int. */
+enum { CUBEMMI_SMALL_SIDE_BITS = 20, CUBEMMI_LONG_SIDE_BITS = 26 };
 
 enum { CUBEMMI_SMALL_DEPTH = 256 }; /* of a block; like any kernel's, it bounds the error of a long sum */
 
@@ -42,8 +43,11 @@ CUBEMMI_FOLDED bool cubemmi_orient(cubemmi_small_shape *shape) {
         shape->conjugates_lhs = given.conjugates_rhs;
         shape->conjugates_rhs = given.conjugates_lhs;
     }
-    return (shape->out.across == 1 || shape->n == 1) &&
-           !((((uint64_t)shape->m - 1) | ((uint64_t)shape->n - 1) | ((uint64_t)shape->k - 1)) >>
+    return shape->out.across == 1 || shape->n == 1;
+}
+
+CUBEMMI_FOLDED bool cubemmi_has_small_sides(const cubemmi_small_shape *shape) {
+    return !((((uint64_t)shape->m - 1) | ((uint64_t)shape->n - 1) | ((uint64_t)shape->k - 1)) >>
              CUBEMMI_SMALL_SIDE_BITS);
 }
 
@@ -66,7 +70,7 @@ static inline int64_t cubemmi_most_split_depth(const cubemmi_problem *problem) {
     return splits == 1 ? problem->k : problem->k / splits + 2 * CUBEMMI_SMALL_DEPTH;
 }
 
-/* The shape has the depth of a split. False if the small kernel cannot take its sides or its out. */
+/* The shape has the depth of a split. False if the small kernel cannot take its out, or it is empty. */
 static inline bool cubemmi_find_small_shape(cubemmi_small_shape *shape, const cubemmi_problem *problem) {
     shape->m = problem->m;
     shape->n = problem->n;
@@ -80,7 +84,7 @@ static inline bool cubemmi_find_small_shape(cubemmi_small_shape *shape, const cu
     shape->conjugates_lhs = problem->conjugates_lhs;
     shape->conjugates_rhs = problem->conjugates_rhs;
     shape->triangle = problem->triangle;
-    return cubemmi_orient(shape);
+    return cubemmi_orient(shape) && shape->m && shape->n && shape->k;
 }
 
 /* Tiles take a bias only as rows of words. Any other is added after them, which rounds as they would. */

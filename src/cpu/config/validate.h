@@ -46,7 +46,10 @@ static inline bool cubemmi_has_exact_bytes(const cubemmi_problem *problem) {
 /* It finishes sums in out, by rows. */
 static cubemmi_verdict cubemmi_validate_small(const cubemmi_problem *problem, cubemmi_small_shape *shape) {
     const int64_t longest = cubemmi_max64(cubemmi_max64(problem->m, problem->n), cubemmi_most_split_depth(problem));
-    CUBEMMI_REQUIRE(longest <= 1 << CUBEMMI_SMALL_SIDE_BITS, PROBLEM_EXTENT, longest, 1 << CUBEMMI_SMALL_SIDE_BITS);
+    const bool is_thin =
+        cubemmi_min64(problem->m, problem->n) <= 1024 && problem->k <= 1024 && !cubemmi_has_algebra(problem);
+    const int most = 1 << (is_thin ? CUBEMMI_LONG_SIDE_BITS : CUBEMMI_SMALL_SIDE_BITS);
+    CUBEMMI_REQUIRE(longest <= most, PROBLEM_EXTENT, longest, most);
     CUBEMMI_REQUIRE(cubemmi_find_small_shape(shape, problem) && !problem->grouped &&
                         !(cubemmi_has_algebra(problem) && (problem->bias.type || cubemmi_activates(problem))) &&
                         !cubemmi_may_read_out_last(problem),

@@ -33859,10 +33859,7 @@ static inline void cubemmi_choose_blocks(cubemmi_cpu_global_config *global, cons
     if (global->kernel->kind == CUBEMMI_KIND_packed) {
         tiles = cubemmi_follow_cache(tiles, core.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
         high = cubemmi_follow_cache(high, core.level_2, CUBEMMI_NOMINAL_LEVEL_2, 4);
-        /* lhs is packed again for each block, and that takes twice the share of the time at full width. */
-        const bool is_quick = core.family != CUBEMMI_OTHER_CORE && blueprint->instruction_set == CUBEMM_ISA_AVX512 &&
-                              cubemmi_is_float_word(blueprint->lhs);
-        wide = cubemmi_follow_cache(wide, core.level_3, CUBEMMI_NOMINAL_LEVEL_3, is_quick ? 2 : 1);
+        wide = cubemmi_follow_cache(wide, core.level_3, CUBEMMI_NOMINAL_LEVEL_3, 1);
         /* With a short K it is out that comes from memory, and that wants long rows. */
         if (global->k && cubemmi_holds_words(global->strides.out))
             wide = cubemmi_max(wide,

@@ -43,7 +43,7 @@ Test(cpu_far_operands, every_batch_has_the_bits_of_its_own_call) {
         bool refused = multiply(c, 0, count, actual) != CUBEMM_OK;
         for (int64_t i = 0; i < count; i++) refused |= multiply(c, i, 1, expected) != CUBEMM_OK;
         cr_assert(!refused);
-        cr_expect(!memcmp(actual, expected, sizeof expected), "case %d", (int)(c - cases));
+        cr_expect(!memcmp((const char *)actual, (const char *)expected, sizeof expected), "case %d", (int)(c - cases));
     }
 }
 

@@ -46,7 +46,8 @@ static void cubemmi_find_bands(cubemmi_bands *bands, const cubemmi_small *produc
         cubemmi_is_one_strip(product, rows, cols) ||
         (traits->is_near && count > 1 && cols <= (CUBEMMI_MOST_LEGS - 1) * cubemmi_widest_strip(product, rows));
     cubemmi_leg *leg = bands->leg;
-    for (int col = 0; col < cols; leg++) {
+    int col = 0;
+    do {
         const int left = cols - col, wide = cubemmi_next_strip(product, rows, left);
         const int strips = goes_down || left < 2 * wide ? 1 : left / wide - (left % wide != 0);
         const cubemmi_small_run across = {rows, wide, strips, 0, wide * size, wide * size, wide * bias_size};
@@ -55,7 +56,8 @@ static void cubemmi_find_bands(cubemmi_bands *bands, const cubemmi_small *produc
         leg->bias_offset = col * bias_size;
         leg->run = goes_down ? cubemmi_run_down(product, rows, wide, count) : across;
         col += strips * wide;
-    }
+        leg++;
+    } while (col < cols);
     bands->legs = (int)(leg - bands->leg);
     bands->count = goes_down ? 1 : count;
     bands->rows = goes_down ? rows * count : rows;

@@ -33507,6 +33507,14 @@ static inline const cubemmi_small_tiles *cubemmi_choose_dots(const cubemmi_small
     return product->set->dots[sums <= 6 ? bytes >= 256 : bytes >= 1024 && cubemmi_has_full_width()];
 }
 
+/* Strips would read a little of each row of rhs at a time, which is slow from beyond level 2. Several rows, or wide
+ * vectors, bear that better. */
+static inline bool cubemmi_suits_streaming(const cubemmi_small *product, int rows, int cols) {
+    const int bytes = cols * product->set->size, borne = rows == 1 && product->set->wide_vector == 1 ? 256 : 1024;
+    return rows <= 3 && bytes > borne && product->depth > 2 * CUBEMMI_STREAMED_DEPTH &&
+           (int64_t)bytes * product->depth > 256 * 1024 && cubemmi_cpu_family() != CUBEMMI_ZEN_5;
+}
+
 /* Many short rows of lhs and out, which follow each other closely and come from memory. */
 static inline bool cubemmi_has_far_rows(const cubemmi_small *product, int rows, int cols) {
     const uint64_t most = 2 * (uint64_t)(cols + product->depth) * (uint64_t)product->set->size;
@@ -33532,9 +33540,7 @@ static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, 
     product->gathers = product->dots && product->rhs_along != size;
     product->stages =
         product->dots ? product->gathers || product->lhs_along != size : cols > 1 && product->rhs_across != size;
-    product->streams = !product->dots && !product->stages && rows <= 3 && cols * size > 1024 &&
-                       depth > 2 * CUBEMMI_STREAMED_DEPTH && (int64_t)cols * size * depth > 256 * 1024 &&
-                       cubemmi_cpu_family() != CUBEMMI_ZEN_5;
+    product->streams = !product->dots && !product->stages && cubemmi_suits_streaming(product, rows, cols);
     const int most = depth <= CUBEMMI_MOST_INVARIANT_DEPTH ? depth : cubemmi_most_small_depth(product, rows, cols);
     product->has_blocks = depth > most;
     if (product->has_blocks)

@@ -5650,9 +5650,11 @@ enum {
     CUBEMMI_SMALL_TILE_ROWS = 8,
     CUBEMMI_SMALL_WIDTHS = 8,
     CUBEMMI_ROW_TILE_VECTORS = 8, /* at most, in a tile of one row */
+    CUBEMMI_SPACED_SUMS = 4,
     CUBEMMI_FLAT_DEPTH = 4,
     CUBEMMI_LONE_FLAT_DEPTH = 8, /* of a flat tile that is one vector wide */
     CUBEMMI_FLAT_PREFETCH_BYTES = 512,
+    CUBEMMI_SPACED_PREFETCH_BYTES = 512,
     CUBEMMI_FAR_BYTES = 16 << 20,  /* of operands that come from memory; in level 3, prefetching costs a tenth */
     CUBEMMI_FAR_STEP_BYTES = 4096, /* of those that are prefetched at a time */
     CUBEMMI_PIECE_BYTES = 16       /* of each line, that a transposition takes at a time */
@@ -5691,7 +5693,8 @@ typedef struct cubemmi_small {
     /* Only for a product that has dots, or swaps, stages or has blocks. */
     int64_t lhs_down, lhs_along, rhs_along, rhs_across; /* in the caller's memory */
     bool streams;
-    bool gathers; /* dot products stage the columns of rhs, and not lhs */
+    bool gathers;   /* dot products stage the columns of rhs, and not lhs */
+    bool is_spaced; /* tiles read an rhs in place that would otherwise be staged */
     int whole_depth, staged_cols, swapped_cols;
     int64_t final_out_stride, final_bias_stride; /* if it swaps, tiles only leave their sums in a stage */
     cubemmi_coefficients final_coefficients;
@@ -5716,6 +5719,11 @@ typedef struct cubemmi_small_tiles {
     cubemmi_small_function *flat[CUBEMMI_LONE_FLAT_DEPTH]; /* of any height, for each depth */
 } cubemmi_small_tiles;
 
+/* Of one row, by an rhs whose rows are spaced, and by one whose columns are. */
+typedef struct cubemmi_spaced_tiles {
+    cubemmi_small_function *row, *dots;
+} cubemmi_spaced_tiles;
+
 /* Makes the columns of matrices the rows of stages, which must have room for whole vectors and pieces. */
 typedef struct cubemmi_transposition {
     int lines, length;
@@ -5734,6 +5742,7 @@ typedef struct cubemmi_small_set {
     const cubemmi_small_tiles *chains[2];       /* of one of its narrowest vectors, and of its widest */
     const cubemmi_small_tiles *dots[2];         /* of any width: in its narrowest vectors, and in its widest */
     cubemmi_small_function *const *transposing; /* flat tiles of the least width, for an rhs that lies by columns */
+    const cubemmi_spaced_tiles *spaced;         /* for a stride of 2, and of -1 */
     void (*transpose)(const cubemmi_transposition *args, const char *source, char *target);
     void (*gather)(char *target, const char *source, int64_t step, int count); /* likewise, for one line */
     void (*finish_swapped)(const cubemmi_small *product, int rows, int cols, const char *sums, char *out,
@@ -6053,16 +6062,22 @@ CUBEMMI_AVX2 void cubemmi_avx2_load_pieces(cubemm_type word, const char *source,
     }
 }
 
-/* Masks keep it from reading what lies between the words. */
-CUBEMMI_AVX2 __m256 cubemmi_avx2_load_spaced(cubemm_type word, const char *source, int step) {
-    const bool is_f32 = word == CUBEMM_F32;
-    const float *const words = (const float *)(const void *)source;
-    if (step < 0)
-        return _mm256_permutevar8x32_ps(_mm256_loadu_ps(words - (is_f32 ? 7 : 6)),
-                                        is_f32 ? _mm256_setr_epi32(7, 6, 5, 4, 3, 2, 1, 0)
-                                               : _mm256_setr_epi32(6, 7, 4, 5, 2, 3, 0, 1));
+/* Masks keep it from reading what lies between the words, or beyond them. */
+CUBEMMI_AVX2 __m256 cubemmi_avx2_load_spaced(cubemm_type word, const char *source, int step, int count) {
+    const int bytes = count * cubemmi_word_size(word);
+    const bool is_f32 = word == CUBEMM_F32, is_whole = CUBEMMI_IS_CONSTANT(bytes) && bytes == 32;
+    if (step < 0) {
+        const float *const least = (const float *)(const void *)cubemmi_advance(source, cubemmi_word_size(word) - 32);
+        const __m256i order =
+            is_f32 ? _mm256_setr_epi32(7, 6, 5, 4, 3, 2, 1, 0) : _mm256_setr_epi32(6, 7, 4, 5, 2, 3, 0, 1);
+        const __m256i live = _mm256_cmpgt_epi32(_mm256_set1_epi32(bytes / 4), order);
+        return _mm256_permutevar8x32_ps(is_whole ? _mm256_loadu_ps(least) : _mm256_maskload_ps(least, live), order);
+    }
     const __m256i even = is_f32 ? _mm256_set1_epi64x(UINT32_MAX) : _mm256_setr_epi64x(-1, 0, -1, 0);
-    const __m256 low = _mm256_maskload_ps(words, even), high = _mm256_maskload_ps(words + 8, even);
+    const __m256 low = _mm256_maskload_ps((const float *)(const void *)source,
+                                          is_whole ? even : _mm256_and_si256(even, cubemmi_avx2_mask(2 * bytes)));
+    const __m256 high = _mm256_maskload_ps((const float *)(const void *)cubemmi_advance(source, 32),
+                                           is_whole ? even : _mm256_and_si256(even, cubemmi_avx2_mask(2 * bytes - 32)));
     const __m256 mixed = is_f32 ? _mm256_shuffle_ps(low, high, 0x88) : _mm256_shuffle_ps(low, high, 0x44);
     return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(mixed), 0xD8));
 }
@@ -7231,8 +7246,8 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's copies into a stage. Transpositions go a piece at a time, which needs no shuffle
- * from one half of a vector to the other. */
+/* The small kernel's transpositions. They go a piece at a time, which needs no shuffle from one half of a vector to the
+ * other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
 /* Takes the first `count` words of a piece from one line for each lane, and gives a vector for each word of a piece. */
@@ -7242,37 +7257,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source,
     for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
     CUBEMMI_ISA(transpose)(word, rows);
 }
-
-/* A whole vector of words that lie `step` words apart, which is 2 or -1. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step) {
-    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
-    char words[sizeof(CUBEMMI_VECTOR)];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) memcpy(words + i * size, source + i * step * size, (size_t)size);
-    return CUBEMMI_ISA(load)(word, words, lanes);
-}
 #endif
-
-/* Every other word and a mirror image are the usual views that have no contiguous axis. */
-CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
-                                           int count) {
-    const int64_t size = cubemmi_word_size(word);
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    int64_t done = 0;
-    for (; step == 2 * size && done + lanes <= count; done += lanes)
-        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2),
-                     lanes);
-    for (; step == -size && done + lanes <= count; done += lanes)
-        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source - done * size, -1),
-                     lanes);
-    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
-        char words[4 * sizeof(cubemmi_word)];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
-        memcpy(target + done * size, words, (size_t)(4 * size));
-    }
-    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
-}
 
 /* Lanes beyond the live lines repeat the last. */
 CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
@@ -7359,13 +7344,10 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
-                                                            char *target) {                                           \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
-        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
+                                                            char *target) {                                        \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
@@ -7442,6 +7424,138 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
 #undef CUBEMMI_DEFINE_FINISH
+
+/* ======== src/cpu/tile/small_spaced.inc ======== */
+
+/* How the small kernel reads an input that has no contiguous axis. Every other word and a mirror image are the usual
+ * such views. One row multiplies those where they are, since a stage would have it wait and compute in turns. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* So many words that lie `step` words apart, which is 2 or -1, and then zeros. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step, int count) {
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    char words[sizeof(CUBEMMI_VECTOR)] = {0};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < count) memcpy(words + i * size, source + i * step * size, (size_t)size);
+    return CUBEMMI_ISA(load)(word, words, lanes);
+}
+#endif
+
+CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
+                                           int count) {
+    const int64_t size = cubemmi_word_size(word);
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t done = 0;
+    for (; step == 2 * size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size,
+                     CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2, lanes), lanes);
+    for (; step == -size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size,
+                     CUBEMMI_CALL(load_spaced, word, source - done * size, -1, lanes), lanes);
+    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
+        char words[4 * sizeof(cubemmi_word)];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
+        memcpy(target + done * size, words, (size_t)(4 * size));
+    }
+    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
+}
+
+/* Without this, masked loads from memory take twice as long. */
+CUBEMMI_BODY void CUBEMMI_ISA(prefetch_spaced)(const char *source, int step, int vectors) {
+    const int bytes = step * vectors * (int)sizeof(CUBEMMI_VECTOR);
+    if (step > 0)
+        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_SPACED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+                               cubemmi_max(bytes / CUBEMMI_CACHE_LINE_BYTES, 1));
+}
+
+/* The tile that starts at this column, of an rhs whose rows are spaced. */
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                               int step, int col, int vectors, int live) {
+    const int64_t across = step * cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+    CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
+    for (int k = 0; k < product->depth; k++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + k * product->lhs_step);
+        const char *const line = at.rhs + k * product->rhs_stride + col * across;
+        CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[j] = CUBEMMI_CALL(accumulate, word, factor,
+                                   CUBEMMI_CALL(load_spaced, word, line + j * lanes * across, step, live), sums[j]);
+    }
+    CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                          cubemmi_small_place at, int step) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), cols = run->cols;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        int col = 0;
+        for (; cols - col >= CUBEMMI_SPACED_SUMS * lanes; col += CUBEMMI_SPACED_SUMS * lanes)
+            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, CUBEMMI_SPACED_SUMS, lanes);
+        for (; col < cols; col += lanes)
+            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
+                                               int64_t offset, CUBEMMI_VECTOR *sums, int count) {
+    const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+        const char *const source = columns[j] + offset * step;
+        CUBEMMI_ISA(prefetch_spaced)(source, step, 1);
+        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_spaced, word, source, step, count), sums[j]);
+    }
+}
+
+/* For an rhs whose columns are spaced. A tile that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int step) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word);
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+        for (int col = 0; col < run->cols; col += CUBEMMI_SPACED_SUMS) {
+            const char *columns[CUBEMMI_SPACED_SUMS];
+            CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+                columns[j] = at.rhs + cubemmi_min(col + j, run->cols - 1) * product->rhs_stride;
+                sums[j] = CUBEMMI_ISA(zero)();
+            }
+            for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *sums)
+                CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
+            if (tail) CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, end, sums, tail);
+            CUBEMMI_CPU_UNROLL
+            for (int first = 0; first < CUBEMMI_SPACED_SUMS; first += fold) {
+                const int count = cubemmi_min(run->cols - col - first, fold);
+                if (count <= 0) continue;
+                CUBEMMI_VECTOR folded = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + first), count);
+                CUBEMMI_CALL(finish, word, &epilogue, &folded, cubemmi_tile_shape_of(1, 1, 1, count), 0, col + first);
+            }
+        }
+    }
+}
+
+CUBEMMI_DEFINE_SMALL(alternate_row, spaced_row, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_row, spaced_row, -1)
+CUBEMMI_DEFINE_SMALL(alternate_dots, spaced_dots, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_dots, spaced_dots, -1)
+
+#define CUBEMMI_LIST_SPACED(T, unused)                                                                                \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }                                                                                                                 \
+    static const cubemmi_spaced_tiles CUBEMMI_ISA(spaced_##T)[] = {                                                   \
+        {CUBEMMI_ISA(alternate_row_##T), CUBEMMI_ISA(alternate_dots_##T)},                                            \
+        {CUBEMMI_ISA(mirrored_row_##T), CUBEMMI_ISA(mirrored_dots_##T)}};
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_SPACED, 0)
+#undef CUBEMMI_LIST_SPACED
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -9168,8 +9282,8 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's copies into a stage. Transpositions go a piece at a time, which needs no shuffle
- * from one half of a vector to the other. */
+/* The small kernel's transpositions. They go a piece at a time, which needs no shuffle from one half of a vector to the
+ * other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
 /* Takes the first `count` words of a piece from one line for each lane, and gives a vector for each word of a piece. */
@@ -9179,37 +9293,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source,
     for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
     CUBEMMI_ISA(transpose)(word, rows);
 }
-
-/* A whole vector of words that lie `step` words apart, which is 2 or -1. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step) {
-    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
-    char words[sizeof(CUBEMMI_VECTOR)];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) memcpy(words + i * size, source + i * step * size, (size_t)size);
-    return CUBEMMI_ISA(load)(word, words, lanes);
-}
 #endif
-
-/* Every other word and a mirror image are the usual views that have no contiguous axis. */
-CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
-                                           int count) {
-    const int64_t size = cubemmi_word_size(word);
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    int64_t done = 0;
-    for (; step == 2 * size && done + lanes <= count; done += lanes)
-        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2),
-                     lanes);
-    for (; step == -size && done + lanes <= count; done += lanes)
-        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source - done * size, -1),
-                     lanes);
-    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
-        char words[4 * sizeof(cubemmi_word)];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
-        memcpy(target + done * size, words, (size_t)(4 * size));
-    }
-    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
-}
 
 /* Lanes beyond the live lines repeat the last. */
 CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
@@ -9296,13 +9380,10 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
-                                                            char *target) {                                           \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
-        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
+                                                            char *target) {                                        \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
@@ -9379,6 +9460,138 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
 #undef CUBEMMI_DEFINE_FINISH
+
+/* ======== src/cpu/tile/small_spaced.inc ======== */
+
+/* How the small kernel reads an input that has no contiguous axis. Every other word and a mirror image are the usual
+ * such views. One row multiplies those where they are, since a stage would have it wait and compute in turns. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* So many words that lie `step` words apart, which is 2 or -1, and then zeros. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step, int count) {
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    char words[sizeof(CUBEMMI_VECTOR)] = {0};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < count) memcpy(words + i * size, source + i * step * size, (size_t)size);
+    return CUBEMMI_ISA(load)(word, words, lanes);
+}
+#endif
+
+CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
+                                           int count) {
+    const int64_t size = cubemmi_word_size(word);
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t done = 0;
+    for (; step == 2 * size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size,
+                     CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2, lanes), lanes);
+    for (; step == -size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size,
+                     CUBEMMI_CALL(load_spaced, word, source - done * size, -1, lanes), lanes);
+    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
+        char words[4 * sizeof(cubemmi_word)];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
+        memcpy(target + done * size, words, (size_t)(4 * size));
+    }
+    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
+}
+
+/* Without this, masked loads from memory take twice as long. */
+CUBEMMI_BODY void CUBEMMI_ISA(prefetch_spaced)(const char *source, int step, int vectors) {
+    const int bytes = step * vectors * (int)sizeof(CUBEMMI_VECTOR);
+    if (step > 0)
+        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_SPACED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+                               cubemmi_max(bytes / CUBEMMI_CACHE_LINE_BYTES, 1));
+}
+
+/* The tile that starts at this column, of an rhs whose rows are spaced. */
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                               int step, int col, int vectors, int live) {
+    const int64_t across = step * cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+    CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
+    for (int k = 0; k < product->depth; k++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + k * product->lhs_step);
+        const char *const line = at.rhs + k * product->rhs_stride + col * across;
+        CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[j] = CUBEMMI_CALL(accumulate, word, factor,
+                                   CUBEMMI_CALL(load_spaced, word, line + j * lanes * across, step, live), sums[j]);
+    }
+    CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                          cubemmi_small_place at, int step) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), cols = run->cols;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        int col = 0;
+        for (; cols - col >= CUBEMMI_SPACED_SUMS * lanes; col += CUBEMMI_SPACED_SUMS * lanes)
+            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, CUBEMMI_SPACED_SUMS, lanes);
+        for (; col < cols; col += lanes)
+            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
+                                               int64_t offset, CUBEMMI_VECTOR *sums, int count) {
+    const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+        const char *const source = columns[j] + offset * step;
+        CUBEMMI_ISA(prefetch_spaced)(source, step, 1);
+        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_spaced, word, source, step, count), sums[j]);
+    }
+}
+
+/* For an rhs whose columns are spaced. A tile that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int step) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word);
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+        for (int col = 0; col < run->cols; col += CUBEMMI_SPACED_SUMS) {
+            const char *columns[CUBEMMI_SPACED_SUMS];
+            CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+                columns[j] = at.rhs + cubemmi_min(col + j, run->cols - 1) * product->rhs_stride;
+                sums[j] = CUBEMMI_ISA(zero)();
+            }
+            for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *sums)
+                CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
+            if (tail) CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, end, sums, tail);
+            CUBEMMI_CPU_UNROLL
+            for (int first = 0; first < CUBEMMI_SPACED_SUMS; first += fold) {
+                const int count = cubemmi_min(run->cols - col - first, fold);
+                if (count <= 0) continue;
+                CUBEMMI_VECTOR folded = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + first), count);
+                CUBEMMI_CALL(finish, word, &epilogue, &folded, cubemmi_tile_shape_of(1, 1, 1, count), 0, col + first);
+            }
+        }
+    }
+}
+
+CUBEMMI_DEFINE_SMALL(alternate_row, spaced_row, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_row, spaced_row, -1)
+CUBEMMI_DEFINE_SMALL(alternate_dots, spaced_dots, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_dots, spaced_dots, -1)
+
+#define CUBEMMI_LIST_SPACED(T, unused)                                                                                \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }                                                                                                                 \
+    static const cubemmi_spaced_tiles CUBEMMI_ISA(spaced_##T)[] = {                                                   \
+        {CUBEMMI_ISA(alternate_row_##T), CUBEMMI_ISA(alternate_dots_##T)},                                            \
+        {CUBEMMI_ISA(mirrored_row_##T), CUBEMMI_ISA(mirrored_dots_##T)}};
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_SPACED, 0)
+#undef CUBEMMI_LIST_SPACED
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -10958,8 +11171,8 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's copies into a stage. Transpositions go a piece at a time, which needs no shuffle
- * from one half of a vector to the other. */
+/* The small kernel's transpositions. They go a piece at a time, which needs no shuffle from one half of a vector to the
+ * other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
 /* Takes the first `count` words of a piece from one line for each lane, and gives a vector for each word of a piece. */
@@ -10969,37 +11182,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source,
     for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
     CUBEMMI_ISA(transpose)(word, rows);
 }
-
-/* A whole vector of words that lie `step` words apart, which is 2 or -1. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step) {
-    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
-    char words[sizeof(CUBEMMI_VECTOR)];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) memcpy(words + i * size, source + i * step * size, (size_t)size);
-    return CUBEMMI_ISA(load)(word, words, lanes);
-}
 #endif
-
-/* Every other word and a mirror image are the usual views that have no contiguous axis. */
-CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
-                                           int count) {
-    const int64_t size = cubemmi_word_size(word);
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    int64_t done = 0;
-    for (; step == 2 * size && done + lanes <= count; done += lanes)
-        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2),
-                     lanes);
-    for (; step == -size && done + lanes <= count; done += lanes)
-        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source - done * size, -1),
-                     lanes);
-    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
-        char words[4 * sizeof(cubemmi_word)];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
-        memcpy(target + done * size, words, (size_t)(4 * size));
-    }
-    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
-}
 
 /* Lanes beyond the live lines repeat the last. */
 CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
@@ -11086,13 +11269,10 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
-                                                            char *target) {                                           \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
-        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
+                                                            char *target) {                                        \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
@@ -11169,6 +11349,138 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
 #undef CUBEMMI_DEFINE_FINISH
+
+/* ======== src/cpu/tile/small_spaced.inc ======== */
+
+/* How the small kernel reads an input that has no contiguous axis. Every other word and a mirror image are the usual
+ * such views. One row multiplies those where they are, since a stage would have it wait and compute in turns. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* So many words that lie `step` words apart, which is 2 or -1, and then zeros. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step, int count) {
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    char words[sizeof(CUBEMMI_VECTOR)] = {0};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < count) memcpy(words + i * size, source + i * step * size, (size_t)size);
+    return CUBEMMI_ISA(load)(word, words, lanes);
+}
+#endif
+
+CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
+                                           int count) {
+    const int64_t size = cubemmi_word_size(word);
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t done = 0;
+    for (; step == 2 * size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size,
+                     CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2, lanes), lanes);
+    for (; step == -size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size,
+                     CUBEMMI_CALL(load_spaced, word, source - done * size, -1, lanes), lanes);
+    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
+        char words[4 * sizeof(cubemmi_word)];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
+        memcpy(target + done * size, words, (size_t)(4 * size));
+    }
+    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
+}
+
+/* Without this, masked loads from memory take twice as long. */
+CUBEMMI_BODY void CUBEMMI_ISA(prefetch_spaced)(const char *source, int step, int vectors) {
+    const int bytes = step * vectors * (int)sizeof(CUBEMMI_VECTOR);
+    if (step > 0)
+        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_SPACED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+                               cubemmi_max(bytes / CUBEMMI_CACHE_LINE_BYTES, 1));
+}
+
+/* The tile that starts at this column, of an rhs whose rows are spaced. */
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                               int step, int col, int vectors, int live) {
+    const int64_t across = step * cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+    CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
+    for (int k = 0; k < product->depth; k++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + k * product->lhs_step);
+        const char *const line = at.rhs + k * product->rhs_stride + col * across;
+        CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[j] = CUBEMMI_CALL(accumulate, word, factor,
+                                   CUBEMMI_CALL(load_spaced, word, line + j * lanes * across, step, live), sums[j]);
+    }
+    CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                          cubemmi_small_place at, int step) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), cols = run->cols;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        int col = 0;
+        for (; cols - col >= CUBEMMI_SPACED_SUMS * lanes; col += CUBEMMI_SPACED_SUMS * lanes)
+            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, CUBEMMI_SPACED_SUMS, lanes);
+        for (; col < cols; col += lanes)
+            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
+                                               int64_t offset, CUBEMMI_VECTOR *sums, int count) {
+    const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+        const char *const source = columns[j] + offset * step;
+        CUBEMMI_ISA(prefetch_spaced)(source, step, 1);
+        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_spaced, word, source, step, count), sums[j]);
+    }
+}
+
+/* For an rhs whose columns are spaced. A tile that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int step) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word);
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+        for (int col = 0; col < run->cols; col += CUBEMMI_SPACED_SUMS) {
+            const char *columns[CUBEMMI_SPACED_SUMS];
+            CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+                columns[j] = at.rhs + cubemmi_min(col + j, run->cols - 1) * product->rhs_stride;
+                sums[j] = CUBEMMI_ISA(zero)();
+            }
+            for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *sums)
+                CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
+            if (tail) CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, end, sums, tail);
+            CUBEMMI_CPU_UNROLL
+            for (int first = 0; first < CUBEMMI_SPACED_SUMS; first += fold) {
+                const int count = cubemmi_min(run->cols - col - first, fold);
+                if (count <= 0) continue;
+                CUBEMMI_VECTOR folded = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + first), count);
+                CUBEMMI_CALL(finish, word, &epilogue, &folded, cubemmi_tile_shape_of(1, 1, 1, count), 0, col + first);
+            }
+        }
+    }
+}
+
+CUBEMMI_DEFINE_SMALL(alternate_row, spaced_row, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_row, spaced_row, -1)
+CUBEMMI_DEFINE_SMALL(alternate_dots, spaced_dots, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_dots, spaced_dots, -1)
+
+#define CUBEMMI_LIST_SPACED(T, unused)                                                                                \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }                                                                                                                 \
+    static const cubemmi_spaced_tiles CUBEMMI_ISA(spaced_##T)[] = {                                                   \
+        {CUBEMMI_ISA(alternate_row_##T), CUBEMMI_ISA(alternate_dots_##T)},                                            \
+        {CUBEMMI_ISA(mirrored_row_##T), CUBEMMI_ISA(mirrored_dots_##T)}};
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_SPACED, 0)
+#undef CUBEMMI_LIST_SPACED
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -13522,8 +13834,8 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's copies into a stage. Transpositions go a piece at a time, which needs no shuffle
- * from one half of a vector to the other. */
+/* The small kernel's transpositions. They go a piece at a time, which needs no shuffle from one half of a vector to the
+ * other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
 /* Takes the first `count` words of a piece from one line for each lane, and gives a vector for each word of a piece. */
@@ -13533,37 +13845,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source,
     for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
     CUBEMMI_ISA(transpose)(word, rows);
 }
-
-/* A whole vector of words that lie `step` words apart, which is 2 or -1. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step) {
-    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
-    char words[sizeof(CUBEMMI_VECTOR)];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) memcpy(words + i * size, source + i * step * size, (size_t)size);
-    return CUBEMMI_ISA(load)(word, words, lanes);
-}
 #endif
-
-/* Every other word and a mirror image are the usual views that have no contiguous axis. */
-CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
-                                           int count) {
-    const int64_t size = cubemmi_word_size(word);
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    int64_t done = 0;
-    for (; step == 2 * size && done + lanes <= count; done += lanes)
-        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2),
-                     lanes);
-    for (; step == -size && done + lanes <= count; done += lanes)
-        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source - done * size, -1),
-                     lanes);
-    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
-        char words[4 * sizeof(cubemmi_word)];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
-        memcpy(target + done * size, words, (size_t)(4 * size));
-    }
-    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
-}
 
 /* Lanes beyond the live lines repeat the last. */
 CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
@@ -13650,13 +13932,10 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
-                                                            char *target) {                                           \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
-        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
+                                                            char *target) {                                        \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
@@ -13733,6 +14012,138 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
 #undef CUBEMMI_DEFINE_FINISH
+
+/* ======== src/cpu/tile/small_spaced.inc ======== */
+
+/* How the small kernel reads an input that has no contiguous axis. Every other word and a mirror image are the usual
+ * such views. One row multiplies those where they are, since a stage would have it wait and compute in turns. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* So many words that lie `step` words apart, which is 2 or -1, and then zeros. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step, int count) {
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    char words[sizeof(CUBEMMI_VECTOR)] = {0};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < count) memcpy(words + i * size, source + i * step * size, (size_t)size);
+    return CUBEMMI_ISA(load)(word, words, lanes);
+}
+#endif
+
+CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
+                                           int count) {
+    const int64_t size = cubemmi_word_size(word);
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t done = 0;
+    for (; step == 2 * size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size,
+                     CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2, lanes), lanes);
+    for (; step == -size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size,
+                     CUBEMMI_CALL(load_spaced, word, source - done * size, -1, lanes), lanes);
+    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
+        char words[4 * sizeof(cubemmi_word)];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
+        memcpy(target + done * size, words, (size_t)(4 * size));
+    }
+    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
+}
+
+/* Without this, masked loads from memory take twice as long. */
+CUBEMMI_BODY void CUBEMMI_ISA(prefetch_spaced)(const char *source, int step, int vectors) {
+    const int bytes = step * vectors * (int)sizeof(CUBEMMI_VECTOR);
+    if (step > 0)
+        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_SPACED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+                               cubemmi_max(bytes / CUBEMMI_CACHE_LINE_BYTES, 1));
+}
+
+/* The tile that starts at this column, of an rhs whose rows are spaced. */
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                               int step, int col, int vectors, int live) {
+    const int64_t across = step * cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+    CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
+    for (int k = 0; k < product->depth; k++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + k * product->lhs_step);
+        const char *const line = at.rhs + k * product->rhs_stride + col * across;
+        CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[j] = CUBEMMI_CALL(accumulate, word, factor,
+                                   CUBEMMI_CALL(load_spaced, word, line + j * lanes * across, step, live), sums[j]);
+    }
+    CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                          cubemmi_small_place at, int step) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), cols = run->cols;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        int col = 0;
+        for (; cols - col >= CUBEMMI_SPACED_SUMS * lanes; col += CUBEMMI_SPACED_SUMS * lanes)
+            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, CUBEMMI_SPACED_SUMS, lanes);
+        for (; col < cols; col += lanes)
+            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
+                                               int64_t offset, CUBEMMI_VECTOR *sums, int count) {
+    const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+        const char *const source = columns[j] + offset * step;
+        CUBEMMI_ISA(prefetch_spaced)(source, step, 1);
+        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_spaced, word, source, step, count), sums[j]);
+    }
+}
+
+/* For an rhs whose columns are spaced. A tile that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int step) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word);
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+        for (int col = 0; col < run->cols; col += CUBEMMI_SPACED_SUMS) {
+            const char *columns[CUBEMMI_SPACED_SUMS];
+            CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+                columns[j] = at.rhs + cubemmi_min(col + j, run->cols - 1) * product->rhs_stride;
+                sums[j] = CUBEMMI_ISA(zero)();
+            }
+            for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *sums)
+                CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
+            if (tail) CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, end, sums, tail);
+            CUBEMMI_CPU_UNROLL
+            for (int first = 0; first < CUBEMMI_SPACED_SUMS; first += fold) {
+                const int count = cubemmi_min(run->cols - col - first, fold);
+                if (count <= 0) continue;
+                CUBEMMI_VECTOR folded = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + first), count);
+                CUBEMMI_CALL(finish, word, &epilogue, &folded, cubemmi_tile_shape_of(1, 1, 1, count), 0, col + first);
+            }
+        }
+    }
+}
+
+CUBEMMI_DEFINE_SMALL(alternate_row, spaced_row, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_row, spaced_row, -1)
+CUBEMMI_DEFINE_SMALL(alternate_dots, spaced_dots, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_dots, spaced_dots, -1)
+
+#define CUBEMMI_LIST_SPACED(T, unused)                                                                                \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }                                                                                                                 \
+    static const cubemmi_spaced_tiles CUBEMMI_ISA(spaced_##T)[] = {                                                   \
+        {CUBEMMI_ISA(alternate_row_##T), CUBEMMI_ISA(alternate_dots_##T)},                                            \
+        {CUBEMMI_ISA(mirrored_row_##T), CUBEMMI_ISA(mirrored_dots_##T)}};
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_SPACED, 0)
+#undef CUBEMMI_LIST_SPACED
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -16640,8 +17051,8 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's copies into a stage. Transpositions go a piece at a time, which needs no shuffle
- * from one half of a vector to the other. */
+/* The small kernel's transpositions. They go a piece at a time, which needs no shuffle from one half of a vector to the
+ * other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
 /* Takes the first `count` words of a piece from one line for each lane, and gives a vector for each word of a piece. */
@@ -16651,37 +17062,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source,
     for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
     CUBEMMI_ISA(transpose)(word, rows);
 }
-
-/* A whole vector of words that lie `step` words apart, which is 2 or -1. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step) {
-    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
-    char words[sizeof(CUBEMMI_VECTOR)];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) memcpy(words + i * size, source + i * step * size, (size_t)size);
-    return CUBEMMI_ISA(load)(word, words, lanes);
-}
 #endif
-
-/* Every other word and a mirror image are the usual views that have no contiguous axis. */
-CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
-                                           int count) {
-    const int64_t size = cubemmi_word_size(word);
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    int64_t done = 0;
-    for (; step == 2 * size && done + lanes <= count; done += lanes)
-        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2),
-                     lanes);
-    for (; step == -size && done + lanes <= count; done += lanes)
-        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source - done * size, -1),
-                     lanes);
-    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
-        char words[4 * sizeof(cubemmi_word)];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
-        memcpy(target + done * size, words, (size_t)(4 * size));
-    }
-    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
-}
 
 /* Lanes beyond the live lines repeat the last. */
 CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
@@ -16768,13 +17149,10 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
-                                                            char *target) {                                           \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
-        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
+                                                            char *target) {                                        \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
@@ -16851,6 +17229,138 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
 #undef CUBEMMI_DEFINE_FINISH
+
+/* ======== src/cpu/tile/small_spaced.inc ======== */
+
+/* How the small kernel reads an input that has no contiguous axis. Every other word and a mirror image are the usual
+ * such views. One row multiplies those where they are, since a stage would have it wait and compute in turns. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* So many words that lie `step` words apart, which is 2 or -1, and then zeros. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step, int count) {
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    char words[sizeof(CUBEMMI_VECTOR)] = {0};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < count) memcpy(words + i * size, source + i * step * size, (size_t)size);
+    return CUBEMMI_ISA(load)(word, words, lanes);
+}
+#endif
+
+CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
+                                           int count) {
+    const int64_t size = cubemmi_word_size(word);
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t done = 0;
+    for (; step == 2 * size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size,
+                     CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2, lanes), lanes);
+    for (; step == -size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size,
+                     CUBEMMI_CALL(load_spaced, word, source - done * size, -1, lanes), lanes);
+    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
+        char words[4 * sizeof(cubemmi_word)];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
+        memcpy(target + done * size, words, (size_t)(4 * size));
+    }
+    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
+}
+
+/* Without this, masked loads from memory take twice as long. */
+CUBEMMI_BODY void CUBEMMI_ISA(prefetch_spaced)(const char *source, int step, int vectors) {
+    const int bytes = step * vectors * (int)sizeof(CUBEMMI_VECTOR);
+    if (step > 0)
+        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_SPACED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+                               cubemmi_max(bytes / CUBEMMI_CACHE_LINE_BYTES, 1));
+}
+
+/* The tile that starts at this column, of an rhs whose rows are spaced. */
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                               int step, int col, int vectors, int live) {
+    const int64_t across = step * cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+    CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
+    for (int k = 0; k < product->depth; k++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + k * product->lhs_step);
+        const char *const line = at.rhs + k * product->rhs_stride + col * across;
+        CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[j] = CUBEMMI_CALL(accumulate, word, factor,
+                                   CUBEMMI_CALL(load_spaced, word, line + j * lanes * across, step, live), sums[j]);
+    }
+    CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                          cubemmi_small_place at, int step) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), cols = run->cols;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        int col = 0;
+        for (; cols - col >= CUBEMMI_SPACED_SUMS * lanes; col += CUBEMMI_SPACED_SUMS * lanes)
+            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, CUBEMMI_SPACED_SUMS, lanes);
+        for (; col < cols; col += lanes)
+            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
+                                               int64_t offset, CUBEMMI_VECTOR *sums, int count) {
+    const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+        const char *const source = columns[j] + offset * step;
+        CUBEMMI_ISA(prefetch_spaced)(source, step, 1);
+        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_spaced, word, source, step, count), sums[j]);
+    }
+}
+
+/* For an rhs whose columns are spaced. A tile that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int step) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word);
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+        for (int col = 0; col < run->cols; col += CUBEMMI_SPACED_SUMS) {
+            const char *columns[CUBEMMI_SPACED_SUMS];
+            CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+                columns[j] = at.rhs + cubemmi_min(col + j, run->cols - 1) * product->rhs_stride;
+                sums[j] = CUBEMMI_ISA(zero)();
+            }
+            for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *sums)
+                CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
+            if (tail) CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, end, sums, tail);
+            CUBEMMI_CPU_UNROLL
+            for (int first = 0; first < CUBEMMI_SPACED_SUMS; first += fold) {
+                const int count = cubemmi_min(run->cols - col - first, fold);
+                if (count <= 0) continue;
+                CUBEMMI_VECTOR folded = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + first), count);
+                CUBEMMI_CALL(finish, word, &epilogue, &folded, cubemmi_tile_shape_of(1, 1, 1, count), 0, col + first);
+            }
+        }
+    }
+}
+
+CUBEMMI_DEFINE_SMALL(alternate_row, spaced_row, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_row, spaced_row, -1)
+CUBEMMI_DEFINE_SMALL(alternate_dots, spaced_dots, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_dots, spaced_dots, -1)
+
+#define CUBEMMI_LIST_SPACED(T, unused)                                                                                \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }                                                                                                                 \
+    static const cubemmi_spaced_tiles CUBEMMI_ISA(spaced_##T)[] = {                                                   \
+        {CUBEMMI_ISA(alternate_row_##T), CUBEMMI_ISA(alternate_dots_##T)},                                            \
+        {CUBEMMI_ISA(mirrored_row_##T), CUBEMMI_ISA(mirrored_dots_##T)}};
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_SPACED, 0)
+#undef CUBEMMI_LIST_SPACED
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -18436,8 +18946,8 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's copies into a stage. Transpositions go a piece at a time, which needs no shuffle
- * from one half of a vector to the other. */
+/* The small kernel's transpositions. They go a piece at a time, which needs no shuffle from one half of a vector to the
+ * other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
 /* Takes the first `count` words of a piece from one line for each lane, and gives a vector for each word of a piece. */
@@ -18447,37 +18957,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source,
     for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
     CUBEMMI_ISA(transpose)(word, rows);
 }
-
-/* A whole vector of words that lie `step` words apart, which is 2 or -1. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step) {
-    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
-    char words[sizeof(CUBEMMI_VECTOR)];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) memcpy(words + i * size, source + i * step * size, (size_t)size);
-    return CUBEMMI_ISA(load)(word, words, lanes);
-}
 #endif
-
-/* Every other word and a mirror image are the usual views that have no contiguous axis. */
-CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
-                                           int count) {
-    const int64_t size = cubemmi_word_size(word);
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    int64_t done = 0;
-    for (; step == 2 * size && done + lanes <= count; done += lanes)
-        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2),
-                     lanes);
-    for (; step == -size && done + lanes <= count; done += lanes)
-        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source - done * size, -1),
-                     lanes);
-    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
-        char words[4 * sizeof(cubemmi_word)];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
-        memcpy(target + done * size, words, (size_t)(4 * size));
-    }
-    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
-}
 
 /* Lanes beyond the live lines repeat the last. */
 CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
@@ -18564,13 +19044,10 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
-                                                            char *target) {                                           \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
-        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
+                                                            char *target) {                                        \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
@@ -18647,6 +19124,138 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
 #undef CUBEMMI_DEFINE_FINISH
+
+/* ======== src/cpu/tile/small_spaced.inc ======== */
+
+/* How the small kernel reads an input that has no contiguous axis. Every other word and a mirror image are the usual
+ * such views. One row multiplies those where they are, since a stage would have it wait and compute in turns. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* So many words that lie `step` words apart, which is 2 or -1, and then zeros. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step, int count) {
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    char words[sizeof(CUBEMMI_VECTOR)] = {0};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < count) memcpy(words + i * size, source + i * step * size, (size_t)size);
+    return CUBEMMI_ISA(load)(word, words, lanes);
+}
+#endif
+
+CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
+                                           int count) {
+    const int64_t size = cubemmi_word_size(word);
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t done = 0;
+    for (; step == 2 * size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size,
+                     CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2, lanes), lanes);
+    for (; step == -size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size,
+                     CUBEMMI_CALL(load_spaced, word, source - done * size, -1, lanes), lanes);
+    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
+        char words[4 * sizeof(cubemmi_word)];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
+        memcpy(target + done * size, words, (size_t)(4 * size));
+    }
+    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
+}
+
+/* Without this, masked loads from memory take twice as long. */
+CUBEMMI_BODY void CUBEMMI_ISA(prefetch_spaced)(const char *source, int step, int vectors) {
+    const int bytes = step * vectors * (int)sizeof(CUBEMMI_VECTOR);
+    if (step > 0)
+        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_SPACED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+                               cubemmi_max(bytes / CUBEMMI_CACHE_LINE_BYTES, 1));
+}
+
+/* The tile that starts at this column, of an rhs whose rows are spaced. */
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                               int step, int col, int vectors, int live) {
+    const int64_t across = step * cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+    CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
+    for (int k = 0; k < product->depth; k++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + k * product->lhs_step);
+        const char *const line = at.rhs + k * product->rhs_stride + col * across;
+        CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[j] = CUBEMMI_CALL(accumulate, word, factor,
+                                   CUBEMMI_CALL(load_spaced, word, line + j * lanes * across, step, live), sums[j]);
+    }
+    CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                          cubemmi_small_place at, int step) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), cols = run->cols;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        int col = 0;
+        for (; cols - col >= CUBEMMI_SPACED_SUMS * lanes; col += CUBEMMI_SPACED_SUMS * lanes)
+            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, CUBEMMI_SPACED_SUMS, lanes);
+        for (; col < cols; col += lanes)
+            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
+                                               int64_t offset, CUBEMMI_VECTOR *sums, int count) {
+    const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+        const char *const source = columns[j] + offset * step;
+        CUBEMMI_ISA(prefetch_spaced)(source, step, 1);
+        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_spaced, word, source, step, count), sums[j]);
+    }
+}
+
+/* For an rhs whose columns are spaced. A tile that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int step) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word);
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+        for (int col = 0; col < run->cols; col += CUBEMMI_SPACED_SUMS) {
+            const char *columns[CUBEMMI_SPACED_SUMS];
+            CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+                columns[j] = at.rhs + cubemmi_min(col + j, run->cols - 1) * product->rhs_stride;
+                sums[j] = CUBEMMI_ISA(zero)();
+            }
+            for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *sums)
+                CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
+            if (tail) CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, end, sums, tail);
+            CUBEMMI_CPU_UNROLL
+            for (int first = 0; first < CUBEMMI_SPACED_SUMS; first += fold) {
+                const int count = cubemmi_min(run->cols - col - first, fold);
+                if (count <= 0) continue;
+                CUBEMMI_VECTOR folded = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + first), count);
+                CUBEMMI_CALL(finish, word, &epilogue, &folded, cubemmi_tile_shape_of(1, 1, 1, count), 0, col + first);
+            }
+        }
+    }
+}
+
+CUBEMMI_DEFINE_SMALL(alternate_row, spaced_row, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_row, spaced_row, -1)
+CUBEMMI_DEFINE_SMALL(alternate_dots, spaced_dots, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_dots, spaced_dots, -1)
+
+#define CUBEMMI_LIST_SPACED(T, unused)                                                                                \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }                                                                                                                 \
+    static const cubemmi_spaced_tiles CUBEMMI_ISA(spaced_##T)[] = {                                                   \
+        {CUBEMMI_ISA(alternate_row_##T), CUBEMMI_ISA(alternate_dots_##T)},                                            \
+        {CUBEMMI_ISA(mirrored_row_##T), CUBEMMI_ISA(mirrored_dots_##T)}};
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_SPACED, 0)
+#undef CUBEMMI_LIST_SPACED
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -21344,8 +21953,8 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's copies into a stage. Transpositions go a piece at a time, which needs no shuffle
- * from one half of a vector to the other. */
+/* The small kernel's transpositions. They go a piece at a time, which needs no shuffle from one half of a vector to the
+ * other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
 /* Takes the first `count` words of a piece from one line for each lane, and gives a vector for each word of a piece. */
@@ -21355,37 +21964,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source,
     for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
     CUBEMMI_ISA(transpose)(word, rows);
 }
-
-/* A whole vector of words that lie `step` words apart, which is 2 or -1. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step) {
-    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
-    char words[sizeof(CUBEMMI_VECTOR)];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) memcpy(words + i * size, source + i * step * size, (size_t)size);
-    return CUBEMMI_ISA(load)(word, words, lanes);
-}
 #endif
-
-/* Every other word and a mirror image are the usual views that have no contiguous axis. */
-CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
-                                           int count) {
-    const int64_t size = cubemmi_word_size(word);
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    int64_t done = 0;
-    for (; step == 2 * size && done + lanes <= count; done += lanes)
-        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2),
-                     lanes);
-    for (; step == -size && done + lanes <= count; done += lanes)
-        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source - done * size, -1),
-                     lanes);
-    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
-        char words[4 * sizeof(cubemmi_word)];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
-        memcpy(target + done * size, words, (size_t)(4 * size));
-    }
-    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
-}
 
 /* Lanes beyond the live lines repeat the last. */
 CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
@@ -21472,13 +22051,10 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
-                                                            char *target) {                                           \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
-        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
+                                                            char *target) {                                        \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
@@ -21555,6 +22131,138 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
 #undef CUBEMMI_DEFINE_FINISH
+
+/* ======== src/cpu/tile/small_spaced.inc ======== */
+
+/* How the small kernel reads an input that has no contiguous axis. Every other word and a mirror image are the usual
+ * such views. One row multiplies those where they are, since a stage would have it wait and compute in turns. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* So many words that lie `step` words apart, which is 2 or -1, and then zeros. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step, int count) {
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    char words[sizeof(CUBEMMI_VECTOR)] = {0};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < count) memcpy(words + i * size, source + i * step * size, (size_t)size);
+    return CUBEMMI_ISA(load)(word, words, lanes);
+}
+#endif
+
+CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
+                                           int count) {
+    const int64_t size = cubemmi_word_size(word);
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t done = 0;
+    for (; step == 2 * size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size,
+                     CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2, lanes), lanes);
+    for (; step == -size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size,
+                     CUBEMMI_CALL(load_spaced, word, source - done * size, -1, lanes), lanes);
+    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
+        char words[4 * sizeof(cubemmi_word)];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
+        memcpy(target + done * size, words, (size_t)(4 * size));
+    }
+    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
+}
+
+/* Without this, masked loads from memory take twice as long. */
+CUBEMMI_BODY void CUBEMMI_ISA(prefetch_spaced)(const char *source, int step, int vectors) {
+    const int bytes = step * vectors * (int)sizeof(CUBEMMI_VECTOR);
+    if (step > 0)
+        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_SPACED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+                               cubemmi_max(bytes / CUBEMMI_CACHE_LINE_BYTES, 1));
+}
+
+/* The tile that starts at this column, of an rhs whose rows are spaced. */
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                               int step, int col, int vectors, int live) {
+    const int64_t across = step * cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+    CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
+    for (int k = 0; k < product->depth; k++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + k * product->lhs_step);
+        const char *const line = at.rhs + k * product->rhs_stride + col * across;
+        CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[j] = CUBEMMI_CALL(accumulate, word, factor,
+                                   CUBEMMI_CALL(load_spaced, word, line + j * lanes * across, step, live), sums[j]);
+    }
+    CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                          cubemmi_small_place at, int step) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), cols = run->cols;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        int col = 0;
+        for (; cols - col >= CUBEMMI_SPACED_SUMS * lanes; col += CUBEMMI_SPACED_SUMS * lanes)
+            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, CUBEMMI_SPACED_SUMS, lanes);
+        for (; col < cols; col += lanes)
+            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
+                                               int64_t offset, CUBEMMI_VECTOR *sums, int count) {
+    const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+        const char *const source = columns[j] + offset * step;
+        CUBEMMI_ISA(prefetch_spaced)(source, step, 1);
+        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_spaced, word, source, step, count), sums[j]);
+    }
+}
+
+/* For an rhs whose columns are spaced. A tile that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int step) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word);
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+        for (int col = 0; col < run->cols; col += CUBEMMI_SPACED_SUMS) {
+            const char *columns[CUBEMMI_SPACED_SUMS];
+            CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+                columns[j] = at.rhs + cubemmi_min(col + j, run->cols - 1) * product->rhs_stride;
+                sums[j] = CUBEMMI_ISA(zero)();
+            }
+            for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *sums)
+                CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
+            if (tail) CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, end, sums, tail);
+            CUBEMMI_CPU_UNROLL
+            for (int first = 0; first < CUBEMMI_SPACED_SUMS; first += fold) {
+                const int count = cubemmi_min(run->cols - col - first, fold);
+                if (count <= 0) continue;
+                CUBEMMI_VECTOR folded = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + first), count);
+                CUBEMMI_CALL(finish, word, &epilogue, &folded, cubemmi_tile_shape_of(1, 1, 1, count), 0, col + first);
+            }
+        }
+    }
+}
+
+CUBEMMI_DEFINE_SMALL(alternate_row, spaced_row, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_row, spaced_row, -1)
+CUBEMMI_DEFINE_SMALL(alternate_dots, spaced_dots, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_dots, spaced_dots, -1)
+
+#define CUBEMMI_LIST_SPACED(T, unused)                                                                                \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }                                                                                                                 \
+    static const cubemmi_spaced_tiles CUBEMMI_ISA(spaced_##T)[] = {                                                   \
+        {CUBEMMI_ISA(alternate_row_##T), CUBEMMI_ISA(alternate_dots_##T)},                                            \
+        {CUBEMMI_ISA(mirrored_row_##T), CUBEMMI_ISA(mirrored_dots_##T)}};
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_SPACED, 0)
+#undef CUBEMMI_LIST_SPACED
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -23334,8 +24042,8 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's copies into a stage. Transpositions go a piece at a time, which needs no shuffle
- * from one half of a vector to the other. */
+/* The small kernel's transpositions. They go a piece at a time, which needs no shuffle from one half of a vector to the
+ * other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
 /* Takes the first `count` words of a piece from one line for each lane, and gives a vector for each word of a piece. */
@@ -23345,37 +24053,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source,
     for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
     CUBEMMI_ISA(transpose)(word, rows);
 }
-
-/* A whole vector of words that lie `step` words apart, which is 2 or -1. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step) {
-    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
-    char words[sizeof(CUBEMMI_VECTOR)];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) memcpy(words + i * size, source + i * step * size, (size_t)size);
-    return CUBEMMI_ISA(load)(word, words, lanes);
-}
 #endif
-
-/* Every other word and a mirror image are the usual views that have no contiguous axis. */
-CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
-                                           int count) {
-    const int64_t size = cubemmi_word_size(word);
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    int64_t done = 0;
-    for (; step == 2 * size && done + lanes <= count; done += lanes)
-        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2),
-                     lanes);
-    for (; step == -size && done + lanes <= count; done += lanes)
-        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source - done * size, -1),
-                     lanes);
-    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
-        char words[4 * sizeof(cubemmi_word)];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
-        memcpy(target + done * size, words, (size_t)(4 * size));
-    }
-    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
-}
 
 /* Lanes beyond the live lines repeat the last. */
 CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
@@ -23462,13 +24140,10 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
-                                                            char *target) {                                           \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
-        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
+                                                            char *target) {                                        \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
@@ -23545,6 +24220,138 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
 #undef CUBEMMI_DEFINE_FINISH
+
+/* ======== src/cpu/tile/small_spaced.inc ======== */
+
+/* How the small kernel reads an input that has no contiguous axis. Every other word and a mirror image are the usual
+ * such views. One row multiplies those where they are, since a stage would have it wait and compute in turns. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* So many words that lie `step` words apart, which is 2 or -1, and then zeros. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step, int count) {
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    char words[sizeof(CUBEMMI_VECTOR)] = {0};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < count) memcpy(words + i * size, source + i * step * size, (size_t)size);
+    return CUBEMMI_ISA(load)(word, words, lanes);
+}
+#endif
+
+CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
+                                           int count) {
+    const int64_t size = cubemmi_word_size(word);
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t done = 0;
+    for (; step == 2 * size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size,
+                     CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2, lanes), lanes);
+    for (; step == -size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size,
+                     CUBEMMI_CALL(load_spaced, word, source - done * size, -1, lanes), lanes);
+    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
+        char words[4 * sizeof(cubemmi_word)];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
+        memcpy(target + done * size, words, (size_t)(4 * size));
+    }
+    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
+}
+
+/* Without this, masked loads from memory take twice as long. */
+CUBEMMI_BODY void CUBEMMI_ISA(prefetch_spaced)(const char *source, int step, int vectors) {
+    const int bytes = step * vectors * (int)sizeof(CUBEMMI_VECTOR);
+    if (step > 0)
+        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_SPACED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+                               cubemmi_max(bytes / CUBEMMI_CACHE_LINE_BYTES, 1));
+}
+
+/* The tile that starts at this column, of an rhs whose rows are spaced. */
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                               int step, int col, int vectors, int live) {
+    const int64_t across = step * cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+    CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
+    for (int k = 0; k < product->depth; k++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + k * product->lhs_step);
+        const char *const line = at.rhs + k * product->rhs_stride + col * across;
+        CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[j] = CUBEMMI_CALL(accumulate, word, factor,
+                                   CUBEMMI_CALL(load_spaced, word, line + j * lanes * across, step, live), sums[j]);
+    }
+    CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                          cubemmi_small_place at, int step) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), cols = run->cols;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        int col = 0;
+        for (; cols - col >= CUBEMMI_SPACED_SUMS * lanes; col += CUBEMMI_SPACED_SUMS * lanes)
+            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, CUBEMMI_SPACED_SUMS, lanes);
+        for (; col < cols; col += lanes)
+            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
+                                               int64_t offset, CUBEMMI_VECTOR *sums, int count) {
+    const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+        const char *const source = columns[j] + offset * step;
+        CUBEMMI_ISA(prefetch_spaced)(source, step, 1);
+        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_spaced, word, source, step, count), sums[j]);
+    }
+}
+
+/* For an rhs whose columns are spaced. A tile that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int step) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word);
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+        for (int col = 0; col < run->cols; col += CUBEMMI_SPACED_SUMS) {
+            const char *columns[CUBEMMI_SPACED_SUMS];
+            CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+                columns[j] = at.rhs + cubemmi_min(col + j, run->cols - 1) * product->rhs_stride;
+                sums[j] = CUBEMMI_ISA(zero)();
+            }
+            for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *sums)
+                CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
+            if (tail) CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, end, sums, tail);
+            CUBEMMI_CPU_UNROLL
+            for (int first = 0; first < CUBEMMI_SPACED_SUMS; first += fold) {
+                const int count = cubemmi_min(run->cols - col - first, fold);
+                if (count <= 0) continue;
+                CUBEMMI_VECTOR folded = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + first), count);
+                CUBEMMI_CALL(finish, word, &epilogue, &folded, cubemmi_tile_shape_of(1, 1, 1, count), 0, col + first);
+            }
+        }
+    }
+}
+
+CUBEMMI_DEFINE_SMALL(alternate_row, spaced_row, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_row, spaced_row, -1)
+CUBEMMI_DEFINE_SMALL(alternate_dots, spaced_dots, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_dots, spaced_dots, -1)
+
+#define CUBEMMI_LIST_SPACED(T, unused)                                                                                \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }                                                                                                                 \
+    static const cubemmi_spaced_tiles CUBEMMI_ISA(spaced_##T)[] = {                                                   \
+        {CUBEMMI_ISA(alternate_row_##T), CUBEMMI_ISA(alternate_dots_##T)},                                            \
+        {CUBEMMI_ISA(mirrored_row_##T), CUBEMMI_ISA(mirrored_dots_##T)}};
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_SPACED, 0)
+#undef CUBEMMI_LIST_SPACED
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -25149,8 +25956,8 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's copies into a stage. Transpositions go a piece at a time, which needs no shuffle
- * from one half of a vector to the other. */
+/* The small kernel's transpositions. They go a piece at a time, which needs no shuffle from one half of a vector to the
+ * other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
 /* Takes the first `count` words of a piece from one line for each lane, and gives a vector for each word of a piece. */
@@ -25160,37 +25967,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source,
     for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
     CUBEMMI_ISA(transpose)(word, rows);
 }
-
-/* A whole vector of words that lie `step` words apart, which is 2 or -1. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step) {
-    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
-    char words[sizeof(CUBEMMI_VECTOR)];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) memcpy(words + i * size, source + i * step * size, (size_t)size);
-    return CUBEMMI_ISA(load)(word, words, lanes);
-}
 #endif
-
-/* Every other word and a mirror image are the usual views that have no contiguous axis. */
-CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
-                                           int count) {
-    const int64_t size = cubemmi_word_size(word);
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    int64_t done = 0;
-    for (; step == 2 * size && done + lanes <= count; done += lanes)
-        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2),
-                     lanes);
-    for (; step == -size && done + lanes <= count; done += lanes)
-        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source - done * size, -1),
-                     lanes);
-    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
-        char words[4 * sizeof(cubemmi_word)];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
-        memcpy(target + done * size, words, (size_t)(4 * size));
-    }
-    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
-}
 
 /* Lanes beyond the live lines repeat the last. */
 CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
@@ -25277,13 +26054,10 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
-                                                            char *target) {                                           \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
-        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
+                                                            char *target) {                                        \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
@@ -25360,6 +26134,138 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
 #undef CUBEMMI_DEFINE_FINISH
+
+/* ======== src/cpu/tile/small_spaced.inc ======== */
+
+/* How the small kernel reads an input that has no contiguous axis. Every other word and a mirror image are the usual
+ * such views. One row multiplies those where they are, since a stage would have it wait and compute in turns. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* So many words that lie `step` words apart, which is 2 or -1, and then zeros. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step, int count) {
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    char words[sizeof(CUBEMMI_VECTOR)] = {0};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < count) memcpy(words + i * size, source + i * step * size, (size_t)size);
+    return CUBEMMI_ISA(load)(word, words, lanes);
+}
+#endif
+
+CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
+                                           int count) {
+    const int64_t size = cubemmi_word_size(word);
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t done = 0;
+    for (; step == 2 * size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size,
+                     CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2, lanes), lanes);
+    for (; step == -size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size,
+                     CUBEMMI_CALL(load_spaced, word, source - done * size, -1, lanes), lanes);
+    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
+        char words[4 * sizeof(cubemmi_word)];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
+        memcpy(target + done * size, words, (size_t)(4 * size));
+    }
+    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
+}
+
+/* Without this, masked loads from memory take twice as long. */
+CUBEMMI_BODY void CUBEMMI_ISA(prefetch_spaced)(const char *source, int step, int vectors) {
+    const int bytes = step * vectors * (int)sizeof(CUBEMMI_VECTOR);
+    if (step > 0)
+        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_SPACED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+                               cubemmi_max(bytes / CUBEMMI_CACHE_LINE_BYTES, 1));
+}
+
+/* The tile that starts at this column, of an rhs whose rows are spaced. */
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                               int step, int col, int vectors, int live) {
+    const int64_t across = step * cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+    CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
+    for (int k = 0; k < product->depth; k++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + k * product->lhs_step);
+        const char *const line = at.rhs + k * product->rhs_stride + col * across;
+        CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[j] = CUBEMMI_CALL(accumulate, word, factor,
+                                   CUBEMMI_CALL(load_spaced, word, line + j * lanes * across, step, live), sums[j]);
+    }
+    CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                          cubemmi_small_place at, int step) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), cols = run->cols;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        int col = 0;
+        for (; cols - col >= CUBEMMI_SPACED_SUMS * lanes; col += CUBEMMI_SPACED_SUMS * lanes)
+            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, CUBEMMI_SPACED_SUMS, lanes);
+        for (; col < cols; col += lanes)
+            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
+                                               int64_t offset, CUBEMMI_VECTOR *sums, int count) {
+    const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+        const char *const source = columns[j] + offset * step;
+        CUBEMMI_ISA(prefetch_spaced)(source, step, 1);
+        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_spaced, word, source, step, count), sums[j]);
+    }
+}
+
+/* For an rhs whose columns are spaced. A tile that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int step) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word);
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+        for (int col = 0; col < run->cols; col += CUBEMMI_SPACED_SUMS) {
+            const char *columns[CUBEMMI_SPACED_SUMS];
+            CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+                columns[j] = at.rhs + cubemmi_min(col + j, run->cols - 1) * product->rhs_stride;
+                sums[j] = CUBEMMI_ISA(zero)();
+            }
+            for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *sums)
+                CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
+            if (tail) CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, end, sums, tail);
+            CUBEMMI_CPU_UNROLL
+            for (int first = 0; first < CUBEMMI_SPACED_SUMS; first += fold) {
+                const int count = cubemmi_min(run->cols - col - first, fold);
+                if (count <= 0) continue;
+                CUBEMMI_VECTOR folded = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + first), count);
+                CUBEMMI_CALL(finish, word, &epilogue, &folded, cubemmi_tile_shape_of(1, 1, 1, count), 0, col + first);
+            }
+        }
+    }
+}
+
+CUBEMMI_DEFINE_SMALL(alternate_row, spaced_row, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_row, spaced_row, -1)
+CUBEMMI_DEFINE_SMALL(alternate_dots, spaced_dots, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_dots, spaced_dots, -1)
+
+#define CUBEMMI_LIST_SPACED(T, unused)                                                                                \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }                                                                                                                 \
+    static const cubemmi_spaced_tiles CUBEMMI_ISA(spaced_##T)[] = {                                                   \
+        {CUBEMMI_ISA(alternate_row_##T), CUBEMMI_ISA(alternate_dots_##T)},                                            \
+        {CUBEMMI_ISA(mirrored_row_##T), CUBEMMI_ISA(mirrored_dots_##T)}};
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_SPACED, 0)
+#undef CUBEMMI_LIST_SPACED
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -28523,8 +29429,8 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's copies into a stage. Transpositions go a piece at a time, which needs no shuffle
- * from one half of a vector to the other. */
+/* The small kernel's transpositions. They go a piece at a time, which needs no shuffle from one half of a vector to the
+ * other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
 /* Takes the first `count` words of a piece from one line for each lane, and gives a vector for each word of a piece. */
@@ -28534,37 +29440,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source,
     for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
     CUBEMMI_ISA(transpose)(word, rows);
 }
-
-/* A whole vector of words that lie `step` words apart, which is 2 or -1. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step) {
-    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
-    char words[sizeof(CUBEMMI_VECTOR)];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) memcpy(words + i * size, source + i * step * size, (size_t)size);
-    return CUBEMMI_ISA(load)(word, words, lanes);
-}
 #endif
-
-/* Every other word and a mirror image are the usual views that have no contiguous axis. */
-CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
-                                           int count) {
-    const int64_t size = cubemmi_word_size(word);
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    int64_t done = 0;
-    for (; step == 2 * size && done + lanes <= count; done += lanes)
-        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2),
-                     lanes);
-    for (; step == -size && done + lanes <= count; done += lanes)
-        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source - done * size, -1),
-                     lanes);
-    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
-        char words[4 * sizeof(cubemmi_word)];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
-        memcpy(target + done * size, words, (size_t)(4 * size));
-    }
-    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
-}
 
 /* Lanes beyond the live lines repeat the last. */
 CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
@@ -28651,13 +29527,10 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
-                                                            char *target) {                                           \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
-        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
+                                                            char *target) {                                        \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
@@ -28734,6 +29607,138 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
 #undef CUBEMMI_DEFINE_FINISH
+
+/* ======== src/cpu/tile/small_spaced.inc ======== */
+
+/* How the small kernel reads an input that has no contiguous axis. Every other word and a mirror image are the usual
+ * such views. One row multiplies those where they are, since a stage would have it wait and compute in turns. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* So many words that lie `step` words apart, which is 2 or -1, and then zeros. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step, int count) {
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    char words[sizeof(CUBEMMI_VECTOR)] = {0};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < count) memcpy(words + i * size, source + i * step * size, (size_t)size);
+    return CUBEMMI_ISA(load)(word, words, lanes);
+}
+#endif
+
+CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
+                                           int count) {
+    const int64_t size = cubemmi_word_size(word);
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t done = 0;
+    for (; step == 2 * size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size,
+                     CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2, lanes), lanes);
+    for (; step == -size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size,
+                     CUBEMMI_CALL(load_spaced, word, source - done * size, -1, lanes), lanes);
+    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
+        char words[4 * sizeof(cubemmi_word)];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
+        memcpy(target + done * size, words, (size_t)(4 * size));
+    }
+    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
+}
+
+/* Without this, masked loads from memory take twice as long. */
+CUBEMMI_BODY void CUBEMMI_ISA(prefetch_spaced)(const char *source, int step, int vectors) {
+    const int bytes = step * vectors * (int)sizeof(CUBEMMI_VECTOR);
+    if (step > 0)
+        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_SPACED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+                               cubemmi_max(bytes / CUBEMMI_CACHE_LINE_BYTES, 1));
+}
+
+/* The tile that starts at this column, of an rhs whose rows are spaced. */
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                               int step, int col, int vectors, int live) {
+    const int64_t across = step * cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+    CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
+    for (int k = 0; k < product->depth; k++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + k * product->lhs_step);
+        const char *const line = at.rhs + k * product->rhs_stride + col * across;
+        CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[j] = CUBEMMI_CALL(accumulate, word, factor,
+                                   CUBEMMI_CALL(load_spaced, word, line + j * lanes * across, step, live), sums[j]);
+    }
+    CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                          cubemmi_small_place at, int step) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), cols = run->cols;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        int col = 0;
+        for (; cols - col >= CUBEMMI_SPACED_SUMS * lanes; col += CUBEMMI_SPACED_SUMS * lanes)
+            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, CUBEMMI_SPACED_SUMS, lanes);
+        for (; col < cols; col += lanes)
+            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
+                                               int64_t offset, CUBEMMI_VECTOR *sums, int count) {
+    const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+        const char *const source = columns[j] + offset * step;
+        CUBEMMI_ISA(prefetch_spaced)(source, step, 1);
+        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_spaced, word, source, step, count), sums[j]);
+    }
+}
+
+/* For an rhs whose columns are spaced. A tile that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int step) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word);
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+        for (int col = 0; col < run->cols; col += CUBEMMI_SPACED_SUMS) {
+            const char *columns[CUBEMMI_SPACED_SUMS];
+            CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+                columns[j] = at.rhs + cubemmi_min(col + j, run->cols - 1) * product->rhs_stride;
+                sums[j] = CUBEMMI_ISA(zero)();
+            }
+            for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *sums)
+                CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
+            if (tail) CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, end, sums, tail);
+            CUBEMMI_CPU_UNROLL
+            for (int first = 0; first < CUBEMMI_SPACED_SUMS; first += fold) {
+                const int count = cubemmi_min(run->cols - col - first, fold);
+                if (count <= 0) continue;
+                CUBEMMI_VECTOR folded = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + first), count);
+                CUBEMMI_CALL(finish, word, &epilogue, &folded, cubemmi_tile_shape_of(1, 1, 1, count), 0, col + first);
+            }
+        }
+    }
+}
+
+CUBEMMI_DEFINE_SMALL(alternate_row, spaced_row, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_row, spaced_row, -1)
+CUBEMMI_DEFINE_SMALL(alternate_dots, spaced_dots, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_dots, spaced_dots, -1)
+
+#define CUBEMMI_LIST_SPACED(T, unused)                                                                                \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }                                                                                                                 \
+    static const cubemmi_spaced_tiles CUBEMMI_ISA(spaced_##T)[] = {                                                   \
+        {CUBEMMI_ISA(alternate_row_##T), CUBEMMI_ISA(alternate_dots_##T)},                                            \
+        {CUBEMMI_ISA(mirrored_row_##T), CUBEMMI_ISA(mirrored_dots_##T)}};
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_SPACED, 0)
+#undef CUBEMMI_LIST_SPACED
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -30666,8 +31671,8 @@ CUBEMMI_SMALL_DOTS(CUBEMMI_DEFINE_ALL_DOTS)
 
 /* ======== src/cpu/tile/small_transpose.inc ======== */
 
-/* The small kernel's copies into a stage. Transpositions go a piece at a time, which needs no shuffle
- * from one half of a vector to the other. */
+/* The small kernel's transpositions. They go a piece at a time, which needs no shuffle from one half of a vector to the
+ * other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
 /* Takes the first `count` words of a piece from one line for each lane, and gives a vector for each word of a piece. */
@@ -30677,37 +31682,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source,
     for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
     CUBEMMI_ISA(transpose)(word, rows);
 }
-
-/* A whole vector of words that lie `step` words apart, which is 2 or -1. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step) {
-    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
-    char words[sizeof(CUBEMMI_VECTOR)];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) memcpy(words + i * size, source + i * step * size, (size_t)size);
-    return CUBEMMI_ISA(load)(word, words, lanes);
-}
 #endif
-
-/* Every other word and a mirror image are the usual views that have no contiguous axis. */
-CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
-                                           int count) {
-    const int64_t size = cubemmi_word_size(word);
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    int64_t done = 0;
-    for (; step == 2 * size && done + lanes <= count; done += lanes)
-        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2),
-                     lanes);
-    for (; step == -size && done + lanes <= count; done += lanes)
-        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source - done * size, -1),
-                     lanes);
-    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
-        char words[4 * sizeof(cubemmi_word)];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
-        memcpy(target + done * size, words, (size_t)(4 * size));
-    }
-    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
-}
 
 /* Lanes beyond the live lines repeat the last. */
 CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
@@ -30794,13 +31769,10 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
-                                                            char *target) {                                           \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
-        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
+                                                            char *target) {                                        \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS
@@ -30877,6 +31849,138 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
 #undef CUBEMMI_DEFINE_FINISH
+
+/* ======== src/cpu/tile/small_spaced.inc ======== */
+
+/* How the small kernel reads an input that has no contiguous axis. Every other word and a mirror image are the usual
+ * such views. One row multiplies those where they are, since a stage would have it wait and compute in turns. */
+
+#if !defined(CUBEMMI_HAS_PIECES)
+/* So many words that lie `step` words apart, which is 2 or -1, and then zeros. */
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step, int count) {
+    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    char words[sizeof(CUBEMMI_VECTOR)] = {0};
+    CUBEMMI_CPU_UNROLL
+    for (int i = 0; i < lanes; i++)
+        if (i < count) memcpy(words + i * size, source + i * step * size, (size_t)size);
+    return CUBEMMI_ISA(load)(word, words, lanes);
+}
+#endif
+
+CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
+                                           int count) {
+    const int64_t size = cubemmi_word_size(word);
+    const int lanes = CUBEMMI_ISA(lanes)(word);
+    int64_t done = 0;
+    for (; step == 2 * size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size,
+                     CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2, lanes), lanes);
+    for (; step == -size && done + lanes <= count; done += lanes)
+        CUBEMMI_CALL(store, word, target + done * size,
+                     CUBEMMI_CALL(load_spaced, word, source - done * size, -1, lanes), lanes);
+    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
+        char words[4 * sizeof(cubemmi_word)];
+        CUBEMMI_CPU_UNROLL
+        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
+        memcpy(target + done * size, words, (size_t)(4 * size));
+    }
+    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
+}
+
+/* Without this, masked loads from memory take twice as long. */
+CUBEMMI_BODY void CUBEMMI_ISA(prefetch_spaced)(const char *source, int step, int vectors) {
+    const int bytes = step * vectors * (int)sizeof(CUBEMMI_VECTOR);
+    if (step > 0)
+        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_SPACED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+                               cubemmi_max(bytes / CUBEMMI_CACHE_LINE_BYTES, 1));
+}
+
+/* The tile that starts at this column, of an rhs whose rows are spaced. */
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                               int step, int col, int vectors, int live) {
+    const int64_t across = step * cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
+    const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+    CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
+    for (int k = 0; k < product->depth; k++) {
+        const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + k * product->lhs_step);
+        const char *const line = at.rhs + k * product->rhs_stride + col * across;
+        CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
+        CUBEMMI_CPU_UNROLL
+        for (int j = 0; j < vectors; j++)
+            sums[j] = CUBEMMI_CALL(accumulate, word, factor,
+                                   CUBEMMI_CALL(load_spaced, word, line + j * lanes * across, step, live), sums[j]);
+    }
+    CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                          cubemmi_small_place at, int step) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), cols = run->cols;
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        int col = 0;
+        for (; cols - col >= CUBEMMI_SPACED_SUMS * lanes; col += CUBEMMI_SPACED_SUMS * lanes)
+            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, CUBEMMI_SPACED_SUMS, lanes);
+        for (; col < cols; col += lanes)
+            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
+    }
+}
+
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
+                                               int64_t offset, CUBEMMI_VECTOR *sums, int count) {
+    const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + offset, count);
+    CUBEMMI_CPU_UNROLL
+    for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+        const char *const source = columns[j] + offset * step;
+        CUBEMMI_ISA(prefetch_spaced)(source, step, 1);
+        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_spaced, word, source, step, count), sums[j]);
+    }
+}
+
+/* For an rhs whose columns are spaced. A tile that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int step) {
+    const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
+    const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word);
+    for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
+        const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
+        for (int col = 0; col < run->cols; col += CUBEMMI_SPACED_SUMS) {
+            const char *columns[CUBEMMI_SPACED_SUMS];
+            CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+            CUBEMMI_CPU_UNROLL
+            for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+                columns[j] = at.rhs + cubemmi_min(col + j, run->cols - 1) * product->rhs_stride;
+                sums[j] = CUBEMMI_ISA(zero)();
+            }
+            for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *sums)
+                CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
+            if (tail) CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, end, sums, tail);
+            CUBEMMI_CPU_UNROLL
+            for (int first = 0; first < CUBEMMI_SPACED_SUMS; first += fold) {
+                const int count = cubemmi_min(run->cols - col - first, fold);
+                if (count <= 0) continue;
+                CUBEMMI_VECTOR folded = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + first), count);
+                CUBEMMI_CALL(finish, word, &epilogue, &folded, cubemmi_tile_shape_of(1, 1, 1, count), 0, col + first);
+            }
+        }
+    }
+}
+
+CUBEMMI_DEFINE_SMALL(alternate_row, spaced_row, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_row, spaced_row, -1)
+CUBEMMI_DEFINE_SMALL(alternate_dots, spaced_dots, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_dots, spaced_dots, -1)
+
+#define CUBEMMI_LIST_SPACED(T, unused)                                                                                \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
+        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+    }                                                                                                                 \
+    static const cubemmi_spaced_tiles CUBEMMI_ISA(spaced_##T)[] = {                                                   \
+        {CUBEMMI_ISA(alternate_row_##T), CUBEMMI_ISA(alternate_dots_##T)},                                            \
+        {CUBEMMI_ISA(mirrored_row_##T), CUBEMMI_ISA(mirrored_dots_##T)}};
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_SPACED, 0)
+#undef CUBEMMI_LIST_SPACED
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -33208,7 +34312,7 @@ static inline int cubemmi_count_splits(const cubemmi_problem *problem, int depth
         wide, {__VA_ARGS__}, cubemmi_##isa##_rows_##T, \
         {&cubemmi_##narrow##_chains_##T, &cubemmi_##isa##_chains_##T}, \
         {&cubemmi_##narrow##_dots_##T, &cubemmi_##isa##_dots_##T}, \
-        cubemmi_##narrow##_transposing_##T, cubemmi_##narrow##_transpose_##T, \
+        cubemmi_##narrow##_transposing_##T, cubemmi_##narrow##_spaced_##T, cubemmi_##narrow##_transpose_##T, \
         cubemmi_##narrow##_gather_##T, cubemmi_##narrow##_finish_swapped_##T, \
         CUBEMMI_PAIR_FUNCTIONS(narrow, T)};
 /* clang-format on */
@@ -33416,6 +34520,13 @@ CUBEMMI_FOLDED bool cubemmi_suits_far_inputs(const cubemmi_small_shape *shape) {
     return shape->k <= 32 && (shortest <= (shape->k <= 8 ? 8 : 4) || (shape->n <= 32 && shape->lhs.across == 1));
 }
 
+/* Other kernels would pack all of such an rhs, for one use. */
+CUBEMMI_FOLDED bool cubemmi_is_row_by_spaced(const cubemmi_small_shape *shape) {
+    const cubemmi_strides rhs = shape->rhs;
+    return shape->m == 1 && shape->n > 1 && shape->k > 1 && rhs.down != 1 && rhs.across != 1 && !shape->is_invariant &&
+           (shape->lhs.across == 1 || !cubemmi_is_spaced_along_k(rhs));
+}
+
 /* Other kernels prefetch inputs that come from memory, split a long K among threads, and pack what many tiles read. In
  * place, rows of rhs that lie a large power of two apart evict each other. */
 CUBEMMI_FOLDED bool cubemmi_suits_small_kernel(const cubemmi_small_shape *shape, int size) {
@@ -33488,6 +34599,8 @@ static inline void cubemmi_swap_small(cubemmi_small *product, int rows, int cols
 static inline int cubemmi_most_small_depth(const cubemmi_small *product, int rows, int cols) {
     const int size = product->set->size, widest = product->set->widths << product->set->lane_bits;
     const bool is_long = rows <= 3 && cols * size > 1024;
+    if (product->streams) return CUBEMMI_STREAMED_DEPTH;
+    if (product->is_spaced) return product->dots ? (int)CUBEMMI_SMALL_DOT_DEPTH : (int)CUBEMMI_SMALL_DEPTH;
     if (product->gathers) return CUBEMMI_SMALL_STAGE_BYTES / CUBEMMI_GATHERED_COLS / size;
     if (product->dots)
         return product->stages ? CUBEMMI_SMALL_STAGE_BYTES / size / cubemmi_round_to_pieces(rows) & -16
@@ -33497,7 +34610,7 @@ static inline int cubemmi_most_small_depth(const cubemmi_small *product, int row
     if (product->stages)
         return cubemmi_min(CUBEMMI_SMALL_STAGE_BYTES / cubemmi_staged_bytes(cubemmi_min(cols, widest) * size) & -4,
                            CUBEMMI_SMALL_DEPTH);
-    return product->streams ? (int)CUBEMMI_STREAMED_DEPTH : (int)CUBEMMI_SMALL_DEPTH;
+    return CUBEMMI_SMALL_DEPTH;
 }
 
 /* Wide vectors cross more cache lines, and have more lanes to add up. They repay that at full width, and for a few long
@@ -33511,8 +34624,15 @@ static inline const cubemmi_small_tiles *cubemmi_choose_dots(const cubemmi_small
  * vectors, bear that better. */
 static inline bool cubemmi_suits_streaming(const cubemmi_small *product, int rows, int cols) {
     const int bytes = cols * product->set->size, borne = rows == 1 && product->set->wide_vector == 1 ? 256 : 1024;
-    return rows <= 3 && bytes > borne && product->depth > 2 * CUBEMMI_STREAMED_DEPTH &&
-           (int64_t)bytes * product->depth > 256 * 1024 && cubemmi_cpu_family() != CUBEMMI_ZEN_5;
+    if (rows > 3 || product->depth <= 2 * CUBEMMI_STREAMED_DEPTH) return false;
+    if (product->stages) return product->is_spaced && cols > CUBEMMI_SPACED_SUMS << product->set->lane_bits;
+    return bytes > borne && (int64_t)bytes * product->depth > 256 * 1024 && cubemmi_cpu_family() != CUBEMMI_ZEN_5;
+}
+
+static inline bool cubemmi_suits_spaced_tiles(const cubemmi_small *product) {
+    const int size = product->set->size;
+    const int64_t step = product->dots ? product->rhs_along : product->rhs_across;
+    return (step == 2 * size || step == -size) && (!product->dots || product->lhs_along == size);
 }
 
 /* Many short rows of lhs and out, which follow each other closely and come from memory. */
@@ -33540,7 +34660,8 @@ static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, 
     product->gathers = product->dots && product->rhs_along != size;
     product->stages =
         product->dots ? product->gathers || product->lhs_along != size : cols > 1 && product->rhs_across != size;
-    product->streams = !product->dots && !product->stages && cubemmi_suits_streaming(product, rows, cols);
+    product->is_spaced = product->stages && rows == 1 && cubemmi_suits_spaced_tiles(product);
+    product->streams = !product->dots && cubemmi_suits_streaming(product, rows, cols);
     const int most = depth <= CUBEMMI_MOST_INVARIANT_DEPTH ? depth : cubemmi_most_small_depth(product, rows, cols);
     product->has_blocks = depth > most;
     if (product->has_blocks)
@@ -33551,6 +34672,7 @@ static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, 
     product->staged_cols = cols;
     product->has_far_rows =
         method == CUBEMMI_BY_TILES && !product->has_blocks && cubemmi_has_far_rows(product, rows, cols);
+    if (product->is_spaced) return;
     if (product->gathers) {
         product->rhs_stride = cubemmi_staged_bytes(product->depth * size);
     } else if (product->stages && product->dots) {
@@ -34496,6 +35618,7 @@ static const cubemmi_cpu_kernel *cubemmi_select_small(const cubemmi_problem *pro
         cubemmi_find_cpu_kernel((int)set->instruction_set, CUBEMMI_KIND_small_sides, type, type);
     if (cubemmi_has_algebra(problem))
         return cubemmi_suits_small_algebra(&shape, cubemmi_size_of(problem->lhs.type)) ? kernel : NULL;
+    if (cubemmi_is_row_by_spaced(&shape)) return kernel;
     if (cubemmi_is_long(problem->k))
         return cubemmi_suits_small_long_k(&shape, cubemmi_bounded_product(problem->k, problem->batches), set->size)
                    ? kernel
@@ -35381,6 +36504,9 @@ CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_for_block(const cubemmi_smal
                                                               const cubemmi_small_run *run) {
     const int rows = run->rows, cols = run->cols, lanes = 1 << product->set->lane_bits;
     if (!product->stages) return cubemmi_pick_tiles(product, run);
+    if (product->is_spaced)
+        return product->dots ? product->set->spaced[product->rhs_along < 0].dots
+                             : product->set->spaced[product->rhs_across < 0].row;
     if (product->gathers) return cubemmi_gather_and_multiply;
     if (product->depth <= CUBEMMI_FLAT_DEPTH && !product->dots &&
         (product->rhs_along == product->set->size || product->depth == 1)) {
@@ -35461,7 +36587,7 @@ static void cubemmi_keep_small_tour(cubemmi_toured *toured, const cubemmi_small_
     const cubemmi_small_run swapped = {whole->cols, whole->rows, 1, 0, 0, 0, 0};
     const cubemmi_small_run *const run = product->swaps ? &swapped : whole;
     if (product->has_blocks || (product->swaps && run->cols > product->swapped_cols) ||
-        (product->stages && (product->gathers || run->cols > product->staged_cols)))
+        (product->stages && (product->gathers || product->is_spaced || run->cols > product->staged_cols)))
         return;
     cubemmi_keep_tour(toured, run, is_biased && !product->swaps);
 }

@@ -84,6 +84,13 @@ CUBEMMI_FOLDED bool cubemmi_suits_far_inputs(const cubemmi_small_shape *shape) {
     return shape->k <= 32 && (shortest <= (shape->k <= 8 ? 8 : 4) || (shape->n <= 32 && shape->lhs.across == 1));
 }
 
+/* Other kernels would pack all of such an rhs, for one use. */
+CUBEMMI_FOLDED bool cubemmi_is_row_by_spaced(const cubemmi_small_shape *shape) {
+    const cubemmi_strides rhs = shape->rhs;
+    return shape->m == 1 && shape->n > 1 && shape->k > 1 && rhs.down != 1 && rhs.across != 1 && !shape->is_invariant &&
+           (shape->lhs.across == 1 || !cubemmi_is_spaced_along_k(rhs));
+}
+
 /* Other kernels prefetch inputs that come from memory, split a long K among threads, and pack what many tiles read. In
  * place, rows of rhs that lie a large power of two apart evict each other. */
 CUBEMMI_FOLDED bool cubemmi_suits_small_kernel(const cubemmi_small_shape *shape, int size) {

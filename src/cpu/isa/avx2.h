@@ -248,16 +248,22 @@ CUBEMMI_AVX2 void cubemmi_avx2_load_pieces(cubemm_type word, const char *source,
     }
 }
 
-/* Masks keep it from reading what lies between the words. */
-CUBEMMI_AVX2 __m256 cubemmi_avx2_load_spaced(cubemm_type word, const char *source, int step) {
-    const bool is_f32 = word == CUBEMM_F32;
-    const float *const words = (const float *)(const void *)source;
-    if (step < 0)
-        return _mm256_permutevar8x32_ps(_mm256_loadu_ps(words - (is_f32 ? 7 : 6)),
-                                        is_f32 ? _mm256_setr_epi32(7, 6, 5, 4, 3, 2, 1, 0)
-                                               : _mm256_setr_epi32(6, 7, 4, 5, 2, 3, 0, 1));
+/* Masks keep it from reading what lies between the words, or beyond them. */
+CUBEMMI_AVX2 __m256 cubemmi_avx2_load_spaced(cubemm_type word, const char *source, int step, int count) {
+    const int bytes = count * cubemmi_word_size(word);
+    const bool is_f32 = word == CUBEMM_F32, is_whole = CUBEMMI_IS_CONSTANT(bytes) && bytes == 32;
+    if (step < 0) {
+        const float *const least = (const float *)(const void *)cubemmi_advance(source, cubemmi_word_size(word) - 32);
+        const __m256i order =
+            is_f32 ? _mm256_setr_epi32(7, 6, 5, 4, 3, 2, 1, 0) : _mm256_setr_epi32(6, 7, 4, 5, 2, 3, 0, 1);
+        const __m256i live = _mm256_cmpgt_epi32(_mm256_set1_epi32(bytes / 4), order);
+        return _mm256_permutevar8x32_ps(is_whole ? _mm256_loadu_ps(least) : _mm256_maskload_ps(least, live), order);
+    }
     const __m256i even = is_f32 ? _mm256_set1_epi64x(UINT32_MAX) : _mm256_setr_epi64x(-1, 0, -1, 0);
-    const __m256 low = _mm256_maskload_ps(words, even), high = _mm256_maskload_ps(words + 8, even);
+    const __m256 low = _mm256_maskload_ps((const float *)(const void *)source,
+                                          is_whole ? even : _mm256_and_si256(even, cubemmi_avx2_mask(2 * bytes)));
+    const __m256 high = _mm256_maskload_ps((const float *)(const void *)cubemmi_advance(source, 32),
+                                           is_whole ? even : _mm256_and_si256(even, cubemmi_avx2_mask(2 * bytes - 32)));
     const __m256 mixed = is_f32 ? _mm256_shuffle_ps(low, high, 0x88) : _mm256_shuffle_ps(low, high, 0x44);
     return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(mixed), 0xD8));
 }

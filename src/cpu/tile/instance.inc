@@ -47,6 +47,7 @@
 #if defined(CUBEMMI_SMALL_DOTS) && !defined(CUBEMMI_FOLD)
 #include "cpu/tile/small_transpose.inc"
 #include "cpu/tile/small_swapped.inc"
+#include "cpu/tile/small_spaced.inc"
 #if CUBEMMI_HAS_COMPLEX
 #include "cpu/tile/pairs.inc"
 #endif

@@ -1,5 +1,5 @@
-/* The small kernel's copies into a stage. Transpositions go a piece at a time, which needs no shuffle
- * from one half of a vector to the other. */
+/* The small kernel's transpositions. They go a piece at a time, which needs no shuffle from one half of a vector to the
+ * other. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
 /* Takes the first `count` words of a piece from one line for each lane, and gives a vector for each word of a piece. */
@@ -9,37 +9,7 @@ CUBEMMI_BODY void CUBEMMI_ISA(load_pieces)(cubemm_type word, const char *source,
     for (int i = 0; i < CUBEMMI_ISA(lanes)(word); i++) rows[i] = CUBEMMI_ISA(load)(word, source + lines[i], count);
     CUBEMMI_ISA(transpose)(word, rows);
 }
-
-/* A whole vector of words that lie `step` words apart, which is 2 or -1. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step) {
-    const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
-    char words[sizeof(CUBEMMI_VECTOR)];
-    CUBEMMI_CPU_UNROLL
-    for (int i = 0; i < lanes; i++) memcpy(words + i * size, source + i * step * size, (size_t)size);
-    return CUBEMMI_ISA(load)(word, words, lanes);
-}
 #endif
-
-/* Every other word and a mirror image are the usual views that have no contiguous axis. */
-CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const char *source, int64_t step,
-                                           int count) {
-    const int64_t size = cubemmi_word_size(word);
-    const int lanes = CUBEMMI_ISA(lanes)(word);
-    int64_t done = 0;
-    for (; step == 2 * size && done + lanes <= count; done += lanes)
-        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2),
-                     lanes);
-    for (; step == -size && done + lanes <= count; done += lanes)
-        CUBEMMI_CALL(store, word, target + done * size, CUBEMMI_CALL(load_spaced, word, source - done * size, -1),
-                     lanes);
-    for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
-        char words[4 * sizeof(cubemmi_word)];
-        CUBEMMI_CPU_UNROLL
-        for (int i = 0; i < 4; i++) memcpy(words + i * size, source + (done + i) * step, (size_t)size);
-        memcpy(target + done * size, words, (size_t)(4 * size));
-    }
-    for (; done < count; done++) memcpy(target + done * size, source + done * step, (size_t)size);
-}
 
 /* Lanes beyond the live lines repeat the last. */
 CUBEMMI_BODY void CUBEMMI_ISA(find_lines)(cubemm_type word, int64_t *lines, int64_t stride, int live) {
@@ -126,13 +96,10 @@ CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_FLAT, 0)
 #undef CUBEMMI_NAME_FLAT
 #undef CUBEMMI_DEFINE_FLAT
 
-#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                      \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source,    \
-                                                            char *target) {                                           \
-        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                               \
-    }                                                                                                                 \
-    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
-        CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
+#define CUBEMMI_DEFINE_TRANSPOSITIONS(T, unused)                                                                   \
+    static CUBEMMI_WITH_ISA void CUBEMMI_ISA(transpose_##T)(const cubemmi_transposition *args, const char *source, \
+                                                            char *target) {                                        \
+        CUBEMMI_ISA(transpose_lines)(CUBEMM_##T, args, source, target);                                            \
     }
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_TRANSPOSITIONS, 0)
 #undef CUBEMMI_DEFINE_TRANSPOSITIONS

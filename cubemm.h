@@ -34567,6 +34567,7 @@ enum {
     CUBEMMI_SMALL_SUM_BYTES = CUBEMMI_MOST_SWAPPED_COLS * 256,
     CUBEMMI_SMALL_DOT_DEPTH = 4096,
     CUBEMMI_REREAD_DOT_BYTES = 4096, /* of each of several rows, which then stay in level 1 */
+    CUBEMMI_REREAD_BLOCK_BYTES = 28 * 1024,
     CUBEMMI_GATHERED_COLS = 8,
     CUBEMMI_STREAMED_DEPTH = 12 /* rows of rhs that are read side by side */
 };
@@ -34595,6 +34596,16 @@ static inline void cubemmi_swap_small(cubemmi_small *product, int rows, int cols
     product->swapped_cols = (int)product->out_stride >> (size == 4 ? 2 : 3);
 }
 
+/* Narrow tiles come back to a block many times, so it should stay in level 1: all of it if K is long, and otherwise
+ * what one tile reads, which for a transposed lhs is a cache line at every step. */
+static inline int cubemmi_most_reread_depth(const cubemmi_small *product, int rows, int cols) {
+    const int size = product->set->size;
+    if (product->depth > 4 * CUBEMMI_SMALL_DEPTH && cols <= 64 && rows <= 64)
+        return cubemmi_min(cubemmi_max(CUBEMMI_REREAD_BLOCK_BYTES / size / (rows + cols) & -4, 64),
+                           CUBEMMI_SMALL_DEPTH);
+    return CUBEMMI_SMALL_DEPTH >> (product->lhs_along != size && rows * size > CUBEMMI_CACHE_LINE_BYTES);
+}
+
 /* The most of K in a block. A few rows by a large rhs use each word of it once, and want it in long runs. */
 static inline int cubemmi_most_small_depth(const cubemmi_small *product, int rows, int cols) {
     const int size = product->set->size, widest = product->set->widths << product->set->lane_bits;
@@ -34610,7 +34621,8 @@ static inline int cubemmi_most_small_depth(const cubemmi_small *product, int row
     if (product->stages)
         return cubemmi_min(CUBEMMI_SMALL_STAGE_BYTES / cubemmi_staged_bytes(cubemmi_min(cols, widest) * size) & -4,
                            CUBEMMI_SMALL_DEPTH);
-    return CUBEMMI_SMALL_DEPTH;
+    return rows > 3 && product->set->wide_vector == 1 ? cubemmi_most_reread_depth(product, rows, cols)
+                                                      : (int)CUBEMMI_SMALL_DEPTH;
 }
 
 /* Wide vectors cross more cache lines, and have more lanes to add up. They repay that at full width, and for a few long

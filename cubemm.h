@@ -7483,9 +7483,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_s
         const char *const line = at.rhs + k * product->rhs_stride + col * across;
         CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++)
-            sums[j] = CUBEMMI_CALL(accumulate, word, factor,
-                                   CUBEMMI_CALL(load_spaced, word, line + j * lanes * across, step, live), sums[j]);
+        for (int j = 0; j < vectors; j++) {
+            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_spaced)(word, line + j * lanes * across, step, live);
+            sums[j] = CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_ISA(as_factor)(word, words, live), sums[j]);
+        }
     }
     CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
 }
@@ -9519,9 +9520,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_s
         const char *const line = at.rhs + k * product->rhs_stride + col * across;
         CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++)
-            sums[j] = CUBEMMI_CALL(accumulate, word, factor,
-                                   CUBEMMI_CALL(load_spaced, word, line + j * lanes * across, step, live), sums[j]);
+        for (int j = 0; j < vectors; j++) {
+            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_spaced)(word, line + j * lanes * across, step, live);
+            sums[j] = CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_ISA(as_factor)(word, words, live), sums[j]);
+        }
     }
     CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
 }
@@ -11408,9 +11410,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_s
         const char *const line = at.rhs + k * product->rhs_stride + col * across;
         CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++)
-            sums[j] = CUBEMMI_CALL(accumulate, word, factor,
-                                   CUBEMMI_CALL(load_spaced, word, line + j * lanes * across, step, live), sums[j]);
+        for (int j = 0; j < vectors; j++) {
+            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_spaced)(word, line + j * lanes * across, step, live);
+            sums[j] = CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_ISA(as_factor)(word, words, live), sums[j]);
+        }
     }
     CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
 }
@@ -14071,9 +14074,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_s
         const char *const line = at.rhs + k * product->rhs_stride + col * across;
         CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++)
-            sums[j] = CUBEMMI_CALL(accumulate, word, factor,
-                                   CUBEMMI_CALL(load_spaced, word, line + j * lanes * across, step, live), sums[j]);
+        for (int j = 0; j < vectors; j++) {
+            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_spaced)(word, line + j * lanes * across, step, live);
+            sums[j] = CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_ISA(as_factor)(word, words, live), sums[j]);
+        }
     }
     CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
 }
@@ -17288,9 +17292,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_s
         const char *const line = at.rhs + k * product->rhs_stride + col * across;
         CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++)
-            sums[j] = CUBEMMI_CALL(accumulate, word, factor,
-                                   CUBEMMI_CALL(load_spaced, word, line + j * lanes * across, step, live), sums[j]);
+        for (int j = 0; j < vectors; j++) {
+            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_spaced)(word, line + j * lanes * across, step, live);
+            sums[j] = CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_ISA(as_factor)(word, words, live), sums[j]);
+        }
     }
     CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
 }
@@ -19183,9 +19188,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_s
         const char *const line = at.rhs + k * product->rhs_stride + col * across;
         CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++)
-            sums[j] = CUBEMMI_CALL(accumulate, word, factor,
-                                   CUBEMMI_CALL(load_spaced, word, line + j * lanes * across, step, live), sums[j]);
+        for (int j = 0; j < vectors; j++) {
+            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_spaced)(word, line + j * lanes * across, step, live);
+            sums[j] = CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_ISA(as_factor)(word, words, live), sums[j]);
+        }
     }
     CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
 }
@@ -22190,9 +22196,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_s
         const char *const line = at.rhs + k * product->rhs_stride + col * across;
         CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++)
-            sums[j] = CUBEMMI_CALL(accumulate, word, factor,
-                                   CUBEMMI_CALL(load_spaced, word, line + j * lanes * across, step, live), sums[j]);
+        for (int j = 0; j < vectors; j++) {
+            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_spaced)(word, line + j * lanes * across, step, live);
+            sums[j] = CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_ISA(as_factor)(word, words, live), sums[j]);
+        }
     }
     CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
 }
@@ -24279,9 +24286,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_s
         const char *const line = at.rhs + k * product->rhs_stride + col * across;
         CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++)
-            sums[j] = CUBEMMI_CALL(accumulate, word, factor,
-                                   CUBEMMI_CALL(load_spaced, word, line + j * lanes * across, step, live), sums[j]);
+        for (int j = 0; j < vectors; j++) {
+            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_spaced)(word, line + j * lanes * across, step, live);
+            sums[j] = CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_ISA(as_factor)(word, words, live), sums[j]);
+        }
     }
     CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
 }
@@ -26193,9 +26201,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_s
         const char *const line = at.rhs + k * product->rhs_stride + col * across;
         CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++)
-            sums[j] = CUBEMMI_CALL(accumulate, word, factor,
-                                   CUBEMMI_CALL(load_spaced, word, line + j * lanes * across, step, live), sums[j]);
+        for (int j = 0; j < vectors; j++) {
+            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_spaced)(word, line + j * lanes * across, step, live);
+            sums[j] = CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_ISA(as_factor)(word, words, live), sums[j]);
+        }
     }
     CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
 }
@@ -29666,9 +29675,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_s
         const char *const line = at.rhs + k * product->rhs_stride + col * across;
         CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++)
-            sums[j] = CUBEMMI_CALL(accumulate, word, factor,
-                                   CUBEMMI_CALL(load_spaced, word, line + j * lanes * across, step, live), sums[j]);
+        for (int j = 0; j < vectors; j++) {
+            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_spaced)(word, line + j * lanes * across, step, live);
+            sums[j] = CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_ISA(as_factor)(word, words, live), sums[j]);
+        }
     }
     CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
 }
@@ -31908,9 +31918,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_s
         const char *const line = at.rhs + k * product->rhs_stride + col * across;
         CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++)
-            sums[j] = CUBEMMI_CALL(accumulate, word, factor,
-                                   CUBEMMI_CALL(load_spaced, word, line + j * lanes * across, step, live), sums[j]);
+        for (int j = 0; j < vectors; j++) {
+            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_spaced)(word, line + j * lanes * across, step, live);
+            sums[j] = CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_ISA(as_factor)(word, words, live), sums[j]);
+        }
     }
     CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
 }

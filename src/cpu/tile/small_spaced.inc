@@ -54,9 +54,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_s
         const char *const line = at.rhs + k * product->rhs_stride + col * across;
         CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
         CUBEMMI_CPU_UNROLL
-        for (int j = 0; j < vectors; j++)
-            sums[j] = CUBEMMI_CALL(accumulate, word, factor,
-                                   CUBEMMI_CALL(load_spaced, word, line + j * lanes * across, step, live), sums[j]);
+        for (int j = 0; j < vectors; j++) {
+            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_spaced)(word, line + j * lanes * across, step, live);
+            sums[j] = CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_ISA(as_factor)(word, words, live), sums[j]);
+        }
     }
     CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
 }

@@ -5650,11 +5650,11 @@ enum {
     CUBEMMI_SMALL_TILE_ROWS = 8,
     CUBEMMI_SMALL_WIDTHS = 8,
     CUBEMMI_ROW_TILE_VECTORS = 8, /* at most, in a tile of one row */
-    CUBEMMI_SPACED_SUMS = 4,
+    CUBEMMI_STRIDED_SUMS = 4,
     CUBEMMI_FLAT_DEPTH = 4,
     CUBEMMI_LONE_FLAT_DEPTH = 8, /* of a flat tile that is one vector wide */
     CUBEMMI_FLAT_PREFETCH_BYTES = 512,
-    CUBEMMI_SPACED_PREFETCH_BYTES = 512,
+    CUBEMMI_STRIDED_PREFETCH_BYTES = 512,
     CUBEMMI_FAR_BYTES = 16 << 20,  /* of operands that come from memory; in level 3, prefetching costs a tenth */
     CUBEMMI_FAR_STEP_BYTES = 4096, /* of those that are prefetched at a time */
     CUBEMMI_PIECE_BYTES = 16       /* of each line, that a transposition takes at a time */
@@ -5693,8 +5693,8 @@ typedef struct cubemmi_small {
     /* Only for a product that has dots, or swaps, stages or has blocks. */
     int64_t lhs_down, lhs_along, rhs_along, rhs_across; /* in the caller's memory */
     bool streams;
-    bool gathers;   /* dot products stage the columns of rhs, and not lhs */
-    bool is_spaced; /* tiles read an rhs in place that would otherwise be staged */
+    bool gathers;    /* dot products stage the columns of rhs, and not lhs */
+    bool is_strided; /* tiles read an rhs in place that would otherwise be staged */
     int whole_depth, staged_cols, swapped_cols;
     int64_t final_out_stride, final_bias_stride; /* if it swaps, tiles only leave their sums in a stage */
     cubemmi_coefficients final_coefficients;
@@ -5719,10 +5719,10 @@ typedef struct cubemmi_small_tiles {
     cubemmi_small_function *flat[CUBEMMI_LONE_FLAT_DEPTH]; /* of any height, for each depth */
 } cubemmi_small_tiles;
 
-/* Of one row, by an rhs whose rows are spaced, and by one whose columns are. */
-typedef struct cubemmi_spaced_tiles {
+/* Of one row, by an rhs whose rows are strided, and by one whose columns are. */
+typedef struct cubemmi_strided_tiles {
     cubemmi_small_function *row, *dots;
-} cubemmi_spaced_tiles;
+} cubemmi_strided_tiles;
 
 /* Makes the columns of matrices the rows of stages, which must have room for whole vectors and pieces. */
 typedef struct cubemmi_transposition {
@@ -5742,7 +5742,7 @@ typedef struct cubemmi_small_set {
     const cubemmi_small_tiles *chains[2];       /* of one of its narrowest vectors, and of its widest */
     const cubemmi_small_tiles *dots[2];         /* of any width: in its narrowest vectors, and in its widest */
     cubemmi_small_function *const *transposing; /* flat tiles of the least width, for an rhs that lies by columns */
-    const cubemmi_spaced_tiles *spaced;         /* for a stride of 2, and of -1 */
+    const cubemmi_strided_tiles *strided;       /* for a stride of 2, and of -1 */
     void (*transpose)(const cubemmi_transposition *args, const char *source, char *target);
     void (*gather)(char *target, const char *source, int64_t step, int count); /* likewise, for one line */
     void (*finish_swapped)(const cubemmi_small *product, int rows, int cols, const char *sums, char *out,
@@ -6063,7 +6063,7 @@ CUBEMMI_AVX2 void cubemmi_avx2_load_pieces(cubemm_type word, const char *source,
 }
 
 /* Masks keep it from reading what lies between the words, or beyond them. */
-CUBEMMI_AVX2 __m256 cubemmi_avx2_load_spaced(cubemm_type word, const char *source, int step, int count) {
+CUBEMMI_AVX2 __m256 cubemmi_avx2_load_strided(cubemm_type word, const char *source, int step, int count) {
     const int bytes = count * cubemmi_word_size(word);
     const bool is_f32 = word == CUBEMM_F32, is_whole = CUBEMMI_IS_CONSTANT(bytes) && bytes == 32;
     if (step < 0) {
@@ -6107,7 +6107,7 @@ CUBEMMI_AVX2 __m256 cubemmi_avx2_load_spaced(cubemm_type word, const char *sourc
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
  *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD
  *                               then has that kernel's transpositions too
- *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_strided`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
@@ -7425,14 +7425,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
 #undef CUBEMMI_DEFINE_FINISH
 
-/* ======== src/cpu/tile/small_spaced.inc ======== */
+/* ======== src/cpu/tile/small_strided.inc ======== */
 
 /* How the small kernel reads an input that has no contiguous axis. Every other word and a mirror image are the usual
  * such views. One row multiplies those where they are, since a stage would have it wait and compute in turns. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
 /* So many words that lie `step` words apart, which is 2 or -1, and then zeros. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step, int count) {
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_strided)(cubemm_type word, const char *source, int step, int count) {
     const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
     char words[sizeof(CUBEMMI_VECTOR)] = {0};
     CUBEMMI_CPU_UNROLL
@@ -7449,10 +7449,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const
     int64_t done = 0;
     for (; step == 2 * size && done + lanes <= count; done += lanes)
         CUBEMMI_CALL(store, word, target + done * size,
-                     CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2, lanes), lanes);
+                     CUBEMMI_CALL(load_strided, word, source + 2 * done * size, 2, lanes), lanes);
     for (; step == -size && done + lanes <= count; done += lanes)
         CUBEMMI_CALL(store, word, target + done * size,
-                     CUBEMMI_CALL(load_spaced, word, source - done * size, -1, lanes), lanes);
+                     CUBEMMI_CALL(load_strided, word, source - done * size, -1, lanes), lanes);
     for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
         char words[4 * sizeof(cubemmi_word)];
         CUBEMMI_CPU_UNROLL
@@ -7463,77 +7463,77 @@ CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const
 }
 
 /* Without this, masked loads from memory take twice as long. */
-CUBEMMI_BODY void CUBEMMI_ISA(prefetch_spaced)(const char *source, int step, int vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(prefetch_strided)(const char *source, int step, int vectors) {
     const int bytes = step * vectors * (int)sizeof(CUBEMMI_VECTOR);
     if (step > 0)
-        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_SPACED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_STRIDED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
                                cubemmi_max(bytes / CUBEMMI_CACHE_LINE_BYTES, 1));
 }
 
-/* The tile that starts at this column, of an rhs whose rows are spaced. */
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
-                                               int step, int col, int vectors, int live) {
+/* The tile that starts at this column, of an rhs whose rows are strided. */
+CUBEMMI_BODY void CUBEMMI_ISA(strided_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                                int step, int col, int vectors, int live) {
     const int64_t across = step * cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
     const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
-    CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+    CUBEMMI_VECTOR sums[CUBEMMI_STRIDED_SUMS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
     for (int k = 0; k < product->depth; k++) {
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + k * product->lhs_step);
         const char *const line = at.rhs + k * product->rhs_stride + col * across;
-        CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
+        CUBEMMI_ISA(prefetch_strided)(line, step, vectors);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++) {
-            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_spaced)(word, line + j * lanes * across, step, live);
+            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_strided)(word, line + j * lanes * across, step, live);
             sums[j] = CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_ISA(as_factor)(word, words, live), sums[j]);
         }
     }
     CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
-                                          cubemmi_small_place at, int step) {
+CUBEMMI_BODY void CUBEMMI_ISA(strided_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int step) {
     const int lanes = CUBEMMI_ISA(lanes)(word), cols = run->cols;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         int col = 0;
-        for (; cols - col >= CUBEMMI_SPACED_SUMS * lanes; col += CUBEMMI_SPACED_SUMS * lanes)
-            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, CUBEMMI_SPACED_SUMS, lanes);
+        for (; cols - col >= CUBEMMI_STRIDED_SUMS * lanes; col += CUBEMMI_STRIDED_SUMS * lanes)
+            CUBEMMI_CALL(strided_row_tile, word, product, at, step, col, CUBEMMI_STRIDED_SUMS, lanes);
         for (; col < cols; col += lanes)
-            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
+            CUBEMMI_CALL(strided_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
-                                               int64_t offset, CUBEMMI_VECTOR *sums, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA(strided_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
+                                                int64_t offset, CUBEMMI_VECTOR *sums, int count) {
     const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + offset, count);
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+    for (int j = 0; j < CUBEMMI_STRIDED_SUMS; j++) {
         const char *const source = columns[j] + offset * step;
-        CUBEMMI_ISA(prefetch_spaced)(source, step, 1);
-        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_spaced, word, source, step, count), sums[j]);
+        CUBEMMI_ISA(prefetch_strided)(source, step, 1);
+        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_strided, word, source, step, count), sums[j]);
     }
 }
 
-/* For an rhs whose columns are spaced. A tile that overhangs repeats the last column. */
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
-                                           cubemmi_small_place at, int step) {
+/* For an rhs whose columns are strided. A tile that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(strided_dots)(cubemm_type word, const cubemmi_small *product,
+                                            const cubemmi_small_run *run, cubemmi_small_place at, int step) {
     const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
     const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
-        for (int col = 0; col < run->cols; col += CUBEMMI_SPACED_SUMS) {
-            const char *columns[CUBEMMI_SPACED_SUMS];
-            CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+        for (int col = 0; col < run->cols; col += CUBEMMI_STRIDED_SUMS) {
+            const char *columns[CUBEMMI_STRIDED_SUMS];
+            CUBEMMI_VECTOR sums[CUBEMMI_STRIDED_SUMS];
             CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+            for (int j = 0; j < CUBEMMI_STRIDED_SUMS; j++) {
                 columns[j] = at.rhs + cubemmi_min(col + j, run->cols - 1) * product->rhs_stride;
                 sums[j] = CUBEMMI_ISA(zero)();
             }
             for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *sums)
-                CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
-            if (tail) CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, end, sums, tail);
+                CUBEMMI_CALL(strided_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
+            if (tail) CUBEMMI_CALL(strided_dot_step, word, at.lhs, columns, step, end, sums, tail);
             CUBEMMI_CPU_UNROLL
-            for (int first = 0; first < CUBEMMI_SPACED_SUMS; first += fold) {
+            for (int first = 0; first < CUBEMMI_STRIDED_SUMS; first += fold) {
                 const int count = cubemmi_min(run->cols - col - first, fold);
                 if (count <= 0) continue;
                 CUBEMMI_VECTOR folded = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + first), count);
@@ -7543,20 +7543,20 @@ CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small
     }
 }
 
-CUBEMMI_DEFINE_SMALL(alternate_row, spaced_row, 2)
-CUBEMMI_DEFINE_SMALL(mirrored_row, spaced_row, -1)
-CUBEMMI_DEFINE_SMALL(alternate_dots, spaced_dots, 2)
-CUBEMMI_DEFINE_SMALL(mirrored_dots, spaced_dots, -1)
+CUBEMMI_DEFINE_SMALL(alternate_row, strided_row, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_row, strided_row, -1)
+CUBEMMI_DEFINE_SMALL(alternate_dots, strided_dots, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_dots, strided_dots, -1)
 
-#define CUBEMMI_LIST_SPACED(T, unused)                                                                                \
+#define CUBEMMI_LIST_STRIDED(T, unused)                                                                               \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
         CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
     }                                                                                                                 \
-    static const cubemmi_spaced_tiles CUBEMMI_ISA(spaced_##T)[] = {                                                   \
+    static const cubemmi_strided_tiles CUBEMMI_ISA(strided_##T)[] = {                                                 \
         {CUBEMMI_ISA(alternate_row_##T), CUBEMMI_ISA(alternate_dots_##T)},                                            \
         {CUBEMMI_ISA(mirrored_row_##T), CUBEMMI_ISA(mirrored_dots_##T)}};
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_SPACED, 0)
-#undef CUBEMMI_LIST_SPACED
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_STRIDED, 0)
+#undef CUBEMMI_LIST_STRIDED
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -8144,7 +8144,7 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_accumulate_word(cubemm_type word, const cha
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
  *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD
  *                               then has that kernel's transpositions too
- *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_strided`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
@@ -9462,14 +9462,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
 #undef CUBEMMI_DEFINE_FINISH
 
-/* ======== src/cpu/tile/small_spaced.inc ======== */
+/* ======== src/cpu/tile/small_strided.inc ======== */
 
 /* How the small kernel reads an input that has no contiguous axis. Every other word and a mirror image are the usual
  * such views. One row multiplies those where they are, since a stage would have it wait and compute in turns. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
 /* So many words that lie `step` words apart, which is 2 or -1, and then zeros. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step, int count) {
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_strided)(cubemm_type word, const char *source, int step, int count) {
     const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
     char words[sizeof(CUBEMMI_VECTOR)] = {0};
     CUBEMMI_CPU_UNROLL
@@ -9486,10 +9486,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const
     int64_t done = 0;
     for (; step == 2 * size && done + lanes <= count; done += lanes)
         CUBEMMI_CALL(store, word, target + done * size,
-                     CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2, lanes), lanes);
+                     CUBEMMI_CALL(load_strided, word, source + 2 * done * size, 2, lanes), lanes);
     for (; step == -size && done + lanes <= count; done += lanes)
         CUBEMMI_CALL(store, word, target + done * size,
-                     CUBEMMI_CALL(load_spaced, word, source - done * size, -1, lanes), lanes);
+                     CUBEMMI_CALL(load_strided, word, source - done * size, -1, lanes), lanes);
     for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
         char words[4 * sizeof(cubemmi_word)];
         CUBEMMI_CPU_UNROLL
@@ -9500,77 +9500,77 @@ CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const
 }
 
 /* Without this, masked loads from memory take twice as long. */
-CUBEMMI_BODY void CUBEMMI_ISA(prefetch_spaced)(const char *source, int step, int vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(prefetch_strided)(const char *source, int step, int vectors) {
     const int bytes = step * vectors * (int)sizeof(CUBEMMI_VECTOR);
     if (step > 0)
-        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_SPACED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_STRIDED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
                                cubemmi_max(bytes / CUBEMMI_CACHE_LINE_BYTES, 1));
 }
 
-/* The tile that starts at this column, of an rhs whose rows are spaced. */
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
-                                               int step, int col, int vectors, int live) {
+/* The tile that starts at this column, of an rhs whose rows are strided. */
+CUBEMMI_BODY void CUBEMMI_ISA(strided_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                                int step, int col, int vectors, int live) {
     const int64_t across = step * cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
     const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
-    CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+    CUBEMMI_VECTOR sums[CUBEMMI_STRIDED_SUMS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
     for (int k = 0; k < product->depth; k++) {
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + k * product->lhs_step);
         const char *const line = at.rhs + k * product->rhs_stride + col * across;
-        CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
+        CUBEMMI_ISA(prefetch_strided)(line, step, vectors);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++) {
-            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_spaced)(word, line + j * lanes * across, step, live);
+            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_strided)(word, line + j * lanes * across, step, live);
             sums[j] = CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_ISA(as_factor)(word, words, live), sums[j]);
         }
     }
     CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
-                                          cubemmi_small_place at, int step) {
+CUBEMMI_BODY void CUBEMMI_ISA(strided_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int step) {
     const int lanes = CUBEMMI_ISA(lanes)(word), cols = run->cols;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         int col = 0;
-        for (; cols - col >= CUBEMMI_SPACED_SUMS * lanes; col += CUBEMMI_SPACED_SUMS * lanes)
-            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, CUBEMMI_SPACED_SUMS, lanes);
+        for (; cols - col >= CUBEMMI_STRIDED_SUMS * lanes; col += CUBEMMI_STRIDED_SUMS * lanes)
+            CUBEMMI_CALL(strided_row_tile, word, product, at, step, col, CUBEMMI_STRIDED_SUMS, lanes);
         for (; col < cols; col += lanes)
-            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
+            CUBEMMI_CALL(strided_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
-                                               int64_t offset, CUBEMMI_VECTOR *sums, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA(strided_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
+                                                int64_t offset, CUBEMMI_VECTOR *sums, int count) {
     const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + offset, count);
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+    for (int j = 0; j < CUBEMMI_STRIDED_SUMS; j++) {
         const char *const source = columns[j] + offset * step;
-        CUBEMMI_ISA(prefetch_spaced)(source, step, 1);
-        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_spaced, word, source, step, count), sums[j]);
+        CUBEMMI_ISA(prefetch_strided)(source, step, 1);
+        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_strided, word, source, step, count), sums[j]);
     }
 }
 
-/* For an rhs whose columns are spaced. A tile that overhangs repeats the last column. */
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
-                                           cubemmi_small_place at, int step) {
+/* For an rhs whose columns are strided. A tile that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(strided_dots)(cubemm_type word, const cubemmi_small *product,
+                                            const cubemmi_small_run *run, cubemmi_small_place at, int step) {
     const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
     const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
-        for (int col = 0; col < run->cols; col += CUBEMMI_SPACED_SUMS) {
-            const char *columns[CUBEMMI_SPACED_SUMS];
-            CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+        for (int col = 0; col < run->cols; col += CUBEMMI_STRIDED_SUMS) {
+            const char *columns[CUBEMMI_STRIDED_SUMS];
+            CUBEMMI_VECTOR sums[CUBEMMI_STRIDED_SUMS];
             CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+            for (int j = 0; j < CUBEMMI_STRIDED_SUMS; j++) {
                 columns[j] = at.rhs + cubemmi_min(col + j, run->cols - 1) * product->rhs_stride;
                 sums[j] = CUBEMMI_ISA(zero)();
             }
             for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *sums)
-                CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
-            if (tail) CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, end, sums, tail);
+                CUBEMMI_CALL(strided_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
+            if (tail) CUBEMMI_CALL(strided_dot_step, word, at.lhs, columns, step, end, sums, tail);
             CUBEMMI_CPU_UNROLL
-            for (int first = 0; first < CUBEMMI_SPACED_SUMS; first += fold) {
+            for (int first = 0; first < CUBEMMI_STRIDED_SUMS; first += fold) {
                 const int count = cubemmi_min(run->cols - col - first, fold);
                 if (count <= 0) continue;
                 CUBEMMI_VECTOR folded = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + first), count);
@@ -9580,20 +9580,20 @@ CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small
     }
 }
 
-CUBEMMI_DEFINE_SMALL(alternate_row, spaced_row, 2)
-CUBEMMI_DEFINE_SMALL(mirrored_row, spaced_row, -1)
-CUBEMMI_DEFINE_SMALL(alternate_dots, spaced_dots, 2)
-CUBEMMI_DEFINE_SMALL(mirrored_dots, spaced_dots, -1)
+CUBEMMI_DEFINE_SMALL(alternate_row, strided_row, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_row, strided_row, -1)
+CUBEMMI_DEFINE_SMALL(alternate_dots, strided_dots, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_dots, strided_dots, -1)
 
-#define CUBEMMI_LIST_SPACED(T, unused)                                                                                \
+#define CUBEMMI_LIST_STRIDED(T, unused)                                                                               \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
         CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
     }                                                                                                                 \
-    static const cubemmi_spaced_tiles CUBEMMI_ISA(spaced_##T)[] = {                                                   \
+    static const cubemmi_strided_tiles CUBEMMI_ISA(strided_##T)[] = {                                                 \
         {CUBEMMI_ISA(alternate_row_##T), CUBEMMI_ISA(alternate_dots_##T)},                                            \
         {CUBEMMI_ISA(mirrored_row_##T), CUBEMMI_ISA(mirrored_dots_##T)}};
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_SPACED, 0)
-#undef CUBEMMI_LIST_SPACED
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_STRIDED, 0)
+#undef CUBEMMI_LIST_STRIDED
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -10034,7 +10034,7 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_VNNI __m512 cubemmi_avx512_vnni_accumulate(
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
  *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD
  *                               then has that kernel's transpositions too
- *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_strided`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
@@ -11352,14 +11352,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
 #undef CUBEMMI_DEFINE_FINISH
 
-/* ======== src/cpu/tile/small_spaced.inc ======== */
+/* ======== src/cpu/tile/small_strided.inc ======== */
 
 /* How the small kernel reads an input that has no contiguous axis. Every other word and a mirror image are the usual
  * such views. One row multiplies those where they are, since a stage would have it wait and compute in turns. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
 /* So many words that lie `step` words apart, which is 2 or -1, and then zeros. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step, int count) {
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_strided)(cubemm_type word, const char *source, int step, int count) {
     const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
     char words[sizeof(CUBEMMI_VECTOR)] = {0};
     CUBEMMI_CPU_UNROLL
@@ -11376,10 +11376,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const
     int64_t done = 0;
     for (; step == 2 * size && done + lanes <= count; done += lanes)
         CUBEMMI_CALL(store, word, target + done * size,
-                     CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2, lanes), lanes);
+                     CUBEMMI_CALL(load_strided, word, source + 2 * done * size, 2, lanes), lanes);
     for (; step == -size && done + lanes <= count; done += lanes)
         CUBEMMI_CALL(store, word, target + done * size,
-                     CUBEMMI_CALL(load_spaced, word, source - done * size, -1, lanes), lanes);
+                     CUBEMMI_CALL(load_strided, word, source - done * size, -1, lanes), lanes);
     for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
         char words[4 * sizeof(cubemmi_word)];
         CUBEMMI_CPU_UNROLL
@@ -11390,77 +11390,77 @@ CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const
 }
 
 /* Without this, masked loads from memory take twice as long. */
-CUBEMMI_BODY void CUBEMMI_ISA(prefetch_spaced)(const char *source, int step, int vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(prefetch_strided)(const char *source, int step, int vectors) {
     const int bytes = step * vectors * (int)sizeof(CUBEMMI_VECTOR);
     if (step > 0)
-        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_SPACED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_STRIDED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
                                cubemmi_max(bytes / CUBEMMI_CACHE_LINE_BYTES, 1));
 }
 
-/* The tile that starts at this column, of an rhs whose rows are spaced. */
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
-                                               int step, int col, int vectors, int live) {
+/* The tile that starts at this column, of an rhs whose rows are strided. */
+CUBEMMI_BODY void CUBEMMI_ISA(strided_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                                int step, int col, int vectors, int live) {
     const int64_t across = step * cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
     const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
-    CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+    CUBEMMI_VECTOR sums[CUBEMMI_STRIDED_SUMS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
     for (int k = 0; k < product->depth; k++) {
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + k * product->lhs_step);
         const char *const line = at.rhs + k * product->rhs_stride + col * across;
-        CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
+        CUBEMMI_ISA(prefetch_strided)(line, step, vectors);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++) {
-            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_spaced)(word, line + j * lanes * across, step, live);
+            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_strided)(word, line + j * lanes * across, step, live);
             sums[j] = CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_ISA(as_factor)(word, words, live), sums[j]);
         }
     }
     CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
-                                          cubemmi_small_place at, int step) {
+CUBEMMI_BODY void CUBEMMI_ISA(strided_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int step) {
     const int lanes = CUBEMMI_ISA(lanes)(word), cols = run->cols;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         int col = 0;
-        for (; cols - col >= CUBEMMI_SPACED_SUMS * lanes; col += CUBEMMI_SPACED_SUMS * lanes)
-            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, CUBEMMI_SPACED_SUMS, lanes);
+        for (; cols - col >= CUBEMMI_STRIDED_SUMS * lanes; col += CUBEMMI_STRIDED_SUMS * lanes)
+            CUBEMMI_CALL(strided_row_tile, word, product, at, step, col, CUBEMMI_STRIDED_SUMS, lanes);
         for (; col < cols; col += lanes)
-            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
+            CUBEMMI_CALL(strided_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
-                                               int64_t offset, CUBEMMI_VECTOR *sums, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA(strided_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
+                                                int64_t offset, CUBEMMI_VECTOR *sums, int count) {
     const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + offset, count);
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+    for (int j = 0; j < CUBEMMI_STRIDED_SUMS; j++) {
         const char *const source = columns[j] + offset * step;
-        CUBEMMI_ISA(prefetch_spaced)(source, step, 1);
-        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_spaced, word, source, step, count), sums[j]);
+        CUBEMMI_ISA(prefetch_strided)(source, step, 1);
+        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_strided, word, source, step, count), sums[j]);
     }
 }
 
-/* For an rhs whose columns are spaced. A tile that overhangs repeats the last column. */
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
-                                           cubemmi_small_place at, int step) {
+/* For an rhs whose columns are strided. A tile that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(strided_dots)(cubemm_type word, const cubemmi_small *product,
+                                            const cubemmi_small_run *run, cubemmi_small_place at, int step) {
     const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
     const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
-        for (int col = 0; col < run->cols; col += CUBEMMI_SPACED_SUMS) {
-            const char *columns[CUBEMMI_SPACED_SUMS];
-            CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+        for (int col = 0; col < run->cols; col += CUBEMMI_STRIDED_SUMS) {
+            const char *columns[CUBEMMI_STRIDED_SUMS];
+            CUBEMMI_VECTOR sums[CUBEMMI_STRIDED_SUMS];
             CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+            for (int j = 0; j < CUBEMMI_STRIDED_SUMS; j++) {
                 columns[j] = at.rhs + cubemmi_min(col + j, run->cols - 1) * product->rhs_stride;
                 sums[j] = CUBEMMI_ISA(zero)();
             }
             for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *sums)
-                CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
-            if (tail) CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, end, sums, tail);
+                CUBEMMI_CALL(strided_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
+            if (tail) CUBEMMI_CALL(strided_dot_step, word, at.lhs, columns, step, end, sums, tail);
             CUBEMMI_CPU_UNROLL
-            for (int first = 0; first < CUBEMMI_SPACED_SUMS; first += fold) {
+            for (int first = 0; first < CUBEMMI_STRIDED_SUMS; first += fold) {
                 const int count = cubemmi_min(run->cols - col - first, fold);
                 if (count <= 0) continue;
                 CUBEMMI_VECTOR folded = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + first), count);
@@ -11470,20 +11470,20 @@ CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small
     }
 }
 
-CUBEMMI_DEFINE_SMALL(alternate_row, spaced_row, 2)
-CUBEMMI_DEFINE_SMALL(mirrored_row, spaced_row, -1)
-CUBEMMI_DEFINE_SMALL(alternate_dots, spaced_dots, 2)
-CUBEMMI_DEFINE_SMALL(mirrored_dots, spaced_dots, -1)
+CUBEMMI_DEFINE_SMALL(alternate_row, strided_row, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_row, strided_row, -1)
+CUBEMMI_DEFINE_SMALL(alternate_dots, strided_dots, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_dots, strided_dots, -1)
 
-#define CUBEMMI_LIST_SPACED(T, unused)                                                                                \
+#define CUBEMMI_LIST_STRIDED(T, unused)                                                                               \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
         CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
     }                                                                                                                 \
-    static const cubemmi_spaced_tiles CUBEMMI_ISA(spaced_##T)[] = {                                                   \
+    static const cubemmi_strided_tiles CUBEMMI_ISA(strided_##T)[] = {                                                 \
         {CUBEMMI_ISA(alternate_row_##T), CUBEMMI_ISA(alternate_dots_##T)},                                            \
         {CUBEMMI_ISA(mirrored_row_##T), CUBEMMI_ISA(mirrored_dots_##T)}};
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_SPACED, 0)
-#undef CUBEMMI_LIST_SPACED
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_STRIDED, 0)
+#undef CUBEMMI_LIST_STRIDED
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -12698,7 +12698,7 @@ CUBEMMI_AVX2 __m256 cubemmi_avx_vnni_accumulate(cubemm_type staged, __m256 a, __
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
  *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD
  *                               then has that kernel's transpositions too
- *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_strided`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
@@ -14016,14 +14016,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
 #undef CUBEMMI_DEFINE_FINISH
 
-/* ======== src/cpu/tile/small_spaced.inc ======== */
+/* ======== src/cpu/tile/small_strided.inc ======== */
 
 /* How the small kernel reads an input that has no contiguous axis. Every other word and a mirror image are the usual
  * such views. One row multiplies those where they are, since a stage would have it wait and compute in turns. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
 /* So many words that lie `step` words apart, which is 2 or -1, and then zeros. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step, int count) {
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_strided)(cubemm_type word, const char *source, int step, int count) {
     const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
     char words[sizeof(CUBEMMI_VECTOR)] = {0};
     CUBEMMI_CPU_UNROLL
@@ -14040,10 +14040,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const
     int64_t done = 0;
     for (; step == 2 * size && done + lanes <= count; done += lanes)
         CUBEMMI_CALL(store, word, target + done * size,
-                     CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2, lanes), lanes);
+                     CUBEMMI_CALL(load_strided, word, source + 2 * done * size, 2, lanes), lanes);
     for (; step == -size && done + lanes <= count; done += lanes)
         CUBEMMI_CALL(store, word, target + done * size,
-                     CUBEMMI_CALL(load_spaced, word, source - done * size, -1, lanes), lanes);
+                     CUBEMMI_CALL(load_strided, word, source - done * size, -1, lanes), lanes);
     for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
         char words[4 * sizeof(cubemmi_word)];
         CUBEMMI_CPU_UNROLL
@@ -14054,77 +14054,77 @@ CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const
 }
 
 /* Without this, masked loads from memory take twice as long. */
-CUBEMMI_BODY void CUBEMMI_ISA(prefetch_spaced)(const char *source, int step, int vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(prefetch_strided)(const char *source, int step, int vectors) {
     const int bytes = step * vectors * (int)sizeof(CUBEMMI_VECTOR);
     if (step > 0)
-        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_SPACED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_STRIDED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
                                cubemmi_max(bytes / CUBEMMI_CACHE_LINE_BYTES, 1));
 }
 
-/* The tile that starts at this column, of an rhs whose rows are spaced. */
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
-                                               int step, int col, int vectors, int live) {
+/* The tile that starts at this column, of an rhs whose rows are strided. */
+CUBEMMI_BODY void CUBEMMI_ISA(strided_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                                int step, int col, int vectors, int live) {
     const int64_t across = step * cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
     const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
-    CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+    CUBEMMI_VECTOR sums[CUBEMMI_STRIDED_SUMS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
     for (int k = 0; k < product->depth; k++) {
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + k * product->lhs_step);
         const char *const line = at.rhs + k * product->rhs_stride + col * across;
-        CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
+        CUBEMMI_ISA(prefetch_strided)(line, step, vectors);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++) {
-            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_spaced)(word, line + j * lanes * across, step, live);
+            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_strided)(word, line + j * lanes * across, step, live);
             sums[j] = CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_ISA(as_factor)(word, words, live), sums[j]);
         }
     }
     CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
-                                          cubemmi_small_place at, int step) {
+CUBEMMI_BODY void CUBEMMI_ISA(strided_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int step) {
     const int lanes = CUBEMMI_ISA(lanes)(word), cols = run->cols;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         int col = 0;
-        for (; cols - col >= CUBEMMI_SPACED_SUMS * lanes; col += CUBEMMI_SPACED_SUMS * lanes)
-            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, CUBEMMI_SPACED_SUMS, lanes);
+        for (; cols - col >= CUBEMMI_STRIDED_SUMS * lanes; col += CUBEMMI_STRIDED_SUMS * lanes)
+            CUBEMMI_CALL(strided_row_tile, word, product, at, step, col, CUBEMMI_STRIDED_SUMS, lanes);
         for (; col < cols; col += lanes)
-            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
+            CUBEMMI_CALL(strided_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
-                                               int64_t offset, CUBEMMI_VECTOR *sums, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA(strided_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
+                                                int64_t offset, CUBEMMI_VECTOR *sums, int count) {
     const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + offset, count);
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+    for (int j = 0; j < CUBEMMI_STRIDED_SUMS; j++) {
         const char *const source = columns[j] + offset * step;
-        CUBEMMI_ISA(prefetch_spaced)(source, step, 1);
-        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_spaced, word, source, step, count), sums[j]);
+        CUBEMMI_ISA(prefetch_strided)(source, step, 1);
+        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_strided, word, source, step, count), sums[j]);
     }
 }
 
-/* For an rhs whose columns are spaced. A tile that overhangs repeats the last column. */
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
-                                           cubemmi_small_place at, int step) {
+/* For an rhs whose columns are strided. A tile that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(strided_dots)(cubemm_type word, const cubemmi_small *product,
+                                            const cubemmi_small_run *run, cubemmi_small_place at, int step) {
     const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
     const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
-        for (int col = 0; col < run->cols; col += CUBEMMI_SPACED_SUMS) {
-            const char *columns[CUBEMMI_SPACED_SUMS];
-            CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+        for (int col = 0; col < run->cols; col += CUBEMMI_STRIDED_SUMS) {
+            const char *columns[CUBEMMI_STRIDED_SUMS];
+            CUBEMMI_VECTOR sums[CUBEMMI_STRIDED_SUMS];
             CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+            for (int j = 0; j < CUBEMMI_STRIDED_SUMS; j++) {
                 columns[j] = at.rhs + cubemmi_min(col + j, run->cols - 1) * product->rhs_stride;
                 sums[j] = CUBEMMI_ISA(zero)();
             }
             for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *sums)
-                CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
-            if (tail) CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, end, sums, tail);
+                CUBEMMI_CALL(strided_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
+            if (tail) CUBEMMI_CALL(strided_dot_step, word, at.lhs, columns, step, end, sums, tail);
             CUBEMMI_CPU_UNROLL
-            for (int first = 0; first < CUBEMMI_SPACED_SUMS; first += fold) {
+            for (int first = 0; first < CUBEMMI_STRIDED_SUMS; first += fold) {
                 const int count = cubemmi_min(run->cols - col - first, fold);
                 if (count <= 0) continue;
                 CUBEMMI_VECTOR folded = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + first), count);
@@ -14134,20 +14134,20 @@ CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small
     }
 }
 
-CUBEMMI_DEFINE_SMALL(alternate_row, spaced_row, 2)
-CUBEMMI_DEFINE_SMALL(mirrored_row, spaced_row, -1)
-CUBEMMI_DEFINE_SMALL(alternate_dots, spaced_dots, 2)
-CUBEMMI_DEFINE_SMALL(mirrored_dots, spaced_dots, -1)
+CUBEMMI_DEFINE_SMALL(alternate_row, strided_row, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_row, strided_row, -1)
+CUBEMMI_DEFINE_SMALL(alternate_dots, strided_dots, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_dots, strided_dots, -1)
 
-#define CUBEMMI_LIST_SPACED(T, unused)                                                                                \
+#define CUBEMMI_LIST_STRIDED(T, unused)                                                                               \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
         CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
     }                                                                                                                 \
-    static const cubemmi_spaced_tiles CUBEMMI_ISA(spaced_##T)[] = {                                                   \
+    static const cubemmi_strided_tiles CUBEMMI_ISA(strided_##T)[] = {                                                 \
         {CUBEMMI_ISA(alternate_row_##T), CUBEMMI_ISA(alternate_dots_##T)},                                            \
         {CUBEMMI_ISA(mirrored_row_##T), CUBEMMI_ISA(mirrored_dots_##T)}};
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_SPACED, 0)
-#undef CUBEMMI_LIST_SPACED
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_STRIDED, 0)
+#undef CUBEMMI_LIST_STRIDED
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -15916,7 +15916,7 @@ CUBEMMI_FOLDED CUBEMMI_TARGET_AVX512_BF16 __m512 cubemmi_avx512_bf16_accumulate(
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
  *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD
  *                               then has that kernel's transpositions too
- *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_strided`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
@@ -17234,14 +17234,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
 #undef CUBEMMI_DEFINE_FINISH
 
-/* ======== src/cpu/tile/small_spaced.inc ======== */
+/* ======== src/cpu/tile/small_strided.inc ======== */
 
 /* How the small kernel reads an input that has no contiguous axis. Every other word and a mirror image are the usual
  * such views. One row multiplies those where they are, since a stage would have it wait and compute in turns. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
 /* So many words that lie `step` words apart, which is 2 or -1, and then zeros. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step, int count) {
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_strided)(cubemm_type word, const char *source, int step, int count) {
     const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
     char words[sizeof(CUBEMMI_VECTOR)] = {0};
     CUBEMMI_CPU_UNROLL
@@ -17258,10 +17258,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const
     int64_t done = 0;
     for (; step == 2 * size && done + lanes <= count; done += lanes)
         CUBEMMI_CALL(store, word, target + done * size,
-                     CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2, lanes), lanes);
+                     CUBEMMI_CALL(load_strided, word, source + 2 * done * size, 2, lanes), lanes);
     for (; step == -size && done + lanes <= count; done += lanes)
         CUBEMMI_CALL(store, word, target + done * size,
-                     CUBEMMI_CALL(load_spaced, word, source - done * size, -1, lanes), lanes);
+                     CUBEMMI_CALL(load_strided, word, source - done * size, -1, lanes), lanes);
     for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
         char words[4 * sizeof(cubemmi_word)];
         CUBEMMI_CPU_UNROLL
@@ -17272,77 +17272,77 @@ CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const
 }
 
 /* Without this, masked loads from memory take twice as long. */
-CUBEMMI_BODY void CUBEMMI_ISA(prefetch_spaced)(const char *source, int step, int vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(prefetch_strided)(const char *source, int step, int vectors) {
     const int bytes = step * vectors * (int)sizeof(CUBEMMI_VECTOR);
     if (step > 0)
-        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_SPACED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_STRIDED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
                                cubemmi_max(bytes / CUBEMMI_CACHE_LINE_BYTES, 1));
 }
 
-/* The tile that starts at this column, of an rhs whose rows are spaced. */
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
-                                               int step, int col, int vectors, int live) {
+/* The tile that starts at this column, of an rhs whose rows are strided. */
+CUBEMMI_BODY void CUBEMMI_ISA(strided_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                                int step, int col, int vectors, int live) {
     const int64_t across = step * cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
     const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
-    CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+    CUBEMMI_VECTOR sums[CUBEMMI_STRIDED_SUMS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
     for (int k = 0; k < product->depth; k++) {
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + k * product->lhs_step);
         const char *const line = at.rhs + k * product->rhs_stride + col * across;
-        CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
+        CUBEMMI_ISA(prefetch_strided)(line, step, vectors);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++) {
-            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_spaced)(word, line + j * lanes * across, step, live);
+            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_strided)(word, line + j * lanes * across, step, live);
             sums[j] = CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_ISA(as_factor)(word, words, live), sums[j]);
         }
     }
     CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
-                                          cubemmi_small_place at, int step) {
+CUBEMMI_BODY void CUBEMMI_ISA(strided_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int step) {
     const int lanes = CUBEMMI_ISA(lanes)(word), cols = run->cols;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         int col = 0;
-        for (; cols - col >= CUBEMMI_SPACED_SUMS * lanes; col += CUBEMMI_SPACED_SUMS * lanes)
-            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, CUBEMMI_SPACED_SUMS, lanes);
+        for (; cols - col >= CUBEMMI_STRIDED_SUMS * lanes; col += CUBEMMI_STRIDED_SUMS * lanes)
+            CUBEMMI_CALL(strided_row_tile, word, product, at, step, col, CUBEMMI_STRIDED_SUMS, lanes);
         for (; col < cols; col += lanes)
-            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
+            CUBEMMI_CALL(strided_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
-                                               int64_t offset, CUBEMMI_VECTOR *sums, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA(strided_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
+                                                int64_t offset, CUBEMMI_VECTOR *sums, int count) {
     const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + offset, count);
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+    for (int j = 0; j < CUBEMMI_STRIDED_SUMS; j++) {
         const char *const source = columns[j] + offset * step;
-        CUBEMMI_ISA(prefetch_spaced)(source, step, 1);
-        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_spaced, word, source, step, count), sums[j]);
+        CUBEMMI_ISA(prefetch_strided)(source, step, 1);
+        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_strided, word, source, step, count), sums[j]);
     }
 }
 
-/* For an rhs whose columns are spaced. A tile that overhangs repeats the last column. */
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
-                                           cubemmi_small_place at, int step) {
+/* For an rhs whose columns are strided. A tile that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(strided_dots)(cubemm_type word, const cubemmi_small *product,
+                                            const cubemmi_small_run *run, cubemmi_small_place at, int step) {
     const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
     const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
-        for (int col = 0; col < run->cols; col += CUBEMMI_SPACED_SUMS) {
-            const char *columns[CUBEMMI_SPACED_SUMS];
-            CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+        for (int col = 0; col < run->cols; col += CUBEMMI_STRIDED_SUMS) {
+            const char *columns[CUBEMMI_STRIDED_SUMS];
+            CUBEMMI_VECTOR sums[CUBEMMI_STRIDED_SUMS];
             CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+            for (int j = 0; j < CUBEMMI_STRIDED_SUMS; j++) {
                 columns[j] = at.rhs + cubemmi_min(col + j, run->cols - 1) * product->rhs_stride;
                 sums[j] = CUBEMMI_ISA(zero)();
             }
             for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *sums)
-                CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
-            if (tail) CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, end, sums, tail);
+                CUBEMMI_CALL(strided_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
+            if (tail) CUBEMMI_CALL(strided_dot_step, word, at.lhs, columns, step, end, sums, tail);
             CUBEMMI_CPU_UNROLL
-            for (int first = 0; first < CUBEMMI_SPACED_SUMS; first += fold) {
+            for (int first = 0; first < CUBEMMI_STRIDED_SUMS; first += fold) {
                 const int count = cubemmi_min(run->cols - col - first, fold);
                 if (count <= 0) continue;
                 CUBEMMI_VECTOR folded = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + first), count);
@@ -17352,20 +17352,20 @@ CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small
     }
 }
 
-CUBEMMI_DEFINE_SMALL(alternate_row, spaced_row, 2)
-CUBEMMI_DEFINE_SMALL(mirrored_row, spaced_row, -1)
-CUBEMMI_DEFINE_SMALL(alternate_dots, spaced_dots, 2)
-CUBEMMI_DEFINE_SMALL(mirrored_dots, spaced_dots, -1)
+CUBEMMI_DEFINE_SMALL(alternate_row, strided_row, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_row, strided_row, -1)
+CUBEMMI_DEFINE_SMALL(alternate_dots, strided_dots, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_dots, strided_dots, -1)
 
-#define CUBEMMI_LIST_SPACED(T, unused)                                                                                \
+#define CUBEMMI_LIST_STRIDED(T, unused)                                                                               \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
         CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
     }                                                                                                                 \
-    static const cubemmi_spaced_tiles CUBEMMI_ISA(spaced_##T)[] = {                                                   \
+    static const cubemmi_strided_tiles CUBEMMI_ISA(strided_##T)[] = {                                                 \
         {CUBEMMI_ISA(alternate_row_##T), CUBEMMI_ISA(alternate_dots_##T)},                                            \
         {CUBEMMI_ISA(mirrored_row_##T), CUBEMMI_ISA(mirrored_dots_##T)}};
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_SPACED, 0)
-#undef CUBEMMI_LIST_SPACED
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_STRIDED, 0)
+#undef CUBEMMI_LIST_STRIDED
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -17812,7 +17812,7 @@ CUBEMMI_AVX512 __m512 cubemmi_avx512_unflushed_accumulate(cubemm_type staged, __
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
  *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD
  *                               then has that kernel's transpositions too
- *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_strided`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
@@ -19130,14 +19130,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
 #undef CUBEMMI_DEFINE_FINISH
 
-/* ======== src/cpu/tile/small_spaced.inc ======== */
+/* ======== src/cpu/tile/small_strided.inc ======== */
 
 /* How the small kernel reads an input that has no contiguous axis. Every other word and a mirror image are the usual
  * such views. One row multiplies those where they are, since a stage would have it wait and compute in turns. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
 /* So many words that lie `step` words apart, which is 2 or -1, and then zeros. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step, int count) {
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_strided)(cubemm_type word, const char *source, int step, int count) {
     const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
     char words[sizeof(CUBEMMI_VECTOR)] = {0};
     CUBEMMI_CPU_UNROLL
@@ -19154,10 +19154,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const
     int64_t done = 0;
     for (; step == 2 * size && done + lanes <= count; done += lanes)
         CUBEMMI_CALL(store, word, target + done * size,
-                     CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2, lanes), lanes);
+                     CUBEMMI_CALL(load_strided, word, source + 2 * done * size, 2, lanes), lanes);
     for (; step == -size && done + lanes <= count; done += lanes)
         CUBEMMI_CALL(store, word, target + done * size,
-                     CUBEMMI_CALL(load_spaced, word, source - done * size, -1, lanes), lanes);
+                     CUBEMMI_CALL(load_strided, word, source - done * size, -1, lanes), lanes);
     for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
         char words[4 * sizeof(cubemmi_word)];
         CUBEMMI_CPU_UNROLL
@@ -19168,77 +19168,77 @@ CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const
 }
 
 /* Without this, masked loads from memory take twice as long. */
-CUBEMMI_BODY void CUBEMMI_ISA(prefetch_spaced)(const char *source, int step, int vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(prefetch_strided)(const char *source, int step, int vectors) {
     const int bytes = step * vectors * (int)sizeof(CUBEMMI_VECTOR);
     if (step > 0)
-        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_SPACED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_STRIDED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
                                cubemmi_max(bytes / CUBEMMI_CACHE_LINE_BYTES, 1));
 }
 
-/* The tile that starts at this column, of an rhs whose rows are spaced. */
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
-                                               int step, int col, int vectors, int live) {
+/* The tile that starts at this column, of an rhs whose rows are strided. */
+CUBEMMI_BODY void CUBEMMI_ISA(strided_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                                int step, int col, int vectors, int live) {
     const int64_t across = step * cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
     const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
-    CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+    CUBEMMI_VECTOR sums[CUBEMMI_STRIDED_SUMS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
     for (int k = 0; k < product->depth; k++) {
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + k * product->lhs_step);
         const char *const line = at.rhs + k * product->rhs_stride + col * across;
-        CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
+        CUBEMMI_ISA(prefetch_strided)(line, step, vectors);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++) {
-            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_spaced)(word, line + j * lanes * across, step, live);
+            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_strided)(word, line + j * lanes * across, step, live);
             sums[j] = CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_ISA(as_factor)(word, words, live), sums[j]);
         }
     }
     CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
-                                          cubemmi_small_place at, int step) {
+CUBEMMI_BODY void CUBEMMI_ISA(strided_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int step) {
     const int lanes = CUBEMMI_ISA(lanes)(word), cols = run->cols;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         int col = 0;
-        for (; cols - col >= CUBEMMI_SPACED_SUMS * lanes; col += CUBEMMI_SPACED_SUMS * lanes)
-            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, CUBEMMI_SPACED_SUMS, lanes);
+        for (; cols - col >= CUBEMMI_STRIDED_SUMS * lanes; col += CUBEMMI_STRIDED_SUMS * lanes)
+            CUBEMMI_CALL(strided_row_tile, word, product, at, step, col, CUBEMMI_STRIDED_SUMS, lanes);
         for (; col < cols; col += lanes)
-            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
+            CUBEMMI_CALL(strided_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
-                                               int64_t offset, CUBEMMI_VECTOR *sums, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA(strided_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
+                                                int64_t offset, CUBEMMI_VECTOR *sums, int count) {
     const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + offset, count);
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+    for (int j = 0; j < CUBEMMI_STRIDED_SUMS; j++) {
         const char *const source = columns[j] + offset * step;
-        CUBEMMI_ISA(prefetch_spaced)(source, step, 1);
-        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_spaced, word, source, step, count), sums[j]);
+        CUBEMMI_ISA(prefetch_strided)(source, step, 1);
+        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_strided, word, source, step, count), sums[j]);
     }
 }
 
-/* For an rhs whose columns are spaced. A tile that overhangs repeats the last column. */
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
-                                           cubemmi_small_place at, int step) {
+/* For an rhs whose columns are strided. A tile that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(strided_dots)(cubemm_type word, const cubemmi_small *product,
+                                            const cubemmi_small_run *run, cubemmi_small_place at, int step) {
     const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
     const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
-        for (int col = 0; col < run->cols; col += CUBEMMI_SPACED_SUMS) {
-            const char *columns[CUBEMMI_SPACED_SUMS];
-            CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+        for (int col = 0; col < run->cols; col += CUBEMMI_STRIDED_SUMS) {
+            const char *columns[CUBEMMI_STRIDED_SUMS];
+            CUBEMMI_VECTOR sums[CUBEMMI_STRIDED_SUMS];
             CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+            for (int j = 0; j < CUBEMMI_STRIDED_SUMS; j++) {
                 columns[j] = at.rhs + cubemmi_min(col + j, run->cols - 1) * product->rhs_stride;
                 sums[j] = CUBEMMI_ISA(zero)();
             }
             for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *sums)
-                CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
-            if (tail) CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, end, sums, tail);
+                CUBEMMI_CALL(strided_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
+            if (tail) CUBEMMI_CALL(strided_dot_step, word, at.lhs, columns, step, end, sums, tail);
             CUBEMMI_CPU_UNROLL
-            for (int first = 0; first < CUBEMMI_SPACED_SUMS; first += fold) {
+            for (int first = 0; first < CUBEMMI_STRIDED_SUMS; first += fold) {
                 const int count = cubemmi_min(run->cols - col - first, fold);
                 if (count <= 0) continue;
                 CUBEMMI_VECTOR folded = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + first), count);
@@ -19248,20 +19248,20 @@ CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small
     }
 }
 
-CUBEMMI_DEFINE_SMALL(alternate_row, spaced_row, 2)
-CUBEMMI_DEFINE_SMALL(mirrored_row, spaced_row, -1)
-CUBEMMI_DEFINE_SMALL(alternate_dots, spaced_dots, 2)
-CUBEMMI_DEFINE_SMALL(mirrored_dots, spaced_dots, -1)
+CUBEMMI_DEFINE_SMALL(alternate_row, strided_row, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_row, strided_row, -1)
+CUBEMMI_DEFINE_SMALL(alternate_dots, strided_dots, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_dots, strided_dots, -1)
 
-#define CUBEMMI_LIST_SPACED(T, unused)                                                                                \
+#define CUBEMMI_LIST_STRIDED(T, unused)                                                                               \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
         CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
     }                                                                                                                 \
-    static const cubemmi_spaced_tiles CUBEMMI_ISA(spaced_##T)[] = {                                                   \
+    static const cubemmi_strided_tiles CUBEMMI_ISA(strided_##T)[] = {                                                 \
         {CUBEMMI_ISA(alternate_row_##T), CUBEMMI_ISA(alternate_dots_##T)},                                            \
         {CUBEMMI_ISA(mirrored_row_##T), CUBEMMI_ISA(mirrored_dots_##T)}};
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_SPACED, 0)
-#undef CUBEMMI_LIST_SPACED
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_STRIDED, 0)
+#undef CUBEMMI_LIST_STRIDED
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -20790,7 +20790,7 @@ CUBEMMI_AVX512 __m256 cubemmi_avx512_narrow_accumulate_word(cubemm_type word, co
 #define cubemmi_avx512_narrow_broadcast cubemmi_avx2_broadcast
 #define cubemmi_avx512_narrow_add cubemmi_avx2_add
 #define cubemmi_avx512_narrow_multiply_add cubemmi_avx2_multiply_add
-#define cubemmi_avx512_narrow_load_spaced cubemmi_avx2_load_spaced
+#define cubemmi_avx512_narrow_load_strided cubemmi_avx2_load_strided
 #define cubemmi_avx512_narrow_swap_parts cubemmi_avx2_swap_parts
 #define cubemmi_avx512_narrow_flip cubemmi_avx2_flip
 #define cubemmi_avx512_narrow_fold cubemmi_avx2_fold
@@ -20820,7 +20820,7 @@ CUBEMMI_AVX512 __m256 cubemmi_avx512_narrow_accumulate_word(cubemm_type word, co
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
  *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD
  *                               then has that kernel's transpositions too
- *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_strided`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
@@ -22138,14 +22138,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
 #undef CUBEMMI_DEFINE_FINISH
 
-/* ======== src/cpu/tile/small_spaced.inc ======== */
+/* ======== src/cpu/tile/small_strided.inc ======== */
 
 /* How the small kernel reads an input that has no contiguous axis. Every other word and a mirror image are the usual
  * such views. One row multiplies those where they are, since a stage would have it wait and compute in turns. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
 /* So many words that lie `step` words apart, which is 2 or -1, and then zeros. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step, int count) {
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_strided)(cubemm_type word, const char *source, int step, int count) {
     const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
     char words[sizeof(CUBEMMI_VECTOR)] = {0};
     CUBEMMI_CPU_UNROLL
@@ -22162,10 +22162,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const
     int64_t done = 0;
     for (; step == 2 * size && done + lanes <= count; done += lanes)
         CUBEMMI_CALL(store, word, target + done * size,
-                     CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2, lanes), lanes);
+                     CUBEMMI_CALL(load_strided, word, source + 2 * done * size, 2, lanes), lanes);
     for (; step == -size && done + lanes <= count; done += lanes)
         CUBEMMI_CALL(store, word, target + done * size,
-                     CUBEMMI_CALL(load_spaced, word, source - done * size, -1, lanes), lanes);
+                     CUBEMMI_CALL(load_strided, word, source - done * size, -1, lanes), lanes);
     for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
         char words[4 * sizeof(cubemmi_word)];
         CUBEMMI_CPU_UNROLL
@@ -22176,77 +22176,77 @@ CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const
 }
 
 /* Without this, masked loads from memory take twice as long. */
-CUBEMMI_BODY void CUBEMMI_ISA(prefetch_spaced)(const char *source, int step, int vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(prefetch_strided)(const char *source, int step, int vectors) {
     const int bytes = step * vectors * (int)sizeof(CUBEMMI_VECTOR);
     if (step > 0)
-        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_SPACED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_STRIDED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
                                cubemmi_max(bytes / CUBEMMI_CACHE_LINE_BYTES, 1));
 }
 
-/* The tile that starts at this column, of an rhs whose rows are spaced. */
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
-                                               int step, int col, int vectors, int live) {
+/* The tile that starts at this column, of an rhs whose rows are strided. */
+CUBEMMI_BODY void CUBEMMI_ISA(strided_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                                int step, int col, int vectors, int live) {
     const int64_t across = step * cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
     const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
-    CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+    CUBEMMI_VECTOR sums[CUBEMMI_STRIDED_SUMS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
     for (int k = 0; k < product->depth; k++) {
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + k * product->lhs_step);
         const char *const line = at.rhs + k * product->rhs_stride + col * across;
-        CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
+        CUBEMMI_ISA(prefetch_strided)(line, step, vectors);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++) {
-            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_spaced)(word, line + j * lanes * across, step, live);
+            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_strided)(word, line + j * lanes * across, step, live);
             sums[j] = CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_ISA(as_factor)(word, words, live), sums[j]);
         }
     }
     CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
-                                          cubemmi_small_place at, int step) {
+CUBEMMI_BODY void CUBEMMI_ISA(strided_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int step) {
     const int lanes = CUBEMMI_ISA(lanes)(word), cols = run->cols;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         int col = 0;
-        for (; cols - col >= CUBEMMI_SPACED_SUMS * lanes; col += CUBEMMI_SPACED_SUMS * lanes)
-            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, CUBEMMI_SPACED_SUMS, lanes);
+        for (; cols - col >= CUBEMMI_STRIDED_SUMS * lanes; col += CUBEMMI_STRIDED_SUMS * lanes)
+            CUBEMMI_CALL(strided_row_tile, word, product, at, step, col, CUBEMMI_STRIDED_SUMS, lanes);
         for (; col < cols; col += lanes)
-            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
+            CUBEMMI_CALL(strided_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
-                                               int64_t offset, CUBEMMI_VECTOR *sums, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA(strided_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
+                                                int64_t offset, CUBEMMI_VECTOR *sums, int count) {
     const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + offset, count);
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+    for (int j = 0; j < CUBEMMI_STRIDED_SUMS; j++) {
         const char *const source = columns[j] + offset * step;
-        CUBEMMI_ISA(prefetch_spaced)(source, step, 1);
-        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_spaced, word, source, step, count), sums[j]);
+        CUBEMMI_ISA(prefetch_strided)(source, step, 1);
+        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_strided, word, source, step, count), sums[j]);
     }
 }
 
-/* For an rhs whose columns are spaced. A tile that overhangs repeats the last column. */
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
-                                           cubemmi_small_place at, int step) {
+/* For an rhs whose columns are strided. A tile that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(strided_dots)(cubemm_type word, const cubemmi_small *product,
+                                            const cubemmi_small_run *run, cubemmi_small_place at, int step) {
     const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
     const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
-        for (int col = 0; col < run->cols; col += CUBEMMI_SPACED_SUMS) {
-            const char *columns[CUBEMMI_SPACED_SUMS];
-            CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+        for (int col = 0; col < run->cols; col += CUBEMMI_STRIDED_SUMS) {
+            const char *columns[CUBEMMI_STRIDED_SUMS];
+            CUBEMMI_VECTOR sums[CUBEMMI_STRIDED_SUMS];
             CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+            for (int j = 0; j < CUBEMMI_STRIDED_SUMS; j++) {
                 columns[j] = at.rhs + cubemmi_min(col + j, run->cols - 1) * product->rhs_stride;
                 sums[j] = CUBEMMI_ISA(zero)();
             }
             for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *sums)
-                CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
-            if (tail) CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, end, sums, tail);
+                CUBEMMI_CALL(strided_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
+            if (tail) CUBEMMI_CALL(strided_dot_step, word, at.lhs, columns, step, end, sums, tail);
             CUBEMMI_CPU_UNROLL
-            for (int first = 0; first < CUBEMMI_SPACED_SUMS; first += fold) {
+            for (int first = 0; first < CUBEMMI_STRIDED_SUMS; first += fold) {
                 const int count = cubemmi_min(run->cols - col - first, fold);
                 if (count <= 0) continue;
                 CUBEMMI_VECTOR folded = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + first), count);
@@ -22256,20 +22256,20 @@ CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small
     }
 }
 
-CUBEMMI_DEFINE_SMALL(alternate_row, spaced_row, 2)
-CUBEMMI_DEFINE_SMALL(mirrored_row, spaced_row, -1)
-CUBEMMI_DEFINE_SMALL(alternate_dots, spaced_dots, 2)
-CUBEMMI_DEFINE_SMALL(mirrored_dots, spaced_dots, -1)
+CUBEMMI_DEFINE_SMALL(alternate_row, strided_row, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_row, strided_row, -1)
+CUBEMMI_DEFINE_SMALL(alternate_dots, strided_dots, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_dots, strided_dots, -1)
 
-#define CUBEMMI_LIST_SPACED(T, unused)                                                                                \
+#define CUBEMMI_LIST_STRIDED(T, unused)                                                                               \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
         CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
     }                                                                                                                 \
-    static const cubemmi_spaced_tiles CUBEMMI_ISA(spaced_##T)[] = {                                                   \
+    static const cubemmi_strided_tiles CUBEMMI_ISA(strided_##T)[] = {                                                 \
         {CUBEMMI_ISA(alternate_row_##T), CUBEMMI_ISA(alternate_dots_##T)},                                            \
         {CUBEMMI_ISA(mirrored_row_##T), CUBEMMI_ISA(mirrored_dots_##T)}};
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_SPACED, 0)
-#undef CUBEMMI_LIST_SPACED
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_STRIDED, 0)
+#undef CUBEMMI_LIST_STRIDED
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -22910,7 +22910,7 @@ CUBEMMI_FOLDED void cubemmi_neon_transpose(cubemm_type type, uint32x4_t *square)
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
  *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD
  *                               then has that kernel's transpositions too
- *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_strided`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
@@ -24228,14 +24228,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
 #undef CUBEMMI_DEFINE_FINISH
 
-/* ======== src/cpu/tile/small_spaced.inc ======== */
+/* ======== src/cpu/tile/small_strided.inc ======== */
 
 /* How the small kernel reads an input that has no contiguous axis. Every other word and a mirror image are the usual
  * such views. One row multiplies those where they are, since a stage would have it wait and compute in turns. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
 /* So many words that lie `step` words apart, which is 2 or -1, and then zeros. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step, int count) {
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_strided)(cubemm_type word, const char *source, int step, int count) {
     const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
     char words[sizeof(CUBEMMI_VECTOR)] = {0};
     CUBEMMI_CPU_UNROLL
@@ -24252,10 +24252,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const
     int64_t done = 0;
     for (; step == 2 * size && done + lanes <= count; done += lanes)
         CUBEMMI_CALL(store, word, target + done * size,
-                     CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2, lanes), lanes);
+                     CUBEMMI_CALL(load_strided, word, source + 2 * done * size, 2, lanes), lanes);
     for (; step == -size && done + lanes <= count; done += lanes)
         CUBEMMI_CALL(store, word, target + done * size,
-                     CUBEMMI_CALL(load_spaced, word, source - done * size, -1, lanes), lanes);
+                     CUBEMMI_CALL(load_strided, word, source - done * size, -1, lanes), lanes);
     for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
         char words[4 * sizeof(cubemmi_word)];
         CUBEMMI_CPU_UNROLL
@@ -24266,77 +24266,77 @@ CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const
 }
 
 /* Without this, masked loads from memory take twice as long. */
-CUBEMMI_BODY void CUBEMMI_ISA(prefetch_spaced)(const char *source, int step, int vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(prefetch_strided)(const char *source, int step, int vectors) {
     const int bytes = step * vectors * (int)sizeof(CUBEMMI_VECTOR);
     if (step > 0)
-        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_SPACED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_STRIDED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
                                cubemmi_max(bytes / CUBEMMI_CACHE_LINE_BYTES, 1));
 }
 
-/* The tile that starts at this column, of an rhs whose rows are spaced. */
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
-                                               int step, int col, int vectors, int live) {
+/* The tile that starts at this column, of an rhs whose rows are strided. */
+CUBEMMI_BODY void CUBEMMI_ISA(strided_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                                int step, int col, int vectors, int live) {
     const int64_t across = step * cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
     const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
-    CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+    CUBEMMI_VECTOR sums[CUBEMMI_STRIDED_SUMS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
     for (int k = 0; k < product->depth; k++) {
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + k * product->lhs_step);
         const char *const line = at.rhs + k * product->rhs_stride + col * across;
-        CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
+        CUBEMMI_ISA(prefetch_strided)(line, step, vectors);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++) {
-            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_spaced)(word, line + j * lanes * across, step, live);
+            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_strided)(word, line + j * lanes * across, step, live);
             sums[j] = CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_ISA(as_factor)(word, words, live), sums[j]);
         }
     }
     CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
-                                          cubemmi_small_place at, int step) {
+CUBEMMI_BODY void CUBEMMI_ISA(strided_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int step) {
     const int lanes = CUBEMMI_ISA(lanes)(word), cols = run->cols;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         int col = 0;
-        for (; cols - col >= CUBEMMI_SPACED_SUMS * lanes; col += CUBEMMI_SPACED_SUMS * lanes)
-            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, CUBEMMI_SPACED_SUMS, lanes);
+        for (; cols - col >= CUBEMMI_STRIDED_SUMS * lanes; col += CUBEMMI_STRIDED_SUMS * lanes)
+            CUBEMMI_CALL(strided_row_tile, word, product, at, step, col, CUBEMMI_STRIDED_SUMS, lanes);
         for (; col < cols; col += lanes)
-            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
+            CUBEMMI_CALL(strided_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
-                                               int64_t offset, CUBEMMI_VECTOR *sums, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA(strided_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
+                                                int64_t offset, CUBEMMI_VECTOR *sums, int count) {
     const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + offset, count);
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+    for (int j = 0; j < CUBEMMI_STRIDED_SUMS; j++) {
         const char *const source = columns[j] + offset * step;
-        CUBEMMI_ISA(prefetch_spaced)(source, step, 1);
-        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_spaced, word, source, step, count), sums[j]);
+        CUBEMMI_ISA(prefetch_strided)(source, step, 1);
+        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_strided, word, source, step, count), sums[j]);
     }
 }
 
-/* For an rhs whose columns are spaced. A tile that overhangs repeats the last column. */
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
-                                           cubemmi_small_place at, int step) {
+/* For an rhs whose columns are strided. A tile that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(strided_dots)(cubemm_type word, const cubemmi_small *product,
+                                            const cubemmi_small_run *run, cubemmi_small_place at, int step) {
     const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
     const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
-        for (int col = 0; col < run->cols; col += CUBEMMI_SPACED_SUMS) {
-            const char *columns[CUBEMMI_SPACED_SUMS];
-            CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+        for (int col = 0; col < run->cols; col += CUBEMMI_STRIDED_SUMS) {
+            const char *columns[CUBEMMI_STRIDED_SUMS];
+            CUBEMMI_VECTOR sums[CUBEMMI_STRIDED_SUMS];
             CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+            for (int j = 0; j < CUBEMMI_STRIDED_SUMS; j++) {
                 columns[j] = at.rhs + cubemmi_min(col + j, run->cols - 1) * product->rhs_stride;
                 sums[j] = CUBEMMI_ISA(zero)();
             }
             for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *sums)
-                CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
-            if (tail) CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, end, sums, tail);
+                CUBEMMI_CALL(strided_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
+            if (tail) CUBEMMI_CALL(strided_dot_step, word, at.lhs, columns, step, end, sums, tail);
             CUBEMMI_CPU_UNROLL
-            for (int first = 0; first < CUBEMMI_SPACED_SUMS; first += fold) {
+            for (int first = 0; first < CUBEMMI_STRIDED_SUMS; first += fold) {
                 const int count = cubemmi_min(run->cols - col - first, fold);
                 if (count <= 0) continue;
                 CUBEMMI_VECTOR folded = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + first), count);
@@ -24346,20 +24346,20 @@ CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small
     }
 }
 
-CUBEMMI_DEFINE_SMALL(alternate_row, spaced_row, 2)
-CUBEMMI_DEFINE_SMALL(mirrored_row, spaced_row, -1)
-CUBEMMI_DEFINE_SMALL(alternate_dots, spaced_dots, 2)
-CUBEMMI_DEFINE_SMALL(mirrored_dots, spaced_dots, -1)
+CUBEMMI_DEFINE_SMALL(alternate_row, strided_row, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_row, strided_row, -1)
+CUBEMMI_DEFINE_SMALL(alternate_dots, strided_dots, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_dots, strided_dots, -1)
 
-#define CUBEMMI_LIST_SPACED(T, unused)                                                                                \
+#define CUBEMMI_LIST_STRIDED(T, unused)                                                                               \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
         CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
     }                                                                                                                 \
-    static const cubemmi_spaced_tiles CUBEMMI_ISA(spaced_##T)[] = {                                                   \
+    static const cubemmi_strided_tiles CUBEMMI_ISA(strided_##T)[] = {                                                 \
         {CUBEMMI_ISA(alternate_row_##T), CUBEMMI_ISA(alternate_dots_##T)},                                            \
         {CUBEMMI_ISA(mirrored_row_##T), CUBEMMI_ISA(mirrored_dots_##T)}};
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_SPACED, 0)
-#undef CUBEMMI_LIST_SPACED
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_STRIDED, 0)
+#undef CUBEMMI_LIST_STRIDED
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -24825,7 +24825,7 @@ CUBEMMI_FOLDED uint32x4_t cubemmi_neon_dot_accumulate_lane(cubemm_type staged, u
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
  *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD
  *                               then has that kernel's transpositions too
- *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_strided`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
@@ -26143,14 +26143,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
 #undef CUBEMMI_DEFINE_FINISH
 
-/* ======== src/cpu/tile/small_spaced.inc ======== */
+/* ======== src/cpu/tile/small_strided.inc ======== */
 
 /* How the small kernel reads an input that has no contiguous axis. Every other word and a mirror image are the usual
  * such views. One row multiplies those where they are, since a stage would have it wait and compute in turns. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
 /* So many words that lie `step` words apart, which is 2 or -1, and then zeros. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step, int count) {
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_strided)(cubemm_type word, const char *source, int step, int count) {
     const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
     char words[sizeof(CUBEMMI_VECTOR)] = {0};
     CUBEMMI_CPU_UNROLL
@@ -26167,10 +26167,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const
     int64_t done = 0;
     for (; step == 2 * size && done + lanes <= count; done += lanes)
         CUBEMMI_CALL(store, word, target + done * size,
-                     CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2, lanes), lanes);
+                     CUBEMMI_CALL(load_strided, word, source + 2 * done * size, 2, lanes), lanes);
     for (; step == -size && done + lanes <= count; done += lanes)
         CUBEMMI_CALL(store, word, target + done * size,
-                     CUBEMMI_CALL(load_spaced, word, source - done * size, -1, lanes), lanes);
+                     CUBEMMI_CALL(load_strided, word, source - done * size, -1, lanes), lanes);
     for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
         char words[4 * sizeof(cubemmi_word)];
         CUBEMMI_CPU_UNROLL
@@ -26181,77 +26181,77 @@ CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const
 }
 
 /* Without this, masked loads from memory take twice as long. */
-CUBEMMI_BODY void CUBEMMI_ISA(prefetch_spaced)(const char *source, int step, int vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(prefetch_strided)(const char *source, int step, int vectors) {
     const int bytes = step * vectors * (int)sizeof(CUBEMMI_VECTOR);
     if (step > 0)
-        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_SPACED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_STRIDED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
                                cubemmi_max(bytes / CUBEMMI_CACHE_LINE_BYTES, 1));
 }
 
-/* The tile that starts at this column, of an rhs whose rows are spaced. */
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
-                                               int step, int col, int vectors, int live) {
+/* The tile that starts at this column, of an rhs whose rows are strided. */
+CUBEMMI_BODY void CUBEMMI_ISA(strided_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                                int step, int col, int vectors, int live) {
     const int64_t across = step * cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
     const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
-    CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+    CUBEMMI_VECTOR sums[CUBEMMI_STRIDED_SUMS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
     for (int k = 0; k < product->depth; k++) {
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + k * product->lhs_step);
         const char *const line = at.rhs + k * product->rhs_stride + col * across;
-        CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
+        CUBEMMI_ISA(prefetch_strided)(line, step, vectors);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++) {
-            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_spaced)(word, line + j * lanes * across, step, live);
+            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_strided)(word, line + j * lanes * across, step, live);
             sums[j] = CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_ISA(as_factor)(word, words, live), sums[j]);
         }
     }
     CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
-                                          cubemmi_small_place at, int step) {
+CUBEMMI_BODY void CUBEMMI_ISA(strided_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int step) {
     const int lanes = CUBEMMI_ISA(lanes)(word), cols = run->cols;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         int col = 0;
-        for (; cols - col >= CUBEMMI_SPACED_SUMS * lanes; col += CUBEMMI_SPACED_SUMS * lanes)
-            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, CUBEMMI_SPACED_SUMS, lanes);
+        for (; cols - col >= CUBEMMI_STRIDED_SUMS * lanes; col += CUBEMMI_STRIDED_SUMS * lanes)
+            CUBEMMI_CALL(strided_row_tile, word, product, at, step, col, CUBEMMI_STRIDED_SUMS, lanes);
         for (; col < cols; col += lanes)
-            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
+            CUBEMMI_CALL(strided_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
-                                               int64_t offset, CUBEMMI_VECTOR *sums, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA(strided_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
+                                                int64_t offset, CUBEMMI_VECTOR *sums, int count) {
     const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + offset, count);
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+    for (int j = 0; j < CUBEMMI_STRIDED_SUMS; j++) {
         const char *const source = columns[j] + offset * step;
-        CUBEMMI_ISA(prefetch_spaced)(source, step, 1);
-        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_spaced, word, source, step, count), sums[j]);
+        CUBEMMI_ISA(prefetch_strided)(source, step, 1);
+        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_strided, word, source, step, count), sums[j]);
     }
 }
 
-/* For an rhs whose columns are spaced. A tile that overhangs repeats the last column. */
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
-                                           cubemmi_small_place at, int step) {
+/* For an rhs whose columns are strided. A tile that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(strided_dots)(cubemm_type word, const cubemmi_small *product,
+                                            const cubemmi_small_run *run, cubemmi_small_place at, int step) {
     const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
     const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
-        for (int col = 0; col < run->cols; col += CUBEMMI_SPACED_SUMS) {
-            const char *columns[CUBEMMI_SPACED_SUMS];
-            CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+        for (int col = 0; col < run->cols; col += CUBEMMI_STRIDED_SUMS) {
+            const char *columns[CUBEMMI_STRIDED_SUMS];
+            CUBEMMI_VECTOR sums[CUBEMMI_STRIDED_SUMS];
             CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+            for (int j = 0; j < CUBEMMI_STRIDED_SUMS; j++) {
                 columns[j] = at.rhs + cubemmi_min(col + j, run->cols - 1) * product->rhs_stride;
                 sums[j] = CUBEMMI_ISA(zero)();
             }
             for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *sums)
-                CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
-            if (tail) CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, end, sums, tail);
+                CUBEMMI_CALL(strided_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
+            if (tail) CUBEMMI_CALL(strided_dot_step, word, at.lhs, columns, step, end, sums, tail);
             CUBEMMI_CPU_UNROLL
-            for (int first = 0; first < CUBEMMI_SPACED_SUMS; first += fold) {
+            for (int first = 0; first < CUBEMMI_STRIDED_SUMS; first += fold) {
                 const int count = cubemmi_min(run->cols - col - first, fold);
                 if (count <= 0) continue;
                 CUBEMMI_VECTOR folded = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + first), count);
@@ -26261,20 +26261,20 @@ CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small
     }
 }
 
-CUBEMMI_DEFINE_SMALL(alternate_row, spaced_row, 2)
-CUBEMMI_DEFINE_SMALL(mirrored_row, spaced_row, -1)
-CUBEMMI_DEFINE_SMALL(alternate_dots, spaced_dots, 2)
-CUBEMMI_DEFINE_SMALL(mirrored_dots, spaced_dots, -1)
+CUBEMMI_DEFINE_SMALL(alternate_row, strided_row, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_row, strided_row, -1)
+CUBEMMI_DEFINE_SMALL(alternate_dots, strided_dots, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_dots, strided_dots, -1)
 
-#define CUBEMMI_LIST_SPACED(T, unused)                                                                                \
+#define CUBEMMI_LIST_STRIDED(T, unused)                                                                               \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
         CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
     }                                                                                                                 \
-    static const cubemmi_spaced_tiles CUBEMMI_ISA(spaced_##T)[] = {                                                   \
+    static const cubemmi_strided_tiles CUBEMMI_ISA(strided_##T)[] = {                                                 \
         {CUBEMMI_ISA(alternate_row_##T), CUBEMMI_ISA(alternate_dots_##T)},                                            \
         {CUBEMMI_ISA(mirrored_row_##T), CUBEMMI_ISA(mirrored_dots_##T)}};
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_SPACED, 0)
-#undef CUBEMMI_LIST_SPACED
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_STRIDED, 0)
+#undef CUBEMMI_LIST_STRIDED
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -28299,7 +28299,7 @@ CUBEMMI_FOLDED void cubemmi_portable_transpose(cubemm_type type, cubemmi_portabl
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
  *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD
  *                               then has that kernel's transpositions too
- *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_strided`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
@@ -29617,14 +29617,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
 #undef CUBEMMI_DEFINE_FINISH
 
-/* ======== src/cpu/tile/small_spaced.inc ======== */
+/* ======== src/cpu/tile/small_strided.inc ======== */
 
 /* How the small kernel reads an input that has no contiguous axis. Every other word and a mirror image are the usual
  * such views. One row multiplies those where they are, since a stage would have it wait and compute in turns. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
 /* So many words that lie `step` words apart, which is 2 or -1, and then zeros. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step, int count) {
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_strided)(cubemm_type word, const char *source, int step, int count) {
     const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
     char words[sizeof(CUBEMMI_VECTOR)] = {0};
     CUBEMMI_CPU_UNROLL
@@ -29641,10 +29641,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const
     int64_t done = 0;
     for (; step == 2 * size && done + lanes <= count; done += lanes)
         CUBEMMI_CALL(store, word, target + done * size,
-                     CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2, lanes), lanes);
+                     CUBEMMI_CALL(load_strided, word, source + 2 * done * size, 2, lanes), lanes);
     for (; step == -size && done + lanes <= count; done += lanes)
         CUBEMMI_CALL(store, word, target + done * size,
-                     CUBEMMI_CALL(load_spaced, word, source - done * size, -1, lanes), lanes);
+                     CUBEMMI_CALL(load_strided, word, source - done * size, -1, lanes), lanes);
     for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
         char words[4 * sizeof(cubemmi_word)];
         CUBEMMI_CPU_UNROLL
@@ -29655,77 +29655,77 @@ CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const
 }
 
 /* Without this, masked loads from memory take twice as long. */
-CUBEMMI_BODY void CUBEMMI_ISA(prefetch_spaced)(const char *source, int step, int vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(prefetch_strided)(const char *source, int step, int vectors) {
     const int bytes = step * vectors * (int)sizeof(CUBEMMI_VECTOR);
     if (step > 0)
-        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_SPACED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_STRIDED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
                                cubemmi_max(bytes / CUBEMMI_CACHE_LINE_BYTES, 1));
 }
 
-/* The tile that starts at this column, of an rhs whose rows are spaced. */
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
-                                               int step, int col, int vectors, int live) {
+/* The tile that starts at this column, of an rhs whose rows are strided. */
+CUBEMMI_BODY void CUBEMMI_ISA(strided_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                                int step, int col, int vectors, int live) {
     const int64_t across = step * cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
     const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
-    CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+    CUBEMMI_VECTOR sums[CUBEMMI_STRIDED_SUMS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
     for (int k = 0; k < product->depth; k++) {
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + k * product->lhs_step);
         const char *const line = at.rhs + k * product->rhs_stride + col * across;
-        CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
+        CUBEMMI_ISA(prefetch_strided)(line, step, vectors);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++) {
-            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_spaced)(word, line + j * lanes * across, step, live);
+            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_strided)(word, line + j * lanes * across, step, live);
             sums[j] = CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_ISA(as_factor)(word, words, live), sums[j]);
         }
     }
     CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
-                                          cubemmi_small_place at, int step) {
+CUBEMMI_BODY void CUBEMMI_ISA(strided_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int step) {
     const int lanes = CUBEMMI_ISA(lanes)(word), cols = run->cols;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         int col = 0;
-        for (; cols - col >= CUBEMMI_SPACED_SUMS * lanes; col += CUBEMMI_SPACED_SUMS * lanes)
-            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, CUBEMMI_SPACED_SUMS, lanes);
+        for (; cols - col >= CUBEMMI_STRIDED_SUMS * lanes; col += CUBEMMI_STRIDED_SUMS * lanes)
+            CUBEMMI_CALL(strided_row_tile, word, product, at, step, col, CUBEMMI_STRIDED_SUMS, lanes);
         for (; col < cols; col += lanes)
-            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
+            CUBEMMI_CALL(strided_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
-                                               int64_t offset, CUBEMMI_VECTOR *sums, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA(strided_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
+                                                int64_t offset, CUBEMMI_VECTOR *sums, int count) {
     const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + offset, count);
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+    for (int j = 0; j < CUBEMMI_STRIDED_SUMS; j++) {
         const char *const source = columns[j] + offset * step;
-        CUBEMMI_ISA(prefetch_spaced)(source, step, 1);
-        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_spaced, word, source, step, count), sums[j]);
+        CUBEMMI_ISA(prefetch_strided)(source, step, 1);
+        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_strided, word, source, step, count), sums[j]);
     }
 }
 
-/* For an rhs whose columns are spaced. A tile that overhangs repeats the last column. */
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
-                                           cubemmi_small_place at, int step) {
+/* For an rhs whose columns are strided. A tile that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(strided_dots)(cubemm_type word, const cubemmi_small *product,
+                                            const cubemmi_small_run *run, cubemmi_small_place at, int step) {
     const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
     const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
-        for (int col = 0; col < run->cols; col += CUBEMMI_SPACED_SUMS) {
-            const char *columns[CUBEMMI_SPACED_SUMS];
-            CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+        for (int col = 0; col < run->cols; col += CUBEMMI_STRIDED_SUMS) {
+            const char *columns[CUBEMMI_STRIDED_SUMS];
+            CUBEMMI_VECTOR sums[CUBEMMI_STRIDED_SUMS];
             CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+            for (int j = 0; j < CUBEMMI_STRIDED_SUMS; j++) {
                 columns[j] = at.rhs + cubemmi_min(col + j, run->cols - 1) * product->rhs_stride;
                 sums[j] = CUBEMMI_ISA(zero)();
             }
             for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *sums)
-                CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
-            if (tail) CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, end, sums, tail);
+                CUBEMMI_CALL(strided_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
+            if (tail) CUBEMMI_CALL(strided_dot_step, word, at.lhs, columns, step, end, sums, tail);
             CUBEMMI_CPU_UNROLL
-            for (int first = 0; first < CUBEMMI_SPACED_SUMS; first += fold) {
+            for (int first = 0; first < CUBEMMI_STRIDED_SUMS; first += fold) {
                 const int count = cubemmi_min(run->cols - col - first, fold);
                 if (count <= 0) continue;
                 CUBEMMI_VECTOR folded = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + first), count);
@@ -29735,20 +29735,20 @@ CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small
     }
 }
 
-CUBEMMI_DEFINE_SMALL(alternate_row, spaced_row, 2)
-CUBEMMI_DEFINE_SMALL(mirrored_row, spaced_row, -1)
-CUBEMMI_DEFINE_SMALL(alternate_dots, spaced_dots, 2)
-CUBEMMI_DEFINE_SMALL(mirrored_dots, spaced_dots, -1)
+CUBEMMI_DEFINE_SMALL(alternate_row, strided_row, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_row, strided_row, -1)
+CUBEMMI_DEFINE_SMALL(alternate_dots, strided_dots, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_dots, strided_dots, -1)
 
-#define CUBEMMI_LIST_SPACED(T, unused)                                                                                \
+#define CUBEMMI_LIST_STRIDED(T, unused)                                                                               \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
         CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
     }                                                                                                                 \
-    static const cubemmi_spaced_tiles CUBEMMI_ISA(spaced_##T)[] = {                                                   \
+    static const cubemmi_strided_tiles CUBEMMI_ISA(strided_##T)[] = {                                                 \
         {CUBEMMI_ISA(alternate_row_##T), CUBEMMI_ISA(alternate_dots_##T)},                                            \
         {CUBEMMI_ISA(mirrored_row_##T), CUBEMMI_ISA(mirrored_dots_##T)}};
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_SPACED, 0)
-#undef CUBEMMI_LIST_SPACED
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_STRIDED, 0)
+#undef CUBEMMI_LIST_STRIDED
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -30542,7 +30542,7 @@ CUBEMMI_FOLDED void cubemmi_simd128_transpose(cubemm_type type, v128_t *square) 
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
  *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD
  *                               then has that kernel's transpositions too
- *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_strided`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
@@ -31860,14 +31860,14 @@ CUBEMMI_BODY void CUBEMMI_ISA(finish_columns)(cubemm_type word, const cubemmi_sm
 CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_DEFINE_FINISH, 0)
 #undef CUBEMMI_DEFINE_FINISH
 
-/* ======== src/cpu/tile/small_spaced.inc ======== */
+/* ======== src/cpu/tile/small_strided.inc ======== */
 
 /* How the small kernel reads an input that has no contiguous axis. Every other word and a mirror image are the usual
  * such views. One row multiplies those where they are, since a stage would have it wait and compute in turns. */
 
 #if !defined(CUBEMMI_HAS_PIECES)
 /* So many words that lie `step` words apart, which is 2 or -1, and then zeros. */
-CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_spaced)(cubemm_type word, const char *source, int step, int count) {
+CUBEMMI_BODY CUBEMMI_VECTOR CUBEMMI_ISA(load_strided)(cubemm_type word, const char *source, int step, int count) {
     const int size = cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
     char words[sizeof(CUBEMMI_VECTOR)] = {0};
     CUBEMMI_CPU_UNROLL
@@ -31884,10 +31884,10 @@ CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const
     int64_t done = 0;
     for (; step == 2 * size && done + lanes <= count; done += lanes)
         CUBEMMI_CALL(store, word, target + done * size,
-                     CUBEMMI_CALL(load_spaced, word, source + 2 * done * size, 2, lanes), lanes);
+                     CUBEMMI_CALL(load_strided, word, source + 2 * done * size, 2, lanes), lanes);
     for (; step == -size && done + lanes <= count; done += lanes)
         CUBEMMI_CALL(store, word, target + done * size,
-                     CUBEMMI_CALL(load_spaced, word, source - done * size, -1, lanes), lanes);
+                     CUBEMMI_CALL(load_strided, word, source - done * size, -1, lanes), lanes);
     for (; done + 4 <= count; done += 4) { /* compilers make one store of these */
         char words[4 * sizeof(cubemmi_word)];
         CUBEMMI_CPU_UNROLL
@@ -31898,77 +31898,77 @@ CUBEMMI_BODY void CUBEMMI_ISA(gather_line)(cubemm_type word, char *target, const
 }
 
 /* Without this, masked loads from memory take twice as long. */
-CUBEMMI_BODY void CUBEMMI_ISA(prefetch_spaced)(const char *source, int step, int vectors) {
+CUBEMMI_BODY void CUBEMMI_ISA(prefetch_strided)(const char *source, int step, int vectors) {
     const int bytes = step * vectors * (int)sizeof(CUBEMMI_VECTOR);
     if (step > 0)
-        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_SPACED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
+        cubemmi_prefetch_lines((uintptr_t)source + CUBEMMI_STRIDED_PREFETCH_BYTES, CUBEMMI_CACHE_LINE_BYTES,
                                cubemmi_max(bytes / CUBEMMI_CACHE_LINE_BYTES, 1));
 }
 
-/* The tile that starts at this column, of an rhs whose rows are spaced. */
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
-                                               int step, int col, int vectors, int live) {
+/* The tile that starts at this column, of an rhs whose rows are strided. */
+CUBEMMI_BODY void CUBEMMI_ISA(strided_row_tile)(cubemm_type word, const cubemmi_small *product, cubemmi_small_place at,
+                                                int step, int col, int vectors, int live) {
     const int64_t across = step * cubemmi_word_size(word), lanes = CUBEMMI_ISA(lanes)(word);
     const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
-    CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+    CUBEMMI_VECTOR sums[CUBEMMI_STRIDED_SUMS];
     CUBEMMI_CPU_UNROLL
     for (int j = 0; j < vectors; j++) sums[j] = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(zero)(), live);
     for (int k = 0; k < product->depth; k++) {
         const CUBEMMI_VECTOR factor = CUBEMMI_ISA(broadcast)(word, at.lhs + k * product->lhs_step);
         const char *const line = at.rhs + k * product->rhs_stride + col * across;
-        CUBEMMI_ISA(prefetch_spaced)(line, step, vectors);
+        CUBEMMI_ISA(prefetch_strided)(line, step, vectors);
         CUBEMMI_CPU_UNROLL
         for (int j = 0; j < vectors; j++) {
-            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_spaced)(word, line + j * lanes * across, step, live);
+            const CUBEMMI_VECTOR words = CUBEMMI_ISA(load_strided)(word, line + j * lanes * across, step, live);
             sums[j] = CUBEMMI_CALL(accumulate, word, factor, CUBEMMI_ISA(as_factor)(word, words, live), sums[j]);
         }
     }
     CUBEMMI_CALL(finish, word, &epilogue, sums, cubemmi_tile_shape_of(1, vectors, 1, live), 0, col);
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
-                                          cubemmi_small_place at, int step) {
+CUBEMMI_BODY void CUBEMMI_ISA(strided_row)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
+                                           cubemmi_small_place at, int step) {
     const int lanes = CUBEMMI_ISA(lanes)(word), cols = run->cols;
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         int col = 0;
-        for (; cols - col >= CUBEMMI_SPACED_SUMS * lanes; col += CUBEMMI_SPACED_SUMS * lanes)
-            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, CUBEMMI_SPACED_SUMS, lanes);
+        for (; cols - col >= CUBEMMI_STRIDED_SUMS * lanes; col += CUBEMMI_STRIDED_SUMS * lanes)
+            CUBEMMI_CALL(strided_row_tile, word, product, at, step, col, CUBEMMI_STRIDED_SUMS, lanes);
         for (; col < cols; col += lanes)
-            CUBEMMI_CALL(spaced_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
+            CUBEMMI_CALL(strided_row_tile, word, product, at, step, col, 1, cubemmi_min(cols - col, lanes));
     }
 }
 
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
-                                               int64_t offset, CUBEMMI_VECTOR *sums, int count) {
+CUBEMMI_BODY void CUBEMMI_ISA(strided_dot_step)(cubemm_type word, const char *lhs, const char *const *columns, int step,
+                                                int64_t offset, CUBEMMI_VECTOR *sums, int count) {
     const CUBEMMI_VECTOR row = CUBEMMI_ISA(load)(word, lhs + offset, count);
     CUBEMMI_CPU_UNROLL
-    for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+    for (int j = 0; j < CUBEMMI_STRIDED_SUMS; j++) {
         const char *const source = columns[j] + offset * step;
-        CUBEMMI_ISA(prefetch_spaced)(source, step, 1);
-        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_spaced, word, source, step, count), sums[j]);
+        CUBEMMI_ISA(prefetch_strided)(source, step, 1);
+        sums[j] = CUBEMMI_CALL(accumulate, word, row, CUBEMMI_CALL(load_strided, word, source, step, count), sums[j]);
     }
 }
 
-/* For an rhs whose columns are spaced. A tile that overhangs repeats the last column. */
-CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small *product, const cubemmi_small_run *run,
-                                           cubemmi_small_place at, int step) {
+/* For an rhs whose columns are strided. A tile that overhangs repeats the last column. */
+CUBEMMI_BODY void CUBEMMI_ISA(strided_dots)(cubemm_type word, const cubemmi_small *product,
+                                            const cubemmi_small_run *run, cubemmi_small_place at, int step) {
     const int lanes = CUBEMMI_ISA(lanes)(word), fold = cubemmi_min(lanes, 4), tail = product->depth & (lanes - 1);
     const int64_t end = (int64_t)(product->depth - tail) * cubemmi_word_size(word);
     for (int64_t left = run->count; left; left--, at = cubemmi_next_product(at, run)) {
         const cubemmi_tile_epilogue epilogue = {at.out, at.bias, 0, 0, &product->coefficients};
-        for (int col = 0; col < run->cols; col += CUBEMMI_SPACED_SUMS) {
-            const char *columns[CUBEMMI_SPACED_SUMS];
-            CUBEMMI_VECTOR sums[CUBEMMI_SPACED_SUMS];
+        for (int col = 0; col < run->cols; col += CUBEMMI_STRIDED_SUMS) {
+            const char *columns[CUBEMMI_STRIDED_SUMS];
+            CUBEMMI_VECTOR sums[CUBEMMI_STRIDED_SUMS];
             CUBEMMI_CPU_UNROLL
-            for (int j = 0; j < CUBEMMI_SPACED_SUMS; j++) {
+            for (int j = 0; j < CUBEMMI_STRIDED_SUMS; j++) {
                 columns[j] = at.rhs + cubemmi_min(col + j, run->cols - 1) * product->rhs_stride;
                 sums[j] = CUBEMMI_ISA(zero)();
             }
             for (int64_t offset = 0; offset < end; offset += (int64_t)sizeof *sums)
-                CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
-            if (tail) CUBEMMI_CALL(spaced_dot_step, word, at.lhs, columns, step, end, sums, tail);
+                CUBEMMI_CALL(strided_dot_step, word, at.lhs, columns, step, offset, sums, lanes);
+            if (tail) CUBEMMI_CALL(strided_dot_step, word, at.lhs, columns, step, end, sums, tail);
             CUBEMMI_CPU_UNROLL
-            for (int first = 0; first < CUBEMMI_SPACED_SUMS; first += fold) {
+            for (int first = 0; first < CUBEMMI_STRIDED_SUMS; first += fold) {
                 const int count = cubemmi_min(run->cols - col - first, fold);
                 if (count <= 0) continue;
                 CUBEMMI_VECTOR folded = CUBEMMI_CALL(idle_from, word, CUBEMMI_ISA(fold)(word, sums + first), count);
@@ -31978,20 +31978,20 @@ CUBEMMI_BODY void CUBEMMI_ISA(spaced_dots)(cubemm_type word, const cubemmi_small
     }
 }
 
-CUBEMMI_DEFINE_SMALL(alternate_row, spaced_row, 2)
-CUBEMMI_DEFINE_SMALL(mirrored_row, spaced_row, -1)
-CUBEMMI_DEFINE_SMALL(alternate_dots, spaced_dots, 2)
-CUBEMMI_DEFINE_SMALL(mirrored_dots, spaced_dots, -1)
+CUBEMMI_DEFINE_SMALL(alternate_row, strided_row, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_row, strided_row, -1)
+CUBEMMI_DEFINE_SMALL(alternate_dots, strided_dots, 2)
+CUBEMMI_DEFINE_SMALL(mirrored_dots, strided_dots, -1)
 
-#define CUBEMMI_LIST_SPACED(T, unused)                                                                                \
+#define CUBEMMI_LIST_STRIDED(T, unused)                                                                               \
     static CUBEMMI_WITH_ISA void CUBEMMI_ISA(gather_##T)(char *target, const char *source, int64_t step, int count) { \
         CUBEMMI_ISA(gather_line)(CUBEMM_##T, target, source, step, count);                                            \
     }                                                                                                                 \
-    static const cubemmi_spaced_tiles CUBEMMI_ISA(spaced_##T)[] = {                                                   \
+    static const cubemmi_strided_tiles CUBEMMI_ISA(strided_##T)[] = {                                                 \
         {CUBEMMI_ISA(alternate_row_##T), CUBEMMI_ISA(alternate_dots_##T)},                                            \
         {CUBEMMI_ISA(mirrored_row_##T), CUBEMMI_ISA(mirrored_dots_##T)}};
-CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_SPACED, 0)
-#undef CUBEMMI_LIST_SPACED
+CUBEMMI_FOR_SMALL_TYPES(CUBEMMI_LIST_STRIDED, 0)
+#undef CUBEMMI_LIST_STRIDED
 #if CUBEMMI_HAS_COMPLEX
 
 /* ======== src/cpu/tile/pairs.inc ======== */
@@ -34323,7 +34323,7 @@ static inline int cubemmi_count_splits(const cubemmi_problem *problem, int depth
         wide, {__VA_ARGS__}, cubemmi_##isa##_rows_##T, \
         {&cubemmi_##narrow##_chains_##T, &cubemmi_##isa##_chains_##T}, \
         {&cubemmi_##narrow##_dots_##T, &cubemmi_##isa##_dots_##T}, \
-        cubemmi_##narrow##_transposing_##T, cubemmi_##narrow##_spaced_##T, cubemmi_##narrow##_transpose_##T, \
+        cubemmi_##narrow##_transposing_##T, cubemmi_##narrow##_strided_##T, cubemmi_##narrow##_transpose_##T, \
         cubemmi_##narrow##_gather_##T, cubemmi_##narrow##_finish_swapped_##T, \
         CUBEMMI_PAIR_FUNCTIONS(narrow, T)};
 /* clang-format on */
@@ -34495,7 +34495,7 @@ CUBEMMI_FOLDED int64_t cubemmi_cost_of_dots(const cubemmi_small_set *set, int64_
 }
 
 /* Such an rhs has no contiguous axis, and is best gathered along K. */
-CUBEMMI_FOLDED bool cubemmi_is_spaced_along_k(cubemmi_strides rhs) {
+CUBEMMI_FOLDED bool cubemmi_is_strided_along_k(cubemmi_strides rhs) {
     return rhs.down != 1 && rhs.across != 1 && cubemmi_abs64(rhs.down) < cubemmi_abs64(rhs.across);
 }
 
@@ -34507,7 +34507,7 @@ CUBEMMI_FOLDED cubemmi_small_method cubemmi_choose_small_method(const cubemmi_sm
     const bool lhs_follows_k = shape->lhs.across == 1, rhs_follows_k = shape->rhs.down == 1;
     if ((m | k) < 8) return CUBEMMI_BY_TILES;
     if (m == 1 && n == 1) return may_dot && lhs_follows_k && rhs_follows_k ? CUBEMMI_BY_DOTS : CUBEMMI_BY_TILES;
-    if (may_dot && k >= 16 && lhs_follows_k && n > 1 && cubemmi_is_spaced_along_k(shape->rhs)) return CUBEMMI_BY_DOTS;
+    if (may_dot && k >= 16 && lhs_follows_k && n > 1 && cubemmi_is_strided_along_k(shape->rhs)) return CUBEMMI_BY_DOTS;
     const int64_t tiles = cubemmi_cost_of_tiles(set, m, n, k, n > 1 && shape->rhs.across != 1);
     const int64_t dots = may_dot && rhs_follows_k ? cubemmi_cost_of_dots(set, m, n, k, !lhs_follows_k) : never;
     const cubemmi_small_method unswapped = dots < tiles ? CUBEMMI_BY_DOTS : CUBEMMI_BY_TILES;
@@ -34532,10 +34532,10 @@ CUBEMMI_FOLDED bool cubemmi_suits_far_inputs(const cubemmi_small_shape *shape) {
 }
 
 /* Other kernels would pack all of such an rhs, for one use. */
-CUBEMMI_FOLDED bool cubemmi_is_row_by_spaced(const cubemmi_small_shape *shape) {
+CUBEMMI_FOLDED bool cubemmi_is_strided_gemv(const cubemmi_small_shape *shape) {
     const cubemmi_strides rhs = shape->rhs;
     return shape->m == 1 && shape->n > 1 && shape->k > 1 && rhs.down != 1 && rhs.across != 1 && !shape->is_invariant &&
-           (shape->lhs.across == 1 || !cubemmi_is_spaced_along_k(rhs));
+           (shape->lhs.across == 1 || !cubemmi_is_strided_along_k(rhs));
 }
 
 /* Other kernels prefetch inputs that come from memory, split a long K among threads, and pack what many tiles read. In
@@ -34622,7 +34622,7 @@ static inline int cubemmi_most_small_depth(const cubemmi_small *product, int row
     const int size = product->set->size, widest = product->set->widths << product->set->lane_bits;
     const bool is_long = rows <= 3 && cols * size > 1024;
     if (product->streams) return CUBEMMI_STREAMED_DEPTH;
-    if (product->is_spaced) return product->dots ? (int)CUBEMMI_SMALL_DOT_DEPTH : (int)CUBEMMI_SMALL_DEPTH;
+    if (product->is_strided) return product->dots ? (int)CUBEMMI_SMALL_DOT_DEPTH : (int)CUBEMMI_SMALL_DEPTH;
     if (product->gathers) return CUBEMMI_SMALL_STAGE_BYTES / CUBEMMI_GATHERED_COLS / size;
     if (product->dots)
         return product->stages ? CUBEMMI_SMALL_STAGE_BYTES / size / cubemmi_round_to_pieces(rows) & -16
@@ -34648,11 +34648,11 @@ static inline const cubemmi_small_tiles *cubemmi_choose_dots(const cubemmi_small
 static inline bool cubemmi_suits_streaming(const cubemmi_small *product, int rows, int cols) {
     const int bytes = cols * product->set->size, borne = rows == 1 && product->set->wide_vector == 1 ? 256 : 1024;
     if (rows > 3 || product->depth <= 2 * CUBEMMI_STREAMED_DEPTH) return false;
-    if (product->stages) return product->is_spaced && cols > CUBEMMI_SPACED_SUMS << product->set->lane_bits;
+    if (product->stages) return product->is_strided && cols > CUBEMMI_STRIDED_SUMS << product->set->lane_bits;
     return bytes > borne && (int64_t)bytes * product->depth > 256 * 1024 && cubemmi_cpu_family() != CUBEMMI_ZEN_5;
 }
 
-static inline bool cubemmi_suits_spaced_tiles(const cubemmi_small *product) {
+static inline bool cubemmi_suits_strided_tiles(const cubemmi_small *product) {
     const int size = product->set->size;
     const int64_t step = product->dots ? product->rhs_along : product->rhs_across;
     return (step == 2 * size || step == -size) && (!product->dots || product->lhs_along == size);
@@ -34683,7 +34683,7 @@ static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, 
     product->gathers = product->dots && product->rhs_along != size;
     product->stages =
         product->dots ? product->gathers || product->lhs_along != size : cols > 1 && product->rhs_across != size;
-    product->is_spaced = product->stages && rows == 1 && cubemmi_suits_spaced_tiles(product);
+    product->is_strided = product->stages && rows == 1 && cubemmi_suits_strided_tiles(product);
     product->streams = !product->dots && cubemmi_suits_streaming(product, rows, cols);
     const int most = depth <= CUBEMMI_MOST_INVARIANT_DEPTH ? depth : cubemmi_most_small_depth(product, rows, cols);
     product->has_blocks = depth > most;
@@ -34695,7 +34695,7 @@ static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, 
     product->staged_cols = cols;
     product->has_far_rows =
         method == CUBEMMI_BY_TILES && !product->has_blocks && cubemmi_has_far_rows(product, rows, cols);
-    if (product->is_spaced) return;
+    if (product->is_strided) return;
     if (product->gathers) {
         product->rhs_stride = cubemmi_staged_bytes(product->depth * size);
     } else if (product->stages && product->dots) {
@@ -35641,7 +35641,7 @@ static const cubemmi_cpu_kernel *cubemmi_select_small(const cubemmi_problem *pro
         cubemmi_find_cpu_kernel((int)set->instruction_set, CUBEMMI_KIND_small_sides, type, type);
     if (cubemmi_has_algebra(problem))
         return cubemmi_suits_small_algebra(&shape, cubemmi_size_of(problem->lhs.type)) ? kernel : NULL;
-    if (cubemmi_is_row_by_spaced(&shape)) return kernel;
+    if (cubemmi_is_strided_gemv(&shape)) return kernel;
     if (cubemmi_is_long(problem->k))
         return cubemmi_suits_small_long_k(&shape, cubemmi_bounded_product(problem->k, problem->batches), set->size)
                    ? kernel
@@ -36527,9 +36527,9 @@ CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_for_block(const cubemmi_smal
                                                               const cubemmi_small_run *run) {
     const int rows = run->rows, cols = run->cols, lanes = 1 << product->set->lane_bits;
     if (!product->stages) return cubemmi_pick_tiles(product, run);
-    if (product->is_spaced)
-        return product->dots ? product->set->spaced[product->rhs_along < 0].dots
-                             : product->set->spaced[product->rhs_across < 0].row;
+    if (product->is_strided)
+        return product->dots ? product->set->strided[product->rhs_along < 0].dots
+                             : product->set->strided[product->rhs_across < 0].row;
     if (product->gathers) return cubemmi_gather_and_multiply;
     if (product->depth <= CUBEMMI_FLAT_DEPTH && !product->dots &&
         (product->rhs_along == product->set->size || product->depth == 1)) {
@@ -36610,7 +36610,7 @@ static void cubemmi_keep_small_tour(cubemmi_toured *toured, const cubemmi_small_
     const cubemmi_small_run swapped = {whole->cols, whole->rows, 1, 0, 0, 0, 0};
     const cubemmi_small_run *const run = product->swaps ? &swapped : whole;
     if (product->has_blocks || (product->swaps && run->cols > product->swapped_cols) ||
-        (product->stages && (product->gathers || product->is_spaced || run->cols > product->staged_cols)))
+        (product->stages && (product->gathers || product->is_strided || run->cols > product->staged_cols)))
         return;
     cubemmi_keep_tour(toured, run, is_biased && !product->swaps);
 }
@@ -41643,7 +41643,7 @@ CUBEMM_API size_t cubemm_storage_size(cubemm_type type, int64_t count) {
 #undef cubemmi_avx512_narrow_broadcast
 #undef cubemmi_avx512_narrow_add
 #undef cubemmi_avx512_narrow_multiply_add
-#undef cubemmi_avx512_narrow_load_spaced
+#undef cubemmi_avx512_narrow_load_strided
 #undef cubemmi_avx512_narrow_swap_parts
 #undef cubemmi_avx512_narrow_flip
 #undef cubemmi_avx512_narrow_fold

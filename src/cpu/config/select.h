@@ -127,7 +127,7 @@ static const cubemmi_cpu_kernel *cubemmi_select_small(const cubemmi_problem *pro
         cubemmi_find_cpu_kernel((int)set->instruction_set, CUBEMMI_KIND_small_sides, type, type);
     if (cubemmi_has_algebra(problem))
         return cubemmi_suits_small_algebra(&shape, cubemmi_size_of(problem->lhs.type)) ? kernel : NULL;
-    if (cubemmi_is_row_by_spaced(&shape)) return kernel;
+    if (cubemmi_is_strided_gemv(&shape)) return kernel;
     if (cubemmi_is_long(problem->k))
         return cubemmi_suits_small_long_k(&shape, cubemmi_bounded_product(problem->k, problem->batches), set->size)
                    ? kernel

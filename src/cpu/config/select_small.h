@@ -48,7 +48,7 @@ CUBEMMI_FOLDED int64_t cubemmi_cost_of_dots(const cubemmi_small_set *set, int64_
 }
 
 /* Such an rhs has no contiguous axis, and is best gathered along K. */
-CUBEMMI_FOLDED bool cubemmi_is_spaced_along_k(cubemmi_strides rhs) {
+CUBEMMI_FOLDED bool cubemmi_is_strided_along_k(cubemmi_strides rhs) {
     return rhs.down != 1 && rhs.across != 1 && cubemmi_abs64(rhs.down) < cubemmi_abs64(rhs.across);
 }
 
@@ -60,7 +60,7 @@ CUBEMMI_FOLDED cubemmi_small_method cubemmi_choose_small_method(const cubemmi_sm
     const bool lhs_follows_k = shape->lhs.across == 1, rhs_follows_k = shape->rhs.down == 1;
     if ((m | k) < 8) return CUBEMMI_BY_TILES;
     if (m == 1 && n == 1) return may_dot && lhs_follows_k && rhs_follows_k ? CUBEMMI_BY_DOTS : CUBEMMI_BY_TILES;
-    if (may_dot && k >= 16 && lhs_follows_k && n > 1 && cubemmi_is_spaced_along_k(shape->rhs)) return CUBEMMI_BY_DOTS;
+    if (may_dot && k >= 16 && lhs_follows_k && n > 1 && cubemmi_is_strided_along_k(shape->rhs)) return CUBEMMI_BY_DOTS;
     const int64_t tiles = cubemmi_cost_of_tiles(set, m, n, k, n > 1 && shape->rhs.across != 1);
     const int64_t dots = may_dot && rhs_follows_k ? cubemmi_cost_of_dots(set, m, n, k, !lhs_follows_k) : never;
     const cubemmi_small_method unswapped = dots < tiles ? CUBEMMI_BY_DOTS : CUBEMMI_BY_TILES;
@@ -85,10 +85,10 @@ CUBEMMI_FOLDED bool cubemmi_suits_far_inputs(const cubemmi_small_shape *shape) {
 }
 
 /* Other kernels would pack all of such an rhs, for one use. */
-CUBEMMI_FOLDED bool cubemmi_is_row_by_spaced(const cubemmi_small_shape *shape) {
+CUBEMMI_FOLDED bool cubemmi_is_strided_gemv(const cubemmi_small_shape *shape) {
     const cubemmi_strides rhs = shape->rhs;
     return shape->m == 1 && shape->n > 1 && shape->k > 1 && rhs.down != 1 && rhs.across != 1 && !shape->is_invariant &&
-           (shape->lhs.across == 1 || !cubemmi_is_spaced_along_k(rhs));
+           (shape->lhs.across == 1 || !cubemmi_is_strided_along_k(rhs));
 }
 
 /* Other kernels prefetch inputs that come from memory, split a long K among threads, and pack what many tiles read. In

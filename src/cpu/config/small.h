@@ -54,7 +54,7 @@ static inline int cubemmi_most_small_depth(const cubemmi_small *product, int row
     const int size = product->set->size, widest = product->set->widths << product->set->lane_bits;
     const bool is_long = rows <= 3 && cols * size > 1024;
     if (product->streams) return CUBEMMI_STREAMED_DEPTH;
-    if (product->is_spaced) return product->dots ? (int)CUBEMMI_SMALL_DOT_DEPTH : (int)CUBEMMI_SMALL_DEPTH;
+    if (product->is_strided) return product->dots ? (int)CUBEMMI_SMALL_DOT_DEPTH : (int)CUBEMMI_SMALL_DEPTH;
     if (product->gathers) return CUBEMMI_SMALL_STAGE_BYTES / CUBEMMI_GATHERED_COLS / size;
     if (product->dots)
         return product->stages ? CUBEMMI_SMALL_STAGE_BYTES / size / cubemmi_round_to_pieces(rows) & -16
@@ -80,11 +80,11 @@ static inline const cubemmi_small_tiles *cubemmi_choose_dots(const cubemmi_small
 static inline bool cubemmi_suits_streaming(const cubemmi_small *product, int rows, int cols) {
     const int bytes = cols * product->set->size, borne = rows == 1 && product->set->wide_vector == 1 ? 256 : 1024;
     if (rows > 3 || product->depth <= 2 * CUBEMMI_STREAMED_DEPTH) return false;
-    if (product->stages) return product->is_spaced && cols > CUBEMMI_SPACED_SUMS << product->set->lane_bits;
+    if (product->stages) return product->is_strided && cols > CUBEMMI_STRIDED_SUMS << product->set->lane_bits;
     return bytes > borne && (int64_t)bytes * product->depth > 256 * 1024 && cubemmi_cpu_family() != CUBEMMI_ZEN_5;
 }
 
-static inline bool cubemmi_suits_spaced_tiles(const cubemmi_small *product) {
+static inline bool cubemmi_suits_strided_tiles(const cubemmi_small *product) {
     const int size = product->set->size;
     const int64_t step = product->dots ? product->rhs_along : product->rhs_across;
     return (step == 2 * size || step == -size) && (!product->dots || product->lhs_along == size);
@@ -115,7 +115,7 @@ static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, 
     product->gathers = product->dots && product->rhs_along != size;
     product->stages =
         product->dots ? product->gathers || product->lhs_along != size : cols > 1 && product->rhs_across != size;
-    product->is_spaced = product->stages && rows == 1 && cubemmi_suits_spaced_tiles(product);
+    product->is_strided = product->stages && rows == 1 && cubemmi_suits_strided_tiles(product);
     product->streams = !product->dots && cubemmi_suits_streaming(product, rows, cols);
     const int most = depth <= CUBEMMI_MOST_INVARIANT_DEPTH ? depth : cubemmi_most_small_depth(product, rows, cols);
     product->has_blocks = depth > most;
@@ -127,7 +127,7 @@ static void cubemmi_add_small_steps(cubemmi_small *product, int rows, int cols, 
     product->staged_cols = cols;
     product->has_far_rows =
         method == CUBEMMI_BY_TILES && !product->has_blocks && cubemmi_has_far_rows(product, rows, cols);
-    if (product->is_spaced) return;
+    if (product->is_strided) return;
     if (product->gathers) {
         product->rhs_stride = cubemmi_staged_bytes(product->depth * size);
     } else if (product->stages && product->dots) {

@@ -102,9 +102,9 @@ CUBEMMI_FOLDED cubemmi_small_function *cubemmi_pick_for_block(const cubemmi_smal
                                                               const cubemmi_small_run *run) {
     const int rows = run->rows, cols = run->cols, lanes = 1 << product->set->lane_bits;
     if (!product->stages) return cubemmi_pick_tiles(product, run);
-    if (product->is_spaced)
-        return product->dots ? product->set->spaced[product->rhs_along < 0].dots
-                             : product->set->spaced[product->rhs_across < 0].row;
+    if (product->is_strided)
+        return product->dots ? product->set->strided[product->rhs_along < 0].dots
+                             : product->set->strided[product->rhs_across < 0].row;
     if (product->gathers) return cubemmi_gather_and_multiply;
     if (product->depth <= CUBEMMI_FLAT_DEPTH && !product->dots &&
         (product->rhs_along == product->set->size || product->depth == 1)) {
@@ -185,7 +185,7 @@ static void cubemmi_keep_small_tour(cubemmi_toured *toured, const cubemmi_small_
     const cubemmi_small_run swapped = {whole->cols, whole->rows, 1, 0, 0, 0, 0};
     const cubemmi_small_run *const run = product->swaps ? &swapped : whole;
     if (product->has_blocks || (product->swaps && run->cols > product->swapped_cols) ||
-        (product->stages && (product->gathers || product->is_spaced || run->cols > product->staged_cols)))
+        (product->stages && (product->gathers || product->is_strided || run->cols > product->staged_cols)))
         return;
     cubemmi_keep_tour(toured, run, is_biased && !product->swaps);
 }

@@ -249,7 +249,7 @@ CUBEMMI_AVX2 void cubemmi_avx2_load_pieces(cubemm_type word, const char *source,
 }
 
 /* Masks keep it from reading what lies between the words, or beyond them. */
-CUBEMMI_AVX2 __m256 cubemmi_avx2_load_spaced(cubemm_type word, const char *source, int step, int count) {
+CUBEMMI_AVX2 __m256 cubemmi_avx2_load_strided(cubemm_type word, const char *source, int step, int count) {
     const int bytes = count * cubemmi_word_size(word);
     const bool is_f32 = word == CUBEMM_F32, is_whole = CUBEMMI_IS_CONSTANT(bytes) && bytes == 32;
     if (step < 0) {

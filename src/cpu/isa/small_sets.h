@@ -31,7 +31,7 @@
         wide, {__VA_ARGS__}, cubemmi_##isa##_rows_##T, \
         {&cubemmi_##narrow##_chains_##T, &cubemmi_##isa##_chains_##T}, \
         {&cubemmi_##narrow##_dots_##T, &cubemmi_##isa##_dots_##T}, \
-        cubemmi_##narrow##_transposing_##T, cubemmi_##narrow##_spaced_##T, cubemmi_##narrow##_transpose_##T, \
+        cubemmi_##narrow##_transposing_##T, cubemmi_##narrow##_strided_##T, cubemmi_##narrow##_transpose_##T, \
         cubemmi_##narrow##_gather_##T, cubemmi_##narrow##_finish_swapped_##T, \
         CUBEMMI_PAIR_FUNCTIONS(narrow, T)};
 /* clang-format on */

@@ -12,7 +12,7 @@
  *     CUBEMMI_SMALL_TILES(X)    the widths of the small kernel's tiles, each as X(vectors, the most rows)
  *     CUBEMMI_SMALL_DOTS(X)     X(the most rows of the small kernel's dot products); a set with no CUBEMMI_FOLD
  *                               then has that kernel's transpositions too
- *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_spaced`, as wide vectors need
+ *     CUBEMMI_HAS_PIECES        if it has its own `fold`, `load_pieces` and `load_strided`, as wide vectors need
  *     CUBEMMI_MASKS_STORES      if it gains nothing by knowing how much of a vector it will store
  *     CUBEMMI_TAKES_WORDS       if it has `accumulate_word`, which broadcasts a factor from memory
  *     CUBEMMI_ISA_TILE(name)    only in an extension, which has an `accumulate` of its own and borrows all the rest */
@@ -47,7 +47,7 @@
 #if defined(CUBEMMI_SMALL_DOTS) && !defined(CUBEMMI_FOLD)
 #include "cpu/tile/small_transpose.inc"
 #include "cpu/tile/small_swapped.inc"
-#include "cpu/tile/small_spaced.inc"
+#include "cpu/tile/small_strided.inc"
 #if CUBEMMI_HAS_COMPLEX
 #include "cpu/tile/pairs.inc"
 #endif

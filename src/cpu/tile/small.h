@@ -9,11 +9,11 @@ enum {
     CUBEMMI_SMALL_TILE_ROWS = 8,
     CUBEMMI_SMALL_WIDTHS = 8,
     CUBEMMI_ROW_TILE_VECTORS = 8, /* at most, in a tile of one row */
-    CUBEMMI_SPACED_SUMS = 4,
+    CUBEMMI_STRIDED_SUMS = 4,
     CUBEMMI_FLAT_DEPTH = 4,
     CUBEMMI_LONE_FLAT_DEPTH = 8, /* of a flat tile that is one vector wide */
     CUBEMMI_FLAT_PREFETCH_BYTES = 512,
-    CUBEMMI_SPACED_PREFETCH_BYTES = 512,
+    CUBEMMI_STRIDED_PREFETCH_BYTES = 512,
     CUBEMMI_FAR_BYTES = 16 << 20,  /* of operands that come from memory; in level 3, prefetching costs a tenth */
     CUBEMMI_FAR_STEP_BYTES = 4096, /* of those that are prefetched at a time */
     CUBEMMI_PIECE_BYTES = 16       /* of each line, that a transposition takes at a time */
@@ -52,8 +52,8 @@ typedef struct cubemmi_small {
     /* Only for a product that has dots, or swaps, stages or has blocks. */
     int64_t lhs_down, lhs_along, rhs_along, rhs_across; /* in the caller's memory */
     bool streams;
-    bool gathers;   /* dot products stage the columns of rhs, and not lhs */
-    bool is_spaced; /* tiles read an rhs in place that would otherwise be staged */
+    bool gathers;    /* dot products stage the columns of rhs, and not lhs */
+    bool is_strided; /* tiles read an rhs in place that would otherwise be staged */
     int whole_depth, staged_cols, swapped_cols;
     int64_t final_out_stride, final_bias_stride; /* if it swaps, tiles only leave their sums in a stage */
     cubemmi_coefficients final_coefficients;
@@ -78,10 +78,10 @@ typedef struct cubemmi_small_tiles {
     cubemmi_small_function *flat[CUBEMMI_LONE_FLAT_DEPTH]; /* of any height, for each depth */
 } cubemmi_small_tiles;
 
-/* Of one row, by an rhs whose rows are spaced, and by one whose columns are. */
-typedef struct cubemmi_spaced_tiles {
+/* Of one row, by an rhs whose rows are strided, and by one whose columns are. */
+typedef struct cubemmi_strided_tiles {
     cubemmi_small_function *row, *dots;
-} cubemmi_spaced_tiles;
+} cubemmi_strided_tiles;
 
 /* Makes the columns of matrices the rows of stages, which must have room for whole vectors and pieces. */
 typedef struct cubemmi_transposition {
@@ -101,7 +101,7 @@ typedef struct cubemmi_small_set {
     const cubemmi_small_tiles *chains[2];       /* of one of its narrowest vectors, and of its widest */
     const cubemmi_small_tiles *dots[2];         /* of any width: in its narrowest vectors, and in its widest */
     cubemmi_small_function *const *transposing; /* flat tiles of the least width, for an rhs that lies by columns */
-    const cubemmi_spaced_tiles *spaced;         /* for a stride of 2, and of -1 */
+    const cubemmi_strided_tiles *strided;       /* for a stride of 2, and of -1 */
     void (*transpose)(const cubemmi_transposition *args, const char *source, char *target);
     void (*gather)(char *target, const char *source, int64_t step, int count); /* likewise, for one line */
     void (*finish_swapped)(const cubemmi_small *product, int rows, int cols, const char *sums, char *out,

@@ -64,7 +64,7 @@ const scenario backend_scenarios[] = {
     {"shapes-long-k-is-split", long_k_is_split},
     {"shapes-batches-of-few-rows-are-stacked", batches_of_few_rows_are_stacked},
     {"shapes-inputs-with-no-contiguous-axis", inputs_with_no_contiguous_axis},
-    {"shapes-vectors-by-spaced-matrices", vectors_by_spaced_matrices},
+    {"shapes-vectors-by-strided-matrices", vectors_by_strided_matrices},
     {"shapes-short-sides", products_with_short_sides},
     {"floats-subnormals-count", subnormals_count},
     {"floats-small-elements-change-no-other-bits", small_elements_change_no_other_bits},

@@ -37,7 +37,7 @@ void bad_packed_rhs(void);
 void long_k_is_split(void);
 void batches_of_few_rows_are_stacked(void);
 void inputs_with_no_contiguous_axis(void);
-void vectors_by_spaced_matrices(void);
+void vectors_by_strided_matrices(void);
 void products_with_short_sides(void);
 
 /* floats.c */

@@ -83,13 +83,13 @@ void batches_of_few_rows_are_stacked(void) {
 }
 
 /* A gap of 0 stands for a mirror image. */
-static placement spaced(bool by_columns, int gap) {
+static placement strided_placement(bool by_columns, int gap) {
     return (placement){.column_major = by_columns, .gap = gap, .reversed = gap ? 0 : by_columns ? ROWS : COLS};
 }
 
 void inputs_with_no_contiguous_axis(void) {
     for (int i = 0; i < 48; i++) {
-        const placement strided = spaced(i & 1, i / 2 % 3);
+        const placement strided = strided_placement(i & 1, i / 2 % 3);
         test_case test = {.m = i / 6 % 2 ? 1 : 13, .n = 75, .k = 83, .rhs = strided, .beta = 1};
         if (i / 12 % 2) test.lhs = test.out = strided;
         check_form(test, i / 24 ? CUBEMM_F64 : CUBEMM_F32);
@@ -97,7 +97,7 @@ void inputs_with_no_contiguous_axis(void) {
 }
 
 /* Both sides have every length of edge. The last forms have several blocks, tasks and splits. */
-void vectors_by_spaced_matrices(void) {
+void vectors_by_strided_matrices(void) {
     static const test_case long_forms[] = {
         {.m = 1, .n = 4133, .k = 101, .threads = 3, BIAS(.broadcast = ROWS)},
         {.m = 1, .n = 39, .k = 4203, .beta = 1, .bias_kind = BIAS_IS_OUT},
@@ -107,7 +107,7 @@ void vectors_by_spaced_matrices(void) {
         const int form = i / 8;
         test_case test = {.m = 1, .n = 2 + 5 * form, .k = 17 + 3 * form, .batch = {form % 3}, .beta = form % 2};
         if (form >= 16) test = long_forms[form - 16];
-        test.rhs = spaced(i & 1, i / 2 % 2);
+        test.rhs = strided_placement(i & 1, i / 2 % 2);
         test.transposed = form % 4 == 3;
         check_form(test, i / 4 % 2 ? CUBEMM_F64 : CUBEMM_F32);
     }
